@@ -1,0 +1,45 @@
+/* How the launcher must call what the back end made. */
+#ifndef TILEC_BACKEND_PTX_ENTRY_H
+#define TILEC_BACKEND_PTX_ENTRY_H
+
+#include "ir/ir.h"
+
+enum { MAX_MAP_RANK = 5 };
+
+/* A tiled tensor map over a whole tensor, with zeros out of range. */
+typedef struct TensorMap {
+    int rank;
+    int axis[MAX_MAP_RANK]; /* the tensor's axes, from the contiguous one out */
+    int box[MAX_MAP_RANK];
+    int swizzle; /* in bytes, or 0 */
+} TensorMap;
+
+typedef enum {
+    ARGUMENT_VALUE,   /* a scalar that the launcher computes: 8 bytes, encoded as in ir/scalar.h */
+    ARGUMENT_ADDRESS, /* 8 bytes */
+    ARGUMENT_STRIDE,  /* in elements: 8 bytes */
+    ARGUMENT_MAP,     /* 128 bytes */
+} ArgumentKind;
+
+typedef struct EntryArgument {
+    ArgumentKind kind;
+    const Value *value; /* defined in the kernel's body: the scalar, or the result of a `tensor` or `scratch` */
+    int axis;           /* of a stride */
+    TensorMap map;
+} EntryArgument;
+
+/* One `launch` operation. Its grid is one-dimensional, and its code is right for any number of blocks from one
+ * cluster up, so the launcher may cap the blocks wanted. With none wanted there is no launch. */
+typedef struct Entry {
+    const char *symbol;
+    const Op *launch;
+    VEC(EntryArgument) arguments;
+} Entry;
+
+/* One compilation of a kernel, for the facts on its `tensor` operations. */
+typedef struct Variant {
+    const Kernel *kernel;
+    VEC(Entry) entries; /* in launch order */
+} Variant;
+
+#endif

@@ -1,0 +1,19 @@
+/* What is known about integer values: their range and divisibility. A tile's facts hold for each of its elements. */
+#ifndef TILEC_IR_FACTS_H
+#define TILEC_IR_FACTS_H
+
+#include "ir/ir.h"
+
+/* The range is of the 64 bits read as signed, so a u64 that may reach 2^63 has the whole range. */
+typedef struct IntFacts {
+    int64_t min, max;
+    int64_t multiple; /* a power of two that divides it, at most 2^30 */
+} IntFacts;
+
+typedef struct Facts Facts;
+
+/* Analyses the kernel as it is now, at any stage. A later value gets the facts of its type. */
+Facts *facts_compute(Arena *arena, const Kernel *kernel);
+IntFacts facts_of(const Facts *facts, const Value *value);
+
+#endif

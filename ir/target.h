@@ -1,0 +1,30 @@
+/* The GPUs that tilec compiles for. Every number that differs between them is in this table. */
+#ifndef TILEC_IR_TARGET_H
+#define TILEC_IR_TARGET_H
+
+#include <stdbool.h>
+
+typedef struct Target {
+    const char *name;
+    int capability;   /* 90 for sm_90a */
+    int ptx_version;  /* 80 for PTX 8.0 */
+    int shared_bytes; /* that one block may use; an SM has 1 KiB more */
+    int sm_warps;     /* resident on one SM */
+    int cluster_blocks;
+    bool has_wgmma; /* and setmaxnreg */
+    bool has_tma;   /* and stmatrix, try_wait and bf16 arithmetic */
+    bool has_fp8;   /* conversions and mma.sync */
+} Target;
+
+enum { SM_REGISTERS = 65536, THREAD_REGISTERS = 255, BLOCK_WARPS = 32, WARPGROUP_WARPS = 4 };
+
+extern const Target targets[];
+extern const int target_count;
+
+/* Null for an unknown name. */
+const Target *target_named(const char *name);
+
+/* The best target whose PTX runs on a GPU of this capability, or null. */
+const Target *target_for_capability(int capability);
+
+#endif
