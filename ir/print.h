@@ -1,0 +1,22 @@
+/* IR as text, which ir/read.h reads back at every stage. docs/ir.md describes the form. */
+#ifndef TILEC_IR_PRINT_H
+#define TILEC_IR_PRINT_H
+
+#include "ir/ir.h"
+
+/* Of the text form. A reader takes every version up to its own. */
+enum { TIR_VERSION = 1 };
+
+/* Appends a whole file. The IR need not verify, so that a faulty pass's output can be looked at. */
+void print_module(Text *out, const Module *module);
+
+/* Appends a whole file of one kernel. `stage` is the last pass that ran, or null for the portable form. */
+void print_kernel(Text *out, const Kernel *kernel, const char *stage);
+
+/* `f32[128, 64]` */
+const char *type_string(Arena *arena, Type type);
+
+/* `-3`, `true` or `0.1`: the shortest spelling that reads back as the same bits. */
+const char *scalar_string(Arena *arena, Elem elem, uint64_t bits);
+
+#endif

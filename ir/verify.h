@@ -1,0 +1,19 @@
+/* Checks IR. Whatever passes is safe to give to the interpreter and the passes, even if it came from a stranger. */
+#ifndef TILEC_IR_VERIFY_H
+#define TILEC_IR_VERIFY_H
+
+#include "ir/ir.h"
+
+enum {
+    MAX_REGION_DEPTH = 256, /* so that recursion over regions is bounded */
+    MAX_GRID_RANK = 8,
+};
+
+/* Reports the kernel's first fault, if it has one, and then returns false. `stage` is the last pass that ran, or null
+ * for the portable form. A fault is a SEVERITY_ERROR in a file, and a SEVERITY_BUG in what tilec made itself. */
+bool verify_kernel(Diagnostics *diagnostics, Severity severity, const Kernel *kernel, const char *stage);
+
+/* Verifies each kernel at the module's stage. */
+bool verify_module(Diagnostics *diagnostics, Severity severity, const Module *module);
+
+#endif
