@@ -1,0 +1,17 @@
+/* Writes the comment block from which the runtime learns how to check and launch kernels. docs/runtime.md has the
+ * format. */
+#ifndef TILEC_BACKEND_PTX_DESCRIBE_H
+#define TILEC_BACKEND_PTX_DESCRIBE_H
+
+#include "backend-ptx/entry.h"
+
+/* Appends the description of the variants to `out`; the module's code follows it. Variants of one kernel name are
+ * tried in the order given. `target` is a target's name. False after an error. */
+bool describe_variants(Arena *arena, Diagnostics *diagnostics, const char *target, const Variant *variants, int count,
+                       Text *out);
+
+/* The same for portable kernels, which have no code: the runtime can infer and check their arguments, but not launch.
+ */
+bool describe_portable(Arena *arena, Diagnostics *diagnostics, Kernel *const *kernels, int count, Text *out);
+
+#endif

@@ -1,0 +1,94 @@
+/* The part of the CUDA Driver API (12.0 and later) that the runtime uses, declared here so that building needs no
+ * toolkit. A constant is cuda.h's name without its `CU_` or `CUDA_`; a test compares the two headers. */
+#ifndef TILEC_RUNTIME_DRIVER_H
+#define TILEC_RUNTIME_DRIVER_H
+
+#include "tilec/runtime.h"
+
+typedef int CuDevice;
+typedef unsigned long long CuAddress;
+typedef struct CUctx_st *CuContext;
+typedef struct CUmod_st *CuModule;
+typedef struct CUfunc_st *CuFunction;
+typedef struct CUstream_st *CuStream;
+typedef struct CUevent_st *CuEvent;
+
+typedef unsigned CuResult; /* 0 for success */
+
+typedef enum {
+    DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
+    DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
+} CuDeviceAttribute;
+
+typedef enum {
+    FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+    FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14,
+} CuFunctionAttribute;
+
+typedef enum { POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9 } CuPointerAttribute;
+typedef enum { JIT_ERROR_LOG_BUFFER = 5, JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6 } CuJitOption;
+
+typedef enum {
+    LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
+    LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
+} CuLaunchAttributeId;
+
+typedef struct CuLaunchAttribute {
+    CuLaunchAttributeId id;
+    union {
+        _Alignas(8) char bytes[64];
+        unsigned cluster[3];
+        int allowed;
+    } value;
+} CuLaunchAttribute;
+
+typedef struct CuLaunchConfig {
+    unsigned grid[3], block[3];
+    unsigned shared_bytes;
+    CuStream stream;
+    CuLaunchAttribute *attributes;
+    unsigned attribute_count;
+} CuLaunchConfig;
+
+typedef struct CuTensorMap {
+    _Alignas(128) uint64_t opaque[16];
+} CuTensorMap;
+
+typedef enum {
+    TENSOR_MAP_DATA_TYPE_UINT8 = 0,
+    TENSOR_MAP_DATA_TYPE_UINT16 = 1,
+    TENSOR_MAP_DATA_TYPE_UINT32 = 2,
+    TENSOR_MAP_DATA_TYPE_INT32 = 3,
+    TENSOR_MAP_DATA_TYPE_UINT64 = 4,
+    TENSOR_MAP_DATA_TYPE_INT64 = 5,
+    TENSOR_MAP_DATA_TYPE_FLOAT16 = 6,
+    TENSOR_MAP_DATA_TYPE_FLOAT32 = 7,
+    TENSOR_MAP_DATA_TYPE_FLOAT64 = 8,
+    TENSOR_MAP_DATA_TYPE_BFLOAT16 = 9,
+} CuMapType;
+
+typedef enum {
+    TENSOR_MAP_SWIZZLE_NONE = 0,
+    TENSOR_MAP_SWIZZLE_32B = 1,
+    TENSOR_MAP_SWIZZLE_64B = 2,
+    TENSOR_MAP_SWIZZLE_128B = 3,
+} CuMapSwizzle;
+
+typedef enum { TENSOR_MAP_INTERLEAVE_NONE = 0 } CuMapInterleave;
+typedef enum { TENSOR_MAP_L2_PROMOTION_L2_128B = 2 } CuMapPromotion;
+typedef enum { TENSOR_MAP_FLOAT_OOB_FILL_NONE = 0 } CuMapFill;
+
+typedef struct Driver {
+#define DRIVER(field, symbol, ...) CuResult (*field)(__VA_ARGS__);
+#include "runtime/driver.def"
+} Driver;
+
+/* Opens and initialises libcuda.so.1, or the library that TILEC_CUDA_DRIVER names. It stays open for good. */
+bool driver_open(Driver *driver, TilecError *error);
+
+/* Always false. The message is the formatted text, followed by the driver's name and words for `result`. */
+bool driver_fail(const Driver *driver, CuResult result, TilecError *error, const char *format, ...)
+    __attribute__((format(printf, 4, 5), cold));
+
+#endif
