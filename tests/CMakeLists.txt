@@ -1,0 +1,32 @@
+find_library(TILEC_CMOCKA cmocka)
+if(NOT TILEC_CMOCKA)
+    message(FATAL_ERROR "cmocka was not found. Run tests/setup.sh, or pass -DTILEC_TESTS=OFF.")
+endif()
+
+set(libraries)
+foreach(name command driver frontend passes backend-ptx runtime ir)
+    if(TARGET tilec-${name})
+        list(APPEND libraries tilec-${name})
+    endif()
+endforeach()
+
+# Each unit/TOPIC_test.c is one program, which runs in this folder.
+file(GLOB units CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source ${units})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE ${libraries} ${TILEC_CMOCKA})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES LABELS unit)
+endforeach()
+
+# Each folder of test_*.py files is one test, which pytest runs against this build.
+find_program(TILEC_PYTHON python3 HINTS ${TILEC_DEPS}/venv/bin REQUIRED)
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+list(TRANSFORM scripts REPLACE "/.*" "" OUTPUT_VARIABLE topics)
+list(REMOVE_DUPLICATES topics)
+foreach(topic ${topics})
+    add_test(NAME ${topic} COMMAND ${TILEC_PYTHON} -m pytest -q tests/${topic} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${topic} PROPERTIES LABELS pytest ENVIRONMENT TILEC_BUILD=${PROJECT_BINARY_DIR})
+endforeach()
