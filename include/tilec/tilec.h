@@ -1,0 +1,104 @@
+/* The compiler. A file becomes a program, fixing its knobs gives an instance, and that is compiled or interpreted:
+ *
+ *     TilecReport *report = tilec_report_create();
+ *     TilecProgram *program = tilec_program_load(report, "matmul.tile", NULL, 0);
+ *     const char *flags[] = {"--arch=sm_80", "-DBM=64", NULL};
+ *     TilecInstance *instance = program ? tilec_instantiate(report, program, flags, NULL, 0) : NULL;
+ *     const char *ptx = instance ? tilec_compile(report, instance, flags, NULL, 0) : NULL;
+ *     fputs(tilec_report_messages(report), stderr);
+ *
+ * `flags` is null, or a list of words ended by a null, spelled as on the command line. Each function takes those that
+ * concern it, so one list can serve them all. A function that fails returns null or false, and says why in the report.
+ * Threads may share programs and instances, but each needs its own report. */
+#ifndef TILEC_TILEC_H
+#define TILEC_TILEC_H
+
+#include "tilec/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+/* Reports collect the messages of any number of calls, and own the text and lists that those return. */
+
+typedef struct TilecReport TilecReport;
+
+/* These are the command's exit statuses. */
+typedef enum TilecStatus { TILEC_OK = 0, TILEC_BAD_INPUT = 1, TILEC_BAD_USAGE = 2, TILEC_BUG = 70 } TilecStatus;
+
+TilecReport *tilec_report_create(void);
+void tilec_report_free(TilecReport *report);
+
+/* The gravest outcome so far. */
+TilecStatus tilec_report_status(const TilecReport *report);
+
+/* Errors, warnings and requested dumps, in whole lines; valid until the report is next used. */
+const char *tilec_report_messages(const TilecReport *report);
+
+/* "0.1.0 (LLVM 22.1.8)" */
+const char *tilec_version(TilecReport *report);
+
+/* Programs */
+
+typedef struct TilecProgram TilecProgram;
+
+/* Parses tile source with its imports, or IR when `path` ends in ".tir". When `text` is null the file is read;
+ * otherwise `path` only names the text in messages, and gives the folder for imports. */
+TilecProgram *tilec_program_load(TilecReport *report, const char *path, const char *text, size_t length);
+void tilec_program_free(TilecProgram *program);
+
+/* The path of the program's own file and of each import, and then null. */
+const char *tilec_program_file(const TilecProgram *program, int index);
+
+/* The name of each kernel, and then null. */
+const char *tilec_program_kernel(const TilecProgram *program, int index);
+
+/* An argument that knobs may follow: a tensor, of which the shape and type count, or an integer for an extent. */
+typedef struct TilecKnown {
+    const char *name;
+    TilecArgument argument;
+    bool untyped; /* the tensor's type decides no knob */
+} TilecKnown;
+
+/* The tensors and scalars that a kernel takes, with only `name` and `role` set and a null name after the last. This
+ * works before all knobs are fixed. `--kernel` names the kernel when there are several. */
+const TilecParameter *tilec_program_parameters(TilecReport *report, const TilecProgram *program,
+                                               const char *const *flags, const TilecKnown *known, int count);
+
+/* Instances */
+
+typedef struct TilecInstance TilecInstance;
+
+/* Checks the kernel that `--kernel` names, or all of them, with the knobs that `-D`, `known` and the defaults give.
+ * The program must outlive the instance. */
+TilecInstance *tilec_instantiate(TilecReport *report, const TilecProgram *program, const char *const *flags,
+                                 const TilecKnown *known, int count);
+void tilec_instance_free(TilecInstance *instance);
+
+/* The instance's kernels without code, for tilec_kernel_parameters, tilec_infer and tilec_check. It lives as long as
+ * the instance. Fails for IR that passes have run on. */
+const TilecModule *tilec_instance_interface(TilecReport *report, const TilecInstance *instance);
+
+/* Gives PTX for tilec_module_load, or the text that `--emit-ir` or `--emit-llvm` asks for. With null `arguments`, each
+ * kernel gets a fast variant and a general one. Otherwise the instance has one kernel, argument i is for its
+ * parameter i, and there is one variant, for the tensors' tilec_tensor_facts. Nothing is assumed of an absent one. */
+const char *tilec_compile(TilecReport *report, const TilecInstance *instance, const char *const *flags,
+                          const TilecArgument *arguments, int count);
+
+/* Receives one line of a kernel's `print`, without a line end. */
+typedef void TilecPrint(void *context, const char *line);
+
+/* Checks the arguments as tilec_launch does, and runs the instance's one kernel on the CPU: addresses are pointers.
+ * `sm_count` is the value of that name in the kernel. `print` may be null. */
+bool tilec_interpret(TilecReport *report, const TilecInstance *instance, const TilecArgument *arguments, int count,
+                     int sm_count, TilecPrint *print, void *context);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
