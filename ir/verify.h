@@ -5,7 +5,8 @@
 #include "ir/ir.h"
 
 enum {
-    MAX_REGION_DEPTH = 256, /* so that recursion over regions is bounded */
+    MAX_REGION_DEPTH = 256,                         /* so that recursion over regions is bounded */
+    MAX_STAGED_REGION_DEPTH = 2 * MAX_REGION_DEPTH, /* passes add regions of their own */
     MAX_GRID_RANK = 8,
 };
 
