@@ -16,4 +16,13 @@ typedef struct Facts Facts;
 Facts *facts_compute(Arena *arena, const Kernel *kernel);
 IntFacts facts_of(const Facts *facts, const Value *value);
 
+/* Works out the facts of the values that `op` defines from those of its operands, for a pass that rewrites as it goes.
+ * What a loop carries is left as it is. */
+void facts_update(Facts *facts, const Op *op);
+
+/* Whether x < y, or x <= y, for every element of two integers of one type. Beyond their ranges, these know that a
+ * loop's variable is below its bound. */
+bool facts_prove_less(const Facts *facts, const Value *x, const Value *y);
+bool facts_prove_at_most(const Facts *facts, const Value *x, const Value *y);
+
 #endif
