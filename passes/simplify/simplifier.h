@@ -1,0 +1,74 @@
+/* What the parts of the simplifier share. */
+#ifndef TILEC_PASSES_SIMPLIFY_SIMPLIFIER_H
+#define TILEC_PASSES_SIMPLIFY_SIMPLIFIER_H
+
+#include "ir/access.h"
+#include "ir/facts.h"
+
+typedef struct Simplifier {
+    Builder at; /* just ahead of the operation under study */
+    Facts *facts;
+    bool laid_out; /* tiles have layouts, which a new tile would lack */
+} Simplifier;
+
+/* Each of these studies an operation on tiles, and gives a simpler value equal to its result, or null. The first three
+ * take elementwise operations, and may give a scalar that stands for every element. */
+Value *simpler_by_algebra(Simplifier *s, Op *op);
+Value *simpler_by_facts(Simplifier *s, Op *op);
+Value *simpler_before_broadcast(Simplifier *s, Op *op);
+Value *simpler_rearrangement(Simplifier *s, Op *op);
+Value *simpler_as_product(Simplifier *s, Op *op);
+
+/* Each of these changes or erases the operation, and says whether it did. */
+bool take_scalar_operands(Simplifier *s, Op *op);
+bool simplify_access(Simplifier *s, Op *op);
+bool simplify_control(Simplifier *s, Op *op); /* before its regions are simplified */
+bool branch_to_select(Simplifier *s, Op *op); /* after */
+
+/* The operations that a walk from first to last has passed, and whose results it may use again. */
+typedef struct Available Available;
+
+Available *available_create(Arena *arena, const Kernel *kernel);
+void available_enter(Available *available, const Block *block);
+void available_leave(Available *available);
+
+/* Replaces `op` by an equal operation and returns true, or else makes it available. */
+bool share_operation(Available *available, Op *op);
+
+/* Whether anything moved. */
+bool hoist_invariants(Arena *scratch, Kernel *kernel);
+
+/* Whether the regions of `op` run on the same threads as the code around it, by rules that the simplifier knows. */
+static inline bool is_transparent(const Op *op)
+{
+    return op->kind == OP_FOR || op->kind == OP_WHILE || op->kind == OP_IF || op->kind == OP_GRID;
+}
+
+/* Whether `op` gives the same results for the same operands, wherever it runs and however often. */
+static inline bool is_repeatable(const Op *op)
+{
+    if (op->kind == OP_LOAD)
+        return tensor_is_read_only(operand(op, 0));
+    return op_is(op, PURE) && (op_info[op->kind].regions == 0 || op_is(op, ISOLATED));
+}
+
+/* Whether `test` holds for the type of every operand and result. */
+static inline bool all_types(const Op *op, bool (*test)(Type))
+{
+    for (int i = 0; i < op->operand_count; i++) {
+        if (!test(operand(op, i)->type))
+            return false;
+    }
+    for (int i = 0; i < op->results.count; i++) {
+        if (!test(result(op, i)->type))
+            return false;
+    }
+    return true;
+}
+
+static inline bool type_is_tile(Type type)
+{
+    return type.kind == TYPE_TILE;
+}
+
+#endif
