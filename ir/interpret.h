@@ -17,6 +17,7 @@ typedef struct Invocation {
     const int64_t *extents;  /* one for each `extent` operation, in the order of the kernel's body */
     HostArgument *arguments; /* by the parameters' `index` */
     int sm_count;
+    int64_t work_limit; /* unless 0, the run fails once it has computed about this many elements */
 
     /* Receives each line of `print`, without a line end. It may be null. */
     void (*print)(void *context, const char *line);
@@ -29,7 +30,7 @@ typedef struct Invocation {
 const Op *interpret_signature(const Kernel *kernel, const Invocation *call, int64_t *wanted);
 
 /* Runs the kernel: its grids in order, and each grid's points in row-major order. False after an error, which is a
- * failed assertion, an argument of the wrong shape, or a scratch tensor that cannot be made. */
+ * failed assertion, an argument of the wrong shape, a grid step that is not positive, or a want of memory. */
 bool interpret(Diagnostics *diagnostics, const Kernel *kernel, const Invocation *call);
 
 #endif

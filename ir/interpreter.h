@@ -1,0 +1,96 @@
+/* What the parts of the interpreter share. A tile is an array of cells in row-major order, and each cell is a scalar
+ * as ir/scalar.h encodes it. A function that returns false has reported why, and the run is over. */
+#ifndef TILEC_IR_INTERPRETER_H
+#define TILEC_IR_INTERPRETER_H
+
+#include "ir/interpret.h"
+
+typedef uint64_t Cell;
+
+/* A tensor, a view of one, or a tile that is being subscripted. */
+typedef struct Array {
+    char *data;
+    int64_t start; /* where its element [0, 0, ...] is; this and the strides count elements */
+    int64_t extent[MAX_RANK], stride[MAX_RANK];
+} Array;
+
+/* Where a value is kept. */
+typedef struct Slot {
+    size_t offset; /* of a tile, in the pool */
+    int count;     /* of its cells */
+    Array *tensor;
+} Slot;
+
+/* Memory that one operation needs while it runs. It grows as needed. */
+typedef struct Workspace {
+    void *data;
+    size_t bytes;
+} Workspace;
+
+typedef struct Interpreter {
+    Arena *arena;
+    Diagnostics *diagnostics;
+    const Invocation *call;
+
+    Slot *slots; /* by value id */
+    Cell *pool;
+    Workspace work, fold_work; /* a fold keeps its own while the operations of its region use the other */
+    VEC(void *) scratches;
+
+    int extents_bound;
+    int64_t work_done;
+    bool signature_only; /* no grid runs, nothing is printed or asserted, and the tensors' shapes are written */
+    const Op *missed_choice;
+    int64_t missed_value;
+} Interpreter;
+
+static inline Cell *cells(const Interpreter *in, const Value *value)
+{
+    return in->pool + in->slots[value->id].offset;
+}
+
+static inline int cell_count(const Interpreter *in, const Value *value)
+{
+    return in->slots[value->id].count;
+}
+
+/* Cell `index` of a tile, or a scalar that stands for each of them. */
+static inline Cell cell_at(const Interpreter *in, const Value *value, int index)
+{
+    return cells(in, value)[value->type.shape.rank ? index : 0];
+}
+
+static inline int64_t i64_of(const Interpreter *in, const Value *value)
+{
+    return (int64_t)*cells(in, value);
+}
+
+/* interpret.c */
+bool run_block(Interpreter *in, const Block *block);
+bool spend_work(Interpreter *in, const Op *op, int64_t elements);
+
+/* interpret_storage.c. Each returns null or false when memory is short. */
+bool plan_storage(Interpreter *in, const Kernel *kernel);
+void *allocate_zeroed(Interpreter *in, Span span, size_t count, size_t item_bytes, const char *purpose);
+void *workspace_reserve(Interpreter *in, const Op *op, Workspace *space, size_t bytes);
+
+/* interpret_memory.c */
+bool run_tensor(Interpreter *in, const Op *op);
+bool run_scratch(Interpreter *in, const Op *op);
+void run_view(Interpreter *in, const Op *op);
+bool run_access(Interpreter *in, const Op *op);
+
+/* interpret_tiles.c */
+void run_iota(Interpreter *in, const Op *op);
+void run_elementwise(Interpreter *in, const Op *op);
+void run_broadcast(Interpreter *in, const Op *op);
+void run_permute(Interpreter *in, const Op *op);
+void run_concat(Interpreter *in, const Op *op);
+void run_repack(Interpreter *in, const Op *op);
+bool run_mma(Interpreter *in, const Op *op);
+bool run_fold(Interpreter *in, const Op *op);
+
+/* The strides of a tile of this shape. */
+void row_major_strides(Shape shape, int64_t *strides);
+
+#endif
