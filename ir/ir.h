@@ -69,6 +69,8 @@ typedef enum { PERSISTENT_FALSE, PERSISTENT_TRUE, PERSISTENT_DYNAMIC } Persisten
 typedef enum { ORDER_ROWS, ORDER_COLUMNS, ORDER_GROUPED } PointOrder;
 typedef enum { PLACE_REGISTERS, PLACE_SHARED } Place;
 typedef enum { CACHE_KEEP, CACHE_STREAM } CachePolicy;
+typedef enum { UNIT_FMA, UNIT_MMA_SYNC, UNIT_WGMMA } Unit;
+typedef enum { VIA_THREADS, VIA_CP_ASYNC, VIA_TMA } Via;
 
 typedef struct IntList {
     const int *items;

@@ -66,7 +66,7 @@ int shape_elements(Shape shape);
 const char *shape_string(Arena *arena, Shape shape);
 
 /* How a tile lies in shared memory. Axis `inner` is contiguous, and the other axes, in order, count rows.
- * With a `swizzle` of 32, 64 or 128, rows are cut into panels that many bytes wide, stored one after the other, and
+ * With a `swizzle` of 16, 32, 64 or 128, rows are cut into panels that many bytes wide, stored one after the other, and
  * the 16-byte pieces within a panel are permuted as TMA and wgmma expect. With 0, whole rows follow each other. */
 typedef struct SharedLayout {
     int inner, swizzle;

@@ -1,0 +1,44 @@
+/* The two families of layouts that the hardware asks for: those of wide, coalesced accesses, and those of products. */
+#ifndef TILEC_IR_LAYOUTS_H
+#define TILEC_IR_LAYOUTS_H
+
+#include "ir/ir.h"
+#include "ir/layout.h"
+
+/* The threads that share a tile: those of a role or launch, in each of `blocks` blocks. */
+typedef struct Team {
+    int warps, blocks;
+} Team;
+
+Team team_of(const Op *op);
+
+typedef struct Blocked {
+    Shape shape;
+    Team team;
+    int axis;      /* that is contiguous in memory */
+    int vector;    /* elements that a thread may access at once */
+    int lanes;     /* at most so many lie along that axis; 0 for no limit */
+    IntList split; /* warps on each axis; empty to choose */
+} Blocked;
+
+/* Neighbouring lanes hold neighbouring vectors. Warps take whole rows where they can, so that reductions along the
+ * contiguous axis need no shared memory. */
+const Layout *blocked_layout(Arena *arena, Blocked blocked);
+
+/* Every thread holds the one element. */
+const Layout *replicated_layout(Arena *arena, Team team);
+
+/* The accumulator of a product whose warps are `split` over its axes. It is one layout for every unit: mma.sync's
+ * 16 x 8 fragment is also wgmma's, and a fair register tile for plain FMAs. */
+const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split);
+
+/* The Tensor Core fragments of operand 0 (a) or 1 (b), of this type, for such an accumulator. */
+const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which, Type type);
+
+/* Tensor Cores take 32 bytes of K at a time. */
+enum { FRAGMENT_M = 16, FRAGMENT_N = 8, FRAGMENT_K_BYTES = 32 };
+
+/* The N of each wgmma that covers a warp's `columns`; 0 if there is none. */
+int wgmma_columns(int columns, Elem operand);
+
+#endif

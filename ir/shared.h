@@ -1,0 +1,61 @@
+/* The geometry of shared memory: of tiles in it, and of the scratch space through which threads trade elements. */
+#ifndef TILEC_IR_SHARED_H
+#define TILEC_IR_SHARED_H
+
+#include "ir/layouts.h"
+
+enum { MBARRIER_BYTES = 8, WIDEST_SWIZZLE = 128, SWIZZLE_ROWS = 8 };
+
+typedef struct Panels {
+    int width; /* in bytes */
+    int rows;  /* with padding */
+    int count;
+} Panels;
+
+Panels shared_panels(Type tile);
+int shared_bytes(Type tile);
+int shared_alignment(Type tile);
+
+/* A tile in shared memory, with the widest swizzle that divides `run` elements of its axis `inner`. */
+Type shared_type(Elem elem, Shape shape, int inner, int run);
+
+/* The `buffer` or `ring` in which a shared tile lies. */
+Op *shared_home(const Value *tile);
+
+/* The `channel` that a shared tile belongs to, or null. */
+Op *shared_channel(const Value *tile);
+
+/* Whether a channel joins roles, and so has mbarriers. */
+bool channel_joins_roles(const Op *channel);
+
+/* A tile passes through scratch space in pieces of the shape of `piece`. */
+typedef struct Staging {
+    Type piece;
+    int copies; /* of the piece that the space holds */
+} Staging;
+
+/* A relayout's pieces. They are cut only between registers, so that which registers go in each is known. */
+Staging relayout_staging(const Op *relayout);
+
+/* A TMA store's pieces: each warp has two of its own, so that it needs no barrier and fills one while the other
+ * drains. There are no copies if the layout does not give each warp dense boxes. */
+Staging store_staging(Type tile, int inner);
+
+/* Whether a scalar or replicated result comes from one thread, because a second try might give another. */
+bool result_is_shared_out(const Op *op);
+
+/* A fold trades partial results between the warps and blocks on its axis. In order, that takes a round for each digit;
+ * a commutative reduction does it once. Each value of a round takes this many words. */
+int fold_round_words(const Op *fold);
+int fold_word_bytes(Elem elem);
+bool fold_crosses_blocks(const Op *fold);
+
+/* All the shared memory that `op` needs at its `offset`. */
+typedef struct Space {
+    int bytes, alignment;
+    bool lasting; /* it is in use all through the launch, and not just while `op` runs or its result lives */
+} Space;
+
+Space op_space(const Op *op);
+
+#endif
