@@ -37,6 +37,9 @@ TilecStatus tilec_report_status(const TilecReport *report);
 /* Errors, warnings and requested dumps, in whole lines; valid until the report is next used. */
 const char *tilec_report_messages(const TilecReport *report);
 
+/* The JSON of the last compilation that had `--stats=json`, or null. */
+const char *tilec_report_stats(const TilecReport *report);
+
 /* "0.1.0 (LLVM 22.1.8)" */
 const char *tilec_version(TilecReport *report);
 
@@ -72,13 +75,13 @@ const TilecParameter *tilec_program_parameters(TilecReport *report, const TilecP
 typedef struct TilecInstance TilecInstance;
 
 /* Checks the kernel that `--kernel` names, or all of them, with the knobs that `-D`, `known` and the defaults give.
- * The program must outlive the instance. */
+ * A `known` that is not null is for one kernel. The program must outlive the instance. */
 TilecInstance *tilec_instantiate(TilecReport *report, const TilecProgram *program, const char *const *flags,
                                  const TilecKnown *known, int count);
 void tilec_instance_free(TilecInstance *instance);
 
 /* The instance's kernels without code, for tilec_kernel_parameters, tilec_infer and tilec_check. It lives as long as
- * the instance. Fails for IR that passes have run on. */
+ * the instance. Fails for IR that passes have tied to a GPU. */
 const TilecModule *tilec_instance_interface(TilecReport *report, const TilecInstance *instance);
 
 /* Gives PTX for tilec_module_load, or the text that `--emit-ir` or `--emit-llvm` asks for. With null `arguments`, each

@@ -1,0 +1,34 @@
+if(NOT TARGET tilec-frontend OR NOT TARGET tilec-runtime)
+    return()
+endif()
+
+# The compile driver, and libtilec.so, which holds it with every folder below it.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(tilec-driver STATIC ${sources})
+target_compile_definitions(tilec-driver PRIVATE TILEC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tilec-driver PUBLIC tilec-frontend tilec-passes tilec-backend-ptx tilec-runtime tilec-ir)
+
+add_library(libtilec SHARED)
+foreach(part driver frontend passes backend-ptx runtime ir)
+    target_sources(libtilec PRIVATE $<TARGET_OBJECTS:tilec-${part}>)
+endforeach()
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(libtilec PROPERTIES OUTPUT_NAME tilec LINKER_LANGUAGE C LINK_DEPENDS ${exports})
+target_link_libraries(libtilec PRIVATE tilec-llvm)
+target_link_options(libtilec PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic LINKER:--as-needed)
+if(NOT TILEC_SANITIZE)
+    target_link_options(libtilec PRIVATE LINKER:--no-undefined $<$<CONFIG:Release>:-s>)
+endif()
+
+# The command compiles only through the public API. It takes small helpers from the static libraries.
+file(GLOB sources CONFIGURE_DEPENDS command/*.c)
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+add_library(tilec-command STATIC ${sources})
+target_link_libraries(tilec-command PUBLIC tilec-driver)
+
+add_executable(tilec command/main.c)
+target_link_libraries(tilec PRIVATE libtilec tilec-command)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/python/CMakeLists.txt)
+    add_subdirectory(python)
+endif()

@@ -1,0 +1,32 @@
+/* The state of one use of the command, and how it speaks. */
+#ifndef TILEC_SRC_COMMAND_COMMAND_H
+#define TILEC_SRC_COMMAND_COMMAND_H
+
+#include "src/options.h"
+#include "tilec/tilec.h"
+
+typedef struct Command {
+    Arena *arena;
+    Options options;
+    const char *path; /* of the kernel's file */
+    Strings inputs;   /* every file read, none of which may be written */
+    TilecReport *report;
+    size_t printed; /* how much of the report's messages */
+    TilecStatus status;
+    TilecProgram *program;
+    TilecInstance *instance;
+} Command;
+
+/* Prints an error and records its status. Always false. */
+bool fail(Command *command, TilecStatus status, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
+/* Prints what the library has reported since the last time. Returns whether all is still well. */
+bool relay_messages(Command *command);
+
+/* The flags given for the library, after `defaults`, which they override. Nulls end both lists. */
+const char *const *library_flags(const Command *command, const char *const *defaults);
+
+/* Loads the kernel's file, and adds it and its imports to the inputs. */
+bool load_program(Command *command);
+
+#endif

@@ -1,0 +1,65 @@
+/* `tilec run`: one call of one kernel, with arguments from the command line. */
+#ifndef TILEC_SRC_COMMAND_RUN_H
+#define TILEC_SRC_COMMAND_RUN_H
+
+#include "runtime/device.h"
+#include "src/command/command.h"
+#include "src/command/npy.h"
+
+/* A NAME=VALUE word. */
+typedef struct Given {
+    const char *name, *text;
+    TilecArgument value; /* a number, or a tensor with the file's type and no address */
+    Npy file;
+} Given;
+
+typedef struct Run {
+    Command *command;
+    VEC(Given) given;
+
+    const TilecKernel *kernel;
+    const TilecParameter *parameters;
+    TilecArgument *arguments; /* one for each parameter, with tensors in the CPU's memory */
+    int count;
+    int sm_count;
+
+    /* What must be released. */
+    TilecModule *module;
+    Device *device;
+    VEC(void *) memory;
+    size_t memory_bytes;
+} Run;
+
+static inline bool is_tensor(const TilecParameter *parameter)
+{
+    return parameter->role != TILEC_SCALAR && parameter->role != TILEC_EXTENT;
+}
+
+bool run_kernel(Command *command);
+
+/* arguments.c */
+
+/* Parses the NAME=VALUE words, and reads the files that they name. */
+bool read_given(Run *run);
+
+/* Gives each of the kernel's parameters its argument: from what was given, by inference, or filled in. */
+bool bind_given(Run *run);
+
+/* The parameter's place, or -1 after an error. */
+int find_parameter(Run *run, const char *name);
+
+/* Gives the tensor memory that lasts for the run. */
+bool allocate_tensor(Run *run, const char *name, TilecTensor *tensor);
+
+/* gpu.c */
+
+/* Opens the GPU. */
+bool gpu_open(Run *run);
+
+/* Runs the kernel on copies of the arguments, compiling it first unless it is loaded, and copies the results back. */
+bool gpu_run(Run *run);
+
+/* Seconds from some fixed moment. */
+double wall_clock(void);
+
+#endif

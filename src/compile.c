@@ -1,0 +1,118 @@
+/* From an instance to text: choose each kernel's variants, take them through the passes, and emit the result. */
+#include "backend-ptx/backend.h"
+#include "backend-ptx/describe.h"
+#include "ir/print.h"
+#include "src/driver.h"
+#include "src/stages.h"
+#include "src/stats.h"
+#include "src/variants.h"
+
+#include <string.h>
+
+/* Adds the kernel to `to`, after the passes that `passes` selects. */
+static bool add_variant(Call *call, Diagnostics *diagnostics, const PassOptions *passes, Kernel *kernel, Module *to)
+{
+    if (!passes->only || *passes->only)
+        kernel = passes_run(call->arena, diagnostics, passes, kernel);
+    if (kernel)
+        PUSH(call->arena, &to->kernels, kernel);
+    return kernel != NULL;
+}
+
+/* The general variant is expected to miss fast paths, so beside a fast one its warnings are only noise. */
+static void add_fallback(Call *call, const PassOptions *passes, const Kernel *kernel, Module *to)
+{
+    Diagnostics own = {.arena = call->arena};
+    if (add_variant(call, &own, passes, variant_general(call->arena, kernel), to))
+        return;
+    diagnostics_merge(&call->diagnostics, &own);
+    report_note(&call->diagnostics, NOWHERE, "that is in the variant of '%s' for tensors of any strides and alignment",
+                kernel->name);
+}
+
+static void add_variants(Call *call, const PassOptions *passes, const Kernel *kernel, const TilecArgument *arguments,
+                         int count, Module *to)
+{
+    int choice = call->options.variant;
+    bool both = choice == VARIANT_BOTH && !arguments;
+    Kernel *first = choice == VARIANT_GENERAL        ? variant_general(call->arena, kernel)
+                    : choice == VARIANT_FAST || both ? variant_fast(call->arena, kernel)
+                                                     : variant_for(call->arena, kernel, arguments, count);
+    if (add_variant(call, &call->diagnostics, passes, first, to) && both && variant_has_facts(first))
+        add_fallback(call, passes, kernel, to);
+}
+
+/* Takes the module to the stage that the options ask for. Past the portable form its kernels are variants already,
+ * whose facts the passes may have used, so they only go on from where they are. */
+static bool advance(Call *call, const Module *from, const TilecArgument *arguments, int count, Module *to)
+{
+    const char *goal = call->options.emit_ir;
+    if (goal && stage_index(goal) < stage_index(from->stage)) {
+        report_error(&call->diagnostics, NOWHERE, "the IR is at the stage '%s', which comes after '%s'", from->stage,
+                     goal);
+        return false;
+    }
+    PassOptions passes = call->options.passes;
+    passes.only = from->stage ? stages_between(call->arena, from->stage, goal) : NULL;
+    passes.stop_after = from->stage ? NULL : goal;
+    to->stage = goal;
+    FOR_EACH (kernel, &from->kernels) {
+        if (from->stage)
+            add_variant(call, &call->diagnostics, &passes, *kernel, to);
+        else
+            add_variants(call, &passes, *kernel, arguments, count, to);
+    }
+    return !call->diagnostics.errors;
+}
+
+static void emit_code(Call *call, const Module *module, Text *out)
+{
+    const Options *options = &call->options;
+    BackendOptions backend = {.target = options->passes.target,
+                              .debug = options->passes.debug,
+                              .lineinfo = options->lineinfo,
+                              .emit_llvm = options->emit_llvm};
+    int count = module->kernels.count;
+    Variant *variants = NEW_ARRAY(call->arena, Variant, count);
+    for (int i = 0; i < count; i++)
+        variants[i].kernel = module->kernels.items[i];
+
+    Text code = {.arena = call->arena};
+    if (!backend_emit(call->arena, &call->diagnostics, &backend, variants, count, &code))
+        return;
+    if (!options->emit_llvm &&
+        !describe_variants(call->arena, &call->diagnostics, backend.target->name, variants, count, out))
+        return;
+    text_append(out, code.data, code.length);
+
+    Text stats = {.arena = call->report->arena};
+    if (options->stats &&
+        stats_write(call->arena, &call->diagnostics, backend.target, variants, count, text_string(&code), &stats))
+        call->report->stats = text_string(&stats);
+}
+
+static void compile(Call *call, const Module *module, const TilecArgument *arguments, int count, Text *out)
+{
+    const char *emit_ir = call->options.emit_ir;
+    if (emit_ir && !*emit_ir) {
+        print_module(out, module);
+        return;
+    }
+    Module advanced = {0};
+    if (!advance(call, module, arguments, count, &advanced))
+        return;
+    if (emit_ir)
+        print_module(out, &advanced);
+    else
+        emit_code(call, &advanced, out);
+}
+
+const char *tilec_compile(TilecReport *report, const TilecInstance *instance, const char *const *flags,
+                          const TilecArgument *arguments, int count)
+{
+    Call call;
+    Text out = {.arena = report->arena};
+    if (call_begin(&call, report, flags))
+        compile(&call, &instance->module, arguments, count, &out);
+    return call_end(&call) ? text_string(&out) : NULL;
+}

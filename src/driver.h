@@ -1,0 +1,49 @@
+/* What lies behind the opaque types of tilec/tilec.h, and the state of one call into the library. */
+#ifndef TILEC_SRC_DRIVER_H
+#define TILEC_SRC_DRIVER_H
+
+#include "frontend/frontend.h"
+#include "src/options.h"
+#include "tilec/tilec.h"
+
+_Static_assert((int)TILEC_E5M2 == (int)ELEM_E5M2 && (int)TILEC_MAX_RANK == (int)MAX_RANK,
+               "a TilecType is an Elem, and a TilecTensor has room for any shape");
+
+struct TilecReport {
+    Arena *arena;
+    TilecStatus status;
+    Text messages;
+    const char *stats;
+};
+
+struct TilecProgram {
+    Arena *arena;
+    const char *path;
+    const Program *parsed; /* of tile source, */
+    const Module *module;  /* or else of IR */
+    Strings kernels;
+};
+
+struct TilecInstance {
+    Arena *arena;
+    Module module;
+    TilecModule *interface; /* null once passes have made the kernels unportable */
+};
+
+typedef struct Call {
+    TilecReport *report;
+    Arena *arena; /* ends with the call */
+    Diagnostics diagnostics;
+    Options options;
+    bool misused;
+} Call;
+
+#define NOWHERE ((Span){0})
+
+/* Starts a call, and parses its flags. False when they are wrong; the call must be ended either way. */
+bool call_begin(Call *call, TilecReport *report, const char *const *flags);
+
+/* Moves the call's messages to the report, as text that outlives the sources. Returns whether there was no error. */
+bool call_end(Call *call);
+
+#endif
