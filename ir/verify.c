@@ -46,8 +46,8 @@ static bool verify_shared_layout(Verifier *v, Type type)
                refuse(v, "%s is not shared, but has a shared layout", type_string(v->arena, type));
     if (inner < 0 || (inner > 0 && inner >= type.shape.rank))
         return refuse(v, "%s has no axis %d", type_string(v->arena, type), inner);
-    if (swizzle != 0 && swizzle != 32 && swizzle != 64 && swizzle != 128)
-        return refuse(v, "a swizzle is 32, 64 or 128 bytes, not %d", swizzle);
+    if (swizzle != 0 && swizzle != 16 && swizzle != 32 && swizzle != 64 && swizzle != 128)
+        return refuse(v, "a swizzle is 16, 32, 64 or 128 bytes, not %d", swizzle);
     return true;
 }
 

@@ -14,7 +14,7 @@ typedef struct PassOptions {
     bool has_order;
     PointOrder order;
     int group;
-    bool no_tma, no_wgmma, no_specialize, no_persistent;
+    bool no_tma, no_wgmma, no_specialize, no_persistent, no_dependent_launch;
 
     const char *only;        /* names with commas between: run just these, on IR of any stage */
     const char *stop_after;  /* a name */
