@@ -5,6 +5,15 @@
 
 #include "backend-ptx/entry.h"
 
+/* The most that version 1 of the format allows. */
+enum {
+    DESCRIBE_PARAMETERS = 512,
+    DESCRIBE_SLOTS = 4096,
+    DESCRIBE_SCRATCH = 64,
+    DESCRIBE_ARGUMENTS = 512,
+    DESCRIBE_MAPS = 32,
+};
+
 /* Appends the description of the variants to `out`; the module's code follows it. Variants of one kernel name are
  * tried in the order given. `target` is a target's name. False after an error. */
 bool describe_variants(Arena *arena, Diagnostics *diagnostics, const char *target, const Variant *variants, int count,

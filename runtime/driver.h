@@ -87,6 +87,15 @@ typedef struct Driver {
 /* Opens and initialises libcuda.so.1, or the library that TILEC_CUDA_DRIVER names. It stays open for good. */
 bool driver_open(Driver *driver, TilecError *error);
 
+/* `capability` is 90 for an H100. */
+CuResult driver_describe(const Driver *driver, CuDevice device, int *capability, int *sm_count);
+
+/* The driver takes some numbers as pointers. */
+static inline void *driver_pointer(uint64_t number)
+{
+    return (void *)(uintptr_t)number; /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* Always false. The message is the formatted text, followed by the driver's name and words for `result`. */
 bool driver_fail(const Driver *driver, CuResult result, TilecError *error, const char *format, ...)
     __attribute__((format(printf, 4, 5), cold));

@@ -1,0 +1,154 @@
+/* Queues a prepared call: scratch tensors, each launch with its arguments, and the release of the scratch.
+ * All of it is stream-ordered, so a CUDA graph can capture it, and none of it allocates on the host. */
+#include "runtime/call.h"
+#include "runtime/error.h"
+#include "runtime/residence.h"
+#include "runtime/tensor.h"
+
+enum { MAP_STRIDE_UNIT = 16 };
+
+/* The driver has no 8-byte fill, so the halves of such elements are filled as two columns. */
+static CuResult fill(const Driver *driver, const TilecTensor *tensor, size_t bytes, uint64_t bits, CuStream stream)
+{
+    uint32_t low = (uint32_t)bits;
+    uint32_t high = (uint32_t)(bits >> 32);
+    int width = number_types[tensor->type].bytes;
+    if (width == 1)
+        return driver->fill_8(tensor->address, (unsigned char)low, bytes, stream);
+    if (width == 2)
+        return driver->fill_16(tensor->address, (unsigned short)low, bytes / 2, stream);
+    if (width == 4 || low == high)
+        return driver->fill_32(tensor->address, low, bytes / 4, stream);
+    CuResult result = driver->fill_rows_32(tensor->address, 8, low, 1, bytes / 8, stream);
+    return result ? result : driver->fill_rows_32(tensor->address + 4, 8, high, 1, bytes / 8, stream);
+}
+
+static bool make_scratch(const Driver *driver, Call *call, CuStream stream)
+{
+    for (int i = 0; i < call->variant->scratch.count; i++) {
+        size_t bytes = call->scratch_bytes[i];
+        if (bytes == 0)
+            continue;
+        CuAddress address = 0;
+        CuResult result = driver->alloc_async(&address, bytes, stream);
+        call->scratch[i].address = result ? 0 : address;
+        int slot = call->variant->scratch.items[i].fill;
+        if (!result && slot != NO_SLOT)
+            result = fill(driver, &call->scratch[i], bytes, call->slots[slot], stream);
+        if (result)
+            return driver_fail(driver, result, call->error, "%s: cannot make a scratch tensor of %zu bytes",
+                               call->kernel->name, bytes);
+    }
+    return true;
+}
+
+/* Releases all that was made, and gives the first fault. */
+static CuResult release_scratch(const Driver *driver, const Call *call, CuStream stream)
+{
+    CuResult first = 0;
+    for (int i = 0; i < call->variant->scratch.count; i++) {
+        CuResult result = call->scratch[i].address ? driver->free_async(call->scratch[i].address, stream) : 0;
+        first = first ? first : result;
+    }
+    return first;
+}
+
+/* An empty tensor can have no map, and the code never uses it. The stride of an axis that never steps could be
+ * anything, while the driver accepts only some. */
+static bool encode_map(const Driver *driver, const Call *call, const Passed *passed, CuTensorMap *map)
+{
+    static const uint32_t steps[MAP_RANK] = {1, 1, 1, 1, 1};
+    const TilecTensor *tensor = call_tensor(call, passed->source);
+    const NumberType *type = &number_types[tensor->type];
+    if (strided_is_empty(tensor)) {
+        *map = (CuTensorMap){0};
+        return true;
+    }
+    uint64_t extents[MAP_RANK] = {0};
+    uint64_t strides[MAP_RANK] = {0};
+    for (int i = 0; i < passed->rank; i++) {
+        int axis = passed->axis[i];
+        extents[i] = (uint64_t)tensor->shape[axis];
+        strides[i] = extents[i] > 1 ? (uint64_t)tensor->strides[axis] * (uint64_t)type->bytes : MAP_STRIDE_UNIT;
+    }
+    CuResult result =
+        driver->encode_map(map, type->map_type, (uint32_t)passed->rank, driver_pointer(tensor->address), extents,
+                           strides + 1, passed->box, steps, TENSOR_MAP_INTERLEAVE_NONE, passed->swizzle,
+                           TENSOR_MAP_L2_PROMOTION_L2_128B, TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    if (!result)
+        return true;
+    driver_fail(driver, result, call->error, "%s: cannot make a tensor map", call->kernel->name);
+    error_append(call->error, "; the %s tensor has shape ", type->name);
+    error_append_list(call->error, tensor->shape, tensor->rank);
+    error_append(call->error, " and strides ");
+    error_append_list(call->error, tensor->strides, tensor->rank);
+    return false;
+}
+
+typedef struct Arguments {
+    CuTensorMap maps[LIMIT_MAPS];
+    uint64_t words[LIMIT_ARGUMENTS];
+    void *pointers[LIMIT_ARGUMENTS];
+} Arguments;
+
+/* An axis that never steps gets the stride 0, which is as aligned as the code may assume. */
+static uint64_t stride_of(const TilecTensor *tensor, int axis)
+{
+    return tensor->shape[axis] > 1 ? (uint64_t)tensor->strides[axis] : 0;
+}
+
+static bool gather_arguments(const Driver *driver, const Call *call, const Launch *launch, Arguments *arguments)
+{
+    CuTensorMap *map = arguments->maps;
+    for (int i = 0; i < launch->arguments.count; i++) {
+        const Passed *passed = &launch->arguments.items[i];
+        uint64_t *word = arguments->pointers[i] = &arguments->words[i];
+        switch (passed->kind) {
+        case PASS_VALUE: *word = call->slots[passed->source]; break;
+        case PASS_ADDRESS: *word = call_tensor(call, passed->source)->address; break;
+        case PASS_STRIDE: *word = stride_of(call_tensor(call, passed->source), passed->axis[0]); break;
+        case PASS_MAP:
+            if (!encode_map(driver, call, passed, map))
+                return false;
+            arguments->pointers[i] = map++;
+            break;
+        }
+    }
+    return true;
+}
+
+static bool start(const Driver *driver, const Call *call, const Launch *launch, EntryPoint entry, CuStream stream)
+{
+    int64_t wanted = (int64_t)call->slots[launch->blocks];
+    if (wanted <= 0)
+        return true;
+    if (entry.most_blocks == 0)
+        return FAIL(call->error, "%s: this GPU has no room for %d block(s) of %d warps and %d bytes of shared memory",
+                    call->kernel->name, launch->cluster, launch->warps, launch->shared_bytes);
+    unsigned blocks = wanted < entry.most_blocks ? (unsigned)wanted : entry.most_blocks;
+
+    Arguments arguments;
+    if (!gather_arguments(driver, call, launch, &arguments))
+        return false;
+    CuLaunchAttribute attributes[2];
+    CuLaunchConfig config = launch_configure(launch, blocks, stream, attributes);
+    CuResult result = driver->launch(&config, entry.function, arguments.pointers, NULL);
+    return !result || driver_fail(driver, result, call->error,
+                                  "%s: cannot launch %u blocks of %d warps and %d bytes of shared memory",
+                                  call->kernel->name, blocks, launch->warps, launch->shared_bytes);
+}
+
+bool tilec_launch(const TilecKernel *kernel, const TilecArgument *arguments, int count, void *stream, TilecError *error)
+{
+    const Residence *residence = residence_find(kernel->module, error);
+    const Driver *driver = &kernel->module->driver;
+    Call call;
+    if (!residence || !call_prepare(&call, kernel, arguments, count, residence->sm_count, error))
+        return false;
+
+    bool queued = make_scratch(driver, &call, stream);
+    FOR_EACH (launch, &call.variant->launches)
+        queued = queued && start(driver, &call, launch, residence->entries[launch->index], stream);
+    CuResult result = release_scratch(driver, &call, stream);
+    return queued && (!result || driver_fail(driver, result, error, "%s: cannot release scratch memory", kernel->name));
+}

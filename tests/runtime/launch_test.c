@@ -1,0 +1,221 @@
+/* What a launch asks of the driver. */
+#include "runtime/device.h"
+#include "tests/runtime/mock_driver.h"
+#include "tests/runtime/support.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+enum { STREAM = 7 };
+
+static TilecError error;
+
+static const char plain[] = "kernel k; variant; launch \"e\" blocks 1 warps 1";
+
+static int reset(void **state)
+{
+    (void)state;
+    setenv("TILEC_CUDA_DRIVER", MOCK_DRIVER, 1);
+    mock_fail(NULL, 0);
+    mock_enter(1);
+    return 0;
+}
+
+static const char *launched(const TilecKernel *kernel, const TilecArgument *arguments, int count)
+{
+    mock_log();
+    if (!tilec_launch(kernel, arguments, count, driver_pointer(STREAM), &error))
+        fail_msg("%s", error.message);
+    return mock_log();
+}
+
+static const char *refused(const TilecKernel *kernel)
+{
+    mock_log();
+    assert_false(tilec_launch(kernel, NULL, 0, driver_pointer(STREAM), &error));
+    return error.message;
+}
+
+static void passes_arguments(void **state)
+{
+    (void)state;
+    const TilecKernel *k =
+        kernel_from("kernel k; tensor x in f32 rank 2; scalar h f16; scalar i i8; extent M; variant; shape x [M, 4];"
+                    "let %0 = sm_count i64; launch \"wwwwww\" blocks M warps 2 shared_bytes 65536 dependent;"
+                    "address x; stride x 0; stride x 1; value h; value i; value %0");
+    assert_string_equal(
+        launched(k, ARGUMENTS(matrix(TILEC_F32, 0x100, 3, 4, 9, 2), real(1.5), integer(-2))),
+        "load in 1\nattribute 8 = 65536\nwwwwww 3x64 on 7 shared 65536 dependent 1 100 9 2 3e00 fffffffffffffffe a\n");
+    assert_contains(launched(k, ARGUMENTS(matrix(TILEC_F32, 0x100, 1, 4, 9, 2), integer(2), integer(0))),
+                    " 100 0 2 4000 0 a\n");
+    assert_string_equal(launched(k, ARGUMENTS(matrix(TILEC_F32, 0, 0, 4, 9, 2), real(0), integer(0))), "");
+}
+
+static void picks_the_first_variant_that_serves(void **state)
+{
+    (void)state;
+    const TilecKernel *k =
+        kernel_from("kernel k; tensor x in bf16 rank 2; extent M; extent N;"
+                    "variant; shape x [M, N] contiguous 1 aligned 16 whole bounded; launch \"fast\" blocks 1 warps 1;"
+                    "variant; shape x [M, N]; launch \"general\" blocks 1 warps 1");
+    assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 16, 3, 8, 16, 1))), "fast");
+    assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 16, 1, 8, 3, 1))), "fast");
+    assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 16, 3, 8, 16, 2))), "general");
+    assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 24, 3, 8, 16, 1))), "general");
+    assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 16, 3, 8, 12, 1))), "general");
+    assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 16, 3, 7, 16, 1))), "general");
+    assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 16, 3, 8, 0, 1))), "general");
+}
+
+static void caps_blocks(void **state)
+{
+    (void)state;
+    const TilecKernel *k = kernel_from(
+        "kernel k; extent N; variant; launch \"a\" blocks N warps 1; launch \"b\" blocks N warps 1 resident;"
+        "launch \"c\" blocks N warps 1 cluster_size 16; launch \"d\" blocks N warps 1 cluster_size 2 resident");
+    assert_contains(launched(k, ARGUMENTS(integer(16))),
+                    "occupancy\nattribute 14 = 1\noccupancy\na 16x32 on 7\nb 16x32");
+    assert_string_equal(launched(k, ARGUMENTS(integer(INT64_C(1) << 40))),
+                        "a 2147483647x32 on 7\nb 20x32 on 7\nc 2147483632x32 on 7 cluster 16\nd 6x32 on 7 cluster 2\n");
+    assert_contains(refused(kernel_from("kernel k; variant; launch \"e\" blocks 1 warps 32 resident")), "no room");
+}
+
+static void builds_tensor_maps(void **state)
+{
+    (void)state;
+    const TilecKernel *k =
+        kernel_from("kernel k; tensor x in bf16 rank 2; extent M; extent N; variant; shape x [M, N];"
+                    "launch \"mwm\" blocks 1 warps 1; map x axes [0, 1] box [64, 8] swizzle 128; value 5;"
+                    "map x axes [0] box [8] swizzle 0");
+    assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 0x100, 20, 3, 1, 24))),
+                    "(0x100 type 9 swizzle 3, 64 of 20 by 1, 8 of 3 by 48) 5 (0x100 type 9 swizzle 0, 8 of 20 by 1)");
+    assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 0x100, 20, 1, 1, -3))), "8 of 1 by 16)");
+    assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 0, 20, 0, 1, 24))), "() 5 ()");
+}
+
+static const char with_scratch[] =
+    "kernel k; variant; let %0 = const i8 0xff; let %1 = const f16 0x3c00; let %2 = const f32 0x3f800000;"
+    "scratch $0 i8 [3] fill %0; scratch $1 f16 [3, 5] fill %1; scratch $2 f32 [2] fill %2; scratch $3 i64 [2] fill 7;"
+    "scratch $4 i64 [2] fill -1; scratch $5 f32 [0] fill %2; launch \"www\" blocks 1 warps 1; address $1; stride $1 0; "
+    "address $5";
+
+static void makes_and_releases_scratch(void **state)
+{
+    (void)state;
+    assert_string_equal(launched(kernel_from(with_scratch), NULL, 0),
+                        "load in 1\n"
+                        "alloc 0x1000 3 on 7\nfill8 0x1000 ff 3\n"
+                        "alloc 0x2000 30 on 7\nfill16 0x2000 3c00 15\n"
+                        "alloc 0x3000 8 on 7\nfill32 0x3000 3f800000 2\n"
+                        "alloc 0x4000 16 on 7\nfill32 0x4000 7 2x1 by 8\nfill32 0x4004 0 2x1 by 8\n"
+                        "alloc 0x5000 16 on 7\nfill32 0x5000 ffffffff 4\n"
+                        "www 1x32 on 7 2000 5 0\n"
+                        "free 0x1000 on 7\nfree 0x2000 on 7\nfree 0x3000 on 7\nfree 0x4000 on 7\nfree 0x5000 on 7\n");
+}
+
+static void releases_scratch_after_a_fault(void **state)
+{
+    (void)state;
+    const TilecKernel *k = kernel_from(with_scratch);
+    mock_fail("cuMemAllocAsync", 1);
+    assert_contains(refused(k), "scratch tensor of 30 bytes: planted fault (MOCK_ERROR)");
+    assert_string_equal(mock_log(), "load in 1\nalloc 0x1000 3 on 7\nfill8 0x1000 ff 3\nfree 0x1000 on 7\n");
+    mock_fail("cuLaunchKernelEx", 0);
+    assert_contains(refused(k), "cannot launch 1 blocks");
+    const char *log = mock_log();
+    assert_contains(log, "free 0x5000");
+}
+
+static void loads_once_in_each_context(void **state)
+{
+    (void)state;
+    const TilecKernel *k = kernel_from(plain);
+    mock_enter(0);
+    assert_string_equal(launched(k, NULL, 0), "retain\nload in 1\ne 1x32 on 7\n");
+    assert_string_equal(launched(k, NULL, 0), "e 1x32 on 7\n");
+    mock_enter(2);
+    assert_string_equal(launched(k, NULL, 0), "load in 2\ne 1x32 on 7\n");
+    mock_enter(1);
+    assert_string_equal(launched(k, NULL, 0), "e 1x32 on 7\n");
+    kernel_from(plain);
+    assert_string_equal(mock_log(), "unload in 2\nunload in 1\n");
+}
+
+static void *launch_in_thread(void *kernel)
+{
+    mock_enter(1);
+    return tilec_launch(kernel, NULL, 0, NULL, NULL) ? kernel : NULL;
+}
+
+static void threads_share_one_load(void **state)
+{
+    (void)state;
+    const TilecKernel *k = kernel_from("kernel k; variant");
+    mock_log();
+    pthread_t threads[8];
+    for (int i = 0; i < 8; i++)
+        pthread_create(&threads[i], NULL, launch_in_thread, (void *)k);
+    for (int i = 0; i < 8; i++) {
+        void *outcome = NULL;
+        pthread_join(threads[i], &outcome);
+        assert_non_null(outcome);
+    }
+    assert_string_equal(mock_log(), "load in 1\n");
+}
+
+static void explains_faults_and_recovers(void **state)
+{
+    (void)state;
+    const TilecKernel *k = kernel_from(plain);
+    setenv("TILEC_CUDA_DRIVER", MOCK_DRIVER ".absent", 1);
+    assert_contains(refused(k), "cannot open the CUDA driver that TILEC_CUDA_DRIVER names");
+    setenv("TILEC_CUDA_DRIVER", "libm.so.6", 1);
+    assert_contains(refused(k), "lacks cuInit");
+    setenv("TILEC_CUDA_DRIVER", MOCK_DRIVER, 1);
+    mock_fail("cuInit", 0);
+    assert_contains(refused(k), "cannot start the CUDA driver");
+    mock_fail("cuModuleLoadDataEx", 0);
+    assert_string_equal(
+        refused(k),
+        "cannot load code for sm_90a on this sm_90 GPU: planted fault (MOCK_ERROR)\nline 7: unknown instruction");
+    mock_fail("cuModuleGetFunction", 0);
+    assert_contains(refused(k), "entry point e");
+    assert_string_equal(mock_log(), "load in 1\nunload in 1\n");
+    mock_fail(NULL, 0);
+    assert_string_equal(launched(k, NULL, 0), "load in 1\ne 1x32 on 7\n");
+}
+
+static void times_on_a_device(void **state)
+{
+    (void)state;
+    const TilecKernel *k = kernel_from(plain);
+    Device device;
+    mock_log();
+    assert_true(device_open(&device, 0, &error) && device_select(&device, &error));
+    assert_string_equal(device.name, "mock GPU");
+    assert_true(device.capability == 90 && device.sm_count == MOCK_SMS);
+    double microseconds = 0;
+    assert_true(device_time(&device, k, NULL, 0, 2, &microseconds, &error));
+    assert_true(microseconds == 1500);
+    device_close(&device);
+    assert_string_equal(
+        mock_log(),
+        "retain\nrecord\nload in 1\ne 1x32 on 0\ne 1x32 on 0\nrecord\ndestroy event\ndestroy event\nrelease\n");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(passes_arguments, reset),
+        cmocka_unit_test_setup(picks_the_first_variant_that_serves, reset),
+        cmocka_unit_test_setup(caps_blocks, reset),
+        cmocka_unit_test_setup(builds_tensor_maps, reset),
+        cmocka_unit_test_setup(makes_and_releases_scratch, reset),
+        cmocka_unit_test_setup(releases_scratch_after_a_fault, reset),
+        cmocka_unit_test_setup(loads_once_in_each_context, reset),
+        cmocka_unit_test_setup(threads_share_one_load, reset),
+        cmocka_unit_test_setup(explains_faults_and_recovers, reset),
+        cmocka_unit_test_setup(times_on_a_device, reset),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,170 @@
+/* See mock_driver.h. Handles are small numbers, but a function's is its name. */
+#include "tests/runtime/mock_driver.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#define DRIVER(field, symbol, ...) CuResult symbol(__VA_ARGS__);
+#include "runtime/driver.def"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static char lines[1 << 16], taken[sizeof lines];
+static const char *failing;
+static int successes_left;
+static _Thread_local CuContext current;
+static CuAddress next_address;
+
+const char *mock_log(void)
+{
+    memcpy(taken, lines, sizeof taken);
+    lines[0] = '\0';
+    next_address = 0;
+    return taken;
+}
+
+void mock_fail(const char *symbol, int skip)
+{
+    failing = symbol;
+    successes_left = skip;
+}
+
+void mock_enter(int context)
+{
+    current = driver_pointer((uint64_t)context);
+}
+
+static __attribute__((format(printf, 1, 2))) void note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    pthread_mutex_lock(&lock);
+    vsnprintf(lines + strlen(lines), sizeof lines - strlen(lines), format, arguments);
+    pthread_mutex_unlock(&lock);
+    va_end(arguments);
+}
+
+static CuResult outcome(const char *symbol)
+{
+    return failing && strcmp(failing, symbol) == 0 && successes_left-- <= 0;
+}
+
+static int number(const void *handle)
+{
+    return (int)(uintptr_t)handle;
+}
+
+/* An entry point whose whole effect is one expression. */
+#define ENTRY(symbol, effect, ...)                                                                                     \
+    CuResult symbol(__VA_ARGS__)                                                                                       \
+    {                                                                                                                  \
+        if (outcome(#symbol))                                                                                          \
+            return 1;                                                                                                  \
+        (void)(effect);                                                                                                \
+        return 0;                                                                                                      \
+    }
+
+ENTRY(cuInit, 0, unsigned flags)
+ENTRY(cuGetErrorName, *name = "MOCK_ERROR", CuResult result, const char **name)
+ENTRY(cuGetErrorString, *text = "planted fault", CuResult result, const char **text)
+ENTRY(cuDeviceGet, *device = ordinal, CuDevice *device, int ordinal)
+ENTRY(cuDeviceGetName, snprintf(name, (size_t)capacity, "mock GPU"), char *name, int capacity, CuDevice device)
+ENTRY(cuDevicePrimaryCtxRetain, (note("retain\n"), *context = driver_pointer(1 + (uint64_t)device)), CuContext *context,
+      CuDevice device)
+ENTRY(cuDevicePrimaryCtxRelease_v2, note("release\n"), CuDevice device)
+ENTRY(cuCtxGetCurrent, *context = current, CuContext *context)
+ENTRY(cuCtxSetCurrent, current = context, CuContext context)
+ENTRY(cuCtxGetDevice, *device = number(current) - 1, CuDevice *device)
+ENTRY(cuCtxGetId, *id = (unsigned)number(context), CuContext context, unsigned long long *id)
+ENTRY(cuCtxSynchronize, 0, void)
+ENTRY(cuStreamSynchronize, note("wait for %d\n", number(stream)), CuStream stream)
+ENTRY(cuModuleUnload, note("unload in %d\n", number(current)), CuModule module)
+ENTRY(cuModuleGetFunction, *function = (CuFunction)name, CuFunction *function, CuModule module, const char *name)
+ENTRY(cuFuncSetAttribute, note("attribute %d = %d\n", attribute, value), CuFunction function,
+      CuFunctionAttribute attribute, int value)
+ENTRY(cuOccupancyMaxActiveBlocksPerMultiprocessor, (note("occupancy\n"), *blocks = threads < 1024 ? 2 : 0), int *blocks,
+      CuFunction function, int threads, size_t shared_bytes)
+ENTRY(cuOccupancyMaxActiveClusters, (note("occupancy\n"), *clusters = 3), int *clusters, CuFunction function,
+      const CuLaunchConfig *config)
+ENTRY(cuMemAlloc_v2, *address = next_address += 0x1000, CuAddress *address, size_t bytes)
+ENTRY(cuMemFree_v2, note("free 0x%llx\n", address), CuAddress address)
+ENTRY(cuMemAllocAsync, note("alloc 0x%llx %zu on %d\n", *address = next_address += 0x1000, bytes, number(stream)),
+      CuAddress *address, size_t bytes, CuStream stream)
+ENTRY(cuMemFreeAsync, note("free 0x%llx on %d\n", address, number(stream)), CuAddress address, CuStream stream)
+ENTRY(cuMemcpyHtoD_v2, note("upload %zu\n", bytes), CuAddress to, const void *from, size_t bytes)
+ENTRY(cuMemcpyDtoH_v2, note("download %zu\n", bytes), void *to, CuAddress from, size_t bytes)
+ENTRY(cuMemsetD8Async, note("fill8 0x%llx %x %zu\n", address, value, count), CuAddress address, unsigned char value,
+      size_t count, CuStream stream)
+ENTRY(cuMemsetD16Async, note("fill16 0x%llx %x %zu\n", address, value, count), CuAddress address, unsigned short value,
+      size_t count, CuStream stream)
+ENTRY(cuMemsetD32Async, note("fill32 0x%llx %x %zu\n", address, value, count), CuAddress address, unsigned value,
+      size_t count, CuStream stream)
+ENTRY(cuMemsetD2D32Async, note("fill32 0x%llx %x %zux%zu by %zu\n", address, value, height, width, pitch),
+      CuAddress address, size_t pitch, unsigned value, size_t width, size_t height, CuStream stream)
+ENTRY(cuPointerGetAttribute, *(int *)value = 0, void *value, CuPointerAttribute attribute, CuAddress address)
+ENTRY(cuEventCreate, *event = driver_pointer(1), CuEvent *event, unsigned flags)
+ENTRY(cuEventDestroy_v2, note("destroy event\n"), CuEvent event)
+ENTRY(cuEventRecord, note("record\n"), CuEvent event, CuStream stream)
+ENTRY(cuEventSynchronize, 0, CuEvent event)
+ENTRY(cuEventElapsedTime, *milliseconds = 3, float *milliseconds, CuEvent start, CuEvent end)
+
+CuResult cuDeviceGetAttribute(int *value, CuDeviceAttribute attribute, CuDevice device)
+{
+    switch (attribute) {
+    case DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = MOCK_SMS; break;
+    case DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 9; break;
+    case DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
+    }
+    return outcome(__func__);
+}
+
+CuResult cuModuleLoadDataEx(CuModule *module, const void *image, unsigned count, CuJitOption *options, void **values)
+{
+    if (outcome(__func__)) {
+        if (count == 2 && options[0] == JIT_ERROR_LOG_BUFFER && options[1] == JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
+            snprintf(values[0], (size_t)number(values[1]), "line 7: unknown instruction");
+        return 1;
+    }
+    note("load in %d\n", number(current));
+    *module = driver_pointer(1);
+    return 0;
+}
+
+/* The map holds its own description. */
+CuResult cuTensorMapEncodeTiled(CuTensorMap *map, CuMapType type, uint32_t rank, void *address, const uint64_t *extents,
+                                const uint64_t *strides, const uint32_t *box, const uint32_t *steps,
+                                CuMapInterleave interleave, CuMapSwizzle swizzle, CuMapPromotion promotion,
+                                CuMapFill fill)
+{
+    FILE *text = fmemopen(map, sizeof *map, "w");
+    fprintf(text, "0x%x type %d swizzle %d", (unsigned)number(address), type, swizzle);
+    for (uint32_t i = 0; i < rank; i++)
+        fprintf(text, ", %u of %" PRIu64 " by %" PRIu64, box[i], extents[i], i ? strides[i - 1] : 1);
+    fclose(text);
+    return outcome(__func__);
+}
+
+CuResult cuLaunchKernelEx(const CuLaunchConfig *config, CuFunction function, void **arguments, void **extra)
+{
+    const char *name = (const char *)function;
+    if (outcome(__func__))
+        return 1;
+    note("%s %ux%u on %d", name, config->grid[0], config->block[0], number(config->stream));
+    if (config->shared_bytes)
+        note(" shared %u", config->shared_bytes);
+    for (unsigned i = 0; i < config->attribute_count; i++)
+        note(" %s %u", config->attributes[i].id == LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION ? "cluster" : "dependent",
+             config->attributes[i].value.cluster[0]);
+    for (int i = 0; name[i] == 'w' || name[i] == 'm'; i++) {
+        if (name[i] == 'm')
+            note(" (%s)", (const char *)arguments[i]);
+        else
+            note(" %" PRIx64, *(uint64_t *)arguments[i]);
+    }
+    note("\n");
+    return 0;
+}

@@ -1,0 +1,21 @@
+/* A driver that runs nothing, and writes a line for each call that matters. Its one GPU has 10 SMs, each with room
+ * for 2 blocks, and 3 clusters fit on it. */
+#ifndef TILEC_TESTS_RUNTIME_MOCK_DRIVER_H
+#define TILEC_TESTS_RUNTIME_MOCK_DRIVER_H
+
+#include "runtime/driver.h"
+
+enum { MOCK_SMS = 10 };
+
+/* An entry point's name spells its arguments, `w` for a word and `m` for a tensor map, up to any `_`. */
+
+/* The lines since the last call. */
+const char *mock_log(void);
+
+/* Makes the entry point with this symbol fail, after succeeding `skip` times. Null for none. */
+void mock_fail(const char *symbol, int skip);
+
+/* Gives the calling thread a context, where 0 is none. The primary one is 1. */
+void mock_enter(int context);
+
+#endif
