@@ -111,6 +111,10 @@ static Interval result_facts(const Facts *facts, const Op *op, int index)
     case OP_IF: return either(facts, operand(op->regions[0]->last, index), operand(op->regions[1]->last, index));
     default: break;
     }
+    if (attr_has(op, ATTR_MAX)) {
+        Interval promised = {0, attr_int(op, ATTR_MAX, 0), 1};
+        return op->kind == OP_BOUND ? interval_meet(promised, get(facts, operand(op, 0))) : promised;
+    }
     if (op_is(op, REARRANGES))
         return get(facts, operand(op, 0));
     if (op_is(op, ELEMENTWISE) && op_info[op->kind].portable)
