@@ -21,7 +21,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 # tests/setup.sh puts here what the distribution lacks.
 set(TILEC_DEPS ${PROJECT_SOURCE_DIR}/.deps)
-set(TILEC_CUDA_ROOTS $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda ${TILEC_DEPS}/cuda)
+set(TILEC_CUDA_ROOTS ${TILEC_DEPS}/cuda $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda)
 
 # Assertions guard the compiler's own invariants, and a wrong kernel is worse than a slow compilation.
 set(CMAKE_C_FLAGS_RELEASE -O2)

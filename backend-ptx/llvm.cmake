@@ -3,7 +3,7 @@
 
 set(wanted 22)
 if(NOT TILEC_LLVM_CONFIG)
-    foreach(candidate llvm-config-${wanted} llvm-config ${TILEC_DEPS}/llvm/bin/llvm-config)
+    foreach(candidate ${TILEC_DEPS}/llvm/bin/llvm-config llvm-config-${wanted} llvm-config)
         execute_process(COMMAND ${candidate} --version OUTPUT_VARIABLE version ERROR_QUIET)
         if(version MATCHES "^${wanted}\\.")
             set(TILEC_LLVM_CONFIG ${candidate} CACHE STRING "The llvm-config of LLVM ${wanted}" FORCE)

@@ -12,6 +12,10 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TILEC_BUILD", ROOT / "build")).resolve()
 
+# A sanitizer's usual status is 1, which a test of bad input would take for a refusal.
+for variable in "ASAN_OPTIONS", "UBSAN_OPTIONS":
+    os.environ.setdefault(variable, "exitcode=70")
+
 
 class Command:
     """Runs build/bin/tilec in the test's own folder. It is also a path, for use with `subprocess`."""

@@ -1,0 +1,81 @@
+#!/usr/bin/env python3
+"""Compares what kernels cost, by `tilec --stats=json`, with a checked-in baseline. The exit status is 1 if any grew."""
+
+import argparse
+import json
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+Figures = dict[str, dict[str, int]]  # by entry point, and then by name
+
+# These may not grow at all. The others move a little with every release of LLVM and ptxas.
+STRICT = ("spill_bytes", "stack_bytes", "shared_bytes")
+LOOSE = ("registers", "ptx_instructions", "machine_instructions")
+
+
+def measure(tilec: str, source: Path, name: str, flags: list[str]) -> Figures:
+    done = subprocess.run([tilec, source, "--stats=json", *flags], stdout=subprocess.PIPE, check=False)
+    if done.returncode:
+        sys.exit(f"error: {source} does not compile")
+    stats = json.loads(done.stdout)
+    figures = {}
+    for index, variant in enumerate(stats["variants"]):
+        for grid, entry in enumerate(variant["entries"]):
+            label = f"{name} {stats['target']} {variant['kernel']} {variant['variant']}#{index} grid {grid}"
+            figures[label] = {key: entry[key] for key in STRICT + LOOSE if entry[key] is not None}
+    return figures
+
+
+def regressions(old: Figures, new: Figures, slack: float) -> Iterator[str]:
+    for label in sorted(old.keys() - new.keys()):
+        yield f"{label}: is in the baseline, but was not compiled"
+    for label, figures in new.items():
+        if label not in old:
+            yield f"{label}: is not in the baseline"
+            continue
+        for key, value in figures.items():
+            before = old[label].get(key, value)
+            if value > before * (1 if key in STRICT else 1 + slack):
+                yield f"{label}: {key} grew from {before} to {value}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("baseline", type=Path)
+    parser.add_argument("sources", type=Path, nargs="+", metavar="FILE.tile")
+    parser.add_argument("--tilec", default="tilec", metavar="PATH")
+    parser.add_argument("--arch", action="append", help="may be repeated; sm_90a by default")
+    parser.add_argument("--flags", default="", help="more flags for tilec, as in --flags='-D BM=64'")
+    parser.add_argument("--slack", type=float, default=0.1, help="the growth allowed in registers and instructions")
+    parser.add_argument("--update", action="store_true", help="record the baseline, and compare nothing")
+    options = parser.parse_args()
+
+    new: Figures = {}
+    try:
+        old: Figures = {} if options.update else json.loads(options.baseline.read_text())
+        names = [source.name for source in options.sources]
+        for source in options.sources:
+            name = source.name if names.count(source.name) == 1 else str(source)
+            for arch in options.arch or ["sm_90a"]:
+                new |= measure(options.tilec, source, name, [f"--arch={arch}", *shlex.split(options.flags)])
+        if options.update:
+            rows = (f"  {json.dumps(label)}: {json.dumps(figures)}" for label, figures in sorted(new.items()))
+            options.baseline.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+            return 0
+    except OSError as problem:
+        sys.exit(f"error: {problem}")
+    except ValueError as problem:
+        sys.exit(f"error: {options.baseline} is damaged: {problem}")
+
+    if any("registers" not in figures for figures in new.values()):
+        print("skipped: registers, spills and machine instructions, because there is no ptxas")
+    problems = list(regressions(old, new, options.slack))
+    print("\n".join(problems) if problems else f"{len(new)} entry points are within the baseline")
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
