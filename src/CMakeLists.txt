@@ -1,5 +1,10 @@
-if(NOT TARGET tilec-frontend OR NOT TARGET tilec-runtime)
-    return()
+if(NOT TARGET tilec-frontend)
+    file(CONFIGURE OUTPUT no_frontend.c CONTENT [[
+#include "ir/diagnostics.h"
+void *frontend_parse(void *a, Diagnostics *d) { report_error(d, (Span){0}, "this build reads only .tir"); return a = 0; }
+void program_source(void) {} void program_kernel(void) {} void frontend_lower(void) {} void frontend_parameters(void) {}
+]])
+    add_library(tilec-frontend STATIC ${CMAKE_CURRENT_BINARY_DIR}/no_frontend.c)
 endif()
 
 # The compile driver, and libtilec.so, which holds it with every folder below it.

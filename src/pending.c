@@ -3,10 +3,7 @@
 #include "ir/build.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
-
-#include <string.h>
-
-__attribute__((weak)) void simplify(Arena *scratch, Kernel *kernel);
+#include "passes/simplify.h"
 
 __attribute__((weak)) const char *pass_name(int index)
 {
@@ -16,7 +13,7 @@ __attribute__((weak)) const char *pass_name(int index)
 __attribute__((weak)) Kernel *passes_run(Arena *arena, Diagnostics *diagnostics, const PassOptions *options,
                                          const Kernel *kernel)
 {
-    if (!simplify || (!options->only && !options->stop_after)) {
+    if (!options->only && !options->stop_after) {
         report_error(diagnostics, (Span){0}, "this build of tilec lacks the passes");
         return NULL;
     }
