@@ -1,0 +1,112 @@
+#!/usr/bin/env python3
+"""Times tilec's kernels against the vendor's library and Triton, after checking every result. Needs PyTorch and a GPU.
+
+Each ratio is a contender's time over tilec's, so above 1 tilec is the faster.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent))
+
+import compile_time  # noqa: E402
+from support.worker import Worker, WorkerError  # noqa: E402
+
+# The module whose SUITES lists each suite's cases.
+MODULES = {"gemm": "gemm", "gemm-variants": "gemm", "gemm-sm80": "gemm", "rows": "rows"}
+SUITES = [*MODULES, "compile-time"]
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("--suite", action="append", choices=SUITES, help="a suite to run; may be repeated (default: all)")
+    add("--case", action="append", metavar="TEXT", help="only cases whose name contains this; may be repeated")
+    add("--json", type=Path, metavar="FILE", help="write one row for each case and peer")
+    add("--quick", action="store_true", help="leave out the peers that take seconds to compile: Triton, torch.compile")
+    add(
+        "--also",
+        action="append",
+        default=[],
+        metavar="WORDS",
+        help="also time tilec with these knobs, flags or .tile file, as in --also='BN=128 --stages=6'; may be repeated",
+    )
+    add("--rounds", type=int, default=31, metavar="N", help="replays of each contender (default: %(default)s)")
+    add("--timeout", type=float, default=120, metavar="SECONDS", help="the limit for one case (default: %(default)s)")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return options
+
+
+def print_outcome(name, outcome):
+    """One line for each contender, tilec's first."""
+    ours = outcome["contenders"][0].get("us")
+    for i, entry in enumerate(outcome["contenders"]):
+        if "error" in entry:
+            figures = f"FAILED: {entry['error']}"
+        else:
+            ratio = f"{entry['us'] / ours:7.3f}x" if ours and i else ""
+            rate = outcome["work"] / entry["us"] / 1e6
+            figures = f"{entry['us']:9.1f} us ±{entry['spread']:4.0%} {rate:7.2f} {outcome['unit']}{ratio}"
+        print(f"  {'' if i else name:28} {entry['name']:14}{figures}", flush=True)
+
+
+def json_rows(suite, name, outcome):
+    ours, *others = outcome["contenders"]
+    return [
+        {"suite": suite, "case": name, "tilec_us": ours["us"], "peer": peer["name"], "peer_us": peer["us"]}
+        for peer in others
+        if peer["is_peer"] and "us" in peer and "us" in ours
+    ]
+
+
+def run_suite(worker, suite, options, rows):
+    """Adds to `rows`, and returns whether each case that was run passed."""
+
+    def call(function, **arguments):
+        arguments |= {"module": MODULES[suite], "suite": suite}
+        return worker.call(HERE / "harness.py", function, arguments, options.timeout)
+
+    card, names = call("describe")
+    print(f"{suite}, on {card}", flush=True)
+    passed = []
+    for name in names:
+        if options.case and not any(text in name for text in options.case):
+            continue
+        try:
+            outcome = call("measure", name=name, quick=options.quick, extras=options.also, rounds=options.rounds)
+        except WorkerError as error:
+            print(f"  {name:28} FAILED: {error}", flush=True)
+            passed.append(False)
+            continue
+        print_outcome(name, outcome)
+        passed.append(not any("error" in entry for entry in outcome["contenders"]))
+        rows += json_rows(suite, name, outcome)
+        if options.json:
+            options.json.write_text(json.dumps(rows, indent=1) + "\n")
+    return passed
+
+
+def main():
+    options = parse_options()
+    worker, rows, passed = Worker(), [], []
+    try:
+        for suite in dict.fromkeys(options.suite or SUITES):
+            try:
+                passed += run_suite(worker, suite, options, rows) if suite in MODULES else [compile_time.report()]
+            except WorkerError as error:
+                print(f"{suite} could not run: {str(error).splitlines()[-1]}", file=sys.stderr)
+                passed.append(False)
+    finally:
+        worker.close()
+    if not passed:
+        print("no case matches --case", file=sys.stderr)
+    return 0 if passed and all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""What the tests of examples, the GPU tests and the benchmark share."""

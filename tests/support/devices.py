@@ -1,0 +1,63 @@
+"""Runs a kernel on NumPy arrays through `tilec run`: on the interpreter, the simulator or the GPU."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+TIMEOUT_SECONDS = {"interpreter": 60, "simulator": 120, "gpu": 40}
+
+
+def spell(value):
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+@dataclass
+class Device:
+    tilec: object  # the fixture
+    kind: str  # a key of TIMEOUT_SECONDS
+    arch: str = ""  # by default, the device's own
+    driver: object = None
+
+    def run(self, source, arguments, outputs, kernel=None, **knobs):
+        """Returns the tensors that `outputs` names, with spaces between: one array, or a list of several.
+
+        `source` is a path, or the text of a kernel. `arguments` holds arrays and numbers.
+        """
+        folder = self.tilec.folder
+        if isinstance(source, str):
+            (folder / "kernel.tile").write_text(source)
+            source = "kernel.tile"
+        words = ["run", source, "--device=cpu" if self.kind == "interpreter" else "--device=cuda"]
+        words += [f"--{flag}={value}" for flag, value in [("arch", self.arch), ("kernel", kernel)] if value]
+        for name, value in knobs.items():
+            words += ["-D", f"{name}={spell(value)}"]
+        for name, value in arguments.items():
+            if isinstance(value, np.ndarray):
+                np.save(folder / f"{name}.npy", value)
+                value = f"{name}.npy"
+            words.append(f"{name}={spell(value)}")
+        saved = {name: folder / f"{name}.saved.npy" for name in outputs.split()}
+        for name, path in saved.items():
+            path.unlink(missing_ok=True)
+            words += ["--save", f"{name}={path.name}"]
+
+        environment = {"TILEC_CUDA_DRIVER": self.driver} if self.driver else {}
+        self.tilec(*words, env=environment, timeout=TIMEOUT_SECONDS[self.kind])
+        results = [np.load(path) for path in saved.values()]
+        return results if len(results) > 1 else results[0]
+
+
+@pytest.fixture(
+    params=[
+        "interpreter",
+        "simulator-sm_90a",
+        "simulator-sm_80",
+        pytest.param("gpu", marks=pytest.mark.gpu),
+        pytest.param("gpu-sm_80", marks=pytest.mark.gpu),
+    ]
+)
+def device(request, tilec):
+    """Repeats a test on everything that can run a kernel."""
+    kind, _, arch = request.param.partition("-")
+    return Device(tilec, kind, arch, request.getfixturevalue("simulator") if kind == "simulator" else None)
