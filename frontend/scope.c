@@ -1,0 +1,243 @@
+/* Names, and how vars become SSA values.
+ *
+ * A var's binding holds its current value. The first time that it is used inside a branch or loop, each region between
+ * it and that use saves it; in a loop it then goes by a stand-in, since its value may come from the last iteration.
+ * So a region costs time only for the vars that it uses, and whoever closes one finds there all that may have changed.
+ */
+#include "frontend/builtin.h"
+
+#include <string.h>
+
+static const void **entry_of(Checker *cx, NameTable *table, const char *name)
+{
+    return name_entry(cx->arena, table, name, strlen(name));
+}
+
+Binding *bind_name(Checker *cx, BindingKind kind, Name name, Term value)
+{
+    Binding *binding = cx->spare ? cx->spare : NEW(cx->arena, Binding);
+    cx->spare = binding->older;
+    const void **entry = entry_of(cx, &cx->locals, name.text);
+    *binding =
+        (Binding){kind, cx->in_grid, name, value, cx->frame, cx->region, NULL, entry, (Binding *)*entry, cx->newest};
+    *entry = cx->newest = binding;
+    cx->work++;
+    return binding;
+}
+
+void unbind_to(Checker *cx, const Binding *newest)
+{
+    while (cx->newest != newest) {
+        Binding *binding = cx->newest;
+        *binding->entry = binding->shadowed;
+        cx->newest = binding->older;
+        binding->older = cx->spare;
+        cx->spare = binding;
+    }
+}
+
+Binding *find_local(Checker *cx, const char *name)
+{
+    Binding *binding = (Binding *)*entry_of(cx, &cx->locals, name);
+    return binding && binding->frame == cx->frame ? binding : NULL;
+}
+
+const Expr *definition_of(Checker *cx, const char *name)
+{
+    return *entry_of(cx, &cx->definitions, name);
+}
+
+static Term evaluate_const(Checker *cx, const Global *global)
+{
+    const Expr *defined = definition_of(cx, global->name.text);
+    const Expr *expr = defined ? defined : global->value;
+    Frame frame = {cx->frame, defined ? cx->program->files.items[0] : global->file, .function = NULL};
+    cx->frame = &frame;
+    Span before = move_to(cx, expr->span);
+    Term value = check_expr(cx, expr);
+    if (!is_known(value) || value.kind == TERM_NOTHING)
+        value = fail(cx, "the const '%s' must be known at compile time, but it is %s", global->name.text,
+                     describe(cx, value));
+    cx->b.span = before;
+    cx->frame = frame.caller;
+    return value;
+}
+
+Term const_value(Checker *cx, const Global *global)
+{
+    ConstState *state = &cx->consts[global->index];
+    if (state->progress == CONST_BUSY)
+        return fail(cx, "the const '%s' depends on itself", global->name.text);
+    if (state->progress == CONST_UNSEEN) {
+        state->progress = CONST_BUSY;
+        *state = (ConstState){CONST_DONE, evaluate_const(cx, global)};
+    }
+    return state->value;
+}
+
+static Term unknown_name(Checker *cx, const char *name)
+{
+    if (*entry_of(cx, &cx->locals, name) && cx->frame->function)
+        return fail(cx, "'%s' is not known here: a fn sees only its parameters and file-level names, so pass it in",
+                    name);
+    const Global *elsewhere = program_find(cx->program, cx->program->files.items[0], name);
+    if (elsewhere)
+        return fail(cx, "'%s' is defined in '%s', which this file does not import", name,
+                    elsewhere->file->source->path);
+    return fail(cx, "unknown name '%s'", name);
+}
+
+Term look_up(Checker *cx, const char *name)
+{
+    Binding *local = find_local(cx, name);
+    if (local)
+        return binding_value(cx, local);
+    const Global *global = program_find(cx->program, cx->frame->file, name);
+    if (global)
+        return global->value ? const_value(cx, global) : (Term){TERM_FUNCTION, .function = global};
+    const Term *builtin = *entry_of(cx, &cx->builtins, name);
+    if (!builtin || (*name == '_' && cx->frame->file != &cx->program->library))
+        return unknown_name(cx, name);
+    if (builtin->kind == TERM_NOTHING)
+        return term_value(build_value(&cx->b, OP_SM_COUNT, type_scalar(ELEM_I64), NULL, 0));
+    return *builtin;
+}
+
+void region_open(Checker *cx, Region *region, RegionKind kind, Block *block)
+{
+    *region = (Region){kind, cx->region, block, cx->b.block, .depth = cx->region ? cx->region->depth + 1 : 1};
+    if (region->depth > MAX_NESTING)
+        halt(cx,
+             "run-time control is nested more than %d deep here, which is the limit; each 'else if', and each "
+             "early exit, adds a level for what follows it",
+             MAX_NESTING);
+    cx->region = region;
+    cx->b.block = block;
+}
+
+void region_close(Checker *cx, Region *region)
+{
+    FOR_EACH (saved, &region->saved) {
+        saved->last = saved->binding->value;
+        saved->binding->value = saved->before;
+        saved->binding->region = region->parent;
+    }
+    cx->region = region->parent;
+    cx->b.block = region->outside;
+}
+
+static Term stand_in(Checker *cx, void *context, Term leaf, Term same)
+{
+    (void)same;
+    Region *loop = context;
+    if (leaf.kind != TERM_VALUE)
+        return leaf;
+    PUSH(cx->arena, &loop->initial, leaf.value);
+    return term_value(block_add_argument(cx->b.kernel, &loop->stand_ins, leaf.value->type));
+}
+
+static void bring_into(Checker *cx, Region *region, Binding *variable)
+{
+    enum { WORK_TO_SAVE = 4 };
+    if (variable->region == region)
+        return;
+    bring_into(cx, region->parent, variable);
+    Term before = variable->value;
+    if (region->kind == REGION_LOOP)
+        variable->value = term_zip(cx, before, before, stand_in, region, "");
+    PUSH(cx->arena, &region->saved, (Saved){variable, before, variable->value, ERROR_TERM});
+    variable->region = region;
+    spend(cx, WORK_TO_SAVE);
+}
+
+Term binding_value(Checker *cx, Binding *binding)
+{
+    if (binding->kind == BINDING_ABSENT) {
+        fail(cx,
+             "'%s' belongs to a parameter that is not passed, because its 'if' is false; "
+             "use it only under the same condition",
+             binding->name.text);
+        note(cx, binding->name.span, "it is declared here");
+        return ERROR_TERM;
+    }
+    if (binding->kind == BINDING_VAR)
+        bring_into(cx, cx->region, binding);
+    return binding->value;
+}
+
+/* A whole axis of constant extent stays as it is, so that `:` can still load it. */
+static Term view_to_variable(Checker *cx, Term view)
+{
+    const Group *group = view.group;
+    Term *items = arena_copy(cx->arena, group->items, (size_t)group->count * sizeof *items);
+    for (int i = 0; i < group->count; i++) {
+        int axis = i / VIEW_ITEMS;
+        bool fixed = view_is_whole(view, axis) && is_known(group->items[axis * VIEW_ITEMS + VIEW_EXTENT]);
+        if (is_tile(items[i]) && (!fixed || i % VIEW_ITEMS == VIEW_INDEX))
+            items[i] = term_value(materialize(cx, items[i]));
+    }
+    return term_group(cx, TERM_TENSOR, items, group->count, group->root);
+}
+
+Term to_variable(Checker *cx, Term value)
+{
+    if (is_error(value) || cx->halted)
+        return ERROR_TERM;
+    if (is_tile(value))
+        return term_value(materialize(cx, value));
+    if (value.kind == TERM_TENSOR)
+        return view_to_variable(cx, value);
+    if (!is_sequence(value))
+        return fail(cx, "a var holds tiles, numbers and views, but this is %s; name it with 'let'",
+                    describe(cx, value));
+
+    Term *items = NEW_ARRAY(cx->arena, Term, value.group->count);
+    for (int i = 0; i < value.group->count; i++)
+        items[i] = to_variable(cx, value.group->items[i]);
+    return term_group(cx, value.kind, items, value.group->count, NULL);
+}
+
+/* The new value of a var, with the type and shape of the old one. */
+static Term fit_variable(Checker *cx, Term old, Term new, const char *what)
+{
+    if (is_error(old) || is_error(new) || cx->halted)
+        return ERROR_TERM;
+    if (is_tile(old) && is_tile(new)) {
+        Value *value = conform(cx, new, old.elem, shape_of(old), what);
+        return value ? term_value(build_broadcast(&cx->b, value, shape_of(old))) : ERROR_TERM;
+    }
+    if (old.kind == TERM_TENSOR && new.kind == TERM_TENSOR) {
+        if (old.elem == new.elem && view_rank(old) == view_rank(new))
+            return view_to_variable(cx, new);
+        return fail(cx, "%s is a view of %s with rank %d, and cannot become one of %s with rank %d", what,
+                    elem_info[old.elem].name, view_rank(old), elem_info[new.elem].name, view_rank(new));
+    }
+    if (!is_sequence(old) || new.kind != old.kind || new.group->count != old.group->count)
+        return fail(cx, "%s holds %s, and cannot be assigned %s", what, describe(cx, old), describe(cx, new));
+
+    Term *items = NEW_ARRAY(cx->arena, Term, old.group->count);
+    for (int i = 0; i < old.group->count; i++)
+        items[i] = fit_variable(cx, old.group->items[i], new.group->items[i], what);
+    return term_group(cx, old.kind, items, old.group->count, NULL);
+}
+
+void assign_variable(Checker *cx, Binding *binding, Term value)
+{
+    Term old = binding_value(cx, binding);
+    int errors = cx->errors;
+    const char *name = binding->name.text;
+    if (binding->kind == BINDING_LET)
+        fail(cx, "'%s' cannot be assigned, because it is not a var", name);
+    else if (cx->in_grid && !binding->in_grid)
+        fail(cx,
+             "'%s' is declared outside the grid, whose points run in parallel, so they cannot assign it; "
+             "use a scratch tensor and atomics",
+             name);
+    else
+        value = fit_variable(cx, old, value, arena_format(cx->arena, "the var '%s'", name));
+
+    if (cx->errors > errors)
+        note(cx, binding->name.span, "'%s' is declared here", name);
+    else if (!is_error(value))
+        binding->value = value;
+}

@@ -1,0 +1,253 @@
+/* Groups of terms, terms in messages, and the demands that constructs make of them. */
+#include "frontend/builtin.h"
+
+#include "ir/print.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+bool known_integer(Term term, Integer *integer)
+{
+    if (term.kind == TERM_INTEGER)
+        *integer = term.integer;
+    else if (term.kind == TERM_CONSTANT && elem_is(term.elem, CLASS_INTEGER))
+        *integer = elem_is(term.elem, CLASS_SIGNED) ? (Integer)(int64_t)term.bits : (Integer)term.bits;
+    else
+        return false;
+    return true;
+}
+
+Term term_group(Checker *cx, TermKind kind, const Term *items, int count, Value *root)
+{
+    Group group = {items, count, root, .height = 1, .known = !root};
+    for (int i = 0; i < count && group.total <= MAX_LIST_ITEMS; i++) {
+        if (is_error(items[i]))
+            return ERROR_TERM;
+        const Group *inner = is_group(items[i]) ? items[i].group : &(Group){0};
+        group.total += 1 + inner->total;
+        group.height = inner->height < group.height ? group.height : inner->height + 1;
+        group.known &= is_known(items[i]);
+    }
+    if (group.total > MAX_LIST_ITEMS || group.height > MAX_NESTING)
+        return fail(cx, "a list or tuple is limited to %d items in all, nested at most %d deep", MAX_LIST_ITEMS,
+                    MAX_NESTING);
+    if (!spend(cx, count))
+        return ERROR_TERM;
+    return (Term){kind, root ? root->type.elem : ELEM_BOOL, .group = arena_copy(cx->arena, &group, sizeof group)};
+}
+
+static bool same_items(Checker *cx, const Group *a, const Group *b)
+{
+    bool same = a->count == b->count && a->root == b->root && spend(cx, a->count);
+    for (int i = 0; same && i < a->count; i++)
+        same = term_same(cx, a->items[i], b->items[i]);
+    return same;
+}
+
+bool term_same(Checker *cx, Term a, Term b)
+{
+    if (a.kind != b.kind || a.elem != b.elem)
+        return false;
+    switch (a.kind) {
+    case TERM_ERROR:
+    case TERM_NOTHING:
+    case TERM_TYPE: return true;
+    case TERM_INTEGER: return a.integer == b.integer;
+    case TERM_FLOAT:
+    case TERM_CONSTANT: return a.bits == b.bits;
+    case TERM_VALUE: return a.value == b.value;
+    case TERM_STRING: return spend(cx, (int)strlen(a.string) / 64) && strcmp(a.string, b.string) == 0;
+    case TERM_FUNCTION: return a.function == b.function;
+    case TERM_BUILTIN: return a.builtin == b.builtin;
+    case TERM_LIST:
+    case TERM_TUPLE:
+    case TERM_TENSOR: return a.group == b.group || same_items(cx, a.group, b.group);
+    }
+    return false;
+}
+
+static bool same_axes(const Group *a, const Group *b)
+{
+    for (int i = VIEW_INDEX; i < a->count; i += VIEW_ITEMS) {
+        if ((a->items[i].kind == TERM_NOTHING) != (b->items[i].kind == TERM_NOTHING))
+            return false;
+    }
+    return true;
+}
+
+Term term_zip(Checker *cx, Term a, Term b, Combine *combine, void *context, const char *what)
+{
+    if (is_error(a) || is_error(b) || cx->halted)
+        return ERROR_TERM;
+    if (is_tile(a) && is_tile(b))
+        return combine(cx, context, a, b);
+    if (!is_group(a) && term_same(cx, a, b))
+        return a;
+    if (a.kind == TERM_TENSOR && b.kind == TERM_TENSOR &&
+        (a.group->root != b.group->root || !same_axes(a.group, b.group)))
+        return fail(cx,
+                    "%s is chosen at run time, so it must always view the same axes of one tensor; "
+                    "choose between the loaded tiles instead",
+                    what);
+    if (!is_group(a) || a.kind != b.kind || a.group->count != b.group->count)
+        return fail(cx, "%s is %s on one path and %s on another, and the path is known only at run time", what,
+                    describe(cx, a), describe(cx, b));
+
+    Term *items = NEW_ARRAY(cx->arena, Term, a.group->count);
+    for (int i = 0; i < a.group->count; i++)
+        items[i] = term_zip(cx, a.group->items[i], b.group->items[i], combine, context, what);
+    return term_group(cx, a.kind, items, a.group->count, a.group->root);
+}
+
+const char *integer_string(Checker *cx, Integer integer)
+{
+    return arena_format(cx->arena, "%s%" PRIu64, integer < 0 ? "-" : "", (uint64_t)(integer < 0 ? -integer : integer));
+}
+
+static const char *describe_tensor(Checker *cx, Term tensor)
+{
+    const char *name = attr_string(tensor.group->root->def, ATTR_NAME);
+    return name ? arena_format(cx->arena, "the tensor '%s'", name) : "a scratch tensor";
+}
+
+const char *describe(Checker *cx, Term term)
+{
+    Arena *arena = cx->arena;
+    const char *elem = elem_info[term.elem].name;
+    switch (term.kind) {
+    case TERM_ERROR:
+    case TERM_NOTHING: return "nothing";
+    case TERM_INTEGER: return arena_format(arena, "the integer %s", integer_string(cx, term.integer));
+    case TERM_FLOAT: return arena_format(arena, "the float %s", scalar_string(arena, ELEM_F64, term.bits));
+    case TERM_CONSTANT: return arena_format(arena, "the %s %s", elem, scalar_string(arena, term.elem, term.bits));
+    case TERM_VALUE:
+        return shape_of(term).rank ? arena_format(arena, "a tile %s%s", elem, shape_string(arena, shape_of(term)))
+                                   : arena_format(arena, "a run-time %s", elem);
+    case TERM_TYPE: return arena_format(arena, "the type %s", elem);
+    case TERM_STRING: return "a string";
+    case TERM_FUNCTION: return arena_format(arena, "the function '%s'", term.function->name.text);
+    case TERM_BUILTIN: return arena_format(arena, "the function '%s'", term.builtin->name);
+    case TERM_LIST: return arena_format(arena, "a list of %d", term.group->count);
+    case TERM_TUPLE: return arena_format(arena, "a tuple of %d", term.group->count);
+    case TERM_TENSOR: return describe_tensor(cx, term);
+    }
+    return NULL;
+}
+
+const char *class_string(int classes)
+{
+    switch (classes) {
+    case CLASS_BOOLEAN: return "bools";
+    case CLASS_INTEGER: return "integers";
+    case CLASS_FLOAT: return "floats";
+    case CLASS_BITS: return "integers or bools";
+    default: return "numbers";
+    }
+}
+
+static bool refuse_term(Checker *cx, Term term, const char *what, const char *wanted)
+{
+    if (!is_error(term))
+        fail(cx, "%s must be %s, but it is %s", what, wanted, describe(cx, term));
+    return false;
+}
+
+bool want_tile(Checker *cx, Term term, const char *what)
+{
+    if (is_tile(term) || is_error(term))
+        return is_tile(term);
+    fail(cx, "%s needs a tile or a number, but got %s%s", what, describe(cx, term),
+         term.kind == TERM_TENSOR ? "; load a tile from it with a subscript" : "");
+    return false;
+}
+
+bool want_class(Checker *cx, Term term, int classes, const char *what)
+{
+    if (!want_tile(cx, term, what))
+        return false;
+    if (elem_is(term.elem, classes))
+        return true;
+    const char *remedy = "";
+    if (classes == CLASS_BOOLEAN)
+        remedy = "; compare it, as in x != 0";
+    else if (term.elem == ELEM_BOOL)
+        remedy = "; convert it first, as in i32(x)";
+    else if (elem_is(term.elem, CLASS_FLOAT8))
+        remedy = "; 8-bit floats have no arithmetic, so convert it first, as in f32(x)";
+    fail(cx, "%s works on %s, but got %s%s", what, class_string(classes), describe(cx, term), remedy);
+    return false;
+}
+
+bool want_scalar(Checker *cx, Term term, int classes, const char *what)
+{
+    if (is_tile(term) && shape_of(term).rank == 0 && elem_is(term.elem, classes))
+        return true;
+    return refuse_term(cx, term, what,
+                       classes == CLASS_BOOLEAN   ? "a bool scalar"
+                       : classes == CLASS_INTEGER ? "an integer scalar"
+                                                  : "a scalar");
+}
+
+bool want_type(Checker *cx, Term term, const char *what)
+{
+    return term.kind == TERM_TYPE || refuse_term(cx, term, what, "an element type such as f32");
+}
+
+bool want_flag(Checker *cx, Term term, const char *what, bool *flag)
+{
+    *flag = is_truth(term, true);
+    return *flag || is_truth(term, false) || refuse_term(cx, term, what, "true or false, known at compile time");
+}
+
+bool want_count(Checker *cx, Term term, const char *what, int min, int max, int *count)
+{
+    Integer integer;
+    if (!known_integer(term, &integer))
+        return refuse_term(cx, term, what, "an integer that is known at compile time");
+    if (integer < min || integer > max) {
+        fail(cx, "%s must be from %d to %d, but it is %s", what, min, max, integer_string(cx, integer));
+        return false;
+    }
+    *count = (int)integer;
+    return true;
+}
+
+bool want_axis(Checker *cx, Term term, Shape shape, int *axis)
+{
+    if (shape.rank == 0) {
+        fail(cx, "this works along an axis, but a scalar has none");
+        return false;
+    }
+    const char *what = arena_format(cx->arena, "an axis of %s", shape_string(cx->arena, shape));
+    if (!want_count(cx, term, what, -shape.rank, shape.rank - 1, axis))
+        return false;
+    *axis += *axis < 0 ? shape.rank : 0;
+    return true;
+}
+
+bool want_fitting(Checker *cx, Shape shape)
+{
+    if (shape.rank > MAX_TILE_RANK) {
+        fail(cx, "this tile would have %d axes, and the limit is %d", shape.rank, MAX_TILE_RANK);
+        return false;
+    }
+    int64_t elements = 1;
+    for (int axis = 0; axis < shape.rank && elements <= MAX_TILE_ELEMENTS; axis++)
+        elements *= shape.dim[axis];
+    if (elements > MAX_TILE_ELEMENTS)
+        fail(cx, "a tile of shape %s is too large: the limit is %d elements", shape_string(cx->arena, shape),
+             MAX_TILE_ELEMENTS);
+    return elements <= MAX_TILE_ELEMENTS;
+}
+
+bool want_shape(Checker *cx, Term term, Shape *shape)
+{
+    if (term.kind != TERM_LIST)
+        return refuse_term(cx, term, "a shape", "a list such as [64, 32]");
+    *shape = (Shape){.rank = term.group->count};
+    for (int axis = 0; axis < shape->rank && axis < MAX_RANK; axis++) {
+        if (!want_count(cx, term.group->items[axis], "a tile's extent", 1, MAX_TILE_ELEMENTS, &shape->dim[axis]))
+            return false;
+    }
+    return want_fitting(cx, *shape);
+}
