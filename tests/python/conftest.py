@@ -1,0 +1,123 @@
+"""The package, arrays on a stand-in driver, and as much of PyTorch as the package uses."""
+
+import ctypes
+import importlib
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def package(build, monkeypatch):
+    """A fresh import of `tilec`, with empty caches."""
+    if not (build / "python/tilec/_native.abi3.so").exists():
+        pytest.skip("this build has no Python package")
+    monkeypatch.syspath_prepend(build / "python")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "tilec"]:
+        monkeypatch.delitem(sys.modules, name)
+    return importlib.import_module("tilec")
+
+
+@pytest.fixture
+def path():
+    """The kernels of these tests."""
+    return Path(__file__).with_name("kernels.tile")
+
+
+@pytest.fixture
+def compilations(package, monkeypatch):
+    """The flags of each compilation to PTX so far."""
+    seen = []
+    real = package._native.compile
+
+    def record(instance, flags, *arguments):
+        if arguments:
+            seen.append(flags)
+        return real(instance, flags, *arguments)
+
+    monkeypatch.setattr(package._native, "compile", record)
+    return seen
+
+
+class Array:
+    """A view of a NumPy array that owns its memory, mirrored on the device."""
+
+    def __init__(self, driver, view, **interface):
+        self.driver, self.view = driver, view
+        self.whole = view if view.base is None else view.base
+        self.base = ctypes.c_uint64()
+        self.size = ctypes.c_size_t(self.whole.nbytes)
+        self.host = ctypes.c_void_p(self.whole.ctypes.data)
+        if self.whole.nbytes:
+            assert driver.cuMemAlloc_v2(ctypes.byref(self.base), self.size) == 0
+            assert driver.cuMemcpyHtoD_v2(self.base, self.host, self.size) == 0
+        self.address = self.base.value + view.ctypes.data - self.whole.ctypes.data
+        self.__cuda_array_interface__ = view.__array_interface__ | {"data": (self.address, False)} | interface
+
+    def fetch(self):
+        assert self.driver.cuCtxSynchronize() == 0
+        assert not self.whole.nbytes or self.driver.cuMemcpyDtoH_v2(self.host, self.base, self.size) == 0
+        return self.view.copy()
+
+
+def open_driver(library, monkeypatch):
+    monkeypatch.setenv("TILEC_CUDA_DRIVER", str(library))
+    driver = ctypes.CDLL(str(library))
+    context = ctypes.c_void_p()
+    assert driver.cuInit(0) == driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert driver.cuCtxSetCurrent(context) == 0
+    driver.array = lambda view, **interface: Array(driver, view, **interface)
+    return driver
+
+
+@pytest.fixture
+def simulated(simulator, monkeypatch):
+    """The simulator as the driver. `simulated.array(x)` puts an array on it."""
+    return open_driver(simulator, monkeypatch)
+
+
+@pytest.fixture
+def recorded(build, monkeypatch):
+    """The recording driver of the runtime's tests, on which GPU n has the context n + 1."""
+    driver = open_driver(build / "lib/libtilec-mock-driver.so", monkeypatch)
+    driver.mock_log.restype = ctypes.c_char_p
+    driver.log = lambda: driver.mock_log().decode()
+    return driver
+
+
+class Tensor:
+    def __init__(self, array, index):
+        self.array, self.index = array, index
+        self.shape, self.dtype = array.view.shape, f"torch.{array.view.dtype}"
+        self.is_cuda, self.device = index >= 0, f"cuda:{index}" if index >= 0 else "cpu"
+
+    def stride(self):
+        return tuple(stride // self.array.view.itemsize for stride in self.array.view.strides)
+
+    def data_ptr(self):
+        return self.array.address
+
+    def get_device(self):
+        return self.index
+
+
+@pytest.fixture
+def fake_torch(monkeypatch):
+    """Installs a stand-in for PyTorch on the given driver. Its dtypes are strings."""
+
+    def install(driver):
+        torch = types.SimpleNamespace(Tensor=Tensor, _C=None, device=lambda kind, index: index, streams={}, current=0)
+        vars(torch).update({name: f"torch.{name}" for name in ("float16", "float32", "float64", "uint64")})
+        torch.put = lambda view, device=0: Tensor(driver.array(view), device)
+        torch.empty = lambda shape, dtype, device: torch.put(np.full(shape, 77, dtype.removeprefix("torch.")), device)
+        torch.cuda = types.SimpleNamespace(
+            current_device=lambda: torch.current,
+            current_stream=lambda device: types.SimpleNamespace(cuda_stream=torch.streams.get(device, 0)),
+        )
+        monkeypatch.setitem(sys.modules, "torch", torch)
+        return torch
+
+    return install
