@@ -185,17 +185,15 @@ static void put_shape(Writer *w, Text *line, const Op *op)
     text_put(line, "]");
 }
 
-/* Adds those of the attributes, named in a list that a null ends, which the operation has. */
-static void put_attributes(Text *line, const Op *op, const char *const *names)
+/* Adds those of the attributes that the operation has. The format spells them as the IR does. */
+static void put_attributes(Text *line, const Op *op, const AttrKey *keys, int count)
 {
-    for (; *names; names++) {
-        for (const Attr *attr = op->attrs; attr; attr = attr->next) {
-            if (strcmp(attr_info[attr->key].name, *names) != 0)
-                continue;
-            text_format(line, " %s", *names);
-            if (attr_info[attr->key].kind == ATTR_IS_INT)
-                text_format(line, " %" PRId64, attr->number);
-        }
+    for (const AttrKey *key = keys; key < keys + count; key++) {
+        if (!attr_has(op, *key))
+            continue;
+        text_format(line, " %s", attr_info[*key].name);
+        if (attr_info[*key].kind == ATTR_IS_INT)
+            text_format(line, " %" PRId64, attr_int(op, *key, 0));
     }
 }
 
@@ -223,10 +221,11 @@ static void write_choice(Writer *w, const Op *op)
 
 static void write_shape(Writer *w, const Op *op)
 {
+    static const AttrKey facts[] = {ATTR_CONTIGUOUS, ATTR_ALIGNED, ATTR_WHOLE, ATTR_BOUNDED};
     Text line = {.arena = w->arena};
     text_format(&line, "shape %s", name_of(w, op));
     put_shape(w, &line, op);
-    put_attributes(&line, op, (const char *[]){"contiguous", "aligned", "whole", "bounded", NULL});
+    put_attributes(&line, op, facts, LENGTH(facts));
     add_line(w, &line);
 }
 
@@ -276,13 +275,13 @@ static void put_argument(Writer *w, Text *lines, const Op *launch, const EntryAr
 
 static void write_launch(Writer *w, const Entry *entry)
 {
+    static const AttrKey options[] = {ATTR_WARPS, ATTR_CLUSTER_SIZE, ATTR_SHARED_BYTES, ATTR_RESIDENT, ATTR_DEPENDENT};
     const Op *op = entry->launch;
     Text lines = {.arena = w->arena};
     text_put(&lines, "launch ");
     text_quote(&lines, entry->symbol);
     text_format(&lines, " blocks %s", value_name(w, operand(op, 0), op, "the size of this grid"));
-    put_attributes(&lines, op,
-                   (const char *[]){"warps", "cluster_size", "shared_bytes", "resident", "dependent", NULL});
+    put_attributes(&lines, op, options, LENGTH(options));
     int maps = 0;
     FOR_EACH (argument, &entry->arguments) {
         put_argument(w, &lines, op, argument);

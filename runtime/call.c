@@ -174,14 +174,15 @@ static const Demand *unmet_demand(const Call *call, const KernelVariant *variant
 static bool refuse_facts(const Call *call, const Demand *demand)
 {
     TilecFacts facts = demand->facts;
-    refuse(call, "no variant was compiled for these arguments: the last one needs '%s' to be",
+    refuse(call, "no variant was compiled for these arguments: the last one needs '%s' with",
            parameter_at(call, demand->parameter)->name);
     if (facts.contiguous >= 0)
-        error_append(call->error, " [contiguous along axis %d]", facts.contiguous);
+        error_append(call->error, " axis %d contiguous%s", facts.contiguous, facts.aligned || facts.bounded ? "," : "");
     if (facts.aligned)
-        error_append(call->error, " [aligned to %d bytes%s]", facts.aligned, facts.whole ? ", in length too" : "");
+        error_append(call->error, " rows aligned to %d bytes%s%s", facts.aligned, facts.whole ? " at both ends" : "",
+                     facts.bounded ? "," : "");
     if (facts.bounded)
-        error_append(call->error, " [positive in extents and strides, which stay below 2^30 and 2^40 bytes]");
+        error_append(call->error, " extents in 1..2^30 and strides in 1..2^40 bytes");
     return show_tensor(call, demand->parameter);
 }
 

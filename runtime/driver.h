@@ -34,6 +34,7 @@ typedef enum {
     LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
 } CuLaunchAttributeId;
 
+/* NOLINTNEXTLINE(bugprone-tagged-union-member-count): `bytes` only gives the size */
 typedef struct CuLaunchAttribute {
     CuLaunchAttributeId id;
     union {

@@ -87,6 +87,7 @@ static void writes_every_kind_of_line(void **state)
     Op *launch = build_op(b, OP_LAUNCH, OPERANDS(tiles));
     attr_set(b->kernel, launch, ATTR_WARPS, 4);
     attr_set(b->kernel, launch, ATTR_RESIDENT, 1);
+    attr_set(b->kernel, launch, ATTR_DEPENDENT, 1);
     attr_set(b->kernel, launch, ATTR_SHARED_BYTES, 512);
     attr_set(b->kernel, launch, ATTR_CLUSTER_SIZE, 2);
 
@@ -114,7 +115,7 @@ static void writes_every_kind_of_line(void **state)
                         "//     let %2 = lt bool %1, s\n"
                         "//     assert %2 \"a\\012b.tile:1:3\" \"s > 0\\012.entry\"\n"
                         "//     let %3 = convert bf16 s\n"
-                        "//     launch \"k_0\" blocks %0 warps 4 cluster_size 2 shared_bytes 512 resident\n"
+                        "//     launch \"k_0\" blocks %0 warps 4 cluster_size 2 shared_bytes 512 resident dependent\n"
                         "//       value %3\n"
                         "//       address $0\n"
                         "//       stride x 0\n"
