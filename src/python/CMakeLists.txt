@@ -1,5 +1,5 @@
 # Assembles the package in build/python/tilec. The extension keeps to the stable ABI, so one build serves Python 3.10 on.
-find_package(Python3 3.10 QUIET COMPONENTS Development.Module)
+find_package(Python3 3.10 QUIET COMPONENTS Interpreter Development.Module)
 if(NOT Python3_FOUND)
     message(STATUS "Skipping the Python package: the headers of Python 3.10 or later were not found")
     return()
