@@ -83,6 +83,6 @@ def test_same_bits(tilec, simulator, examples, case, arch):
     }
     real = Device(tilec, "gpu", arch).run(source, arguments, "c", **knobs)
     simulated = Device(tilec, "simulator", arch, simulator).run(source, arguments, "c", **knobs)
-    assert np.isfinite(real).all() and real.std() > 0
+    assert np.isfinite(real).all() and np.ptp(real) > 0
     np.testing.assert_array_equal(simulated, real)
     assert simulated.tobytes() == real.tobytes()
