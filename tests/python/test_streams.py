@@ -13,10 +13,10 @@ ZEROS = np.zeros(4, np.float32)
 def test_uses_the_current_stream_of_the_tensors_device(package, path, recorded, fake_torch):
     torch = fake_torch(recorded)
     torch.streams = {0: 5, 1: 6}
-    x = torch.put(ZEROS, device=1)
     recorded.log()
+    x = torch.put(ZEROS, device=1)
     assert package.load(path).axpy(x, x, 1).device == "cuda:1"
-    assert re.search(r"(?s)load in 2\n.*axpy\S* \S+ on 6 ", recorded.log())
+    assert re.search(r"(?s)load in 2\n.*axpy\S* \S+ on 6\b", recorded.log())
     context = ctypes.c_void_p()
     recorded.cuCtxGetCurrent(ctypes.byref(context))
     assert context.value == 1
@@ -35,7 +35,7 @@ def test_a_later_call_only_launches(package, path, recorded, fake_torch):
     kernels.bump(x)
     del kernels
     gc.collect()
-    assert re.fullmatch(r"bump.* on 0 .*\n", recorded.log())
+    assert re.fullmatch(r"bump.* on 0\b.*\n", recorded.log())
 
 
 def test_orders_arrays_of_other_streams(package, path, recorded):
@@ -44,9 +44,9 @@ def test_orders_arrays_of_other_streams(package, path, recorded):
     axpy(x, y, 1, z=z)
     recorded.log()
     axpy(x, x, 1, z=z)
-    assert re.fullmatch(r"axpy.* on 8 .*\n", recorded.log())
+    assert re.fullmatch(r"axpy.* on 8\b.*\n", recorded.log())
     axpy(x, y, 1, z=z)
-    assert re.fullmatch(r"wait for 0\naxpy.* on 8 .*\nwait for 8\n", recorded.log())
+    assert re.fullmatch(r"wait for 0\naxpy.* on 8\b.*\nwait for 8\n", recorded.log())
     with pytest.raises(package.LaunchError, match="overlaps"):
         axpy(x, y, 1, z=x)
 

@@ -9,7 +9,7 @@ enum { MOCK_SMS = 10 };
 
 /* An entry point's name spells its arguments, `w` for a word and `m` for a tensor map, up to any `_`. */
 
-/* The lines since the last call. */
+/* The lines since the last call. Allocations, which are 0x1000 apart, start again from 0x1000. */
 const char *mock_log(void);
 
 /* Makes the entry point with this symbol fail, after succeeding `skip` times. Null for none. */
