@@ -1,0 +1,363 @@
+/* Tensor Core instructions: ldmatrix, stmatrix, mma.sync and wgmma.
+ *
+ * In every fragment, lane 4g + q holds part of row g (and g + 8), and q chooses which 4 bytes of each 16 along it.
+ * Operands are decoded to floats, which hold every input exactly, and every sum of 32 products of bytes too. */
+#include "machine.h"
+
+#include <inttypes.h>
+
+enum { ROWS = 16, MAX_N = 256, MAX_K = 32, K_BYTES = 32 };
+
+/* What one warp multiplies. */
+typedef struct Product {
+    int n, k;
+    float a[MAX_K * ROWS];  /* [k][row] */
+    float b[MAX_K * MAX_N]; /* [k][column], with n columns */
+} Product;
+
+/* ldmatrix and stmatrix: lanes 8m to 8m + 7 give the rows of matrix m. */
+static bool locate_rows(Warp *warp, const Instr *in, Lanes lanes, int address, Location rows[WARP_SIZE])
+{
+    if (!warp_gather_whole(warp, lanes))
+        return false;
+    if (in->operands[!address].count != in->op->count)
+        fault(warp, lanes, ERROR_ILLEGAL_INSTRUCTION, "it needs %d registers", in->op->count);
+    for (int row = 0; row < 8 * in->op->count; row++) {
+        rows[row] = locate(warp, row, in->op->space, address_of(warp, in, address, row), CHUNK, CHUNK);
+        if (rows[row].block != warp->block)
+            fault(warp, 1U << row, ERROR_ILLEGAL_ADDRESS, "the row is not in the block's shared memory");
+    }
+    return !warp->launch->result;
+}
+
+/* The place in an 8 by 8 matrix of one half of a lane's register. */
+static int matrix_index(const Instr *in, int lane, int half)
+{
+    int row = lane / 4, column = lane % 4 * 2 + half;
+    return in->op->flags & FLAG_TRANSPOSE ? column * 8 + row : row * 8 + column;
+}
+
+static void run_ldmatrix(Warp *warp, const Instr *in, Lanes lanes)
+{
+    Location rows[WARP_SIZE];
+    if (!locate_rows(warp, in, lanes, 1, rows))
+        return;
+    for (int m = 0; m < in->op->count; m++) {
+        uint16_t matrix[64];
+        for (int row = 0; row < 8; row++) {
+            touch(warp, (Touch){.kind = TOUCH_WARP, .lanes = lanes}, rows[8 * m + row], CHUNK, NULL);
+            memcpy(&matrix[8 * row], rows[8 * m + row].bytes, CHUNK);
+        }
+        for (int lane = 0; lane < WARP_SIZE; lane++)
+            target(warp, in, m)[lane] = matrix[matrix_index(in, lane, 0)] | (uint64_t)matrix[matrix_index(in, lane, 1)]
+                                                                                << 16;
+    }
+}
+
+static void run_stmatrix(Warp *warp, const Instr *in, Lanes lanes)
+{
+    Location rows[WARP_SIZE];
+    if (!locate_rows(warp, in, lanes, 0, rows))
+        return;
+    for (int m = 0; m < in->op->count; m++) {
+        uint16_t matrix[64];
+        for (int lane = 0; lane < WARP_SIZE; lane++)
+            for (int half = 0; half < 2; half++)
+                matrix[matrix_index(in, lane, half)] = (uint16_t)(element(warp, in, 1, m)[lane] >> 16 * half);
+        for (int row = 0; row < 8; row++) {
+            Touch how = {.kind = TOUCH_WARP | TOUCH_WRITE, .lanes = lanes};
+            touch(warp, how, rows[8 * m + row], CHUNK, &matrix[8 * row]);
+            memcpy(rows[8 * m + row].bytes, &matrix[8 * row], CHUNK);
+        }
+    }
+}
+
+/* Decodes the elements of one 32-bit word to every `stride`th float. tf32 ignores its low 13 bits. */
+static inline void decode_word(Type type, uint32_t word, float *out, int stride)
+{
+    const TypeInfo *info = &type_info[type];
+    if (type == BF16) {
+        out[0] = f32_of(word << 16);
+        out[stride] = f32_of(word & 0xffff0000);
+        return;
+    }
+    for (int shift = 0; shift < 32; shift += info->bits, out += stride)
+        *out = info->kind == KIND_FLOAT ? (float)float_decode(type, word >> shift)
+                                        : (float)(int64_t)extend(word >> shift, info);
+}
+
+/* A has registers for rows g and g + 8 of each 16 bytes of K, and B one for column g. */
+static void read_fragment(const Warp *warp, const Instr *in, int operand, int rows, float *out)
+{
+    Type type = in->op->types[operand];
+    int per_word = 32 / type_info[type].bits, halves = rows / 8;
+    for (int j = 0; j < in->operands[operand].count; j++) {
+        const uint64_t *words = element(warp, in, operand, j);
+        for (int lane = 0; lane < WARP_SIZE; lane++) {
+            int row = lane / 4 + 8 * (j % halves), k = per_word * (lane % 4 + 4 * (j / halves));
+            decode_word(type, (uint32_t)words[lane], &out[k * rows + row], rows);
+        }
+    }
+}
+
+static void multiply(const Product *product, float *restrict sums)
+{
+    int n = product->n;
+    for (int row = 0; row < ROWS; row++) {
+        for (int column = 0; column < n; column += 8) {
+            float sum[8] = {0};
+            for (int k = 0; k < product->k; k++)
+                for (int i = 0; i < 8; i++)
+                    sum[i] += product->a[k * ROWS + row] * product->b[k * n + column + i];
+            memcpy(&sums[row * n + column], sum, sizeof sum);
+        }
+    }
+}
+
+static uint64_t accumulate(const Opcode *op, uint64_t old, const float sums[2], int half)
+{
+    if (op->types[0] == F32)
+        return bits_of_f32(f32_of(old) + sums[half]);
+    if (op->types[0] == F16)
+        return float_encode(F16, float_decode(F16, old) + sums[0], ROUND_EVEN) |
+               float_encode(F16, float_decode(F16, old >> 16) + sums[1], ROUND_EVEN) << 16;
+    int64_t total = sign_extend(old, 32) + (int64_t)sums[half];
+    return (uint64_t)(op->flags & FLAG_SATFINITE ? MAX(MIN(total, INT32_MAX), INT32_MIN) : total);
+}
+
+static int accumulator_registers(const Opcode *op)
+{
+    return op->n / (op->types[0] == F16 ? 4 : 2);
+}
+
+/* Sets the first operand to a * b + c, where c is an operand's number, or -1 for zero. Each lane has pairs of
+ * neighbouring columns: from rows g and g + 8 of the first 8 columns, then of the next 8. */
+static void multiply_add(Warp *warp, const Instr *in, const Product *product, int c)
+{
+    float sums[ROWS * MAX_N];
+    multiply(product, sums);
+    bool packed = in->op->types[0] == F16;
+    Row results[MAX_N / 2];
+    for (int j = 0; j < in->operands[0].count; j++) {
+        int pair = packed ? j : j / 2;
+        const uint64_t *old = c < 0 ? (const Row){0} : element(warp, in, c, j);
+        for (int lane = 0; lane < WARP_SIZE; lane++) {
+            int row = lane / 4 + 8 * (pair % 2), column = 8 * (pair / 2) + 2 * (lane % 4);
+            results[j][lane] = accumulate(in->op, old[lane], &sums[row * product->n + column], j % 2);
+        }
+    }
+    for (int j = 0; j < in->operands[0].count; j++)
+        put(warp, in, j, ALL_LANES, results[j]);
+}
+
+static void run_mma(Warp *warp, const Instr *in, Lanes lanes)
+{
+    if (!warp_gather_whole(warp, lanes))
+        return;
+    const Opcode *op = in->op;
+    const Operand *operands = in->operands;
+    int words = op->k * type_bytes(op->types[1]) / CHUNK;
+    if (operands[1].count != 2 * words || operands[2].count != words || op->types[0] != op->types[3] ||
+        operands[0].count != accumulator_registers(op) || operands[3].count != operands[0].count) {
+        fault(warp, lanes, ERROR_ILLEGAL_INSTRUCTION, "its registers do not match its shape");
+        return;
+    }
+    Product product;
+    product.n = op->n;
+    product.k = op->k;
+    read_fragment(warp, in, 1, ROWS, product.a);
+    read_fragment(warp, in, 2, op->n, product.b);
+    multiply_add(warp, in, &product, 3);
+}
+
+/* A matrix in shared memory, from its descriptor. */
+typedef struct SharedMatrix {
+    Type type;
+    bool k_major;
+    unsigned width; /* of the swizzle; 16 for none */
+    uint32_t start, leading, stride;
+} SharedMatrix;
+
+static SharedMatrix decode_descriptor(uint64_t bits, Type type, bool transposed)
+{
+    static const unsigned widths[] = {CHUNK, 128, 64, 32};
+    return (SharedMatrix){.type = type,
+                          .k_major = !transposed,
+                          .width = widths[bits >> 62],
+                          .start = (uint32_t)zero_extend(bits, 14) << 4,
+                          .leading = (uint32_t)zero_extend(bits >> 16, 14) << 4,
+                          .stride = (uint32_t)zero_extend(bits >> 32, 14) << 4};
+}
+
+/* Memory holds lines that run along the major axis, in groups of 8. This finds a line's `chunk`th 16 bytes. */
+static uint64_t chunk_address(const SharedMatrix *m, unsigned line, unsigned chunk)
+{
+    bool swapped = !m->k_major && m->width == CHUNK;
+    uint32_t to_next_group = swapped ? m->leading : m->stride, to_next_panel = swapped ? m->stride : m->leading;
+    unsigned per_panel = m->width / CHUNK;
+    uint32_t offset = line / 8 * to_next_group + line % 8 * m->width + chunk / per_panel * to_next_panel;
+    return swizzle(m->start + offset + chunk % per_panel * CHUNK, m->width);
+}
+
+/* Reads `rows` rows from `first` on as [k][row], on behalf of some warps. */
+static bool read_shared(Warp *warps, int warp_count, int work, const SharedMatrix *m, int first, int rows, float *out)
+{
+    int per_chunk = CHUNK / type_bytes(m->type), k = K_BYTES / type_bytes(m->type);
+    int lines = m->k_major ? rows : k, chunks = (m->k_major ? k : rows) / per_chunk, step = m->k_major ? rows : 1;
+    Touch how = {TOUCH_WARP | TOUCH_ASYNC | TOUCH_PROXY, ALL_LANES, work};
+    for (int line = 0; line < lines; line++) {
+        for (int chunk = 0; chunk < chunks; chunk++) {
+            uint64_t address =
+                m->k_major ? chunk_address(m, first + line, chunk) : chunk_address(m, line, first / per_chunk + chunk);
+            Location location = locate(warps, 0, SPACE_SHARED, address, CHUNK, CHUNK);
+            for (int i = 0; i < warp_count; i++)
+                if (!touch(&warps[i], (Touch){how.kind | (i ? TOUCH_UNTRACKED : 0), how.lanes, work}, location, CHUNK,
+                           NULL))
+                    return false;
+            uint32_t words[4];
+            memcpy(words, location.bytes, CHUNK);
+            float *to = m->k_major ? &out[chunk * per_chunk * rows + line] : &out[line * rows + chunk * per_chunk];
+            for (int i = 0; i < 4; i++)
+                decode_word(m->type, words[i], to + i * per_chunk / 4 * step, step);
+        }
+    }
+    return true;
+}
+
+/* The operands after the matrices: scale-d, then for floats scale-a and scale-b, then for 16 bits trans-a (if A is
+ * shared) and trans-b. */
+typedef struct WgmmaOptions {
+    bool negates, transposes_a, transposes_b;
+} WgmmaOptions;
+
+static bool read_options(Warp *warp, const Instr *in, WgmmaOptions *options)
+{
+    const Opcode *op = in->op;
+    bool shared_a = in->operands[1].shape == SHAPE_SCALAR, scaled = type_info[op->types[1]].kind == KIND_FLOAT;
+    bool transposable = type_bytes(op->types[1]) == 2;
+    int last = in->operand_count - 1;
+    if (op->n % 8 || op->n < 8 || op->n > MAX_N || in->operands[0].count != accumulator_registers(op) ||
+        in->operands[1].count != (shared_a ? 1 : 4) || last != 3 + 2 * scaled + transposable * (1 + shared_a)) {
+        fault(warp, ALL_LANES, ERROR_ILLEGAL_INSTRUCTION, "its operands do not match its shape and types");
+        return false;
+    }
+    *options = (WgmmaOptions){.negates = scaled && source(warp, in, 4)[0] != source(warp, in, 5)[0],
+                              .transposes_a = transposable && shared_a && source(warp, in, 6)[0],
+                              .transposes_b = transposable && source(warp, in, last)[0]};
+    return true;
+}
+
+/* Every thread of the warpgroup must give the same descriptor. */
+static uint64_t read_descriptor(Warp *group, const Instr *in, int operand)
+{
+    uint64_t bits = source(group, in, operand)[0];
+    for (Warp *warp = group; warp < group + WARPGROUP_WARPS; warp++)
+        for (int lane = 0; lane < WARP_SIZE; lane++)
+            if (source(warp, in, operand)[lane] != bits)
+                fault(warp, 1U << lane, ERROR_ILLEGAL_INSTRUCTION,
+                      "descriptor 0x%016" PRIx64 " differs from that of the warpgroup's first thread, 0x%016" PRIx64,
+                      source(warp, in, operand)[lane], bits);
+    if (bits & ~UINT64_C(0xc0003fff3fff3fff))
+        fault(group, ALL_LANES, ERROR_NOT_SUPPORTED,
+              "descriptor 0x%016" PRIx64 " has a base offset or bits outside its fields, which are not simulated",
+              bits);
+    return bits;
+}
+
+static void issue_wgmma(Warp *group, const Instr *in)
+{
+    const Opcode *op = in->op;
+    WgmmaOptions options;
+    if (!read_options(group, in, &options))
+        return;
+    bool shared_a = in->operands[1].shape == SHAPE_SCALAR;
+    SharedMatrix a =
+        decode_descriptor(shared_a ? read_descriptor(group, in, 1) : 0, op->types[1], options.transposes_a);
+    SharedMatrix b = decode_descriptor(read_descriptor(group, in, 2), op->types[2], options.transposes_b);
+    int work = work_begin(group);
+    Product product;
+    product.n = op->n;
+    product.k = op->k;
+    if (!read_shared(group, WARPGROUP_WARPS, work, &b, 0, op->n, product.b))
+        return;
+    for (int i = 0; i < WARPGROUP_WARPS; i++) {
+        Warp *warp = &group[i];
+        if (!shared_a)
+            read_fragment(warp, in, 1, ROWS, product.a);
+        else if (!read_shared(warp, 1, work, &a, i * ROWS, ROWS, product.a))
+            return;
+        for (int j = 0; options.negates && j < op->k * ROWS; j++)
+            product.a[j] = -product.a[j];
+        queue_add(warp, QUEUE_WGMMA, work);
+        flight_begin(warp, in);
+        multiply_add(warp, in, &product, truth(warp, in, 3, 0) ? 0 : -1);
+    }
+}
+
+/* The last warp of the four to arrive runs the instruction for them all. */
+static void run_wgmma(Warp *warp, const Instr *in, Lanes lanes)
+{
+    if (!warp_gather_whole(warp, lanes))
+        return;
+    int first = warp->index - warp->index % WARPGROUP_WARPS;
+    if (first + WARPGROUP_WARPS > warp->launch->warps_per_block) {
+        fault(warp, lanes, ERROR_ILLEGAL_INSTRUCTION, "the warp is not part of a whole warpgroup");
+        return;
+    }
+    Warp *group = &warp->block->warps[first];
+    warp->at_wgmma = true;
+    for (int i = 0; i < WARPGROUP_WARPS; i++) {
+        if (!group[i].at_wgmma || group[i].in != in) {
+            warp_stall(warp, lanes);
+            return;
+        }
+    }
+    issue_wgmma(group, in);
+    for (int i = 0; i < WARPGROUP_WARPS; i++) {
+        group[i].at_wgmma = false;
+        warp_jump(&group[i], ALL_LANES, pc_of(warp, in) + 1);
+    }
+}
+
+static void run_wgmma_fence(Warp *warp, const Instr *in, Lanes lanes)
+{
+    (void)in;
+    warp->wgmma_fences += warp_gather_whole(warp, lanes);
+}
+
+static void run_wgmma_commit(Warp *warp, const Instr *in, Lanes lanes)
+{
+    (void)in;
+    if (warp_gather_whole(warp, lanes))
+        queue_commit(warp, QUEUE_WGMMA, lanes);
+}
+
+static void run_wgmma_wait(Warp *warp, const Instr *in, Lanes lanes)
+{
+    if (warp_gather_whole(warp, lanes))
+        queue_wait(warp, QUEUE_WGMMA, CURSOR_WAITED, lanes, source(warp, in, 0)[0]);
+}
+
+#define MATRICES "sync aligned m8n8 x1|x2|x4 trans? " OWN_SHARED "?"
+#define MMA "sync aligned row col "
+#define WGMMA "mma_async sync aligned "
+#define WGMMA_OPERANDS "DSss?ssss"
+
+const Form matrix_forms[] = {
+    {"ldmatrix", MATRICES, "b16", "Da", .run = run_ldmatrix},
+    {"stmatrix", MATRICES, "b16", "aS", .run = run_stmatrix},
+    {"mma", MMA "m16n8k8|m16n8k16", "f16|f32 f16 f16 f16|f32", "DSSS", .run = run_mma},
+    {"mma", MMA "m16n8k8|m16n8k16", "f32 bf16 bf16 f32", "DSSS", .run = run_mma},
+    {"mma", MMA "m16n8k4|m16n8k8", "f32 tf32 tf32 f32", "DSSS", .run = run_mma},
+    {"mma", MMA "m16n8k16|m16n8k32", "f16|f32 e4m3|e5m2 e4m3|e5m2 f16|f32", "DSSS", .run = run_mma},
+    {"mma", MMA "m16n8k16|m16n8k32 satfinite?", "s32 s8|u8 s8|u8 s32", "DSSS", .run = run_mma},
+    {"wgmma", WGMMA "m64n#k16", "f16|f32 f16 f16", WGMMA_OPERANDS, .run = run_wgmma},
+    {"wgmma", WGMMA "m64n#k16", "f32 bf16 bf16", WGMMA_OPERANDS, .run = run_wgmma},
+    {"wgmma", WGMMA "m64n#k8", "f32 tf32 tf32", WGMMA_OPERANDS, .run = run_wgmma},
+    {"wgmma", WGMMA "m64n#k32", "f16|f32 e4m3|e5m2 e4m3|e5m2", WGMMA_OPERANDS, .run = run_wgmma},
+    {"wgmma", WGMMA "m64n#k32 satfinite?", "s32 s8|u8 s8|u8", WGMMA_OPERANDS, .run = run_wgmma},
+    {"wgmma", "fence sync aligned", "", "", .run = run_wgmma_fence},
+    {"wgmma", "commit_group sync aligned", "", "", .run = run_wgmma_commit},
+    {"wgmma", "wait_group sync aligned", "", "s", .run = run_wgmma_wait},
+    {0},
+};
