@@ -1,12 +1,3 @@
-if(NOT TARGET tilec-frontend)
-    file(CONFIGURE OUTPUT no_frontend.c CONTENT [[
-#include "ir/diagnostics.h"
-void *frontend_parse(void *a, Diagnostics *d) { report_error(d, (Span){0}, "this build reads only .tir"); return a = 0; }
-void program_source(void) {} void program_kernel(void) {} void frontend_lower(void) {} void frontend_parameters(void) {}
-]])
-    add_library(tilec-frontend STATIC ${CMAKE_CURRENT_BINARY_DIR}/no_frontend.c)
-endif()
-
 # The compile driver, and libtilec.so, which holds it with every folder below it.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(tilec-driver STATIC ${sources})
@@ -34,6 +25,4 @@ target_link_libraries(tilec-command PUBLIC tilec-driver)
 add_executable(tilec command/main.c)
 target_link_libraries(tilec PRIVATE libtilec tilec-command)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/python/CMakeLists.txt)
-    add_subdirectory(python)
-endif()
+add_subdirectory(python)
