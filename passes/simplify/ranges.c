@@ -93,7 +93,7 @@ Value *simpler_by_facts(Simplifier *s, Op *op)
     case OP_MOD:
     case OP_CDIV: return simpler_division(s, op->kind, x, y);
     case OP_AND: return covers(s, y, x) ? x : NULL;
-    case OP_ABS: return facts_of(s->facts, x).min >= 0 ? x : NULL;
+    case OP_ABS: return elem_is(type.elem, CLASS_UNSIGNED) || facts_of(s->facts, x).min >= 0 ? x : NULL;
     case OP_CONVERT: {
         Value *source = before_exact_conversion(s, x);
         return source ? build_convert(&s->at, source, type.elem) : NULL;
