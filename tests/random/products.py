@@ -1,0 +1,166 @@
+"""Rules for matrix products: anywhere in an expression, and summed over a K loop as real kernels do."""
+
+import math
+from dataclasses import dataclass, replace
+
+from grammar import Site, expression_rule, statement, statement_rule
+from memory import gather, ragged
+from program import Variable, indent
+from schedule import loop_options, value_options
+from values import FLOAT8S, Shape, Value, bits, constant, convert, derive, exact_limit, tame
+
+# The operands' types, by the result's.
+OPERANDS = {
+    "f32": [("f16", "f16"), ("bf16", "bf16")] * 4 + [("f32", "f32")] * 2 + [(a, b) for a in FLOAT8S for b in FLOAT8S],
+    "i32": [("i8", "i8"), ("i8", "u8"), ("u8", "i8"), ("u8", "u8")],
+    "f64": [("f64", "f64")],
+}
+
+
+def operand_bound(elem: str, terms: int) -> int:
+    """Sums of 8-bit floats keep few bits, and those of 8-bit integers cannot overflow."""
+    if elem in ("i8", "u8"):
+        return 2**64
+    return 2 if elem in FLOAT8S else min(16, math.isqrt(exact_limit("f32") // 4 // terms))
+
+
+def term_bound(a: Value, b: Value) -> int:
+    return min(a.bound, 256) * min(b.bound, 256)
+
+
+@expression_rule(3)
+def product(site: Site, elem: str, shape: Shape) -> Value | None:
+    if elem not in OPERANDS or len(shape) not in (2, 3) or max(shape) > 256:
+        return None
+    left, right = site.dice.choice(OPERANDS[elem])
+    most = min(2048 * 4 // math.prod(shape[:-2]) // max(shape[-2:]) // (1 + (elem == "f64")), 128)
+    feeding = site.dice.pick(e for e in site.scope.variables if e.value.shape[:-1] == shape[:-1])
+    (k,) = feeding.value.shape[-1:] if feeding and feeding.value.shape[-1] <= most else site.shape(1, most)
+    a = tame(site.expression(left, (*shape[:-1], k)), operand_bound(left, k))
+    b = tame(site.expression(right, (*shape[:-2], k, shape[-1])), operand_bound(right, k))
+    text, bound = f"({a} @ {b})", term_bound(a, b) * k
+    if site.dice.chance(0.3):
+        c = tame(site.expression(elem, shape), 1024)
+        fast = ", fast = true" if site.dice.chance(0.4) else ""
+        text, bound = f"mma({a.bare()}, {b.bare()}, {c.bare()}{fast})", bound + c.bound
+    return replace(derive(text, elem, shape, bound), loose=elem != "i32")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One axis of an operand's tile, and of the tensor that it comes from."""
+
+    start: str
+    length: int
+    extent: int
+
+
+def grid_piece(site: Site, axis_from_end: int, length: int, elem: str) -> Piece:
+    if axis_from_end > len(site.scope.axes):
+        return Piece("0", length, ragged(site, length, elem))
+    axis = site.scope.axes[-axis_from_end]
+    return Piece(axis.start(length), length, ragged(site, length * max(axis.points, 1), elem))
+
+
+def loaded_operand(site: Site, elem: str, rows: Piece, columns: Piece, bound: int, before: list[str]) -> Value:
+    """A tile of a new tensor, which may be stored either way round, batched, gathered or seen through a view."""
+    dice, shape = site.dice, (rows.length, columns.length)
+    transposed = dice.chance(0.5)
+    pieces = [columns, rows] if transposed else [rows, columns]
+    entries = [f"{piece.start} +: {piece.length}" for piece in pieces]
+    batch = [2] if dice.extra(0.15) else []
+    tensor = site.program.tensor(dice.fork(), "in", elem, (*batch, *(each.extent for each in pieces)), bound)
+    name, lead = tensor.name, [f"{site.scope.point()} % 2"] if batch else []
+    if dice.extra(0.15):
+        name = site.program.name("w")
+        low = dice.choice([0, 1, 8])
+        before.append(f"let {name} = &{tensor.name}[{', '.join([*lead, f'{low}..{pieces[0].extent - 3}', ':'])}];")
+        lead = []
+    if dice.extra(0.1):
+        entries[0] = gather(replace(site, depth=2), pieces[0].extent, (pieces[0].length,), distinct=False)
+    return derive(f"{name}[{', '.join(lead + entries)}]{'.T' * transposed}", elem, shape, bound)
+
+
+def loop_operand(site: Site, elem: str, rows: Piece, columns: Piece, bound: int, before: list[str]) -> Value:
+    """Mostly a plain load; otherwise converted from another type, or computed."""
+    dice = site.dice
+    if dice.extra(0.12):
+        stored = dice.choice(["i8", "f32", "f16", "e4m3"])
+        return tame(convert(loaded_operand(site.fork(), stored, rows, columns, 2, before), elem), bound)
+    x = loaded_operand(site.fork(), elem, rows, columns, min(bound, 3) if bits(elem) > 8 else bound, before)
+    if dice.extra(0.12):
+        other = tame(site.operand(elem, x.shape, 1), bound)
+        return derive(f"where({site.operand('bool', x.shape, 1).bare()}, {x}, {other})", elem, x.shape, bound, other)
+    return x
+
+
+def tile_sizes(site: Site, elem: str) -> tuple[int, int, int]:
+    dice, axes = site.dice, site.scope.axes
+    if not site.scope.tensor_cores:
+        m, n = site.shape(2, 1024)
+        return min(m, 128), min(n, 128), site.shape(1, 32)[0]
+    m, n = (axes[-2].step if len(axes) > 1 else 64), axes[-1].step
+    if bits(elem) > 16:
+        return min(m, 64), min(n, 64), dice.choice([8, 16, 32])
+    return m, n, dice.choice([16, 32, 32, 64, 64, 48]) * 16 // bits(elem)
+
+
+def accumulate(site: Site, total: Value, a: Value, b: Value) -> tuple[str, bool]:
+    """The statement that adds a product to the total, and whether it may leave zeros of either sign."""
+    if site.dice.extra(0.15):
+        scale = tame(site.expression(total.elem, (total.shape[0], 1), 1), 1)
+        return f"{total} = {total} * {scale} + {a} @ {b};", True
+    forms = [f"{total} += {a} @ {b};"] * 4 + [f"{total} = {a} @ {b} + {total};", f"{total} = mma({a}, {b}, {total});"]
+    return site.dice.choice([*forms, f"{total} = mma({a}, {b}, {total}, fast = true);"]), False
+
+
+def fed_operand(site: Site, elem: str, m: int, depth: Piece, before: list[str], body: list[str]) -> Value:
+    """A left operand that is itself a product, of a tile loaded ahead of the loop, as in attention."""
+    size = site.dice.choice([16, 32, 64]) if site.scope.tensor_cores else site.shape(1, 32)[0]
+    inner = Piece("0", size, size)
+    q = loaded_operand(site.fork(), "bf16", grid_piece(site, 2, m, "bf16"), inner, 1, before)
+    keys = loaded_operand(site.fork(), "bf16", inner, depth, 1, before)
+    first, scores = site.program.name("v"), site.program.name("v")
+    body += [f"let {first} = {q};", f"let {scores} = {first} @ {keys};"]
+    value = Value(scores, "f32", (m, depth.length), size, loose=True)
+    if site.dice.extra(0.5):
+        value = replace(value, text=f"({scores} - max({scores}, axis = 1, keep = true))", bound=2 * size)
+    return convert(value, elem)
+
+
+@statement_rule(0.8)
+def k_loop(site: Site) -> list[str] | None:
+    if site.scope.nesting > 1:
+        return None
+    dice, program = site.dice, site.program
+    elem = dice.choice(["f32"] * 8 + ["i32", "i32", "f64"])
+    left, right = dice.choice(OPERANDS[elem])
+    m, n, k = tile_sizes(site, left)
+    trips = dice.choice([0, 1, 2, 3, 3, 4, 5, 7]) if dice.extra(0.9) else 2
+    depth = Piece(program.name("k"), k, ragged(site, k * trips, left))
+    bound = operand_bound(left, max(k * trips, 1))
+
+    before: list[str] = []
+    body: list[str] = []
+    inner = replace(site.fork(), scope=site.scope.inner(max(trips, 1), in_loop=True), depth=2)
+    inner.scope.variables.append(Variable(dice.path, Value(depth.start, "i64", (), k * trips + 1), used=True))
+    if dice.extra(0.15):
+        body += statement(inner.fork("first"))
+    if dice.extra(0.2):
+        a = tame(fed_operand(inner.fork("fed"), left, m, depth, before, body), bound)
+    else:
+        a = loop_operand(inner.fork("a"), left, grid_piece(site.fork("m"), 2, m, left), depth, bound, before)
+    b = loop_operand(inner.fork("b"), right, depth, grid_piece(site.fork("n"), 1, n, right), bound, before)
+
+    zeros = constant(elem, (m, n), 0)
+    total = site.scope.define(dice.path, derive("", elem, (m, n), term_bound(a, b) * k * trips))
+    line, loose = accumulate(inner.fork("sum"), total.value, a, b)
+    total.value = replace(total.value, loose=loose and elem != "i32")
+    high = str(depth.extent) if dice.chance(0.2) else program.scalar("i64", str(depth.extent))
+    return [
+        *before,
+        f"var {total.value} = {zeros}{value_options(site, zeros)};",
+        f"for {depth.start} in 0..{high} by {k}{loop_options(site)} {{",
+        *indent([*body, line]),
+        "}",
+    ]

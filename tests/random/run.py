@@ -1,0 +1,141 @@
+#!/usr/bin/env python3
+"""Compares tilec with its interpreter, bit for bit, on random programs. Failures are grouped by their message, and
+one of each group is shrunk and printed with the commands that reproduce it.
+
+    TILEC_CUDA_DRIVER=build/lib/libtilec-sim.so tests/random/run.py --seeds 0..500 --arch sm_80
+
+Any other flag, such as --no-tma, goes to the tilec under test."""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from generate import generate
+from trial import Failure, Trial
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def attempt(trial: Trial, seed: int, omitted: frozenset[str] = frozenset()) -> Failure | None:
+    with tempfile.TemporaryDirectory(prefix="tilec-random-") as folder:
+        return trial.run(generate(seed, omitted)[0], Path(folder))
+
+
+def shrink(trial: Trial, seed: int, kind: str, seconds: float) -> frozenset[str]:
+    """Leaves out one part after another, outermost first, for as long as the program fails in the same way."""
+    deadline = time.monotonic() + seconds
+    omitted: frozenset[str] = frozenset()
+    tried: set[str] = set()
+    settled = omitted
+    while time.monotonic() < deadline:
+        program, parts = generate(seed, omitted)
+        part = next((part for part in parts if part not in tried), None)
+        if part is None:
+            if settled == omitted:
+                break
+            settled, tried = omitted, set()
+            continue
+        tried.add(part)
+        if generate(seed, omitted | {part})[0].source() == program.source():
+            continue
+        failure = attempt(trial, seed, omitted | {part})
+        if failure and failure.kind == kind:
+            omitted |= {part}
+    return omitted
+
+
+def report(trial: Trial, seeds: list[int], failure: Failure, seconds: float, keep: Path | None) -> str:
+    seed = min(seeds, key=lambda seed: len(generate(seed)[0].source()))
+    program = generate(seed, shrink(trial, seed, failure.kind, seconds))[0]
+    folder = Path(tempfile.mkdtemp(prefix=f"tilec-seed-{seed}-", dir=keep)).resolve()
+    again = trial.run(program, folder)
+    shown = again or failure
+    return "\n".join(
+        [
+            f"=== {len(seeds)} failed: {failure.kind}",
+            f"seeds {' '.join(map(str, seeds[:12]))}{' ...' * (len(seeds) > 12)}; this is {seed}",
+            *([] if again else ["it passed when run again"]),
+            "",
+            program.source(),
+            *shown.message.splitlines()[:15],
+            "",
+            f"cd {folder}",
+            *shown.commands,
+            "",
+        ]
+    )
+
+
+def seed_range(text: str) -> range:
+    first, _, last = text.partition("..")
+    return range(int(first), int(last) if last else int(first) + 1)
+
+
+def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+    )
+    add = parser.add_argument
+    add("--seeds", type=seed_range, default=range(100), metavar="A..B", help="half-open, or one seed; 0..100")
+    add("-j", type=int, default=os.cpu_count(), metavar="N", help="programs at a time")
+    add("--arch", help="the target; the device's own by default")
+    add("--tilec", type=Path, default=ROOT / "build/bin/tilec", metavar="PATH")
+    add("--passes", metavar="PASS,...", help="interpret the IR after these passes, in place of using a device")
+    add("--time-limit", type=float, default=float("inf"), metavar="S", help="start no program after this long")
+    add("--timeout", type=float, default=60, metavar="S", help="of one command; 60")
+    add("--shrink", type=float, default=30, metavar="S", help="time for shrinking each kind of failure; 30")
+    add("--keep", type=Path, metavar="FOLDER", help="where failing programs and their inputs go")
+    add("--print", action="store_true", help="only print the programs")
+    return parser.parse_known_args()
+
+
+def outcomes(trial: Trial, seeds: range, jobs: int, seconds: float) -> Iterator[tuple[int, Failure | None]]:
+    """Those of the seeds whose turn comes in time."""
+    deadline = time.monotonic() + seconds
+    with ThreadPoolExecutor(jobs) as pool:
+        yield from filter(
+            None, pool.map(lambda s: (s, attempt(trial, s)) if time.monotonic() < deadline else None, seeds)
+        )
+
+
+def main() -> int:
+    options, flags = parse_arguments()
+    if options.print:
+        print("\n".join(f"// seed {seed}\n{generate(seed)[0].source()}" for seed in options.seeds), end="")
+        return 0
+    if not options.tilec.is_file():
+        sys.exit(f"{options.tilec} is missing: build it, or name another with --tilec")
+    if os.path.exists(os.environ.get("TILEC_CUDA_DRIVER", "")):
+        os.environ["TILEC_CUDA_DRIVER"] = os.path.abspath(os.environ["TILEC_CUDA_DRIVER"])
+    if options.keep:
+        options.keep.mkdir(parents=True, exist_ok=True)
+    flags += ["--device=cpu", f"--passes={options.passes}"] if options.passes else ["--device=cuda"]
+    flags += [f"--arch={options.arch}"] if options.arch else []
+    trial = Trial(options.tilec.resolve(), tuple(flags), options.timeout)
+
+    ran = 0
+    groups: dict[str, dict[int, Failure]] = defaultdict(dict)
+    for seed, failure in outcomes(trial, options.seeds, options.j, options.time_limit):
+        ran += 1
+        if failure:
+            groups[failure.kind][seed] = failure
+
+    def describe(group: dict[int, Failure]) -> str:
+        return report(trial, list(group), next(iter(group.values())), options.shrink, options.keep)
+
+    with ThreadPoolExecutor(options.j) as pool:
+        for text in pool.map(describe, sorted(groups.values(), key=len, reverse=True)):
+            print(text, flush=True)
+    failed = sum(map(len, groups.values()))
+    print(f"{ran - failed} passed, {failed} failed, {len(options.seeds) - ran} not run")
+    return 1 if failed or not ran else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,41 @@
+"""Random programs give the interpreter's bits. run.py is the way to try many more."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def run(tilec, folder, *words, env=None):
+    command = [sys.executable, Path(__file__).with_name("run.py"), "--tilec", tilec, "--keep", folder, *words]
+    return subprocess.run(command, env=os.environ | (env or {}), capture_output=True, text=True, check=False)
+
+
+def assert_all_pass(done):
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.endswith("0 failed, 0 not run\n")
+
+
+def test_simplify_keeps_the_meaning(tilec, tmp_path):
+    assert_all_pass(run(tilec, tmp_path, "--seeds=0..300", "--passes=simplify", "--shrink=5"))
+
+
+def test_a_seed_always_gives_the_same_program(tilec, tmp_path):
+    first, second = (run(tilec, tmp_path, "--seeds=0..20", "--print", env={"PYTHONHASHSEED": n}) for n in "12")
+    assert first.stdout.count("kernel random") == 20
+    assert first.stdout == second.stdout
+
+
+def test_a_wrong_result_is_found_and_shrunk(tilec, tmp_path):
+    faulty = tmp_path / "faulty"
+    fault = 'case "$*" in *--passes*) sed -i s/atomic_max/atomic_min/ random.tile;; esac'
+    faulty.write_text(f'#!/bin/sh\n{fault}\nexec "{tilec}" "$@"\n')
+    faulty.chmod(0o755)
+    done = run(faulty, tmp_path, "--seeds=0..60", "--passes=simplify")
+    assert done.returncode == 1
+    assert "failed: the results differ" in done.stdout
+    program = done.stdout[
+        done.stdout.index("kernel random") : done.stdout.index("\n}\n\n", done.stdout.index("kernel"))
+    ]
+    assert "atomic_max" in program
+    assert program.count(";") <= 3

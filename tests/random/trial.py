@@ -1,0 +1,88 @@
+"""Runs one program in two ways, and says how the results differ."""
+
+import os
+import re
+import shlex
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from program import Program
+
+SOURCE = "random.tile"
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str  # the first line of the message, less what varies from one program to the next
+    message: str
+    commands: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Trial:
+    tilec: Path
+    flags: tuple[str, ...]  # of the run under test; the reference is the interpreter on the source
+    timeout: float
+
+    def arguments(self, program: Program, flags: tuple[str, ...], prefix: str) -> list[str]:
+        words = [str(self.tilec), "run", SOURCE, *flags]
+        words += [f"{name}={name}.npy" for name in program.arrays]
+        words += [f"{name}={text}" for name, text in program.scalars.items()]
+        return words + [word for name in program.outputs for word in ("--save", f"{name}={prefix}-{name}.npy")]
+
+    def fault_of(self, words: list[str], folder: Path) -> str | None:
+        try:
+            done = subprocess.run(
+                words, cwd=folder, capture_output=True, text=True, errors="replace", timeout=self.timeout, check=False
+            )
+        except subprocess.TimeoutExpired:
+            return f"still running after {self.timeout:g} s"
+        if done.returncode == 0:
+            return None
+        lines = done.stderr.splitlines()
+        first = next((i for i, line in enumerate(lines) if not re.search(r"(warning|note): |^ +\d* \|", line)), None)
+        if first is None or (done.returncode < 0 and "error" not in lines[first]):
+            return "\n".join([f"exit status {done.returncode}", *lines])
+        return "\n".join(lines[first:])
+
+    def run(self, program: Program, folder: Path) -> Failure | None:
+        """Leaves the program, its inputs and both sets of outputs in the folder."""
+        (folder / SOURCE).write_text(program.source())
+        for name, array in program.arrays.items():
+            np.save(folder / f"{name}.npy", array)
+        reference, tested = (
+            self.arguments(program, ("--device=cpu",), "want"),
+            self.arguments(program, self.flags, "got"),
+        )
+        driver = os.environ.get("TILEC_CUDA_DRIVER", "")
+        commands = (
+            shlex.join(reference),
+            f"TILEC_CUDA_DRIVER={shlex.quote(driver)} " * bool(driver) + shlex.join(tested),
+        )
+
+        if fault := self.fault_of(reference, folder):
+            return Failure(f"reference: {kind_of(fault)}", fault, commands[:1])
+        if fault := self.fault_of(tested, folder):
+            return Failure(kind_of(fault), fault, commands[1:])
+        for name in program.outputs:
+            if fault := difference(folder, name):
+                return Failure("the results differ", fault, commands)
+        return None
+
+
+def kind_of(message: str) -> str:
+    first = re.sub(rf"\S*{SOURCE}:[\d:]* *", "", message.splitlines()[0])
+    return first if first.startswith("exit status") else re.sub(r"\[[^]]*\]|0x[0-9a-f]+|\d+", "#", first)
+
+
+def difference(folder: Path, name: str) -> str | None:
+    want, got = np.load(folder / f"want-{name}.npy"), np.load(folder / f"got-{name}.npy")
+    if (want.dtype, want.shape) != (got.dtype, got.shape):
+        return f"{name} is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}"
+    wrong = np.argwhere(want.view(f"u{want.itemsize}") != got.view(f"u{got.itemsize}"))
+    if len(wrong) == 0:
+        return None
+    lines = [f"{name}{at.tolist()} is {got[tuple(at)]}, not {want[tuple(at)]}" for at in wrong[:4]]
+    return "\n".join([f"{len(wrong)} of the {want.size} elements of {name} differ", *lines])
