@@ -72,6 +72,10 @@ has_header() {
     echo "#include <$1>" | cc -E - >/dev/null 2>&1
 }
 
+has_python_headers() {
+    [ -e "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null)/Python.h" ]
+}
+
 # has_llvm LLVM_CONFIG...: whether one of them is LLVM 22 with its static libraries.
 has_llvm() {
     for config in "$@"; do
@@ -113,7 +117,7 @@ for_build() {
     has cmake || set -- "$@" cmake
     has ninja || set -- "$@" ninja-build
     has re2c || set -- "$@" re2c
-    has python3 || set -- "$@" python3 python3-dev
+    has_python_headers || set -- "$@" python3 python3-dev
     has_header cmocka.h || set -- "$@" libcmocka-dev
     [ $# = 0 ] || apt_require "$@"
     case $(cmake --version) in "cmake version 3."?.* | "cmake version 3.1"?.*) pip_install cmake ;; esac

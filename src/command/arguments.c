@@ -21,8 +21,8 @@ bool allocate_tensor(Run *run, const char *name, TilecTensor *tensor)
     size_t bytes = tensor_bytes(tensor);
     void *data = bytes <= machine_memory() - run->memory_bytes ? malloc(bytes ? bytes : 1) : NULL;
     if (!data)
-        return fail(run->command, TILEC_BAD_INPUT, "there is not enough memory for '%s', which is %s", name,
-                    tensor_string(run->command->arena, tensor));
+        return command_fail(run->command, TILEC_BAD_INPUT, "there is not enough memory for '%s', which is %s", name,
+                            tensor_string(run->command->arena, tensor));
     PUSH(run->command->arena, &run->memory, data);
     run->memory_bytes += bytes;
     tensor->address = (uintptr_t)data;
@@ -82,15 +82,16 @@ static bool read_tensor(Run *run, Given *given)
     size_t length;
     const char *fault = file_read(command->arena, given->text, machine_memory() / 4, &bytes, &length);
     if (fault && !has_suffix(given->text, ".npy"))
-        return fail(command, TILEC_BAD_INPUT, "%s=%s is not true, false or a decimal number, nor a file to read: %s",
-                    given->name, given->text, fault);
+        return command_fail(command, TILEC_BAD_INPUT,
+                            "%s=%s is not true, false or a decimal number, nor a file to read: %s", given->name,
+                            given->text, fault);
     if (!fault) {
         PUSH(command->arena, &run->memory, bytes);
         PUSH(command->arena, &command->inputs, given->text);
         fault = npy_parse(command->arena, bytes, length, &given->file);
     }
     if (fault)
-        return fail(command, TILEC_BAD_INPUT, "cannot read '%s' for '%s': %s", given->text, given->name, fault);
+        return command_fail(command, TILEC_BAD_INPUT, "cannot read '%s' for '%s': %s", given->text, given->name, fault);
 
     TilecTensor tensor = {.type = (TilecType)given->file.elem, .rank = given->file.rank};
     memcpy(tensor.shape, given->file.shape, sizeof tensor.shape);
@@ -114,10 +115,10 @@ bool read_given(Run *run)
     for (int i = 1; i < command->options.operands.count; i++) {
         const char *word = command->options.operands.items[i], *equals = strchr(word, '=');
         if (!equals || equals == word || !equals[1])
-            return fail(command, TILEC_BAD_USAGE, "'%s' should have the form NAME=VALUE", word);
+            return command_fail(command, TILEC_BAD_USAGE, "'%s' should have the form NAME=VALUE", word);
         const char *name = arena_string(command->arena, word, (size_t)(equals - word));
         if (find_given(run, name))
-            return fail(command, TILEC_BAD_USAGE, "'%s' is given twice", name);
+            return command_fail(command, TILEC_BAD_USAGE, "'%s' is given twice", name);
         PUSH(command->arena, &run->given, (Given){.name = name, .text = equals + 1, .value = parse_number(equals + 1)});
     }
     FOR_EACH (given, &run->given) {
@@ -135,8 +136,9 @@ int find_parameter(Run *run, const char *name)
             return i;
         text_format(&names, "%s%s", i ? ", " : "", run->parameters[i].name);
     }
-    fail(run->command, TILEC_BAD_INPUT, "kernel '%s' has no parameter or extent '%s', only %s; knobs are set with -D",
-         tilec_kernel_name(run->kernel), name, text_string(&names));
+    command_fail(run->command, TILEC_BAD_INPUT,
+                 "kernel '%s' has no parameter or extent '%s', only %s; knobs are set with -D",
+                 tilec_kernel_name(run->kernel), name, text_string(&names));
     return -1;
 }
 
@@ -151,7 +153,8 @@ static bool bind_number(Run *run, const Given *given, const TilecParameter *para
     } else if (given->value.kind == TILEC_REAL) {
         fits = false;
     }
-    return fits || fail(run->command, TILEC_BAD_INPUT, "'%s' is %s of type %s, which cannot be '%s'", given->name,
+    return fits ||
+           command_fail(run->command, TILEC_BAD_INPUT, "'%s' is %s of type %s, which cannot be '%s'", given->name,
                         parameter->role == TILEC_EXTENT ? "an extent" : "a scalar", elem_info[elem].name, given->text);
 }
 
@@ -164,8 +167,8 @@ static bool bind_one(Run *run, const Given *given)
     if (!is_tensor(parameter))
         return bind_number(run, given, parameter, &run->arguments[index]);
     if (given->value.kind != TILEC_TENSOR)
-        return fail(run->command, TILEC_BAD_INPUT, "'%s' is a tensor, so it takes a .npy file and not '%s'",
-                    given->name, given->text);
+        return command_fail(run->command, TILEC_BAD_INPUT, "'%s' is a tensor, so it takes a .npy file and not '%s'",
+                            given->name, given->text);
     run->arguments[index] = given->value;
     run->arguments[index].tensor.type = parameter->type;
     return true;
@@ -182,8 +185,8 @@ static bool fill_tensor(Run *run, const TilecParameter *parameter, TilecTensor *
         tensor_fill_poison(tensor);
     else
         tensor_fill_random(tensor, parameter->name);
-    return !fault || fail(run->command, TILEC_BAD_INPUT, "cannot read '%s' as %s for '%s': %s", given->text,
-                          elem_info[elem].name, given->name, fault);
+    return !fault || command_fail(run->command, TILEC_BAD_INPUT, "cannot read '%s' as %s for '%s': %s", given->text,
+                                  elem_info[elem].name, given->name, fault);
 }
 
 bool bind_given(Run *run)
@@ -195,7 +198,7 @@ bool bind_given(Run *run)
     }
     TilecError error;
     if (!tilec_infer(run->kernel, run->arguments, run->count, run->sm_count, &error))
-        return fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
+        return command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
     for (int i = 0; i < run->count; i++) {
         if (is_tensor(&run->parameters[i]) && !allocate_tensor(run, run->parameters[i].name, &run->arguments[i].tensor))
             return false;

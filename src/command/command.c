@@ -9,7 +9,7 @@ static void raise_status(Command *command, TilecStatus status)
         command->status = status;
 }
 
-bool fail(Command *command, TilecStatus status, const char *format, ...)
+bool command_fail(Command *command, TilecStatus status, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -18,7 +18,7 @@ typedef struct Command {
 } Command;
 
 /* Prints an error and records its status. Always false. */
-bool fail(Command *command, TilecStatus status, const char *format, ...) __attribute__((format(printf, 3, 4)));
+bool command_fail(Command *command, TilecStatus status, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
 /* Prints what the library has reported since the last time. Returns whether all is still well. */
 bool relay_messages(Command *command);

@@ -31,19 +31,19 @@ bool gpu_open(Run *run)
     Device *device = NEW(run->command->arena, Device);
     TilecError error;
     if (!device_open(device, 0, &error)) {
-        fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
+        command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
         if (run->command->instance)
             fputs("note: --device=cpu runs the kernel on the interpreter, without a GPU\n", stderr);
         return false;
     }
     run->device = device;
     run->sm_count = device->sm_count;
-    return device_select(device, &error) || fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
+    return device_select(device, &error) || command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
 }
 
 static bool checked(Launch *launch, bool ok)
 {
-    return ok || fail(launch->run->command, TILEC_BAD_INPUT, "%s", launch->error.message);
+    return ok || command_fail(launch->run->command, TILEC_BAD_INPUT, "%s", launch->error.message);
 }
 
 /* Tensors' bands differ, so that a copy from one into another shows. */
@@ -80,8 +80,8 @@ static bool check_guard(Launch *launch, int index, int64_t start)
         return false;
     for (size_t i = 0; i < launch->guard_bytes; i++) {
         if (band[i] != guard_byte(index, i))
-            return fail(run->command, TILEC_BUG, "the kernel wrote outside '%s', at byte %lld of its %zu",
-                        run->parameters[index].name, (long long)start + (long long)i, tensor_bytes(tensor));
+            return command_fail(run->command, TILEC_BUG, "the kernel wrote outside '%s', at byte %lld of its %zu",
+                                run->parameters[index].name, (long long)start + (long long)i, tensor_bytes(tensor));
     }
     return true;
 }
@@ -114,8 +114,9 @@ static bool compile(Launch *launch)
     Command *command = run->command;
     const Target *target = target_for_capability(run->device->capability);
     if (!target)
-        return fail(command, TILEC_BAD_INPUT, "the GPU, %s, has compute capability %d.%d, and tilec needs at least %s",
-                    run->device->name, run->device->capability / 10, run->device->capability % 10, targets[0].name);
+        return command_fail(command, TILEC_BAD_INPUT,
+                            "the GPU, %s, has compute capability %d.%d, and tilec needs at least %s", run->device->name,
+                            run->device->capability / 10, run->device->capability % 10, targets[0].name);
     const char *defaults[] = {arena_format(command->arena, "--arch=%s", target->name), "--lineinfo", NULL};
     const char *ptx = tilec_compile(command->report, command->instance, library_flags(command, defaults),
                                     launch->arguments, run->count);
@@ -124,7 +125,7 @@ static bool compile(Launch *launch)
     run->module = tilec_module_load(ptx, strlen(ptx), &launch->error);
     run->kernel = run->module ? tilec_module_find(run->module, NULL, &launch->error) : NULL;
     return run->kernel ||
-           fail(command, TILEC_BUG, "the runtime refuses the compiled kernel: %s", launch->error.message);
+           command_fail(command, TILEC_BUG, "the runtime refuses the compiled kernel: %s", launch->error.message);
 }
 
 static int compare_doubles(const void *a, const void *b)

@@ -42,8 +42,8 @@ static bool compile_file(Command *command)
 {
     const Options *options = &command->options;
     if (options->operands.count > 1)
-        return fail(command, TILEC_BAD_USAGE, "tilec compiles one file at a time, but '%s' follows '%s'",
-                    options->operands.items[1], command->path);
+        return command_fail(command, TILEC_BAD_USAGE, "tilec compiles one file at a time, but '%s' follows '%s'",
+                            options->operands.items[1], command->path);
     Output output = {.path = options->output ? options->output : "-"};
     if (!load_program(command) || !outputs_prepare(command, &output, 1))
         return false;
@@ -69,7 +69,7 @@ static bool dispatch(Command *command, const char *const *words)
     bool runs = *words && strcmp(*words, "run") == 0;
     const char *fault = options_parse(command->arena, runs ? MODE_RUN : MODE_COMPILE, words + runs, options);
     if (fault)
-        return fail(command, TILEC_BAD_USAGE, "%s", fault);
+        return command_fail(command, TILEC_BAD_USAGE, "%s", fault);
     if (options->help || options->help_hidden) {
         Text help = {.arena = command->arena};
         options_help(&help, options->help_hidden);
@@ -81,7 +81,7 @@ static bool dispatch(Command *command, const char *const *words)
         return true;
     }
     if (!options->operands.count)
-        return fail(command, TILEC_BAD_USAGE, "no file is named");
+        return command_fail(command, TILEC_BAD_USAGE, "no file is named");
     command->path = options->operands.items[0];
     return runs ? run_kernel(command) : compile_file(command);
 }
@@ -91,7 +91,7 @@ int main(int argc, char **argv)
     catch_crashes();
     Command command = {.arena = arena_create(), .report = tilec_report_create()};
     if (dispatch(&command, (const char *const *)argv + (argc > 0)) && (fflush(stdout) != 0 || ferror(stdout)))
-        fail(&command, TILEC_BAD_INPUT, "cannot write to standard output: %s", strerror(errno));
+        command_fail(&command, TILEC_BAD_INPUT, "cannot write to standard output: %s", strerror(errno));
     if (command.status == TILEC_BAD_USAGE)
         fputs("note: 'tilec --help' shows how to use it\n", stderr);
     if (command.status == TILEC_BUG)

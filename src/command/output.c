@@ -18,8 +18,8 @@ enum { MAX_LINKS = 40 };
 static bool cannot_write(Command *command, const Output *output, const char *why)
 {
     if (strcmp(output->path, "-") == 0)
-        return fail(command, TILEC_BAD_INPUT, "cannot write to standard output: %s", why);
-    return fail(command, TILEC_BAD_INPUT, "cannot write '%s': %s", output->path, why);
+        return command_fail(command, TILEC_BAD_INPUT, "cannot write to standard output: %s", why);
+    return command_fail(command, TILEC_BAD_INPUT, "cannot write '%s': %s", output->path, why);
 }
 
 static const char *base_name(const char *path)

@@ -26,7 +26,7 @@ static bool choose_kernel(Run *run, const TilecModule *module)
     const char *name = run->command->options.kernel;
     run->kernel = tilec_module_find(module, name, &error);
     if (!run->kernel)
-        return fail(run->command, TILEC_BAD_INPUT, "%s%s", error.message, name ? "" : " (use --kernel)");
+        return command_fail(run->command, TILEC_BAD_INPUT, "%s%s", error.message, name ? "" : " (use --kernel)");
     run->parameters = tilec_kernel_parameters(run->kernel, &run->count);
     return true;
 }
@@ -53,11 +53,12 @@ static bool check_compiled_flags(Run *run)
     const Options *options = &command->options;
     const char *target = tilec_module_target(run->module);
     if (options->definitions.count)
-        return fail(command, TILEC_BAD_INPUT, "-D %s names no knob: those of '%s' were fixed when it was compiled",
-                    options->definitions.items[0], command->path);
+        return command_fail(command, TILEC_BAD_INPUT,
+                            "-D %s names no knob: those of '%s' were fixed when it was compiled",
+                            options->definitions.items[0], command->path);
     if (options->passes.target && strcmp(options->passes.target->name, target) != 0)
-        return fail(command, TILEC_BAD_INPUT, "'%s' was compiled for %s, not %s", command->path, target,
-                    options->passes.target->name);
+        return command_fail(command, TILEC_BAD_INPUT, "'%s' was compiled for %s, not %s", command->path, target,
+                            options->passes.target->name);
     FOR_EACH (flag, &options->library_flags) {
         if (strstr(*flag, "--arch=") != *flag && strstr(*flag, "--kernel=") != *flag)
             fprintf(stderr, "warning: %s has no effect on a .ptx file\n", *flag);
@@ -69,19 +70,20 @@ static bool open_compiled(Run *run)
 {
     Command *command = run->command;
     if (command->options.device == DEVICE_CPU || command->options.check)
-        return fail(command, TILEC_BAD_USAGE, "%s needs a .tile or .tir file, because the interpreter cannot run PTX",
-                    command->options.check ? "--check" : "--device=cpu");
+        return command_fail(command, TILEC_BAD_USAGE,
+                            "%s needs a .tile or .tir file, because the interpreter cannot run PTX",
+                            command->options.check ? "--check" : "--device=cpu");
     char *text;
     size_t length;
     const char *fault = file_read(command->arena, command->path, MAX_TEXT_FILE_BYTES, &text, &length);
     if (fault)
-        return fail(command, TILEC_BAD_INPUT, "cannot read '%s': %s", command->path, fault);
+        return command_fail(command, TILEC_BAD_INPUT, "cannot read '%s': %s", command->path, fault);
     PUSH(command->arena, &command->inputs, command->path);
     TilecError error;
     run->module = tilec_module_load(text, length, &error);
     free(text);
     if (!run->module)
-        return fail(command, TILEC_BAD_INPUT, "cannot load '%s': %s", command->path, error.message);
+        return command_fail(command, TILEC_BAD_INPUT, "cannot load '%s': %s", command->path, error.message);
     return check_compiled_flags(run) && choose_kernel(run, run->module);
 }
 
@@ -103,8 +105,8 @@ static bool prepare_saves(Run *run, Saves *saves)
         if (index < 0)
             return false;
         if (!is_tensor(&run->parameters[index]))
-            return fail(command, TILEC_BAD_INPUT, "--save needs a tensor, and '%s' is none",
-                        run->parameters[index].name);
+            return command_fail(command, TILEC_BAD_INPUT, "--save needs a tensor, and '%s' is none",
+                                run->parameters[index].name);
         saves->parameters[i] = index;
         saves->outputs[i].path = equals + 1;
     }
@@ -181,8 +183,9 @@ static void check_tensor(Run *run, const char *name, const TilecTensor *got, con
         margin = arena_format(command->arena, " (largest relative difference %.2g, --tolerance=%.2g)", comparison.worst,
                               tolerance);
     if (comparison.wrong)
-        fail(command, TILEC_BAD_INPUT, "the GPU and the interpreter disagree on %zu of %zu elements of '%s'%s: %s%s",
-             comparison.wrong, comparison.elements, name, margin, name, comparison.first);
+        command_fail(command, TILEC_BAD_INPUT,
+                     "the GPU and the interpreter disagree on %zu of %zu elements of '%s'%s: %s%s", comparison.wrong,
+                     comparison.elements, name, margin, name, comparison.first);
     else
         printf("check: '%s' agrees with the interpreter%s\n", name, margin);
 }
