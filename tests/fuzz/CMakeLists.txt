@@ -1,5 +1,5 @@
-# Each READER.c is a libFuzzer harness. An ordinary build links it with replay.c, and ctest runs corpus/READER through it.
-# With TILEC_FUZZ it links with libFuzzer itself, which run.sh drives.
+# Each READER.c is a libFuzzer harness. An ordinary build links it with replay.c, so that ctest can run corpus/READER
+# through it. With TILEC_FUZZ it links with libFuzzer itself, which run.sh drives.
 option(TILEC_FUZZ "Link the harnesses in tests/fuzz with libFuzzer; needs clang" OFF)
 
 function(add_harness reader library)

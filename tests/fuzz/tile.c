@@ -3,8 +3,7 @@
 #include "ir/verify.h"
 #include "tests/fuzz/module_checks.h"
 
-/* An input may hold a second file after a form feed, which is what any import of an "i..." finds. No real file is read.
- */
+/* What follows a form feed in the input serves as each file whose name begins with i. No real file is read. */
 static const char *read_import(void *context, Arena *arena, const char *path, const char **bytes, size_t *length)
 {
     (void)arena;
