@@ -28,7 +28,9 @@ c_format() {
 c_tidy() {
     sources -name '*.c' | while read -r file; do
         if grep -qF "/$file\"" build/compile_commands.json; then echo "$file"; fi
-    done | xargs -P "$(nproc)" -n 8 "$(clang_tool clang-tidy)" -p build --quiet
+    done | xargs -P "$(nproc)" -n 1 "$(clang_tool clang-tidy)" -p build --quiet >build/tidy.log 2>&1 && return
+    grep -v 'Processing file\|warnings generated' build/tidy.log
+    return 1
 }
 
 python_format() {
