@@ -146,9 +146,9 @@ def while_loop(site: Site) -> list[str] | None:
     return [*before, f"var {fuel} = 0;", f"while {condition} {{", f"    {fuel} += 1;", *body, "}"]
 
 
-@statement_rule(2)
+@statement_rule(4)
 def jump(site: Site) -> list[str] | None:
-    if not site.scope.in_loop and site.dice.chance(0.85):
+    if not site.scope.in_loop and site.dice.chance(0.93):
         return None
     word = site.dice.choice(["break", "break", "continue", "continue", "return"]) if site.scope.in_loop else "return"
     condition = f"{site.expression('i64', (), 2)} % 3 == 1"

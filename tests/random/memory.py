@@ -186,8 +186,8 @@ def viewing(site: Site) -> list[str] | None:
     return [*lines, f"let {site.scope.define(site.dice.path, value).value} = {value.bare()};"]
 
 
-def new_output(site: Site, elem: str, shape: Shape, bound: int) -> Tensor:
-    """A tensor in which each point owns room for a tile of this shape."""
+def new_output(site: Site, elem: str, shape: Shape, bound: int, access: str = "inout") -> Tensor:
+    """A tensor in which each point owns room for a tile of this shape. An `out` one is never read back."""
     scope, dice = site.scope, site.dice
     windowed = len(shape) >= len(scope.axes) and dice.chance(0.6)
     if windowed:
@@ -201,15 +201,16 @@ def new_output(site: Site, elem: str, shape: Shape, bound: int) -> Tensor:
     else:
         own, extents = (scope.point(),), (scope.points(), *extents_around(site, elem, shape))
 
-    if scope.has_successor and dice.extra(0.3):
+    if access == "inout" and scope.has_successor and dice.extra(0.4):
         whole = site.program.scratch(dice, elem, extents, bound, number(elem, dice.randint(0, 1)))
     else:
-        whole = site.program.tensor(dice, "inout", elem, extents, bound)
-    site.program.written.append(whole)
-    free = len(own)
-    mine = replace(whole, extents=extents[free:], constant=whole.constant[free:], writable=True, own=own)
-    scope.tensors.append(replace(mine, window=shape if windowed else ()))
-    return scope.tensors[-1]
+        whole = site.program.tensor(dice, access, elem, extents, bound)
+    mine = replace(whole, extents=extents[len(own) :], constant=whole.constant[len(own) :], writable=True, own=own)
+    mine = replace(mine, window=shape if windowed else ())
+    if access == "inout":
+        site.program.written.append(whole)
+        scope.tensors.append(mine)
+    return mine
 
 
 def store_to(site: Site, tensor: Tensor, shape: Shape, value: Value) -> list[str]:
@@ -220,7 +221,8 @@ def store_to(site: Site, tensor: Tensor, shape: Shape, value: Value) -> list[str
 
 def store_anew(site: Site, value: Value) -> list[str]:
     site = replace(site, depth=2)
-    return store_to(site, new_output(site.fork(), value.elem, value.shape, value.bound), value.shape, value)
+    access = "out" if site.dice.extra(0.25) else "inout"
+    return store_to(site, new_output(site.fork(), value.elem, value.shape, value.bound, access), value.shape, value)
 
 
 @statement_rule(2.5)

@@ -89,8 +89,6 @@ def concatenation(site: Site, elem: str, shape: Shape) -> Value | None:
 def bitcast(site: Site, elem: str, shape: Shape) -> Value | None:
     if elem not in INTEGERS:
         return None
-    if bits(elem) == 8 and shape and shape[-1] % 2 == 0 and site.dice.chance(0.4):
-        return derive(f"unpack4({site.expression(elem, (*shape[:-1], shape[-1] // 2)).bare()})", elem, shape, 15)
     source = site.elem()
     width = (shape[-1] if shape else 1) * bits(elem)
     if source == "bool" or width % bits(source) or (bits(source) != bits(elem) and not shape):
@@ -99,6 +97,13 @@ def bitcast(site: Site, elem: str, shape: Shape) -> Value | None:
         return None
     x = firm(site.expression(source, (*shape[:-1], width // bits(source)) if shape else ()))
     return derive(f"bitcast({x.bare()}, {elem})", elem, shape, UNBOUNDED)
+
+
+@expression_rule(4)
+def unpacking(site: Site, elem: str, shape: Shape) -> Value | None:
+    if elem not in ("i8", "u8") or not shape or shape[-1] % 2:
+        return None
+    return derive(f"unpack4({site.expression(elem, (*shape[:-1], shape[-1] // 2)).bare()})", elem, shape, 15)
 
 
 @expression_rule(0.8)
