@@ -65,6 +65,12 @@ static bool read_step_limit(const char *text, Settings *settings)
     return read_number(text, &settings->step_limit);
 }
 
+static bool read_trace(const char *text, Settings *settings)
+{
+    settings->traced_thread = UINT64_MAX;
+    return !*text || read_number(text, &settings->traced_thread);
+}
+
 static bool read_allowances(const char *text, Settings *settings)
 {
     static const char *const names[] = {"races", "unwritten", "wgmma-fence"};
@@ -91,6 +97,7 @@ Result device_configure(Device *device)
         {"TILEC_SIM_SMS", "3", "a number from 1 to 1024", read_sm_count},
         {"TILEC_SIM_SCHEDULE", "1", "earliest, latest or a number", read_schedule},
         {"TILEC_SIM_STEPS", "500000000", "a number", read_step_limit},
+        {"TILEC_SIM_TRACE", "", "a thread's number", read_trace},
         {"TILEC_SIM_ALLOW", "", "a list from races,unwritten,wgmma-fence", read_allowances},
     };
     Settings settings = {0};

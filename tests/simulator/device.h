@@ -34,7 +34,8 @@ typedef struct Settings {
     Schedule schedule;
     uint64_t seed;
     uint64_t step_limit;
-    unsigned allowed; /* Allowances: checks that are switched off */
+    uint64_t traced_thread; /* counted across blocks; UINT64_MAX for none */
+    unsigned allowed;       /* Allowances: checks that are switched off */
 } Settings;
 
 typedef struct Allocation {

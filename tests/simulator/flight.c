@@ -37,7 +37,8 @@ static void forward(Warp *warp, const Instr *in, Lanes lanes)
     Slot source = in->operands[1].slots[0];
     RegisterUse *to = &warp->register_uses[in->operands[0].slots[0]];
     RegisterUse *from = source >= 0 ? &warp->register_uses[source] : &(RegisterUse){0};
-    if (to == from)
+    bool unchanged = memcmp(target(warp, in, 0), row_of(warp, source), sizeof(Row)) == 0;
+    if (to == from || (unchanged && to->role == ROLE_OPERAND && in_flight(warp, to)))
         return;
     bool carries = in_flight(warp, from) && from->role != ROLE_OPERAND;
     if (in_flight(warp, to) && (to->role == ROLE_OPERAND || (to->role == ROLE_ACCUMULATOR && !carries)))

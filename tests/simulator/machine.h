@@ -39,7 +39,7 @@ struct Warp {
     const Row *constants;
     uint8_t *local;
 
-    Lanes live;
+    Lanes live, traced;
     Lanes stalled; /* for the rest of this turn */
     Lanes waiting; /* stalled on the last turn too */
     Lanes moved;   /* by the instruction that is running */
@@ -227,6 +227,8 @@ static inline void put(Warp *warp, const Instr *in, int index, Lanes lanes, cons
 PRINTF_LIKE(4) bool fault(Warp *warp, Lanes lanes, Result result, const char *format, ...);
 /* Adds another place to a fault's message. */
 void report_place(const char *prefix, const Warp *warp, Lanes lanes, const Instr *in);
+/* Prints an instruction that a lane has run, and its results. */
+void report_step(const Warp *warp, const Instr *in, unsigned lane);
 /* Lists every warp that has not finished, and what it waits for. */
 void report_warps(const Launch *launch);
 

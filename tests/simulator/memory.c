@@ -78,12 +78,14 @@ static void run_ld(Warp *warp, const Instr *in, Lanes lanes)
     unsigned kind = op->flags & FLAG_STRONG ? TOUCH_STRONG : op->flags & FLAG_NONCOHERENT ? TOUCH_UNTRACKED : 0;
     const uint64_t *bases = source(warp, in, 1);
     for (Lanes rest = bytes ? lanes : 0; rest;) {
-        /* Neighbours that read one address are checked together. */
         unsigned first = first_lane(rest);
-        Lanes group = 0;
-        for (; rest && bases[first_lane(rest)] == bases[first]; rest &= rest - 1)
-            group |= rest & -rest;
         Location location = locate(warp, first, op->space, address_of(warp, in, 1, first), bytes, bytes);
+        /* Neighbours that read the same bytes are served together. */
+        Lanes group = 0;
+        do {
+            group |= rest & -rest;
+            rest &= rest - 1;
+        } while (rest && location.space != SPACE_LOCAL && bases[first_lane(rest)] == bases[first]);
         if (!touch(warp, (Touch){.kind = kind, .lanes = group}, location, bytes, NULL))
             return;
         for (int i = 0; i < op->count; i++) {

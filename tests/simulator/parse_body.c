@@ -290,7 +290,7 @@ static void parse_statement(Parser *p)
         while (before(p, ";"))
             advance(p);
     } else if (!accept(p, ";") && !parse_declaration(p)) {
-        Instr in = {0};
+        Instr in = {.text = p->token.text};
         if (accept(p, "@")) {
             in.guard_negated = accept(p, "!");
             in.guard = parse_value(p, PRED);
@@ -319,7 +319,7 @@ static void parse_block(Parser *p)
 void parse_body(Parser *p)
 {
     parse_block(p);
-    parse_instruction(p, (Instr){0}, (Token){.text = "ret", .length = 3, .line = p->token.line});
+    parse_instruction(p, (Instr){.text = "ret"}, (Token){.text = "ret", .length = 3, .line = p->token.line});
     if (p->label_uses.count) {
         Token name = p->label_uses.items[0].name;
         p->token.line = name.line;

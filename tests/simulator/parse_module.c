@@ -346,6 +346,7 @@ Module *module_load(Device *device, const char *ptx)
     Pool pool = {0};
     Module *module = pool_alloc(&pool, sizeof *module);
     *module = (Module){.pool = pool, .dynamic_shared_alignment = 16};
+    ptx = pool_string(&module->pool, ptx, strlen(ptx));
     Parser p = {.device = device, .module = module, .token = {.text = ptx, .line = 1}, .slot_count = FIXED_SLOTS};
     declare_special_registers(&p);
     advance(&p);

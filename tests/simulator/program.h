@@ -174,6 +174,7 @@ struct Instr {
     Operand *operands;
     const Call *call;
     Place place;
+    const char *text; /* in the module's copy of the PTX, up to a semicolon */
 };
 
 typedef struct Module {

@@ -21,14 +21,18 @@ typedef struct Access {
     uint16_t agent : 10, kind : 6;
 } Access;
 
-typedef LIST(Access) Cell;
+typedef LIST(Access) Accesses;
+
+typedef struct Cell {
+    Accesses writes, reads;
+} Cell;
 
 typedef struct Shadow {
     Cell *shared;
     Table global; /* pages of cells */
     uint64_t last_page_number;
     Cell *last_page;
-    Cell visits; /* the last access of each kind by each warp of another block */
+    Accesses visits; /* the last by each instruction in each warp of another block */
 } Shadow;
 
 /* One access being checked. */
@@ -142,107 +146,133 @@ static bool in_one_scatter(const Probe *probe, const Access *earlier)
                       a->place.line == b->place.line && a->place.column == b->place.column);
 }
 
-static bool check_read(const Probe *probe, Cell *cell)
+/* Lanes that share the entry of a plain write each wrote all of its bytes, so one of them is enough. */
+static bool sees(const Probe *probe, View view, const Access *write)
+{
+    if (write->kind != TOUCH_WRITE)
+        return follows(probe, view, write);
+    return lanes_known(probe->clock, view, write->agent, write->time) & write->lanes ||
+           (view == VIEW_GENERIC && write->agent == probe->access.agent && !(probe->access.lanes & ~write->lanes));
+}
+
+static bool report_unwritten(const Probe *probe, unsigned bytes)
+{
+    if (probe->warp->launch->device->settings.allowed & ALLOW_UNWRITTEN)
+        return true;
+    fault(probe->warp, probe->access.lanes, ERROR_LAUNCH_FAILED,
+          "read of unwritten shared memory at address %" PRIu64 " (or a race with a write that is yet to come)",
+          probe->chunk * CHUNK + __builtin_ctz(bytes));
+    return false;
+}
+
+static bool check_read(const Probe *probe, const Cell *cell)
 {
     const Access *read = &probe->access;
-    View view = probe->location.space == SPACE_SHARED ? VIEW_ASYNC_SHARED : VIEW_ASYNC_GLOBAL;
+    bool shared = probe->location.space == SPACE_SHARED;
     unsigned written = 0, seen = 0, fenced = 0;
-    FOR_EACH (earlier, *cell) {
-        unsigned common = earlier->bytes & read->bytes;
-        if (!common || !(earlier->kind & TOUCH_WRITE))
+    FOR_EACH (write, cell->writes) {
+        unsigned common = write->bytes & read->bytes;
+        if (!common)
             continue;
         written |= common;
-        if (earlier->kind & read->kind & TOUCH_STRONG || follows(probe, VIEW_GENERIC, earlier)) {
+        if (write->kind & read->kind & TOUCH_STRONG || sees(probe, VIEW_GENERIC, write)) {
             seen |= common;
-            if (!(read->kind & ~earlier->kind & TOUCH_PROXY) || follows(probe, view, earlier))
+            bool crosses_proxies = read->kind & ~write->kind & TOUCH_PROXY;
+            if (!crosses_proxies || sees(probe, shared ? VIEW_ASYNC_SHARED : VIEW_ASYNC_GLOBAL, write))
                 fenced |= common;
-        } else if (earlier->kind & TOUCH_STRONG) {
-            return report_race(probe, earlier, common);
+        } else if (write->kind & TOUCH_STRONG) {
+            return report_race(probe, write, common);
         }
     }
     if (written != fenced) {
-        FOR_EACH (earlier, *cell) {
-            unsigned bytes = earlier->kind & TOUCH_WRITE ? earlier->bytes & written : 0;
+        FOR_EACH (write, cell->writes) {
+            unsigned bytes = write->bytes & written;
             if (bytes & ~seen)
-                return report_race(probe, earlier, bytes & ~seen);
+                return report_race(probe, write, bytes & ~seen);
             if (bytes & ~fenced)
-                return report(probe, earlier, bytes & ~fenced, "missing proxy fence",
+                return report(probe, write, bytes & ~fenced, "missing proxy fence",
                               "through the generic proxy, and no fence.proxy.async lies on the path between them");
         }
     }
-    if (written == read->bytes || probe->location.space != SPACE_SHARED ||
-        probe->warp->launch->device->settings.allowed & ALLOW_UNWRITTEN)
-        return true;
-    fault(probe->warp, read->lanes, ERROR_LAUNCH_FAILED,
-          "read of unwritten shared memory at address %" PRIu64 " (or a race with a write that is yet to come)",
-          probe->chunk * CHUNK + __builtin_ctz(read->bytes & ~written));
-    return false;
+    return written == read->bytes || !shared || report_unwritten(probe, read->bytes & ~written);
+}
+
+/* The bytes on which a write is unordered with an earlier access. If it is ordered, it takes that one's place. */
+static unsigned overwrite(const Probe *probe, Access *earlier)
+{
+    const Access *write = &probe->access;
+    unsigned common = earlier->bytes & write->bytes;
+    bool both_strong = earlier->kind & write->kind & TOUCH_STRONG;
+    if (!common || !follows(probe, VIEW_GENERIC, earlier))
+        return both_strong ? 0 : common;
+    /* A strong write cannot stand for a weak access, as later strong ones are not compared with it. */
+    if (both_strong || !(write->kind & TOUCH_STRONG))
+        earlier->bytes &= ~common;
+    return 0;
+}
+
+static void drop_spent(Accesses *accesses)
+{
+    int kept = 0;
+    FOR_EACH (access, *accesses)
+        if (access->bytes)
+            accesses->items[kept++] = *access;
+    accesses->count = kept;
 }
 
 static bool check_write(const Probe *probe, Cell *cell)
 {
-    const Access *write = &probe->access;
     unsigned repeated = 0;
-    for (int reads = 0; reads < 2; reads++) {
-        FOR_EACH (earlier, *cell) {
-            unsigned common = earlier->bytes & write->bytes;
-            if (!common || (earlier->kind & TOUCH_WRITE) == reads)
-                continue;
-            bool both_strong = earlier->kind & write->kind & TOUCH_STRONG;
-            if (follows(probe, VIEW_GENERIC, earlier)) {
-                /* A strong write cannot stand for a weak access: later strong ones would not be compared with it. */
-                if (both_strong || !(write->kind & TOUCH_STRONG))
-                    earlier->bytes &= ~common;
-            } else if (both_strong) {
-                continue;
-            } else if (reads) {
-                if (common & ~repeated)
-                    return report_race(probe, earlier, common & ~repeated);
-            } else if (!(common & probe->changed)) {
-                repeated |= common;
-            } else if (!in_one_scatter(probe, earlier)) {
-                return report_race(probe, earlier, common & probe->changed);
-            }
-        }
+    FOR_EACH (write, cell->writes) {
+        unsigned unordered = overwrite(probe, write);
+        if (!(unordered & probe->changed))
+            repeated |= unordered;
+        else if (!in_one_scatter(probe, write))
+            return report_race(probe, write, unordered & probe->changed);
     }
+    FOR_EACH (read, cell->reads) {
+        unsigned unordered = overwrite(probe, read) & ~repeated;
+        if (unordered)
+            return report_race(probe, read, unordered);
+    }
+    drop_spent(&cell->writes);
+    drop_spent(&cell->reads);
     return true;
 }
 
-/* Adds an access to its cell, in an entry that it can share if there is one, and drops the entries that are spent. */
-static void record(const Probe *probe, Cell *cell)
+/* Widens an entry to stand for an access too, if the two differ in their lanes alone or in their bytes alone. */
+static bool absorb(Access *entry, const Access *access)
+{
+    if (entry->time != access->time || entry->pc != access->pc ||
+        (entry->bytes != access->bytes && entry->lanes != access->lanes))
+        return false;
+    entry->lanes |= access->lanes;
+    entry->bytes |= access->bytes;
+    return true;
+}
+
+/* Adds an access to its list. A read replaces earlier ones of its warp and kind that it follows. */
+static void record(const Probe *probe, Accesses *list)
 {
     const Access *access = &probe->access;
-    bool merged = false;
-    int kept = 0;
-    FOR_EACH (entry, *cell) {
-        if (entry->kind == access->kind && entry->bytes) {
-            bool same_time =
-                entry->time == access->time && (entry->agent == access->agent || entry->kind & TOUCH_ASYNC);
-            bool same_place = entry->pc == access->pc;
-            if (!merged && same_time && entry->bytes == access->bytes && same_place) {
-                entry->lanes |= access->lanes;
-                merged = true;
-            } else if (!merged && same_time && entry->lanes == access->lanes && same_place) {
-                entry->bytes |= access->bytes;
-                merged = true;
-            } else if (!(entry->kind & TOUCH_WRITE) && entry->bytes & access->bytes &&
-                       ((!(entry->kind & TOUCH_ASYNC) && entry->agent == access->agent &&
-                         !(entry->lanes & ~access->lanes)) ||
-                        follows(probe, VIEW_GENERIC, entry))) {
-                entry->bytes &= ~access->bytes;
-            }
-        }
-        if (entry->bytes)
-            cell->items[kept++] = *entry;
+    for (int i = list->count - 1; i >= 0; i--) {
+        Access *entry = &list->items[i];
+        if (entry->agent != access->agent || entry->kind != access->kind)
+            continue;
+        if (absorb(entry, access))
+            return;
+        if (access->kind & TOUCH_WRITE || !(entry->bytes & access->bytes))
+            continue;
+        bool same_lanes = !(entry->kind & TOUCH_ASYNC) && !(entry->lanes & ~access->lanes);
+        if ((same_lanes || follows(probe, VIEW_GENERIC, entry)) && !(entry->bytes &= ~access->bytes))
+            *entry = list->items[--list->count];
     }
-    cell->count = kept;
-    if (!merged)
-        PUSH(pool_of(probe->warp), *cell, *access);
+    PUSH(pool_of(probe->warp), *list, *access);
 }
 
 static void note_visit(const Probe *probe)
 {
-    Cell *visits = &probe->location.block->shadow->visits;
+    Accesses *visits = &probe->location.block->shadow->visits;
     FOR_EACH (visit, *visits) {
         if (visit->agent == probe->access.agent && visit->pc == probe->access.pc) {
             *visit = probe->access;
@@ -303,7 +333,7 @@ bool touch(Warp *warp, Touch how, Location location, uint64_t size, const void *
         if (cell && !(how.kind & TOUCH_WRITE ? check_write(&probe, cell) : check_read(&probe, cell)))
             return false;
         if (cell && tracked)
-            record(&probe, cell);
+            record(&probe, how.kind & TOUCH_WRITE ? &cell->writes : &cell->reads);
     }
     return true;
 }
@@ -322,12 +352,14 @@ static bool block_followed(Block *block, const Access *access)
     return false;
 }
 
-static void check_finished(Warp *last, const Access *access, const char *what)
+/* Checks the accesses that have all the bits of `kind`. */
+static void check_finished(Warp *last, const Accesses *accesses, unsigned kind, const char *who)
 {
-    if (!block_followed(last->block, access) &&
-        fault(last, ALL_LANES, ERROR_LAUNCH_FAILED, "a block exits while %s may still be using its shared memory",
-              what))
-        report_earlier(last, access);
+    FOR_EACH (access, *accesses)
+        if ((access->kind & kind) == kind && !block_followed(last->block, access) &&
+            fault(last, ALL_LANES, ERROR_LAUNCH_FAILED, "a block exits while %s may still be using its shared memory",
+                  who))
+            report_earlier(last, access);
 }
 
 void check_block_exit(Warp *last)
@@ -336,10 +368,10 @@ void check_block_exit(Warp *last)
     const Shadow *shadow = last->block->shadow;
     if (launch->device->settings.allowed & ALLOW_RACES)
         return;
-    FOR_EACH (visit, shadow->visits)
-        check_finished(last, visit, "another block of its cluster");
-    for (uint32_t chunk = 0; last->block->cluster->work.count && chunk < launch->shared_end / CHUNK; chunk++)
-        FOR_EACH (access, shadow->shared[chunk])
-            if (access->kind & TOUCH_PROXY && access->bytes && !launch->result)
-                check_finished(last, access, "an asynchronous operation that nothing waited for");
+    check_finished(last, &shadow->visits, 0, "another block of its cluster");
+    const char *unawaited = "an asynchronous operation that nothing waited for";
+    for (uint32_t chunk = 0; last->block->cluster->work.count && chunk < launch->shared_end / CHUNK; chunk++) {
+        check_finished(last, &shadow->shared[chunk].writes, TOUCH_PROXY, unawaited);
+        check_finished(last, &shadow->shared[chunk].reads, TOUCH_PROXY, unawaited);
+    }
 }

@@ -1,8 +1,27 @@
 /* Prints faults: what happened, then each place as a source line, a PTX line and a thread. */
 #include "machine.h"
 
+#include <ctype.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+/* Prints an instruction on one line, without the middle of a long one. */
+static void print_instruction(const Instr *in)
+{
+    enum { HEAD = 80, TAIL = 40 };
+    size_t length = strcspn(in->text, ";");
+    for (size_t i = 0; i < length; i++) {
+        if (i == HEAD && length > HEAD + 2 * TAIL) {
+            fputs(" ... ", stderr);
+            i = length - TAIL;
+        }
+        if (!isspace((unsigned char)in->text[i]))
+            fputc(in->text[i], stderr);
+        else if (!isspace((unsigned char)in->text[i + 1]))
+            fputc(' ', stderr);
+    }
+}
 
 static void print_place(const char *prefix, const Warp *warp, Lanes lanes, const Instr *in)
 {
@@ -11,7 +30,7 @@ static void print_place(const char *prefix, const Warp *warp, Lanes lanes, const
     fprintf(stderr, "  %s ", prefix);
     if (file && place->line)
         fprintf(stderr, "%s:%d:%d, ", file, place->line, place->column);
-    fprintf(stderr, "PTX line %d (%s), ", place->ptx_line, in->op->text);
+    fprintf(stderr, "PTX line %d, ", place->ptx_line);
     const unsigned *id = warp->block->id;
     if (id[1] || id[2])
         fprintf(stderr, "block (%u, %u, %u), ", id[0], id[1], id[2]);
@@ -24,6 +43,21 @@ static void print_place(const char *prefix, const Warp *warp, Lanes lanes, const
     else
         fprintf(stderr, "thread %d (warp %d, lane %d)", warp->index * WARP_SIZE + first_lane(lanes), warp->index,
                 first_lane(lanes));
+    fputs("\n      ", stderr);
+    print_instruction(in);
+}
+
+void report_step(const Warp *warp, const Instr *in, unsigned lane)
+{
+    fprintf(stderr, "%6d  ", in->place.ptx_line);
+    print_instruction(in);
+    for (int i = 0; in->operand_count && in->operands[0].written && i < MIN(in->operands[0].count, 8); i++) {
+        Type type = in->op->types[0];
+        bool narrow = in->op->type_count && type_bytes(type) < 8 && !strstr(in->op->text, ".wide");
+        fprintf(stderr, "%s0x%" PRIx64, i ? ", " : "  -> ",
+                zero_extend(element(warp, in, 0, i)[lane], narrow ? 32 : 64));
+    }
+    fputc('\n', stderr);
 }
 
 void report_place(const char *prefix, const Warp *warp, Lanes lanes, const Instr *in)

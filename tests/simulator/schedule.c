@@ -95,6 +95,9 @@ static void start_warp(Launch *launch, Block *block, int index)
         .register_limit = kernel_registers(kernel, threads),
         .register_uses = kernel->uses_wgmma ? register_uses_create(&cluster->pool, kernel->slot_count) : NULL,
     };
+    uint64_t traced = launch->device->settings.traced_thread - (uint64_t)block->id[0] * threads;
+    if (traced / WARP_SIZE == (uint64_t)index && traced < threads && !block->id[1] && !block->id[2])
+        warp->traced = 1U << traced % WARP_SIZE;
     set_fixed_registers(warp, (int)(cluster - launch->resident) * launch->blocks_per_cluster + block->rank);
 }
 

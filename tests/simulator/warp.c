@@ -108,6 +108,8 @@ static bool step(Warp *warp, const Instr *code, Path path)
             flight_check(warp, in, lanes);
         in->run(warp, in, lanes);
     }
+    if (lanes & warp->traced & ~warp->stalled)
+        report_step(warp, in, first_lane(warp->traced));
     Lanes onward = path.lanes & ~warp->moved & ~warp->stalled;
     if (onward == warp->live && onward) {
         warp->paths[0].pc++;
