@@ -9,6 +9,14 @@ Team team_of(const Op *op)
     return (Team){(int)attr_int(role ? role : launch, ATTR_WARPS, 1), (int)attr_int(launch, ATTR_BLOCKS, 1)};
 }
 
+int cluster_stride(IntList cluster, int axis)
+{
+    int stride = 1;
+    while (++axis < cluster.count)
+        stride *= cluster.items[axis];
+    return stride;
+}
+
 /* A blocked layout on its way: each new digit goes on top of its axis. */
 typedef struct Stack {
     Layout layout;

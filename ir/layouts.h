@@ -12,6 +12,9 @@ typedef struct Team {
 
 Team team_of(const Op *op);
 
+/* Ranks in a cluster count row-major over its axes; this is the distance between neighbours along one. */
+int cluster_stride(IntList cluster, int axis);
+
 typedef struct Blocked {
     Shape shape;
     Team team;

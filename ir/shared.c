@@ -37,6 +37,28 @@ Type shared_type(Elem elem, Shape shape, int inner, int run)
     return (Type){.kind = TYPE_SHARED, .elem = elem, .shape = shape, .shared = {inner, swizzle}};
 }
 
+int tma_cut_axis(Type tile)
+{
+    return tile.shape.rank > 1 && tile.shared.inner == 0 ? 1 : 0;
+}
+
+Shape tma_box(Type tile, int parts)
+{
+    Shape box = tile.shape;
+    int cut = tma_cut_axis(tile);
+    if (tile.shared.swizzle)
+        box.dim[tile.shared.inner] = tile.shared.swizzle / elem_bytes(tile.elem);
+    int pieces = parts;
+    while (box.dim[cut] % pieces == 0 && box.dim[cut] / pieces > TMA_MAX_BOX)
+        pieces *= 2;
+    bool fits = box.dim[cut] % pieces == 0;
+    box.dim[cut] /= pieces;
+    fits &= pieces == 1 || shape_elements(box) * elem_bytes(tile.elem) % shared_alignment(tile) == 0;
+    for (int axis = 0; axis < box.rank; axis++)
+        fits &= box.dim[axis] <= TMA_MAX_BOX;
+    return fits ? box : (Shape){0};
+}
+
 Op *shared_home(const Value *tile)
 {
     while (tile->def->kind != OP_BUFFER && tile->def->kind != OP_RING)
@@ -166,7 +188,8 @@ static Space fold_space(const Op *fold)
 
 static Space staging_space(Staging staging, bool lasting)
 {
-    return (Space){staging.copies * shared_bytes(staging.piece), shared_alignment(staging.piece), lasting};
+    int64_t bytes = (int64_t)staging.copies * shared_bytes(staging.piece);
+    return (Space){bytes < MAX_SPACE_BYTES ? (int)bytes : MAX_SPACE_BYTES, shared_alignment(staging.piece), lasting};
 }
 
 Space op_space(const Op *op)

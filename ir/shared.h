@@ -6,6 +6,9 @@
 
 enum { MBARRIER_BYTES = 8, WIDEST_SWIZZLE = 128, SWIZZLE_ROWS = 8 };
 
+/* Sizes saturate here, far beyond any GPU. */
+enum { MAX_SPACE_BYTES = 1 << 29 };
+
 typedef struct Panels {
     int width; /* in bytes */
     int rows;  /* with padding */
@@ -18,6 +21,11 @@ int shared_alignment(Type tile);
 
 /* A tile in shared memory, with the widest swizzle that divides `run` elements of its axis `inner`. */
 Type shared_type(Elem elem, Shape shape, int inner, int run);
+
+/* The box in which TMA fills or drains this tile, when at least `parts` equal ones must make up each panel. They are
+ * cut from its outermost row axis. The rank is 0 if no box will do. */
+Shape tma_box(Type tile, int parts);
+int tma_cut_axis(Type tile);
 
 /* The `buffer` or `ring` in which a shared tile lies. */
 Op *shared_home(const Value *tile);

@@ -245,5 +245,5 @@ bool verify_module(Diagnostics *diagnostics, Severity severity, const Module *mo
     bool valid = true;
     FOR_EACH (each, &module->kernels)
         valid &= verify_kernel(diagnostics, severity, *each, module->stage);
-    return valid && verify_names(diagnostics, severity, module);
+    return valid && (module->stage || verify_names(diagnostics, severity, module));
 }

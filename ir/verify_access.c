@@ -48,7 +48,8 @@ bool expect_access(Verifier *v, int kinds, int extra, Access *access)
     *access = access_of(op);
     Shape shape = access->shape;
     return expect_tile_shape(v, shape) && expect_scalar_or_tile(v, access->mask, ELEM_BOOL, shape, "the mask") &&
-           expect_scalar_or_tile(v, access->value, source.elem, shape, op_is(op, WRITES) ? "the value" : "the pad") &&
+           (op->kind == OP_COPY ||
+            expect_scalar_or_tile(v, access->value, source.elem, shape, op_is(op, WRITES) ? "the value" : "the pad")) &&
            (!access->expected || expect_scalar_or_tile(v, access->expected, source.elem, shape, "the expected value"));
 }
 

@@ -90,7 +90,7 @@ bool rule_ring(Verifier *v, const Op *op)
     return rule_release(v, op) && rule_buffer(v, op);
 }
 
-bool rule_depth(Verifier *v, const Op *op)
+bool rule_lookahead(Verifier *v, const Op *op)
 {
     return rule_release(v, op) && expect_scalar(v, result(op, 0), ELEM_I64, "the result");
 }

@@ -10,4 +10,7 @@ void simplify(Arena *scratch, Kernel *kernel);
 /* Removes every operation, carried value and branch result on which no effect depends. */
 void remove_dead_code(Arena *scratch, Kernel *kernel);
 
+/* The same within one block, as if `effects` were the only ones. */
+void remove_all_but(Arena *scratch, Kernel *kernel, Block *block, Ops effects);
+
 #endif

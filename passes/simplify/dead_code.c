@@ -104,14 +104,22 @@ static void sweep(const Marks *marks, Block *block)
     }
 }
 
-void remove_dead_code(Arena *scratch, Kernel *kernel)
+void remove_all_but(Arena *scratch, Kernel *kernel, Block *block, Ops effects)
 {
     Marks marks = {.arena = scratch, .live = NEW_ARRAY(scratch, bool, kernel->ids)};
-    FOR_NESTED_OPS (op, kernel->body) {
-        if (has_effect(op))
-            mark_operation(&marks, op);
-    }
+    FOR_EACH (each, &effects)
+        mark_operation(&marks, *each);
     while (marks.pending.count > 0)
         mark_sources(&marks, marks.pending.items[--marks.pending.count]);
-    sweep(&marks, kernel->body);
+    sweep(&marks, block);
+}
+
+void remove_dead_code(Arena *scratch, Kernel *kernel)
+{
+    Ops effects = {0};
+    FOR_NESTED_OPS (op, kernel->body) {
+        if (has_effect(op))
+            PUSH(scratch, &effects, op);
+    }
+    remove_all_but(scratch, kernel, kernel->body, effects);
 }

@@ -1,0 +1,157 @@
+/* Channels.
+ *
+ * Between roles, each slot has two mbarriers. `full` completes when the sender has committed and its copies have
+ * landed, and `empty` when every receiving warp has released the slot; with multicast, those of the whole cluster,
+ * since a block's copies land in the others' slots too. Each end keeps a slot number and the parity of its lap. The
+ * sender starts as if a lap had just ended, which a fresh barrier lets through.
+ *
+ * Within a role, a commit closes a cp.async group, and a receive waits for the oldest and passes a barrier. */
+#include "backend-ptx/lower.h"
+
+#include "ir/access.h"
+#include "ir/shared.h"
+
+/* The variables that a channel keeps. Each parity follows its slot. */
+enum { SEND_SLOT, SEND_PARITY, RECEIVE_SLOT, RECEIVE_PARITY, RELEASE_SLOT, RELEASE_PARITY, VARIABLE_COUNT };
+
+static int stages_of(const Op *channel)
+{
+    return (int)attr_int(channel, ATTR_STAGES, 1);
+}
+
+static Reg full_barrier(Emitter *e, const Op *channel, Reg slot)
+{
+    return add(e, space_address(e, channel), times(e, slot, MBARRIER_BYTES));
+}
+
+static Reg empty_barrier(Emitter *e, const Op *channel, Reg slot)
+{
+    return plus(e, full_barrier(e, channel, slot), (int64_t)stages_of(channel) * MBARRIER_BYTES);
+}
+
+Reg slot_barrier(Emitter *e, const Value *slot_tile)
+{
+    return full_barrier(e, shared_channel(slot_tile), scalar_of(e, operand(slot_tile->def, 1)));
+}
+
+static const Op *role_that(const Op *channel, OpKind does)
+{
+    const Use *use = result(channel, 0)->uses;
+    while (use->user->kind != does)
+        use = use->next;
+    return op_enclosing(use->user, OP_ROLE);
+}
+
+static int releasing_blocks(const Op *channel)
+{
+    return attr_has(channel, ATTR_MULTICAST) ? (int)attr_int(op_parent(channel), ATTR_CLUSTER_SIZE, 1) : 1;
+}
+
+void lower_channel(Emitter *e, const Op *op)
+{
+    Reg *variables = e->values[op->id] = new_regs(e, VARIABLE_COUNT);
+    for (int i = 0; i < VARIABLE_COUNT; i++) {
+        variables[i] = variable(e, e->i32);
+        variable_set(e, variables[i], int32(e, i == SEND_PARITY));
+    }
+    if (!channel_joins_roles(op))
+        return;
+
+    /* Every thread that waits for a slot also arrives, or the ring could gain two laps on one that lags. */
+    const Op *sender = role_that(op, OP_COMMIT);
+    int senders = attr_has(sender, ATTR_SOLO) ? 1 : (int)attr_int(sender, ATTR_WARPS, 1) * WARP_LANES;
+    int releasers = (int)attr_int(role_that(op, OP_RECEIVE), ATTR_WARPS, 1) * releasing_blocks(op);
+    LLVMBasicBlockRef after = begin_if(e, equals(e, e->threads.thread, 0));
+    for (int slot = 0; slot < stages_of(op); slot++) {
+        mbarrier_init(e, full_barrier(e, op, int32(e, slot)), senders);
+        mbarrier_init(e, empty_barrier(e, op, int32(e, slot)), releasers);
+    }
+    end_if(e, after);
+}
+
+typedef struct Turn {
+    Reg slot, parity;
+} Turn;
+
+/* Gives one end's position, and moves it on. */
+static Turn take_turn(Emitter *e, const Op *channel, int end)
+{
+    Reg *variables = &e->values[channel->id][end];
+    Turn turn = {variable_get(e, variables[0]), variable_get(e, variables[1])};
+    Reg wraps = equals(e, turn.slot, stages_of(channel) - 1);
+    variable_set(e, variables[0], pick(e, wraps, int32(e, 0), plus(e, turn.slot, 1)));
+    variable_set(e, variables[1],
+                 LLVMBuildXor(e->builder, turn.parity, LLVMBuildZExt(e->builder, wraps, e->i32, ""), ""));
+    return turn;
+}
+
+void lower_acquire(Emitter *e, const Op *op)
+{
+    const Op *channel = operand(op, 0)->def;
+    Turn turn = take_turn(e, channel, SEND_SLOT);
+    *define_regs(e, result(op, 0)) = turn.slot;
+    if (channel_joins_roles(channel))
+        mbarrier_wait(e, op, empty_barrier(e, channel, turn.slot), turn.parity, false);
+}
+
+/* What TMA will deliver to the slot. A box that is clipped still counts whole. */
+static int expected_bytes(const Value *slot)
+{
+    int bytes = 0;
+    FOR_USES (use, slot) {
+        const Value *tile = use->user->kind == OP_SLOT ? result(use->user, 0) : NULL;
+        if (tile && attr_int(tile->uses->user, ATTR_VIA, VIA_THREADS) == VIA_TMA)
+            bytes += shape_elements(tile->type.shape) * elem_bytes(tile->type.elem);
+    }
+    return bytes;
+}
+
+void lower_commit(Emitter *e, const Op *op)
+{
+    const Op *channel = operand(op, 0)->def;
+    if (!channel_joins_roles(channel)) {
+        ptx_do(e, NULL, "cp.async.commit_group;", NULL, 0);
+        return;
+    }
+    Reg full = full_barrier(e, channel, scalar_of(e, operand(op, 1)));
+    int bytes = expected_bytes(operand(op, 1));
+    if (e->threads.solo) {
+        mbarrier_arrive_expecting(e, NULL, full, bytes);
+        return;
+    }
+    if (bytes)
+        ptx_do(e, is_owner(e, NULL, LEVEL_WARP),
+               arena_format(e->arena, "mbarrier.expect_tx.shared.b64 [$0], %d;", bytes), REGS(full));
+    ptx_do(e, NULL, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", REGS(full));
+}
+
+void lower_receive(Emitter *e, const Op *op)
+{
+    const Op *channel = operand(op, 0)->def;
+    Turn turn = take_turn(e, channel, RECEIVE_SLOT);
+    *define_regs(e, result(op, 0)) = turn.slot;
+    if (channel_joins_roles(channel))
+        mbarrier_wait(e, op, full_barrier(e, channel, turn.slot), turn.parity, false);
+    else
+        ptx_do(e, NULL, arena_format(e->arena, "cp.async.wait_group %d;", stages_of(channel) - 2), NULL, 0);
+    if (attr_has(op, ATTR_FENCED))
+        proxy_fence(e);
+    if (!channel_joins_roles(channel))
+        role_barrier(e);
+}
+
+void lower_release(Emitter *e, const Op *op)
+{
+    const Op *channel = operand(op, 0)->def;
+    if (!channel_joins_roles(channel))
+        return;
+    Reg empty = empty_barrier(e, channel, take_turn(e, channel, RELEASE_SLOT).slot);
+    Reg lane = e->threads.lane;
+    int blocks = releasing_blocks(channel);
+    warp_barrier(e);
+    if (blocks == 1)
+        ptx_do(e, equals(e, lane, 0), "mbarrier.arrive.shared.b64 _, [$0];", REGS(empty));
+    else
+        ptx_do(e, below(e, lane, blocks), "mbarrier.arrive.shared::cluster.b64 _, [$0];",
+               REGS(peer_address(e, empty, modulo(e, lane, blocks))));
+}

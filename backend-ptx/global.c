@@ -1,0 +1,230 @@
+/* Loads, stores and copies that threads make themselves. */
+#include "backend-ptx/address.h"
+#include "backend-ptx/lower.h"
+
+#include "ir/shared.h"
+#include "ir/transfer.h"
+
+enum { ROLLED_COPY_BATCH = 16 /* loads in flight in each thread */ };
+
+/* An access of a tile in registers. */
+typedef struct Walk {
+    const Op *op;
+    Access access;
+    Type type;
+    Locator locator;
+    Contiguity contiguity;
+} Walk;
+
+static void start_walk(Emitter *e, Walk *walk, const Op *op, Type type)
+{
+    *walk = (Walk){.op = op, .access = access_of(op), .type = type};
+    walk->locator = locate_tile(e, &walk->access, type.layout);
+    Contiguity *contiguity = &walk->contiguity;
+    *contiguity = access_contiguity(e->facts, &walk->access);
+    if (contiguity->vector > 1)
+        contiguity->vector =
+            power_of_two_in(layout_run(type.layout, contiguity->axis, LEVEL_REGISTER), contiguity->vector);
+    contiguity->whole |= contiguity->vector == 1 || !walk->locator.high[contiguity->source_axis];
+}
+
+/* If `reg` starts a run of `count` along the contiguous axis, gives that run's registers. */
+static bool find_run(const Walk *walk, int reg, int count, int *run)
+{
+    Position position = layout_position(walk->type.layout, reg);
+    run[0] = reg;
+    if (count > 1 && position.at[walk->contiguity.axis] % count)
+        return false;
+    for (int i = 1; i < count; i++) {
+        position.at[walk->contiguity.axis]++;
+        run[i] = layout_register(walk->type.layout, position);
+    }
+    return true;
+}
+
+static bool has_one_mask(Emitter *e, const Walk *walk, const int *run, int count)
+{
+    for (int i = 1; i < count; i++) {
+        if (reg_of(e, walk->access.mask, run[i]) != reg_of(e, walk->access.mask, run[0]))
+            return false;
+    }
+    return true;
+}
+
+/* Whether the tensor ends between two of this tile's vectors, though it is not known to. All threads agree. */
+static Reg ends_between_vectors(Emitter *e, const Walk *walk)
+{
+    return equals(e, bits_and(e, walk->locator.high[walk->contiguity.source_axis], walk->contiguity.vector - 1), 0);
+}
+
+static Transfer load_transfer(Emitter *e, const Op *op, Location location, Reg *elements, int count)
+{
+    const char *instruction = tensor_changes(op, operand(op, 0)) ? "ld.global" : "ld.global.nc";
+    return (Transfer){instruction, location.guard, location.address, cache_policy(e, op), operand(op, 0)->type.elem,
+                      elements,    count};
+}
+
+/* A vector whose elements have different masks is loaded whole, and the masks select afterwards. */
+static Reg *load_runs(Emitter *e, const Walk *walk, int count)
+{
+    const Access *access = &walk->access;
+    Reg *regs = new_regs(e, register_count(walk->type));
+    for (int reg = 0, run[VECTOR_BYTES]; reg < register_count(walk->type); reg++) {
+        if (!find_run(walk, reg, count, run))
+            continue;
+        Location location = locate_element(e, &walk->locator, layout_position(walk->type.layout, reg));
+        bool one_mask = has_one_mask(e, walk, run, count);
+        location.guard = both(e, location.guard, one_mask ? reg_of(e, access->mask, reg) : NULL);
+        Reg elements[VECTOR_BYTES];
+        for (int i = 0; i < count; i++)
+            elements[i] = reg_of(e, access->value, run[i]);
+        load_vector(e, load_transfer(e, walk->op, location, elements, count));
+        for (int i = 0; i < count; i++)
+            regs[run[i]] = pick(e, one_mask ? NULL : reg_of(e, access->mask, run[i]), elements[i],
+                                reg_of(e, access->value, run[i]));
+    }
+    return regs;
+}
+
+static Reg *load_either_way(Emitter *e, const Walk *walk)
+{
+    LLVMBasicBlockRef ragged = begin_if(e, ends_between_vectors(e, walk));
+    Reg *wide = load_runs(e, walk, walk->contiguity.vector);
+    LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(e->builder), ragged};
+    LLVMBasicBlockRef after = begin_else(e, ragged);
+    Reg *regs = load_runs(e, walk, 1);
+    end_if(e, after);
+    for (int reg = 0; reg < register_count(walk->type); reg++) {
+        Reg phi = LLVMBuildPhi(e->builder, LLVMTypeOf(regs[reg]), "");
+        LLVMAddIncoming(phi, (Reg[]){wide[reg], regs[reg]}, from, 2);
+        regs[reg] = phi;
+    }
+    return regs;
+}
+
+void lower_load(Emitter *e, const Op *op)
+{
+    Walk walk;
+    start_walk(e, &walk, op, result(op, 0)->type);
+    bool shared_out = result_is_shared_out(op);
+    if (shared_out)
+        walk.locator.guard = both(e, walk.locator.guard, is_owner(e, walk.type.layout, LEVEL_WARP));
+    e->values[result(op, 0)->id] =
+        walk.contiguity.whole ? load_runs(e, &walk, walk.contiguity.vector) : load_either_way(e, &walk);
+    if (shared_out)
+        share_out(e, op);
+}
+
+static void store_run(Emitter *e, const Walk *walk, const int *run, int count)
+{
+    if (!has_one_mask(e, walk, run, count)) {
+        store_run(e, walk, run, count / 2);
+        store_run(e, walk, run + count / 2, count / 2);
+        return;
+    }
+    Location location = locate_element(e, &walk->locator, layout_position(walk->type.layout, run[0]));
+    Reg elements[VECTOR_BYTES];
+    for (int i = 0; i < count; i++)
+        elements[i] = reg_of(e, walk->access.value, run[i]);
+    store_vector(e, (Transfer){"st.global", both(e, location.guard, reg_of(e, walk->access.mask, run[0])),
+                               location.address, NULL, walk->type.elem, elements, count});
+}
+
+static void store_runs(Emitter *e, const Walk *walk, int count)
+{
+    for (int reg = 0, run[VECTOR_BYTES]; reg < register_count(walk->type); reg++) {
+        if (find_run(walk, reg, count, run))
+            store_run(e, walk, run, count);
+    }
+}
+
+void lower_store(Emitter *e, const Op *op)
+{
+    Walk walk;
+    start_walk(e, &walk, op, access_of(op).value->type);
+    walk.locator.guard = both(e, walk.locator.guard, is_owner(e, walk.type.layout, LEVEL_BLOCK));
+    if (walk.contiguity.whole) {
+        store_runs(e, &walk, walk.contiguity.vector);
+        return;
+    }
+    LLVMBasicBlockRef after = begin_if(e, ends_between_vectors(e, &walk));
+    store_runs(e, &walk, walk.contiguity.vector);
+    after = begin_else(e, after);
+    store_runs(e, &walk, 1);
+    end_if(e, after);
+}
+
+/* cp.async takes as many bytes as are in range, and fills the rest of its vector with zeros. */
+static void copy_vector(Emitter *e, const Walk *walk, Position position, Reg guard, Reg to)
+{
+    const Contiguity *contiguity = &walk->contiguity;
+    int bytes = contiguity->vector * elem_bytes(walk->type.elem);
+    Location location = locate_element(e, &walk->locator, position);
+    Reg taken = int32(e, bytes);
+    if (!contiguity->whole) {
+        Reg left = plus(e, walk->locator.high[contiguity->source_axis], -position.at[contiguity->axis]);
+        taken = times(e, clamp(e, left, 0, contiguity->vector), elem_bytes(walk->type.elem));
+    }
+    Reg policy = cache_policy(e, walk->op);
+    const char *text =
+        arena_format(e->arena, "cp.async.%s.shared.global%s [$0], [$1], %d, $2%s;", bytes == VECTOR_BYTES ? "cg" : "ca",
+                     policy ? ".L2::cache_hint" : "", bytes, policy ? ", $3" : "");
+    ptx_do(e, guard, text, (Reg[]){to, location.address, pick(e, location.guard, taken, int32(e, 0)), policy},
+           policy ? 4 : 3);
+}
+
+static void copy_asynchronously(Emitter *e, const Op *op)
+{
+    SharedTile to = shared_tile(e, access_of(op).value);
+    Walk walk;
+    start_walk(e, &walk, op, (Type){.elem = to.type.elem, .shape = to.type.shape, .layout = copy_layout(e->arena, op)});
+    walk.contiguity.vector = (int)attr_int(op, ATTR_VECTOR, 1);
+    Coordinates thread = thread_coordinates(e, walk.type, LEVEL_LANE, LEVEL_WARP);
+    for (int reg = 0, run[VECTOR_BYTES]; reg < register_count(walk.type); reg++) {
+        if (!find_run(&walk, reg, walk.contiguity.vector, run))
+            continue;
+        Position position = layout_position(walk.type.layout, reg);
+        Reg guard = both(e, is_owner(e, walk.type.layout, LEVEL_WARP), is_not_padding(e, walk.type, thread, position));
+        copy_vector(e, &walk, position, guard, shared_address(e, to, thread, position));
+    }
+}
+
+/* The copy that works for any strides and alignment: a rolled loop over single elements. */
+static void copy_by_elements(Emitter *e, const Op *op)
+{
+    Access access = access_of(op);
+    SharedTile to = shared_tile(e, access.value);
+    int fastest = access_contiguity(e->facts, &access).axis;
+    int threads = e->threads.warps * WARP_LANES;
+    int total = shape_elements(access.shape);
+    int batch = least(ROLLED_COPY_BATCH, divide_up(total, threads));
+
+    Reg counter = variable(e, e->i32);
+    variable_set(e, counter, int32(e, 0));
+    LLVMBasicBlockRef head = begin_repeat(e);
+    Reg done = variable_get(e, counter);
+    Transfer stores[ROLLED_COPY_BATCH];
+    Reg elements[ROLLED_COPY_BATCH];
+    for (int i = 0; i < batch; i++) {
+        Reg number = add(e, plus(e, done, (int64_t)i * threads), e->threads.thread);
+        Reg exists = total % (batch * threads) ? below(e, number, total) : NULL;
+        Coordinates at = element_coordinates(e, access.shape, fastest, number);
+        Locator locator = locate(e, &access, at, access.shape);
+        Location location = locate_element(e, &locator, (Position){{0}});
+        location.guard = both(e, location.guard, exists);
+        elements[i] = elem_constant(e, to.type.elem, 0);
+        load_vector(e, load_transfer(e, op, location, &elements[i], 1));
+        stores[i] = (Transfer){"st.shared",  exists, shared_address(e, to, at, (Position){{0}}), NULL, to.type.elem,
+                               &elements[i], 1};
+    }
+    for (int i = 0; i < batch; i++)
+        store_vector(e, stores[i]);
+    done = plus(e, done, (int64_t)batch * threads);
+    variable_set(e, counter, done);
+    end_repeat(e, head, below(e, done, total));
+}
+
+void lower_copy(Emitter *e, const Op *op)
+{
+    (attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_CP_ASYNC ? copy_asynchronously : copy_by_elements)(e, op);
+}

@@ -1,0 +1,159 @@
+/* Sends each operation to its lowering. */
+#include "backend-ptx/lower.h"
+
+#include "backend-ptx/lines.h"
+#include "ir/shared.h"
+
+#include <assert.h>
+
+static void define_scalar(Emitter *e, const Op *op, Reg scalar)
+{
+    *define_regs(e, result(op, 0)) = scalar;
+}
+
+static Reg cluster_position(Emitter *e, const char *of_cluster, const char *of_block)
+{
+    Reg position = special_register(e, attr_has(e->entry->launch, ATTR_CLUSTER_SIZE) ? of_cluster : of_block);
+    return LLVMBuildZExt(e->builder, position, e->i64, "");
+}
+
+static Reg cluster_rank(Emitter *e, int axis)
+{
+    IntList cluster = attr_list(e->entry->launch, ATTR_CLUSTER);
+    return resize(
+        e,
+        modulo(e, over(e, special_register(e, "cluster.ctarank"), cluster_stride(cluster, axis)), cluster.items[axis]),
+        e->i64);
+}
+
+static void lower_barrier(Emitter *e, const Op *op)
+{
+    if (!attr_has(op, ATTR_ACROSS_BLOCKS)) {
+        role_barrier(e);
+        return;
+    }
+    await_peers(e);
+    cluster_barrier(e);
+}
+
+static Reg slot_address(Emitter *e, const Op *op)
+{
+    return add(e, scalar_of(e, operand(op, 0)),
+               times(e, scalar_of(e, operand(op, 1)), shared_bytes(result(op, 0)->type)));
+}
+
+static void lower_op(Emitter *e, const Op *op)
+{
+    bool by_tma = attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_TMA;
+    switch (op->kind) {
+    case OP_IOTA: lower_iota(e, op); break;
+    case OP_BROADCAST:
+    case OP_RESHAPE:
+    case OP_PERMUTE: lower_rearrangement(e, op); break;
+    case OP_REPACK: lower_repack(e, op); break;
+    case OP_UNPACK4: lower_unpack4(e, op); break;
+    case OP_BOUND:
+    case OP_READY: e->values[result(op, 0)->id] = regs_of(e, operand(op, 0)); break;
+    case OP_MMA: lower_mma(e, op); break;
+    case OP_MMA_ASYNC: lower_mma_async(e, op); break;
+    case OP_WAIT: lower_wait(e, op); break;
+    case OP_REDUCE:
+    case OP_SCAN: lower_fold(e, op); break;
+    case OP_EXTRACT: lower_extract(e, op); break;
+    case OP_LOAD: lower_load(e, op); break;
+    case OP_STORE: (by_tma ? lower_tma_store : lower_store)(e, op); break;
+    case OP_COPY: (by_tma ? lower_tma_copy : lower_copy)(e, op); break;
+    case OP_ATOMIC: lower_atomic(e, op); break;
+    case OP_FOR: lower_for(e, op); break;
+    case OP_WHILE: lower_while(e, op); break;
+    case OP_IF: lower_if(e, op); break;
+    case OP_ROLE: lower_role(e, op); break;
+    case OP_PRINT: lower_print(e, op); break;
+    case OP_ASSERT: lower_assert(e, op); break;
+    case OP_CLUSTER_INDEX: define_scalar(e, op, cluster_position(e, "clusterid.x", "ctaid.x")); break;
+    case OP_CLUSTER_COUNT: define_scalar(e, op, cluster_position(e, "nclusterid.x", "nctaid.x")); break;
+    case OP_CLUSTER_RANK: define_scalar(e, op, cluster_rank(e, (int)attr_int(op, ATTR_AXIS, 0))); break;
+    case OP_BUFFER:
+    case OP_RING: define_scalar(e, op, space_address(e, op)); break;
+    case OP_SLOT: define_scalar(e, op, slot_address(e, op)); break;
+    case OP_WRITE: lower_write(e, op); break;
+    case OP_READ: lower_read(e, op); break;
+    case OP_RELAYOUT: lower_relayout(e, op); break;
+    case OP_AWAIT_COPIES: ptx_do(e, NULL, "cp.async.wait_all;", NULL, 0); break;
+    case OP_CHANNEL: lower_channel(e, op); break;
+    case OP_LOOKAHEAD: define_scalar(e, op, int64(e, attr_int(operand(op, 0)->def, ATTR_STAGES, 1) - 1)); break;
+    case OP_ACQUIRE: lower_acquire(e, op); break;
+    case OP_COMMIT: lower_commit(e, op); break;
+    case OP_RECEIVE: lower_receive(e, op); break;
+    case OP_RELEASE: lower_release(e, op); break;
+    case OP_BARRIER: lower_barrier(e, op); break;
+    case OP_PROXY_FENCE: proxy_fence(e); break;
+
+    /* Their users do all that there is to do. */
+    case OP_CONST:
+    case OP_VIEW:
+    case OP_YIELD: break;
+
+    /* These stand outside launches, or the passes have replaced them. */
+    case OP_EXTENT:
+    case OP_SCALAR:
+    case OP_TENSOR:
+    case OP_SCRATCH:
+    case OP_CHOICE:
+    case OP_SM_COUNT:
+    case OP_GRID:
+    case OP_LAUNCH:
+    case OP_CONCAT:
+    case OP_HINT: assert(!"an operation that cannot stand in a launch"); break;
+
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MUL:
+    case OP_DIV:
+    case OP_MOD:
+    case OP_CDIV:
+    case OP_MULHI:
+    case OP_MIN:
+    case OP_MAX:
+    case OP_AND:
+    case OP_OR:
+    case OP_XOR:
+    case OP_SHL:
+    case OP_SHR:
+    case OP_NOT:
+    case OP_NEG:
+    case OP_ABS:
+    case OP_EQ:
+    case OP_NE:
+    case OP_LT:
+    case OP_LE:
+    case OP_SELECT:
+    case OP_CONVERT:
+    case OP_BITCAST:
+    case OP_FMA:
+    case OP_FLOOR:
+    case OP_CEIL:
+    case OP_ROUND:
+    case OP_SQRT:
+    case OP_RSQRT:
+    case OP_EXP:
+    case OP_EXP2:
+    case OP_EXPM1:
+    case OP_LOG:
+    case OP_LOG2:
+    case OP_LOG1P:
+    case OP_POW:
+    case OP_SIN:
+    case OP_COS:
+    case OP_TANH:
+    case OP_ERF: lower_elementwise(e, op); break;
+    }
+}
+
+void lower_block(Emitter *e, const Block *block)
+{
+    FOR_OPS (op, block) {
+        lines_move_to(e, op->span);
+        lower_op(e, op);
+    }
+}

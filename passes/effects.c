@@ -1,0 +1,116 @@
+#include "passes/effects.h"
+
+#include "ir/shared.h"
+#include "ir/transfer.h"
+
+static void add_shared(Arena *arena, Effects *effects, const Op *op, const Value *tile, bool writes)
+{
+    if (tile->type.kind == TYPE_SHARED && !op_space(shared_home(tile)).lasting)
+        PUSH(arena, effects, (Effect){.op = op, .home = shared_home(tile), .writes = writes});
+}
+
+/* An asynchronous product reads until it retires, however many barriers have passed since it started. */
+static void add_retired_reads(Arena *arena, Effects *effects, const Op *wait, const Value *future)
+{
+    while (future->type.kind == TYPE_FUTURE && !defined_by(future, OP_READY) && future->def) {
+        if (op_is(future->def, LOOP)) {
+            future = loop_carried(future->def, future->index).next->value;
+            continue;
+        }
+        add_shared(arena, effects, wait, operand(future->def, 0), false);
+        add_shared(arena, effects, wait, operand(future->def, 1), false);
+        future = operand(future->def, 2);
+    }
+}
+
+Footprint op_footprint(Arena *arena, const Op *op)
+{
+    Footprint footprint = {0};
+    if (op_is(op, ACCESS) && op->kind != OP_EXTRACT && tensor_changes(op, operand(op, 0)))
+        PUSH(arena, &footprint.before,
+             (Effect){op, tensor_root(operand(op, 0)), .global = true, .writes = op_is(op, WRITES)});
+
+    for (int i = 0; i < op->operand_count; i++) {
+        if (op->kind == OP_WAIT)
+            add_retired_reads(arena, &footprint.after, op, operand(op, i));
+        else if (op->kind != OP_SLOT && op->kind != OP_PERMUTE)
+            add_shared(arena, &footprint.before, op, operand(op, i), op->kind == OP_WRITE || op->kind == OP_COPY);
+    }
+
+    Space space = op_space(op);
+    if (space.bytes && !space.lasting && op->kind != OP_BUFFER && op->kind != OP_RING) {
+        PUSH(arena, &footprint.before, (Effect){.op = op, .home = op, .writes = true});
+        PUSH(arena, &footprint.after, (Effect){.op = op, .home = op});
+        footprint.has_barrier = true;
+    }
+    footprint.has_barrier |=
+        op->kind == OP_BARRIER || (op->kind == OP_RECEIVE && !channel_joins_roles(operand(op, 0)->def));
+    return footprint;
+}
+
+static const Layout *access_layout(const Op *op)
+{
+    return op->kind == OP_STORE  ? access_of(op).value->type.layout
+           : op->kind == OP_COPY ? NULL
+                                 : result(op, 0)->type.layout;
+}
+
+/* Whether each element is touched by the same one thread both times. */
+static bool same_threads(const Op *a, const Op *b)
+{
+    Access first = access_of(a);
+    Access second = access_of(b);
+    bool same = first.source == second.source && first.gather_axis < 0 && !layout_replicates(access_layout(a)) &&
+                layout_equal(access_layout(a), access_layout(b));
+    for (int axis = 0; same && axis < first.rank; axis++)
+        same = first.index[axis] == second.index[axis] && first.box[axis] == second.box[axis];
+    return same;
+}
+
+/* Two accesses at different constant positions of one axis. */
+static bool provably_apart(const Op *a, const Op *b)
+{
+    Access first = access_of(a);
+    Access second = access_of(b);
+    for (int axis = 0; first.source == second.source && axis < first.rank; axis++) {
+        uint64_t x = 0;
+        uint64_t y = 0;
+        if (first.box[axis] != BOX_GATHER && second.box[axis] != BOX_GATHER && constant_bits(first.index[axis], &x) &&
+            constant_bits(second.index[axis], &y) && x - y >= (uint64_t)most(1, second.box[axis]) &&
+            y - x >= (uint64_t)most(1, first.box[axis]))
+            return true;
+    }
+    return false;
+}
+
+/* Nothing shows in which order two such updates happened. */
+static bool updates_commute(const Op *a, const Op *b)
+{
+    Update update = (Update)attr_int(a, ATTR_UPDATE, UPDATE_ADD);
+    return a->kind == OP_ATOMIC && b->kind == OP_ATOMIC && !result(a, 0)->uses && !result(b, 0)->uses &&
+           update == attr_int(b, ATTR_UPDATE, UPDATE_ADD) && update != UPDATE_XCHG && update != UPDATE_CAS;
+}
+
+static bool bytes_overlap(const Op *a, const Op *b)
+{
+    int64_t x = attr_int(a, ATTR_OFFSET, 0);
+    int64_t y = attr_int(b, ATTR_OFFSET, 0);
+    return x < y + op_space(b).bytes && y < x + op_space(a).bytes;
+}
+
+bool effects_conflict(const Effect *earlier, const Effect *later)
+{
+    if (earlier->global != later->global || (!earlier->writes && !later->writes))
+        return false;
+    if (earlier->global) {
+        /* In another iteration, a view may be a different one. */
+        bool comparable = !earlier->stale || !defined_by(operand(later->op, 0), OP_VIEW);
+        return earlier->home == later->home && !updates_commute(earlier->op, later->op) &&
+               !(comparable && provably_apart(earlier->op, later->op)) &&
+               (earlier->stale || !same_threads(earlier->op, later->op));
+    }
+    /* What follows a copy into a ring touches another slot, or comes after a receive. */
+    if (earlier->home == later->home && earlier->home->kind == OP_RING && earlier->writes)
+        return false;
+    return bytes_overlap(earlier->home, later->home);
+}

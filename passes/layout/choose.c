@@ -1,0 +1,288 @@
+/* Layouts start at the operations that care, most demanding first: products, the author's `split`, then accesses from
+ * the largest down. Each spreads through data flow, both ways, to every tile that has none yet. Where two meet, the
+ * second half of the pass converts.
+ *
+ * The naive rule, that a layout simply flows forward from loads, fails on a transposition: the store would scatter its
+ * lanes over as many cache lines. So an access takes a layout that reaches it only if that coalesces. */
+#include "passes/layout/choose.h"
+
+#include "ir/shared.h"
+#include "ir/transfer.h"
+
+#include <stdlib.h>
+
+enum { LINE_BYTES = 128, MAX_SYMBOLIC_DEPTH = 24 };
+
+typedef struct Chooser {
+    Choices choices;
+    Arena *arena; /* the kernel's */
+    Values pending;
+} Chooser;
+
+const Layout *default_layout(Arena *arena, Type type, Team team)
+{
+    int share = shape_elements(type.shape) / (team.warps * WARP_LANES);
+    int vector = least(VECTOR_BYTES / most(4, elem_bytes(type.elem)), power_of_two_above(share));
+    return blocked_layout(arena, (Blocked){type.shape, team, .axis = type.shape.rank - 1, .vector = vector});
+}
+
+static const Layout *coalesced_layout(const Choices *choices, const Op *op, bool converted)
+{
+    Access access = access_of(op);
+    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    Team team = team_of(op);
+    int share = power_of_two_above(divide_up(shape_elements(access.shape), team.warps * team.blocks * WARP_LANES));
+    int vector = op->kind == OP_ATOMIC ? 1 : least(contiguity.vector, share);
+
+    /* With a cache line to a row, registers top both axes, and a conversion can go in pieces whichever it must cut. */
+    int lanes = converted ? least(WARP_LANES, LINE_BYTES / vector / elem_bytes(access.source->type.elem)) : 0;
+    return blocked_layout(choices->cx->kernel->arena,
+                          (Blocked){access.shape, team, contiguity.axis, vector, lanes, {0}});
+}
+
+static bool is_only_access(const Op *store)
+{
+    const Op *launch = op_enclosing(store, OP_LAUNCH);
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op != store && op_is(op, ACCESS) && op->kind != OP_EXTRACT &&
+            (tensor_root(operand(op, 0)) == tensor_root(operand(store, 0)) ||
+             attr_int(op, ATTR_ORDERING, ORDERING_RELAXED) != ORDERING_RELAXED))
+            return false;
+    }
+    for (const Op *around = op_parent(store); around != launch; around = op_parent(around)) {
+        if (op_is(around, LOOP) && !(around->kind == OP_FOR && defined_by(operand(around, 0), OP_CLUSTER_INDEX)))
+            return false;
+    }
+    return true;
+}
+
+/* Nothing orders a TMA store with the point's other accesses, it clips in whole 16 bytes, and it refuses negative
+ * coordinates. It pays where warps have better things to do: in a consumer role. */
+bool stores_by_tma(const Choices *choices, const Op *store, const Layout *layout)
+{
+    const Op *launch = op_enclosing(store, OP_LAUNCH);
+    if (store->kind != OP_STORE || !choices->cx->target->has_tma || choices->cx->options->no_tma ||
+        !attr_int(launch, ATTR_SPECIALIZE, false) || attr_has(launch, ATTR_FRUGAL))
+        return false;
+    Access access = access_of(store);
+    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    bool suits = access_suits_tma(choices->facts, &access) && contiguity.whole && type_is_scalar(access.mask->type) &&
+                 access.source->type.elem != ELEM_BOOL;
+    for (int axis = 0; suits && axis < access.rank; axis++)
+        suits = facts_of(choices->facts, access.index[axis]).min >= 0;
+    Type type = type_tile(access.source->type.elem, access.shape);
+    type.layout = layout;
+    return suits && store_staging(type, contiguity.axis).copies && is_only_access(store);
+}
+
+/* Whether an access in `layout` moves whole sectors, or as near as its own layout would come. A load may take half a
+ * sector at a time, as L1 keeps the rest. */
+static bool coalesces(const Choices *choices, const Op *op, const Layout *layout)
+{
+    if (op->kind != OP_LOAD && op->kind != OP_STORE)
+        return true;
+    Access access = access_of(op);
+    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    int bytes = elem_bytes(access.source->type.elem);
+    int wanted = least((op->kind == OP_LOAD ? SECTOR_BYTES / 2 : SECTOR_BYTES) / bytes,
+                       layout_run(coalesced_layout(choices, op, false), contiguity.axis, LEVEL_LANE));
+    return contiguity.source_axis < 0 || layout_size(layout, LEVEL_REGISTER) <= 4 ||
+           layout_run(layout, contiguity.axis, LEVEL_LANE) >= wanted || stores_by_tma(choices, op, layout) ||
+           (op->kind == OP_STORE && attr_has(op_enclosing(op, OP_LAUNCH), ATTR_FRUGAL));
+}
+
+static void offer(Chooser *chooser, Value *value, const Layout *layout)
+{
+    Choices *choices = &chooser->choices;
+    if (!layout || !takes_layout(value) || choices->layout[value->id] || choices->symbolic[value->id] ||
+        (value->def && !coalesces(choices, value->def, layout)))
+        return;
+    choices->layout[value->id] = layout;
+    PUSH(choices->cx->scratch, &chooser->pending, value);
+}
+
+static void offer_to_operands(Chooser *chooser, const Op *op, const Layout *layout)
+{
+    for (int i = 0; i < op->operand_count; i++) {
+        if (takes_layout(operand(op, i)))
+            offer(chooser, operand(op, i), layout_backward(chooser->arena, op, i, layout));
+    }
+}
+
+/* Offers `layout` to all that is result `index` of a loop, branch or wait at one time or another. */
+static void offer_through(Chooser *chooser, const Op *op, int index, const Layout *layout)
+{
+    offer(chooser, result(op, index), layout);
+    if (op_is(op, LOOP)) {
+        Carried carried = loop_carried(op, index);
+        offer(chooser, carried.inside, layout);
+        offer(chooser, carried.initial->value, layout);
+        offer(chooser, carried.next->value, layout);
+    } else if (op->kind == OP_IF) {
+        offer(chooser, operand(op->regions[0]->last, index), layout);
+        offer(chooser, operand(op->regions[1]->last, index), layout);
+    } else {
+        offer(chooser, operand(op, index), layout);
+    }
+}
+
+static bool passes_through(const Op *op)
+{
+    return op_is(op, CONTROL) || op->kind == OP_WAIT;
+}
+
+static void spread_to_user(Chooser *chooser, const Use *use, const Layout *layout)
+{
+    Op *user = use->user;
+    const Op *owner = user->kind == OP_YIELD ? op_parent(user) : user;
+    if (passes_through(owner)) {
+        offer_through(chooser, owner, use_index(use) - (user->operand_count - owner->results.count), layout);
+        return;
+    }
+    const Layout *given = layout_forward(chooser->arena, user, use_index(use), layout);
+    FOR_EACH (each, &user->results)
+        offer(chooser, *each, given);
+    if (user->kind == OP_REDUCE) {
+        for (int i = 0; i < user->operand_count; i++)
+            offer(chooser, operand(user, i), layout);
+    }
+    if (user->kind == OP_STORE && given && !chooser->choices.layout[user->id]) {
+        const Layout *stored =
+            coalesces(&chooser->choices, user, given) ? given : coalesced_layout(&chooser->choices, user, true);
+        chooser->choices.layout[user->id] = stored;
+        offer_to_operands(chooser, user, given);
+    }
+}
+
+static void spread(Chooser *chooser)
+{
+    for (int next = 0; next < chooser->pending.count; next++) {
+        Value *value = chooser->pending.items[next];
+        const Layout *layout = chooser->choices.layout[value->id];
+        const Op *source = value->def ? value->def : value->block->owner;
+        int among = value->def ? source->results.count : value->block->arguments.count;
+        if (passes_through(source))
+            offer_through(chooser, source, value->index - (among - source->results.count), layout);
+        else
+            offer_to_operands(chooser, source, layout);
+        FOR_USES (use, value)
+            spread_to_user(chooser, use, layout);
+    }
+    chooser->pending.count = 0;
+}
+
+static void find_symbolic(Choices *choices, const Op *launch)
+{
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op->results.count != 1 || !takes_layout(result(op, 0)))
+            continue;
+        bool cheap = op->kind == OP_IOTA || (op_is(op, ELEMENTWISE | REARRANGES) && !op_is(op, COSTLY));
+        int depth = 1;
+        for (int i = 0; cheap && i < op->operand_count; i++) {
+            cheap = type_is_scalar(operand(op, i)->type) || choices->symbolic[operand(op, i)->id];
+            depth = most(depth, 1 + choices->symbolic[operand(op, i)->id]);
+        }
+        choices->symbolic[result(op, 0)->id] = cheap && depth <= MAX_SYMBOLIC_DEPTH ? depth : 0;
+    }
+}
+
+static void seed_split(Chooser *chooser, const Op *hint)
+{
+    Value *value = result(hint, 0);
+    IntList split = attr_list(hint, ATTR_SPLIT);
+    Team team = team_of(hint);
+    int64_t warps = 1;
+    for (int i = 0; i < split.count; i++)
+        warps *= split.items[i];
+    if (warps != team.warps || split.count != value->type.shape.rank) {
+        report_warning(chooser->choices.cx->diagnostics, hint->span,
+                       "'split' is not honoured: it lists %lld warps, but the grid has %d", (long long)warps,
+                       team.warps);
+        return;
+    }
+    int vector = VECTOR_BYTES / most(4, elem_bytes(value->type.elem));
+    offer(chooser, value,
+          blocked_layout(chooser->arena, (Blocked){value->type.shape, team, split.count - 1, vector, .split = split}));
+    spread(chooser);
+}
+
+/* Something that gets a layout of its own if none reaches it: an access, or else any tile. */
+typedef struct Seed {
+    Op *access;
+    Value *value;
+    int elements, vector, order;
+} Seed;
+
+static int compare_seeds(const void *left, const void *right)
+{
+    const Seed *a = left;
+    const Seed *b = right;
+    return a->elements != b->elements ? b->elements - a->elements
+           : a->vector != b->vector   ? b->vector - a->vector
+                                      : a->order - b->order;
+}
+
+typedef VEC(Seed) Seeds;
+
+static Seeds rank_seeds(const Choices *choices, const Op *launch)
+{
+    Arena *scratch = choices->cx->scratch;
+    Seeds seeds = {0};
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op_is(op, READS | WRITES) && access_of(op).shape.rank > 0) {
+            Access access = access_of(op);
+            PUSH(scratch, &seeds,
+                 (Seed){op, NULL, shape_elements(access.shape), access_contiguity(choices->facts, &access).vector,
+                        seeds.count});
+        }
+        FOR_EACH (each, &op->results) {
+            if (takes_layout(*each))
+                PUSH(scratch, &seeds, (Seed){NULL, *each, shape_elements((*each)->type.shape), 0, seeds.count});
+        }
+    }
+    if (seeds.count)
+        qsort(seeds.items, (size_t)seeds.count, sizeof(Seed), compare_seeds);
+    return seeds;
+}
+
+static void plant(Chooser *chooser, const Seed *seed)
+{
+    Choices *choices = &chooser->choices;
+    if (!seed->access) {
+        if (!choices->layout[seed->value->id])
+            offer(chooser, seed->value, default_layout(chooser->arena, seed->value->type, team_of(seed->value->def)));
+    } else if (seed->access->kind != OP_STORE) {
+        offer(chooser, result(seed->access, 0), coalesced_layout(choices, seed->access, false));
+    } else if (!choices->layout[seed->access->id]) {
+        choices->layout[seed->access->id] = coalesced_layout(choices, seed->access, false);
+        offer_to_operands(chooser, seed->access, choices->layout[seed->access->id]);
+    }
+    spread(chooser);
+}
+
+Choices choose_layouts(PassContext *cx, Op *launch)
+{
+    int ids = cx->kernel->ids;
+    Chooser chooser = {.arena = cx->kernel->arena};
+    chooser.choices = (Choices){cx, facts_compute(cx->scratch, cx->kernel), NEW_ARRAY(cx->scratch, const Layout *, ids),
+                                NEW_ARRAY(cx->scratch, int, ids)};
+    find_symbolic(&chooser.choices, launch);
+
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op->kind == OP_MMA || op->kind == OP_MMA_ASYNC)
+            offer(&chooser, result(op, 0),
+                  accumulator_layout(chooser.arena, result(op, 0)->type.shape, attr_list(op, ATTR_SPLIT)));
+    }
+    spread(&chooser);
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op->kind == OP_HINT && attr_has(op, ATTR_SPLIT))
+            seed_split(&chooser, op);
+        if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_CP_ASYNC)
+            offer_to_operands(&chooser, op, copy_layout(chooser.arena, op));
+    }
+    spread(&chooser);
+    Seeds seeds = rank_seeds(&chooser.choices, launch);
+    FOR_EACH (seed, &seeds)
+        plant(&chooser, seed);
+    return chooser.choices;
+}

@@ -1,0 +1,26 @@
+/* The first half of the layout pass: the layout in which each value would best be made. */
+#ifndef TILEC_PASSES_LAYOUT_CHOOSE_H
+#define TILEC_PASSES_LAYOUT_CHOOSE_H
+
+#include "ir/facts.h"
+#include "passes/layout/relations.h"
+#include "passes/pass.h"
+
+typedef struct Choices {
+    PassContext *cx;
+    const Facts *facts;
+    const Layout **layout; /* by the id of a value, or of a store */
+    int *
+        symbolic; /* by id: in how many steps it comes from positions and scalars alone, or 0; its users recompute it */
+} Choices;
+
+/* Gives a layout to every store of a tile, and to every tile in registers that is not symbolic. */
+Choices choose_layouts(PassContext *cx, Op *launch);
+
+/* For a tile about which nothing else decides. */
+const Layout *default_layout(Arena *arena, Type type, Team team);
+
+/* Whether TMA should do this store, of a tile in `layout`. */
+bool stores_by_tma(const Choices *choices, const Op *store, const Layout *layout);
+
+#endif

@@ -1,0 +1,51 @@
+/* What the passes share. Each is a function of this type, which the runner orders, verifies, times and dumps. */
+#ifndef TILEC_PASSES_PASS_H
+#define TILEC_PASSES_PASS_H
+
+#include "ir/access.h"
+#include "ir/integers.h"
+#include "passes/passes.h"
+
+/* Tiling ranks a few plans for each grid. When a later pass finds that one cannot work, it reports why and declines the
+ * launch, and the runner starts again with that grid's next plan. */
+typedef struct Attempt {
+    int plan;
+    int plan_count;     /* set by tiling */
+    const char *reason; /* for declining the first plan */
+} Attempt;
+
+typedef struct PassContext {
+    const PassOptions *options;
+    const Target *target;
+    Diagnostics *diagnostics;
+    Arena *scratch;
+    Kernel *kernel;
+    VEC(Attempt) attempts; /* one for each launch, in order */
+    int declined;          /* the number of such a launch, or -1 */
+} PassContext;
+
+/* False after an error. */
+typedef bool Pass(PassContext *cx);
+
+Pass run_tiling, run_place, run_pipeline, run_layout, run_shared_alloc, run_sync;
+
+/* Runs `pass` on each launch, and declines the first on which it fails. */
+bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch));
+
+/* The operations of one kind inside `block`, in order, as a list that survives rewriting. */
+Ops collect_ops(Arena *arena, Block *block, OpKind kind);
+
+/* The operation of `block` that first uses `value`, itself or in its regions, or null. Uses of a shared tile's
+ * rearrangements count as its own, and filling it does not count. */
+Op *first_user(const Value *value, const Block *block);
+
+/* Likewise the last. An asynchronous product uses its operands until the wait that gives its result. */
+Op *last_user(const Value *value, const Block *block);
+
+/* The `wait` that gives a future's tile, following it through later products and out of loops. */
+Op *future_wait(const Value *future);
+
+/* Whether a wgmma reads this shared tile. */
+bool read_by_wgmma(const Value *tile);
+
+#endif

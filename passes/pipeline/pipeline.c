@@ -1,0 +1,147 @@
+/* Makes loads run ahead of their users and products behind, in the operations that an expert would use.
+ *
+ * Copies that can run ahead become channels: fed by a producer role where the plan has one, and otherwise by the
+ * loop's own warps, some iterations early. Ring depths stay open until shared memory is allocated. A copy that cannot
+ * run ahead keeps its buffer, and is awaited. */
+#include "passes/pipeline/pipeline.h"
+
+#include "ir/shared.h"
+#include "passes/simplify.h"
+
+enum { DEEPEST_BETWEEN_ROLES = 6, DEEPEST_WITHIN_A_ROLE = 4 };
+
+Op *source_loop(const Op *op)
+{
+    Op *loop = op_enclosing(op, OP_FOR);
+    return loop && !defined_by(operand(loop, 0), OP_CLUSTER_INDEX) ? loop : NULL;
+}
+
+int requested_stages(const PassContext *cx, const Op *op)
+{
+    const Op *loop = source_loop(op);
+    return !loop ? 0 : cx->options->stages ? cx->options->stages : (int)attr_int(loop, ATTR_STAGES, 0);
+}
+
+static void set_depth(PassContext *cx, Op *channel, const Op *copy)
+{
+    if (requested_stages(cx, copy)) {
+        attr_set(cx->kernel, channel, ATTR_STAGES, requested_stages(cx, copy));
+        return;
+    }
+    int deepest = channel_joins_roles(channel) ? DEEPEST_BETWEEN_ROLES : DEEPEST_WITHIN_A_ROLE;
+    attr_set(cx->kernel, channel, ATTR_MIN, source_loop(copy) ? 2 : 1);
+    attr_set(cx->kernel, channel, ATTR_MAX, source_loop(copy) ? deepest : 2);
+}
+
+static Use *destination(const Op *copy)
+{
+    return &copy->operands[copy->operand_count - 1];
+}
+
+/* Moves the rearrangements of a shared tile to just after it, since it now comes later than it did. */
+static void sink_views(Kernel *kernel, Value *tile)
+{
+    FOR_USES (use, tile) {
+        if (use->user->kind == OP_PERMUTE) {
+            Builder b = builder_after(kernel, tile->def);
+            op_move(&b, use->user);
+            sink_views(kernel, result(use->user, 0));
+        }
+    }
+}
+
+Value *open_channel(PassContext *cx, Builder *b, Ops copies, Op *receive_before)
+{
+    const Op *first = copies.items[0];
+    b->span = source_loop(first) ? source_loop(first)->span : first->span;
+    Value *channel = build_value(b, OP_CHANNEL, (Type){.kind = TYPE_CHANNEL}, NULL, 0);
+    set_depth(cx, channel->def, first);
+
+    Builder consumer = builder_before(cx->kernel, receive_before);
+    consumer.span = first->span;
+    Value *slot = build_value(&consumer, OP_RECEIVE, type_scalar(ELEM_I32), OPERANDS(channel));
+    FOR_EACH (each, &copies) {
+        Value *buffer = destination(*each)->value;
+        b->span = buffer->def->span;
+        Value *ring = build_value(b, OP_RING, buffer->type, OPERANDS(channel));
+        use_set(destination(*each), ring);
+        Builder after = builder_after(cx->kernel, slot->def);
+        op_replace(buffer->def, build_value(&after, OP_SLOT, ring->type, OPERANDS(ring, slot)));
+    }
+
+    FOR_USES (use, slot)
+        sink_views(cx->kernel, result(use->user, 0));
+    consumer = builder_after(cx->kernel, last_user(slot, consumer.block));
+    consumer.span = first->span;
+    build_op(&consumer, OP_RELEASE, OPERANDS(channel));
+    return channel;
+}
+
+void send_copies(Kernel *kernel, Ops copies, Value *slot)
+{
+    FOR_EACH (each, &copies) {
+        Builder b = builder_before(kernel, *each);
+        Value *ring = destination(*each)->value;
+        use_set(destination(*each), build_value(&b, OP_SLOT, ring->type, OPERANDS(ring, slot)));
+    }
+}
+
+static bool stays_in_buffer(const Op *op)
+{
+    return op->kind == OP_COPY && !shared_channel(destination(op)->value);
+}
+
+/* Awaits a copy once those that follow it have started too. TMA needs a channel's barrier, so cp.async stands in. */
+static void await_copy(PassContext *cx, Op *copy)
+{
+    if (attr_int(copy, ATTR_VIA, VIA_THREADS) == VIA_THREADS)
+        return;
+    attr_set(cx->kernel, copy, ATTR_VIA, VIA_CP_ASYNC);
+    Op *user = first_user(destination(copy)->value, copy->block);
+    Op *next = copy->next;
+    while (next != user && (op_is(next, PURE) || next->kind == OP_BUFFER || stays_in_buffer(next)))
+        next = next->next;
+    if (next->kind != OP_AWAIT_COPIES && next->prev->kind != OP_AWAIT_COPIES) {
+        Builder b = builder_before(cx->kernel, next);
+        b.span = copy->span;
+        build_op(&b, OP_AWAIT_COPIES, NULL, 0);
+    }
+}
+
+static void warn_of_idle_stages(PassContext *cx, Op *loop)
+{
+    bool receives = false;
+    FOR_NESTED_OPS (op, loop->regions[0])
+        receives |= op->kind == OP_RECEIVE;
+    bool in_producer = op_enclosing(loop, OP_ROLE) && op_enclosing(loop, OP_ROLE)->next->kind != OP_ROLE;
+    if (!receives && !in_producer && attr_int(loop, ATTR_STAGES, 1) > 1 && !cx->options->stages)
+        report_warning(cx->diagnostics, loop->span,
+                       "'stages' is not honoured: no load of this loop can run ahead; that takes an aligned, "
+                       "contiguous tile of a tensor that the grid does not write, at an address known in advance");
+}
+
+static bool pipeline_launch(PassContext *cx, Op *launch)
+{
+    Block *body = launch->regions[0];
+    start_products_early(cx, launch);
+    if (attr_int(launch, ATTR_SPECIALIZE, false) && !specialize(cx, launch))
+        return false;
+    overlap_iterations(cx, launch);
+
+    Ops loops = collect_ops(cx->scratch, body, OP_FOR);
+    FOR_EACH (each, &loops) {
+        prefetch(cx, *each);
+        warn_of_idle_stages(cx, *each);
+    }
+    FOR_NESTED_OPS (op, body) {
+        if (stays_in_buffer(op))
+            await_copy(cx, op);
+    }
+    remove_dead_code(cx->scratch, cx->kernel);
+    return true;
+}
+
+bool run_pipeline(PassContext *cx)
+{
+    return for_each_launch(cx, pipeline_launch);
+}

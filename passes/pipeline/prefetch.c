@@ -1,0 +1,111 @@
+/* Has a loop's own warps issue its copies ahead of time, through a channel of n + 1 stages:
+ *
+ *     for j in 0..n        send(iteration j)
+ *     for each iteration   receive;  send(n iterations on);  the body;  release
+ *
+ * A send past the loop's end copies nothing but still commits, so that every receive can wait for the same number of
+ * cp.async groups. The barrier in a receive also says that all warps are done with the previous slot, which is the
+ * one that the following send refills. */
+#include "ir/transfer.h"
+#include "passes/pipeline/pipeline.h"
+#include "passes/simplify.h"
+
+typedef struct Ahead {
+    PassContext *cx;
+    Op *loop;
+    Value *channel;
+    Ops body;   /* the loop's, before it sent anything */
+    Ops copies; /* among those */
+    bool upward;
+} Ahead;
+
+static Ops find_copies(PassContext *cx, Op *loop)
+{
+    Ops all = {0};
+    FOR_OPS (op, loop->regions[0]) {
+        if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) != VIA_THREADS &&
+            defined_by(access_of(op).value, OP_BUFFER) && !tensor_changes(op, operand(op, 0)))
+            PUSH(cx->scratch, &all, op);
+    }
+    if (!all.count)
+        return all;
+
+    Taint taint = taint_create(cx->scratch, cx->kernel);
+    taint_unrepeatable(&taint, loop->regions[0]);
+    for (int i = 0; i < loop->results.count; i++)
+        taint_add(&taint, loop_carried(loop, i).inside);
+    Ops copies = {0};
+    FOR_EACH (each, &all) {
+        if (!taint_reaches_address(&taint, *each) && first_user(access_of(*each).value, loop->regions[0]))
+            PUSH(cx->scratch, &copies, *each);
+    }
+    return copies;
+}
+
+/* Sends the tiles of the iteration that comes `count` after the one whose variable is `from`, if there is one. */
+static void send_iteration(const Ahead *ahead, Builder *b, Value *from, Value *count)
+{
+    PassContext *cx = ahead->cx;
+    Value *high = operand(ahead->loop, 1);
+    Value *distance = build_binary(b, OP_MUL, count, operand(ahead->loop, 2));
+    Value *left = build_binary(b, OP_SUB, high, from);
+    Value *exists =
+        ahead->upward
+            ? build_binary(b, OP_AND, build_binary(b, OP_LT, from, high), build_binary(b, OP_LT, distance, left))
+            : build_binary(b, OP_AND, build_binary(b, OP_LT, high, from), build_binary(b, OP_LT, left, distance));
+    Value *slot = build_value(b, OP_ACQUIRE, type_scalar(ELEM_I32), OPERANDS(ahead->channel));
+    Op *branch = build_op(b, OP_IF, OPERANDS(exists));
+    build_op(b, OP_COMMIT, OPERANDS(ahead->channel, slot));
+
+    Builder inside = builder_at_end(cx->kernel, branch->regions[0]);
+    ValueMap map = {.arena = cx->scratch};
+    value_map_set(&map, argument(ahead->loop->regions[0], 0), build_binary(&inside, OP_ADD, from, distance));
+    Ops copies = {0};
+    for (int i = 0; copies.count < ahead->copies.count; i++) {
+        Op *clone = op_clone(&inside, ahead->body.items[i], &map);
+        if (ahead->body.items[i] == ahead->copies.items[copies.count])
+            PUSH(cx->scratch, &copies, clone);
+    }
+    for (int i = 0; i < 2; i++)
+        build_op(&(Builder){cx->kernel, branch->regions[i], NULL, b->span}, OP_YIELD, NULL, 0);
+    send_copies(cx->kernel, copies, slot);
+    remove_all_but(cx->scratch, cx->kernel, branch->regions[0], copies);
+}
+
+void prefetch(PassContext *cx, Op *loop)
+{
+    Block *body = loop->regions[0];
+    int stages = requested_stages(cx, body->last);
+    if (source_loop(body->last) != loop || stages == 1 ||
+        (!stages && attr_int(op_enclosing(loop, OP_LAUNCH), ATTR_STAGES, 0) == 1))
+        return;
+    Ahead ahead = {cx, loop, .copies = find_copies(cx, loop)};
+    if (!ahead.copies.count)
+        return;
+    IntFacts step = facts_of(facts_compute(cx->scratch, cx->kernel), operand(loop, 2));
+    if ((step.min <= 0 && step.max >= 0) || step.min < INT32_MIN || step.max > INT32_MAX)
+        return;
+    ahead.upward = step.min > 0;
+
+    FOR_EACH (copy, &ahead.copies)
+        attr_set(cx->kernel, *copy, ATTR_VIA, VIA_CP_ASYNC);
+    Builder b = builder_before(cx->kernel, loop);
+    ahead.channel = open_channel(cx, &b, ahead.copies, body->first);
+    Builder in_loop = builder_after(cx->kernel, body->first);
+    FOR_OPS (op, body)
+        PUSH(cx->scratch, &ahead.body, op);
+
+    b.span = in_loop.span = loop->span;
+    Value *lookahead = build_value(&b, OP_LOOKAHEAD, type_scalar(ELEM_I64), OPERANDS(ahead.channel));
+    attr_set(cx->kernel, lookahead->def, ATTR_MAX, attr_int(ahead.channel->def, ATTR_MAX, stages) - 1);
+    Value *zero = build_i64(&b, 0);
+    Value *one = build_i64(&b, 1);
+    Op *prologue = build_op(&b, OP_FOR, OPERANDS(zero, lookahead, one));
+    b = builder_at_end(cx->kernel, prologue->regions[0]);
+    Value *count = block_add_argument(cx->kernel, b.block, one->type);
+    b.before = build_op(&b, OP_YIELD, NULL, 0);
+    send_iteration(&ahead, &b, operand(loop, 0), count);
+    send_iteration(&ahead, &in_loop, argument(body, 0), lookahead);
+    FOR_EACH (copy, &ahead.copies)
+        op_erase(*copy);
+}

@@ -1,0 +1,177 @@
+/* Splits a launch into a consumer and a producer role, joined by channels.
+ *
+ * The producer is a copy of the whole launch, cut down to the copies that it takes over and whatever decides their
+ * addresses and whether they happen. Both roles compute that slice, so they agree on it without talking, and they pass
+ * through each channel the same number of times. The producer fills slots in program order, and the consumer never
+ * needs one before its copy's place in that order, so neither can wait for the other in a circle. */
+#include "ir/shared.h"
+#include "ir/transfer.h"
+#include "passes/pipeline/pipeline.h"
+#include "passes/registers.h"
+#include "passes/simplify.h"
+
+/* Copies of one block that are first needed by the same operation share a channel. */
+typedef struct Group {
+    Ops copies;
+    Op *user;
+    int multicast; /* an axis of the cluster along which one of them is shared, or -1 */
+} Group;
+
+typedef VEC(Group) Groups;
+
+static Groups find_groups(PassContext *cx, Op *launch)
+{
+    Taint taint = taint_create(cx->scratch, cx->kernel);
+    taint_unrepeatable(&taint, launch->regions[0]);
+
+    Groups groups = {0};
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op->kind != OP_COPY || attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_THREADS ||
+            tensor_changes(op, operand(op, 0)) || taint_reaches_address(&taint, op) ||
+            taint_reaches_control(&taint, op, launch))
+            continue;
+        Op *user = first_user(access_of(op).value, op->block);
+        if (!user)
+            continue;
+        if (!groups.count || groups.items[groups.count - 1].user != user)
+            PUSH(cx->scratch, &groups, (Group){.user = user, .multicast = -1});
+        PUSH(cx->scratch, &groups.items[groups.count - 1].copies, op);
+    }
+    return groups;
+}
+
+/* Finds the copies that are the same in all blocks along an axis of the cluster. Those blocks go through the channel
+ * in step, so nothing that differs within the cluster may decide how often they do. */
+static bool find_multicasts(PassContext *cx, Op *launch, Groups *groups)
+{
+    Ops ranks = collect_ops(cx->scratch, launch->regions[0], OP_CLUSTER_RANK);
+    Taint any = taint_create(cx->scratch, cx->kernel);
+    FOR_EACH (rank, &ranks)
+        taint_add(&any, result(*rank, 0));
+
+    bool found = false;
+    IntList cluster = attr_list(launch, ATTR_CLUSTER);
+    for (int axis = 0; axis < cluster.count; axis++) {
+        Taint along = taint_create(cx->scratch, cx->kernel);
+        FOR_EACH (rank, &ranks) {
+            if (attr_int(*rank, ATTR_AXIS, 0) == axis)
+                taint_add(&along, result(*rank, 0));
+        }
+        FOR_EACH (group, groups) {
+            FOR_EACH (copy, &group->copies) {
+                if (cluster.items[axis] == 1 || attr_int(*copy, ATTR_VIA, VIA_THREADS) != VIA_TMA ||
+                    taint_reaches_address(&along, *copy) || taint_reaches_control(&any, *copy, launch) ||
+                    !tma_box(access_of(*copy).value->type, cluster.items[axis]).rank)
+                    continue;
+                attr_set(cx->kernel, *copy, ATTR_MULTICAST, axis);
+                group->multicast = axis;
+                found = true;
+            }
+        }
+    }
+    return found;
+}
+
+/* A block that repeats a point with its writes masked off must not be noticed, and must come to an end. */
+static bool may_repeat_points(const Op *launch)
+{
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op->kind == OP_PRINT || op->kind == OP_ASSERT || op->kind == OP_WHILE ||
+            (op_is(op, READS) && result(op, 0)->uses && tensor_changes(op, operand(op, 0))))
+            return false;
+    }
+    return true;
+}
+
+/* Gives the group a channel, and brackets its copies, where the last of them stands, with acquire and commit. */
+static void route_through_channel(PassContext *cx, Builder *top, const Group *group)
+{
+    Value *channel = open_channel(cx, top, group->copies, group->user);
+    if (group->multicast >= 0)
+        attr_set(cx->kernel, channel->def, ATTR_MULTICAST, group->multicast);
+
+    Builder b = builder_after(cx->kernel, group->copies.items[group->copies.count - 1]);
+    Value *slot = build_value(&b, OP_ACQUIRE, type_scalar(ELEM_I32), OPERANDS(channel));
+    FOR_EACH (copy, &group->copies)
+        op_move(&b, *copy);
+    send_copies(cx->kernel, group->copies, slot);
+    build_op(&b, OP_COMMIT, OPERANDS(channel, slot));
+}
+
+static bool is_send(const Op *op)
+{
+    return op->kind == OP_ACQUIRE || op->kind == OP_COMMIT ||
+           (op->kind == OP_COPY && shared_channel(access_of(op).value));
+}
+
+/* Removes from a role the operations of the other one. */
+static void keep_side(PassContext *cx, Op *role, bool sending)
+{
+    Ops effects = {0};
+    FOR_NESTED_OPS (op, role->regions[0]) {
+        if (op_is(op, WRITES | VISIBLE) && is_send(op) == sending)
+            PUSH(cx->scratch, &effects, op);
+    }
+    PUSH(cx->scratch, &effects, role);
+    remove_all_but(cx->scratch, cx->kernel, role->regions[0], effects);
+}
+
+static bool needs_one_thread(const Op *producer)
+{
+    FOR_NESTED_OPS (op, producer->regions[0]) {
+        bool has_tile = op->results.count && result(op, 0)->type.kind == TYPE_TILE && result(op, 0)->type.shape.rank;
+        if (has_tile || (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) != VIA_TMA))
+            return false;
+    }
+    return true;
+}
+
+static void share_registers(PassContext *cx, const Op *launch, Op *consumer, Op *producer)
+{
+    int kept = attr_has(producer, ATTR_SOLO) ? SOLO_REGISTERS : PRODUCER_REGISTERS;
+    int warps = (int)attr_int(launch, ATTR_WARPS, 1);
+    int start = register_budget(launch, warps + WARPGROUP_WARPS);
+    int raised = consumer_registers(cx->target, launch, kept);
+    if (raised > start) {
+        attr_set(cx->kernel, consumer, ATTR_REGISTERS, raised);
+        attr_set(cx->kernel, producer, ATTR_REGISTERS, start - (raised - start) * warps / WARPGROUP_WARPS);
+    }
+}
+
+bool specialize(PassContext *cx, Op *launch)
+{
+    Groups groups = find_groups(cx, launch);
+    if (!groups.count) {
+        report_error(cx->diagnostics, launch->span, "no load can run ahead on a producer");
+        return false;
+    }
+    if (attr_has(launch, ATTR_CLUSTER) && !(may_repeat_points(launch) && find_multicasts(cx, launch, &groups))) {
+        report_error(cx->diagnostics, launch->span, "neighbouring points make no TMA load alike and in step");
+        return false;
+    }
+
+    Block *body = launch->regions[0];
+    Op *start = body->first;
+    Builder b = builder_at_start(cx->kernel, body);
+    Op *consumer = build_op(&b, OP_ROLE, NULL, 0);
+    Builder inside = builder_at_end(cx->kernel, consumer->regions[0]);
+    for (Op *op = start; op; op = consumer->next)
+        op_move(&inside, op);
+
+    b = builder_before(cx->kernel, consumer);
+    FOR_EACH (group, &groups)
+        route_through_channel(cx, &b, group);
+    b = builder_at_end(cx->kernel, body);
+    Op *producer = op_clone(&b, consumer, &(ValueMap){.arena = cx->scratch});
+    build_op(&b, OP_YIELD, NULL, 0);
+    keep_side(cx, consumer, false);
+    keep_side(cx, producer, true);
+
+    attr_set(cx->kernel, consumer, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1));
+    attr_set(cx->kernel, producer, ATTR_WARPS, WARPGROUP_WARPS);
+    if (needs_one_thread(producer))
+        attr_set(cx->kernel, producer, ATTR_SOLO, true);
+    share_registers(cx, launch, consumer, producer);
+    attr_set(cx->kernel, launch, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1) + WARPGROUP_WARPS);
+    return true;
+}

@@ -1,0 +1,120 @@
+/* Orders, verifies, times and dumps the passes, and starts over when a plan is declined. */
+#include "ir/print.h"
+#include "ir/verify.h"
+#include "passes/pass.h"
+#include "passes/simplify.h"
+
+#include <string.h>
+#include <time.h>
+
+static bool run_simplify(PassContext *cx)
+{
+    simplify(cx->scratch, cx->kernel);
+    return true;
+}
+
+static const struct {
+    const char *name;
+    Pass *run;
+} passes[] = {
+    {"simplify", run_simplify}, {"tiling", run_tiling}, {"place", run_place},
+    {"pipeline", run_pipeline}, {"layout", run_layout}, {"shared-alloc", run_shared_alloc},
+    {"sync", run_sync},
+};
+
+const char *pass_name(int index)
+{
+    return index < LENGTH(passes) ? passes[index].name : NULL;
+}
+
+bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch))
+{
+    int number = 0;
+    FOR_OPS (op, cx->kernel->body) {
+        if (op->kind == OP_LAUNCH && !pass(cx, op)) {
+            cx->declined = number;
+            return false;
+        }
+        number += op->kind == OP_LAUNCH;
+    }
+    return true;
+}
+
+static bool is_listed(const char *list, const char *name)
+{
+    for (size_t length = 0; list && *list; list += length + (list[length] == ',')) {
+        length = strcspn(list, ",");
+        if (length == strlen(name) && strncmp(list, name, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static double milliseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static bool run_one(PassContext *cx, int index)
+{
+    const PassOptions *options = cx->options;
+    const char *name = passes[index].name;
+    double start = milliseconds();
+    cx->scratch = arena_create();
+    bool done = passes[index].run(cx);
+    arena_destroy(cx->scratch);
+
+    if (options->time)
+        text_format(options->log, "%9.3f ms  %s of %s\n", milliseconds() - start, name, cx->kernel->name);
+    if (done && (is_listed(options->print_after, name) || is_listed(options->print_after, "all")))
+        print_kernel(options->log, cx->kernel, name);
+    if (done && !verify_kernel(cx->diagnostics, SEVERITY_BUG, cx->kernel, name)) {
+        report_note(cx->diagnostics, (Span){0}, "after the pass '%s'", name);
+        return false;
+    }
+    return done;
+}
+
+static bool run_all(PassContext *cx)
+{
+    for (int i = 0; i < LENGTH(passes); i++) {
+        if (cx->options->only && !is_listed(cx->options->only, passes[i].name))
+            continue;
+        if (!run_one(cx, i))
+            return false;
+        if (is_listed(cx->options->stop_after, passes[i].name))
+            break;
+    }
+    return true;
+}
+
+/* Moves the declined launch on to its next plan, if it has one. */
+static bool try_next_plan(PassContext *cx)
+{
+    if (cx->declined < 0 || cx->declined >= cx->attempts.count)
+        return false;
+    Attempt *attempt = &cx->attempts.items[cx->declined];
+    FOR_EACH (each, &cx->diagnostics->list) {
+        if (each->severity == SEVERITY_ERROR && !attempt->reason)
+            attempt->reason = each->message;
+    }
+    return ++attempt->plan < attempt->plan_count;
+}
+
+Kernel *passes_run(Arena *arena, Diagnostics *diagnostics, const PassOptions *options, const Kernel *kernel)
+{
+    PassContext cx = {.options = options, .target = options->target};
+    for (;;) {
+        Diagnostics of_attempt = {.arena = arena};
+        cx.diagnostics = &of_attempt;
+        cx.kernel = kernel_clone(arena, kernel);
+        cx.declined = -1;
+        bool done = run_all(&cx);
+        if (done || !try_next_plan(&cx)) {
+            diagnostics_merge(diagnostics, &of_attempt);
+            return done ? cx.kernel : NULL;
+        }
+    }
+}

@@ -1,0 +1,160 @@
+/* Puts barriers and proxy fences where the threads of a role would otherwise race.
+ *
+ * It walks each role in order, with the set of effects since the last barrier. An operation that conflicts with one
+ * of them gets a barrier ahead of it. A loop is walked until the set at its head stops growing, since a write in one
+ * iteration may conflict with a read in the one before. Global memory is treated like shared memory, because a point's
+ * accesses take effect in source order whichever threads make them; but between points it needs no order. */
+#include "ir/shared.h"
+#include "passes/effects.h"
+
+enum { MAX_PENDING = 64 /* past this, a barrier is cheaper than the bookkeeping */ };
+
+typedef struct Syncer {
+    PassContext *cx;
+    bool across_blocks; /* a point's global accesses come from several blocks */
+} Syncer;
+
+/* The global effects, or the shared ones. Sets are never changed in place, so that branches can share them. */
+static Effects only(const Syncer *syncer, Effects effects, bool global)
+{
+    Effects kept = {0};
+    FOR_EACH (effect, &effects) {
+        if (effect->global == global)
+            PUSH(syncer->cx->scratch, &kept, *effect);
+    }
+    return kept;
+}
+
+static bool includes(Effects effects, const Effect *wanted)
+{
+    FOR_EACH (effect, &effects) {
+        if (effect->op == wanted->op && effect->home == wanted->home && effect->writes == wanted->writes &&
+            effect->stale >= wanted->stale)
+            return true;
+    }
+    return false;
+}
+
+static Effects join(const Syncer *syncer, Effects a, Effects b, bool b_is_stale)
+{
+    a.capacity = a.count;
+    FOR_EACH (each, &b) {
+        Effect effect = *each;
+        effect.stale |= b_is_stale && effect.global;
+        if (!includes(a, &effect))
+            PUSH(syncer->cx->scratch, &a, effect);
+    }
+    return a;
+}
+
+static Effects after_barrier(const Syncer *syncer, Effects pending, const Op *barrier)
+{
+    return syncer->across_blocks && !attr_has(barrier, ATTR_ACROSS_BLOCKS) ? only(syncer, pending, true) : (Effects){0};
+}
+
+static Op *build_barrier(const Syncer *syncer, Builder b, bool global)
+{
+    Op *barrier = build_op(&b, OP_BARRIER, NULL, 0);
+    if (global && syncer->across_blocks)
+        attr_set(b.kernel, barrier, ATTR_ACROSS_BLOCKS, true);
+    return barrier;
+}
+
+static Effects sync_op(const Syncer *syncer, Op *op, Effects pending)
+{
+    Footprint footprint = op_footprint(syncer->cx->scratch, op);
+    bool global = pending.count > MAX_PENDING && footprint.before.count > 0;
+    bool conflict = global;
+    FOR_EACH (earlier, &pending) {
+        FOR_EACH (later, &footprint.before) {
+            bool found = effects_conflict(earlier, later);
+            conflict |= found;
+            global |= found && later->global;
+        }
+    }
+    if (conflict)
+        pending = after_barrier(syncer, pending, build_barrier(syncer, builder_before(syncer->cx->kernel, op), global));
+    pending = join(syncer, pending, footprint.before, false);
+    return join(syncer, footprint.has_barrier ? after_barrier(syncer, pending, op) : pending, footprint.after, false);
+}
+
+static Effects sync_block(const Syncer *syncer, Block *block, Effects pending);
+
+static Effects sync_loop(const Syncer *syncer, Op *loop, Effects head)
+{
+    bool over_points = loop->kind == OP_FOR && defined_by(operand(loop, 0), OP_CLUSTER_INDEX);
+    for (int known = -1; known != head.count;) {
+        known = head.count;
+        Effects end = sync_block(syncer, loop->regions[0], head);
+        head = join(syncer, head, over_points ? only(syncer, end, false) : end, true);
+    }
+    return head;
+}
+
+static Effects sync_block(const Syncer *syncer, Block *block, Effects pending)
+{
+    FOR_OPS (op, block) {
+        if (op_is(op, LOOP)) {
+            pending = sync_loop(syncer, op, pending);
+        } else if (op->kind == OP_IF) {
+            Effects taken = sync_block(syncer, op->regions[0], pending);
+            pending = join(syncer, taken, sync_block(syncer, op->regions[1], pending), false);
+        } else if (op->kind == OP_ROLE) {
+            sync_block(syncer, op->regions[0], (Effects){0});
+        } else {
+            pending = sync_op(syncer, op, pending);
+        }
+    }
+    return pending;
+}
+
+/* An ordered atomic speaks for the whole point: a release for what every thread did before it, and an acquire for
+ * what every thread does after. */
+static void order_atomic(const Syncer *syncer, Op *atomic)
+{
+    Ordering ordering = (Ordering)attr_int(atomic, ATTR_ORDERING, ORDERING_RELAXED);
+    if (ordering == ORDERING_RELEASE || ordering == ORDERING_ACQ_REL)
+        build_barrier(syncer, builder_before(syncer->cx->kernel, atomic), true);
+    if (ordering == ORDERING_ACQUIRE || ordering == ORDERING_ACQ_REL)
+        build_barrier(syncer, builder_after(syncer->cx->kernel, atomic), true);
+}
+
+/* wgmma reads through the async proxy, so whoever wrote its operand by other means than TMA must fence. */
+static void fence_for_wgmma(Kernel *kernel, Op *fill)
+{
+    Value *tile = fill->kind == OP_WRITE ? operand(fill, 0) : access_of(fill).value;
+    Via via = (Via)attr_int(fill, ATTR_VIA, VIA_THREADS);
+    if (via == VIA_TMA || !read_by_wgmma(result(shared_home(tile), 0)))
+        return;
+    if (shared_channel(tile)) {
+        FOR_USES (use, result(shared_channel(tile), 0)) {
+            if (use->user->kind == OP_RECEIVE)
+                attr_set(kernel, use->user, ATTR_FENCED, true);
+        }
+        return;
+    }
+    Op *done = fill;
+    while (via == VIA_CP_ASYNC && done->kind != OP_AWAIT_COPIES && done->next->kind != OP_YIELD)
+        done = done->next;
+    Builder b = builder_after(kernel, done);
+    if (done->next->kind != OP_PROXY_FENCE)
+        build_op(&b, OP_PROXY_FENCE, NULL, 0);
+}
+
+static bool sync_launch(PassContext *cx, Op *launch)
+{
+    Syncer syncer = {cx, attr_int(launch, ATTR_BLOCKS, 1) > 1};
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op->kind == OP_ATOMIC)
+            order_atomic(&syncer, op);
+        if (op->kind == OP_WRITE || op->kind == OP_COPY)
+            fence_for_wgmma(cx->kernel, op);
+    }
+    sync_block(&syncer, launch->regions[0], (Effects){0});
+    return true;
+}
+
+bool run_sync(PassContext *cx)
+{
+    return for_each_launch(cx, sync_launch);
+}

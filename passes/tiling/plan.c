@@ -1,0 +1,213 @@
+/* Ranks the ways to run a grid. The first plan is the one that an expert would try; each later one gives something up
+ * to save shared memory or registers, or to avoid what a later pass found it could not do. */
+#include "ir/layouts.h"
+#include "passes/tiling/tiling.h"
+
+enum {
+    USUAL_WARPS = 8,         /* in a block without products: several such blocks fit an SM, and overlap each other */
+    USUAL_ELEMENTS = 32,     /* a thread, of its largest tile: enough loads in flight to cover their latency */
+    CROWDED_ELEMENTS = 64,   /* beyond this, registers limit how many blocks overlap */
+    ACCUMULATOR_WORDS = 128, /* a thread, leaving room for operands and addresses */
+    WGMMA_ACCUMULATOR_WORDS = 192,
+    DEFAULT_GROUP = 8,
+};
+
+/* What a grid's body holds. */
+typedef struct Survey {
+    int largest_tile;
+    const Op *product; /* the one with the largest accumulator */
+    bool has_wgmma, has_aligned_loads;
+    IntList split; /* the first that the author gave */
+} Survey;
+
+static int accumulator_words(const Op *mma)
+{
+    Type type = result(mma, 0)->type;
+    return shape_elements(type.shape) * elem_bytes(type.elem) / 4;
+}
+
+static Survey survey_grid(const PassContext *cx, Op *grid)
+{
+    Survey survey = {.largest_tile = 1};
+    FOR_NESTED_OPS (op, grid->regions[0]) {
+        Shape shape = op_is(op, ACCESS)   ? access_of(op).shape
+                      : op->results.count ? result(op, 0)->type.shape
+                                          : (Shape){0};
+        survey.largest_tile = most(survey.largest_tile, shape_elements(shape));
+        if (op->kind == OP_HINT && !survey.split.count)
+            survey.split = attr_list(op, ATTR_SPLIT);
+        survey.has_aligned_loads |= op->kind == OP_LOAD && attr_has(tensor_root(operand(op, 0)), ATTR_ALIGNED);
+        if (op->kind == OP_MMA) {
+            survey.has_wgmma |= suits_wgmma(cx, op);
+            if (!survey.product || accumulator_words(op) > accumulator_words(survey.product))
+                survey.product = op;
+        }
+    }
+    return survey;
+}
+
+static int warps_for_product(const PassContext *cx, const Op *mma)
+{
+    int words = accumulator_words(mma) / WARP_LANES;
+    if (suits_wgmma(cx, mma)) {
+        /* Two warpgroups keep the Tensor Cores busier than one. */
+        int row_groups = result(mma, 0)->type.shape.dim[0] / (WARPGROUP_WARPS * FRAGMENT_M);
+        int warps = WARPGROUP_WARPS * (row_groups % 2 == 0 ? 2 : row_groups == 3 ? 3 : 1);
+        return words > warps * WGMMA_ACCUMULATOR_WORDS ? 2 * warps : warps;
+    }
+    int fragments = divide_up(shape_elements(result(mma, 0)->type.shape), FRAGMENT_M * FRAGMENT_N);
+    int warps = most(least(WARPGROUP_WARPS, fragments), divide_up(words, ACCUMULATOR_WORDS));
+    return least(power_of_two_above(warps), 16);
+}
+
+static int warps_for_tiles(int elements)
+{
+    int warps = divide_up(elements, WARP_LANES * USUAL_ELEMENTS);
+    warps = most(warps, least(WARPGROUP_WARPS, elements / (WARP_LANES * 8)));
+    warps = most(least(warps, USUAL_WARPS), divide_up(elements, WARP_LANES * CROWDED_ELEMENTS));
+    return least(power_of_two_above(warps), BLOCK_WARPS);
+}
+
+static int choose_warps(const PassContext *cx, const Op *grid, const Survey *survey, int blocks)
+{
+    int split = 1;
+    for (int i = 0; i < survey->split.count && split <= BLOCK_WARPS; i++)
+        split *= least(survey->split.items[i], 2 * BLOCK_WARPS);
+    if (cx->options->warps || attr_has(grid, ATTR_WARPS))
+        return cx->options->warps ? cx->options->warps : (int)attr_int(grid, ATTR_WARPS, 0);
+    if (survey->split.count)
+        return split;
+    return survey->product ? warps_for_product(cx, survey->product) : warps_for_tiles(survey->largest_tile / blocks);
+}
+
+/* A point too large for one block spreads over a cluster, so that it is still read only once. */
+static int choose_blocks(const PassContext *cx, const Op *grid, const Survey *survey)
+{
+    int blocks = power_of_two_above(divide_up(survey->largest_tile, USUAL_WARPS * WARP_LANES * CROWDED_ELEMENTS));
+    blocks =
+        (int)attr_int(grid, ATTR_BLOCKS, attr_has(grid, ATTR_WARPS) ? 1 : least(blocks, cx->target->cluster_blocks));
+    return survey->product || blocks > cx->target->cluster_blocks ? 1 : blocks;
+}
+
+static int cluster_blocks(IntList cluster)
+{
+    int blocks = 1;
+    for (int i = 0; i < cluster.count; i++)
+        blocks = least(blocks * least(cluster.items[i], 1024), 1024);
+    return blocks;
+}
+
+static Plan best_plan(const PassContext *cx, const Op *grid, const Survey *survey)
+{
+    const PassOptions *options = cx->options;
+    Plan plan = {.blocks = choose_blocks(cx, grid, survey), .prefetch = true};
+    plan.warps = choose_warps(cx, grid, survey, plan.blocks);
+    plan.persistence = (Persistence)attr_int(grid, ATTR_PERSISTENT, PERSISTENT_FALSE);
+
+    bool wgmma = survey->has_wgmma && survey->has_aligned_loads && plan.warps % WARPGROUP_WARPS == 0;
+    plan.specialize = attr_int(grid, ATTR_SPECIALIZE, wgmma) && !options->no_specialize && plan.blocks == 1 &&
+                      plan.warps + WARPGROUP_WARPS <= BLOCK_WARPS && plan.persistence != PERSISTENT_DYNAMIC;
+    if (plan.specialize && !attr_has(grid, ATTR_PERSISTENT))
+        plan.persistence = PERSISTENT_TRUE;
+    if (options->no_persistent)
+        plan.persistence = PERSISTENT_FALSE;
+
+    IntList cluster = attr_list(grid, ATTR_CLUSTER);
+    if (plan.specialize && cluster.count == grid->operand_count / 3 && cluster_blocks(cluster) > 1 &&
+        cluster_blocks(cluster) <= cx->target->cluster_blocks)
+        plan.cluster = cluster;
+
+    plan.order = (PointOrder)attr_int(grid, ATTR_ORDER, survey->product ? ORDER_GROUPED : ORDER_ROWS);
+    plan.group = (int)attr_int(grid, ATTR_GROUP, DEFAULT_GROUP);
+    if (options->has_order) {
+        plan.order = options->order;
+        plan.group = options->group;
+    }
+    return plan;
+}
+
+typedef VEC(Plan) Plans;
+
+static Plans rank_plans(PassContext *cx, const Op *grid, const Survey *survey)
+{
+    Plans plans = {0};
+    Plan plan = best_plan(cx, grid, survey);
+    PUSH(cx->scratch, &plans, plan);
+    if (plan.cluster.count) {
+        plan.cluster = (IntList){0};
+        PUSH(cx->scratch, &plans, plan);
+    }
+    if (plan.blocks > 1) {
+        plan.blocks = 1;
+        plan.warps = choose_warps(cx, grid, survey, 1);
+        PUSH(cx->scratch, &plans, plan);
+    }
+    if (plan.specialize) {
+        plan.frugal = true;
+        PUSH(cx->scratch, &plans, plan);
+        plan.frugal = plan.specialize = false;
+        if (!attr_has(grid, ATTR_PERSISTENT))
+            plan.persistence = PERSISTENT_FALSE;
+        PUSH(cx->scratch, &plans, plan);
+    }
+    plan.frugal = true;
+    PUSH(cx->scratch, &plans, plan);
+    plan.prefetch = false;
+    PUSH(cx->scratch, &plans, plan);
+    return plans;
+}
+
+static const char *why_no_cluster(const PassContext *cx, int blocks)
+{
+    if (cx->target->cluster_blocks == 1)
+        return arena_format(cx->scratch, "%s has no clusters", cx->target->name);
+    if (blocks > cx->target->cluster_blocks)
+        return arena_format(cx->scratch, "a cluster has at most %d blocks", cx->target->cluster_blocks);
+    return NULL;
+}
+
+static void warn_unless(PassContext *cx, const Op *grid, bool honoured, AttrKey option, const char *const reasons[3])
+{
+    const char *reason = reasons[0] ? reasons[0] : reasons[1] ? reasons[1] : reasons[2];
+    if (!honoured)
+        report_warning(cx->diagnostics, grid->span, "'%s' is not honoured: %s", attr_info[option].name, reason);
+}
+
+static void warn_of_dropped_options(PassContext *cx, const Op *grid, const Plan *plan, const char *declined)
+{
+    int blocks = (int)attr_int(grid, ATTR_BLOCKS, 1);
+    warn_unless(cx, grid, blocks == 1 || plan->blocks == blocks, ATTR_BLOCKS,
+                (const char *[]){why_no_cluster(cx, blocks), declined, "a product stays within one block"});
+
+    int points = cluster_blocks(attr_list(grid, ATTR_CLUSTER));
+    warn_unless(cx, grid, points == 1 || plan->cluster.count, ATTR_CLUSTER,
+                (const char *[]){why_no_cluster(cx, points), declined, "only producer warps share loads"});
+
+    const char *obstacle = plan->persistence == PERSISTENT_DYNAMIC ? "a producer cannot foresee dynamic points"
+                           : plan->blocks > 1                      ? "each point spans several blocks"
+                                                                   : NULL;
+    warn_unless(cx, grid, plan->specialize || !attr_int(grid, ATTR_SPECIALIZE, false) || cx->options->no_specialize,
+                ATTR_SPECIALIZE, (const char *[]){obstacle, declined, "the block has no room for a producer's warps"});
+}
+
+bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan)
+{
+    Survey survey = survey_grid(cx, grid);
+    Plans plans = rank_plans(cx, grid, &survey);
+    attempt->plan_count = plans.count;
+    *plan = plans.items[attempt->plan];
+
+    int64_t resident = attr_int(grid, ATTR_BLOCKS_PER_SM, 1);
+    if (plan->warps > BLOCK_WARPS) {
+        report_error(cx->diagnostics, grid->span, "a block has at most %d warps, but this grid asks for %d",
+                     BLOCK_WARPS, plan->warps);
+        return false;
+    }
+    if (resident * plan->warps > cx->target->sm_warps) {
+        report_error(cx->diagnostics, grid->span, "%d blocks of %d warps do not fit an SM of %s, which holds %d warps",
+                     (int)resident, plan->warps, cx->target->name, cx->target->sm_warps);
+        return false;
+    }
+    warn_of_dropped_options(cx, grid, plan, attempt->reason);
+    return true;
+}

@@ -1,0 +1,249 @@
+/* Maps a grid's points to blocks.
+ *
+ * Points are numbered in the plan's order, and cluster i of n takes numbers i, i + n, and so on. That is right for any
+ * n, so a persistent launch differs from a plain one only in how many blocks the launcher starts. With `cluster`, a
+ * number stands for a box of neighbouring points, one for each block. A block whose point lies past the grid's edge
+ * must still share loads with the others: it repeats the last point, with its writes masked off. */
+#include "ir/facts.h"
+#include "ir/host.h"
+#include "ir/verify.h"
+#include "passes/tiling/tiling.h"
+
+typedef struct Axis {
+    Value *low, *step;
+    Value *points;
+    Value *boxes; /* of `box` points each */
+    int box;
+    int64_t most_points;
+} Axis;
+
+typedef struct Numbering {
+    int rank;
+    Axis axis[MAX_GRID_RANK];
+    Value *total;
+    int64_t most; /* that the total can be */
+} Numbering;
+
+static int64_t most_points(const Facts *facts, const Op *grid, int axis)
+{
+    int64_t span = 0;
+    int64_t step = facts_of(facts, operand(grid, 3 * axis + 2)).min;
+    if (__builtin_sub_overflow(facts_of(facts, operand(grid, 3 * axis + 1)).max,
+                               facts_of(facts, operand(grid, 3 * axis)).min, &span))
+        span = INT64_MAX;
+    return span <= 0 ? 1 : (span - 1) / (step > 1 ? step : 1) + 1;
+}
+
+static Numbering count_points(Builder *b, const Facts *facts, const Op *grid, const Plan *plan, const ValueMap *map)
+{
+    Numbering numbering = {.rank = grid->operand_count / 3, .total = build_i64(b, 1), .most = 1};
+    Value *zero = build_i64(b, 0);
+    for (int i = 0; i < numbering.rank; i++) {
+        Axis *axis = &numbering.axis[i];
+        Value *high = value_map_apply(map, operand(grid, 3 * i + 1));
+        axis->low = value_map_apply(map, operand(grid, 3 * i));
+        axis->step = build_binary(b, OP_MAX, value_map_apply(map, operand(grid, 3 * i + 2)), zero);
+        Value *span = build_binary(b, OP_SUB, build_binary(b, OP_MAX, high, axis->low), axis->low);
+        axis->points = build_binary(b, OP_CDIV, span, axis->step);
+        axis->box = plan->cluster.count ? plan->cluster.items[i] : 1;
+        axis->boxes = build_binary(b, OP_CDIV, axis->points, build_i64(b, axis->box));
+        axis->most_points = most_points(facts, grid, i);
+        numbering.total = build_binary(b, OP_MUL, numbering.total, axis->boxes);
+        if (__builtin_mul_overflow(numbering.most, axis->most_points, &numbering.most))
+            numbering.most = INT64_MAX;
+    }
+    return numbering;
+}
+
+static Value *build_bounded(Builder *b, OpKind kind, Value *const *operands, int count, int64_t max)
+{
+    Value *value = build_value(b, kind, type_scalar(ELEM_I64), operands, count);
+    attr_set(b->kernel, value->def, ATTR_MAX, max);
+    return value;
+}
+
+/* Takes the least significant digit off `*number`. */
+static Value *take_digit(Builder *b, Value **number, Value *radix)
+{
+    Value *wide = build_convert(b, *number, ELEM_U64);
+    Value *rest = build_convert(b, build_binary(b, OP_DIV, wide, build_convert(b, radix, ELEM_U64)), ELEM_I64);
+    Value *digit = build_binary(b, OP_SUB, *number, build_binary(b, OP_MUL, rest, radix));
+    *number = rest;
+    return digit;
+}
+
+/* Walks a band of rows column by column, so that the blocks running at one time share rows and columns in L2. */
+static void decode_grouped(Builder *b, Value *number, Value *rows, Value *columns, int group, Value **index)
+{
+    Value *height = build_i64(b, group);
+    Value *in_band = take_digit(b, &number, build_binary(b, OP_MUL, height, columns));
+    Value *first_row = build_binary(b, OP_MUL, number, height);
+    height = build_binary(b, OP_MIN, height, build_binary(b, OP_SUB, rows, first_row));
+    index[0] = build_binary(b, OP_ADD, first_row, take_digit(b, &in_band, height));
+    index[1] = in_band;
+}
+
+static void decode_boxes(Builder *b, const Numbering *numbering, const Plan *plan, Value *number, Value **index)
+{
+    int axis = numbering->rank - 1;
+    if (axis > 0 && plan->order != ORDER_ROWS) {
+        const Axis *rows = &numbering->axis[axis - 1];
+        Value *columns = numbering->axis[axis].boxes;
+        Value *in_plane = axis > 1 ? take_digit(b, &number, build_binary(b, OP_MUL, rows->boxes, columns)) : number;
+        if (plan->order == ORDER_GROUPED) {
+            decode_grouped(b, in_plane, rows->boxes, columns, divide_up(plan->group, rows->box), &index[axis - 1]);
+        } else {
+            index[axis - 1] = take_digit(b, &in_plane, rows->boxes);
+            index[axis] = in_plane;
+        }
+        axis -= 2;
+    }
+    for (; axis >= 0; axis--)
+        index[axis] = axis ? take_digit(b, &number, numbering->axis[axis].boxes) : number;
+}
+
+static void mask_writes(Kernel *kernel, Block *body, Value *active)
+{
+    FOR_NESTED_OPS (op, body) {
+        if (op_is(op, WRITES)) {
+            Builder b = builder_before(kernel, op);
+            Use *mask = &op->operands[1 + access_of(op).rank];
+            use_set(mask, build_binary(&b, OP_AND, mask->value, active));
+        }
+    }
+}
+
+/* Moves the grid's body to `b`, as the point with this number. */
+static void run_point(Builder *b, Op *grid, const Numbering *numbering, const Plan *plan, Value *number)
+{
+    Value *index[MAX_GRID_RANK] = {0};
+    decode_boxes(b, numbering, plan, number, index);
+    for (int i = 0; i < numbering->rank; i++) {
+        const Axis *axis = &numbering->axis[i];
+        if (axis->box > 1) {
+            Value *rank = build_bounded(b, OP_CLUSTER_RANK, NULL, 0, axis->box - 1);
+            attr_set(b->kernel, rank->def, ATTR_AXIS, i);
+            index[i] = build_binary(b, OP_ADD, build_binary(b, OP_MUL, index[i], build_i64(b, axis->box)), rank);
+            mask_writes(b->kernel, grid->regions[0], build_binary(b, OP_LT, index[i], axis->points));
+            index[i] = build_binary(b, OP_MIN, index[i], build_binary(b, OP_SUB, axis->points, build_i64(b, 1)));
+        }
+        Value *steps = build_bounded(b, OP_BOUND, OPERANDS(index[i]), axis->most_points - 1);
+        replace_uses(argument(grid->regions[0], i),
+                     build_binary(b, OP_ADD, axis->low, build_binary(b, OP_MUL, steps, axis->step)));
+    }
+    FOR_OPS (op, grid->regions[0]) {
+        if (op->kind != OP_YIELD)
+            op_move(b, op);
+    }
+}
+
+static void run_strided(Builder *b, Op *grid, const Numbering *numbering, const Plan *plan)
+{
+    Value *first = build_bounded(b, OP_CLUSTER_INDEX, NULL, 0, INT32_MAX - 1);
+    Op *loop =
+        build_op(b, OP_FOR, OPERANDS(first, numbering->total, build_bounded(b, OP_CLUSTER_COUNT, NULL, 0, INT32_MAX)));
+    Builder body = builder_at_end(b->kernel, loop->regions[0]);
+    Value *number = block_add_argument(b->kernel, body.block, first->type);
+    run_point(&body, grid, numbering, plan, build_bounded(&body, OP_BOUND, OPERANDS(number), numbering->most - 1));
+    build_op(&body, OP_YIELD, NULL, 0);
+}
+
+/* After its first point, each block takes the next one that is left, from a counter. */
+static void run_dynamic(Builder *b, Op *grid, const Numbering *numbering, const Plan *plan)
+{
+    Builder host = builder_before(b->kernel, b->block->owner);
+    Value *zero = build_i64(&host, 0);
+    Value *one = build_i64(&host, 1);
+    Value *counter = build_value(&host, OP_SCRATCH, type_tensor(ELEM_I64, 1), OPERANDS(one, zero));
+
+    Value *first = build_bounded(b, OP_CLUSTER_INDEX, NULL, 0, INT32_MAX - 1);
+    Op *loop = build_op(b, OP_WHILE, OPERANDS(build_binary(b, OP_LT, first, numbering->total), first));
+    op_add_result(b->kernel, loop, first->type);
+    Builder body = builder_at_end(b->kernel, loop->regions[0]);
+    run_point(&body, grid, numbering, plan, block_add_argument(b->kernel, body.block, first->type));
+
+    Access claim = {.source = counter, .rank = 1, .index = {zero}, .mask = build_bool(&body, true), .value = one};
+    Op *taken = build_access(&body, OP_ATOMIC, claim);
+    attr_set(b->kernel, taken, ATTR_UPDATE, UPDATE_ADD);
+    attr_set(b->kernel, taken, ATTR_ORDERING, ORDERING_RELAXED);
+    attr_set(b->kernel, taken, ATTR_SCOPE, SCOPE_GPU);
+    Value *next =
+        build_binary(&body, OP_ADD, result(taken, 0), build_bounded(&body, OP_CLUSTER_COUNT, NULL, 0, INT32_MAX));
+    build_op(&body, OP_YIELD, OPERANDS(build_binary(&body, OP_LT, next, numbering->total), next));
+}
+
+static void record_plan(PassContext *cx, Op *launch, const Op *grid, const Plan *plan, int cluster_size)
+{
+    Kernel *kernel = cx->kernel;
+    const struct {
+        AttrKey key;
+        int64_t value, unless;
+    } facts[] = {
+        {ATTR_WARPS, plan->warps, 0},
+        {ATTR_BLOCKS, plan->blocks, 1},
+        {ATTR_CLUSTER_SIZE, cluster_size, 1},
+        {ATTR_BLOCKS_PER_SM, attr_int(grid, ATTR_BLOCKS_PER_SM, 0), 0},
+        {ATTR_FAST_MATH, attr_has(grid, ATTR_FAST_MATH), false},
+        {ATTR_SPECIALIZE, plan->specialize, false},
+        {ATTR_STAGES, !plan->prefetch, false},
+        {ATTR_RESIDENT, plan->persistence != PERSISTENT_FALSE, false},
+        {ATTR_FRUGAL, plan->frugal, false},
+        {ATTR_DEPENDENT, cx->target->has_tma && !cx->options->no_dependent_launch, false},
+    };
+    for (int i = 0; i < LENGTH(facts); i++) {
+        if (facts[i].value != facts[i].unless)
+            attr_set(kernel, launch, facts[i].key, facts[i].value);
+    }
+    if (plan->cluster.count)
+        attr_set_list(kernel, launch, ATTR_CLUSTER, plan->cluster.items, plan->cluster.count);
+}
+
+/* Copies to `b` the part of the kernel's body that the launcher cannot compute. */
+static void compute_on_device(Builder *b, HostValues host, const Op *grid, ValueMap *map)
+{
+    for (const Op *op = b->kernel->body->first; op != grid && op != b->block->owner; op = op->next) {
+        if (op->results.count && !op_is(op, INTERFACE) && result(op, 0)->id < host.ids &&
+            !host_computes(host, result(op, 0)))
+            op_clone(b, op, map);
+    }
+}
+
+void lower_grid(PassContext *cx, Op *grid, const Plan *plan)
+{
+    Kernel *kernel = cx->kernel;
+    const Facts *facts = facts_compute(cx->scratch, kernel);
+    HostValues host = host_values(cx->scratch, kernel);
+    bool counted_on_host = true;
+    for (int i = 0; i < grid->operand_count; i++)
+        counted_on_host &= host_computes(host, operand(grid, i));
+    int cluster_size = plan->blocks;
+    for (int i = 0; i < plan->cluster.count; i++)
+        cluster_size *= plan->cluster.items[i];
+
+    /* Bounds that only the GPU can compute get a few clusters for each SM, whatever they turn out to be. */
+    Builder b = builder_before(kernel, grid);
+    ValueMap map = {.arena = cx->scratch};
+    Numbering numbering = {0};
+    if (counted_on_host)
+        numbering = count_points(&b, facts, grid, plan, &map);
+    Value *clusters =
+        counted_on_host
+            ? build_binary(&b, OP_MIN, numbering.total, build_i64(&b, INT32_MAX))
+            : build_binary(&b, OP_MUL, build_value(&b, OP_SM_COUNT, type_scalar(ELEM_I64), NULL, 0), build_i64(&b, 4));
+    Op *launch = build_op(&b, OP_LAUNCH, OPERANDS(build_binary(&b, OP_MUL, clusters, build_i64(&b, cluster_size))));
+    record_plan(cx, launch, grid, plan, cluster_size);
+
+    b = builder_at_end(kernel, launch->regions[0]);
+    if (!counted_on_host) {
+        compute_on_device(&b, host, grid, &map);
+        numbering = count_points(&b, facts, grid, plan, &map);
+    }
+    if (plan->persistence == PERSISTENT_DYNAMIC)
+        run_dynamic(&b, grid, &numbering, plan);
+    else if (plan->persistence == PERSISTENT_TRUE || !counted_on_host || numbering.most > INT32_MAX / cluster_size)
+        run_strided(&b, grid, &numbering, plan);
+    else
+        run_point(&b, grid, &numbering, plan, build_bounded(&b, OP_CLUSTER_INDEX, NULL, 0, numbering.most - 1));
+    build_op(&b, OP_YIELD, NULL, 0);
+    op_erase(grid);
+}

@@ -1,0 +1,99 @@
+/* Divides the statements outside grids between the launcher and the GPU.
+ *
+ * The launcher takes the scalars that it can compute, and the assertions about them. Everything else there is a pure
+ * function of those, so each grid gets a copy, of which dead code removal keeps what it uses. A `print` must happen
+ * once, and so becomes a grid of one point. */
+#include "ir/host.h"
+#include "passes/tiling/tiling.h"
+
+static bool stays_on_host(HostValues host, const Op *op)
+{
+    if (op->kind == OP_ASSERT)
+        return host_computes(host, operand(op, 0));
+    return op_is(op, INTERFACE) || (op_is(op, HOST) && host_computes(host, result(op, 0)));
+}
+
+/* Moves an assertion that every point of `grid` would make alike to the launcher. It holds when there are no points. */
+static void hoist_assertion(PassContext *cx, HostValues host, Op *grid, Op *assertion)
+{
+    Builder b = builder_before(cx->kernel, grid);
+    Value *holds = operand(assertion, 0);
+    for (int i = 0; i < grid->operand_count; i++) {
+        if (!host_computes(host, operand(grid, i)))
+            return;
+    }
+    for (int i = 0; i < grid->operand_count; i += 3)
+        holds = build_binary(&b, OP_OR, holds, build_binary(&b, OP_LE, operand(grid, i + 1), operand(grid, i)));
+    use_set(&assertion->operands[0], holds);
+    op_move(&b, assertion);
+}
+
+static void settle_assertions(PassContext *cx)
+{
+    HostValues host = host_values(cx->scratch, cx->kernel);
+    Ops assertions = collect_ops(cx->scratch, cx->kernel->body, OP_ASSERT);
+    FOR_EACH (each, &assertions) {
+        Op *parent = op_parent(*each);
+        bool known = host_computes(host, operand(*each, 0));
+        if (known && parent && parent->kind == OP_GRID)
+            hoist_assertion(cx, host, parent, *each);
+        if (!cx->options->debug && (!known || op_parent(*each)))
+            op_erase(*each);
+    }
+}
+
+/* Gives the effects of `op` a grid of their own. The operation stays, without them, for its results. */
+static void isolate_effects(PassContext *cx, Op *op)
+{
+    Builder b = builder_before(cx->kernel, op);
+    Value *one = build_i64(&b, 1);
+    Op *grid = build_op(&b, OP_GRID, NULL, 0);
+    op_add_operand(cx->kernel, grid, build_i64(&(Builder){cx->kernel, grid->block, grid, op->span}, 0));
+    op_add_operand(cx->kernel, grid, one);
+    op_add_operand(cx->kernel, grid, one);
+    block_add_argument(cx->kernel, grid->regions[0], one->type);
+    b = builder_at_end(cx->kernel, grid->regions[0]);
+    op_clone(&b, op, &(ValueMap){.arena = cx->scratch});
+    build_op(&b, OP_YIELD, NULL, 0);
+
+    Ops effects = {0};
+    for (Op *inner = op; inner && op_ancestor_in(inner, op->block) == op; inner = op_next_nested(inner, op->block)) {
+        if (op_is(inner, VISIBLE))
+            PUSH(cx->scratch, &effects, inner);
+    }
+    FOR_EACH (each, &effects)
+        op_erase(*each);
+}
+
+/* Copies `prelude` to the start of the grid, and points the grid's body at the copies. */
+static void copy_into(PassContext *cx, Op *grid, Ops prelude)
+{
+    Block *body = grid->regions[0];
+    Builder b = builder_at_start(cx->kernel, body);
+    ValueMap map = {.arena = cx->scratch};
+    FOR_EACH (each, &prelude)
+        op_clone(&b, *each, &map);
+    FOR_NESTED_OPS (op, body) {
+        for (int i = 0; i < op->operand_count; i++)
+            use_set(&op->operands[i], value_map_apply(&map, operand(op, i)));
+    }
+}
+
+void sink_prelude(PassContext *cx)
+{
+    settle_assertions(cx);
+    HostValues host = host_values(cx->scratch, cx->kernel);
+    FOR_OPS (op, cx->kernel->body) {
+        if (op->kind != OP_GRID && op->kind != OP_LAUNCH && !stays_on_host(host, op) && op_contains(op, VISIBLE))
+            isolate_effects(cx, op);
+    }
+
+    host = host_values(cx->scratch, cx->kernel);
+    Ops prelude = {0};
+    FOR_OPS (op, cx->kernel->body) {
+        if (op->kind == OP_GRID)
+            copy_into(cx, op, prelude);
+        else if (op->kind != OP_LAUNCH && !stays_on_host(host, op))
+            PUSH(cx->scratch, &prelude, op);
+    }
+}

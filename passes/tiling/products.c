@@ -1,0 +1,151 @@
+/* Gives each product a unit and a split of its accumulator over the warps. Units go wgmma, mma.sync, FMA: each takes
+ * what the one before cannot, and FMA takes anything. */
+#include "ir/layouts.h"
+#include "passes/registers.h"
+#include "passes/tiling/tiling.h"
+
+enum { RESERVED_REGISTERS = 24 /* for addresses, counters and an operand or two */ };
+
+static bool suits_tensor_cores(const Op *mma)
+{
+    Elem elem = operand(mma, 0)->type.elem;
+    return elem_bytes(elem) <= 2 || (elem == ELEM_F32 && attr_has(mma, ATTR_FAST));
+}
+
+bool suits_wgmma(const PassContext *cx, const Op *mma)
+{
+    Type a = operand(mma, 0)->type;
+    Shape c = result(mma, 0)->type.shape;
+    return cx->target->has_wgmma && !cx->options->no_wgmma && suits_tensor_cores(mma) && c.rank == 2 &&
+           c.dim[0] % (WARPGROUP_WARPS * FRAGMENT_M) == 0 && c.dim[1] % FRAGMENT_N == 0 &&
+           a.shape.dim[1] * elem_bytes(a.elem) % FRAGMENT_K_BYTES == 0;
+}
+
+/* The `split` that the author gave the product or its accumulator, or an empty list. */
+static IntList requested_split(const Op *mma)
+{
+    FOR_USES (use, result(mma, 0)) {
+        if (use->user->kind == OP_HINT && attr_has(use->user, ATTR_SPLIT))
+            return attr_list(use->user, ATTR_SPLIT);
+    }
+    for (const Value *c = operand(mma, 2);;) {
+        const Op *loop = c->block ? c->block->owner : NULL;
+        if (loop && op_is(loop, LOOP))
+            c = loop_carried(loop, c->index - (c->block->arguments.count - loop->results.count)).initial->value;
+        else if (defined_by(c, OP_MMA))
+            c = operand(c->def, 2);
+        else if (c->def && op_is(c->def, ELEMENTWISE) && shape_equal(operand(c->def, 0)->type.shape, c->type.shape))
+            c = operand(c->def, 0);
+        else
+            return defined_by(c, OP_HINT) ? attr_list(c->def, ATTR_SPLIT) : (IntList){0};
+    }
+}
+
+static bool split_suits_wgmma(Shape c, const int *split)
+{
+    return split[0] % WARPGROUP_WARPS == 0 && c.dim[0] % (split[0] * FRAGMENT_M) == 0 &&
+           c.dim[1] % (split[1] * FRAGMENT_N) == 0;
+}
+
+/* As many warps along M as fit: each then reads all of B once, with the widest instruction. */
+static bool find_wgmma_split(Shape c, int warps, int *split)
+{
+    for (split[0] = warps; split[0] > 0; split[0]--) {
+        split[1] = warps / split[0];
+        if (warps % split[0] == 0 && split_suits_wgmma(c, split))
+            return true;
+    }
+    return false;
+}
+
+/* The split with the least padding, and then the fewest operand bytes a warp. When results go on to other products or
+ * to reductions, whole rows matter more, since those then stay within a warp. */
+static void find_warp_split(Shape c, int warps, bool whole_rows, int *split)
+{
+    int m = c.rank - 2;
+    int64_t best = INT64_MAX;
+    for (int on_batch = 1; on_batch <= (m ? warps : 1); on_batch++) {
+        for (int on_rows = 1; on_rows * on_batch <= warps; on_rows++) {
+            if (warps % (on_batch * on_rows))
+                continue;
+            int on_columns = warps / on_batch / on_rows;
+            int64_t batches = m ? divide_up(c.dim[0], on_batch) : 1;
+            int64_t rows = round_up(divide_up(c.dim[m], on_rows), FRAGMENT_M);
+            int64_t columns = round_up(divide_up(c.dim[m + 1], on_columns), FRAGMENT_N);
+            int64_t cost = (batches * rows * columns << 24) + (whole_rows ? rows : batches * (rows + columns));
+            if (cost < best) {
+                best = cost;
+                split[0] = on_batch;
+                split[m] = on_rows;
+                split[m + 1] = on_columns;
+            }
+        }
+    }
+}
+
+static bool take_requested_split(const Op *mma, int warps, int *split)
+{
+    IntList requested = requested_split(mma);
+    int64_t product = 1;
+    for (int i = 0; i < requested.count && product <= warps; i++) {
+        split[i] = requested.items[i];
+        product *= split[i];
+    }
+    return requested.count == result(mma, 0)->type.shape.rank && product == warps;
+}
+
+/* Without 8-bit float instructions, f16 holds the same values exactly. */
+static void widen_operands(PassContext *cx, Op *mma)
+{
+    Builder b = builder_before(cx->kernel, mma);
+    for (int i = 0; i < 2; i++)
+        use_set(&mma->operands[i], build_convert(&b, operand(mma, i), ELEM_F16));
+}
+
+static bool check_registers(PassContext *cx, const Op *launch, const Op *mma, int warps)
+{
+    Type type = result(mma, 0)->type;
+    const Layout *layout = accumulator_layout(cx->scratch, type.shape, attr_list(mma, ATTR_SPLIT));
+    int needed = layout_size(layout, LEVEL_REGISTER) * elem_bytes(type.elem) / 4;
+    int budget = register_budget(launch, warps);
+    if (attr_int(launch, ATTR_SPECIALIZE, false))
+        budget = consumer_registers(cx->target, launch, SOLO_REGISTERS);
+    if (needed + RESERVED_REGISTERS <= budget)
+        return true;
+    report_error(cx->diagnostics, mma->span,
+                 "this product's %s%s accumulator takes %d registers a thread, but with %d warps a thread has %d, of "
+                 "which %d are needed for other things",
+                 elem_info[type.elem].name, shape_string(cx->scratch, type.shape), needed, warps, budget,
+                 RESERVED_REGISTERS);
+    report_note(cx->diagnostics, (Span){0}, "an SM has %d registers in all; use smaller tiles%s", SM_REGISTERS,
+                budget == THREAD_REGISTERS && needed * warps * WARP_LANES < SM_REGISTERS * 3 / 4 ? " or more warps"
+                                                                                                 : "");
+    return false;
+}
+
+bool assign_products(PassContext *cx, Op *launch)
+{
+    Block *body = launch->regions[0];
+    int warps = (int)attr_int(launch, ATTR_WARPS, 1);
+    Ops products = collect_ops(cx->scratch, body, OP_MMA);
+    bool whole_rows = products.count > 1 || collect_ops(cx->scratch, body, OP_REDUCE).count;
+    FOR_EACH (each, &products) {
+        Op *mma = *each;
+        if (elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8) && !cx->target->has_fp8)
+            widen_operands(cx, mma);
+
+        Shape shape = result(mma, 0)->type.shape;
+        int split[MAX_RANK] = {0};
+        bool wgmma = suits_wgmma(cx, mma);
+        if (take_requested_split(mma, warps, split))
+            wgmma = wgmma && split_suits_wgmma(shape, split);
+        else if (!(wgmma = wgmma && find_wgmma_split(shape, warps, split)))
+            find_warp_split(shape, warps, whole_rows, split);
+
+        attr_set(cx->kernel, mma, ATTR_UNIT, wgmma ? UNIT_WGMMA : suits_tensor_cores(mma) ? UNIT_MMA_SYNC : UNIT_FMA);
+        attr_set_list(cx->kernel, mma, ATTR_SPLIT, split, shape.rank);
+        if (!check_registers(cx, launch, mma, warps))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,22 @@
+/* Turns each grid into a launch: picks a plan, maps points to blocks, and gives each product its instruction. */
+#include "passes/tiling/tiling.h"
+
+#include "passes/simplify.h"
+
+bool run_tiling(PassContext *cx)
+{
+    sink_prelude(cx);
+    remove_dead_code(cx->scratch, cx->kernel);
+
+    Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
+    for (int i = 0; i < grids.count; i++) {
+        if (i == cx->attempts.count)
+            PUSH(cx->kernel->arena, &cx->attempts, (Attempt){0});
+        Plan plan;
+        if (!choose_plan(cx, grids.items[i], &cx->attempts.items[i], &plan))
+            return false;
+        lower_grid(cx, grids.items[i], &plan);
+    }
+    simplify(cx->scratch, cx->kernel);
+    return for_each_launch(cx, assign_products);
+}

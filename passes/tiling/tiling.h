@@ -1,0 +1,34 @@
+/* The parts of the tiling pass. */
+#ifndef TILEC_PASSES_TILING_TILING_H
+#define TILEC_PASSES_TILING_TILING_H
+
+#include "passes/pass.h"
+
+typedef struct Plan {
+    int warps;  /* that compute; a producer's come on top */
+    int blocks; /* that share each point's tiles */
+    IntList cluster;
+    Persistence persistence;
+    PointOrder order;
+    int group;
+    bool specialize; /* loads run ahead on producer warps */
+    bool prefetch;   /* or else on the same ones */
+    bool frugal;
+} Plan;
+
+/* The grid's plan for this attempt. Warns of each option that it does not honour. False after an error. */
+bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan);
+
+/* Replaces the grid with a launch whose blocks loop over its points. */
+void lower_grid(PassContext *cx, Op *grid, const Plan *plan);
+
+/* Leaves in the kernel's body only what the launcher can compute or check. The rest goes to the grids that need it. */
+void sink_prelude(PassContext *cx);
+
+/* Whether wgmma can do this product, given enough warps. */
+bool suits_wgmma(const PassContext *cx, const Op *mma);
+
+/* Gives each product of the launch its unit and its split over the warps. */
+bool assign_products(PassContext *cx, Op *launch);
+
+#endif

@@ -1,0 +1,81 @@
+/* Questions about who uses a value, and when. */
+#include "passes/pass.h"
+
+Ops collect_ops(Arena *arena, Block *block, OpKind kind)
+{
+    Ops ops = {0};
+    FOR_NESTED_OPS (op, block) {
+        if (op->kind == kind)
+            PUSH(arena, &ops, op);
+    }
+    return ops;
+}
+
+/* Walks out from `a` both ways at once, so that the cost is their distance and not the block's length. */
+static bool precedes(const Op *a, const Op *b)
+{
+    const Op *ahead = a;
+    const Op *behind = a;
+    while (behind != b && ahead != b && ahead && behind) {
+        ahead = ahead->next;
+        behind = behind->prev;
+    }
+    return behind != b && (ahead == b || !behind);
+}
+
+static bool renames_shared(const Op *op)
+{
+    return op->results.count == 1 && result(op, 0)->type.kind == TYPE_SHARED;
+}
+
+static bool fills(const Use *use)
+{
+    return use->value->type.kind == TYPE_SHARED && (use->user->kind == OP_WRITE || use->user->kind == OP_COPY);
+}
+
+Op *first_user(const Value *value, const Block *block)
+{
+    Op *first = NULL;
+    FOR_USES (use, value) {
+        Op *user =
+            renames_shared(use->user) ? first_user(result(use->user, 0), block) : op_ancestor_in(use->user, block);
+        if (user && !fills(use) && (!first || precedes(user, first)))
+            first = user;
+    }
+    return first;
+}
+
+Op *future_wait(const Value *future)
+{
+    while (future->uses && future->uses->user->kind != OP_WAIT) {
+        const Use *use = future->uses;
+        future = use->user->kind == OP_YIELD ? result(op_parent(use->user), use_index(use)) : result(use->user, 0);
+    }
+    return future->uses ? future->uses->user : NULL;
+}
+
+Op *last_user(const Value *value, const Block *block)
+{
+    Op *last = NULL;
+    FOR_USES (use, value) {
+        Op *user = use->user;
+        if (renames_shared(user))
+            user = last_user(result(user, 0), block);
+        else if (user->kind == OP_MMA_ASYNC)
+            user = future_wait(result(user, 0));
+        user = op_ancestor_in(user, block);
+        if (user && (!last || precedes(last, user)))
+            last = user;
+    }
+    return last;
+}
+
+bool read_by_wgmma(const Value *tile)
+{
+    FOR_USES (use, tile) {
+        const Op *user = use->user;
+        if (renames_shared(user) ? read_by_wgmma(result(user, 0)) : attr_int(user, ATTR_UNIT, UNIT_FMA) == UNIT_WGMMA)
+            return true;
+    }
+    return false;
+}
