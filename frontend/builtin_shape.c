@@ -212,7 +212,7 @@ Term builtin_resized(Checker *cx, const Call *call)
     Shape shape = shape_of(call->arguments[0]);
     int axis;
     if (!want_axis(cx, call->arguments[1], shape, &axis) ||
-        !want_count(cx, call->arguments[2], "the count", 1, shape.dim[axis], &shape.dim[axis]))
+        !want_count(cx, call->arguments[2], "the number to keep", 1, shape.dim[axis], &shape.dim[axis]))
         return ERROR_TERM;
     return shape_term(cx, shape);
 }

@@ -158,7 +158,7 @@ bool common_shape(Checker *cx, const Term *tiles, int count, Shape *shape);
 /* Widens, and checks that the tile broadcasts to `shape`. A scalar stays one. Null after an error. */
 Value *conform(Checker *cx, Term tile, Elem elem, Shape shape, const char *what);
 
-/* An integer scalar as an i64, which is an untyped integer if it is known. */
+/* An integer scalar as an i64, or as an untyped integer if it is known. A u64 saturates, and so stays out of range. */
 Term to_index(Checker *cx, Term scalar, const char *what);
 
 /* arithmetic.c and fold.c: elementwise operations, computed at once where their operands are known. */
@@ -236,6 +236,9 @@ void check_for(Checker *cx, const Stmt *stmt);
 void check_static_for(Checker *cx, const Stmt *stmt);
 void check_while(Checker *cx, const Stmt *stmt);
 void check_grid(Checker *cx, const Stmt *stmt);
+
+/* Whether `a` comes before `b` in the direction of the step. Nothing does when that is 0. */
+Term precedes(Checker *cx, Term a, Term b, Term step);
 
 /* Whether this way, or a farther one, was taken. */
 Term flow_taken(const Flow *flow, Way way);

@@ -196,6 +196,8 @@ Term to_index(Checker *cx, Term scalar, const char *what)
 {
     if (!want_scalar(cx, scalar, CLASS_INTEGER, what))
         return ERROR_TERM;
+    if (scalar.elem == ELEM_U64)
+        scalar = compute(cx, OP_MIN, scalar, term_integer(INT64_MAX));
     Term index = convert(cx, scalar, ELEM_I64);
     return index.kind == TERM_CONSTANT ? term_integer((int64_t)index.bits) : index;
 }

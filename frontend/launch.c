@@ -1,6 +1,6 @@
-/* Sees to it that the launcher can do its part: compute every tensor's shape, and check each assert whose condition is
- * known at launch. Such an assert may stand anywhere, so it moves into the kernel's body with the code for its
- * condition, weakened by the branches that it stood in. */
+/* Sees to it that the launcher can do its part: compute every tensor's shape, and check each assert that it could.
+ * Such an assert may stand anywhere, so it moves into the kernel's body with the code for its condition. The condition
+ * is weakened on the way, so that it holds whenever a grid, loop or branch around the assert would not be entered. */
 #include "frontend/checker.h"
 
 #include "ir/host.h"
@@ -12,85 +12,96 @@ typedef struct Hoister {
     Ops computations, asserts;
 } Hoister;
 
-static bool is_known_at_launch(const Hoister *h, const Op *op)
+/* How many of an operation's first operands decide whether its region is entered, or its assertion holds. */
+static int deciding_operands(const Op *op)
 {
-    for (int i = 0; i < op->operand_count; i++) {
+    return op->kind == OP_FOR ? 3 : op->kind == OP_WHILE ? 1 : op->operand_count;
+}
+
+static bool decided_at_launch(const Hoister *h, const Op *op)
+{
+    for (int i = 0; i < deciding_operands(op); i++) {
         if (!h->known[operand(op, i)->id])
             return false;
     }
     return true;
 }
 
-static bool can_hoist(const Hoister *h, const Op *assertion)
+static void need_operands(Hoister *h, const Op *op)
 {
-    for (const Op *around = op_parent(assertion); around; around = op_parent(around)) {
-        if (around->kind == OP_IF && !is_known_at_launch(h, around))
-            return false;
-    }
-    return is_known_at_launch(h, assertion);
+    for (int i = 0; i < deciding_operands(op); i++)
+        h->needed[operand(op, i)->id] = true;
 }
 
 static void survey(Hoister *h, Op *op)
 {
-    if (op_is(op, HOST) && type_is_scalar(result(op, 0)->type) && is_known_at_launch(h, op)) {
+    if (op_is(op, HOST) && type_is_scalar(result(op, 0)->type) && decided_at_launch(h, op)) {
         h->known[result(op, 0)->id] = true;
         PUSH(h->cx->arena, &h->computations, op);
     }
-    if (op->kind != OP_ASSERT || !op_parent(op) || !can_hoist(h, op))
+    if (op->kind != OP_ASSERT || !op_parent(op))
         return;
+    for (const Op *around = op; around; around = op_parent(around)) {
+        if (!decided_at_launch(h, around))
+            return;
+    }
     PUSH(h->cx->arena, &h->asserts, op);
-    for (const Op *user = op; user; user = op_parent(user)) {
-        if (user == op || user->kind == OP_IF)
-            h->needed[operand(user, 0)->id] = true;
-    }
+    for (const Op *around = op; around; around = op_parent(around))
+        need_operands(h, around);
 }
 
-/* Ahead of the operation in the kernel's body that holds `op`. */
-static Builder ahead_of(Kernel *kernel, Op *op)
+static Term is_entered(Checker *cx, const Block *region)
 {
-    Builder b = builder_before(kernel, op_ancestor_in(op, kernel->body));
-    b.span = op->span;
-    return b;
+    const Op *op = region->owner;
+    Term first = term_value(operand(op, 0));
+    if (op->kind == OP_IF || op->kind == OP_WHILE)
+        return region == op->regions[0] ? first : negation(cx, first);
+    Term entered = term_bool(true);
+    for (int i = 0; i < deciding_operands(op); i += 3) {
+        Term runs =
+            precedes(cx, term_value(operand(op, i)), term_value(operand(op, i + 1)), term_value(operand(op, i + 2)));
+        entered = compute(cx, OP_AND, entered, runs);
+    }
+    return entered;
 }
 
-static void hoist_assert(Kernel *kernel, Op *assertion)
+/* Builds ahead of the operation in the kernel's body that holds `op`. */
+static void move_ahead_of(Checker *cx, Op *op)
 {
-    Builder b = ahead_of(kernel, assertion);
-    Value *holds = operand(assertion, 0);
-    for (const Op *op = assertion; op_parent(op); op = op_parent(op)) {
-        const Op *branch = op_parent(op);
-        if (branch->kind != OP_IF)
-            continue;
-        Value *skipped =
-            op->block == branch->regions[0] ? build_unary(&b, OP_NOT, operand(branch, 0)) : operand(branch, 0);
-        holds = build_binary(&b, OP_OR, skipped, holds);
-    }
-    use_set(&assertion->operands[0], holds);
-    op_move(&b, assertion);
+    cx->b = builder_before(cx->b.kernel, op_ancestor_in(op, cx->b.kernel->body));
+    cx->b.span = op->span;
+}
+
+static void hoist_assert(Checker *cx, Op *assertion)
+{
+    move_ahead_of(cx, assertion);
+    Term holds = term_value(operand(assertion, 0));
+    for (const Block *region = assertion->block; region->owner; region = region->owner->block)
+        holds = compute(cx, OP_OR, negation(cx, is_entered(cx, region)), holds);
+    use_set(&assertion->operands[0], holds.value);
+    op_move(&cx->b, assertion);
 }
 
 static void hoist_asserts(Checker *cx)
 {
-    Kernel *kernel = cx->b.kernel;
-    Hoister h = {cx, .known = NEW_ARRAY(cx->arena, bool, kernel->ids),
-                 .needed = NEW_ARRAY(cx->arena, bool, kernel->ids)};
-    FOR_NESTED_OPS (op, kernel->body)
+    int ids = cx->b.kernel->ids;
+    Hoister h = {cx, .known = NEW_ARRAY(cx->arena, bool, ids), .needed = NEW_ARRAY(cx->arena, bool, ids)};
+    FOR_NESTED_OPS (op, cx->b.kernel->body)
         survey(&h, op);
     for (int i = h.computations.count - 1; i >= 0; i--) {
-        const Op *op = h.computations.items[i];
-        for (int j = 0; j < op->operand_count && h.needed[result(op, 0)->id]; j++)
-            h.needed[operand(op, j)->id] = true;
+        if (h.needed[result(h.computations.items[i], 0)->id])
+            need_operands(&h, h.computations.items[i]);
     }
 
     FOR_EACH (op, &h.computations) {
         if (h.needed[result(*op, 0)->id] && op_parent(*op)) {
-            Builder b = ahead_of(kernel, *op);
-            op_move(&b, *op);
+            move_ahead_of(cx, *op);
+            op_move(&cx->b, *op);
         }
     }
     FOR_EACH (op, &h.asserts) {
         if (spend(cx, 1))
-            hoist_assert(kernel, *op);
+            hoist_assert(cx, *op);
     }
 }
 

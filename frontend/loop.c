@@ -121,8 +121,7 @@ static bool may_stop(const Flow *flow)
     return flow->ways >= WAY_BIT(WAY_BREAK);
 }
 
-/* Whether `a` comes before `b` in the direction of the step. Nothing does when that is 0. */
-static Term precedes(Checker *cx, Term a, Term b, Term step)
+Term precedes(Checker *cx, Term a, Term b, Term step)
 {
     Term up = compute(cx, OP_LT, term_integer(0), step);
     Term down = compute(cx, OP_LT, step, term_integer(0));
@@ -282,17 +281,21 @@ void check_static_for(Checker *cx, const Stmt *stmt)
     arrive(&cx->flow, WAY_BREAK);
 }
 
-static void check_grid_step(Checker *cx, const LoopRange *range, Bounds bounds)
+/* An empty range may have any run-time step, since one such as cdiv(N, sm_count) is 0 just then. */
+static Term grid_step(Checker *cx, const LoopRange *range, Bounds bounds)
 {
+    Term step = bounds.step;
     Span before = move_to(cx, range->step->span);
-    if (bounds.step.kind == TERM_INTEGER && bounds.step.integer <= 0) {
-        fail(cx, "a grid's step must be positive, but it is %s", integer_string(cx, bounds.step.integer));
-    } else if (bounds.step.kind == TERM_VALUE) {
+    if (step.kind == TERM_INTEGER && step.integer <= 0) {
+        fail(cx, "a grid's step must be positive, but it is %s", integer_string(cx, step.integer));
+    } else if (step.kind == TERM_VALUE) {
         Term empty = compute(cx, OP_LE, bounds.high, bounds.low);
-        emit_assert(cx, compute(cx, OP_OR, compute(cx, OP_LT, term_integer(0), bounds.step), empty),
-                    "a grid's step must be positive");
+        Term positive = compute(cx, OP_LT, term_integer(0), step);
+        emit_assert(cx, compute(cx, OP_OR, positive, empty), "a grid's step must be positive");
+        step = compute(cx, OP_MAX, step, term_integer(1));
     }
     cx->b.span = before;
+    return step;
 }
 
 void check_grid(Checker *cx, const Stmt *stmt)
@@ -303,7 +306,7 @@ void check_grid(Checker *cx, const Stmt *stmt)
     FOR_EACH (range, &stmt->ranges) {
         Bounds bounds = check_bounds(cx, range);
         if (range->step)
-            check_grid_step(cx, range, bounds);
+            bounds.step = grid_step(cx, range, bounds);
         add_bounds(cx, &operands, bounds);
     }
     Op *grid = build_op(&cx->b, OP_GRID, operands.items, operands.count);

@@ -77,6 +77,14 @@ Term const_value(Checker *cx, const Global *global)
 
 static Term unknown_name(Checker *cx, const char *name)
 {
+    static const char *const explicit_level[] = {"channel", "send",         "receive", "release", "buffer",
+                                                 "async",   "wait",         "barrier", "arrive",  "cluster_rank",
+                                                 "peer",    "cluster_sync", "ptx"};
+    for (int i = 0; i < LENGTH(explicit_level); i++) {
+        if (strcmp(name, explicit_level[i]) == 0)
+            return fail(cx, "unknown name '%s'; roles, channels and explicit asynchronous work are not supported yet",
+                        name);
+    }
     if (*entry_of(cx, &cx->locals, name) && cx->frame->function)
         return fail(cx, "'%s' is not known here: a fn sees only its parameters and file-level names, so pass it in",
                     name);

@@ -202,8 +202,15 @@ bool want_flag(Checker *cx, Term term, const char *what, bool *flag)
 bool want_count(Checker *cx, Term term, const char *what, int min, int max, int *count)
 {
     Integer integer;
+    if (term.kind == TERM_VALUE && shape_of(term).rank == 0) {
+        fail(cx,
+             "%s must be known at compile time, but it is %s; use a knob or a const, not an extent, a scalar parameter "
+             "or a var",
+             what, describe(cx, term));
+        return false;
+    }
     if (!known_integer(term, &integer))
-        return refuse_term(cx, term, what, "an integer that is known at compile time");
+        return refuse_term(cx, term, what, "an integer");
     if (integer < min || integer > max) {
         fail(cx, "%s must be from %d to %d, but it is %s", what, min, max, integer_string(cx, integer));
         return false;
