@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 
 def run(tilec, folder, *words, env=None):
     command = [sys.executable, Path(__file__).with_name("run.py"), "--tilec", tilec, "--keep", folder, *words]
@@ -18,6 +20,12 @@ def assert_all_pass(done):
 
 def test_simplify_keeps_the_meaning(tilec, tmp_path):
     assert_all_pass(run(tilec, tmp_path, "--seeds=0..300", "--passes=simplify", "--shrink=5"))
+
+
+@pytest.mark.parametrize(("arch", "seeds"), [("sm_90a", "0..200"), ("sm_80", "600..700")])
+def test_the_simulator_gives_the_interpreters_bits(tilec, simulator, tmp_path, arch, seeds):
+    driver = {"TILEC_CUDA_DRIVER": str(simulator)}
+    assert_all_pass(run(tilec, tmp_path, f"--seeds={seeds}", f"--arch={arch}", "--shrink=5", env=driver))
 
 
 def test_a_seed_always_gives_the_same_program(tilec, tmp_path):
