@@ -184,7 +184,7 @@ Term product(Checker *cx, Term a, Term b, Term acc, bool fast);
 /* expression.c and call.c */
 
 Term check_expr(Checker *cx, const Expr *expr);
-Term check_call(Checker *cx, const Expr *call);
+Term check_call(Checker *cx, const Expr *expr);
 Term call_with(Checker *cx, Term callee, const Term *arguments, int count);
 Term shape_term(Checker *cx, Shape shape);
 

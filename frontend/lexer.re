@@ -45,6 +45,9 @@ static Token unclosed_comment(Token token)
     return token_invalid(token, "this comment is never closed with '*/'");
 }
 
+static const char not_a_number[] = "this is not a number: numbers are decimal or 0x, and take no suffix";
+static const char bare_point[] = "a float needs a digit on both sides of its point, as in 0.5 or 1.0";
+
 #define TAKE(kind) take(lexer, cursor, TOKEN_##kind)
 #define UPDATE(kind) update(TAKE(UPDATE), TOKEN_##kind)
 #define INVALID(why) token_invalid(TAKE(INVALID), why)
@@ -75,8 +78,8 @@ Token lexer_next(Lexer *lexer)
         digits                                   { return token_integer(TAKE(INTEGER), 10); }
         '0x' "_"* [0-9a-fA-F] [0-9a-fA-F_]*      { return token_integer(TAKE(INTEGER), 16); }
         digits ("." digits exponent? | exponent) { return token_float(lexer->arena, TAKE(FLOAT)); }
-        digits ("." digits)? [a-zA-Z0-9_]+       { return INVALID("this is not a number: numbers are decimal or 0x, and take no suffix"); }
-        "." digits | digits "." / [^.]           { return INVALID("a float needs a digit on both sides of its point, as in 0.5 or 1.0"); }
+        digits ("." digits)? [a-zA-Z0-9_]+       { return INVALID(not_a_number); }
+        "." digits | digits "." / [^.]           { return INVALID(bare_point); }
         string ["]                               { return token_string(lexer->arena, TAKE(STRING)); }
         string                                   { return INVALID("this string is not closed on its line"); }
 

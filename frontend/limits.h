@@ -12,7 +12,7 @@ enum {
     MAX_NESTING = 200,      /* of brackets and blocks in the source, of lists, and of run-time control once inlined */
     MAX_CHECK_DEPTH = 1000, /* statements and expressions inside each other, through every inlined call */
     MAX_LIST_ITEMS = 65536, /* counting those of inner lists */
-    MAX_WORK = 4000000, /* after inlining and unrolling: 1 for an expression or statement, about 8 for an operation */
+    MAX_WORK = 4000000,     /* inlined and unrolled: 1 for an expression or statement, 8 for an operation */
     MAX_KNOB_CHOICES = 256, /* combinations that one kernel is compiled for ahead of time */
     MAX_ERRORS = 50,
 };

@@ -44,8 +44,7 @@ const char *words_string(Checker *cx, AttrKey key)
     Text text = {.arena = cx->arena};
     for (int i = 0; words[i]; i++) {
         const char *separator = words[i + 1] ? ", " : " or ";
-        text_format(&text, "%s%s%s", i ? separator : "", words[i],
-                    key == ATTR_ORDER && i == ORDER_GROUPED ? "(n)" : "");
+        text_format(&text, "%s%s", i ? separator : "", words[i]);
     }
     return text_string(&text);
 }
@@ -76,22 +75,30 @@ static const Option *find_option(Checker *cx, const char *name, OpKind on)
 /* Where the words include false and true, any expression that gives one of those will do. */
 static void set_word(Checker *cx, Op *op, AttrKey key, const Expr *expr, const char *what)
 {
-    bool groups = key == ATTR_ORDER && expr->kind == EXPR_CALL && expr->items.count == 1 &&
-                  word_of(expr->base, key) == ORDER_GROUPED;
-    int word = word_of(groups ? expr->base : expr, key);
-    int group;
+    int word = word_of(expr, key);
     bool flag;
-    if (groups && want_count(cx, check_expr(cx, expr->items.items[0].expr), "a group's size", 1, MAX_COUNT, &group))
-        attr_set(cx->b.kernel, op, ATTR_GROUP, group);
-    else if (key == ATTR_ORDER)
-        attr_remove(op, ATTR_GROUP);
-
-    if (word >= 0 && (groups || key != ATTR_ORDER || word != ORDER_GROUPED))
+    if (word >= 0)
         attr_set(cx->b.kernel, op, key, word);
     else if (strcmp(attr_info[key].words[0], "false") != 0)
         fail(cx, "%s must be %s", what, words_string(cx, key));
     else if (want_flag(cx, check_expr(cx, expr), what, &flag))
         attr_set(cx->b.kernel, op, key, flag);
+}
+
+/* `grouped`, and no other order, takes a size. */
+static void set_order(Checker *cx, Op *op, const Expr *expr)
+{
+    bool sized = expr->kind == EXPR_CALL && expr->items.count == 1;
+    int order = word_of(sized ? expr->base : expr, ATTR_ORDER);
+    if (order < 0 || sized != (order == ORDER_GROUPED)) {
+        fail(cx, "'order' must be rows, columns or grouped(n)");
+        return;
+    }
+    int size;
+    attr_set(cx->b.kernel, op, ATTR_ORDER, order);
+    attr_remove(op, ATTR_GROUP);
+    if (sized && want_count(cx, check_expr(cx, expr->items.items[0].expr), "a group's size", 1, MAX_COUNT, &size))
+        attr_set(cx->b.kernel, op, ATTR_GROUP, size);
 }
 
 static void set_list(Checker *cx, Op *op, const Option *option, Term list, const char *what)
@@ -117,7 +124,9 @@ static void set_option(Checker *cx, Op *op, const Option *option, const Expr *ex
     int count;
     bool flag;
     attr_remove(op, option->key);
-    if (kind == ATTR_IS_WORD)
+    if (option->key == ATTR_ORDER)
+        set_order(cx, op, expr);
+    else if (kind == ATTR_IS_WORD)
         set_word(cx, op, option->key, expr, what);
     else if (kind == ATTR_IS_LIST)
         set_list(cx, op, option, check_expr(cx, expr), what);

@@ -10,7 +10,9 @@
 
 static const void **entry_of(Checker *cx, NameTable *table, const char *name)
 {
-    return name_entry(cx->arena, table, name, strlen(name));
+    size_t length = strlen(name);
+    cx->work += (int64_t)length / 32;
+    return name_entry(cx->arena, table, name, length);
 }
 
 Binding *bind_name(Checker *cx, BindingKind kind, Name name, Term value)

@@ -182,10 +182,7 @@ bool want_scalar(Checker *cx, Term term, int classes, const char *what)
 {
     if (is_tile(term) && shape_of(term).rank == 0 && elem_is(term.elem, classes))
         return true;
-    return refuse_term(cx, term, what,
-                       classes == CLASS_BOOLEAN   ? "a bool scalar"
-                       : classes == CLASS_INTEGER ? "an integer scalar"
-                                                  : "a scalar");
+    return refuse_term(cx, term, what, classes == CLASS_BOOLEAN ? "a bool scalar" : "an integer scalar");
 }
 
 bool want_type(Checker *cx, Term term, const char *what)

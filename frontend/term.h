@@ -150,7 +150,7 @@ const char *integer_string(Checker *cx, Integer integer);
 /* Each of these demands something of a term that the user calls `what`, and is false after an error. */
 bool want_tile(Checker *cx, Term term, const char *what);
 bool want_class(Checker *cx, Term term, int classes, const char *what);
-bool want_scalar(Checker *cx, Term term, int classes, const char *what);
+bool want_scalar(Checker *cx, Term term, int classes, const char *what); /* a bool, or an integer */
 bool want_type(Checker *cx, Term term, const char *what);
 bool want_flag(Checker *cx, Term term, const char *what, bool *flag);
 bool want_count(Checker *cx, Term term, const char *what, int min, int max, int *count);

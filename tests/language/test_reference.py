@@ -11,9 +11,10 @@ EXAMPLES = {re.search(r"kernel (\w+)", text)[1]: text for text in re.findall(r"`
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_lowers_without_a_warning(language, name):
-    done = language.lower(EXAMPLES[name])
-    assert f"kernel {name}" in done.stdout
+def test_an_example_compiles_without_a_warning(language, name):
+    language.write(EXAMPLES[name])
+    done = language.tilec("k.tile")
+    assert f".entry {name}" in done.stdout
     assert done.stderr == ""
 
 
