@@ -1,6 +1,8 @@
 /* Instructions that exchange values between a warp's lanes. Of these, only bar.warp.sync orders memory. */
 #include "machine.h"
 
+#include <math.h>
+
 static Lanes mask_of(const Warp *warp, const Instr *in, unsigned lane)
 {
     return (Lanes)source(warp, in, in->operand_count - 1)[lane];
@@ -86,7 +88,7 @@ static void run_redux(Warp *warp, const Instr *in, Lanes lanes)
         FOR_LANES (lane, group & (group - 1))
             total = combine(op->combine, op->types[0], total, values[lane]);
         FOR_LANES (lane, op->flags & FLAG_NAN ? group : 0)
-            if (f32_of(values[lane]) != f32_of(values[lane]))
+            if (isnan(f32_of(values[lane])))
                 total = bits_of_f32(f32_of(values[lane]));
         FOR_LANES (lane, group)
             target(warp, in, 0)[lane] = total;
