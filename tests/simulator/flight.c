@@ -58,7 +58,8 @@ void flight_check(Warp *warp, const Instr *in, Lanes lanes)
         forward(warp, in, lanes);
         return;
     }
-    for (const Operand *operand = in->operands + in->operand_count; operand-- != in->operands;) {
+    for (int index = in->operand_count - 1; index >= 0; index--) { /* sources first */
+        const Operand *operand = &in->operands[index];
         for (int i = 0; operand->shape != SHAPE_LABEL && i < operand->count; i++) {
             if (operand->slots[i] < FIXED_SLOTS)
                 continue;
