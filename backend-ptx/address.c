@@ -83,9 +83,7 @@ Locator locate(Emitter *e, const Access *access, Coordinates thread, Shape reach
 
 Locator locate_tile(Emitter *e, const Access *access, const Layout *layout)
 {
-    Shape reach = access->shape;
-    for (int axis = 0; axis < reach.rank; axis++)
-        reach.dim[axis] = layout_reach(layout, axis);
+    Shape reach = layout_shape(layout, access->shape.rank);
     return locate(e, access,
                   thread_coordinates(e, (Type){.shape = access->shape, .layout = layout}, LEVEL_LANE, LEVEL_BLOCK),
                   reach);

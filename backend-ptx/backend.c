@@ -6,6 +6,7 @@
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
 #include <llvm-c/Linker.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -26,8 +27,12 @@ const char *backend_llvm_version(void)
     return LLVM_VERSION_STRING;
 }
 
+/* NVPTX adds passes of its own that rework addresses, in time quadratic in their number, and to no gain here. Only a
+ * command line can switch them off; it reaches no one else, as this copy of LLVM is private. */
 static void register_nvptx(void)
 {
+    static const char *const words[] = {"tilec", "-opt-disable=slsr,nary-reassociate,speculative-execution"};
+    LLVMParseCommandLineOptions(LENGTH(words), words, NULL);
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();

@@ -1,8 +1,6 @@
 /* Loops and branches. Their conditions are the same in every thread, so barriers may stand anywhere in them. */
 #include "backend-ptx/lower.h"
 
-enum { MAX_UNROLLED = 64 };
-
 /* Where paths meet: a phi for each register of some values. */
 typedef struct Merge {
     LLVMBasicBlockRef block;
@@ -129,7 +127,7 @@ void lower_for(Emitter *e, const Op *op)
     branch(e, is_nonempty(e, range), &head, &after, op);
 
     Merge next = head;
-    for (int copies = least((int)attr_int(op, ATTR_UNROLL, 1), MAX_UNROLLED); copies > 0; copies--) {
+    for (int copies = (int)attr_int(op, ATTR_UNROLL, 1); copies > 0; copies--) {
         merge_enter(e, &next, &body->arguments);
         Reg current = variable_get(e, counter);
         *define_regs(e, argument(body, 0)) = resize(e, current, e->i64);

@@ -28,8 +28,8 @@ typedef struct EntryArgument {
     TensorMap map;
 } EntryArgument;
 
-/* One `launch` operation. Its grid is one-dimensional, and its code is right for any number of blocks from one
- * cluster up, so the launcher may cap the blocks wanted. With none wanted there is no launch. */
+/* One `launch` operation. A resident one is right for any number of blocks from one cluster up. Any other needs all
+ * the blocks that it wants; past 2^31 - 1 they come in rows, and a few spare ones do no harm. */
 typedef struct Entry {
     const char *symbol;
     const Op *launch;

@@ -11,10 +11,21 @@ static void define_scalar(Emitter *e, const Op *op, Reg scalar)
     *define_regs(e, result(op, 0)) = scalar;
 }
 
-static Reg cluster_position(Emitter *e, const char *of_cluster, const char *of_block)
+/* `prefix` is "" for the cluster's place along a dimension of the launch, and "n" for their number. */
+static Reg cluster_position(Emitter *e, const char *prefix, char dimension)
 {
-    Reg position = special_register(e, attr_has(e->entry->launch, ATTR_CLUSTER_SIZE) ? of_cluster : of_block);
-    return LLVMBuildZExt(e->builder, position, e->i64, "");
+    const char *unit = attr_has(e->entry->launch, ATTR_CLUSTER_SIZE) ? "cluster" : "cta";
+    return LLVMBuildZExt(e->builder, special_register(e, arena_format(e->arena, "%s%sid.%c", prefix, unit, dimension)),
+                         e->i64, "");
+}
+
+static Reg cluster_index(Emitter *e, const Op *op)
+{
+    Reg index = cluster_position(e, "", 'x');
+    if (attr_int(op, ATTR_MAX, 0) < INT32_MAX / attr_int(e->entry->launch, ATTR_CLUSTER_SIZE, 1) ||
+        attr_has(e->entry->launch, ATTR_RESIDENT))
+        return index;
+    return add(e, index, mul(e, cluster_position(e, "", 'y'), cluster_position(e, "n", 'x')));
 }
 
 static Reg cluster_rank(Emitter *e, int axis)
@@ -44,7 +55,7 @@ static Reg slot_address(Emitter *e, const Op *op)
 
 static void lower_op(Emitter *e, const Op *op)
 {
-    bool by_tma = attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_TMA;
+    Via via = (Via)attr_int(op, ATTR_VIA, VIA_THREADS);
     switch (op->kind) {
     case OP_IOTA: lower_iota(e, op); break;
     case OP_BROADCAST:
@@ -60,9 +71,11 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_REDUCE:
     case OP_SCAN: lower_fold(e, op); break;
     case OP_EXTRACT: lower_extract(e, op); break;
-    case OP_LOAD: lower_load(e, op); break;
-    case OP_STORE: (by_tma ? lower_tma_store : lower_store)(e, op); break;
-    case OP_COPY: (by_tma ? lower_tma_copy : lower_copy)(e, op); break;
+    case OP_LOAD: (via == VIA_STAGING ? lower_staged_load : lower_load)(e, op); break;
+    case OP_STORE:
+        (via == VIA_TMA ? lower_tma_store : via == VIA_STAGING ? lower_staged_store : lower_store)(e, op);
+        break;
+    case OP_COPY: (via == VIA_TMA ? lower_tma_copy : lower_copy)(e, op); break;
     case OP_ATOMIC: lower_atomic(e, op); break;
     case OP_FOR: lower_for(e, op); break;
     case OP_WHILE: lower_while(e, op); break;
@@ -70,8 +83,8 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_ROLE: lower_role(e, op); break;
     case OP_PRINT: lower_print(e, op); break;
     case OP_ASSERT: lower_assert(e, op); break;
-    case OP_CLUSTER_INDEX: define_scalar(e, op, cluster_position(e, "clusterid.x", "ctaid.x")); break;
-    case OP_CLUSTER_COUNT: define_scalar(e, op, cluster_position(e, "nclusterid.x", "nctaid.x")); break;
+    case OP_CLUSTER_INDEX: define_scalar(e, op, cluster_index(e, op)); break;
+    case OP_CLUSTER_COUNT: define_scalar(e, op, cluster_position(e, "n", 'x')); break;
     case OP_CLUSTER_RANK: define_scalar(e, op, cluster_rank(e, (int)attr_int(op, ATTR_AXIS, 0))); break;
     case OP_BUFFER:
     case OP_RING: define_scalar(e, op, space_address(e, op)); break;

@@ -18,6 +18,7 @@ Lowering lower_elementwise;                                                     
 Lowering lower_iota, lower_rearrangement, lower_repack, lower_unpack4;             /* shapes.c */
 Lowering lower_write, lower_read, lower_relayout, lower_extract;                   /* exchange.c */
 Lowering lower_load, lower_store, lower_copy;                                      /* global.c */
+Lowering lower_staged_load, lower_staged_store;                                    /* unaligned.c */
 Lowering lower_atomic;                                                             /* atomic.c */
 Lowering lower_tma_copy, lower_tma_store;                                          /* tma.c */
 Lowering lower_channel, lower_acquire, lower_commit, lower_receive, lower_release; /* channel.c */

@@ -62,9 +62,7 @@ static Fragments start_operand(Emitter *e, const Op *mma, int which)
 
 static void read_step(Emitter *e, const Op *mma, int which, Fragments fragments, int k)
 {
-    Window step = {.size = fragments.type.shape};
-    for (int axis = 0; axis < step.size.rank; axis++)
-        step.size.dim[axis] = layout_reach(fragments.type.layout, axis);
+    Window step = {.size = layout_shape(fragments.type.layout, fragments.type.shape.rank)};
     step.start.at[step.size.rank - 1 - which] = k;
     step.size.dim[step.size.rank - 1 - which] = k_step(mma);
     if (operand(mma, which)->type.kind == TYPE_SHARED)

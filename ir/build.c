@@ -200,6 +200,14 @@ Value *build_value(Builder *b, OpKind kind, Type type, Value *const *operands, i
     return op_add_result(b->kernel, build_op(b, kind, operands, count), type);
 }
 
+void close_regions(Kernel *kernel, Op *op)
+{
+    for (int i = 0; i < op_info[op->kind].regions; i++) {
+        Builder b = builder_at_end(kernel, op->regions[i]);
+        build_op(&b, OP_YIELD, NULL, 0);
+    }
+}
+
 Value *build_const(Builder *b, Elem elem, uint64_t bits)
 {
     Value *value = build_value(b, OP_CONST, type_scalar(elem), NULL, 0);

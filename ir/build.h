@@ -46,6 +46,9 @@ Value *build_permute(Builder *b, Value *x, const int *axes);
 /* An i32 tile that holds each element's position along `axis`. */
 Value *build_positions(Builder *b, Shape shape, int axis);
 
+/* Ends each region of `op` with a yield of nothing. */
+void close_regions(Kernel *kernel, Op *op);
+
 Value *op_add_result(Kernel *kernel, Op *op, Type type);
 Value *block_add_argument(Kernel *kernel, Block *block, Type type);
 void op_add_operand(Kernel *kernel, Op *op, Value *value);

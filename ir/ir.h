@@ -70,7 +70,7 @@ typedef enum { ORDER_ROWS, ORDER_COLUMNS, ORDER_GROUPED } PointOrder;
 typedef enum { PLACE_REGISTERS, PLACE_SHARED } Place;
 typedef enum { CACHE_KEEP, CACHE_STREAM } CachePolicy;
 typedef enum { UNIT_FMA, UNIT_MMA_SYNC, UNIT_WGMMA } Unit;
-typedef enum { VIA_THREADS, VIA_CP_ASYNC, VIA_TMA } Via;
+typedef enum { VIA_THREADS, VIA_CP_ASYNC, VIA_TMA, VIA_STAGING } Via;
 
 typedef struct IntList {
     const int *items;

@@ -129,13 +129,17 @@ int layout_reach(const Layout *layout, int axis)
     return layout_span(layout, axis, LEVEL_REGISTER) + 1;
 }
 
+Shape layout_shape(const Layout *layout, int rank)
+{
+    Shape shape = {.rank = rank};
+    for (int axis = 0; axis < rank; axis++)
+        shape.dim[axis] = layout_reach(layout, axis);
+    return shape;
+}
+
 bool layout_pads(const Layout *layout, Shape shape)
 {
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if (layout_reach(layout, axis) > shape.dim[axis])
-            return true;
-    }
-    return false;
+    return !shape_equal(layout_shape(layout, shape.rank), shape);
 }
 
 int layout_run(const Layout *layout, int axis, Level level)

@@ -72,9 +72,9 @@ int layout_distinct(const Layout *layout, Level level);
 
 bool layout_replicates(const Layout *layout);
 
-/* The extent of an axis with its padding. */
+/* The extent of an axis with its padding, and of them all. */
 int layout_reach(const Layout *layout, int axis);
-
+Shape layout_shape(const Layout *layout, int rank);
 bool layout_pads(const Layout *layout, Shape shape);
 
 /* How many consecutive positions along `axis` the levels up to `level` span. For registers, that is the vector. */

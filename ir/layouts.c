@@ -100,6 +100,16 @@ const Layout *blocked_layout(Arena *arena, Blocked blocked)
     return layout_keep(arena, &stack.layout);
 }
 
+const Layout *warp_runs_layout(Arena *arena, Shape shape, Team team, int axis)
+{
+    Stack stack = {.shape = shape};
+    stack_digit(&stack, LEVEL_LANE, WARP_LANES, axis);
+    stack_digit(&stack, LEVEL_REGISTER, divide_up(remaining(&stack, axis), team.warps * team.blocks), axis);
+    stack_digit(&stack, LEVEL_WARP, team.warps, axis);
+    stack_digit(&stack, LEVEL_BLOCK, team.blocks, axis);
+    return layout_keep(arena, &stack.layout);
+}
+
 const Layout *replicated_layout(Arena *arena, Team team)
 {
     return blocked_layout(arena, (Blocked){.shape = {1, {1}}, .team = team, .vector = 1});

@@ -210,6 +210,11 @@ Space op_space(const Op *op)
         int inner = access.tile_axis[attr_int(tensor_root(access.source), ATTR_CONTIGUOUS, 0)];
         return staging_space(store_staging(access.value->type, inner), true);
     }
+    if (attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_STAGING) {
+        Type row = op->kind == OP_LOAD ? result(op, 0)->type : access_of(op).value->type;
+        int run = layout_size(row.layout, LEVEL_REGISTER) * WARP_LANES * elem_bytes(row.elem);
+        return (Space){layout_size(row.layout, LEVEL_WARP) * (run + VECTOR_BYTES), VECTOR_BYTES, false};
+    }
     if (op->kind == OP_REDUCE || op->kind == OP_SCAN)
         return fold_space(op);
     if (result_is_shared_out(op)) {

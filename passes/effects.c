@@ -23,9 +23,21 @@ static void add_retired_reads(Arena *arena, Effects *effects, const Op *wait, co
     }
 }
 
+/* Likewise a copy goes on until it is awaited. */
+static void add_awaited_copies(Arena *arena, Effects *effects, const Op *await)
+{
+    for (const Op *op = await->prev; op && op->kind != OP_AWAIT_COPIES; op = op->prev) {
+        Effects of_copy = op->kind == OP_COPY ? op_footprint(arena, op).before : (Effects){0};
+        FOR_EACH (effect, &of_copy)
+            PUSH(arena, effects, *effect);
+    }
+}
+
 Footprint op_footprint(Arena *arena, const Op *op)
 {
     Footprint footprint = {0};
+    if (op->kind == OP_AWAIT_COPIES)
+        add_awaited_copies(arena, &footprint.after, op);
     if (op_is(op, ACCESS) && op->kind != OP_EXTRACT && tensor_changes(op, operand(op, 0)))
         PUSH(arena, &footprint.before,
              (Effect){op, tensor_root(operand(op, 0)), .global = true, .writes = op_is(op, WRITES)});
@@ -41,7 +53,7 @@ Footprint op_footprint(Arena *arena, const Op *op)
     if (space.bytes && !space.lasting && op->kind != OP_BUFFER && op->kind != OP_RING) {
         PUSH(arena, &footprint.before, (Effect){.op = op, .home = op, .writes = true});
         PUSH(arena, &footprint.after, (Effect){.op = op, .home = op});
-        footprint.has_barrier = true;
+        footprint.has_barrier = attr_int(op, ATTR_VIA, VIA_THREADS) != VIA_STAGING;
     }
     footprint.has_barrier |=
         op->kind == OP_BARRIER || (op->kind == OP_RECEIVE && !channel_joins_roles(operand(op, 0)->def));
@@ -50,9 +62,9 @@ Footprint op_footprint(Arena *arena, const Op *op)
 
 static const Layout *access_layout(const Op *op)
 {
-    return op->kind == OP_STORE  ? access_of(op).value->type.layout
-           : op->kind == OP_COPY ? NULL
-                                 : result(op, 0)->type.layout;
+    if (attr_has(op, ATTR_VIA))
+        return NULL;
+    return op->kind == OP_STORE ? access_of(op).value->type.layout : result(op, 0)->type.layout;
 }
 
 /* Whether each element is touched by the same one thread both times. */

@@ -21,15 +21,18 @@ typedef struct PassContext {
     Arena *scratch;
     Kernel *kernel;
     VEC(Attempt) attempts; /* one for each launch, in order */
-    int declined;          /* the number of such a launch, or -1 */
+    bool retry;            /* every launch that was declined has another plan */
 } PassContext;
+
+/* Of one tile. Each is four times what registers hold, and the rest lives in local memory. */
+enum { MAX_THREAD_ELEMENTS = 1024, MAX_BLOCK_ELEMENTS = 4 * SM_REGISTERS };
 
 /* False after an error. */
 typedef bool Pass(PassContext *cx);
 
 Pass run_tiling, run_place, run_pipeline, run_layout, run_shared_alloc, run_sync;
 
-/* Runs `pass` on each launch, and declines the first on which it fails. */
+/* Runs `pass` on each launch, and declines those on which it fails. */
 bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch));
 
 /* The operations of one kind inside `block`, in order, as a list that survives rewriting. */

@@ -8,7 +8,8 @@
 /* All zero but the target means the defaults. A tuning value here overrides the source's `with` options. */
 typedef struct PassOptions {
     const Target *target;
-    bool debug; /* keep assertions on the device */
+    const Target *runs_on; /* the GPU that will run the code, if that is known */
+    bool debug;            /* keep assertions on the device */
 
     int stages, warps;
     bool has_order;

@@ -27,17 +27,35 @@ const char *pass_name(int index)
     return index < LENGTH(passes) ? passes[index].name : NULL;
 }
 
+/* Moves a launch on to its next plan, if it has one. */
+static bool decline(PassContext *cx, int number, const Diagnostics *why)
+{
+    if (number >= cx->attempts.count)
+        return false;
+    Attempt *attempt = &cx->attempts.items[number];
+    FOR_EACH (each, &why->list) {
+        if (each->severity == SEVERITY_ERROR && !attempt->reason)
+            attempt->reason = each->message;
+    }
+    return ++attempt->plan < attempt->plan_count;
+}
+
 bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch))
 {
-    int number = 0;
-    FOR_OPS (op, cx->kernel->body) {
-        if (op->kind == OP_LAUNCH && !pass(cx, op)) {
-            cx->declined = number;
-            return false;
-        }
-        number += op->kind == OP_LAUNCH;
+    Diagnostics *all = cx->diagnostics;
+    Ops launches = collect_ops(cx->scratch, cx->kernel->body, OP_LAUNCH);
+    bool refused = false;
+    for (int i = 0; i < launches.count && !refused; i++) {
+        Diagnostics of_launch = {.arena = all->arena};
+        cx->diagnostics = &of_launch;
+        bool done = pass(cx, launches.items[i]);
+        refused = !done && !decline(cx, i, &of_launch);
+        cx->retry = !refused && (cx->retry || !done);
+        if (done || refused)
+            diagnostics_merge(all, &of_launch);
     }
-    return true;
+    cx->diagnostics = all;
+    return !refused && !cx->retry;
 }
 
 static bool is_listed(const char *list, const char *name)
@@ -90,19 +108,6 @@ static bool run_all(PassContext *cx)
     return true;
 }
 
-/* Moves the declined launch on to its next plan, if it has one. */
-static bool try_next_plan(PassContext *cx)
-{
-    if (cx->declined < 0 || cx->declined >= cx->attempts.count)
-        return false;
-    Attempt *attempt = &cx->attempts.items[cx->declined];
-    FOR_EACH (each, &cx->diagnostics->list) {
-        if (each->severity == SEVERITY_ERROR && !attempt->reason)
-            attempt->reason = each->message;
-    }
-    return ++attempt->plan < attempt->plan_count;
-}
-
 Kernel *passes_run(Arena *arena, Diagnostics *diagnostics, const PassOptions *options, const Kernel *kernel)
 {
     PassContext cx = {.options = options, .target = options->target};
@@ -110,9 +115,9 @@ Kernel *passes_run(Arena *arena, Diagnostics *diagnostics, const PassOptions *op
         Diagnostics of_attempt = {.arena = arena};
         cx.diagnostics = &of_attempt;
         cx.kernel = kernel_clone(arena, kernel);
-        cx.declined = -1;
+        cx.retry = false;
         bool done = run_all(&cx);
-        if (done || !try_next_plan(&cx)) {
+        if (!cx.retry) {
             diagnostics_merge(diagnostics, &of_attempt);
             return done ? cx.kernel : NULL;
         }

@@ -147,6 +147,16 @@ static void describe_user(PassContext *cx, const User *user)
                     op->kind == OP_BUFFER ? "" : " to pass between threads");
 }
 
+static const Target *running_target(const PassContext *cx)
+{
+    return cx->options->runs_on ? cx->options->runs_on : cx->target;
+}
+
+static int block_limit(const Target *target, const Op *launch)
+{
+    return (target->shared_bytes + RESERVED_BYTES) / (int)attr_int(launch, ATTR_BLOCKS_PER_SM, 1) - RESERVED_BYTES;
+}
+
 static void report_overflow(PassContext *cx, const Op *launch, Users *users, int limit)
 {
     int total = place_users(users);
@@ -158,7 +168,7 @@ static void report_overflow(PassContext *cx, const Op *launch, Users *users, int
     int resident = (int)attr_int(launch, ATTR_BLOCKS_PER_SM, 1);
     report_error(cx->diagnostics, channel ? channel->span : largest->op->span,
                  "kernel needs %s%s of shared memory, but %s has %s%s", total >= MAX_SPACE_BYTES ? "over " : "",
-                 size_string(cx->scratch, least(total, MAX_SPACE_BYTES)), cx->target->name,
+                 size_string(cx->scratch, least(total, MAX_SPACE_BYTES)), running_target(cx)->name,
                  size_string(cx->scratch, limit),
                  resident > 1 ? arena_format(cx->scratch, " for each of %d blocks", resident) : "");
     for (int i = 0; i < least(users->count, LISTED_USERS); i++)
@@ -176,8 +186,7 @@ static void report_overflow(PassContext *cx, const Op *launch, Users *users, int
 
 static bool allocate_shared(PassContext *cx, Op *launch)
 {
-    int limit =
-        (cx->target->shared_bytes + RESERVED_BYTES) / (int)attr_int(launch, ATTR_BLOCKS_PER_SM, 1) - RESERVED_BYTES;
+    int limit = block_limit(running_target(cx), launch);
     Ops channels = collect_ops(cx->scratch, launch->regions[0], OP_CHANNEL);
     FOR_EACH (each, &channels)
         attr_set(cx->kernel, *each, ATTR_STAGES, attr_int(*each, ATTR_MIN, stages_of(*each)));
@@ -187,7 +196,7 @@ static bool allocate_shared(PassContext *cx, Op *launch)
         return false;
     }
 
-    deepen(cx->kernel, channels, &users, limit);
+    deepen(cx->kernel, channels, &users, least(limit, block_limit(cx->target, launch)));
     attr_set(cx->kernel, launch, ATTR_SHARED_BYTES, place_users(&users));
     FOR_EACH (user, &users)
         attr_set(cx->kernel, user->op, ATTR_OFFSET, user->offset);

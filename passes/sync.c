@@ -12,6 +12,7 @@ enum { MAX_PENDING = 64 /* past this, a barrier is cheaper than the bookkeeping 
 typedef struct Syncer {
     PassContext *cx;
     bool across_blocks; /* a point's global accesses come from several blocks */
+    Effects *heads;     /* by a loop's id: its set when last walked, or loops d deep would be walked 2^d times */
 } Syncer;
 
 /* The global effects, or the shared ones. Sets are never changed in place, so that branches can share them. */
@@ -83,12 +84,13 @@ static Effects sync_block(const Syncer *syncer, Block *block, Effects pending);
 static Effects sync_loop(const Syncer *syncer, Op *loop, Effects head)
 {
     bool over_points = loop->kind == OP_FOR && defined_by(operand(loop, 0), OP_CLUSTER_INDEX);
+    head = join(syncer, head, syncer->heads[loop->id], false);
     for (int known = -1; known != head.count;) {
         known = head.count;
         Effects end = sync_block(syncer, loop->regions[0], head);
         head = join(syncer, head, over_points ? only(syncer, end, false) : end, true);
     }
-    return head;
+    return syncer->heads[loop->id] = head;
 }
 
 static Effects sync_block(const Syncer *syncer, Block *block, Effects pending)
@@ -143,7 +145,7 @@ static void fence_for_wgmma(Kernel *kernel, Op *fill)
 
 static bool sync_launch(PassContext *cx, Op *launch)
 {
-    Syncer syncer = {cx, attr_int(launch, ATTR_BLOCKS, 1) > 1};
+    Syncer syncer = {cx, attr_int(launch, ATTR_BLOCKS, 1) > 1, NEW_ARRAY(cx->scratch, Effects, cx->kernel->ids)};
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op->kind == OP_ATOMIC)
             order_atomic(&syncer, op);

@@ -5,7 +5,7 @@
 #include "runtime/residence.h"
 #include "runtime/tensor.h"
 
-enum { MAP_STRIDE_UNIT = 16 };
+enum { MAP_STRIDE_UNIT = 16, MOST_ROWS = 65535 /* of blocks, in a launch */ };
 
 /* The driver has no 8-byte fill, so the halves of such elements are filled as two columns. */
 static CuResult fill(const Driver *driver, const TilecTensor *tensor, size_t bytes, uint64_t bits, CuStream stream)
@@ -125,6 +125,12 @@ static bool start(const Driver *driver, const Call *call, const Launch *launch, 
     if (entry.most_blocks == 0)
         return FAIL(call->error, "%s: this GPU has no room for %d block(s) of %d warps and %d bytes of shared memory",
                     call->kernel->name, launch->cluster, launch->warps, launch->shared_bytes);
+    int64_t rows = launch->resident ? 1 : (wanted - 1) / entry.most_blocks + 1;
+    if (rows > MOST_ROWS)
+        return FAIL(call->error, "%s: a grid needs %lld blocks, and a launch can have %lld", call->kernel->name,
+                    (long long)wanted, (long long)MOST_ROWS * entry.most_blocks);
+    if (rows > 1)
+        wanted = ((wanted - 1) / (rows * launch->cluster) + 1) * launch->cluster;
     unsigned blocks = wanted < entry.most_blocks ? (unsigned)wanted : entry.most_blocks;
 
     Arguments arguments;
@@ -132,6 +138,7 @@ static bool start(const Driver *driver, const Call *call, const Launch *launch, 
         return false;
     CuLaunchAttribute attributes[2];
     CuLaunchConfig config = launch_configure(launch, blocks, stream, attributes);
+    config.grid[1] = (unsigned)rows;
     CuResult result = driver->launch(&config, entry.function, arguments.pointers, NULL);
     return !result || driver_fail(driver, result, call->error,
                                   "%s: cannot launch %u blocks of %d warps and %d bytes of shared memory",

@@ -66,6 +66,7 @@ static const Flag flags[] = {
     {"--no-specialize", NULL,              SWITCH,   AT(passes.no_specialize), ALL | HIDDEN,      "do not split warps into producers and consumers"},
     {"--no-persistent", NULL,              SWITCH,   AT(passes.no_persistent), ALL | HIDDEN,      "do not keep blocks resident across points"},
     {"--no-dependent-launch", NULL,        SWITCH,   AT(passes.no_dependent_launch), ALL | HIDDEN, "do not let a kernel start before the stream's previous one has ended"},
+    {"--runs-on",       "TARGET",          TARGET,   AT(passes.runs_on),       ALL | HIDDEN,      "the GPU whose shared memory is the limit: --arch's, and the GPU's own under run"},
     {"--variant",       "fast|general",    WORD,     AT(variant),              ALL | HIDDEN,      "compile only this of the two ahead-of-time variants"},
     {"--passes",        "PASS,...",        STRING,   AT(passes.only),          ALL | HIDDEN,      "run these passes on IR of any stage, and give (or run) the IR that results"},
     {"--print-after",   "PASS|all",        STRING,   AT(passes.print_after),   ALL | HIDDEN,      "print the IR after this pass, on standard error"},

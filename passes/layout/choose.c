@@ -9,6 +9,7 @@
 #include "ir/shared.h"
 #include "ir/transfer.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 enum { LINE_BYTES = 128, MAX_SYMBOLIC_DEPTH = 24 };
@@ -26,6 +27,22 @@ const Layout *default_layout(Arena *arena, Type type, Team team)
     return blocked_layout(arena, (Blocked){type.shape, team, .axis = type.shape.rank - 1, .vector = vector});
 }
 
+/* The layout in which a long row of narrow elements can move in vectors wherever it starts; null for anything else. */
+static const Layout *staged_layout(const Choices *choices, const Op *op)
+{
+    Access access = access_of(op);
+    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    Team team = team_of(op);
+    int elements = shape_elements(access.shape);
+    int bytes = elem_bytes(access.source->type.elem);
+    if (op->kind == OP_ATOMIC || contiguity.source_axis < 0 || bytes > 2 || access.gather_axis >= 0 ||
+        elements != access.shape.dim[contiguity.axis] ||
+        elements * bytes < VECTOR_BYTES * WARP_LANES * team.warps * team.blocks || !type_is_scalar(access.mask->type) ||
+        attr_has(op, ATTR_CACHE) || attr_has(op_enclosing(op, OP_LAUNCH), ATTR_FRUGAL))
+        return NULL;
+    return warp_runs_layout(choices->cx->kernel->arena, access.shape, team, contiguity.axis);
+}
+
 static const Layout *coalesced_layout(const Choices *choices, const Op *op, bool converted)
 {
     Access access = access_of(op);
@@ -33,6 +50,8 @@ static const Layout *coalesced_layout(const Choices *choices, const Op *op, bool
     Team team = team_of(op);
     int share = power_of_two_above(divide_up(shape_elements(access.shape), team.warps * team.blocks * WARP_LANES));
     int vector = op->kind == OP_ATOMIC ? 1 : least(contiguity.vector, share);
+    if (vector * elem_bytes(access.source->type.elem) < 4 && staged_layout(choices, op))
+        return staged_layout(choices, op);
 
     /* With a cache line to a row, registers top both axes, and a conversion can go in pieces whichever it must cut. */
     int lanes = converted ? least(WARP_LANES, LINE_BYTES / vector / elem_bytes(access.source->type.elem)) : 0;
@@ -58,7 +77,7 @@ static bool is_only_access(const Op *store)
 
 /* Nothing orders a TMA store with the point's other accesses, it clips in whole 16 bytes, and it refuses negative
  * coordinates. It pays where warps have better things to do: in a consumer role. */
-bool stores_by_tma(const Choices *choices, const Op *store, const Layout *layout)
+static bool stores_by_tma(const Choices *choices, const Op *store, const Layout *layout)
 {
     const Op *launch = op_enclosing(store, OP_LAUNCH);
     if (store->kind != OP_STORE || !choices->cx->target->has_tma || choices->cx->options->no_tma ||
@@ -73,6 +92,13 @@ bool stores_by_tma(const Choices *choices, const Op *store, const Layout *layout
     Type type = type_tile(access.source->type.elem, access.shape);
     type.layout = layout;
     return suits && store_staging(type, contiguity.axis).copies && is_only_access(store);
+}
+
+Via choose_via(const Choices *choices, const Op *access, const Layout *layout)
+{
+    return stores_by_tma(choices, access, layout)                 ? VIA_TMA
+           : layout_equal(layout, staged_layout(choices, access)) ? VIA_STAGING
+                                                                  : VIA_THREADS;
 }
 
 /* Whether an access in `layout` moves whole sectors, or as near as its own layout would come. A load may take half a
@@ -206,7 +232,8 @@ static void seed_split(Chooser *chooser, const Op *hint)
     spread(chooser);
 }
 
-/* Something that gets a layout of its own if none reaches it: an access, or else any tile. */
+/* Something that gets a layout of its own if none reaches it: an access, or else any tile. Of two accesses alike in
+ * size, the one with the shorter vector leads: the other still coalesces in its layout, and not the other way round. */
 typedef struct Seed {
     Op *access;
     Value *value;
@@ -218,7 +245,7 @@ static int compare_seeds(const void *left, const void *right)
     const Seed *a = left;
     const Seed *b = right;
     return a->elements != b->elements ? b->elements - a->elements
-           : a->vector != b->vector   ? b->vector - a->vector
+           : a->vector != b->vector   ? a->vector - b->vector
                                       : a->order - b->order;
 }
 
@@ -231,13 +258,13 @@ static Seeds rank_seeds(const Choices *choices, const Op *launch)
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op_is(op, READS | WRITES) && access_of(op).shape.rank > 0) {
             Access access = access_of(op);
-            PUSH(scratch, &seeds,
-                 (Seed){op, NULL, shape_elements(access.shape), access_contiguity(choices->facts, &access).vector,
-                        seeds.count});
+            Contiguity contiguity = access_contiguity(choices->facts, &access);
+            int vector = contiguity.source_axis < 0 ? VECTOR_BYTES + 1 : op->kind == OP_ATOMIC ? 1 : contiguity.vector;
+            PUSH(scratch, &seeds, (Seed){op, NULL, shape_elements(access.shape), vector, seeds.count});
         }
         FOR_EACH (each, &op->results) {
             if (takes_layout(*each))
-                PUSH(scratch, &seeds, (Seed){NULL, *each, shape_elements((*each)->type.shape), 0, seeds.count});
+                PUSH(scratch, &seeds, (Seed){NULL, *each, shape_elements((*each)->type.shape), INT_MAX, seeds.count});
         }
     }
     if (seeds.count)

@@ -20,7 +20,7 @@ Choices choose_layouts(PassContext *cx, Op *launch);
 /* For a tile about which nothing else decides. */
 const Layout *default_layout(Arena *arena, Type type, Team team);
 
-/* Whether TMA should do this store, of a tile in `layout`. */
-bool stores_by_tma(const Choices *choices, const Op *store, const Layout *layout);
+/* How to load or store a tile in `layout`. */
+Via choose_via(const Choices *choices, const Op *access, const Layout *layout);
 
 #endif

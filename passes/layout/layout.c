@@ -6,11 +6,8 @@
 #include "ir/shared.h"
 #include "ir/transfer.h"
 #include "passes/layout/choose.h"
+#include "passes/registers.h"
 #include "passes/simplify.h"
-
-enum {
-    MAX_THREAD_ELEMENTS = 1024, /* of one tile; well before this, most of them live in local memory */
-};
 
 typedef struct Assigner {
     Choices choices;
@@ -119,13 +116,19 @@ static void settle_operands(Assigner *assigner, Op *op, const Layout *layout)
     }
 }
 
+static void settle_via(Assigner *assigner, Op *access, const Layout *layout)
+{
+    Via via = choose_via(&assigner->choices, access, layout);
+    if (via != VIA_THREADS)
+        attr_set(assigner->kernel, access, ATTR_VIA, via);
+}
+
 static void settle_store(Assigner *assigner, Op *store)
 {
     const Layout *layout = assigner->choices.layout[store->id];
     if (!layout)
         return;
-    if (stores_by_tma(&assigner->choices, store, layout))
-        attr_set(assigner->kernel, store, ATTR_VIA, VIA_TMA);
+    settle_via(assigner, store, layout);
 
     /* The stored tile records the store's layout, so even a scalar becomes one. */
     Use *stored = &store->operands[store->operand_count - 1];
@@ -159,6 +162,8 @@ static void settle(Assigner *assigner, Op *op)
             (*each)->type.layout = result(op, 0)->type.layout;
     }
 
+    if (op->kind == OP_LOAD && takes_layout(result(op, 0)))
+        settle_via(assigner, op, result(op, 0)->type.layout);
     if (op->kind == OP_YIELD && op_is(op_parent(op), ISOLATED))
         return;
     if (op->kind == OP_YIELD || op_is(op, LOOP) || op->kind == OP_WAIT)
@@ -205,13 +210,14 @@ static bool check_fit(PassContext *cx, const Op *op)
     }
     FOR_EACH (each, &op->results) {
         Type type = (*each)->type;
-        if (layout_size(type.layout, LEVEL_REGISTER) > MAX_THREAD_ELEMENTS) {
+        int elements = layout_size(type.layout, LEVEL_REGISTER);
+        int threads = team_of(op).warps * WARP_LANES;
+        if (elements > MAX_THREAD_ELEMENTS || elements * threads > MAX_BLOCK_ELEMENTS) {
             report_error(
                 cx->diagnostics, op->span,
-                "this %s%s tile takes %d registers in each thread of %d warps, and a thread has %d; use a loop "
-                "over smaller tiles",
-                elem_info[type.elem].name, shape_string(cx->scratch, type.shape),
-                layout_size(type.layout, LEVEL_REGISTER), team_of(op).warps, THREAD_REGISTERS);
+                "this %s%s tile takes %d registers in each of %d threads, which have %d each; loop over smaller tiles",
+                elem_info[type.elem].name, shape_string(cx->scratch, type.shape), elements, threads,
+                register_budget(op_enclosing(op, OP_LAUNCH), team_of(op).warps));
             return false;
         }
     }

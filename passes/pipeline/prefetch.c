@@ -66,8 +66,7 @@ static void send_iteration(const Ahead *ahead, Builder *b, Value *from, Value *c
         if (ahead->body.items[i] == ahead->copies.items[copies.count])
             PUSH(cx->scratch, &copies, clone);
     }
-    for (int i = 0; i < 2; i++)
-        build_op(&(Builder){cx->kernel, branch->regions[i], NULL, b->span}, OP_YIELD, NULL, 0);
+    close_regions(cx->kernel, branch);
     send_copies(cx->kernel, copies, slot);
     remove_all_but(cx->scratch, cx->kernel, branch->regions[0], copies);
 }

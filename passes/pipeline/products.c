@@ -108,9 +108,7 @@ static void release_if(Builder *b, Value *held, Values channels)
     Builder inside = builder_at_end(b->kernel, branch->regions[0]);
     FOR_EACH (channel, &channels)
         build_op(&inside, OP_RELEASE, channel, 1);
-    build_op(&inside, OP_YIELD, NULL, 0);
-    inside = builder_at_end(b->kernel, branch->regions[1]);
-    build_op(&inside, OP_YIELD, NULL, 0);
+    close_regions(b->kernel, branch);
 }
 
 /* Carries the future itself in place of the tile that `wait` gave, and has `last` wait for it after the loop. */

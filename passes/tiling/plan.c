@@ -23,7 +23,10 @@ typedef struct Survey {
 static int accumulator_words(const Op *mma)
 {
     Type type = result(mma, 0)->type;
-    return shape_elements(type.shape) * elem_bytes(type.elem) / 4;
+    int m = type.shape.rank - 2;
+    type.shape.dim[m] = round_up(type.shape.dim[m], FRAGMENT_M);
+    type.shape.dim[m + 1] = round_up(type.shape.dim[m + 1], FRAGMENT_N);
+    return shape_elements(type.shape) / 4 * elem_bytes(type.elem);
 }
 
 static Survey survey_grid(const PassContext *cx, Op *grid)

@@ -1,13 +1,16 @@
 /* Maps a grid's points to blocks.
  *
- * Points are numbered in the plan's order, and cluster i of n takes numbers i, i + n, and so on. That is right for any
- * n, so a persistent launch differs from a plain one only in how many blocks the launcher starts. With `cluster`, a
+ * Points are numbered in the plan's order, and cluster i takes number i. In a persistent launch of n clusters it goes
+ * on to i + n, and so on, which is right for any n. With `cluster`, a
  * number stands for a box of neighbouring points, one for each block. A block whose point lies past the grid's edge
  * must still share loads with the others: it repeats the last point, with its writes masked off. */
 #include "ir/facts.h"
 #include "ir/host.h"
 #include "ir/verify.h"
 #include "passes/tiling/tiling.h"
+
+/* More than any launch can have. */
+static const int64_t most_clusters = INT64_C(1) << 48;
 
 typedef struct Axis {
     Value *low, *step;
@@ -148,6 +151,21 @@ static void run_strided(Builder *b, Op *grid, const Numbering *numbering, const 
     build_op(&body, OP_YIELD, NULL, 0);
 }
 
+/* A launch in several rows of blocks may have a few more than it wants. */
+static void run_once(Builder *b, Op *grid, const Numbering *numbering, const Plan *plan, int cluster_size)
+{
+    if (numbering->most <= INT32_MAX / cluster_size) {
+        run_point(b, grid, numbering, plan, build_bounded(b, OP_CLUSTER_INDEX, NULL, 0, numbering->most - 1));
+        return;
+    }
+    Value *number = build_bounded(b, OP_CLUSTER_INDEX, NULL, 0, most_clusters);
+    Op *branch = build_op(b, OP_IF, OPERANDS(build_binary(b, OP_LT, number, numbering->total)));
+    Builder inside = builder_at_end(b->kernel, branch->regions[0]);
+    int64_t most = numbering->most < most_clusters ? numbering->most : most_clusters;
+    run_point(&inside, grid, numbering, plan, build_bounded(&inside, OP_BOUND, OPERANDS(number), most - 1));
+    close_regions(b->kernel, branch);
+}
+
 /* After its first point, each block takes the next one that is left, from a counter. */
 static void run_dynamic(Builder *b, Op *grid, const Numbering *numbering, const Plan *plan)
 {
@@ -208,7 +226,7 @@ static void compute_on_device(Builder *b, HostValues host, const Op *grid, Value
     }
 }
 
-void lower_grid(PassContext *cx, Op *grid, const Plan *plan)
+void lower_grid(PassContext *cx, Op *grid, Plan *plan)
 {
     Kernel *kernel = cx->kernel;
     const Facts *facts = facts_compute(cx->scratch, kernel);
@@ -216,6 +234,8 @@ void lower_grid(PassContext *cx, Op *grid, const Plan *plan)
     bool counted_on_host = true;
     for (int i = 0; i < grid->operand_count; i++)
         counted_on_host &= host_computes(host, operand(grid, i));
+    if (!counted_on_host && plan->persistence == PERSISTENT_FALSE)
+        plan->persistence = PERSISTENT_TRUE;
     int cluster_size = plan->blocks;
     for (int i = 0; i < plan->cluster.count; i++)
         cluster_size *= plan->cluster.items[i];
@@ -228,7 +248,7 @@ void lower_grid(PassContext *cx, Op *grid, const Plan *plan)
         numbering = count_points(&b, facts, grid, plan, &map);
     Value *clusters =
         counted_on_host
-            ? build_binary(&b, OP_MIN, numbering.total, build_i64(&b, INT32_MAX))
+            ? build_binary(&b, OP_MIN, numbering.total, build_i64(&b, most_clusters))
             : build_binary(&b, OP_MUL, build_value(&b, OP_SM_COUNT, type_scalar(ELEM_I64), NULL, 0), build_i64(&b, 4));
     Op *launch = build_op(&b, OP_LAUNCH, OPERANDS(build_binary(&b, OP_MUL, clusters, build_i64(&b, cluster_size))));
     record_plan(cx, launch, grid, plan, cluster_size);
@@ -240,10 +260,10 @@ void lower_grid(PassContext *cx, Op *grid, const Plan *plan)
     }
     if (plan->persistence == PERSISTENT_DYNAMIC)
         run_dynamic(&b, grid, &numbering, plan);
-    else if (plan->persistence == PERSISTENT_TRUE || !counted_on_host || numbering.most > INT32_MAX / cluster_size)
+    else if (plan->persistence == PERSISTENT_TRUE)
         run_strided(&b, grid, &numbering, plan);
     else
-        run_point(&b, grid, &numbering, plan, build_bounded(&b, OP_CLUSTER_INDEX, NULL, 0, numbering.most - 1));
+        run_once(&b, grid, &numbering, plan, cluster_size);
     build_op(&b, OP_YIELD, NULL, 0);
     op_erase(grid);
 }

@@ -6,6 +6,9 @@
 #include "ir/host.h"
 #include "passes/tiling/tiling.h"
 
+/* Each value that the launcher computes for the GPU is an argument. With more than this, the GPU computes them too. */
+enum { MOST_PASSED_VALUES = 128 };
+
 static bool stays_on_host(HostValues host, const Op *op)
 {
     if (op->kind == OP_ASSERT)
@@ -13,31 +16,17 @@ static bool stays_on_host(HostValues host, const Op *op)
     return op_is(op, INTERFACE) || (op_is(op, HOST) && host_computes(host, result(op, 0)));
 }
 
-/* Moves an assertion that every point of `grid` would make alike to the launcher. It holds when there are no points. */
-static void hoist_assertion(PassContext *cx, HostValues host, Op *grid, Op *assertion)
+static bool is_host_arithmetic(const Op *op)
 {
-    Builder b = builder_before(cx->kernel, grid);
-    Value *holds = operand(assertion, 0);
-    for (int i = 0; i < grid->operand_count; i++) {
-        if (!host_computes(host, operand(grid, i)))
-            return;
-    }
-    for (int i = 0; i < grid->operand_count; i += 3)
-        holds = build_binary(&b, OP_OR, holds, build_binary(&b, OP_LE, operand(grid, i + 1), operand(grid, i)));
-    use_set(&assertion->operands[0], holds);
-    op_move(&b, assertion);
+    return op_is(op, HOST) && op_is(op, ELEMENTWISE);
 }
 
-static void settle_assertions(PassContext *cx)
+static void drop_device_assertions(PassContext *cx)
 {
     HostValues host = host_values(cx->scratch, cx->kernel);
     Ops assertions = collect_ops(cx->scratch, cx->kernel->body, OP_ASSERT);
     FOR_EACH (each, &assertions) {
-        Op *parent = op_parent(*each);
-        bool known = host_computes(host, operand(*each, 0));
-        if (known && parent && parent->kind == OP_GRID)
-            hoist_assertion(cx, host, parent, *each);
-        if (!cx->options->debug && (!known || op_parent(*each)))
+        if (op_parent(*each) || !stays_on_host(host, *each))
             op_erase(*each);
     }
 }
@@ -47,10 +36,7 @@ static void isolate_effects(PassContext *cx, Op *op)
 {
     Builder b = builder_before(cx->kernel, op);
     Value *one = build_i64(&b, 1);
-    Op *grid = build_op(&b, OP_GRID, NULL, 0);
-    op_add_operand(cx->kernel, grid, build_i64(&(Builder){cx->kernel, grid->block, grid, op->span}, 0));
-    op_add_operand(cx->kernel, grid, one);
-    op_add_operand(cx->kernel, grid, one);
+    Op *grid = build_op(&b, OP_GRID, OPERANDS(build_i64(&b, 0), one, one));
     block_add_argument(cx->kernel, grid->regions[0], one->type);
     b = builder_at_end(cx->kernel, grid->regions[0]);
     op_clone(&b, op, &(ValueMap){.arena = cx->scratch});
@@ -81,7 +67,8 @@ static void copy_into(PassContext *cx, Op *grid, Ops prelude)
 
 void sink_prelude(PassContext *cx)
 {
-    settle_assertions(cx);
+    if (!cx->options->debug)
+        drop_device_assertions(cx);
     HostValues host = host_values(cx->scratch, cx->kernel);
     FOR_OPS (op, cx->kernel->body) {
         if (op->kind != OP_GRID && op->kind != OP_LAUNCH && !stays_on_host(host, op) && op_contains(op, VISIBLE))
@@ -89,11 +76,15 @@ void sink_prelude(PassContext *cx)
     }
 
     host = host_values(cx->scratch, cx->kernel);
+    int computed = 0;
+    FOR_OPS (op, cx->kernel->body)
+        computed += is_host_arithmetic(op);
+    bool crowded = computed > MOST_PASSED_VALUES;
     Ops prelude = {0};
     FOR_OPS (op, cx->kernel->body) {
         if (op->kind == OP_GRID)
             copy_into(cx, op, prelude);
-        else if (op->kind != OP_LAUNCH && !stays_on_host(host, op))
+        else if (op->kind != OP_LAUNCH && (!stays_on_host(host, op) || (crowded && is_host_arithmetic(op))))
             PUSH(cx->scratch, &prelude, op);
     }
 }

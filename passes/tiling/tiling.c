@@ -5,6 +5,8 @@
 
 bool run_tiling(PassContext *cx)
 {
+    if (!check_grid_count(cx))
+        return false;
     sink_prelude(cx);
     remove_dead_code(cx->scratch, cx->kernel);
 
@@ -18,5 +20,5 @@ bool run_tiling(PassContext *cx)
         lower_grid(cx, grids.items[i], &plan);
     }
     simplify(cx->scratch, cx->kernel);
-    return for_each_launch(cx, assign_products);
+    return check_code_size(cx) && for_each_launch(cx, assign_products);
 }

@@ -20,13 +20,18 @@ typedef struct Plan {
 bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan);
 
 /* Replaces the grid with a launch whose blocks loop over its points. */
-void lower_grid(PassContext *cx, Op *grid, const Plan *plan);
+void lower_grid(PassContext *cx, Op *grid, Plan *plan);
 
 /* Leaves in the kernel's body only what the launcher can compute or check. The rest goes to the grids that need it. */
 void sink_prelude(PassContext *cx);
 
 /* Whether wgmma can do this product, given enough warps. */
 bool suits_wgmma(const PassContext *cx, const Op *mma);
+
+/* These refuse a kernel that would take unreasonable time and memory to compile: before its grids are lowered, and
+ * after. */
+bool check_grid_count(PassContext *cx);
+bool check_code_size(PassContext *cx);
 
 /* Gives each product of the launch its unit and its split over the warps. */
 bool assign_products(PassContext *cx, Op *launch);

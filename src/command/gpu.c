@@ -117,7 +117,8 @@ static bool compile(Launch *launch)
         return command_fail(command, TILEC_BAD_INPUT,
                             "the GPU, %s, has compute capability %d.%d, and tilec needs at least %s", run->device->name,
                             run->device->capability / 10, run->device->capability % 10, targets[0].name);
-    const char *defaults[] = {arena_format(command->arena, "--arch=%s", target->name), "--lineinfo", NULL};
+    const char *defaults[] = {arena_format(command->arena, "--arch=%s", target->name),
+                              arena_format(command->arena, "--runs-on=%s", target->name), "--lineinfo", NULL};
     const char *ptx = tilec_compile(command->report, command->instance, library_flags(command, defaults),
                                     launch->arguments, run->count);
     if (!relay_messages(command))

@@ -76,7 +76,10 @@ static void caps_blocks(void **state)
     assert_contains(launched(k, ARGUMENTS(integer(16))),
                     "occupancy\nattribute 14 = 1\noccupancy\na 16x32 on 7\nb 16x32");
     assert_string_equal(launched(k, ARGUMENTS(integer(INT64_C(1) << 40))),
-                        "a 2147483647x32 on 7\nb 20x32 on 7\nc 2147483632x32 on 7 cluster 16\nd 6x32 on 7 cluster 2\n");
+                        "a 2143297521x32 on 7 in 513 rows\nb 20x32 on 7\n"
+                        "c 2143297536x32 on 7 in 513 rows cluster 16\nd 6x32 on 7 cluster 2\n");
+    assert_contains(refused(kernel_from("kernel k; variant; launch \"f\" blocks 1000000000000000 warps 1")),
+                    "needs 1000000000000000 blocks");
     assert_contains(refused(kernel_from("kernel k; variant; launch \"e\" blocks 1 warps 32 resident")), "no room");
 }
 

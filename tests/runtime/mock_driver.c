@@ -154,6 +154,8 @@ CuResult cuLaunchKernelEx(const CuLaunchConfig *config, CuFunction function, voi
     if (outcome(__func__))
         return 1;
     note("%s %ux%u on %d", name, config->grid[0], config->block[0], number(config->stream));
+    if (config->grid[1] != 1)
+        note(" in %u rows", config->grid[1]);
     if (config->shared_bytes)
         note(" shared %u", config->shared_bytes);
     for (unsigned i = 0; i < config->attribute_count; i++)

@@ -56,11 +56,9 @@ class Specialization:
         return self.compiled[key]
 
     def flags_for(self, device: Gpu) -> _Flags:
-        if any(flag.partition("=")[0] == "--arch" for flag in self.flags):
-            return self.flags
         if device.target is None:
             raise LaunchError(f"the {device.name} is older than any GPU that tilec compiles for")
-        return (*self.flags, f"--arch={device.target}")
+        return (f"--arch={device.target}", f"--runs-on={device.target}", *self.flags)
 
 
 class Plan(NamedTuple):
