@@ -115,6 +115,8 @@ Reg pack(Emitter *e, Elem elem, const Reg *elements, int count)
     if (count == 1)
         return elem_bytes(elem) == 1 ? LLVMBuildZExt(e->builder, elements[0], word, "")
                                      : reinterpret(e, elements[0], word);
+    if (elem_bytes(elem) == 4) /* as a vector, LLVM 22 may make operations of it that it cannot select for sm_100 */
+        return ptx_pure(e, word, "mov.b64 $0, {$1, $2};", REGS(elements[0], elements[1]));
     Reg whole = unpacked_from(elements, count);
     if (whole)
         return reinterpret(e, whole, word);
@@ -129,6 +131,10 @@ void unpack(Emitter *e, Elem elem, Reg word, Reg *elements, int count)
 {
     LLVMTypeRef type = stored_type(e, elem);
     word = resize(e, word, LLVMIntTypeInContext(e->context, 8U * (unsigned)(count * elem_bytes(elem))));
+    if (count == 2 && elem_bytes(elem) == 4) {
+        emit_ptx(e, (Ptx){"mov.b64 {$0, $1}, $2;", NULL, elements, 2, type, &word, 1, .pure = true});
+        return;
+    }
     Reg whole = reinterpret(e, word, count > 1 ? LLVMVectorType(type, (unsigned)count) : type);
     for (int i = 0; i < count; i++) {
         Reg element = count > 1 ? LLVMBuildExtractElement(e->builder, whole, int32(e, i), "") : whole;

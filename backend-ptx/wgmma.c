@@ -24,7 +24,8 @@ static Descriptor describe_operand(Emitter *e, const Op *mma, int which)
     Panels panels = shared_panels(tile.type);
     bool transposed = tile.type.shared.inner == which;
 
-    /* Steps to the next panel and the next 8 rows. Without a swizzle the two fields trade places. */
+    /* Steps to the next panel and the next 8 rows. Without a swizzle, which only a transposed operand
+     * lacks, the two fields trade places. */
     int to_panel = panels.rows * panels.width;
     int to_rows = SWIZZLE_ROWS * panels.width;
     bool plain = panels.width == VECTOR_BYTES;
@@ -44,7 +45,7 @@ static Reg descriptor_at(Emitter *e, const Descriptor *descriptor, int which, Po
 {
     position.at[1 - which] = k;
     Reg low = plus(e, descriptor->low, shared_offset(descriptor->type, position) / 16);
-    return ptx_pure(e, e->i64, "mov.b64 $0, {$1, $2};", REGS(low, int32(e, descriptor->high)));
+    return pack(e, ELEM_I32, REGS(low, int32(e, descriptor->high)));
 }
 
 typedef struct Batch {
