@@ -17,6 +17,7 @@ from support.project import load_kernel
 from support.worker import gpu_answers, wait_for_gpu
 
 REPLAY_US = 1000  # long enough that starting a graph is lost in it
+WARM_US = 3e5  # the card takes about this long to settle at its power limit
 CASE_US = 3e6  # a slow contender gets fewer rounds, rather than more time
 
 
@@ -108,12 +109,13 @@ class Replay:
 
 def race(replays, rounds):
     """Returns the median time of each one's call, and the interquartile range as a fraction of that."""
-    rounds = min(rounds, max(3, int(CASE_US / sum(replay.us for replay in replays))))
-    order = [replay for _ in range(rounds + 1) for replay in random.sample(replays, len(replays))]
+    round_us = sum(replay.us for replay in replays)
+    rounds, warm = min(rounds, max(3, int(CASE_US / round_us))), math.ceil(WARM_US / round_us)
+    order = [replay for _ in range(warm + rounds) for replay in random.sample(replays, len(replays))]
     timed = list(zip(order, time_us([replay.graph.replay for replay in order]), strict=True))
     results = []
     for replay in replays:
-        times = sorted([us * replay.scale for which, us in timed if which is replay][1:])  # a round to warm up
+        times = sorted([us * replay.scale for which, us in timed if which is replay][warm:])
         median = statistics.median(times)
         results.append({"us": median, "spread": (times[rounds * 3 // 4] - times[rounds // 4]) / median})
     return results
