@@ -12,12 +12,13 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent))
 
+import compile_scaling  # noqa: E402
 import compile_time  # noqa: E402
 from support.worker import Worker, WorkerError  # noqa: E402
 
 # The module whose SUITES lists each suite's cases.
 MODULES = {"gemm": "gemm", "gemm-variants": "gemm", "gemm-sm80": "gemm", "rows": "rows"}
-SUITES = [*MODULES, "compile-time"]
+SUITES = [*MODULES, "compile-time", "compile-scaling"]
 
 
 def parse_options():
@@ -66,6 +67,8 @@ def json_rows(suite, name, outcome):
 
 def run_suite(worker, suite, options, rows):
     """Adds to `rows`, and returns whether each case that was run passed."""
+    if suite not in MODULES:
+        return [compile_time.report() if suite == "compile-time" else compile_scaling.report(options.case)]
 
     def call(function, **arguments):
         arguments |= {"module": MODULES[suite], "suite": suite}
@@ -97,7 +100,7 @@ def main():
     try:
         for suite in dict.fromkeys(options.suite or SUITES):
             try:
-                passed += run_suite(worker, suite, options, rows) if suite in MODULES else [compile_time.report()]
+                passed += run_suite(worker, suite, options, rows)
             except WorkerError as error:
                 print(f"{suite} could not run: {str(error).splitlines()[-1]}", file=sys.stderr)
                 passed.append(False)
