@@ -5,6 +5,7 @@ Each ratio is a contender's time over tilec's, so above 1 tilec is the faster.
 """
 
 import argparse
+import ast
 import json
 import sys
 from pathlib import Path
@@ -16,8 +17,16 @@ import compile_scaling  # noqa: E402
 import compile_time  # noqa: E402
 from support.worker import Worker, WorkerError  # noqa: E402
 
-# The module whose SUITES lists each suite's cases.
-MODULES = {"gemm": "gemm", "gemm-variants": "gemm", "gemm-sm80": "gemm", "rows": "rows"}
+
+def suites_of(path):
+    """The keys of a module's SUITES, read without importing it: that would need PyTorch."""
+    for statement in ast.parse(path.read_text(encoding="utf-8")).body:
+        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "SUITES":
+            return [key.value for key in statement.value.keys]
+    return []
+
+
+MODULES = {suite: path.stem for path in sorted(HERE.glob("*.py")) if path.name != "run.py" for suite in suites_of(path)}
 SUITES = [*MODULES, "compile-time", "compile-scaling"]
 
 
