@@ -7,7 +7,3 @@ foreach(target tilec-runtime tilec-runtime-shared)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME tilec-runtime C_VISIBILITY_PRESET hidden)
     target_link_libraries(${target} PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
-
-if(TILEC_TESTS)
-    add_subdirectory(${PROJECT_SOURCE_DIR}/tests/runtime ${PROJECT_BINARY_DIR}/tests/runtime)
-endif()

@@ -1,5 +1,4 @@
 # The runtime's tests link none of the compiler but its IR, and launch on a mock driver that records what it is asked.
-find_library(TILEC_CMOCKA cmocka REQUIRED)
 find_path(TILEC_CUDA_INCLUDE cuda.h HINTS ${TILEC_CUDA_ROOTS} PATH_SUFFIXES include)
 
 add_library(tilec-mock-driver SHARED mock_driver.c)
