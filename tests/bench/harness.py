@@ -3,8 +3,13 @@
 Each contender's calls are captured in a CUDA graph, so the host's launch cost stays out. Large products run into the
 card's power limit, which makes a kernel's speed depend on what ran before it; so every round replays each graph once,
 in a new order, and the median counts. The calls rotate over enough sets of tensors that none finds its inputs in L2.
+
+A module of suites has a dict literal `SUITES`: for each suite and case name, a function that makes a `Case`. To time
+something else, such as the host, it defines its own `measure` with the arguments and result of `measure_case`, which
+then gets whatever those functions make.
 """
 
+import functools
 import importlib
 import math
 import random
@@ -24,7 +29,7 @@ CASE_US = 3e6  # a slow contender gets fewer rounds, rather than more time
 @dataclass
 class Contender:
     name: str
-    run: Callable  # takes the inputs and then the output tensor, and returns the result
+    run: Callable  # takes the inputs and then the output tensors, and returns the result, or a tuple of several
     compiles: bool = False  # its first call takes seconds
     scale: float = 1  # multiplies its time
     reference: Callable | None = None  # when it computes something other than the case's function
@@ -37,26 +42,44 @@ class Case:
     source: str  # a file in examples/
     kernel: str
     inputs: Callable  # makes a tuple of fresh random arguments
-    output: Callable  # makes the output tensor from the inputs
-    output_name: str
-    reference: Callable  # the right result in float64, from the inputs
+    output: Callable  # makes the output tensor from the inputs, or a tuple of several
+    output_name: str  # with spaces between several
+    reference: Callable  # the right result in float64, from the inputs, or a tuple of several
     tolerance: float  # relative to an element's size plus the result's root mean square
     work: float  # operations or bytes in one call
     unit: str  # of 10¹² of those a second
     peers: list[Contender]  # the one to match comes first
     words: list[str] = field(default_factory=list)  # tilec's knobs and flags
+    tilec: Callable | None = None  # when tilec's part is not one call of `kernel`: makes its `run` from all the words
+    by_row: bool = False  # rows differ in size, so the tolerance counts each one's own root mean square too
+    traffic: float = 0  # bytes in one call, to report beside operations
+
+
+def several(values):
+    return tuple(values) if isinstance(values, tuple | list) else (values,)
+
+
+def kernel_run(kernel, output_name, words):
+    """A contender's `run` that is one call of a tilec kernel."""
+    names, call = output_name.split(), load_kernel(kernel, words)
+
+    def run(*tensors):
+        inputs, outputs = tensors[: -len(names)], tensors[-len(names) :]
+        call(*inputs, **dict(zip(names, outputs, strict=True)))
+        return outputs
+
+    return run
+
+
+def on_first_use(make):
+    """The function that `make` returns. Making it late lets a failure count against one contender alone."""
+    make = functools.cache(make)
+    return lambda *tensors: make()(*tensors)
 
 
 def tilec_contender(case, extra):
-    words = [case.source, *case.words, *extra.split()]
-    kernel = None
-
-    def run(*tensors):
-        nonlocal kernel
-        kernel = kernel or load_kernel(case.kernel, words)
-        kernel(*tensors[:-1], **{case.output_name: tensors[-1]})
-        return tensors[-1]
-
+    make = case.tilec or functools.partial(kernel_run, case.kernel, case.output_name)
+    run = on_first_use(lambda: make([case.source, *case.words, *extra.split()]))
     return Contender(f"tilec {extra}".strip(), run, is_peer=False)
 
 
@@ -67,16 +90,25 @@ def rotating_inputs(case):
     return sets + [case.inputs() for _ in range(1, math.ceil(3 * cache / size))]
 
 
-def check(contender, tensors, want, tolerance):
-    tensors[-1].fill_(math.nan)
-    got = contender.run(*tensors)
-    wait_for_gpu()
-    wrong = ~((got.double() - want).abs() <= tolerance * (want.abs() + want.square().mean().sqrt()))
+def compare(got, want, tolerance, by_row=False):
+    size = want.abs() + want.square().mean().sqrt()
+    if by_row:
+        size += want.square().mean(-1, keepdim=True).sqrt()
+    wrong = ~((got.double() - want).abs() <= tolerance * size)
     if wrong.any():
         first = wrong.flatten().byte().argmax()
         at = [int(i) for i in torch.unravel_index(first, wrong.shape)]
         values = f"{got.flatten()[first].item()}, not {want.flatten()[first].item()}"
         raise ValueError(f"{int(wrong.sum())} of {wrong.numel()} elements are wrong; the first, at {at}, is {values}")
+
+
+def check(case, contender, tensors, input_count, want):
+    for output in tensors[input_count:]:
+        output.fill_(math.nan if output.is_floating_point() else torch.iinfo(output.dtype).max)
+    got = contender.run(*tensors)
+    wait_for_gpu()
+    for result, right in zip(several(got), several(want), strict=True):
+        compare(result, right.double(), case.tolerance, case.by_row)
 
 
 def time_us(actions):
@@ -127,20 +159,29 @@ def describe(module, suite):
 
 
 def measure(module, suite, name, quick, extras, rounds):
-    """Returns plain data. A contender that fails gets an "error" in place of its times, and the others go on."""
     torch.cuda.empty_cache()
-    case = importlib.import_module(module).SUITES[suite][name]()
+    module = importlib.import_module(module)
+    return getattr(module, "measure", measure_case)(module.SUITES[suite][name](), quick, extras, rounds)
+
+
+def measure_case(case, quick, extras, rounds):
+    """Returns plain data: "contenders", tilec's first, and for rates, if any, "work", "unit" and "traffic".
+
+    Each contender has a "name", "is_peer", its median time "us" and the "spread" of that. One that fails has an
+    "error" in place of those times, and the others go on.
+    """
     contenders = [tilec_contender(case, extra) for extra in ["", *extras]]
     contenders += [peer for peer in case.peers if not (quick and peer.compiles)]
     entries = [{"name": contender.name, "is_peer": contender.is_peer} for contender in contenders]
 
     inputs = rotating_inputs(case)
-    shared, want = [(*one, case.output(*one)) for one in inputs], case.reference(*inputs[0])
+    shared, want = [(*one, *several(case.output(*one))) for one in inputs], case.reference(*inputs[0])
     ready = []
     for contender, entry in zip(contenders, entries, strict=True):
         try:
-            sets = [(*one, contender.output(*one)) for one in inputs] if contender.output else shared
-            check(contender, sets[0], contender.reference(*inputs[0]) if contender.reference else want, case.tolerance)
+            sets = [(*one, *several(contender.output(*one))) for one in inputs] if contender.output else shared
+            right = contender.reference(*inputs[0]) if contender.reference else want
+            check(case, contender, sets[0], len(inputs[0]), right)
             ready.append((entry, Replay(contender, sets)))
         except Exception as error:
             if not gpu_answers():
@@ -150,4 +191,4 @@ def measure(module, suite, name, quick, extras, rounds):
     if ready:
         for (entry, _), result in zip(ready, race([replay for _, replay in ready], rounds), strict=True):
             entry.update(result)
-    return {"work": case.work, "unit": case.unit, "contenders": entries}
+    return {"work": case.work, "unit": case.unit, "traffic": case.traffic, "contenders": entries}

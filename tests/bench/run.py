@@ -7,6 +7,7 @@ Each ratio is a contender's time over tilec's, so above 1 tilec is the faster.
 import argparse
 import ast
 import json
+import statistics
 import sys
 from pathlib import Path
 
@@ -52,6 +53,11 @@ def parse_options():
     return options
 
 
+def rates(outcome, us):
+    text = f" {outcome['work'] / us / 1e6:7.2f} {outcome['unit']}" if outcome.get("work") else ""
+    return text + (f" {outcome['traffic'] / us / 1e3:5.0f} GB/s" if outcome.get("traffic") else "")
+
+
 def print_outcome(name, outcome):
     """One line for each contender, tilec's first."""
     ours = outcome["contenders"][0].get("us")
@@ -60,9 +66,22 @@ def print_outcome(name, outcome):
             figures = f"FAILED: {entry['error']}"
         else:
             ratio = f"{entry['us'] / ours:7.3f}x" if ours and i else ""
-            rate = outcome["work"] / entry["us"] / 1e6
-            figures = f"{entry['us']:9.1f} us ±{entry['spread']:4.0%} {rate:7.2f} {outcome['unit']}{ratio}"
+            figures = f"{entry['us']:9.1f} us ±{entry['spread']:4.0%}{rates(outcome, entry['us'])}{ratio}"
         print(f"  {'' if i else name:28} {entry['name']:14}{figures}", flush=True)
+
+
+def print_summary(outcomes):
+    """Against each case's first peer. An outcome is None where the whole case failed."""
+    ratios, peers = {}, {}
+    for name, outcome in outcomes.items():
+        ours, *others = outcome["contenders"] if outcome else [{}]
+        peer = next((entry for entry in others if entry["is_peer"]), {})
+        if "us" in ours and "us" in peer:
+            ratios[name], peers[peer["name"]] = peer["us"] / ours["us"], None
+    if ratios:
+        mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.get)
+        scope = f"against {' or '.join(peers)}, in {len(ratios)} of {len(outcomes)} cases"
+        print(f"  {scope}: geometric mean {mean:.3f}x, worst {ratios[worst]:.3f}x ({worst})", flush=True)
 
 
 def json_rows(suite, name, outcome):
@@ -84,22 +103,23 @@ def run_suite(worker, suite, options, rows):
         return worker.call(HERE / "harness.py", function, arguments, options.timeout)
 
     card, names = call("describe")
+    chosen = [name for name in names if not options.case or any(text in name for text in options.case)]
     print(f"{suite}, on {card}", flush=True)
-    passed = []
-    for name in names:
-        if options.case and not any(text in name for text in options.case):
-            continue
+    passed, outcomes = [], dict.fromkeys(chosen)
+    for name in chosen:
         try:
             outcome = call("measure", name=name, quick=options.quick, extras=options.also, rounds=options.rounds)
         except WorkerError as error:
             print(f"  {name:28} FAILED: {error}", flush=True)
             passed.append(False)
             continue
+        outcomes[name] = outcome
         print_outcome(name, outcome)
         passed.append(not any("error" in entry for entry in outcome["contenders"]))
         rows += json_rows(suite, name, outcome)
         if options.json:
             options.json.write_text(json.dumps(rows, indent=1) + "\n")
+    print_summary(outcomes)
     return passed
 
 
