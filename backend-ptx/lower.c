@@ -117,6 +117,17 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_GRID:
     case OP_LAUNCH:
     case OP_CONCAT:
+    case OP_SEND:
+    case OP_TAKE:
+    case OP_SIGNAL:
+    case OP_ARRIVE:
+    case OP_AWAIT:
+    case OP_ARRAY:
+    case OP_FETCH:
+    case OP_PUT:
+    case OP_PEER:
+    case OP_CLUSTER_SYNC:
+    case OP_INLINE:
     case OP_HINT: assert(!"an operation that cannot stand in a launch"); break;
 
     case OP_ADD:

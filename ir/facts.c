@@ -117,7 +117,7 @@ static Interval result_facts(const Facts *facts, const Op *op, int index)
     }
     if (op_is(op, REARRANGES))
         return get(facts, operand(op, 0));
-    if (op_is(op, ELEMENTWISE) && op_info[op->kind].portable)
+    if (op_is(op, ELEMENTWISE) && op->kind != OP_INLINE)
         return elementwise_facts(facts, op);
     return interval_of_type(type.elem);
 }

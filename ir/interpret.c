@@ -238,6 +238,9 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_PRINT:     run_print(in, op); break;
     case OP_ASSERT:    return run_assert(in, op);
 
+    case OP_ROLE: case OP_CHANNEL: case OP_RING: case OP_SEND: case OP_TAKE: case OP_RELEASE: case OP_SIGNAL:
+    case OP_ARRIVE: case OP_AWAIT: case OP_ARRAY: case OP_FETCH: case OP_PUT: case OP_CLUSTER_RANK: case OP_PEER:
+    case OP_CLUSTER_SYNC: case OP_MMA_ASYNC: case OP_READY: case OP_WAIT: case OP_INLINE:
 #define OP(...)
 #define MACHINE_OP(id, ...) case OP_##id:
 #include "ir/ops.def"

@@ -30,6 +30,7 @@ enum {
     LOOP = 1 << 12,
     ISOLATED = 1 << 13,
     TERMINATOR = 1 << 14,
+    EXPLICIT = 1 << 15, /* belongs to the explicit level */
     MAP = PURE | ELEMENTWISE,
 };
 

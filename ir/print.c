@@ -40,7 +40,7 @@ static const char *layout_string(Arena *arena, const Layout *layout)
 
 static void put_type_without_layout(Text *out, Type type)
 {
-    if (type.kind == TYPE_CHANNEL) {
+    if (!type_has_elements(type)) {
         text_put(out, type_kind_words[type.kind]);
         return;
     }

@@ -175,12 +175,12 @@ static Type read_type(Reader *r)
 {
     int kind = accept_one_of(r, type_kind_words, type_kind_count);
     Type type = {.kind = kind < 0 ? TYPE_TILE : (TypeKind)kind};
-    if (type.kind == TYPE_CHANNEL)
+    if (!type_has_elements(type))
         return type;
     type.elem = read_elem(r);
     if (scan_accept(r->s, "["))
         read_shape(r, &type);
-    if (type.kind == TYPE_SHARED)
+    if (type.kind == TYPE_SHARED && *r->s->at == '<')
         type.shared = read_shared_layout(r);
     else if (*r->s->at == '<')
         type.layout = read_layout(r);

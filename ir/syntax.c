@@ -15,7 +15,7 @@
 
 const char *const type_kind_words[] = {
     [TYPE_TILE] = "tile",     [TYPE_TENSOR] = "tensor",   [TYPE_SHARED] = "shared",
-    [TYPE_FUTURE] = "future", [TYPE_CHANNEL] = "channel",
+    [TYPE_FUTURE] = "future", [TYPE_CHANNEL] = "channel", [TYPE_SIGNAL] = "signal",
 };
 const int type_kind_count = LENGTH(type_kind_words);
 

@@ -75,9 +75,10 @@ typedef struct SharedLayout {
 typedef enum {
     TYPE_TILE,   /* an immutable array; a scalar when its rank is 0 */
     TYPE_TENSOR, /* global memory; only the rank of its shape counts, and the operation that makes it has the extents */
-    TYPE_SHARED, /* a tile in shared memory */
+    TYPE_SHARED, /* a tile or an array in shared memory */
     TYPE_FUTURE, /* a tile that an asynchronous product is still computing */
     TYPE_CHANNEL, /* a ring of slots; its element type and shape mean nothing */
+    TYPE_SIGNAL,  /* a barrier; likewise */
 } TypeKind;
 
 typedef struct Layout Layout;
@@ -108,6 +109,12 @@ static inline Type type_tensor(Elem elem, int rank)
 static inline bool type_is_scalar(Type type)
 {
     return type.kind == TYPE_TILE && type.shape.rank == 0;
+}
+
+/* Channels and signals have neither an element type nor a shape. */
+static inline bool type_has_elements(Type type)
+{
+    return type.kind != TYPE_CHANNEL && type.kind != TYPE_SIGNAL;
 }
 
 bool type_equal(Type a, Type b);

@@ -59,6 +59,12 @@ bool expect_shaped(Verifier *v, const Value *value, int kinds, Elem elem, Shape 
 bool expect_tile(Verifier *v, const Value *value, Elem elem, Shape shape, const char *what);
 bool expect_scalar(Verifier *v, const Value *value, Elem elem, const char *what);
 
+/* The value has the elements and shape of `like`, and is of one of `kinds`. */
+bool expect_like(Verifier *v, const Value *value, int kinds, const Value *like, const char *what);
+
+/* `value`, which is the first operand or stands behind it, comes from an operation of this kind. */
+bool expect_made_by(Verifier *v, const Value *value, OpKind kind);
+
 /* Operands `first` up to `end` are i64 scalars. */
 bool expect_i64s(Verifier *v, int first, int end, const char *what);
 

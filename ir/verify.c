@@ -55,11 +55,11 @@ static bool verify_type(Verifier *v, Type type)
 {
     if (type.shape.rank < 0 || type.shape.rank > MAX_RANK)
         return refuse(v, "a type has %d axes, and the limit is %d", type.shape.rank, MAX_RANK);
-    if (!v->stage && (type.layout || (type.kind != TYPE_TILE && type.kind != TYPE_TENSOR)))
+    if (!v->stage && (type.layout || type.shared.inner || type.shared.swizzle))
         return refuse(v, "the type %s is no part of the portable form", type_string(v->arena, type));
     if (v->fold && !type_is_scalar(type))
         return refuse(v, "a fold's region holds only scalars, not %s", type_string(v->arena, type));
-    if (type.kind != TYPE_TENSOR && type.kind != TYPE_CHANNEL && !expect_tile_shape(v, type.shape))
+    if (type.kind != TYPE_TENSOR && type_has_elements(type) && !expect_tile_shape(v, type.shape))
         return false;
     return (!type.layout || verify_layout(v, type)) && verify_shared_layout(v, type);
 }
@@ -67,6 +67,18 @@ static bool verify_type(Verifier *v, Type type)
 static bool makes_tensors(const Op *op)
 {
     return op && (op->kind == OP_TENSOR || op->kind == OP_SCRATCH || op->kind == OP_VIEW);
+}
+
+/* In the portable form, these can only be declared, and be the first operand of what works on them. */
+static bool is_declared(Type type)
+{
+    return type.kind == TYPE_SHARED || !type_has_elements(type);
+}
+
+static bool declares(const Op *op)
+{
+    return op && (op->kind == OP_CHANNEL || op->kind == OP_RING || op->kind == OP_SIGNAL || op->kind == OP_ARRAY ||
+                  op->kind == OP_PEER);
 }
 
 /* The results of `def`, or the arguments of `block`. */
@@ -80,6 +92,9 @@ static bool verify_values(Verifier *v, const Values *values, const Op *def, cons
             return false;
         if (value->type.kind == TYPE_TENSOR && !makes_tensors(def))
             return refuse(v, "only `tensor`, `scratch` and `view` give tensors");
+        if (!v->stage && is_declared(value->type) && !declares(def))
+            return refuse(v, "a value of the type %s that it gives is no part of the portable form",
+                          type_string(v->arena, value->type));
     }
     return true;
 }
@@ -101,6 +116,8 @@ static bool verify_operands(Verifier *v, const Op *op)
             return refuse(v, "operand %d is not defined before this use, or not around it", i + 1);
         if (v->definitions[value->id].fold != v->fold)
             return refuse(v, "operand %d comes from outside the region of a `%s`", i + 1, op_info[v->fold->kind].name);
+        if (!v->stage && is_declared(value->type) && (i > 0 || !op_is(op, EXPLICIT) || op->kind == OP_MMA_ASYNC))
+            return refuse(v, "operand %d cannot be %s", i + 1, type_string(v->arena, value->type));
     }
     return true;
 }
@@ -113,6 +130,8 @@ static bool verify_placement(Verifier *v, const Op *op)
         return refuse(v, "it can only end a region");
     if (v->fold && !op_is(op, PURE | CONTROL | TERMINATOR))
         return refuse(v, "a fold's region cannot have effects");
+    if (v->fold && op_is(op, EXPLICIT) && op->kind != OP_INLINE)
+        return refuse(v, "it cannot stand in a fold's region");
     if (op_is(op, INTERFACE) && !expect_in_body(v))
         return false;
     return !op_is(op, READS | WRITES) || expect_on_device(v);

@@ -49,7 +49,8 @@ bool expect_access(Verifier *v, int kinds, int extra, Access *access)
     Shape shape = access->shape;
     return expect_tile_shape(v, shape) && expect_scalar_or_tile(v, access->mask, ELEM_BOOL, shape, "the mask") &&
            (op->kind == OP_COPY ||
-            expect_scalar_or_tile(v, access->value, source.elem, shape, op_is(op, WRITES) ? "the value" : "the pad")) &&
+            expect_scalar_or_tile(v, access->value, source.elem, shape,
+                                  op_is(op, WRITES) || op->kind == OP_PUT ? "the value" : "the pad")) &&
            (!access->expected || expect_scalar_or_tile(v, access->expected, source.elem, shape, "the expected value"));
 }
 

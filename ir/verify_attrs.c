@@ -2,6 +2,7 @@
  * What depends on the operands, such as an axis, is left to the operation's rule. */
 #include "ir/verifier.h"
 
+#include "ir/explicit.h"
 #include "ir/target.h"
 
 #include <limits.h>
@@ -63,6 +64,22 @@ static const Usage usages[] = {
     TAKES(FOR,     UNROLL,        1, MAX_OPTION),
     NEEDS(PRINT,   TEXT,          0, 0),
     NEEDS(ASSERT,  TEXT,          0, 0),
+
+    TAKES(ROLE,         NAME,      0, 0),
+    NEEDS(ROLE,         WARPS,     1, BLOCK_WARPS),
+    TAKES(ROLE,         REGISTERS, MIN_ROLE_REGISTERS, MAX_ROLE_REGISTERS),
+    TAKES(CHANNEL,      NAME,      0, 0),
+    TAKES(CHANNEL,      STAGES,    0, 0),
+    TAKES(SEND,         MULTICAST, 0, 0),
+    TAKES(SIGNAL,       NAME,      0, 0),
+    NEEDS(SIGNAL,       ARRIVALS,  1, MAX_ARRIVALS),
+    TAKES(ARRAY,        NAME,      0, 0),
+    NEEDS(FETCH,        BOX,       0, 0),
+    NEEDS(PUT,          BOX,       0, 0),
+    TAKES(CLUSTER_RANK, AXIS,      0, 0),
+    NEEDS(CLUSTER_RANK, MAX,       0, 0),
+    TAKES(MMA_ASYNC,    FAST,      0, 0),
+    NEEDS(INLINE,       TEXT,      0, 0),
 };
 /* clang-format on */
 

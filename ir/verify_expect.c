@@ -89,6 +89,16 @@ bool expect_tile(Verifier *v, const Value *value, Elem elem, Shape shape, const 
     return expect_shaped(v, value, KIND(TILE), elem, shape, what);
 }
 
+bool expect_like(Verifier *v, const Value *value, int kinds, const Value *like, const char *what)
+{
+    return expect_shaped(v, value, kinds, like->type.elem, like->type.shape, what);
+}
+
+bool expect_made_by(Verifier *v, const Value *value, OpKind kind)
+{
+    return defined_by(value, kind) || refuse(v, "its first operand must come from a `%s`", op_info[kind].name);
+}
+
 bool expect_scalar(Verifier *v, const Value *value, Elem elem, const char *what)
 {
     return expect_type(v, value, type_scalar(elem), what);

@@ -1,9 +1,10 @@
 /* The rules of the operations that passes make. */
 #include "ir/verifier.h"
 
+#include "ir/explicit.h"
 #include "ir/target.h"
 
-enum { MAX_CLUSTER_BLOCKS = 16, MAX_SHARED_BYTES = 1 << 30 };
+enum { MAX_SHARED_BYTES = 1 << 30 };
 
 bool rule_launch(Verifier *v, const Op *op)
 {
@@ -11,22 +12,6 @@ bool rule_launch(Verifier *v, const Op *op)
            expect_region(v, 0, 0, 0) && expect_range(v, ATTR_WARPS, 1, BLOCK_WARPS) &&
            expect_range(v, ATTR_CLUSTER_SIZE, 1, MAX_CLUSTER_BLOCKS) &&
            expect_range(v, ATTR_SHARED_BYTES, 0, MAX_SHARED_BYTES);
-}
-
-static bool expect_in_launch_body(Verifier *v, const Op *op)
-{
-    return (op_parent(op) && op_parent(op)->kind == OP_LAUNCH) || refuse(v, "it must stand directly in a launch");
-}
-
-/* The value has the elements and shape of `like`, and is of one of `kinds`. */
-static bool expect_like(Verifier *v, const Value *value, int kinds, const Value *like, const char *what)
-{
-    return expect_shaped(v, value, kinds, like->type.elem, like->type.shape, what);
-}
-
-static bool expect_made_by(Verifier *v, const Value *value, OpKind kind)
-{
-    return defined_by(value, kind) || refuse(v, "its first operand must come from a '%s'", op_info[kind].name);
 }
 
 bool rule_position(Verifier *v, const Op *op)
@@ -37,12 +22,6 @@ bool rule_position(Verifier *v, const Op *op)
 bool rule_bound(Verifier *v, const Op *op)
 {
     return rule_position(v, op) && expect_i64s(v, 0, 1, "the operand");
-}
-
-bool rule_role(Verifier *v, const Op *op)
-{
-    return expect_in_launch_body(v, op) && expect_region(v, 0, 0, 0) && expect_attr(v, ATTR_WARPS) &&
-           expect_range(v, ATTR_REGISTERS, 24, 256);
 }
 
 bool rule_buffer(Verifier *v, const Op *op)
@@ -75,21 +54,6 @@ bool rule_fence(Verifier *v, const Op *op)
     return expect_on_device(v);
 }
 
-bool rule_channel(Verifier *v, const Op *op)
-{
-    return expect_on_device(v) && expect_kind(v, result(op, 0), KIND(CHANNEL), "the result");
-}
-
-bool rule_release(Verifier *v, const Op *op)
-{
-    return expect_made_by(v, operand(op, 0), OP_CHANNEL);
-}
-
-bool rule_ring(Verifier *v, const Op *op)
-{
-    return rule_release(v, op) && rule_buffer(v, op);
-}
-
 bool rule_lookahead(Verifier *v, const Op *op)
 {
     return rule_release(v, op) && expect_scalar(v, result(op, 0), ELEM_I64, "the result");
@@ -109,36 +73,6 @@ bool rule_slot(Verifier *v, const Op *op)
 {
     return expect_made_by(v, operand(op, 0), OP_RING) && expect_scalar(v, operand(op, 1), ELEM_I32, "the slot") &&
            expect_type(v, result(op, 0), operand(op, 0)->type, "the result");
-}
-
-bool rule_mma_async(Verifier *v, const Op *op)
-{
-    const Value *c = operand(op, 2);
-    return expect_kind(v, operand(op, 0), KIND(TILE) | KIND(SHARED), "a") &&
-           expect_kind(v, operand(op, 1), KIND(SHARED), "b") && expect_kind(v, c, KIND(TILE) | KIND(FUTURE), "c") &&
-           expect_product(v, operand(op, 0)->type, operand(op, 1)->type, c->type) &&
-           expect_like(v, result(op, 0), KIND(FUTURE), c, "the result");
-}
-
-/* `to` is `from`, layout and all, but for its kind. */
-static bool expect_recast(Verifier *v, const Value *from, int from_kinds, const Value *to, TypeKind to_kind)
-{
-    Type type = from->type;
-    type.kind = to_kind;
-    return expect_kind(v, from, from_kinds, "the operand") && expect_type(v, to, type, "the result");
-}
-
-bool rule_ready(Verifier *v, const Op *op)
-{
-    return expect_recast(v, operand(op, 0), KIND(TILE), result(op, 0), TYPE_FUTURE);
-}
-
-bool rule_wait(Verifier *v, const Op *op)
-{
-    bool valid = expect_attr(v, ATTR_PENDING) && expect_results(v, op->operand_count);
-    for (int i = 0; valid && i < op->operand_count; i++)
-        valid = expect_recast(v, operand(op, i), KIND(FUTURE), result(op, i), TYPE_TILE);
-    return valid;
 }
 
 bool rule_relayout(Verifier *v, const Op *op)

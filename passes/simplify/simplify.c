@@ -60,7 +60,7 @@ static bool apply_rules(Simplifier *s, Op *op)
 {
     if (pin_constants(s, op))
         return true;
-    if (!op_info[op->kind].portable)
+    if (!op_info[op->kind].portable || op_is(op, EXPLICIT))
         return false;
     if (op_is(op, ACCESS))
         return take_scalar_operands(s, op) || simplify_access(s, op);

@@ -3,9 +3,21 @@
 
 #include "passes/simplify.h"
 
+static bool check_level(PassContext *cx)
+{
+    FOR_NESTED_OPS (op, cx->kernel->body) {
+        if (op_is(op, EXPLICIT)) {
+            report_error(cx->diagnostics, op->span,
+                         "compiling the explicit level is not supported yet; `tilec run --device=cpu` runs it");
+            return false;
+        }
+    }
+    return true;
+}
+
 bool run_tiling(PassContext *cx)
 {
-    if (!check_grid_count(cx))
+    if (!check_level(cx) || !check_grid_count(cx))
         return false;
     sink_prelude(cx);
     remove_dead_code(cx->scratch, cx->kernel);

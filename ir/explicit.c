@@ -1,0 +1,67 @@
+#include "ir/explicit.h"
+
+#include "ir/integers.h"
+
+Op *first_role(const Op *grid)
+{
+    FOR_OPS (op, grid->regions[0]) {
+        if (op->kind == OP_ROLE)
+            return op;
+    }
+    return NULL;
+}
+
+Op *actor_of(const Op *op)
+{
+    Op *actor = op_parent(op);
+    while (actor->kind != OP_ROLE && op_parent(actor))
+        actor = op_parent(actor);
+    return actor;
+}
+
+bool actor_does(const Op *actor, OpKind kind, const Value *subject)
+{
+    FOR_NESTED_OPS (op, actor->regions[0]) {
+        if (op->kind == kind && (!subject || operand(op, 0) == subject) && actor_of(op) == actor)
+            return true;
+    }
+    return false;
+}
+
+Op *channel_ring(const Op *channel, int index)
+{
+    for (Op *op = channel->next; op && op->kind == OP_RING; op = op->next) {
+        if (index-- == 0)
+            return op;
+    }
+    return NULL;
+}
+
+Op *shared_object(const Value *value)
+{
+    return defined_by(value, OP_PEER) ? operand(value->def, 0)->def : value->def;
+}
+
+Op *array_root(const Op *array)
+{
+    return array->operand_count ? operand(array, 0)->def : (Op *)array;
+}
+
+int cluster_points(const Op *grid)
+{
+    IntList cluster = attr_list(grid, ATTR_CLUSTER);
+    int points = 1;
+    for (int axis = 0; axis < cluster.count; axis++)
+        points = least(points * cluster.items[axis], MAX_CLUSTER_BLOCKS + 1);
+    return points;
+}
+
+Op *cluster_witness(const Op *grid)
+{
+    FOR_NESTED_OPS (op, grid->regions[0]) {
+        if (op->kind == OP_CLUSTER_RANK || op->kind == OP_PEER || op->kind == OP_CLUSTER_SYNC ||
+            (op->kind == OP_SEND && attr_has(op, ATTR_MULTICAST)))
+            return op;
+    }
+    return NULL;
+}
