@@ -1,0 +1,89 @@
+"""Each attention kernel gives the same bits on every run, which a missing barrier or an early release would spoil.
+
+The shapes are ragged, and give each multiprocessor several points. tests/examples checks the values.
+"""
+
+import pytest
+from support.project import load_kernel
+from support.worker import wait_for_gpu
+
+torch = pytest.importorskip("torch", reason="needs PyTorch")
+pytestmark = [pytest.mark.gpu, pytest.mark.isolated]
+
+RUNS = 1000
+SCALE = 0.1
+LENGTHS = [1, 127, 1020, 0, 700] * 4
+
+
+def normal(*shape):
+    return torch.randn(shape, dtype=torch.bfloat16, device="cuda")
+
+
+def integers(values):
+    return torch.tensor(values, dtype=torch.int32, device="cuda")
+
+
+def kernel(name, *words):
+    return load_kernel(name, [f"{name}.tile", *words])
+
+
+def assert_repeats(run):
+    """`run` returns a tuple of tensors. Each is spoilt after use, since the next run may get the same memory."""
+    first = run()
+    wait_for_gpu()
+    assert not any(x.isnan().any() for x in first)
+    changed = torch.zeros((), dtype=torch.int64, device="cuda")
+    for i in range(1, RUNS):
+        for got, want in zip(run(), first, strict=True):
+            changed += (got.view(torch.int16) != want.view(torch.int16)).any()
+            got.fill_(torch.nan)
+        if i % 20 == 0:
+            wait_for_gpu()  # behind a hung kernel, a full queue would block the next launch for good
+    wait_for_gpu()
+    assert int(changed) == 0
+
+
+def random_heads(size=128):
+    return normal(4, 16, 636, size), normal(4, 8, 700, size), normal(4, 8, 700, size), SCALE
+
+
+def random_table():
+    """The table and the lengths, for a cache of 16 pages a sequence."""
+    return torch.randperm(16 * len(LENGTHS), dtype=torch.int32, device="cuda").view(-1, 16), integers(LENGTHS)
+
+
+@pytest.mark.parametrize(("size", "causal"), [(128, "false"), (128, "true"), (64, "true")])
+def test_forward(size, causal):
+    attention, arguments = kernel("attention", f"CAUSAL={causal}", "LSE=true"), random_heads(size)
+    assert_repeats(lambda: attention(*arguments))
+
+
+def test_window():
+    attention, arguments = kernel("attention_window"), random_heads()
+    assert_repeats(lambda: (attention(*arguments, 300, 30.0),))
+
+
+def test_varlen():
+    attention, starts = kernel("attention_varlen", "CAUSAL=true"), integers([0, *LENGTHS]).cumsum(0).int()
+    q, k, v = (normal(sum(LENGTHS), heads, 128) for heads in (8, 4, 4))
+    assert_repeats(lambda: (attention(q, k, v, starts, starts, max(LENGTHS), SCALE),))
+
+
+def test_backward():
+    """dq is a sum of float atomics, so only dk and dv repeat."""
+    backward, arguments = kernel("attention_backward", "CAUSAL=true"), random_heads()
+    o, lse = kernel("attention", "CAUSAL=true", "LSE=true")(*arguments)
+    do = normal(*o.shape)
+    assert_repeats(lambda: backward(*arguments, o, lse, do)[1:])
+
+
+def test_decode():
+    decode, (table, lengths) = kernel("attention_decode"), random_table()
+    q, k, v = normal(len(LENGTHS), 32, 128), normal(table.numel(), 64, 8, 128), normal(table.numel(), 64, 8, 128)
+    assert_repeats(lambda: (decode(q, k, v, table, lengths, SCALE),))
+
+
+def test_mla():
+    decode, (table, lengths) = kernel("attention_mla", "WAVES=3"), random_table()
+    q, cache = normal(len(LENGTHS), 128, 576), normal(table.numel(), 64, 576)
+    assert_repeats(lambda: (decode(q, cache, table, lengths, SCALE),))
