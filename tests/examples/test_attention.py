@@ -146,13 +146,17 @@ def test_forward_refuses(tilec, words, message):
         dict(lengths=(140, 400), window=100, heads=(2, 1)),
         dict(lengths=(127, 60), window=2**31 - 1, D=64),
         dict(lengths=(9, 9), window=1, D=80),
+        dict(lengths=(50, 200), window=129, CAPPED=False),
     ],
     [dict(lengths=(4092, 4092), window=1000)],
 )
 def test_window(device, normal, case):
-    arguments = random_heads(normal, **case) | dict(window=case["window"], cap=3.0)
+    arguments = random_heads(normal, **case) | dict(window=case["window"])
+    if case.get("CAPPED", True):
+        arguments["cap"] = 3.0
     o, lse = device.run(EXAMPLES / "attention_window.tile", arguments, "o lse", LSE=True, **knobs(case))
-    check_attention(o, lse, **arguments, causal=True, score_error=3 * 2**-11)  # the hardware's tanh errs by 2⁻¹¹
+    score_error = arguments.get("cap", 0) * 2**-11  # that of the hardware's tanh
+    check_attention(o, lse, **arguments, causal=True, score_error=score_error)
 
 
 @cases(
@@ -272,10 +276,10 @@ def test_decode(device, random, normal, case):
         dict(lengths=[1, 0, 130], heads=16, MOST_SPLITS=2),
         dict(lengths=[127], heads=40, PAGE=128, BM=32, BN=32, MOST_SPLITS=1),
     ],
-    [dict(lengths=[4092, 1, 127, 0], heads=128), dict(lengths=[200] * 150, heads=16)],
+    [dict(lengths=[4092, 1, 127, 0], heads=128), dict(lengths=[200, 70], repeats=75, heads=16)],
 )
 def test_mla(device, random, normal, case):
-    lengths = np.array(case["lengths"])
+    lengths = np.tile(case["lengths"], case.get("repeats", 1))
     q, scale = normal(len(lengths), case["heads"], 576), SPREAD / 24
     rows = [normal(n, 576) for n in lengths]
     table, cache = paginate(random, case.get("PAGE", 64), rows)
