@@ -1,6 +1,8 @@
 # Assembles the package in build/python/tilec. The extension keeps to the stable ABI, so one build serves Python 3.10 on.
 find_package(Python3 3.10 QUIET COMPONENTS Interpreter Development.Module)
-if(NOT Python3_FOUND)
+if(SKBUILD AND NOT Python3_FOUND)
+    message(FATAL_ERROR "The headers of Python 3.10 or later were not found")
+elseif(NOT Python3_FOUND)
     message(STATUS "Skipping the Python package: the headers of Python 3.10 or later were not found")
     return()
 elseif(TILEC_SANITIZE)
@@ -16,9 +18,21 @@ foreach(file ${files})
     list(APPEND copies ${package}/${name})
 endforeach()
 
-add_library(tilec-python MODULE native.c convert.c ${copies})
+add_library(tilec-python MODULE native.c convert.c dispatcher.c dlpack.c gpu.c ${copies})
 target_compile_definitions(tilec-python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(tilec-python PRIVATE libtilec tilec-runtime tilec-ir Python3::Module)
 target_link_options(tilec-python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(tilec-python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so C_VISIBILITY_PRESET hidden
                                               LIBRARY_OUTPUT_DIRECTORY ${package})
+
+# The disk cache tells compilers apart by this.
+target_link_options(libtilec PRIVATE LINKER:--build-id=sha1)
+
+# A wheel holds this component alone.
+if(SKBUILD)
+    set_target_properties(tilec-python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+    set_target_properties(tilec PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+    install(TARGETS tilec-python LIBRARY DESTINATION tilec COMPONENT python)
+    install(TARGETS tilec libtilec RUNTIME DESTINATION tilec/bin COMPONENT python
+            LIBRARY DESTINATION tilec/lib COMPONENT python)
+endif()

@@ -19,6 +19,11 @@ PyObject *raise_error(const char *kind, const char *message)
     return NULL;
 }
 
+PyObject *launch_error(const TilecError *error)
+{
+    return raise_error("LaunchError", error->message);
+}
+
 PyObject *finish_report(TilecReport *report, bool succeeded, PyObject *result)
 {
     const char *messages = tilec_report_messages(report);
@@ -89,10 +94,16 @@ static bool read_tensor(PyObject *tuple, TilecTensor *tensor)
     return read_axes(shape, tensor->rank, tensor->shape) && read_axes(strides, tensor->rank, tensor->strides);
 }
 
-static bool read_integer(PyObject *object, TilecArgument *argument)
+bool number_from(PyObject *object, TilecArgument *argument)
 {
+    if (PyFloat_Check(object)) {
+        argument->kind = TILEC_REAL;
+        argument->real = PyFloat_AsDouble(object);
+        return true;
+    }
     int overflow = 0;
-    *argument = (TilecArgument){TILEC_INTEGER, .integer = PyLong_AsLongLongAndOverflow(object, &overflow)};
+    argument->kind = TILEC_INTEGER;
+    argument->integer = PyLong_AsLongLongAndOverflow(object, &overflow);
     if (overflow)
         *argument = (TilecArgument){TILEC_UNSIGNED, .unsigned_integer = PyLong_AsUnsignedLongLong(object)};
     if (overflow && PyErr_Occurred()) {
@@ -106,14 +117,10 @@ static bool read_argument(PyObject *object, TilecArgument *argument)
 {
     if (object == Py_None)
         return true;
-    if (PyTuple_Check(object)) {
-        argument->kind = TILEC_TENSOR;
-        return read_tensor(object, &argument->tensor);
-    }
-    if (!PyFloat_Check(object))
-        return read_integer(object, argument);
-    *argument = (TilecArgument){TILEC_REAL, .real = PyFloat_AsDouble(object)};
-    return true;
+    if (!PyTuple_Check(object))
+        return number_from(object, argument);
+    argument->kind = TILEC_TENSOR;
+    return read_tensor(object, &argument->tensor);
 }
 
 TilecKnown *known_from(PyObject *tuple, int *count)
@@ -144,12 +151,20 @@ void append_to(PyObject **list, PyObject *item)
     Py_XDECREF(item);
 }
 
-PyObject *shape_to_python(const TilecTensor *tensor)
+uint32_t facts_word(const TilecTensor *tensor)
+{
+    TilecFacts facts = tilec_tensor_facts(tensor);
+    return (uint32_t)((facts.contiguous + 1) << 16 | facts.aligned << 2 | facts.whole << 1 | facts.bounded);
+}
+
+PyObject *axes_to_python(const int64_t *axes, int rank)
 {
     PyObject *list = PyList_New(0);
-    for (int axis = 0; list && axis < tensor->rank; axis++)
-        append_to(&list, PyLong_FromLongLong(tensor->shape[axis]));
-    return list;
+    for (int axis = 0; list && axis < rank; axis++)
+        append_to(&list, PyLong_FromLongLong(axes[axis]));
+    PyObject *tuple = list ? PyList_AsTuple(list) : NULL;
+    Py_XDECREF(list);
+    return tuple;
 }
 
 PyObject *parameters_to_python(const TilecParameter *parameters, int count)

@@ -7,8 +7,25 @@
 
 #include "tilec/tilec.h"
 
+#define FUNCTION(name) PyObject *native_##name(PyObject *Py_UNUSED(module), PyObject *args)
+
+/* Defines a converter for "O&", from a capsule of this name. */
+#define UNWRAPPER(kind)                                                                                                \
+    static int as_##kind(PyObject *capsule, void *pointer)                                                             \
+    {                                                                                                                  \
+        return (*(void **)pointer = PyCapsule_GetPointer(capsule, #kind)) != NULL;                                     \
+    }
+
+#define WITHOUT_GIL(...)                                                                                               \
+    do {                                                                                                               \
+        PyThreadState *thread = PyEval_SaveThread();                                                                   \
+        __VA_ARGS__;                                                                                                   \
+        PyEval_RestoreThread(thread);                                                                                  \
+    } while (0)
+
 /* Raises the class of this name in tilec._errors. Always null. */
 PyObject *raise_error(const char *kind, const char *message);
+PyObject *launch_error(const TilecError *error);
 
 /* Ends a call into the compiler, and frees its report. Unless it `succeeded`, the messages are raised; otherwise they
  * are issued as a warning, and `result`, whose reference this takes, is returned. */
@@ -19,7 +36,14 @@ const char **flags_from(PyObject *tuple);
 TilecKnown *known_from(PyObject *tuple, int *count);
 TilecArgument *arguments_from(PyObject *tuple, int *count);
 
-PyObject *shape_to_python(const TilecTensor *tensor);
+/* Reads an int or a float. */
+bool number_from(PyObject *object, TilecArgument *argument);
+
+/* A number that is equal for tensors with equal facts. */
+uint32_t facts_word(const TilecTensor *tensor);
+
+/* A shape or strides, as a tuple. */
+PyObject *axes_to_python(const int64_t *axes, int rank);
 
 /* Up to `count` parameters, or to one without a name. */
 PyObject *parameters_to_python(const TilecParameter *parameters, int count);

@@ -1,35 +1,17 @@
 /* tilec._native: the C API as plain functions on capsules, with no policy of its own. tilec/_native.pyi documents them.
  * Other Python threads run while one compiles or calls the driver. */
-#include "src/python/convert.h"
+#include "src/python/dispatcher.h"
+#include "src/python/dlpack.h"
+#include "src/python/gpu.h"
 
-#include "ir/target.h"
-#include "runtime/device.h"
+#include "runtime/description.h"
 
-#define WITHOUT_GIL(...)                                                                                               \
-    do {                                                                                                               \
-        PyThreadState *thread = PyEval_SaveThread();                                                                   \
-        __VA_ARGS__;                                                                                                   \
-        PyEval_RestoreThread(thread);                                                                                  \
-    } while (0)
+#include <dlfcn.h>
+#include <link.h>
 
-#define FUNCTION(name) static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args)
-
-/* Converters for "O&". */
-#define UNWRAPPER(kind)                                                                                                \
-    static int as_##kind(PyObject *capsule, void *pointer)                                                             \
-    {                                                                                                                  \
-        return (*(void **)pointer = PyCapsule_GetPointer(capsule, #kind)) != NULL;                                     \
-    }
 UNWRAPPER(program)
 UNWRAPPER(instance)
 UNWRAPPER(kernel)
-UNWRAPPER(driver)
-UNWRAPPER(device)
-
-static PyObject *launch_error(const TilecError *error)
-{
-    return raise_error("LaunchError", error->message);
-}
 
 static void free_program(PyObject *capsule)
 {
@@ -43,31 +25,38 @@ static void free_instance(PyObject *capsule)
     Py_XDECREF(PyCapsule_GetContext(capsule));
 }
 
-static void free_memory(PyObject *capsule)
-{
-    PyMem_Free(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
-}
-
 FUNCTION(load_program)
 {
     const char *path = NULL;
-    if (!PyArg_ParseTuple(args, "y", &path))
+    const char *text = NULL;
+    Py_ssize_t length = 0;
+    if (!PyArg_ParseTuple(args, "y|y#", &path, &text, &length))
         return NULL;
     TilecReport *report = tilec_report_create();
     TilecProgram *program = NULL;
-    WITHOUT_GIL(program = tilec_program_load(report, path, NULL, 0));
+    WITHOUT_GIL(program = tilec_program_load(report, path, text, (size_t)length));
     return finish_report(report, program, program ? PyCapsule_New(program, "program", free_program) : NULL);
 }
 
-FUNCTION(kernel_names)
+static PyObject *list_names(PyObject *args, const char *(*name_at)(const TilecProgram *program, int index))
 {
     const TilecProgram *program = NULL;
     if (!PyArg_ParseTuple(args, "O&", as_program, &program))
         return NULL;
     PyObject *names = PyList_New(0);
-    for (int i = 0; names && tilec_program_kernel(program, i); i++)
-        append_to(&names, PyUnicode_FromString(tilec_program_kernel(program, i)));
+    for (int i = 0; names && name_at(program, i); i++)
+        append_to(&names, PyUnicode_DecodeFSDefault(name_at(program, i)));
     return names;
+}
+
+FUNCTION(kernel_names)
+{
+    return list_names(args, tilec_program_kernel);
+}
+
+FUNCTION(file_names)
+{
+    return list_names(args, tilec_program_file);
 }
 
 /* The arguments (program, flags, known). */
@@ -154,7 +143,8 @@ FUNCTION(compile)
         TilecReport *report = tilec_report_create();
         const char *text = NULL;
         WITHOUT_GIL(text = tilec_compile(report, instance, flags, arguments, count));
-        result = finish_report(report, text, text ? PyBytes_FromString(text) : NULL);
+        bool spoke = *tilec_report_messages(report);
+        result = finish_report(report, text, text ? Py_BuildValue("yN", text, PyBool_FromLong(spoke)) : NULL);
     }
     PyMem_Free(flags);
     PyMem_Free(arguments);
@@ -185,6 +175,12 @@ FUNCTION(parameters)
     return parameters_to_python(list, count);
 }
 
+FUNCTION(description)
+{
+    const TilecKernel *kernel = NULL;
+    return PyArg_ParseTuple(args, "O&", as_kernel, &kernel) ? PyUnicode_FromString(kernel->module->text) : NULL;
+}
+
 FUNCTION(infer)
 {
     const TilecKernel *kernel = NULL;
@@ -201,7 +197,7 @@ FUNCTION(infer)
     for (int i = 0; list && i < count; i++) {
         const TilecTensor *tensor = &arguments[i].tensor;
         if (arguments[i].kind == TILEC_TENSOR && PyTuple_GetItem(tuple, i) == Py_None)
-            append_to(&list, Py_BuildValue("iiN", i, (int)tensor->type, shape_to_python(tensor)));
+            append_to(&list, Py_BuildValue("iiN", i, (int)tensor->type, axes_to_python(tensor->shape, tensor->rank)));
     }
     PyMem_Free(arguments);
     return list;
@@ -209,121 +205,70 @@ FUNCTION(infer)
 
 FUNCTION(facts)
 {
-    enum { FACT_BYTES = 4 };
     PyObject *tuple = NULL;
     int count = 0;
     TilecArgument *arguments = PyArg_ParseTuple(args, "O", &tuple) ? arguments_from(tuple, &count) : NULL;
-    PyObject *key = arguments ? PyBytes_FromStringAndSize(NULL, (Py_ssize_t)FACT_BYTES * count) : NULL;
-    for (int i = 0; key && i < count; i++) {
-        TilecFacts f = arguments[i].kind == TILEC_TENSOR ? tilec_tensor_facts(&arguments[i].tensor) : (TilecFacts){0};
-        memcpy(PyBytes_AsString(key) + FACT_BYTES * i,
-               (char[FACT_BYTES]){(char)f.contiguous, (char)f.aligned, f.whole, f.bounded}, FACT_BYTES);
-    }
+    PyObject *list = arguments ? PyList_New(0) : NULL;
+    for (int i = 0; list && i < count; i++)
+        if (arguments[i].kind == TILEC_TENSOR)
+            append_to(&list, PyLong_FromUnsignedLong(facts_word(&arguments[i].tensor)));
     PyMem_Free(arguments);
-    return key;
+    return list;
 }
 
-/* Keeps the thread's context if it is on the device, and otherwise borrows the device's primary one. */
-static bool launch_on(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
-                      CuStream stream, TilecError *error)
+static void print_line(void *Py_UNUSED(context), const char *line)
 {
-    const Driver *driver = &device->driver;
-    CuContext current = NULL;
-    CuDevice handle = 0;
-    CuResult result = driver->context_get(&current);
-    if (result)
-        return driver_fail(driver, result, error, "cannot get the current CUDA context");
-    if (current == device->context || (current && !driver->context_device(&handle) && handle == device->handle))
-        return tilec_launch(kernel, arguments, count, stream, error);
-    bool launched = device_select(device, error) && tilec_launch(kernel, arguments, count, stream, error);
-    driver->context_set(current);
-    return launched;
+    PyGILState_STATE state = PyGILState_Ensure();
+    PySys_FormatStdout("%s\n", line);
+    PyGILState_Release(state);
 }
 
-FUNCTION(launch)
+FUNCTION(interpret)
 {
-    const TilecKernel *kernel = NULL;
-    const Device *device = NULL;
+    const TilecInstance *instance = NULL;
     PyObject *tuple = NULL;
-    unsigned long long stream = 0;
-    if (!PyArg_ParseTuple(args, "O&OO&K", as_kernel, &kernel, &tuple, as_device, &device, &stream))
-        return NULL;
+    int sm_count = 0;
     int count = 0;
+    if (!PyArg_ParseTuple(args, "O&Oi", as_instance, &instance, &tuple, &sm_count))
+        return NULL;
     TilecArgument *arguments = arguments_from(tuple, &count);
     if (!arguments)
         return NULL;
-    TilecError error;
-    bool launched = false;
-    WITHOUT_GIL(launched = launch_on(device, kernel, arguments, count, driver_pointer(stream), &error));
+    TilecReport *report = tilec_report_create();
+    bool ran = false;
+    WITHOUT_GIL(ran = tilec_interpret(report, instance, arguments, count, sm_count, print_line, NULL));
     PyMem_Free(arguments);
-    return launched ? Py_NewRef(Py_None) : launch_error(&error);
+    if (ran)
+        return finish_report(report, true, Py_NewRef(Py_None));
+    raise_error("LaunchError", tilec_report_messages(report));
+    tilec_report_free(report);
+    return NULL;
 }
 
-FUNCTION(wait_for_stream)
+FUNCTION(version)
 {
-    const Device *device = NULL;
-    unsigned long long stream = 0;
-    if (!PyArg_ParseTuple(args, "O&K", as_device, &device, &stream))
-        return NULL;
-    const Driver *driver = &device->driver;
-    CuContext current = NULL;
-    CuResult result = driver->context_get(&current);
-    if (!result)
-        result = driver->context_set(device->context);
-    if (!result) {
-        WITHOUT_GIL(result = driver->stream_wait(driver_pointer(stream)));
-        driver->context_set(current);
-    }
-    if (!result)
-        return Py_NewRef(Py_None);
-    TilecError error;
-    driver_fail(driver, result, &error, "cannot wait for stream 0x%llx", stream);
-    return launch_error(&error);
-}
-
-/* A capsule that owns a copy of `value`. */
-static PyObject *wrap_copy(const char *kind, const void *value, size_t bytes)
-{
-    void *copy = PyMem_Malloc(bytes);
-    return copy ? PyCapsule_New(memcpy(copy, value, bytes), kind, free_memory) : PyErr_NoMemory();
-}
-
-FUNCTION(open_driver)
-{
-    Driver driver;
-    TilecError error;
     if (!PyArg_ParseTuple(args, ""))
         return NULL;
-    return driver_open(&driver, &error) ? wrap_copy("driver", &driver, sizeof driver) : launch_error(&error);
+    TilecReport *report = tilec_report_create();
+    return finish_report(report, true, PyUnicode_FromString(tilec_version(report)));
 }
 
-FUNCTION(open_device)
+/* The notes of libtilec.so as it is mapped, among which the linker put a hash of the whole file. */
+FUNCTION(build_id)
 {
-    int ordinal = 0;
-    if (!PyArg_ParseTuple(args, "i", &ordinal))
+    Dl_info library;
+    if (!PyArg_ParseTuple(args, ""))
         return NULL;
-    Device device;
-    TilecError error;
-    if (!device_open(&device, ordinal, &error))
-        return launch_error(&error);
-    const Target *target = target_for_capability(device.capability);
-    return Py_BuildValue("Nszi", wrap_copy("device", &device, sizeof device), device.name, target ? target->name : NULL,
-                         device.sm_count);
-}
-
-FUNCTION(device_of)
-{
-    const Driver *driver = NULL;
-    unsigned long long address = 0;
-    if (!PyArg_ParseTuple(args, "O&K", as_driver, &driver, &address))
-        return NULL;
-    int ordinal = 0;
-    CuResult result = driver->pointer_attribute(&ordinal, POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
-    if (!result)
-        return PyLong_FromLong(ordinal);
-    TilecError error;
-    driver_fail(driver, result, &error, "the address 0x%llx is not on a GPU", address);
-    return launch_error(&error);
+    if (!dladdr((void *)tilec_compile, &library))
+        return raise_error("Error", "cannot find libtilec.so in this process");
+    const char *base = library.dli_fbase;
+    const ElfW(Ehdr) *header = library.dli_fbase;
+    const ElfW(Phdr) *segments = (const void *)(base + header->e_phoff);
+    PyObject *notes = PyList_New(0);
+    for (int i = 0; notes && i < header->e_phnum; i++)
+        if (segments[i].p_type == PT_NOTE)
+            append_to(&notes, PyBytes_FromStringAndSize(base + segments[i].p_vaddr, (Py_ssize_t)segments[i].p_memsz));
+    return notes;
 }
 
 FUNCTION(types)
@@ -334,29 +279,38 @@ FUNCTION(types)
     return list;
 }
 
-#define METHOD(name) {#name, name, METH_VARARGS, NULL}
+#define METHOD(name) {#name, native_##name, METH_VARARGS, NULL}
 
 static PyMethodDef methods[] = {
+    METHOD(version),
+    METHOD(build_id),
+    METHOD(types),
     METHOD(load_program),
     METHOD(kernel_names),
+    METHOD(file_names),
     METHOD(declared_parameters),
     METHOD(instantiate),
     METHOD(interface),
     METHOD(compile),
+    METHOD(interpret),
     METHOD(load_kernel),
     METHOD(parameters),
+    METHOD(description),
     METHOD(infer),
     METHOD(facts),
+    METHOD(read_dlpack),
     METHOD(launch),
     METHOD(wait_for_stream),
     METHOD(open_driver),
     METHOD(open_device),
     METHOD(device_of),
-    METHOD(types),
     {0},
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilec._native", .m_methods = methods};
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, dispatcher_add_to}, {0}};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilec._native", .m_methods = methods,
+                                 .m_slots = slots};
 
 PyMODINIT_FUNC PyInit__native(void)
 {

@@ -1,4 +1,4 @@
-"""The package, arrays on a stand-in driver, and as much of PyTorch as the package uses."""
+"""The package, arrays on a stand-in driver, and as much of DLPack and PyTorch as the package uses."""
 
 import ctypes
 import importlib
@@ -11,11 +11,13 @@ import pytest
 
 
 @pytest.fixture
-def package(build, monkeypatch):
+def package(build, monkeypatch, tmp_path):
     """A fresh import of `tilec`, with empty caches."""
     if not (build / "python/tilec/_native.abi3.so").exists():
         pytest.skip("this build has no Python package")
     monkeypatch.syspath_prepend(build / "python")
+    monkeypatch.setenv("PYTHONPATH", str(build / "python"))
+    monkeypatch.setenv("TILEC_CACHE_DIR", str(tmp_path / "cache"))
     for name in [name for name in sys.modules if name.partition(".")[0] == "tilec"]:
         monkeypatch.delitem(sys.modules, name)
     return importlib.import_module("tilec")
@@ -88,6 +90,76 @@ def recorded(build, monkeypatch):
     return driver
 
 
+class DlTensor(ctypes.Structure):
+    _fields_ = [
+        ("data", ctypes.c_uint64),
+        ("device", ctypes.c_int32 * 2),
+        ("rank", ctypes.c_int32),
+        ("dtype", ctypes.c_uint8 * 4),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("offset", ctypes.c_uint64),
+    ]
+
+
+class DlVersioned(ctypes.Structure):
+    _fields_ = [("head", ctypes.c_uint64 * 4), ("tensor", DlTensor)]  # version, manager, deleter, flags
+
+
+def describe(array, device):
+    view, axes = array.view, ctypes.c_int64 * array.view.ndim
+    dtype = "iuf..c".index(view.dtype.kind), 8 * view.itemsize, 1, 0
+    strides = None if view.flags.c_contiguous else axes(*(stride // view.itemsize for stride in view.strides))
+    place = (2, device) if device >= 0 else (1, 0)
+    return DlTensor(
+        array.base.value, place, view.ndim, dtype, axes(*view.shape), strides, array.address - array.base.value
+    )
+
+
+def capsule(structure, name):
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    return signature(("PyCapsule_New", ctypes.pythonapi))(ctypes.addressof(structure), name, None)
+
+
+class OldProducer:
+    """An array that has only DLPack, as it was before 1.0."""
+
+    def __init__(self, array, read_only=False):
+        self.array, self.versioned = array, DlVersioned((1, 0, 0, read_only), describe(array, 0))
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, stream=None):
+        return capsule(self.versioned.tensor, b"dltensor")
+
+
+class Producer(OldProducer):
+    def __dlpack__(self, *, stream=None, max_version=None, copy=None):
+        return capsule(self.versioned, b"dltensor_versioned")
+
+
+@pytest.fixture
+def producers():
+    return OldProducer, Producer
+
+
+def add_exchange_api(torch):
+    @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.POINTER(DlTensor))
+    def view(tensor, described):
+        described[0] = tensor.described = describe(tensor.array, tensor.index)
+        return 0
+
+    @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int32, ctypes.c_int32, ctypes.POINTER(ctypes.c_uint64))
+    def current_stream(kind, device, stream):
+        stream[0] = torch.streams.get(device, 0)
+        return 0
+
+    functions = [ctypes.cast(function, ctypes.c_void_p).value for function in (view, current_stream)]
+    torch.kept = view, current_stream, (ctypes.c_uint64 * 7)(1, 0, 0, 0, 0, *functions)
+    torch.Tensor.__dlpack_c_exchange_api__ = capsule(torch.kept[-1], b"dlpack_exchange_api")
+
+
 class Tensor:
     def __init__(self, array, index):
         self.array, self.index = array, index
@@ -108,12 +180,16 @@ class Tensor:
 def fake_torch(monkeypatch):
     """Installs a stand-in for PyTorch on the given driver. Its dtypes are strings."""
 
-    def install(driver):
-        torch = types.SimpleNamespace(Tensor=Tensor, _C=None, device=lambda kind, index: index, streams={}, current=0)
+    def install(driver, has_exchange_api=True):
+        torch = types.SimpleNamespace(_C=None, device=lambda kind, index: index, streams={}, current=0)
+        torch.Tensor = type("Tensor", (Tensor,), {})
+        if has_exchange_api:
+            add_exchange_api(torch)
         vars(torch).update({name: f"torch.{name}" for name in ("float16", "float32", "float64", "uint64")})
-        torch.put = lambda view, device=0: Tensor(driver.array(view), device)
+        torch.put = lambda view, device=0: torch.Tensor(driver.array(view), device)
         torch.empty = lambda shape, dtype, device: torch.put(np.full(shape, 77, dtype.removeprefix("torch.")), device)
         torch.cuda = types.SimpleNamespace(
+            is_available=lambda: True,
             current_device=lambda: torch.current,
             current_stream=lambda device: types.SimpleNamespace(cuda_stream=torch.streams.get(device, 0)),
         )
@@ -121,3 +197,9 @@ def fake_torch(monkeypatch):
         return torch
 
     return install
+
+
+@pytest.fixture
+def real_torch(monkeypatch):
+    monkeypatch.delenv("TILEC_CUDA_DRIVER", raising=False)
+    return pytest.importorskip("torch", reason="needs PyTorch")

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 
-@pytest.fixture
-def torch(fake_torch, simulated):
-    return fake_torch(simulated)
+@pytest.fixture(params=["with the exchange API", "without"])
+def torch(request, fake_torch, simulated):
+    return fake_torch(simulated, has_exchange_api=request.param != "without")
 
 
 @pytest.fixture
@@ -49,11 +49,44 @@ def test_takes_the_array_interface_without_pytorch(package, kernels, simulated, 
         kernels.axpy(x, y, 2)
 
 
+def test_takes_dlpack(package, kernels, simulated, producers):
+    for producer in producers:
+        x, y, z = (producer(simulated.array(view)) for view in (ramp(21)[1::2], ramp(10)[::-1], ramp(10)))
+        assert kernels.axpy(x, y, 2, z=z) is z
+        np.testing.assert_array_equal(z.array.fetch(), 2 * ramp(21)[1::2] + ramp(10)[::-1])
+        with pytest.raises(package.LaunchError, match="no type for"):
+            kernels.bump(producer(simulated.array(ramp(2, np.complex64))))
+    with pytest.raises(package.LaunchError, match="read-only"):
+        kernels.bump(producers[1](simulated.array(ramp(2)), read_only=True))
+
+
+def test_interprets_numpy_arrays(package, kernels, monkeypatch, tmp_path):
+    monkeypatch.setenv("TILEC_CUDA_DRIVER", str(tmp_path / "absent.so"))
+    z = kernels.axpy(ramp(21, np.float16)[1::2], ramp(10, np.float16)[::-1], 2)
+    assert z.dtype == np.float16 and z.tolist() == (2 * ramp(21)[1::2] + ramp(10)[::-1]).tolist()
+    x = ramp(4)
+    kernels.bump(x[::2])
+    assert x.tolist() == [2, 1, 4, 3]
+    with pytest.raises(package.LaunchError, match="overlaps"):
+        kernels.axpy(x, x, 1, z=x)
+    with pytest.raises(package.LaunchError, match="read-only"):
+        kernels.bump(np.broadcast_to(x, 4))
+
+
+def test_loads_a_string_with_imports_beside_its_file(package, capsys):
+    source = """
+        import "../../examples/lib/row.tile";
+        kernel show(x: f32[N]) { grid i in 0..1 { print(row_tile(N)); } }
+    """
+    package.loads(source).show(ramp(1025))
+    assert capsys.readouterr().out == "2048\n"
+
+
 def test_knobs_follow_types_and_shapes(kernels, torch):
     for dtype in np.float16, np.float64:
         z = kernels.axpy(torch.put(ramp(5, dtype)), torch.put(ramp(5, dtype)), 1).array.fetch()
         assert z.dtype == dtype and z.tolist() == [0, 2, 4, 6, 8]
-    for width in 3, 6:
+    for width in 3, 6, 3:
         assert kernels.bounds(torch.put(ramp(width).reshape(1, width)))[1].array.fetch().tolist() == [width - 1]
 
 

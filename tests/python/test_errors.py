@@ -1,5 +1,8 @@
 """What is refused before any code is made."""
 
+import textwrap
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -54,7 +57,7 @@ def test_refuses_calls_of_the_wrong_form(package, path, torch):
         ((x, x, 1), {"y": x}, "two values for 'y'"),
         ((x, x, 1), {"w": x}, "no parameter or extent 'w'"),
         ((x, x, 1), {"B": 32}, "no parameter or extent 'B'"),
-        ((x, np.zeros(4), 1), {}, "argument 2 must be a CUDA tensor or a number, not ndarray"),
+        ((x, [0], 1), {}, "argument 2 must be a tensor or a number, not list"),
     ]:
         with pytest.raises(TypeError, match=message):
             axpy(*arguments, **named)
@@ -68,7 +71,8 @@ def test_refuses_wrong_arguments(package, path, torch, recorded, compilations):
         (torch.put(zeros.astype(np.float64)), "holds f64"),
         (torch.put(zeros.astype(np.complex64)), "holds torch.complex64"),
         (torch.put(zeros.reshape([1] * 8 + [4])), "rank 9"),
-        (torch.put(zeros, device=-1), "is on cpu"),
+        (torch.put(zeros, device=-1), "argument 2 is on the CPU, but an earlier one is on GPU 0"),
+        (zeros, "argument 2 is on the CPU"),
         (torch.put(zeros, device=1), "argument 2 is on GPU 1, but an earlier one is on GPU 0"),
         (recorded.array(zeros.astype(">f4")), "holds '>f4'"),
         (recorded.array(zeros, strides=(6,)), "strides of"),
@@ -94,3 +98,30 @@ def test_reports_a_missing_driver(package, path, torch, monkeypatch, tmp_path):
     monkeypatch.setenv("TILEC_CUDA_DRIVER", str(tmp_path / "absent.so"))
     with pytest.raises(package.LaunchError, match="cannot open the CUDA driver"):
         package.load(path).count(0, N=1)
+
+
+def place_of(text):
+    """Where the one line of this file with that text has it."""
+    lines = Path(__file__).read_text().splitlines()
+    (place,) = (
+        f"{i}:{line.index(text) + 1}" for i, line in enumerate(lines, 1) if text in line and "place_of" not in line
+    )
+    return rf"test_errors.py:{place}: error"
+
+
+FAR_AWAY = """\
+    kernel k(out y: f32[1]) {
+        let = 2;
+    }
+"""
+
+
+def test_places_a_string_in_its_python_file(package):
+    with pytest.raises(package.CompileError, match=place_of("= 2;")):
+        package.loads(textwrap.dedent(FAR_AWAY))
+    with pytest.raises(package.CompileError, match=place_of("nowhere;")):
+        package.loads("kernel k(out y: f32[1]) { grid i in 0..1 { y[i] = nowhere; } }").k(y=np.zeros(1, np.float32))
+    with pytest.raises(package.CompileError, match=r"<string>:3:1: error"):
+        package.loads("\n" * 2 + "computed".upper())
+    with pytest.raises(TypeError, match="load takes a path"):
+        package.loads(Path("k.tile"))

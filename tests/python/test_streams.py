@@ -51,6 +51,11 @@ def test_orders_arrays_of_other_streams(package, path, recorded):
         axpy(x, y, 1, z=x)
 
 
+def test_waits_for_a_producer_that_names_no_stream(package, path, recorded, producers):
+    package.load(path).bump(producers[1](recorded.array(ZEROS)))
+    assert re.search(r"bump.* on 0\b.*\nwait for 0\n$", recorded.log())
+
+
 def test_passes_flags_and_the_target(package, path, recorded, compilations):
     package.load(path, "--warps=2").bump(recorded.array(ZEROS))
     assert "--arch=sm_90a" in compilations[0]

@@ -1,73 +1,72 @@
-"""Calling a kernel, through three caches that each share more than the one before.
+"""Calling a kernel, through caches that each share more than the one before.
 
-The arguments' types and shapes select a `Plan`, because knobs may follow them. Plans whose knobs come out equal have
-the same IR, and share a `Specialization`. That holds code for each target and each set of the tensors' facts.
+A call like an earlier one never gets here: `_native.Dispatcher` repeats it. Otherwise the arguments' types and ranks
+select a few `Plan`s, one for each set of knobs that shapes have led to, and the launcher's checks tell which of them
+serves. Plans with the same IR share a `Specialization`, which holds code for each set of the tensors' facts.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import _native
+from . import _cache, _native
+from ._devices import Device, open_device
 from ._errors import LaunchError
-from ._tensors import Reader
+from ._tensors import Label, Reader
 
 if TYPE_CHECKING:
-    from ._native import _Argument, _Arguments, _Device, _Flags, _Instance, _Kernel, _Parameters, _Program
+    from ._native import _Absent, _Argument, _Arguments, _Device, _Flags, _Instance, _Kernel, _Parameters, _Shortcut
+    from ._program import Source
 
-    # By keyword, or by position from 1.
-    Given = dict[str | int, _Argument]
+    Given = dict[Label, _Argument]
 
-MOST_PLANS = 4096
+MOST_FORMS = 4096
 
 # Code stays loaded for good, because a CUDA graph may have captured it.
 load_kernel = functools.cache(_native.load_kernel)
 
 
-class Gpu(NamedTuple):
-    handle: _Device
-    name: str
-    target: str | None
-    sm_count: int
-
-
-@functools.cache
-def gpu(ordinal: int) -> Gpu:
-    return Gpu(*_native.open_device(ordinal))
-
-
 class Specialization:
-    """A kernel with all of its knobs fixed."""
+    """A kernel with its target and all of its knobs fixed."""
 
-    def __init__(self, instance: _Instance, flags: _Flags) -> None:
-        self.instance = instance
-        self.flags = flags
+    def __init__(self, source: Source, instance: _Instance, flags: _Flags, ir: bytes) -> None:
+        self.source, self.instance, self.flags, self.ir = source, instance, flags, ir
         self.interface = _native.interface(instance)
         self.parameters = _native.parameters(self.interface)
-        self.outputs = [i for i, (_, role) in enumerate(self.parameters) if role == "out"]
-        self.compiled: dict[tuple[str | None, bytes], _Kernel] = {}
+        self.outputs = tuple(i for i, (_, role) in enumerate(self.parameters) if role == "out")
+        self.compiled: dict[tuple[int, ...], _Kernel] = {}
 
-    def code(self, device: Gpu, arguments: _Arguments) -> _Kernel:
-        key = device.target, _native.facts(arguments)
-        if key not in self.compiled:
-            _native.infer(self.interface, arguments, device.sm_count)  # refuses wrong arguments before compiling
-            self.compiled[key] = load_kernel(_native.compile(self.instance, self.flags_for(device), arguments))
-        return self.compiled[key]
+    def code(self, arguments: _Arguments) -> _Kernel:
+        facts = tuple(_native.facts(arguments))
+        if facts not in self.compiled:
+            name = _cache.key(self.source.fingerprint, self.ir, self.flags, facts)
+            self.compiled[facts] = load_kernel(_cache.fetch(name) or self.compile(name, arguments))
+        return self.compiled[facts]
 
-    def flags_for(self, device: Gpu) -> _Flags:
-        if device.target is None:
-            raise LaunchError(f"the {device.name} is older than any GPU that tilec compiles for")
-        return (f"--arch={device.target}", f"--runs-on={device.target}", *self.flags)
+    def compile(self, name: str, arguments: _Arguments) -> bytes:
+        """A compilation with warnings or dumps is not kept, so that the next process shows them too."""
+        ptx, had_messages = _native.compile(self.instance, self.flags, arguments)
+        if not had_messages:
+            _cache.store(name, ptx)
+        return ptx
 
 
 class Plan(NamedTuple):
     specialization: Specialization
-    sources: list[str | int | None]  # the label of each parameter's argument
-    to_allocate: str | None  # the first `out` tensor without one
+    labels: list[Label | None]  # of each parameter's argument
+
+    def arguments(self, given: Given) -> list[_Argument]:
+        return [None if label is None else given[label] for label in self.labels]
+
+    def absent_outputs(self, given: Given, device: Device) -> _Absent:
+        """Refuses arguments that these knobs do not serve."""
+        return _native.infer(self.specialization.interface, tuple(self.arguments(given)), device.sm_count)
 
 
-class Kernel:
+class Kernel(_native.Dispatcher):
     """A kernel of a `Program`.
 
     Positional arguments go to the parameters that are not `out`, in order. Any parameter or extent may be passed by
@@ -75,87 +74,103 @@ class Kernel:
     the `out` tensor, a tuple of them if there are several, or None.
     """
 
-    def __init__(self, program: _Program, name: str, flags: _Flags) -> None:
+    def __init__(self, source: Source, name: str) -> None:
         self.name = name
-        self._program = program
-        self._flags = (*flags, f"--kernel={name}")
-        self._plans: dict[tuple[object, ...], Plan] = {}
-        self._specializations: dict[bytes, Specialization] = {}
-        self._extents: set[str] = set()  # the keywords whose numbers knobs may follow
+        self._source = source
+        self._plans: dict[tuple[object, ...], list[Plan]] = {}
+        self._specializations: dict[tuple[_Flags, bytes], Specialization] = {}
 
     def __repr__(self) -> str:
         return f"<tilec.Kernel {self.name}>"
 
-    def __call__(self, /, *positional: Any, **named: Any) -> Any:
-        objects: dict[Any, Any] = dict(enumerate(positional, 1))
-        objects.update(named)
+    def __deepcopy__(self, memo: object) -> Kernel:
+        return self
+
+    def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, _Shortcut | None]:
+        objects: dict[Any, Any] = dict(enumerate(positional, 1)) | named
         reader = Reader()
         given = {label: reader.read(label, value) for label, value in objects.items()}
-        specialization, sources, to_allocate = self._plans.get(self._key(given)) or self._plan(given)
-        if reader.read_only:
-            self._check_writable(specialization.parameters, sources, reader.read_only)
+        device = open_device(reader.ordinal())
+        plan, absent = self._find_plan(given, device)
+        specialization = plan.specialization
+        self._check_writable(plan, reader.read_only)
 
-        values = [objects.get(label) for label in sources]
-        arguments = [None if label is None else given[label] for label in sources]
-        torch = reader.use_torch(to_allocate) if to_allocate else None
-        ordinal = reader.ordinal()
-        device = gpu(ordinal)
-        if torch:
-            for i, element, shape in _native.infer(specialization.interface, tuple(arguments), device.sm_count):
-                name = specialization.parameters[i][0]
-                values[i] = torch.empty(name, element, shape, ordinal)
-                arguments[i] = reader.read_torch(name, values[i])
-
-        complete = tuple(arguments)
-        launch(specialization.code(device, complete), complete, device, reader)
+        positions = {label: i for i, label in enumerate(objects)}
+        sources: list[int | Callable[[], Any] | None] = [positions.get(label) for label in plan.labels]
+        values, arguments = [objects.get(label) for label in plan.labels], plan.arguments(given)
+        for i, element, shape in absent:
+            name = specialization.parameters[i][0]
+            sources[i] = allocate = reader.allocating_framework(name).allocator(name, element, shape, reader.ordinal())
+            values[i] = allocate()
+            arguments[i] = reader.read(name, values[i])
         outputs = [values[i] for i in specialization.outputs]
-        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+        result = outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
-    def _key(self, given: Given) -> tuple[object, ...]:
-        """All that a plan depends on. A scalar's value is no part of it."""
-        key: list[object] = []
+        if device.handle is None:
+            _native.interpret(specialization.instance, tuple(arguments), device.sm_count)
+            return result, None
+        code = specialization.code(tuple(arguments))
+        launch(code, tuple(arguments), device.handle, reader)
+        shortcut = code, device.handle, tuple(sources), specialization.outputs
+        return result, shortcut if reader.has_one_framework() else None
+
+    def _find_plan(self, given: Given, device: Device) -> tuple[Plan, _Absent]:
+        form = self._form(given, device)
+        for plan in self._plans.get(form, ()):
+            with contextlib.suppress(LaunchError):
+                return plan, plan.absent_outputs(given, device)
+        plan = self._make_plan(given, device)
+        absent = plan.absent_outputs(given, device)
+        if len(self._plans) >= MOST_FORMS:
+            self._plans.clear()
+        self._plans.setdefault(form, []).append(plan)
+        return plan, absent
+
+    def _form(self, given: Given, device: Device) -> tuple[object, ...]:
+        """A tuning file picks knobs by shape, which the launcher's checks know nothing of."""
+        form: list[object] = [device.target]
         for label, argument in given.items():
             if isinstance(argument, tuple):
-                key += label, argument[:2]
+                form += label, argument[0], argument[1] if self._source.is_tuned else len(argument[1])
             else:
-                key += label, argument if argument is None or label in self._extents else "scalar"
-        return tuple(key)
+                form += label, argument is None
+        return tuple(form)
 
-    def _plan(self, given: Given) -> Plan:
-        labels, declared = self._match(given)
-        scalars = {name for name, role in declared if role == "scalar"}
-        known = tuple((name, given[label]) for name, label in labels.items() if name not in scalars)
+    def _make_plan(self, given: Given, device: Device) -> Plan:
+        flags = self._source.flags_for(self.name, device.target)
+        labels, declared = self._match(given, flags)
         for name, role in declared:
             if role != "out" and name not in labels:
                 raise TypeError(f"{self.name}() is missing the argument '{name}'")
+        scalars = {name for name, role in declared if role == "scalar"}
+        known = tuple((name, given[label]) for name, label in labels.items() if name not in scalars)
 
-        instance = _native.instantiate(self._program, self._flags, known)
-        text = _native.compile(instance, (*self._flags, "--emit-ir"))
-        if text not in self._specializations:
-            self._specializations[text] = Specialization(instance, self._flags)
-        specialization = self._specializations[text]
+        instance = _native.instantiate(self._source.program, flags, known)
+        ir, _ = _native.compile(instance, (*flags, "--emit-ir"))
+        if (flags, ir) not in self._specializations:
+            self._specializations[flags, ir] = Specialization(self._source, instance, flags, ir)
+        specialization = self._specializations[flags, ir]
 
-        roles = dict(specialization.parameters)
+        names = [name for name, _ in specialization.parameters]
         for name in labels:
-            if name not in roles:
-                raise TypeError(f"{self.name}() has no parameter or extent '{name}'; it has {', '.join(roles)}")
-        self._extents.update(name for name in labels if roles[name] == "extent")
-        absent = (name for name, role in roles.items() if role == "out" and name not in labels)
-        plan = Plan(specialization, [labels.get(name) for name in roles], next(absent, None))
-        if len(self._plans) >= MOST_PLANS:
-            self._plans.clear()
-        self._plans[self._key(given)] = plan
-        return plan
+            if name not in names:
+                raise TypeError(f"{self.name}() has no parameter or extent '{name}'; it has {', '.join(names)}")
+        return Plan(specialization, [labels.get(name) for name in names])
 
-    def _match(self, given: Given) -> tuple[dict[str, str | int], _Parameters]:
+    def _match(self, given: Given, flags: _Flags) -> tuple[dict[str, Label], _Parameters]:
         """The label of each name's argument, and the kernel's parameters.
 
         A parameter's `if` may rest on a knob that follows an earlier argument, so they are listed anew for each.
         """
-        labels: dict[str, str | int] = {k: k for k, value in given.items() if isinstance(k, str) and value is not None}
+        labels: dict[str, Label] = {k: k for k, value in given.items() if isinstance(k, str) and value is not None}
+
+        def declared() -> _Parameters:
+            tensors = tuple((name, given[label]) for name, label in labels.items() if isinstance(given[label], tuple))
+            return _native.declared_parameters(self._source.program, flags, tensors)
+
         count = sum(isinstance(label, int) for label in given)
         for position in range(1, count + 1):
-            inputs = [name for name, role in self._declared(labels, given) if role != "out"]
+            inputs = [name for name, role in declared() if role != "out"]
             if position > len(inputs):
                 raise TypeError(
                     f"{self.name}() takes {len(inputs)} positional arguments ({', '.join(inputs)}), but got {count};"
@@ -165,26 +180,20 @@ class Kernel:
                 raise TypeError(f"{self.name}() got two values for '{inputs[position - 1]}'")
             if given[position] is not None:
                 labels[inputs[position - 1]] = position
-        return labels, self._declared(labels, given)
+        return labels, declared()
 
-    def _declared(self, labels: dict[str, str | int], given: Given) -> _Parameters:
-        tensors = tuple((name, given[label]) for name, label in labels.items() if isinstance(given[label], tuple))
-        return _native.declared_parameters(self._program, self._flags, tensors)
-
-    def _check_writable(
-        self, parameters: _Parameters, sources: list[str | int | None], read_only: tuple[str | int, ...]
-    ) -> None:
-        for (name, role), label in zip(parameters, sources, strict=True):
-            if role in ("out", "inout") and label in read_only:
+    def _check_writable(self, plan: Plan, read_only: list[Label]) -> None:
+        for (name, role), label in zip(plan.specialization.parameters, plan.labels, strict=True):
+            if label in read_only and role in ("out", "inout"):
                 raise LaunchError(f"{self.name}: '{name}' is written, but its array is read-only")
 
 
-def launch(code: _Kernel, arguments: _Arguments, device: Gpu, reader: Reader) -> None:
+def launch(code: _Kernel, arguments: _Arguments, device: _Device, reader: Reader) -> None:
     """An array that belongs to another stream is kept in order by waiting, before the launch and after it."""
-    stream = reader.stream()
-    others = set(reader.streams) - {stream} if reader.streams else ()
+    stream = reader.streams[0] if reader.streams else 0
+    others = set(reader.streams) - {stream}
     for other in others:
-        _native.wait_for_stream(device.handle, other)
-    _native.launch(code, arguments, device.handle, stream)
-    if others:
-        _native.wait_for_stream(device.handle, stream)
+        _native.wait_for_stream(device, other)
+    _native.launch(code, arguments, device, stream)
+    if others or reader.must_finish:
+        _native.wait_for_stream(device, stream)

@@ -1,4 +1,5 @@
-from typing import NewType, TypeAlias
+from collections.abc import Callable
+from typing import Any, NewType, TypeAlias
 
 _Program = NewType("_Program", object)
 _Instance = NewType("_Instance", object)
@@ -16,14 +17,33 @@ _Flags: TypeAlias = tuple[str, ...]
 # A name, and one of "in", "out", "inout", "scalar" and "extent".
 _Parameters: TypeAlias = list[tuple[str, str]]
 
+# The position, type and shape of each absent tensor.
+_Absent: TypeAlias = list[tuple[int, int, tuple[int, ...]]]
+
+# Code and its device; for each parameter, its argument's position or an allocator; and the `out` parameters.
+_Shortcut: TypeAlias = tuple[_Kernel, _Device, tuple[int | Callable[[], Any] | None, ...], tuple[int, ...]]
+
+class Dispatcher:
+    def __call__(self, /, *positional: Any, **named: Any) -> Any: ...
+    def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, _Shortcut | None]:
+        """The subclass supplies this: the call's result, and how to repeat it."""
+
+def version() -> str: ...
+def build_id() -> list[bytes]:
+    """A value that differs between any two builds of the compiler."""
+
 def types() -> list[tuple[str, int]]:
     """The name and bytes of each element type, by number."""
 
-def load_program(path: bytes, /) -> _Program: ...
+def load_program(path: bytes, text: bytes = ..., /) -> _Program: ...
 def kernel_names(program: _Program, /) -> list[str]: ...
+def file_names(program: _Program, /) -> list[str]: ...
 def declared_parameters(program: _Program, flags: _Flags, known: _Known, /) -> _Parameters: ...
 def instantiate(program: _Program, flags: _Flags, known: _Known, /) -> _Instance: ...
-def compile(instance: _Instance, flags: _Flags, arguments: _Arguments | None = None, /) -> bytes: ...
+def compile(instance: _Instance, flags: _Flags, arguments: _Arguments | None = None, /) -> tuple[bytes, bool]:
+    """The text, and whether there were messages."""
+
+def interpret(instance: _Instance, arguments: _Arguments, sm_count: int, /) -> None: ...
 def interface(instance: _Instance, /) -> _Kernel:
     """The instance's one kernel, without code. It must not outlive the instance."""
 
@@ -31,11 +51,16 @@ def load_kernel(ptx: bytes, /) -> _Kernel:
     """The one kernel of a module that is never freed."""
 
 def parameters(kernel: _Kernel, /) -> _Parameters: ...
-def infer(kernel: _Kernel, arguments: _Arguments, sm_count: int, /) -> list[tuple[int, int, list[int]]]:
-    """The position, type and shape of each absent tensor."""
+def description(kernel: _Kernel, /) -> str:
+    """The text of the kernel's module."""
 
-def facts(arguments: _Arguments, /) -> bytes:
-    """A key that is equal for arguments with equal facts."""
+def infer(kernel: _Kernel, arguments: _Arguments, sm_count: int, /) -> _Absent: ...
+def facts(arguments: _Arguments, /) -> list[int]:
+    """A number for each tensor, which is equal for those with equal facts."""
+
+def read_dlpack(capsule: object, /) -> tuple[_Tensor, bool] | None:
+    """The tensor and whether it is read-only; None for a type, rank or version that is unknown. The capsule is not
+    consumed, and keeps the tensor alive."""
 
 def launch(kernel: _Kernel, arguments: _Arguments, device: _Device, stream: int, /) -> None: ...
 def wait_for_stream(device: _Device, stream: int, /) -> None: ...

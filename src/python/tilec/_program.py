@@ -1,20 +1,46 @@
-"""A source file, with the flags and knobs that its kernels are compiled with."""
+"""Source text, with the flags and knobs that its kernels are compiled with."""
+
+from __future__ import annotations
 
 import numbers
 import os
+import sys
 
-from . import _native
+from . import _cache, _inline, _native
 from ._kernel import Kernel
-from ._tensors import type_named
+from ._types import type_named
+
+Path = str | os.PathLike[str]
+
+
+class Source:
+    """What the kernels of one program share."""
+
+    def __init__(self, path: str, text: str | None, flags: tuple[str, ...]) -> None:
+        body = () if text is None else (text.encode(errors="surrogatepass"),)
+        self.program = _native.load_program(os.fsencode(path), *body)
+        self.path, self.flags = path, flags
+        self.is_tuned = self.has_flag("--tuning")
+
+        # A kernel's IR holds all of its meaning, but code also names places in these files.
+        files = _native.file_names(self.program)
+        self.fingerprint = _cache.key(files, text, [_cache.contents(file) for file in files[len(body) :]])
+
+    def has_flag(self, flag: str) -> bool:
+        return any(word.partition("=")[0] == flag for word in self.flags)
+
+    def flags_for(self, kernel: str, target: str | None) -> tuple[str, ...]:
+        defaults = [f"{flag}={target}" for flag in ("--arch", "--runs-on") if target and not self.has_flag(flag)]
+        return (*defaults, *self.flags, f"--kernel={kernel}")
 
 
 class Program:
-    """The kernels of one file, as attributes and as items."""
+    """The kernels of one file or string, as attributes and as items."""
 
-    def __init__(self, path: str | os.PathLike[str], flags: tuple[str, ...]) -> None:
-        program = _native.load_program(os.fsencode(path))
-        self.__path = os.fspath(path)
-        self.__kernels = {name: Kernel(program, name, flags) for name in _native.kernel_names(program)}
+    def __init__(self, source: Source) -> None:
+        self.__path = source.path
+        self.__kernels = {name: Kernel(source, name) for name in _native.kernel_names(source.program)}
+        vars(self).update(self.__kernels)
 
     def __getitem__(self, name: str) -> Kernel:
         return self.__kernels[name]
@@ -22,10 +48,7 @@ class Program:
     def __getattr__(self, name: str) -> Kernel:
         if name.startswith(("__", "_Program__")):
             raise AttributeError(name)
-        if name not in self.__kernels:
-            raise AttributeError(f"{self.__path} has no kernel '{name}'; it has {', '.join(self.__kernels) or 'none'}")
-        setattr(self, name, self.__kernels[name])
-        return self.__kernels[name]
+        raise AttributeError(f"{self.__path} has no kernel '{name}'; it has {', '.join(self.__kernels) or 'none'}")
 
     def __dir__(self) -> list[str]:
         return list(self.__kernels)
@@ -51,14 +74,30 @@ def expression(knob: str, value: object) -> str:
     raise TypeError(f"the knob {knob} takes a number, a bool, a dtype, a list or source text, not {value!r}")
 
 
-def load(path: str | os.PathLike[str], /, *flags: str, arch: str | None = None, **knobs: object) -> Program:
-    """Reads a .tile or .tir file, whose kernels are compiled when they are called.
-
-    `flags` are spelled as on the command line, such as "--stages=3". `arch` is the target, by default that of the
-    tensors' GPU. Any other keyword sets a knob or a const, as -D does.
-    """
+def spell_flags(
+    flags: tuple[str, ...], arch: str | None, tuning: Path | None, knobs: dict[str, object]
+) -> tuple[str, ...]:
     for flag in flags:
         if not isinstance(flag, str):
             raise TypeError(f"a flag is a string such as '--stages=3', not {flag!r}")
-    target = (f"--arch={arch}",) if arch else ()
-    return Program(path, (*flags, *target, *(f"-D{knob}={expression(knob, value)}" for knob, value in knobs.items())))
+    if arch:
+        flags += (f"--arch={arch}",)
+    if tuning:
+        flags += (f"--tuning={os.path.abspath(tuning)}",)
+    return (*flags, *(f"-D{knob}={expression(knob, value)}" for knob, value in knobs.items()))
+
+
+def load(path: Path, /, *flags: str, arch: str | None = None, tuning: Path | None = None, **knobs: object) -> Program:
+    """Reads a .tile or .tir file, whose kernels are compiled when they are called.
+
+    `flags` are spelled as on the command line, such as "--stages=3". `arch` is the target, by default that of the
+    tensors' GPU. `tuning` names a file that `tilec tune` wrote. Any other keyword sets a knob or a const, as -D does.
+    """
+    return Program(Source(os.fspath(path), None, spell_flags(flags, arch, tuning, knobs)))
+
+
+def loads(text: str, /, *flags: str, arch: str | None = None, tuning: Path | None = None, **knobs: object) -> Program:
+    """As `load`, from a string. Messages about a literal point into the calling Python file."""
+    if not isinstance(text, str):
+        raise TypeError(f"loads takes tile source as a str, not {type(text).__name__}; load takes a path")
+    return Program(Source(*_inline.place(text, sys._getframe(1)), spell_flags(flags, arch, tuning, knobs)))

@@ -1,164 +1,144 @@
-"""Reads the arguments of one call: numbers, PyTorch tensors, and objects with __cuda_array_interface__.
-
-PyTorch is imported only to allocate. A caller that passes its tensors has imported it already.
-"""
+"""Reads the arguments of one call: numbers, and tensors through DLPack or an array interface."""
 
 from __future__ import annotations
 
 import functools
 import importlib
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._errors import LaunchError
+from ._frameworks import HOST, Framework, NumPy, PyTorch, framework_of
+from ._types import TYPE_BY_CODE, TYPES, dtype_number
 
 if TYPE_CHECKING:
     from ._native import _Argument, _Tensor
 
-# Each element type's name in PyTorch and NumPy, and its code in the array interface.
-FOREIGN_TYPES = {
-    "bool": ("bool", "b1"),
-    "i8": ("int8", "i1"),
-    "i16": ("int16", "i2"),
-    "i32": ("int32", "i4"),
-    "i64": ("int64", "i8"),
-    "u8": ("uint8", "u1"),
-    "u16": ("uint16", "u2"),
-    "u32": ("uint32", "u4"),
-    "u64": ("uint64", "u8"),
-    "f16": ("float16", "f2"),
-    "bf16": ("bfloat16", None),
-    "f32": ("float32", "f4"),
-    "f64": ("float64", "f8"),
-    "e4m3": ("float8_e4m3fn", None),
-    "e5m2": ("float8_e5m2", None),
-}
-TYPES = _native.types()
-TYPE_BY_DTYPE = {FOREIGN_TYPES[name][0]: number for number, (name, _) in enumerate(TYPES)}
-TYPE_BY_CODE = {FOREIGN_TYPES[name][1]: number for number, (name, _) in enumerate(TYPES)}
+Label = str | int  # an argument's keyword, or its position from 1
 
-# The array interface names the default stream 1, and PyTorch names it 0.
-LEGACY_STREAM = 1
-
-
-def dtype_number(dtype: object) -> int | None:
-    """The number of a PyTorch or NumPy dtype, or of a NumPy scalar class."""
-    return TYPE_BY_DTYPE.get(dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch."))
-
-
-def type_named(dtype: object) -> str | None:
-    """The language's name for a dtype."""
-    number = dtype_number(dtype)
-    return None if number is None else TYPES[number][0]
-
-
-class Torch:
-    """What a call needs of PyTorch, looked up once."""
-
-    def __init__(self, torch: Any) -> None:
-        self.module = torch
-        self.dtypes = {number: getattr(torch, name) for name, number in TYPE_BY_DTYPE.items() if hasattr(torch, name)}
-        self.numbers = {dtype: number for number, dtype in self.dtypes.items()}
-        # The private function is several times cheaper than making a Stream object.
-        self.stream: Callable[[int], int] = getattr(
-            torch._C, "_cuda_getCurrentRawStream", lambda device: torch.cuda.current_stream(device).cuda_stream
-        )
-
-    def empty(self, name: str, element: int, shape: list[int], device: int) -> Any:
-        if element not in self.dtypes:
-            raise LaunchError(f"this PyTorch has no dtype for '{name}', which holds {TYPES[element][0]}")
-        return self.module.empty(shape, dtype=self.dtypes[element], device=self.module.device("cuda", device))
-
-
-@functools.cache
-def pytorch() -> Torch:
-    return Torch(importlib.import_module("torch"))
-
+LEGACY_STREAM = 1  # the array interface's name for the default stream, which is 0 here
+NO_STREAM = -1  # asks a DLPack producer not to synchronise
+DLPACK_CPU, DLPACK_CUDA, DLPACK_CUDA_MANAGED = 1, 2, 13
 
 driver = functools.cache(_native.open_driver)
+torch_type = functools.cache(dtype_number)
 
 
 class Reader:
     """Turns objects into the extension's arguments, and notes where they live."""
 
-    __slots__ = ("device", "read_only", "streams", "torch")
-
     def __init__(self) -> None:
         self.device: int | None = None
-        self.torch: Torch | None = None  # once a tensor is PyTorch's
-        self.streams: tuple[int, ...] = ()  # on which the other tensors are being produced
-        self.read_only: tuple[str | int, ...] = ()
+        self.frameworks: list[Framework | None] = []  # of each tensor
+        self.streams: list[int] = []  # on which the tensors are being produced, the preferred one first
+        self.must_finish = False  # since some producer's later work follows no stream that it names
+        self.read_only: list[Label] = []
+        self.capsules: list[object] = []  # which keep exported tensors alive
 
-    def read(self, label: str | int, value: Any) -> _Argument:
-        """`label` is the argument's keyword, or its position from 1."""
-        if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
-            return self.read_torch(label, value)
+    def read(self, label: Label, value: Any) -> _Argument:
         if value is None or isinstance(value, (int, float)):
             return value
-        if hasattr(value, "__cuda_array_interface__"):
-            return self.read_interface(label, value)
-        if getattr(value, "shape", None) == () and isinstance(number := value.item(), (int, float)):
+        framework = framework_of(value.__class__)
+        if isinstance(framework, PyTorch):
+            tensor = self.read_torch(label, value, framework)
+        elif getattr(value, "shape", None) == () and isinstance(number := value.item(), (int, float)):
             return number
-        raise TypeError(f"argument {label!r} must be a CUDA tensor or a number, not {type(value).__name__}")
+        elif isinstance(framework, NumPy):  # whose DLPack knows no bfloat16
+            tensor = self.read_interface(label, value, value.__array_interface__)
+            self.place(label, HOST)
+        elif hasattr(value, "__dlpack__"):
+            tensor = self.read_dlpack(label, value, framework)
+        elif hasattr(value, "__cuda_array_interface__"):
+            tensor = self.read_interface(label, value, value.__cuda_array_interface__)
+            if tensor[3]:
+                self.place(label, _native.device_of(driver(), tensor[3]))
+        else:
+            raise TypeError(f"argument {label!r} must be a tensor or a number, not {type(value).__name__}")
+        self.frameworks.append(framework)
+        return tensor
 
-    def read_torch(self, label: str | int, tensor: Any) -> _Tensor:
-        torch = self.torch = self.torch or pytorch()
-        if not tensor.is_cuda:
-            raise LaunchError(f"argument {label!r} is on {tensor.device}, but must be on a CUDA device")
-        element = torch.numbers.get(tensor.dtype)
+    def read_torch(self, label: Label, tensor: Any, torch: PyTorch) -> _Tensor:
+        """Its `__dlpack__` refuses a tensor that has a gradient, and is slow."""
+        if not tensor.is_cuda and str(tensor.device) != "cpu":
+            raise LaunchError(f"argument {label!r} is on {tensor.device}, but must be on a CUDA device or the CPU")
+        element = torch_type(tensor.dtype)
         if element is None:
             raise LaunchError(f"argument {label!r} holds {tensor.dtype}, which tilec has no type for")
-        self.place(label, tensor.get_device())
+        device = tensor.get_device() if tensor.is_cuda else HOST
+        self.place(label, device)
+        if device != HOST:
+            self.streams.insert(0, torch.stream(device))
         return element, tensor.shape, tensor.stride(), tensor.data_ptr()
 
-    def read_interface(self, label: str | int, array: Any) -> _Tensor:
-        interface = array.__cuda_array_interface__
+    def read_dlpack(self, label: Label, array: Any, framework: Framework | None) -> _Tensor:
+        kind, device = array.__dlpack_device__()
+        if kind not in (DLPACK_CPU, DLPACK_CUDA, DLPACK_CUDA_MANAGED):
+            raise LaunchError(f"argument {label!r} is on a device of DLPack's type {kind}, not CUDA's or the CPU")
+        self.place(label, HOST if kind == DLPACK_CPU else device)
+        own_stream = framework.stream(device) if framework else None
+        self.streams.append(own_stream or 0)
+        self.must_finish |= own_stream is None
+
+        stream = None if own_stream is None else NO_STREAM
+        try:
+            capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
+        except TypeError:  # a producer from before DLPack 1.0
+            capsule = array.__dlpack__(stream=stream)
+        self.capsules.append(capsule)
+        described = _native.read_dlpack(capsule)
+        if described is None:
+            dtype, shape = getattr(array, "dtype", "?"), getattr(array, "shape", "?")
+            raise LaunchError(f"argument {label!r} holds {dtype} in the shape {shape}, which tilec has no type for")
+        tensor, read_only = described
+        if read_only or (framework and framework.is_immutable):
+            self.read_only.append(label)
+        return tensor
+
+    def read_interface(self, label: Label, array: Any, interface: dict[str, Any]) -> _Tensor:
         code = interface["typestr"]
-        element = dtype_number(getattr(array, "dtype", None)) if code[1] == "V" else TYPE_BY_CODE.get(code[1:])
+        element = TYPE_BY_CODE.get(code[1:], dtype_number(getattr(array, "dtype", None)))
         if element is None or code[0] == ">":
             raise LaunchError(f"argument {label!r} holds '{code}', which tilec has no type for")
         if interface.get("mask") is not None:
             raise LaunchError(f"argument {label!r} is a masked array")
 
         address, read_only = interface["data"]
-        if address:
-            self.place(label, _native.device_of(driver(), address))
         if read_only:
-            self.read_only += (label,)
+            self.read_only.append(label)
         if stream := interface.get("stream"):
-            self.streams += (0 if stream == LEGACY_STREAM else stream,)
+            self.streams.append(0 if stream == LEGACY_STREAM else stream)
         shape = tuple(interface["shape"])
         return element, shape, element_strides(label, shape, interface.get("strides"), TYPES[element][1]), address
 
-    def place(self, label: str | int, device: int) -> None:
-        if self.device not in (None, device):
-            raise LaunchError(f"argument {label!r} is on GPU {device}, but an earlier one is on GPU {self.device}")
+    def place(self, label: Label, device: int) -> None:
+        if self.device is not None and self.device != device:
+            here, there = ("the CPU" if each == HOST else f"GPU {each}" for each in (device, self.device))
+            raise LaunchError(f"argument {label!r} is on {here}, but an earlier one is on {there}")
         self.device = device
 
-    def use_torch(self, name: str) -> Torch:
-        """PyTorch, for allocating the parameter of this name."""
+    def allocating_framework(self, parameter: str) -> Framework:
+        """The first tensor's that is known, or else PyTorch."""
+        known = next(filter(None, self.frameworks), None)
         try:
-            self.torch = self.torch or pytorch()
+            return known or PyTorch(importlib.import_module("torch"))
         except ImportError as error:
-            raise LaunchError(f"allocating '{name}' needs PyTorch ({error}); pass it as {name}=...") from error
-        return self.torch
+            raise LaunchError(f"allocating '{parameter}' needs PyTorch ({error}); pass {parameter}=...") from error
 
     def ordinal(self) -> int:
         """The tensors' device. Without one, PyTorch's current device, or else the first."""
         if self.device is None:
-            self.device = self.torch.module.cuda.current_device() if self.torch else 0
+            torch = sys.modules.get("torch")
+            self.device = torch.cuda.current_device() if torch and torch.cuda.is_available() else 0
         return self.device
 
-    def stream(self) -> int:
-        """PyTorch's current stream if a tensor is PyTorch's, and otherwise the first that an array names."""
-        if self.torch:
-            return self.torch.stream(self.ordinal())
-        return self.streams[0] if self.streams else 0
+    def has_one_framework(self) -> bool:
+        """Whether the tensors are all of one framework, which orders its work on a stream that it names."""
+        kinds = {type(framework) for framework in self.frameworks}
+        return len(kinds) == 1 and self.frameworks[0] is not None and not self.must_finish
 
 
-def element_strides(label: str | int, shape: tuple[int, ...], in_bytes: Any, size: int) -> tuple[int, ...]:
+def element_strides(label: Label, shape: tuple[int, ...], in_bytes: Any, size: int) -> tuple[int, ...]:
     """The array interface counts bytes, and gives None for row-major."""
     if in_bytes is None:
         strides = [1] * len(shape)

@@ -1,0 +1,115 @@
+/* Devices, streams and launches. */
+#include "src/python/gpu.h"
+
+#include "ir/target.h"
+
+UNWRAPPER(kernel)
+UNWRAPPER(driver)
+UNWRAPPER(device)
+
+bool launch_on(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
+               CuStream stream, TilecError *error)
+{
+    const Driver *driver = &device->driver;
+    CuContext current = NULL;
+    CuDevice handle = 0;
+    CuResult result = driver->context_get(&current);
+    if (result)
+        return driver_fail(driver, result, error, "cannot get the current CUDA context");
+    if (current == device->context || (current && !driver->context_device(&handle) && handle == device->handle))
+        return tilec_launch(kernel, arguments, count, stream, error);
+    bool launched = device_select(device, error) && tilec_launch(kernel, arguments, count, stream, error);
+    driver->context_set(current);
+    return launched;
+}
+
+FUNCTION(launch)
+{
+    const TilecKernel *kernel = NULL;
+    const Device *device = NULL;
+    PyObject *tuple = NULL;
+    unsigned long long stream = 0;
+    if (!PyArg_ParseTuple(args, "O&OO&K", as_kernel, &kernel, &tuple, as_device, &device, &stream))
+        return NULL;
+    int count = 0;
+    TilecArgument *arguments = arguments_from(tuple, &count);
+    if (!arguments)
+        return NULL;
+    TilecError error;
+    bool launched = false;
+    WITHOUT_GIL(launched = launch_on(device, kernel, arguments, count, driver_pointer(stream), &error));
+    PyMem_Free(arguments);
+    return launched ? Py_NewRef(Py_None) : launch_error(&error);
+}
+
+FUNCTION(wait_for_stream)
+{
+    const Device *device = NULL;
+    unsigned long long stream = 0;
+    if (!PyArg_ParseTuple(args, "O&K", as_device, &device, &stream))
+        return NULL;
+    const Driver *driver = &device->driver;
+    CuContext current = NULL;
+    CuResult result = driver->context_get(&current);
+    if (!result)
+        result = driver->context_set(device->context);
+    if (!result) {
+        WITHOUT_GIL(result = driver->stream_wait(driver_pointer(stream)));
+        driver->context_set(current);
+    }
+    if (!result)
+        return Py_NewRef(Py_None);
+    TilecError error;
+    driver_fail(driver, result, &error, "cannot wait for stream 0x%llx", stream);
+    return launch_error(&error);
+}
+
+static void free_memory(PyObject *capsule)
+{
+    PyMem_Free(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
+}
+
+/* A capsule that owns a copy of `value`. */
+static PyObject *wrap_copy(const char *kind, const void *value, size_t bytes)
+{
+    void *copy = PyMem_Malloc(bytes);
+    return copy ? PyCapsule_New(memcpy(copy, value, bytes), kind, free_memory) : PyErr_NoMemory();
+}
+
+FUNCTION(open_driver)
+{
+    Driver driver;
+    TilecError error;
+    if (!PyArg_ParseTuple(args, ""))
+        return NULL;
+    return driver_open(&driver, &error) ? wrap_copy("driver", &driver, sizeof driver) : launch_error(&error);
+}
+
+FUNCTION(open_device)
+{
+    int ordinal = 0;
+    if (!PyArg_ParseTuple(args, "i", &ordinal))
+        return NULL;
+    Device device;
+    TilecError error;
+    if (!device_open(&device, ordinal, &error))
+        return launch_error(&error);
+    const Target *target = target_for_capability(device.capability);
+    return Py_BuildValue("Nszi", wrap_copy("device", &device, sizeof device), device.name, target ? target->name : NULL,
+                         device.sm_count);
+}
+
+FUNCTION(device_of)
+{
+    const Driver *driver = NULL;
+    unsigned long long address = 0;
+    if (!PyArg_ParseTuple(args, "O&K", as_driver, &driver, &address))
+        return NULL;
+    int ordinal = 0;
+    CuResult result = driver->pointer_attribute(&ordinal, POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
+    if (!result)
+        return PyLong_FromLong(ordinal);
+    TilecError error;
+    driver_fail(driver, result, &error, "the address 0x%llx is not on a GPU", address);
+    return launch_error(&error);
+}

@@ -1,0 +1,19 @@
+/* The extension's functions that call the CUDA driver. */
+#ifndef TILEC_PYTHON_GPU_H
+#define TILEC_PYTHON_GPU_H
+
+#include "src/python/convert.h"
+
+#include "runtime/device.h"
+
+/* Keeps the thread's context if it is on the device, and otherwise borrows the device's primary one. */
+bool launch_on(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
+               CuStream stream, TilecError *error);
+
+FUNCTION(launch);
+FUNCTION(wait_for_stream);
+FUNCTION(open_driver);
+FUNCTION(open_device);
+FUNCTION(device_of);
+
+#endif

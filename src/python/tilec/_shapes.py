@@ -1,0 +1,151 @@
+"""The shape function of an operator, for PyTorch's tracing, where a size may be a symbol with an example value.
+
+The examples choose the knobs and go through the launcher's checks. The formulas in the kernel's description then give
+each output's shape in terms of the symbols. Where a formula cannot be followed, the symbols in it are pinned to their
+examples, so PyTorch traces again when they change.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from . import _native
+from ._devices import INTERPRETER, Device, open_device
+from ._errors import LaunchError
+from ._types import DTYPE_NAMES, dtype_number
+
+if TYPE_CHECKING:
+    from ._kernel import Given, Kernel
+    from ._native import _Argument
+
+STAND_IN = 64  # for a size that depends on data, and so has no example
+
+ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "min": torch.sym_min,
+    "max": torch.sym_max,
+    "div": lambda a, b: a // b if b != 0 else 0,
+    "mod": lambda a, b: a % b if b != 0 else 0,
+    "cdiv": lambda a, b: (a + b - 1) // b if b > 0 else -(-a // b) if b != 0 else 0,
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "lt": operator.lt,
+    "le": operator.le,
+    "select": lambda condition, a, b: a if condition else b,
+}
+
+
+class Formulas:
+    """The shapes, choices and formulas of a description, in the form that docs/runtime.md gives."""
+
+    def __init__(self, description: str, sm_count: int) -> None:
+        self.extents: set[str] = set()
+        self.shapes: dict[str, list[str]] = {}
+        self.choices: list[list[str]] = []
+        self.lets: dict[str, list[str]] = {}
+        self.values: dict[str, Any] = {}  # of the scalars and extents
+        self.sm_count = sm_count
+        for line in description.splitlines():
+            match line.replace(",", " ").replace("[", " ").partition("]")[0].split()[1:]:
+                case ["extent", name]:
+                    self.extents.add(name)
+                case ["shape", name, *shape]:
+                    self.shapes[name] = shape
+                case ["choice", *choice]:
+                    self.choices.append(choice)
+                case ["let", name, "=", *formula]:
+                    self.lets[name] = formula
+
+    def evaluate(self, name: str) -> Any:
+        """None for a formula that cannot be followed."""
+        if name not in self.lets:
+            value = self.values[name] if name in self.values else int(name)
+            return None if isinstance(value, float | torch.SymFloat) else value
+        operation, element, *names = self.lets[name]
+        if operation == "sm_count":
+            return self.sm_count
+        if operation == "convert" and element == "i64":
+            return self.evaluate(names[0]) if names[0] in self.values else None
+        if operation not in ARITHMETIC or element not in ("i64", "bool"):
+            return None
+        operands = [self.evaluate(each) for each in names]
+        return None if any(each is None for each in operands) else ARITHMETIC[operation](*operands)
+
+    def pin(self, name: str) -> None:
+        pending, seen = [name], set()
+        while pending:
+            name = pending.pop()
+            if name in self.values:
+                bool(self.values[name] == example(self.values[name]))  # which leaves a guard
+            elif name in self.lets and name not in seen:
+                seen.add(name)
+                pending += self.lets[name][2:]
+
+    def size(self, name: str, for_examples: int) -> Any:
+        value = self.evaluate(name)
+        if value is None:
+            self.pin(name)
+        return for_examples if value is None else value
+
+    def bind(self, arguments: dict[str, Any]) -> None:
+        """Gives each extent the first size that names it, and ties all other sizes to their formulas."""
+        tensors = {name: value for name, value in arguments.items() if isinstance(value, torch.Tensor)}
+        self.values = {name: value for name, value in arguments.items() if name not in tensors}
+        axes = [axis for name, tensor in tensors.items() for axis in zip(self.shapes[name], tensor.shape, strict=True)]
+        for entry, size in axes:
+            if entry in self.extents:
+                self.values.setdefault(entry, size)
+        for entry, size in axes:
+            torch._check(size == self.size(entry, example(size)))
+
+    def hold_choices(self) -> None:
+        for _, wanted, compiled in self.choices:
+            torch._check(self.size(wanted, int(compiled)) == int(compiled))
+
+
+def example(number: Any) -> Any:
+    if not isinstance(number, torch.SymInt | torch.SymFloat | torch.SymBool):
+        return number
+    return STAND_IN if number.node.hint is None else number.node.hint
+
+
+def example_argument(name: str, value: Any) -> _Argument:
+    if not isinstance(value, torch.Tensor):
+        number: int | float = example(value)
+        return number
+    element = dtype_number(value.dtype)
+    if element is None:
+        raise LaunchError(f"argument {name!r} holds {value.dtype}, which tilec has no type for")
+    return element, tuple(map(example, value.shape)), (1,) * value.dim(), 0
+
+
+def device_for(place: torch.device) -> Device:
+    """A model can be traced for a GPU on a machine without one."""
+    return open_device(place.index or 0) if place.type == "cuda" and torch.cuda.is_available() else INTERPRETER
+
+
+def empty_outputs(kernel: Kernel, arguments: dict[str, Any]) -> list[torch.Tensor]:
+    """What a call with these arguments would allocate."""
+    place = next(
+        (value.device for value in arguments.values() if isinstance(value, torch.Tensor)), torch.device("cuda")
+    )
+    device = device_for(place)
+    given: Given = {name: example_argument(name, value) for name, value in arguments.items()}
+    plan, absent = kernel._find_plan(given, device)
+
+    formulas = Formulas(_native.description(plan.specialization.interface), device.sm_count)
+    formulas.bind(arguments)
+    shapes = [formulas.shapes[plan.specialization.parameters[i][0]] for i, _, _ in absent]
+    if any(entry not in formulas.extents for shape in shapes for entry in shape):  # a knob may have set that entry
+        formulas.hold_choices()
+    return [
+        torch.empty(list(map(formulas.size, entries, shape)), dtype=getattr(torch, DTYPE_NAMES[element]), device=place)
+        for entries, (_, element, shape) in zip(shapes, absent, strict=True)
+    ]

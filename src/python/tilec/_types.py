@@ -1,0 +1,37 @@
+"""Element types, which the extension numbers, and their names elsewhere."""
+
+from . import _native
+
+# Each element type's name in PyTorch and NumPy, and its code in the array interface.
+FOREIGN_TYPES = {
+    "bool": ("bool", "b1"),
+    "i8": ("int8", "i1"),
+    "i16": ("int16", "i2"),
+    "i32": ("int32", "i4"),
+    "i64": ("int64", "i8"),
+    "u8": ("uint8", "u1"),
+    "u16": ("uint16", "u2"),
+    "u32": ("uint32", "u4"),
+    "u64": ("uint64", "u8"),
+    "f16": ("float16", "f2"),
+    "bf16": ("bfloat16", None),
+    "f32": ("float32", "f4"),
+    "f64": ("float64", "f8"),
+    "e4m3": ("float8_e4m3fn", None),
+    "e5m2": ("float8_e5m2", None),
+}
+TYPES = _native.types()
+DTYPE_NAMES = [FOREIGN_TYPES[name][0] for name, _ in TYPES]
+TYPE_BY_DTYPE = {name: number for number, name in enumerate(DTYPE_NAMES)}
+TYPE_BY_CODE = {FOREIGN_TYPES[name][1]: number for number, (name, _) in enumerate(TYPES)}
+
+
+def dtype_number(dtype: object) -> int | None:
+    """The number of a PyTorch or NumPy dtype, or of a NumPy or JAX scalar class."""
+    return TYPE_BY_DTYPE.get(dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch."))
+
+
+def type_named(dtype: object) -> str | None:
+    """The language's name for a dtype."""
+    number = dtype_number(dtype)
+    return None if number is None else TYPES[number][0]
