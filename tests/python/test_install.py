@@ -61,7 +61,7 @@ def test_holds_one_library_and_types(wheel):
         name for name in zipfile.ZipFile(wheel).namelist() if not name.endswith((".py", "/")) and "-info" not in name
     }
     assert names == {
-        f"tilec/{name}" for name in "_native.abi3.so _native.pyi py.typed bin/tilec lib/libtilec.so".split()
+        f"tilec/{name}" for name in ["_native.abi3.so", "_native.pyi", "py.typed", "bin/tilec", "lib/libtilec.so"]
     }
 
 
