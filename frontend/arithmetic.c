@@ -105,7 +105,9 @@ Term apply_operator(Checker *cx, TokenKind op, Term a, Term b)
     OpKind kind = token_info[op].operation;
     if (kind == OP_MMA)
         return product(cx, a, b, NOTHING_TERM, false);
-    if ((kind == OP_EQ || kind == OP_NE) && !is_tile(a) && a.kind != TERM_TENSOR)
+    if (kind == OP_ADD && (a.kind == TERM_FUTURE || b.kind == TERM_FUTURE))
+        return a.kind == TERM_FUTURE ? add_to_future(cx, a, b) : add_to_future(cx, b, a);
+    if ((kind == OP_EQ || kind == OP_NE) && !is_tile(a) && (!is_group(a) || is_sequence(a)))
         return compare_known(cx, op, a, b);
 
     const char *what = token_info[op].quoted;
@@ -171,5 +173,7 @@ Term product(Checker *cx, Term a, Term b, Term acc, bool fast)
         attr_set(cx->b.kernel, sum->def, ATTR_FAST, 1);
     if (accumulates || acc.kind == TERM_NOTHING)
         return term_value(sum);
+    if (acc.kind == TERM_FUTURE)
+        return add_to_future(cx, acc, term_value(sum));
     return apply(cx, OP_ADD, "mma", (Term[]){acc, term_value(sum)}, 2);
 }

@@ -29,7 +29,8 @@ Term flow_taken(const Flow *flow, Way way)
 
 Value *build_filler(Builder *b, Type type)
 {
-    return build_broadcast(b, build_const(b, type.elem, 0), type.shape);
+    Value *zeros = build_broadcast(b, build_const(b, type.elem, 0), type.shape);
+    return type.kind == TYPE_FUTURE ? build_ready(b, zeros) : zeros;
 }
 
 static void open_side(Checker *cx, Fork *fork, int side, Flow flow)

@@ -8,7 +8,9 @@ enum { MAX_BUILTIN_PARAMETERS = 6, VARIADIC = -1 };
 
 typedef struct Call {
     const Builtin *builtin;
-    Term *arguments; /* by parameter: never errors, and nothing where none was given. A word is its number */
+    /* By parameter: never errors, and nothing where none was given. A word is its number. A VARIADIC function's
+     * parameters are given only by name, and its other arguments follow them. */
+    Term *arguments;
     int count;
     int positional;  /* how many were given without a name */
     Selection place; /* the first argument, of a function that takes one */
@@ -29,6 +31,12 @@ void declare_builtins(Checker *cx);
 
 /* An optional argument that is true or false, and false when left out. */
 bool want_optional_flag(Checker *cx, const Call *call, int index, bool *flag);
+
+/* The call stands in a grid, and not in a fold's function. */
+bool want_point(Checker *cx, const Call *call);
+
+/* The region holds only pure operations on scalars. `what` begins the message: "a fallback works on". */
+bool want_scalar_code(Checker *cx, const Block *region, const char *what);
 
 /* Whether every element of a bool tile is true. */
 Term all_of(Checker *cx, Term tile);

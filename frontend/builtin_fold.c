@@ -37,15 +37,14 @@ static bool yield_combined(Checker *cx, const Fold *fold, Term combined)
     return true;
 }
 
-static bool want_scalar_code(Checker *cx, const Block *region)
+bool want_scalar_code(Checker *cx, const Block *region, const char *what)
 {
     FOR_NESTED_OPS (op, region) {
         bool scalar = op_is(op, PURE | CONTROL | TERMINATOR);
         FOR_EACH (each, &op->results)
             scalar &= type_is_scalar((*each)->type);
         if (!scalar) {
-            fail(cx, "the function of a reduce or scan combines single elements, so it cannot make tiles, print or "
-                     "assert");
+            fail(cx, "%s single elements, so it cannot make tiles, print or assert", what);
             note(cx, op->span, "it does so here");
             return false;
         }
@@ -72,7 +71,8 @@ static bool fill_region(Checker *cx, const Fold *fold, Block *block)
     sides[1] = region_operand(cx, fold, block);
     Term combined = fold->function.kind == TERM_NOTHING ? compute(cx, fold->operation, sides[0], sides[1])
                                                         : call_with(cx, fold->function, sides, 2);
-    bool sound = yield_combined(cx, fold, combined) && want_scalar_code(cx, block);
+    bool sound =
+        yield_combined(cx, fold, combined) && want_scalar_code(cx, block, "the function of a reduce or scan combines");
     region_close(cx, &region);
     cx->in_fold = in_fold;
     return sound;

@@ -75,16 +75,17 @@ static const char *signature(Checker *cx, Term callee)
 {
     Text text = {.arena = cx->arena};
     text_format(&text, "%s(", callee_name(callee));
+    text_put(&text, is_variadic(callee) ? "..." : "");
     for (int i = 0; i < parameter_count(callee); i++)
-        text_format(&text, "%s%s", i ? ", " : "", parameter_name(callee, i));
-    text_put(&text, is_variadic(callee) ? "...)" : ")");
+        text_format(&text, "%s%s", i || is_variadic(callee) ? ", " : "", parameter_name(callee, i));
+    text_put(&text, ")");
     return text_string(&text);
 }
 
 static Call new_call(Checker *cx, Term callee, int given)
 {
     Call call = {.builtin = callee.kind == TERM_BUILTIN ? callee.builtin : NULL};
-    call.count = is_variadic(callee) ? given : parameter_count(callee);
+    call.count = parameter_count(callee) + (is_variadic(callee) ? given : 0);
     call.arguments = NEW_ARRAY(cx->arena, Term, call.count);
     for (int i = 0; i < call.count; i++)
         call.arguments[i] = NOTHING_TERM;
@@ -96,7 +97,7 @@ static Call new_call(Checker *cx, Term callee, int given)
 static int match_argument(Checker *cx, Term callee, Call *call, const char *label)
 {
     int count = label ? parameter_count(callee) : call->count;
-    int index = label ? 0 : call->positional++;
+    int index = label ? 0 : call->positional++ + (is_variadic(callee) ? parameter_count(callee) : 0);
     while (label && index < count && strcmp(parameter_name(callee, index), label) != 0)
         index++;
     spend(cx, label ? index / 8 : 0);
@@ -131,7 +132,8 @@ static Term check_argument(Checker *cx, Call *call, int index, const Expr *expr)
     if (parameter_is(call, index, "scope"))
         return check_word(cx, expr, ATTR_SCOPE);
     Term argument = check_expr(cx, expr);
-    return argument.kind == TERM_NOTHING ? fail(cx, "this argument has no value") : argument;
+    return argument.kind == TERM_NOTHING && !parameter_is(call, index, "work") ? fail(cx, "this argument has no value")
+                                                                               : argument;
 }
 
 static Term function_result(Checker *cx, const Frame *frame)
@@ -217,17 +219,40 @@ Term check_call(Checker *cx, const Expr *expr)
     return finish_call(cx, callee, &call);
 }
 
+static bool calls_declaring_builtin(Checker *cx, const Expr *expr)
+{
+    if (expr->kind != EXPR_CALL || expr->base->kind != EXPR_NAME)
+        return false;
+    const char *name = expr->base->text;
+    return (strcmp(name, "channel") == 0 || strcmp(name, "barrier") == 0 || strcmp(name, "buffer") == 0) &&
+           !find_local(cx, name) && !program_find(cx->program, cx->frame->file, name);
+}
+
+Term check_declaration(Checker *cx, const Stmt *stmt)
+{
+    if (!calls_declaring_builtin(cx, stmt->value))
+        return NOTHING_TERM;
+    Expr call = *stmt->value;
+    call.items = (Items){0};
+    FOR_EACH (item, &stmt->value->items)
+        PUSH(cx->arena, &call.items, *item);
+    FOR_EACH (option, &stmt->options)
+        PUSH(cx->arena, &call.items, (Item){option->value, .label = option->name.text});
+    return check_expr(cx, &call);
+}
+
 Term call_with(Checker *cx, Term callee, const Term *arguments, int count)
 {
     if (!want_callable(cx, callee))
         return ERROR_TERM;
     Call call = new_call(cx, callee, count);
     for (int i = 0; i < count; i++) {
-        if (match_argument(cx, callee, &call, NULL) < 0)
+        int index = match_argument(cx, callee, &call, NULL);
+        if (index < 0)
             return ERROR_TERM;
-        if (parameter_is(&call, i, "place"))
+        if (parameter_is(&call, index, "place"))
             return fail(cx, "%s needs a subscripted tensor, so it cannot be used here", callee_name(callee));
-        call.arguments[i] = arguments[i];
+        call.arguments[index] = arguments[i];
     }
     return finish_call(cx, callee, &call);
 }

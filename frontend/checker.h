@@ -24,7 +24,7 @@ typedef enum {
 
 typedef struct Binding {
     BindingKind kind;
-    bool in_grid;
+    bool in_grid, in_role;
     Name name;
     Term value;
     const Frame *frame;
@@ -40,7 +40,7 @@ typedef struct Saved {
     Term before, first, last; /* its value ahead of the region, on entering it, and on leaving it */
 } Saved;
 
-typedef enum { REGION_GRID, REGION_FOLD, REGION_BRANCH, REGION_LOOP } RegionKind;
+typedef enum { REGION_GRID, REGION_ROLE, REGION_FOLD, REGION_BRANCH, REGION_LOOP } RegionKind;
 
 /* An IR block that is being filled. */
 typedef struct Region {
@@ -71,6 +71,12 @@ typedef struct ConstState {
     Term value;
 } ConstState;
 
+/* The grid that is being checked. */
+typedef struct Point {
+    Op *grid, *last_declaration;
+    int roles, objects;
+} Point;
+
 struct Checker {
     Arena *arena; /* for all that the IR does not keep */
     Diagnostics *diagnostics;
@@ -87,8 +93,10 @@ struct Checker {
     Frame *frame;
     Region *region; /* null directly in a kernel's body */
     Flow flow;
-    bool in_grid, in_fold;
-    Op kernel_options; /* only its attributes count */
+    bool in_grid, in_role, in_fold;
+    Point point;
+    int statement_start; /* the first id that the innermost statement made */
+    Op kernel_options;   /* only its attributes count */
 
     int errors, depth;
     int64_t work;
@@ -185,6 +193,9 @@ Term product(Checker *cx, Term a, Term b, Term acc, bool fast);
 
 Term check_expr(Checker *cx, const Expr *expr);
 Term check_call(Checker *cx, const Expr *expr);
+
+/* The value of a `let` that declares an object, whose options are its call's named arguments. Nothing for another. */
+Term check_declaration(Checker *cx, const Stmt *stmt);
 Term call_with(Checker *cx, Term callee, const Term *arguments, int count);
 Term shape_term(Checker *cx, Shape shape);
 
@@ -250,9 +261,33 @@ void unless_left(Checker *cx, Continuation *rest, const void *context);
 /* Zeros, for a value that will not be looked at. */
 Value *build_filler(Builder *b, Type type);
 
+/* role.c, builtin_shared.c and future.c: the explicit level. */
+
+void check_role(Checker *cx, const Stmt *stmt);
+bool in_run_time_loop(const Checker *cx);
+
+/* Moves the roles of the grid that has just ended into place, and checks how they work together. */
+void finish_point(Checker *cx);
+
+/* The operand for an operation on an object: its declaration, or a `peer` of that. */
+Value *object_source(Checker *cx, Term object);
+
+/* Gives a new object, or each of a list of them, the name that messages will use. */
+void name_objects(Checker *cx, Term value, const char *name);
+
+/* Null for the future of a store. */
+Value *future_value(Term future);
+
+/* A tile as a future that has nothing left to do. */
+Value *build_ready(Builder *b, Value *tile);
+Term ready_future(Checker *cx, Value *tile);
+
+/* `future + a @ b`, which is another future. */
+Term add_to_future(Checker *cx, Term future, Term addend);
+
 /* options.c: `with`. */
 
-/* Sets the options as attributes of a grid, a for or a hint. With no operation, it only checks them. */
+/* Sets the options as attributes of a grid, a role, a for or a hint. With no operation, it only checks them. */
 void apply_options(Checker *cx, Settings settings, OpKind kind, Op *op);
 
 /* The kernel's options, then the grid's own. */

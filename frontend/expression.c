@@ -80,12 +80,12 @@ static Term check_member(Checker *cx, const Expr *expr)
         return x;
     if (x.kind == TERM_TYPE)
         return type_member(cx, x.elem, expr->text);
-    if (!is_tile(x) && x.kind != TERM_TENSOR)
-        return fail(cx, "%s has no .%s", describe(cx, x), expr->text);
+    if (!is_tile(x) && x.kind != TERM_TENSOR && !is_object(x, OP_ARRAY))
+        return fail(cx, "%s has no .%s%s", describe(cx, x), expr->text, how_to_get_a_tile(x));
     if (strcmp(expr->text, "dtype") == 0)
         return term_type(x.elem);
     if (strcmp(expr->text, "shape") == 0)
-        return is_tile(x) ? shape_term(cx, shape_of(x)) : tensor_shape(cx, x);
+        return x.kind == TERM_TENSOR ? tensor_shape(cx, x) : shape_term(cx, fixed_shape(x));
     if (strcmp(expr->text, "T") == 0)
         return transpose(cx, x);
     return fail(cx, "%s has .shape, .dtype%s, but no .%s", describe(cx, x), is_tile(x) ? ", .T" : "", expr->text);

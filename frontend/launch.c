@@ -53,6 +53,8 @@ static void survey(Hoister *h, Op *op)
 static Term is_entered(Checker *cx, const Block *region)
 {
     const Op *op = region->owner;
+    if (op->kind == OP_ROLE)
+        return term_bool(true);
     Term first = term_value(operand(op, 0));
     if (op->kind == OP_IF || op->kind == OP_WHILE)
         return region == op->regions[0] ? first : negation(cx, first);

@@ -316,6 +316,7 @@ void check_grid(Checker *cx, const Stmt *stmt)
     const Binding *newest = cx->newest;
     region_open(cx, &region, REGION_GRID, grid->regions[0]);
     cx->in_grid = true;
+    cx->point = (Point){.grid = grid};
     FOR_EACH (range, &stmt->ranges)
         add_variable(cx, range);
     check_body(cx, stmt->body);
@@ -324,4 +325,5 @@ void check_grid(Checker *cx, const Stmt *stmt)
     cx->flow = FLOW_ON;
     unbind_to(cx, newest);
     region_close(cx, &region);
+    finish_point(cx);
 }

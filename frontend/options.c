@@ -1,6 +1,7 @@
 /* The options of `with`, which become attributes. Whether a GPU can honour them is for the passes to say. */
 #include "frontend/checker.h"
 
+#include "ir/explicit.h"
 #include "ir/target.h"
 
 #include <string.h>
@@ -22,6 +23,8 @@ static const Option options[] = {
     {ATTR_BLOCKS, OP_GRID, MAX_BLOCKS},
     {ATTR_SPECIALIZE, OP_GRID, 0},
     {ATTR_FAST_MATH, OP_GRID, 0},
+    {ATTR_WARPS, OP_ROLE, BLOCK_WARPS},
+    {ATTR_REGISTERS, OP_ROLE, MAX_ROLE_REGISTERS},
     {ATTR_STAGES, OP_FOR, MAX_COUNT},
     {ATTR_UNROLL, OP_FOR, MAX_COUNT},
     {ATTR_PLACE, OP_HINT, 0},
@@ -51,24 +54,25 @@ const char *words_string(Checker *cx, AttrKey key)
 
 static const char *owner_string(OpKind on)
 {
-    return on == OP_GRID ? "a kernel or a grid" : on == OP_FOR ? "a for" : "a let or a var";
+    return on == OP_GRID ? "a kernel or a grid" : on == OP_ROLE ? "a role" : on == OP_FOR ? "a for" : "a let or a var";
 }
 
 static const Option *find_option(Checker *cx, const char *name, OpKind on)
 {
     Text names = {.arena = cx->arena};
+    const Option *misplaced = NULL;
     for (const Option *option = options; option < options + LENGTH(options); option++) {
         bool named = strcmp(attr_info[option->key].name, name) == 0;
-        if (named && option->on != on) {
-            fail(cx, "'%s' is an option of %s, not of %s", name, owner_string(option->on), owner_string(on));
-            return NULL;
-        }
-        if (named)
+        if (named && option->on == on)
             return option;
+        misplaced = named && !misplaced ? option : misplaced;
         if (option->on == on)
             text_format(&names, "%s%s", names.length ? ", " : "", attr_info[option->key].name);
     }
-    fail(cx, "unknown option '%s'; %s takes %s", name, owner_string(on), text_string(&names));
+    if (misplaced)
+        fail(cx, "'%s' is an option of %s, not of %s", name, owner_string(misplaced->on), owner_string(on));
+    else
+        fail(cx, "unknown option '%s'; %s takes %s", name, owner_string(on), text_string(&names));
     return NULL;
 }
 
@@ -121,6 +125,7 @@ static void set_option(Checker *cx, Op *op, const Option *option, const Expr *ex
 {
     const char *what = arena_format(cx->arena, "'%s'", attr_info[option->key].name);
     AttrKind kind = attr_info[option->key].kind;
+    int min = option->key == ATTR_REGISTERS ? MIN_ROLE_REGISTERS : 1;
     int count;
     bool flag;
     attr_remove(op, option->key);
@@ -130,7 +135,7 @@ static void set_option(Checker *cx, Op *op, const Option *option, const Expr *ex
         set_word(cx, op, option->key, expr, what);
     else if (kind == ATTR_IS_LIST)
         set_list(cx, op, option, check_expr(cx, expr), what);
-    else if (kind == ATTR_IS_INT && want_count(cx, check_expr(cx, expr), what, 1, option->max, &count))
+    else if (kind == ATTR_IS_INT && want_count(cx, check_expr(cx, expr), what, min, option->max, &count))
         attr_set(cx->b.kernel, op, option->key, count);
     else if (kind == ATTR_IS_FLAG && want_flag(cx, check_expr(cx, expr), what, &flag) && flag)
         attr_set(cx->b.kernel, op, option->key, 1);

@@ -20,8 +20,8 @@ Binding *bind_name(Checker *cx, BindingKind kind, Name name, Term value)
     Binding *binding = cx->spare ? cx->spare : NEW(cx->arena, Binding);
     cx->spare = binding->older;
     const void **entry = entry_of(cx, &cx->locals, name.text);
-    *binding =
-        (Binding){kind, cx->in_grid, name, value, cx->frame, cx->region, NULL, entry, (Binding *)*entry, cx->newest};
+    *binding = (Binding){kind, cx->in_grid, cx->in_role,       name,      value, cx->frame, cx->region,
+                         NULL, entry,       (Binding *)*entry, cx->newest};
     *entry = cx->newest = binding;
     cx->work++;
     return binding;
@@ -79,14 +79,6 @@ Term const_value(Checker *cx, const Global *global)
 
 static Term unknown_name(Checker *cx, const char *name)
 {
-    static const char *const explicit_level[] = {"channel", "send",         "receive", "release", "buffer",
-                                                 "async",   "wait",         "barrier", "arrive",  "cluster_rank",
-                                                 "peer",    "cluster_sync", "ptx"};
-    for (int i = 0; i < LENGTH(explicit_level); i++) {
-        if (strcmp(name, explicit_level[i]) == 0)
-            return fail(cx, "unknown name '%s'; roles, channels and explicit asynchronous work are not supported yet",
-                        name);
-    }
     if (*entry_of(cx, &cx->locals, name) && cx->frame->function)
         return fail(cx, "'%s' is not known here: a fn sees only its parameters and file-level names, so pass it in",
                     name);
@@ -197,14 +189,31 @@ Term to_variable(Checker *cx, Term value)
         return term_value(materialize(cx, value));
     if (value.kind == TERM_TENSOR)
         return view_to_variable(cx, value);
+    if (value.kind == TERM_FUTURE)
+        return value;
     if (!is_sequence(value))
-        return fail(cx, "a var holds tiles, numbers and views, but this is %s; name it with 'let'",
+        return fail(cx, "a var holds tiles, numbers, views and futures, but this is %s; name it with 'let'",
                     describe(cx, value));
 
     Term *items = NEW_ARRAY(cx->arena, Term, value.group->count);
     for (int i = 0; i < value.group->count; i++)
         items[i] = to_variable(cx, value.group->items[i]);
     return term_group(cx, value.kind, items, value.group->count, NULL);
+}
+
+static Term fit_variable(Checker *cx, Term old, Term new, const char *what);
+
+/* A var that holds a future takes a tile as one that is ready. */
+static Term fit_future(Checker *cx, Term old, Term new, const char *what)
+{
+    const Value *held = future_value(old);
+    if (held && is_tile(new)) {
+        Term tile = fit_variable(cx, old.group->items[0], new, what);
+        return is_error(tile) ? tile : ready_future(cx, tile.value);
+    }
+    if (same_structure(old, new))
+        return new;
+    return fail(cx, "%s holds %s, and cannot be assigned %s", what, describe(cx, old), describe(cx, new));
 }
 
 /* The new value of a var, with the type and shape of the old one. */
@@ -216,6 +225,12 @@ static Term fit_variable(Checker *cx, Term old, Term new, const char *what)
         Value *value = conform(cx, new, old.elem, shape_of(old), what);
         return value ? term_value(build_broadcast(&cx->b, value, shape_of(old))) : ERROR_TERM;
     }
+    if (old.kind == TERM_FUTURE)
+        return fit_future(cx, old, new, what);
+    if (is_tile(old) && new.kind == TERM_FUTURE)
+        return fail(
+            cx, "%s holds %s, and cannot be assigned a future; wait for it, or start the var as one, with async(...)",
+            what, describe(cx, old));
     if (old.kind == TERM_TENSOR && new.kind == TERM_TENSOR) {
         if (old.elem == new.elem && view_rank(old) == view_rank(new))
             return view_to_variable(cx, new);
@@ -242,6 +257,11 @@ void assign_variable(Checker *cx, Binding *binding, Term value)
         fail(cx,
              "'%s' is declared outside the grid, whose points run in parallel, so they cannot assign it; "
              "use a scratch tensor and atomics",
+             name);
+    else if (cx->in_role && !binding->in_role)
+        fail(cx,
+             "'%s' is declared outside the role, so the role cannot assign it; roles share only channels, buffers, "
+             "barriers and tensors",
              name);
     else
         value = fit_variable(cx, old, value, arena_format(cx->arena, "the var '%s'", name));

@@ -18,7 +18,7 @@ static Term hint_leaf(Checker *cx, void *context, Term leaf, Term same)
 {
     (void)same;
     const Stmt *stmt = context;
-    if (leaf.kind != TERM_VALUE)
+    if (leaf.kind != TERM_VALUE || leaf.value->type.kind == TYPE_FUTURE)
         return leaf;
     Value *hinted = build_value(&cx->b, OP_HINT, leaf.value->type, OPERANDS(leaf.value));
     apply_options(cx, stmt->options, OP_HINT, hinted->def);
@@ -29,7 +29,7 @@ static Term with_hints(Checker *cx, const Stmt *stmt, Term value)
 {
     if (!stmt->options.count || is_error(value))
         return value;
-    if (is_known(value) || value.kind == TERM_TENSOR) {
+    if (is_known(value) || (is_group(value) && !is_sequence(value))) {
         apply_options(cx, stmt->options, OP_HINT, NULL);
         caution(cx, "these options have no effect, because they are for tiles and this is %s", describe(cx, value));
         return value;
@@ -39,14 +39,18 @@ static Term with_hints(Checker *cx, const Stmt *stmt, Term value)
 
 static void check_binding(Checker *cx, const Stmt *stmt)
 {
-    Term value = check_expr(cx, stmt->value);
+    Term value = check_declaration(cx, stmt);
+    bool declares = value.kind != TERM_NOTHING;
+    value = declares ? value : check_expr(cx, stmt->value);
     if (value.kind == TERM_NOTHING)
         value = fail(cx, "'%s' gives no value to name", span_excerpt(cx->arena, stmt->value->span));
     BindingKind kind = stmt->kind == STMT_VAR ? BINDING_VAR : BINDING_LET;
-    value = with_hints(cx, stmt, kind == BINDING_VAR ? to_variable(cx, value) : value);
+    value = kind == BINDING_VAR ? to_variable(cx, value) : value;
+    value = declares ? value : with_hints(cx, stmt, value);
 
     const Expr *pattern = stmt->target;
     if (pattern->kind == EXPR_NAME) {
+        name_objects(cx, value, pattern->text);
         bind_name(cx, kind, (Name){pattern->text, pattern->span}, value);
         return;
     }
@@ -136,9 +140,7 @@ static void run_statement(Checker *cx, const Stmt *stmt)
     case STMT_BREAK: cx->flow = (Flow){.ways = WAY_BIT(WAY_BREAK)}; break;
     case STMT_CONTINUE: cx->flow = (Flow){.ways = WAY_BIT(WAY_CONTINUE)}; break;
     case STMT_RETURN: check_return(cx, stmt); break;
-    case STMT_ROLE:
-        fail(cx, "roles are not supported yet; 'with specialize = true' gives producer and consumer warps");
-        break;
+    case STMT_ROLE: check_role(cx, stmt); break;
     }
 }
 
@@ -147,7 +149,10 @@ static void check_statement(Checker *cx, const Stmt *stmt)
     if (!descend(cx))
         return;
     Span before = move_to(cx, stmt->span);
+    int outer_start = cx->statement_start;
+    cx->statement_start = cx->b.kernel->ids;
     run_statement(cx, stmt);
+    cx->statement_start = outer_start;
     cx->b.span = before;
     cx->depth--;
 }

@@ -1,5 +1,5 @@
-/* Subscripts of tiles and tensors, and the accesses that they become. `none` is no part of an access: it is a reshape
- * of what is read, or of what is to be written. */
+/* Subscripts of tiles, tensors and buffers, and the accesses that they become. `none` is no part of an access: it is a
+ * reshape of what is read, or of what is to be written. */
 #include "frontend/checker.h"
 
 /* A selection in the making. */
@@ -25,12 +25,12 @@ bool want_subscripts(Checker *cx, const Expr *subscript, int rank)
 
 static Selector selector_for(Term source)
 {
-    Selector s = {.rank = is_tile(source) ? shape_of(source).rank : source.group->count / VIEW_ITEMS};
+    bool fixed = source.kind != TERM_TENSOR;
+    Selector s = {.rank = fixed ? fixed_shape(source).rank : source.group->count / VIEW_ITEMS};
     for (int axis = 0; axis < s.rank; axis++) {
-        bool tile = is_tile(source);
         s.extent[axis] =
-            tile ? term_integer(shape_of(source).dim[axis]) : source.group->items[axis * VIEW_ITEMS + VIEW_EXTENT];
-        s.index[axis] = tile ? NOTHING_TERM : source.group->items[axis * VIEW_ITEMS + VIEW_INDEX];
+            fixed ? term_integer(fixed_shape(source).dim[axis]) : source.group->items[axis * VIEW_ITEMS + VIEW_EXTENT];
+        s.index[axis] = fixed ? NOTHING_TERM : source.group->items[axis * VIEW_ITEMS + VIEW_INDEX];
     }
     return s;
 }
@@ -130,17 +130,18 @@ static bool want_source(Checker *cx, Term source)
     if (source.kind == TERM_TENSOR && !cx->in_grid)
         fail(cx, "a tensor can be read and written only inside a grid; outside, there are just knobs, extents, "
                  "scalar parameters and sm_count");
-    else if (source.kind == TERM_TENSOR || is_tile(source))
+    else if (source.kind == TERM_TENSOR || is_tile(source) || is_object(source, OP_ARRAY))
         return true;
     else if (!is_error(source))
-        fail(cx, "this needs a tensor or a tile before its subscripts, but got %s", describe(cx, source));
+        fail(cx, "this needs a tensor or a tile before its subscripts, but got %s%s", describe(cx, source),
+             how_to_get_a_tile(source));
     return false;
 }
 
 bool select_elements(Checker *cx, Term source, const Expr *subscript, Selection *selection)
 {
     if (!want_source(cx, source) ||
-        !want_subscripts(cx, subscript, is_tile(source) ? shape_of(source).rank : view_rank(source)))
+        !want_subscripts(cx, subscript, source.kind == TERM_TENSOR ? view_rank(source) : fixed_shape(source).rank))
         return false;
     Selector s = selector_for(source);
     *selection = (Selection){.source = source, .access.rank = s.rank, .span = cx->b.span};
@@ -149,7 +150,9 @@ bool select_elements(Checker *cx, Term source, const Expr *subscript, Selection 
 
     selection->all = is_tile(source) && takes_all(&s);
     Access *access = &selection->access;
-    access->source = is_tile(source) ? materialize(cx, source) : view_source(cx, source);
+    access->source = is_tile(source)              ? materialize(cx, source)
+                     : source.kind == TERM_OBJECT ? object_source(cx, source)
+                                                  : view_source(cx, source);
     for (int axis = 0; axis < s.rank; axis++) {
         Value *index = materialize(cx, s.index[axis]);
         access->index[axis] = s.box[axis] == BOX_GATHER ? build_broadcast(&cx->b, index, s.gathered) : index;
@@ -194,7 +197,8 @@ Term read_selection(Checker *cx, Selection selection, Term pad, Term mask)
         return ERROR_TERM;
 
     Span before = move_to(cx, selection.span);
-    Op *op = build_access(&cx->b, is_tile(selection.source) ? OP_EXTRACT : OP_LOAD, *access);
+    OpKind kind = is_tile(selection.source) ? OP_EXTRACT : selection.source.kind == TERM_OBJECT ? OP_FETCH : OP_LOAD;
+    Op *op = build_access(&cx->b, kind, *access);
     cx->b.span = before;
     return term_value(build_reshape(&cx->b, result(op, 0), selection.shape));
 }
@@ -207,7 +211,12 @@ Op *write_selection(Checker *cx, OpKind kind, Selection selection, Term value, T
         return NULL;
     }
     const char *what = describe(cx, selection.source);
-    if (tensor_is_read_only(access->source)) {
+    bool shared = selection.source.kind == TERM_OBJECT;
+    if (shared && kind == OP_ATOMIC) {
+        fail(cx, "atomics work on tensors, but not on %s", what);
+        return NULL;
+    }
+    if (!shared && tensor_is_read_only(access->source)) {
         fail(cx, "%s is read-only; declare it 'out' or 'inout' to write to it", what);
         return NULL;
     }
@@ -222,7 +231,7 @@ Op *write_selection(Checker *cx, OpKind kind, Selection selection, Term value, T
     access->expected = compares ? access_operand(cx, &selection, expected, zero, what) : NULL;
     if (!access->mask || !access->value || (compares && !access->expected))
         return NULL;
-    return build_access(&cx->b, kind, *access);
+    return build_access(&cx->b, shared ? OP_PUT : kind, *access);
 }
 
 static Term sequence_item(Checker *cx, Term sequence, Items subs)

@@ -1,6 +1,7 @@
 /* Groups of terms, terms in messages, and the demands that constructs make of them. */
 #include "frontend/builtin.h"
 
+#include "ir/explicit.h"
 #include "ir/print.h"
 
 #include <inttypes.h>
@@ -61,7 +62,9 @@ bool term_same(Checker *cx, Term a, Term b)
     case TERM_BUILTIN: return a.builtin == b.builtin;
     case TERM_LIST:
     case TERM_TUPLE:
-    case TERM_TENSOR: return a.group == b.group || same_items(cx, a.group, b.group);
+    case TERM_TENSOR:
+    case TERM_OBJECT:
+    case TERM_FUTURE: return a.group == b.group || same_items(cx, a.group, b.group);
     }
     return false;
 }
@@ -73,6 +76,19 @@ static bool same_axes(const Group *a, const Group *b)
             return false;
     }
     return true;
+}
+
+bool same_structure(Term a, Term b)
+{
+    if (!is_group(a) || a.kind != b.kind || a.group->count != b.group->count)
+        return false;
+    if (a.kind == TERM_OBJECT)
+        return a.group->root == b.group->root && is_peer(a) == is_peer(b);
+    if (a.kind != TERM_FUTURE)
+        return true;
+    const Value *x = future_value(a);
+    const Value *y = future_value(b);
+    return x && y ? type_equal(x->type, y->type) : x == y;
 }
 
 Term term_zip(Checker *cx, Term a, Term b, Combine *combine, void *context, const char *what)
@@ -89,7 +105,7 @@ Term term_zip(Checker *cx, Term a, Term b, Combine *combine, void *context, cons
                     "%s is chosen at run time, so it must always view the same axes of one tensor; "
                     "choose between the loaded tiles instead",
                     what);
-    if (!is_group(a) || a.kind != b.kind || a.group->count != b.group->count)
+    if (!same_structure(a, b))
         return fail(cx, "%s is %s on one path and %s on another, and the path is known only at run time", what,
                     describe(cx, a), describe(cx, b));
 
@@ -108,6 +124,14 @@ static const char *describe_tensor(Checker *cx, Term tensor)
 {
     const char *name = attr_string(tensor.group->root->def, ATTR_NAME);
     return name ? arena_format(cx->arena, "the tensor '%s'", name) : "a scratch tensor";
+}
+
+static const char *describe_future(Checker *cx, const Value *future)
+{
+    if (!future)
+        return "the future of a store";
+    return arena_format(cx->arena, "a future %s",
+                        type_string(cx->arena, type_tile(future->type.elem, future->type.shape)));
 }
 
 const char *describe(Checker *cx, Term term)
@@ -130,6 +154,10 @@ const char *describe(Checker *cx, Term term)
     case TERM_LIST: return arena_format(arena, "a list of %d", term.group->count);
     case TERM_TUPLE: return arena_format(arena, "a tuple of %d", term.group->count);
     case TERM_TENSOR: return describe_tensor(cx, term);
+    case TERM_OBJECT:
+        return arena_format(arena, "%s%s", object_string(arena, term.group->root->def),
+                            is_peer(term) ? " of a peer" : "");
+    case TERM_FUTURE: return describe_future(cx, future_value(term));
     }
     return NULL;
 }
@@ -148,16 +176,25 @@ const char *class_string(int classes)
 static bool refuse_term(Checker *cx, Term term, const char *what, const char *wanted)
 {
     if (!is_error(term))
-        fail(cx, "%s must be %s, but it is %s", what, wanted, describe(cx, term));
+        fail(cx, "%s must be %s, but it is %s%s", what, wanted, describe(cx, term),
+             term.kind == TERM_FUTURE ? how_to_get_a_tile(term) : "");
     return false;
+}
+
+const char *how_to_get_a_tile(Term term)
+{
+    if (term.kind == TERM_FUTURE)
+        return "; it cannot be read before its wait, so write wait(...) around it";
+    if (is_object(term, OP_CHANNEL))
+        return "; receive(...) gives its tiles";
+    return term.kind == TERM_TENSOR || is_object(term, OP_ARRAY) ? "; load a tile from it with a subscript" : "";
 }
 
 bool want_tile(Checker *cx, Term term, const char *what)
 {
     if (is_tile(term) || is_error(term))
         return is_tile(term);
-    fail(cx, "%s needs a tile or a number, but got %s%s", what, describe(cx, term),
-         term.kind == TERM_TENSOR ? "; load a tile from it with a subscript" : "");
+    fail(cx, "%s needs a tile or a number, but got %s%s", what, describe(cx, term), how_to_get_a_tile(term));
     return false;
 }
 

@@ -27,6 +27,8 @@ typedef enum {
     TERM_LIST,
     TERM_TUPLE,
     TERM_TENSOR,
+    TERM_OBJECT, /* a channel, barrier or buffer. Its one item is the rank of the peer that has it, or nothing */
+    TERM_FUTURE, /* its one item is a value of a future type; or nothing, for a store */
 } TermKind;
 
 typedef struct Term {
@@ -40,7 +42,7 @@ typedef struct Term {
         const char *string;
         const Global *function;
         const Builtin *builtin;
-        const struct Group *group; /* of a list, a tuple or a tensor */
+        const struct Group *group; /* of a list, and of each kind after it */
     };
 } Term;
 
@@ -51,7 +53,7 @@ enum { VIEW_ORIGIN, VIEW_EXTENT, VIEW_INDEX, VIEW_ITEMS };
 typedef struct Group {
     const Term *items;
     int count;
-    Value *root;       /* of a tensor */
+    Value *root;       /* of a tensor or an object */
     int total, height; /* items and levels, down through inner groups */
     bool known;        /* at compile time, all of it */
 } Group;
@@ -115,6 +117,16 @@ static inline bool is_sequence(Term term)
     return term.kind == TERM_LIST || term.kind == TERM_TUPLE;
 }
 
+static inline bool is_object(Term term, OpKind kind)
+{
+    return term.kind == TERM_OBJECT && term.group->root->def->kind == kind;
+}
+
+static inline bool is_peer(Term object)
+{
+    return object.group->items[0].kind != TERM_NOTHING;
+}
+
 static inline bool is_known(Term term)
 {
     return is_group(term) ? term.group->known : term.kind != TERM_VALUE;
@@ -130,6 +142,12 @@ static inline Shape shape_of(Term tile)
     return tile.kind == TERM_VALUE ? tile.value->type.shape : (Shape){0};
 }
 
+/* Of a tile or a buffer. */
+static inline Shape fixed_shape(Term term)
+{
+    return term.kind == TERM_OBJECT ? term.group->root->type.shape : shape_of(term);
+}
+
 /* Gives the number, if the term is an integer that is known at compile time, with or without a type. */
 bool known_integer(Term term, Integer *integer);
 
@@ -139,6 +157,9 @@ Term term_group(Checker *cx, TermKind kind, const Term *items, int count, Value 
 /* Whether two terms are certainly the same. */
 bool term_same(Checker *cx, Term a, Term b);
 
+/* Whether both are groups of one kind and length: the same object, or futures of one type. */
+bool same_structure(Term a, Term b);
+
 /* Combines the leaves of two terms of one structure into a third. `what` names them if their structures differ. */
 typedef Term Combine(Checker *cx, void *context, Term a, Term b);
 Term term_zip(Checker *cx, Term a, Term b, Combine *combine, void *context, const char *what);
@@ -146,6 +167,9 @@ Term term_zip(Checker *cx, Term a, Term b, Combine *combine, void *context, cons
 /* For messages: "a tile f32[8, 8]", "the number 3". */
 const char *describe(Checker *cx, Term term);
 const char *integer_string(Checker *cx, Integer integer);
+
+/* A remedy to end a message with, from its semicolon on, or "". */
+const char *how_to_get_a_tile(Term term);
 
 /* Each of these demands something of a term that the user calls `what`, and is false after an error. */
 bool want_tile(Checker *cx, Term term, const char *what);

@@ -2,6 +2,28 @@
 
 #include "ir/integers.h"
 
+bool op_declares(const Op *op)
+{
+    return op->kind == OP_CHANNEL || op->kind == OP_RING || op->kind == OP_SIGNAL || op->kind == OP_ARRAY;
+}
+
+const char *object_string(Arena *arena, const Op *object)
+{
+    const char *noun = object->kind == OP_CHANNEL ? "channel" : object->kind == OP_SIGNAL ? "barrier" : "buffer";
+    if (!attr_has(object, ATTR_NAME))
+        return arena_format(arena, "the %s of line %u", noun, object->span.line);
+    return arena_format(arena, "the %s '%s'", noun, attr_string(object, ATTR_NAME));
+}
+
+const char *actor_string(Arena *arena, const Op *actor)
+{
+    if (actor->kind != OP_ROLE)
+        return "the point";
+    if (!attr_has(actor, ATTR_NAME))
+        return arena_format(arena, "the role of line %u", actor->span.line);
+    return arena_format(arena, "role '%s'", attr_string(actor, ATTR_NAME));
+}
+
 Op *first_role(const Op *grid)
 {
     FOR_OPS (op, grid->regions[0]) {
@@ -45,6 +67,12 @@ Op *shared_object(const Value *value)
 Op *array_root(const Op *array)
 {
     return array->operand_count ? operand(array, 0)->def : (Op *)array;
+}
+
+int cluster_length(const Op *grid, int axis)
+{
+    IntList cluster = attr_list(grid, ATTR_CLUSTER);
+    return axis < cluster.count ? cluster.items[axis] : 1;
 }
 
 int cluster_points(const Op *grid)

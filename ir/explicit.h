@@ -8,7 +8,15 @@
 #include "ir/ir.h"
 
 enum { MAX_CLUSTER_BLOCKS = 16, MAX_CHANNEL_STAGES = 64, MAX_ARRIVALS = 1 << 10 };
+enum { MAX_OBJECTS = 256, MAX_SLOT_TILES = 16, MAX_INLINE_OPERANDS = 9 };
 enum { MIN_ROLE_REGISTERS = 24, MAX_ROLE_REGISTERS = 256, ROLE_REGISTER_GRAIN = 8 };
+
+/* Whether it is a `channel`, a `ring`, a `signal` or an `array`. */
+bool op_declares(const Op *op);
+
+/* For messages: "the channel 'tiles'", "role 'fetch'". */
+const char *object_string(Arena *arena, const Op *object);
+const char *actor_string(Arena *arena, const Op *actor);
 
 /* The first `role` of a grid or a launch, or null. The others follow it. */
 Op *first_role(const Op *grid);
@@ -30,13 +38,33 @@ Op *shared_object(const Value *value);
 /* The first of the arrays that take the same bytes as this one. */
 Op *array_root(const Op *array);
 
-/* The number of points in one of the grid's clusters. It saturates above MAX_CLUSTER_BLOCKS. */
+/* The number of points in one of the grid's clusters: along an axis; and in all, saturating above MAX_CLUSTER_BLOCKS.
+ */
+int cluster_length(const Op *grid, int axis);
 int cluster_points(const Op *grid);
 
 /* An operation through which the grid's points can tell that they form clusters, or null. With one, `cluster` is part
  * of the grid's meaning: each axis is padded to whole clusters with points whose variables go on past the bound. These
  * run like any other, except that their stores, atomics, prints and assertions are masked off. */
 Op *cluster_witness(const Op *grid);
+
+/* The `take` in whose slot this tile lies, or null. A rearrangement of a received tile still lies there. A scalar never
+ * does, nor does what a `hint`, a loop or a branch gives: those are copies. */
+Op *lender_of(const Value *value);
+
+/* An operation that is sure to use a tile of the channel after `release`; or, without that, to release with nothing
+ * held. Both are null if there is none. */
+typedef struct LoanFault {
+    const Op *op, *release;
+} LoanFault;
+
+LoanFault find_loan_fault(const Kernel *kernel, const Op *channel);
+void report_use_after_release(Diagnostics *diagnostics, Severity severity, const Op *use, const Op *release);
+
+static inline bool has_ptx_register(Elem elem)
+{
+    return elem == ELEM_BOOL || elem_bytes(elem) > 1;
+}
 
 /* Null if the text of an `inline` is one pure PTX instruction over $0 to $`operands`, and otherwise what is wrong. */
 const char *instruction_fault(Arena *arena, const char *text, int operands);

@@ -3,6 +3,7 @@
  * anything that was defined earlier can be trusted. */
 #include "ir/verifier.h"
 
+#include "ir/explicit.h"
 #include "ir/layout.h"
 #include "ir/names.h"
 #include "ir/print.h"
@@ -77,8 +78,7 @@ static bool is_declared(Type type)
 
 static bool declares(const Op *op)
 {
-    return op && (op->kind == OP_CHANNEL || op->kind == OP_RING || op->kind == OP_SIGNAL || op->kind == OP_ARRAY ||
-                  op->kind == OP_PEER);
+    return op && (op_declares(op) || op->kind == OP_PEER);
 }
 
 /* The results of `def`, or the arguments of `block`. */

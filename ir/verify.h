@@ -17,4 +17,8 @@ bool verify_kernel(Diagnostics *diagnostics, Severity severity, const Kernel *ke
 /* Verifies each kernel at the module's stage. */
 bool verify_module(Diagnostics *diagnostics, Severity severity, const Module *module);
 
+/* The part of that which concerns a portable grid's roles, channels and cluster as a whole. Each of its operations must
+ * be valid. */
+bool verify_cooperation(Diagnostics *diagnostics, Severity severity, const Kernel *kernel, const Op *grid);
+
 #endif

@@ -23,7 +23,8 @@ bool rule_grid(Verifier *v, const Op *op)
             return false;
     }
     return expect_in_body(v) && expect_operands(v, 3 * rank) && expect_i64s(v, 0, 3 * rank, "a bound or a step") &&
-           expect_region(v, 0, rank, 0) && expect_grid_options(v, op, rank);
+           expect_region(v, 0, rank, 0) && expect_grid_options(v, op, rank) &&
+           (v->stage || verify_cooperation(v->diagnostics, v->severity, v->kernel, op));
 }
 
 static bool expect_carried(Verifier *v, const Op *loop)

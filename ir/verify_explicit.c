@@ -3,8 +3,6 @@
 
 #include "ir/explicit.h"
 
-enum { MAX_INLINE_OPERANDS = 9 };
-
 /* It stands directly in the body of a grid or a launch. */
 static bool expect_in_point(Verifier *v, const Op *op)
 {
@@ -48,8 +46,10 @@ bool rule_ring(Verifier *v, const Op *op)
 static bool expect_rings(Verifier *v, const Op *channel, int count)
 {
     int rings = 0;
-    while (channel_ring(channel, rings))
+    while (rings <= MAX_SLOT_TILES && channel_ring(channel, rings))
         rings++;
+    if (rings < 1 || rings > MAX_SLOT_TILES)
+        return refuse(v, "its channel needs from 1 to %d rings, but has %d", MAX_SLOT_TILES, rings);
     return expect_count(v, count, rings, "tile");
 }
 
@@ -127,11 +127,9 @@ bool rule_cluster_rank(Verifier *v, const Op *op)
         return false;
     if (v->stage)
         return true;
-    IntList cluster = attr_list(v->device, ATTR_CLUSTER);
     if (!expect_attr(v, ATTR_AXIS) || !expect_range(v, ATTR_AXIS, 0, v->device->regions[0]->arguments.count - 1))
         return false;
-    int64_t axis = attr_int(op, ATTR_AXIS, 0);
-    int last = axis < cluster.count ? cluster.items[axis] - 1 : 0;
+    int last = cluster_length(v->device, (int)attr_int(op, ATTR_AXIS, 0)) - 1;
     return expect_range(v, ATTR_MAX, last, last);
 }
 
@@ -173,11 +171,10 @@ bool rule_wait(Verifier *v, const Op *op)
     return valid;
 }
 
-/* PTX has no registers of 8 bits. */
 static bool expect_inline_value(Verifier *v, const Value *tile, const Value *scalar, const char *what)
 {
     Elem elem = tile->type.elem;
-    if (elem != ELEM_BOOL && elem_bytes(elem) == 1)
+    if (!has_ptx_register(elem))
         return refuse(v, "it does not work on %s", elem_info[elem].name);
     return expect_scalar(v, scalar, elem, what);
 }

@@ -31,8 +31,6 @@ IN_GRID = {
     "§break;": "outside any loop",
     "§grid j in 0..1 {}": "directly in a kernel's body",
     "§const C = 1;": "write 'let'",
-    "§role r in 0..2 with warps = 4 { z[0] = 1; }": "not supported yet",
-    "let c = §channel([8], f32);": "not supported yet",
     "let a = §missing + 1;": "unknown name 'missing'",
     "let a = §_real(t);": "unknown name '_real'",
     "§t = t + 1;": "not a var",
