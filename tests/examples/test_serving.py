@@ -194,7 +194,7 @@ def route(logits, top, renormalize=True):
 @pytest.mark.parametrize(
     ("s", "e", "h", "i", "knobs"),
     [
-        (37, 4, 72, 136, dict(TOP=2)),
+        (37, 4, 72, 136, dict(TOP=2, COUNTED=2)),  # the counts take two steps
         (18, 11, 35, 21, dict(TOP=3, RENORMALIZE=False, BM=16, BI=64, BH=128)),
         (0, 4, 8, 8, dict(TOP=2)),
         large(4200, 128, 136, 200, dict(TOP=8)),
