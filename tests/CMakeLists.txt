@@ -3,11 +3,9 @@ if(NOT TILEC_CMOCKA)
     message(FATAL_ERROR "cmocka was not found. Run tests/setup.sh, or pass -DTILEC_TESTS=OFF.")
 endif()
 
+add_subdirectory(fuzz)
 add_subdirectory(runtime)
 add_subdirectory(simulator)
-if(NOT TARGET fuzz-tile)
-    add_subdirectory(fuzz)
-endif()
 
 # Each unit/TOPIC_test.c is one program, which runs in this folder.
 file(GLOB units CONFIGURE_DEPENDS unit/*_test.c)
