@@ -18,12 +18,12 @@ foreach(source ${units})
     set_tests_properties(${name} PROPERTIES LABELS unit)
 endforeach()
 
-# Each folder of test_*.py files is one test, which pytest runs against this build.
+# Each FOLDER/test_TOPIC.py is the test FOLDER.TOPIC, which pytest runs against this build.
 find_program(TILEC_PYTHON python3 HINTS ${TILEC_DEPS}/venv/bin REQUIRED)
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
-list(TRANSFORM scripts REPLACE "/.*" "" OUTPUT_VARIABLE topics)
-list(REMOVE_DUPLICATES topics)
-foreach(topic ${topics})
-    add_test(NAME ${topic} COMMAND ${TILEC_PYTHON} -m pytest -q tests/${topic} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-    set_tests_properties(${topic} PROPERTIES LABELS pytest ENVIRONMENT TILEC_BUILD=${PROJECT_BINARY_DIR})
+foreach(script ${scripts})
+    string(REGEX REPLACE "/test_(.*)\\.py" ".\\1" name ${script})
+    add_test(NAME ${name} COMMAND ${TILEC_PYTHON} -m pytest -q tests/${script} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    # pytest's status is 5 when the whole file is skipped.
+    set_tests_properties(${name} PROPERTIES LABELS pytest SKIP_RETURN_CODE 5 ENVIRONMENT TILEC_BUILD=${PROJECT_BINARY_DIR})
 endforeach()

@@ -62,7 +62,9 @@ FAULTS = {
     "dropped barrier in a ring": Fault(CP_ASYNC, "ptx", r"\bbar(rier)?\.sync\b[^;]*;", "", "race:|unwritten"),
     "dropped proxy fence after a write": Fault(COMPUTED_OPERAND, "tir", r"^ *proxy_fence\n", "", "missing proxy fence"),
     "dropped proxy fence after cp.async": Fault(COPYING_PRODUCER, "tir", r" \{fenced\}", "", "missing proxy fence"),
-    "dropped proxy fence before a TMA store": Fault(TMA, "ptx", r"fence\.proxy\.async[^;]*;", "", "missing proxy fence"),
+    "dropped proxy fence before a TMA store": Fault(
+        TMA, "ptx", r"fence\.proxy\.async[^;]*;", "", "missing proxy fence"
+    ),
     "wrong phase": Fault(
         TMA,
         "ptx",
@@ -142,3 +144,14 @@ def test_fault_is_found(tilec, simulator, name):
     assert complaints(tilec, simulator, fault.kernel, sound) == ""
     found = complaints(tilec, simulator, fault.kernel, faulty)
     assert re.search(fault.report, found), found
+
+
+def test_debug_turns_an_endless_wait_into_a_trap(tilec, simulator):
+    """No slot ever fills, and before the simulator gives up, the kernel's own watchdog names its line."""
+    (tilec.folder / "k.tile").write_text(TMA.source)
+    sound = tilec("k.tile", "--variant=fast", "--debug").stdout
+    assert complaints(tilec, simulator, TMA, sound) == ""
+    fault = FAULTS["too many bytes"]
+    (tilec.folder / "k.ptx").write_text(re.sub(fault.pattern, fault.replacement, sound))
+    done = tilec("run", "k.ptx", "a=a.npy", "b=b.npy", env={"TILEC_CUDA_DRIVER": simulator}, status=1)
+    assert re.search(r"k\.tile:4\b.*a barrier did not complete", done.stderr), done.stderr

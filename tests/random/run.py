@@ -87,6 +87,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     add("--arch", help="the target; the device's own by default")
     add("--tilec", type=Path, default=ROOT / "build/bin/tilec", metavar="PATH")
     add("--passes", metavar="PASS,...", help="interpret the IR after these passes, in place of using a device")
+    add("--assemble", action="store_true", help="also compile both variants ahead of time, through ptxas")
     add("--time-limit", type=float, default=float("inf"), metavar="S", help="start no program after this long")
     add("--timeout", type=float, default=60, metavar="S", help="of one command; 60")
     add("--shrink", type=float, default=30, metavar="S", help="time for shrinking each kind of failure; 30")
@@ -115,9 +116,10 @@ def main() -> int:
         os.environ["TILEC_CUDA_DRIVER"] = os.path.abspath(os.environ["TILEC_CUDA_DRIVER"])
     if options.keep:
         options.keep.mkdir(parents=True, exist_ok=True)
-    flags += ["--device=cpu", f"--passes={options.passes}"] if options.passes else ["--device=cuda"]
     flags += [f"--arch={options.arch}"] if options.arch else []
-    trial = Trial(options.tilec.resolve(), tuple(flags), options.timeout)
+    device = ["--device=cpu", f"--passes={options.passes}"] if options.passes else ["--device=cuda"]
+    assemble = (*flags, "-o", "random.ptx") if options.assemble else ()
+    trial = Trial(options.tilec.resolve(), (*flags, *device), options.timeout, assemble)
 
     ran = 0
     groups: dict[str, dict[int, Failure]] = defaultdict(dict)

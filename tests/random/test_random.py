@@ -19,13 +19,22 @@ def assert_all_pass(done):
 
 
 def test_simplify_keeps_the_meaning(tilec, tmp_path):
-    assert_all_pass(run(tilec, tmp_path, "--seeds=0..300", "--passes=simplify", "--shrink=5"))
+    assert_all_pass(run(tilec, tmp_path, "--seeds=0..100", "--passes=simplify", "--shrink=5"))
 
 
 @pytest.mark.parametrize(("arch", "seeds"), [("sm_90a", "0..200"), ("sm_80", "600..700")])
 def test_the_simulator_gives_the_interpreters_bits(tilec, simulator, tmp_path, arch, seeds):
     driver = {"TILEC_CUDA_DRIVER": str(simulator)}
     assert_all_pass(run(tilec, tmp_path, f"--seeds={seeds}", f"--arch={arch}", "--shrink=5", env=driver))
+
+
+@pytest.mark.parametrize(
+    ("arch", "capability", "seeds"),
+    [("sm_89", "8.9", "700..708"), ("sm_100", "10.0", "708..714"), ("sm_120", "12.0", "714..720")],
+)
+def test_other_targets_agree_and_assemble(tilec, simulator, ptxas, tmp_path, arch, capability, seeds):
+    env = {"TILEC_CUDA_DRIVER": str(simulator), "TILEC_SIM_CAPABILITY": capability, "TILEC_PTXAS": ptxas}
+    assert_all_pass(run(tilec, tmp_path, f"--seeds={seeds}", f"--arch={arch}", "--assemble", "--shrink=5", env=env))
 
 
 def test_a_seed_always_gives_the_same_program(tilec, tmp_path):

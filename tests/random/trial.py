@@ -25,6 +25,7 @@ class Trial:
     tilec: Path
     flags: tuple[str, ...]  # of the run under test; the reference is the interpreter on the source
     timeout: float
+    assemble: tuple[str, ...] = ()  # flags with which ptxas must also accept the program
 
     def arguments(self, program: Program, flags: tuple[str, ...], prefix: str) -> list[str]:
         words = [str(self.tilec), "run", SOURCE, *flags]
@@ -69,6 +70,9 @@ class Trial:
         for name in program.outputs:
             if fault := difference(folder, name):
                 return Failure("the results differ", fault, commands)
+        words = [str(self.tilec), SOURCE, "--stats=json", *self.assemble]
+        if self.assemble and (fault := self.fault_of(words, folder)):
+            return Failure(kind_of(fault), fault, (shlex.join(words),))
         return None
 
 

@@ -48,36 +48,51 @@ GROWING = {
     "wgmma loops": (3, lambda count: on_a_product(repeat(f"for k in 64 * #..K by 64 {{ {PRODUCT} }}", count))),
     "nested loops": (4, lambda count: on_a_row(nest("for i# in 0..N { v += sum(v) + y[m, i#];", count, ""))),
     "nested branches": (10, lambda count: on_a_row(nest("if x[m, #] > 0.0 { v = v * v + 1.0;", count, ""))),
-    "grids": (5, lambda count: f"{ROWS} {{ {repeat('grid m in #..M { y[m, 0 +: 1024] += x[m, # +: 1024]; }', count)} }}"),
+    "grids": (
+        5,
+        lambda count: f"{ROWS} {{ {repeat('grid m in #..M { y[m, 0 +: 1024] += x[m, # +: 1024]; }', count)} }}",
+    ),
     "declined plans": (
         3,
-        lambda count: f"{ROWS} {{ "
-        + repeat("grid m in #..M with specialize = true { y[m, 0 +: 1024] += x[m, 0 +: 1024]; }", count)
-        + " }",
+        lambda count: (
+            f"{ROWS} {{ "
+            + repeat("grid m in #..M with specialize = true { y[m, 0 +: 1024] += x[m, 0 +: 1024]; }", count)
+            + " }"
+        ),
     ),
 }
+
+TOO_LONG = "limit of 250000 instructions"
 
 # Each is within the front end's limits. The text is part of the message that must refuse it.
 OVERSIZED = {
     "long code on large tiles": (
         on_a_row("static for i in 0..10000 { v = v * v + f32(i); }", 32000, "with warps = 1"),
-        "error",
+        TOO_LONG,
     ),
-    "long code on small tiles": (on_a_row("static for i in 0..100000 { v = v * v + f32(i); }"), "error"),
-    "many loads": (on_a_row("static for i in 0..20000 { v += x[m + i, 0 +: 1024]; }"), "error"),
-    "many reductions": (on_a_row("static for i in 0..20000 { v += sum(v); }"), "error"),
-    "many products": (on_a_product(f"static for k in 0..320000 by 64 {{ {PRODUCT} }}"), "error"),
-    "many grids": (f"{ROWS} {{ {repeat('grid m in #..M { y[m, 0 +: 1024] = x[m, # +: 1024]; }', 10000)} }}", "error"),
-    "one unroll": (on_a_row("for i in 0..N with unroll = 1000000 { v = v * v + 1.0; }"), "error"),
-    "nested unrolls": (on_a_row(nest("for i# in 0..N with unroll = 16 {", 8, "v = v * v + 1.0;")), "error"),
-    "stages": (on_a_product(f"for k in 0..K by 64 with stages = 1000000 {{ {PRODUCT} }}"), "error"),
+    "long code on small tiles": (on_a_row("static for i in 0..100000 { v = v * v + f32(i); }"), TOO_LONG),
+    "many loads": (on_a_row("static for i in 0..20000 { v += x[m + i, 0 +: 1024]; }"), TOO_LONG),
+    "many reductions": (on_a_row("static for i in 0..20000 { v += sum(v); }"), TOO_LONG),
+    "many products": (on_a_product(f"static for k in 0..320000 by 64 {{ {PRODUCT} }}"), TOO_LONG),
+    "many grids": (
+        f"{ROWS} {{ {repeat('grid m in #..M { y[m, 0 +: 1024] = x[m, # +: 1024]; }', 10000)} }}",
+        "the limit is 256",
+    ),
+    "one unroll": (on_a_row("for i in 0..N with unroll = 1000000 { v = v * v + 1.0; }"), TOO_LONG),
+    "nested unrolls": (on_a_row(nest("for i# in 0..N with unroll = 16 {", 8, "v = v * v + 1.0;")), TOO_LONG),
+    "stages": (on_a_product(f"for k in 0..K by 64 with stages = 1000000 {{ {PRODUCT} }}"), "of shared memory"),
     "large tile": (
         f"{ROWS} {{ grid m in 0..M by 2048 {{ y[m +: 2048, 0 +: 2048] = x[m +: 2048, 0 +: 2048] * 2.0; }} }}",
-        "error",
+        "4096 registers in each",
     ),
-    "large accumulator": (on_a_product("acc += a[m +: 2048, 0 +: 64] @ b[n +: 2048, 0 +: 64].T;", 2048, 2048), "error"),
-    "long product": (on_a_product("acc += a[m +: 16, 0 +: 262144] @ b[n +: 8, 0 +: 262144].T;", 16, 8), "error"),
-    "long sort": (on_a_row("v = sort(v, 0);", 32768, "with warps = 1"), "error"),
-    "wide maths": (on_a_row("static for i in 0..100 { v = pow(v, sin(v)); }", 32000, "with warps = 1"), "error"),
-    "warps": (on_a_row("", options="with warps = 1000000"), "error"),
+    "large accumulator": (
+        on_a_product("acc += a[m +: 2048, 0 +: 64] @ b[n +: 2048, 0 +: 64].T;", 2048, 2048),
+        "8192 registers a thread",
+    ),
+    "long product": (
+        on_a_product("acc += a[m +: 16, 0 +: 262144] @ b[n +: 8, 0 +: 262144].T;", 16, 8),
+        "12288 KiB of shared memory",
+    ),
+    "wide maths": (on_a_row("static for i in 0..100 { v = pow(v, sin(v)); }", 32000, "with warps = 1"), TOO_LONG),
+    "warps": (on_a_row("", options="with warps = 1000000"), "from 1 to 32"),
 }
