@@ -9,10 +9,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import tilec
 import torch
 import transformers
-
-import tilec
 
 HERE = Path(__file__).resolve().parent
 LIBRARY = HERE.parent
@@ -24,10 +23,12 @@ PAGE = 64
 
 # A product of few rows is bound by reading its weights: narrow, deep tiles spread that over every multiprocessor.
 FEW_ROWS = 64
-SKINNY: dict[str, Any] = dict(BM="clamp(next_pow2(M), 16, 64)", BN=32, BK=256)
+SKINNY: dict[str, Any] = dict(BM="clamp(next_pow2(M), 16, 64)", BN=32)
 
-matmul, skinny_matmul = (tilec.load(LIBRARY / "matmul.tile", **knobs).matmul for knobs in ({}, SKINNY))
-gated, skinny_gated = (tilec.load(LIBRARY / "gated_matmul.tile", **knobs).gated_matmul for knobs in ({}, SKINNY))
+matmul = tilec.load(LIBRARY / "matmul.tile").matmul
+skinny_matmul = tilec.load(LIBRARY / "matmul.tile", BK=256, **SKINNY).matmul
+gated = tilec.load(LIBRARY / "gated_matmul.tile").gated_matmul
+skinny_gated = tilec.load(LIBRARY / "gated_matmul.tile", BK=128, **SKINNY).gated_matmul
 norm = tilec.load(LIBRARY / "rmsnorm.tile", RESIDUAL=False).rmsnorm
 add_and_norm = tilec.load(LIBRARY / "rmsnorm.tile").rmsnorm
 attention = tilec.load(LIBRARY / "attention.tile", CAUSAL=True).attention
@@ -66,7 +67,7 @@ class Llama:
         self.angles = [table[0].chunk(2, -1)[0] for table in model.model.rotary_emb(positions.float(), positions)]
 
     def __call__(self, tokens: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
-        """The next token's logits, after a whole prompt or one more token. `lengths` (int32) counts these tokens too."""
+        """The next token's logits, after a whole prompt or one more token. `lengths` (int32) counts these too."""
         eps, last = self.config.rms_norm_eps, slice(tokens.shape[1] - 1, None, tokens.shape[1])
         residual = own.embed(tokens.flatten(), self.embedding)
         update = None

@@ -11,10 +11,9 @@ import os
 import sys
 from pathlib import Path
 
+import tilec
 import torch
 import torch.distributed as dist
-
-import tilec
 
 LIBRARY = Path(__file__).resolve().parent.parent
 

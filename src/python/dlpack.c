@@ -32,6 +32,12 @@ static bool find_type(const DlTensor *tensor, TilecType *type)
     return false;
 }
 
+/* CuPy divides a negative stride in bytes as if it were unsigned. Going back to bytes restores the sign. */
+static int64_t signed_stride(int64_t stride, int bytes)
+{
+    return stride < INT64_MAX / 8 ? stride : (int64_t)((uint64_t)stride * (uint64_t)bytes) / bytes;
+}
+
 bool dlpack_convert(const DlTensor *from, TilecTensor *to)
 {
     if (from->rank < 0 || from->rank > TILEC_MAX_RANK || !find_type(from, &to->type))
@@ -41,7 +47,7 @@ bool dlpack_convert(const DlTensor *from, TilecTensor *to)
     uint64_t packed = 1;
     for (int axis = from->rank - 1; axis >= 0; axis--) {
         to->shape[axis] = from->shape[axis];
-        to->strides[axis] = from->strides ? from->strides[axis] : (int64_t)packed;
+        to->strides[axis] = from->strides ? signed_stride(from->strides[axis], from->bits / 8) : (int64_t)packed;
         packed *= (uint64_t)from->shape[axis];
     }
     return true;

@@ -107,9 +107,10 @@ class DlVersioned(ctypes.Structure):
 
 
 def describe(array, device):
+    """Negative strides come out as CuPy gives them."""
     view, axes = array.view, ctypes.c_int64 * array.view.ndim
     dtype = "iuf..c".index(view.dtype.kind), 8 * view.itemsize, 1, 0
-    strides = None if view.flags.c_contiguous else axes(*(stride // view.itemsize for stride in view.strides))
+    strides = None if view.flags.c_contiguous else axes(*(stride % 2**64 // view.itemsize for stride in view.strides))
     place = (2, device) if device >= 0 else (1, 0)
     return DlTensor(
         array.base.value, place, view.ndim, dtype, axes(*view.shape), strides, array.address - array.base.value

@@ -96,6 +96,14 @@ def test_traces_again_when_a_knob_changes_a_shape(torch, package, randn):
     assert len(graphs) == 2
 
 
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_a_bare_kernel_only_breaks_the_graph(torch, package, path, randn):
+    axpy, x = package.load(path).axpy, randn(6)
+    compiled = torch.compile(lambda x: axpy(2 * x, x, 3) + 1, backend="eager")
+    for factor in 1, 2:
+        torch.testing.assert_close(compiled(factor * x), 7 * factor * x + 1)
+
+
 def test_infers_on_the_meta_device(torch, package, path, examples):
     matmul = package.torch_op(package.load(examples / "matmul.tile").matmul, "test::matmul")
     a, b = (torch.empty(rows, 8, dtype=torch.float16, device="meta") for rows in (3, 5))

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -51,6 +52,15 @@ def test_uses_the_current_stream_and_device(package, path, fake_torch, recorded,
         bump(torch.put(RAMP, device))
         assert re.search(rf"bump\S* \S+ on {stream}\b", recorded.log())
     assert len(slow_calls) == 2
+
+
+def test_allocates_on_the_tensors_device_when_another_becomes_current(package, path, fake_torch, recorded):
+    torch, axpy = fake_torch(recorded), package.load(path).axpy
+    guards = SimpleNamespace(_empty_strided_cuda=lambda shape, _, dtype: torch.empty(shape, dtype, torch.current))
+    torch._C = SimpleNamespace(_dynamo=SimpleNamespace(guards=guards))
+    x = torch.put(RAMP)
+    for torch.current in 0, 0, 1, 1:
+        assert axpy(x, x, 1).device == "cuda:0"
 
 
 def test_still_refuses(package, path, fake_torch, recorded):

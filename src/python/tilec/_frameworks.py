@@ -16,6 +16,13 @@ from ._types import DTYPE_NAMES, TYPES
 HOST = -1  # in place of a GPU's ordinal
 
 
+def row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * max(shape[axis], 1)
+    return tuple(strides)
+
+
 class Framework:
     array_class: str
     is_immutable = False
@@ -55,6 +62,12 @@ class PyTorch(Framework):
         return getattr(self.module, name)
 
     def empty(self, shape: tuple[int, ...], dtype: Any, device: int) -> Callable[[], Any]:
+        """Inductor's allocator skips PyTorch's dispatcher, which costs as much as a launch. It takes the current
+        device, so a shortcut that finds its result on another one declines."""
+        guards = getattr(getattr(self.module._C, "_dynamo", None), "guards", None)
+        direct = getattr(guards, "_empty_strided_cuda", None)
+        if direct and device != HOST and device == self.module.cuda.current_device():
+            return functools.partial(direct, shape, row_major(shape), dtype)
         place = self.module.device("cpu") if device == HOST else self.module.device("cuda", device)
         return functools.partial(self.module.empty, shape, dtype=dtype, device=place)
 

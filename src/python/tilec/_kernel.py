@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from . import _cache, _native
 from ._devices import Device, open_device
@@ -74,6 +75,8 @@ class Kernel(_native.Dispatcher):
     the `out` tensor, a tuple of them if there are several, or None.
     """
 
+    _untraced_run: ClassVar[Callable[..., tuple[Any, _Shortcut | None]] | None] = None
+
     def __init__(self, source: Source, name: str) -> None:
         self.name = name
         self._source = source
@@ -87,6 +90,12 @@ class Kernel(_native.Dispatcher):
         return self
 
     def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, _Shortcut | None]:
+        """Keeps `torch.compile` from trying to compile this package's own functions as they are called."""
+        if Kernel._untraced_run is None and "torch._dynamo" in sys.modules:
+            Kernel._untraced_run = sys.modules["torch._dynamo"].disable(Kernel._run)
+        return (Kernel._untraced_run or Kernel._run)(self, positional, named)
+
+    def _run(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, _Shortcut | None]:
         objects: dict[Any, Any] = dict(enumerate(positional, 1)) | named
         reader = Reader()
         given = {label: reader.read(label, value) for label, value in objects.items()}

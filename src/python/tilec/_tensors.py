@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._errors import LaunchError
-from ._frameworks import HOST, Framework, NumPy, PyTorch, framework_of
+from ._frameworks import HOST, Framework, NumPy, PyTorch, framework_of, row_major
 from ._types import TYPE_BY_CODE, TYPES, dtype_number
 
 if TYPE_CHECKING:
@@ -141,10 +141,7 @@ class Reader:
 def element_strides(label: Label, shape: tuple[int, ...], in_bytes: Any, size: int) -> tuple[int, ...]:
     """The array interface counts bytes, and gives None for row-major."""
     if in_bytes is None:
-        strides = [1] * len(shape)
-        for axis in range(len(shape) - 1, 0, -1):
-            strides[axis - 1] = strides[axis] * shape[axis]
-        return tuple(strides)
+        return row_major(shape)
     if any(extent > 1 and stride % size for extent, stride in zip(shape, in_bytes, strict=True)):
         raise LaunchError(f"argument {label!r} has strides of {in_bytes} bytes, but its elements take {size}")
     return tuple(stride // size for stride in in_bytes)
