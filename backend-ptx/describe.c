@@ -292,7 +292,17 @@ static void write_launch(Writer *w, const Entry *entry)
     check_limit(w, maps, DESCRIBE_MAPS, "tensor maps for one grid");
 }
 
-static void write_variant(Writer *w, const Variant *variant, Ops parameters)
+static void write_tuned(Writer *w, TunedShapes shapes)
+{
+    FOR_EACH (shape, &shapes) {
+        text_put(w->out, "//     tuned [");
+        FOR_EACH (extent, shape)
+            text_format(w->out, "%s%" PRId64, extent == shape->items ? "" : ", ", *extent);
+        text_put(w->out, "]\n");
+    }
+}
+
+static void write_variant(Writer *w, const Variant *variant, TunedShapes tuned, Ops parameters)
 {
     w->host = host_values(w->arena, w->kernel);
     w->names = NEW_ARRAY(w->arena, const char *, w->kernel->ids);
@@ -302,6 +312,7 @@ static void write_variant(Writer *w, const Variant *variant, Ops parameters)
         w->names[result(*op, 0)->id] = name_of(w, *op);
 
     text_put(w->out, "//   variant\n");
+    write_tuned(w, tuned);
     FOR_OPS (op, w->kernel->body)
         if (op->kind == OP_CHOICE)
             write_choice(w, op);
@@ -321,7 +332,7 @@ static void write_variant(Writer *w, const Variant *variant, Ops parameters)
 }
 
 /* Writes the first variant's kernel, with all of its variants, and marks those as written. */
-static void write_kernel(Writer *w, const Variant *variants, int count, bool *written)
+static void write_kernel(Writer *w, const Variant *variants, const TunedShapes *tuned, int count, bool *written)
 {
     const Kernel *first = w->kernel = variants[0].kernel;
     Ops parameters = parameters_of(w->arena, first);
@@ -336,22 +347,23 @@ static void write_kernel(Writer *w, const Variant *variants, int count, bool *wr
         written[i] = true;
         parameters = parameters_of(w->arena, w->kernel);
         if (strcmp(signature(w, parameters), declared) == 0)
-            write_variant(w, &variants[i], parameters);
+            write_variant(w, &variants[i], tuned[i], parameters);
         else
             REFUSE(w, w->kernel->span,
                    "the parameters of kernel '%s' differ between its knobs' choices; pick one with -D", first->name);
     }
 }
 
-bool describe_variants(Arena *arena, Diagnostics *diagnostics, const char *target, const Variant *variants, int count,
-                       Text *out)
+bool describe_variants(Arena *arena, Diagnostics *diagnostics, const char *target, const Variant *variants,
+                       const TunedShapes *tuned, int count, Text *out)
 {
     Writer w = {.arena = arena, .diagnostics = diagnostics, .out = out};
     bool *written = NEW_ARRAY(arena, bool, count);
+    tuned = tuned ? tuned : NEW_ARRAY(arena, TunedShapes, count);
     text_format(out, "// tilec description 1\n// target %s\n", target);
     for (int i = 0; i < count && !w.failed; i++)
         if (!written[i])
-            write_kernel(&w, variants + i, count - i, written + i);
+            write_kernel(&w, variants + i, tuned + i, count - i, written + i);
     text_put(out, "// end\n\n");
     return !w.failed;
 }
@@ -361,5 +373,5 @@ bool describe_portable(Arena *arena, Diagnostics *diagnostics, Kernel *const *ke
     Variant *variants = NEW_ARRAY(arena, Variant, count);
     for (int i = 0; i < count; i++)
         variants[i].kernel = kernels[i];
-    return describe_variants(arena, diagnostics, "portable", variants, count, out);
+    return describe_variants(arena, diagnostics, "portable", variants, NULL, count, out);
 }

@@ -14,10 +14,15 @@ enum {
     DESCRIBE_MAPS = 32,
 };
 
+/* The extents of each call that a variant was tuned for, in the kernel's order. */
+typedef VEC(int64_t) TunedShape;
+typedef VEC(TunedShape) TunedShapes;
+
 /* Appends the description of the variants to `out`; the module's code follows it. Variants of one kernel name are
- * tried in the order given. `target` is a target's name. False after an error. */
-bool describe_variants(Arena *arena, Diagnostics *diagnostics, const char *target, const Variant *variants, int count,
-                       Text *out);
+ * tried in the order given. `target` is a target's name. `tuned` is null, or has an item for each variant. False after
+ * an error. */
+bool describe_variants(Arena *arena, Diagnostics *diagnostics, const char *target, const Variant *variants,
+                       const TunedShapes *tuned, int count, Text *out);
 
 /* The same for portable kernels, which have no code: the runtime can infer and check their arguments, but not launch.
  */

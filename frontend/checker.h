@@ -299,6 +299,10 @@ const char *words_string(Checker *cx, AttrKey key);
 
 /* signature.c and knobs.c: knobs and parameters. */
 
+/* Takes the definitions and consts, and makes the checker's own arena, for the caller to destroy. Gives the first
+ * kernel to lower, or null after an error. */
+const KernelSyntax *begin_lowering(Checker *cx, Arena *arena);
+
 /* One combination of the choices of those knobs that are compiled for each of theirs. */
 typedef struct Choices {
     int count;

@@ -81,8 +81,8 @@ static const KernelSyntax *first_selected(Checker *cx)
     return NULL;
 }
 
-/* Gives the first kernel to lower, or null after an error. Consts are computed in a kernel that is thrown away. */
-static const KernelSyntax *start(Checker *cx, Arena *arena)
+/* Consts are computed in a kernel that is thrown away. */
+const KernelSyntax *begin_lowering(Checker *cx, Arena *arena)
 {
     cx->arena = arena_create();
     cx->frame = NEW(cx->arena, Frame);
@@ -157,7 +157,7 @@ Module *frontend_lower(Arena *arena, Diagnostics *diagnostics, const Program *pr
 {
     Checker cx = {.diagnostics = diagnostics, .program = program, .options = options};
     Module *module = NEW(arena, Module);
-    if (start(&cx, arena)) {
+    if (begin_lowering(&cx, arena)) {
         FOR_EACH (kernel, &main_syntax(&cx)->kernels) {
             if (is_selected(&cx, kernel) && !cx.halted)
                 lower_choices(&cx, arena, kernel, module);
@@ -172,7 +172,7 @@ bool frontend_parameters(Arena *arena, Diagnostics *diagnostics, const Program *
                          ParameterRoles *roles)
 {
     Checker cx = {.diagnostics = diagnostics, .program = program, .options = options};
-    const KernelSyntax *kernel = start(&cx, arena);
+    const KernelSyntax *kernel = begin_lowering(&cx, arena);
     bool sound = kernel && !cx.errors;
     *roles = (ParameterRoles){0};
     if (sound) {

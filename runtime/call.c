@@ -4,10 +4,12 @@
  * picked. Until then an extent has the value of the first axis that names it. */
 #include "runtime/call.h"
 
+#include "runtime/distance.h"
 #include "runtime/error.h"
 #include "runtime/tensor.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 static const uint64_t unbound = UINT64_MAX;
@@ -220,6 +222,8 @@ static bool refuse_variants(Call *call)
     const Demand *unmet = NULL;
     int most = -1;
     FOR_EACH (variant, &call->kernel->variants) {
+        if (variant->tuned_shapes)
+            continue;
         if (!bind_extents(call, variant))
             return false;
         evaluate(call, variant);
@@ -233,16 +237,18 @@ static bool refuse_variants(Call *call)
     }
     if (unmet)
         return refuse_facts(call, unmet);
+    if (most < 0)
+        return refuse(call, "none of its tuned variants serves these arguments, and it has no other");
     bind_extents(call, nearest);
     evaluate(call, nearest);
     return refuse_choice(call, nearest, most);
 }
 
-/* Facts are looked at first, because that is cheaper than evaluating. */
+/* Among the variants that are not tuned. Facts are looked at first, because that is cheaper than evaluating. */
 static bool pick_variant(Call *call, bool inferring)
 {
     FOR_EACH (variant, &call->kernel->variants) {
-        if (!inferring && unmet_demand(call, variant))
+        if (variant->tuned_shapes || (!inferring && unmet_demand(call, variant)))
             continue;
         if (!bind_extents(call, variant))
             return false;
@@ -413,10 +419,59 @@ static void start_call(Call *call, const TilecKernel *kernel, const TilecArgumen
     call->error = error;
 }
 
+static bool check_variant(Call *call)
+{
+    return check_shapes(call) && check_assertions(call) && lay_out_scratch(call);
+}
+
+/* From the bound extents to the nearest shape that the variant was tuned for. */
+static double tuned_distance(const Call *call, const KernelVariant *variant)
+{
+    int extents = variant->tuned.count / variant->tuned_shapes;
+    const uint64_t *wanted = &call->slots[call->kernel->parameters.count - extents];
+    double nearest = INFINITY;
+    for (int shape = 0; shape < variant->tuned_shapes; shape++) {
+        double distance = 1;
+        for (int i = 0; i < extents; i++)
+            distance *= extent_distance((int64_t)wanted[i], variant->tuned.items[shape * extents + i]);
+        nearest = fmin(nearest, distance);
+    }
+    return nearest;
+}
+
+static bool try_variant(Call *call, const KernelVariant *variant)
+{
+    call->variant = variant;
+    evaluate(call, variant);
+    return choices_met(call, variant) == variant->choices.count && check_variant(call);
+}
+
+/* The nearest tuned variant that has nothing against the call. What one has against it is no fault, since the
+ * variants that are not tuned come next. */
+static bool pick_tuned(Call *call)
+{
+    TilecError *error = call->error;
+    call->error = NULL;
+    const KernelVariant *nearest = NULL;
+    double least = INFINITY;
+    FOR_EACH (variant, &call->kernel->variants) {
+        if (!variant->tuned_shapes || unmet_demand(call, variant) || !bind_extents(call, variant))
+            continue;
+        double distance = tuned_distance(call, variant);
+        if (distance < least && try_variant(call, variant)) {
+            nearest = variant;
+            least = distance;
+        }
+    }
+    call->error = error;
+    return nearest && bind_extents(call, nearest) && try_variant(call, nearest);
+}
+
+/* Tuning has no say in the shapes that are inferred. */
 static bool bind(Call *call, bool inferring)
 {
-    return take_arguments(call, inferring) && pick_variant(call, inferring) && check_shapes(call) &&
-           check_assertions(call) && lay_out_scratch(call);
+    return take_arguments(call, inferring) &&
+           ((!inferring && pick_tuned(call)) || (pick_variant(call, inferring) && check_variant(call)));
 }
 
 bool call_prepare(Call *call, const TilecKernel *kernel, const TilecArgument *arguments, int count, int sm_count,

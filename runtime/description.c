@@ -247,6 +247,20 @@ static void read_variant(Reader *r)
     r->variant = APPEND(r, r->kernel->variants, (KernelVariant){0});
 }
 
+/* tuned "[" {NUMBER} "]" */
+static void read_tuned(Reader *r)
+{
+    tokens_expect(r->tokens, "[");
+    FOR_EACH (parameter, &r->kernel->parameters) {
+        if (parameter->role != TILEC_EXTENT)
+            continue;
+        int64_t extent = tokens_integer(r->tokens, "a value for each extent", 0, INT64_MAX);
+        (void)APPEND(r, r->variant->tuned, extent);
+    }
+    tokens_expect(r->tokens, "]");
+    r->variant->tuned_shapes++;
+}
+
 static FormulaKind read_operation(Reader *r)
 {
     for (size_t kind = 0; kind < sizeof operations / sizeof *operations; kind++)
@@ -307,6 +321,11 @@ static void read_demand(Reader *r)
         tokens_fail(r->tokens, "shapes must come once each, in the order of the parameters");
     if (read_shape(r, demand.shape) != rank)
         tokens_fail(r->tokens, "the shape must have rank %d", rank);
+    for (int axis = 0; axis < rank && !r->tokens->failed; axis++)
+        if (demand.shape[axis] < r->kernel->parameters.count) {
+            TilecParameter *named = &r->kernel->parameters.items[demand.shape[axis]];
+            named->bound = named->role == TILEC_EXTENT;
+        }
     if (tokens_accept(r->tokens, "contiguous"))
         demand.facts.contiguous = read_int(r, "an axis", 0, rank - 1);
     if (tokens_accept(r->tokens, "aligned"))
@@ -432,7 +451,7 @@ static const struct {
     {"assert", IN_VARIANT, read_assert},  {"scratch", IN_VARIANT, read_scratch},
     {"launch", IN_VARIANT, read_launch},  {"value", IN_LAUNCH, read_passed_value},
     {"address", IN_LAUNCH, read_address}, {"stride", IN_LAUNCH, read_stride},
-    {"map", IN_LAUNCH, read_map},
+    {"map", IN_LAUNCH, read_map},         {"tuned", IN_VARIANT, read_tuned},
 };
 
 static void read_line(Reader *r)
@@ -475,6 +494,7 @@ static void free_variant(KernelVariant *variant)
 {
     FOR_EACH (launch, &variant->launches)
         free(launch->arguments.items);
+    free(variant->tuned.items);
     free(variant->formulas.items);
     free(variant->demands.items);
     free(variant->choices.items);

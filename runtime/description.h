@@ -85,6 +85,8 @@ typedef struct Launch {
 } Launch;
 
 typedef struct KernelVariant {
+    int tuned_shapes;
+    LIST(int64_t) tuned; /* the extents of each of those shapes in turn */
     LIST(Formula) formulas;
     LIST(Demand) demands; /* one for each tensor parameter, in order */
     LIST(Choice) choices;
@@ -101,7 +103,8 @@ struct TilecKernel {
 };
 
 struct TilecModule {
-    char *text;
+    char *text;    /* PTX, or only the description of a cubin */
+    char *cubin;   /* or null */
     char *strings; /* holds every name and message */
     const char *target;
     LIST(TilecKernel) kernels;

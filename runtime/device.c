@@ -1,6 +1,8 @@
 /* Thin wrappers that give the driver's faults their context. */
 #include "runtime/device.h"
 
+#include "runtime/replay.h"
+
 bool device_open(Device *device, int ordinal, TilecError *error)
 {
     *device = (Device){0};
@@ -59,6 +61,12 @@ bool device_download(const Device *device, void *to, uint64_t from, size_t bytes
     return !result || driver_fail(&device->driver, result, error, "cannot copy %zu bytes from the GPU", bytes);
 }
 
+bool device_fill(const Device *device, uint64_t address, unsigned char byte, size_t bytes, TilecError *error)
+{
+    CuResult result = bytes ? device->driver.fill_8(address, byte, bytes, NULL) : 0;
+    return !result || driver_fail(&device->driver, result, error, "cannot fill %zu bytes on the GPU", bytes);
+}
+
 bool device_wait(const Device *device, TilecError *error)
 {
     CuResult result = device->driver.context_wait();
@@ -68,31 +76,6 @@ bool device_wait(const Device *device, TilecError *error)
 bool device_time(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
                  int repeats, double *microseconds, TilecError *error)
 {
-    const Driver *driver = &device->driver;
-    CuEvent start = NULL;
-    CuEvent end = NULL;
-    CuResult result = driver->event_create(&start, 0);
-    if (!result)
-        result = driver->event_create(&end, 0);
-    if (!result)
-        result = driver->event_record(start, NULL);
-
-    bool launched = true;
-    for (int i = 0; i < repeats && launched && !result; i++)
-        launched = tilec_launch(kernel, arguments, count, NULL, error);
-
-    float milliseconds = 0;
-    if (!result)
-        result = driver->event_record(end, NULL);
-    if (!result)
-        result = driver->event_wait(end);
-    if (!result)
-        result = driver->event_elapsed(&milliseconds, start, end);
-    *microseconds = 1000.0 * milliseconds / repeats;
-
-    if (start)
-        driver->event_destroy(start);
-    if (end)
-        driver->event_destroy(end);
-    return launched && (!result || driver_fail(driver, result, error, "cannot time the kernel"));
+    Replay replay = {kernel, arguments, count, .set_count = 1, .calls = repeats};
+    return replays_time(device, (const Replay *[]){&replay}, 1, microseconds, error);
 }

@@ -26,6 +26,9 @@ void device_free(const Device *device, uint64_t address);
 bool device_upload(const Device *device, uint64_t to, const void *from, size_t bytes, TilecError *error);
 bool device_download(const Device *device, void *to, uint64_t from, size_t bytes, TilecError *error);
 
+/* Queued on the default stream. */
+bool device_fill(const Device *device, uint64_t address, unsigned char byte, size_t bytes, TilecError *error);
+
 /* Waits for all work, and reports a kernel's fault. */
 bool device_wait(const Device *device, TilecError *error);
 

@@ -10,8 +10,10 @@
 static const struct {
     const char *symbol;
     size_t offset;
+    bool for_graphs;
 } entry_points[] = {
-#define DRIVER(field, symbol, ...) {#symbol, offsetof(Driver, field)},
+#define DRIVER(field, symbol, ...) {#symbol, offsetof(Driver, field), false},
+#define GRAPHS(field, symbol, ...) {#symbol, offsetof(Driver, field), true},
 #include "runtime/driver.def"
 };
 
@@ -28,11 +30,15 @@ bool driver_open(Driver *driver, TilecError *error)
                     dlerror());
 
     const char *missing = NULL;
+    bool has_graphs = true;
     for (size_t i = 0; i < sizeof entry_points / sizeof *entry_points && !missing; i++) {
         void *function = dlsym(library, entry_points[i].symbol);
         memcpy((char *)driver + entry_points[i].offset, (const void *)&function, sizeof function);
-        missing = function ? NULL : entry_points[i].symbol;
+        missing = function || entry_points[i].for_graphs ? NULL : entry_points[i].symbol;
+        has_graphs = has_graphs && function;
     }
+    if (!has_graphs)
+        driver->graph_launch = NULL;
     dlclose(library);
     if (missing)
         return FAIL(error, "the CUDA driver %s lacks %s; one for CUDA 12.0 or later is needed", path, missing);

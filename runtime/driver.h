@@ -12,11 +12,14 @@ typedef struct CUmod_st *CuModule;
 typedef struct CUfunc_st *CuFunction;
 typedef struct CUstream_st *CuStream;
 typedef struct CUevent_st *CuEvent;
+typedef struct CUgraph_st *CuGraph;
+typedef struct CUgraphExec_st *CuGraphExec;
 
 typedef unsigned CuResult; /* 0 for success */
 
 typedef enum {
     DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    DEVICE_ATTRIBUTE_L2_CACHE_SIZE = 38,
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
 } CuDeviceAttribute;
@@ -26,6 +29,8 @@ typedef enum {
     FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14,
 } CuFunctionAttribute;
 
+enum { STREAM_NON_BLOCKING = 1 };
+typedef enum { STREAM_CAPTURE_MODE_THREAD_LOCAL = 1 } CuCaptureMode;
 typedef enum { POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9 } CuPointerAttribute;
 typedef enum { JIT_ERROR_LOG_BUFFER = 5, JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6 } CuJitOption;
 

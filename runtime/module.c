@@ -2,6 +2,7 @@
 #include "runtime/error.h"
 #include "runtime/residence.h"
 
+#include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,8 +11,6 @@ enum { MOST_TEXT_BYTES = 1 << 30 }; /* so that every count fits an int */
 static bool copy_text(TilecModule *module, const char *text, size_t length, TilecError *error)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (length > MOST_TEXT_BYTES)
-        return FAIL(error, "the module has %zu bytes, but the limit is %d", length, MOST_TEXT_BYTES);
     if (length >= 3 && memcmp(text, byte_order_mark, 3) == 0) {
         text += 3;
         length -= 3;
@@ -27,6 +26,55 @@ static bool copy_text(TilecModule *module, const char *text, size_t length, Tile
     return true;
 }
 
+/* The driver is not told an image's length, so it would read past the end of one that was cut short. */
+static bool is_whole_elf(const char *bytes, size_t length)
+{
+    Elf64_Ehdr header;
+    Elf64_Shdr section;
+    if (length < sizeof header)
+        return false;
+    memcpy(&header, bytes, sizeof header);
+    if (header.e_shoff > length || header.e_shnum * sizeof section > length - header.e_shoff ||
+        header.e_phoff > length || header.e_phnum * sizeof(Elf64_Phdr) > length - header.e_phoff)
+        return false;
+    for (size_t i = 0; i < header.e_shnum; i++) {
+        memcpy(&section, bytes + header.e_shoff + i * sizeof section, sizeof section);
+        if (section.sh_type == SHT_PROGBITS &&
+            (section.sh_offset > length || section.sh_size > length - section.sh_offset))
+            return false;
+    }
+    return true;
+}
+
+/* A .cubin from tilec is the assembler's file, a zero byte and the description. */
+static bool copy_cubin(TilecModule *module, const char *bytes, size_t length, TilecError *error)
+{
+    static const char opening[] = "// tilec description ";
+    while (bytes[length - 1] == '\0')
+        length--;
+    size_t code = length;
+    while (code && bytes[code - 1])
+        code--;
+    if (length - code < strlen(opening) || memcmp(bytes + code, opening, strlen(opening)) != 0)
+        return FAIL(error, "this is not a cubin from tilec, or it is cut short: no description ends it");
+    if (!is_whole_elf(bytes, code))
+        return FAIL(error, "this cubin is damaged: parts of it lie past its end");
+    module->cubin = malloc(code);
+    if (!module->cubin)
+        return FAIL(error, "out of memory");
+    memcpy(module->cubin, bytes, code);
+    return copy_text(module, bytes + code, length - code, error);
+}
+
+static bool copy_file(TilecModule *module, const char *bytes, size_t length, TilecError *error)
+{
+    if (length > MOST_TEXT_BYTES)
+        return FAIL(error, "the module has %zu bytes, but the limit is %d", length, MOST_TEXT_BYTES);
+    if (length >= SELFMAG && memcmp(bytes, ELFMAG, SELFMAG) == 0)
+        return copy_cubin(module, bytes, length, error);
+    return copy_text(module, bytes, length, error);
+}
+
 TilecModule *tilec_module_load(const char *text, size_t length, TilecError *error)
 {
     TilecModule *module = calloc(1, sizeof *module);
@@ -35,7 +83,7 @@ TilecModule *tilec_module_load(const char *text, size_t length, TilecError *erro
         return NULL;
     }
     pthread_mutex_init(&module->lock, NULL);
-    if (copy_text(module, text, length, error) && description_read(module, error))
+    if (copy_file(module, text, length, error) && description_read(module, error))
         return module;
     tilec_module_free(module);
     return NULL;
@@ -49,7 +97,23 @@ void tilec_module_free(TilecModule *module)
     description_free(module);
     pthread_mutex_destroy(&module->lock);
     free(module->text);
+    free(module->cubin);
     free(module);
+}
+
+TilecModule *tilec_module_once(TilecModule **slot, const char *text, size_t length, TilecError *error)
+{
+    TilecModule *first = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+    TilecModule *loaded = first ? NULL : tilec_module_load(text, length, error);
+    if (loaded && __atomic_compare_exchange_n(slot, &first, loaded, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        return loaded;
+    tilec_module_free(loaded);
+    return first;
+}
+
+bool tilec_module_prepare(TilecModule *module, TilecError *error)
+{
+    return residence_find(module, error) != NULL;
 }
 
 const char *tilec_module_target(const TilecModule *module)

@@ -95,7 +95,7 @@ static bool load_code(const TilecModule *module, Residence *residence, TilecErro
     char log[JIT_LOG_BYTES] = "";
     CuJitOption options[] = {JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {log, driver_pointer(sizeof log - 1)};
-    result = driver->module_load(&residence->code, module->text, 2, options, values);
+    result = driver->module_load(&residence->code, module->cubin ? module->cubin : module->text, 2, options, values);
     if (result) {
         driver_fail(driver, result, error, "cannot load code for %s on this sm_%d GPU", module->target, capability);
         error_append(error, "%s%s", *log ? "\n" : "", log);

@@ -221,3 +221,24 @@ bool strided_overlap(const TilecTensor *a, Footprint in_a, const TilecTensor *b,
     add_terms(&search, b);
     return can_sum(&search, 0, (in_a.last - in_a.first) + (in_b.last - in_b.first), in_b.last - in_a.first);
 }
+
+/* A rank that no tensor can have is kept, for the launch to refuse. */
+void tilec_set_tensor(TilecArgument *argument, const void *data, TilecType type, int rank, const int64_t *shape,
+                      const int64_t *strides)
+{
+    TilecTensor *tensor = &argument->tensor;
+    argument->kind = TILEC_TENSOR;
+    tensor->address = (uintptr_t)data;
+    tensor->type = type;
+    tensor->rank = rank;
+    int axes = rank < TILEC_MAX_RANK ? rank : TILEC_MAX_RANK;
+    bool given = false;
+    for (int axis = 0; strides && axis < axes; axis++)
+        given = given || strides[axis];
+    uint64_t packed = 1;
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        tensor->shape[axis] = shape[axis];
+        tensor->strides[axis] = given ? strides[axis] : (int64_t)packed;
+        packed *= (uint64_t)shape[axis];
+    }
+}

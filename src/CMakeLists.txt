@@ -17,7 +17,7 @@ if(NOT TILEC_SANITIZE)
 endif()
 
 # The command compiles only through the public API. It takes small helpers from the static libraries.
-file(GLOB sources CONFIGURE_DEPENDS command/*.c)
+file(GLOB sources CONFIGURE_DEPENDS command/*.c command/tune/*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(tilec-command STATIC ${sources})
 target_link_libraries(tilec-command PUBLIC tilec-driver)

@@ -30,22 +30,61 @@ static void add_fallback(Call *call, const PassOptions *passes, const Kernel *ke
                 kernel->name);
 }
 
+static bool wants_both(const Call *call, const TilecArgument *arguments)
+{
+    return call->options.variant == VARIANT_BOTH && !arguments;
+}
+
+static Kernel *first_variant(const Call *call, const Kernel *kernel, const TilecArgument *arguments, int count)
+{
+    if (call->options.variant == VARIANT_GENERAL)
+        return variant_general(call->arena, kernel);
+    if (call->options.variant == VARIANT_FAST || !arguments)
+        return variant_fast(call->arena, kernel);
+    return variant_for(call->arena, kernel, arguments, count);
+}
+
 static void add_variants(Call *call, const PassOptions *passes, const Kernel *kernel, const TilecArgument *arguments,
                          int count, Module *to)
 {
-    int choice = call->options.variant;
-    bool both = choice == VARIANT_BOTH && !arguments;
-    Kernel *first = choice == VARIANT_GENERAL        ? variant_general(call->arena, kernel)
-                    : choice == VARIANT_FAST || both ? variant_fast(call->arena, kernel)
-                                                     : variant_for(call->arena, kernel, arguments, count);
-    if (add_variant(call, &call->diagnostics, passes, first, to) && both && variant_has_facts(first))
+    Kernel *first = first_variant(call, kernel, arguments, count);
+    if (add_variant(call, &call->diagnostics, passes, first, to) && wants_both(call, arguments) &&
+        variant_has_facts(first))
         add_fallback(call, passes, kernel, to);
+}
+
+/* A tuning file may be older than the compiler, or made for other strides, so what it asks for may be refused. */
+static bool add_tuned(Call *call, const PassOptions *passes, Kernel *variant, Module *to)
+{
+    Diagnostics own = {.arena = call->arena};
+    bool added = add_variant(call, &own, passes, variant, to);
+    if (added || own.bugs)
+        diagnostics_merge(&call->diagnostics, &own);
+    else
+        report_warning(&call->diagnostics, variant->span, "a tuned variant is left out, so tune again: %s",
+                       first_error(&own));
+    return added;
+}
+
+/* The shapes that each of the module's first kernels was tuned for. */
+typedef VEC(TunedShapes) Tuned;
+
+static void add_tuned_kernels(Call *call, const PassOptions *passes, const TilecInstance *instance, Module *to,
+                              Tuned *tuned)
+{
+    FOR_EACH (each, &instance->tuned) {
+        if (call->options.variant != VARIANT_GENERAL &&
+            add_tuned(call, passes, variant_fast(call->arena, each->kernel), to))
+            PUSH(call->arena, tuned, each->shapes);
+    }
 }
 
 /* Takes the module to the stage that the options ask for. Past the portable form its kernels are variants already,
  * whose facts the passes may have used, so they only go on from where they are. */
-static bool advance(Call *call, const Module *from, const TilecArgument *arguments, int count, Module *to)
+static bool advance(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count, Module *to,
+                    Tuned *tuned)
 {
+    const Module *from = &instance->module;
     const char *goal = call->options.emit_ir;
     if (goal && stage_index(goal) < stage_index(from->stage)) {
         report_error(&call->diagnostics, NOWHERE, "the IR is at the stage '%s', which comes after '%s'", from->stage,
@@ -56,16 +95,23 @@ static bool advance(Call *call, const Module *from, const TilecArgument *argumen
     passes.only = from->stage ? stages_between(call->arena, from->stage, goal) : NULL;
     passes.stop_after = from->stage ? NULL : goal;
     to->stage = goal;
+    add_tuned_kernels(call, &passes, instance, to, tuned);
     FOR_EACH (kernel, &from->kernels) {
         if (from->stage)
             add_variant(call, &call->diagnostics, &passes, *kernel, to);
-        else
+        else if (!instance->untuned)
             add_variants(call, &passes, *kernel, arguments, count, to);
+        else if (!add_tuned(call, &passes, first_variant(call, *kernel, arguments, count), to))
+            add_variants(call, &passes, instance->untuned, arguments, count, to);
+        else if (wants_both(call, arguments))
+            add_fallback(call, &passes, instance->untuned, to);
     }
+    while (tuned->count < to->kernels.count)
+        PUSH(call->arena, tuned, (TunedShapes){0});
     return !call->diagnostics.errors;
 }
 
-static void emit_code(Call *call, const Module *module, Text *out)
+static void emit_code(Call *call, const Module *module, Tuned tuned, Text *out)
 {
     const Options *options = &call->options;
     BackendOptions backend = {.target = options->passes.target,
@@ -81,7 +127,7 @@ static void emit_code(Call *call, const Module *module, Text *out)
     if (!backend_emit(call->arena, &call->diagnostics, &backend, variants, count, &code))
         return;
     if (!options->emit_llvm &&
-        !describe_variants(call->arena, &call->diagnostics, backend.target->name, variants, count, out))
+        !describe_variants(call->arena, &call->diagnostics, backend.target->name, variants, tuned.items, count, out))
         return;
     text_append(out, code.data, code.length);
 
@@ -91,20 +137,26 @@ static void emit_code(Call *call, const Module *module, Text *out)
         call->report->stats = text_string(&stats);
 }
 
-static void compile(Call *call, const Module *module, const TilecArgument *arguments, int count, Text *out)
+static void compile(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count, Text *out)
 {
     const char *emit_ir = call->options.emit_ir;
+    if (emit_ir && instance->tuned.count) {
+        report_error(&call->diagnostics, NOWHERE,
+                     "IR cannot record a choice by shape, so --emit-ir does not go with --tuning");
+        return;
+    }
     if (emit_ir && !*emit_ir) {
-        print_module(out, module);
+        print_module(out, &instance->module);
         return;
     }
     Module advanced = {0};
-    if (!advance(call, module, arguments, count, &advanced))
+    Tuned tuned = {0};
+    if (!advance(call, instance, arguments, count, &advanced, &tuned))
         return;
     if (emit_ir)
         print_module(out, &advanced);
     else
-        emit_code(call, &advanced, out);
+        emit_code(call, &advanced, tuned, out);
 }
 
 const char *tilec_compile(TilecReport *report, const TilecInstance *instance, const char *const *flags,
@@ -113,6 +165,6 @@ const char *tilec_compile(TilecReport *report, const TilecInstance *instance, co
     Call call;
     Text out = {.arena = report->arena};
     if (call_begin(&call, report, flags))
-        compile(&call, &instance->module, arguments, count, &out);
+        compile(&call, instance, arguments, count, &out);
     return call_end(&call) ? text_string(&out) : NULL;
 }

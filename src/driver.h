@@ -2,8 +2,10 @@
 #ifndef TILEC_SRC_DRIVER_H
 #define TILEC_SRC_DRIVER_H
 
-#include "frontend/frontend.h"
+#include "backend-ptx/describe.h"
+#include "frontend/survey.h"
 #include "src/options.h"
+#include "src/tuning_file.h"
 #include "tilec/tilec.h"
 
 _Static_assert((int)TILEC_E5M2 == (int)ELEM_E5M2 && (int)TILEC_MAX_RANK == (int)MAX_RANK,
@@ -24,10 +26,19 @@ struct TilecProgram {
     Strings kernels;
 };
 
+typedef struct TunedKernel {
+    const Kernel *kernel;
+    TunedShapes shapes;
+} TunedKernel;
+
 struct TilecInstance {
     Arena *arena;
     Module module;
     TilecModule *interface; /* null once passes have made the kernels unportable */
+
+    /* What `--tuning` gave. */
+    VEC(TunedKernel) tuned; /* ahead of time: these come before the module's kernels */
+    const Kernel *untuned;  /* for known arguments: the kernel that the module's one has replaced */
 };
 
 typedef struct Call {
@@ -45,5 +56,21 @@ bool call_begin(Call *call, TilecReport *report, const char *const *flags);
 
 /* Moves the call's messages to the report, as text that outlives the sources. Returns whether there was no error. */
 bool call_end(Call *call);
+
+/* The message of the first error. */
+const char *first_error(const Diagnostics *diagnostics);
+
+/* program.c */
+
+/* The strings are copied to `arena`, because the IR may point into them. */
+LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnown *known, int count);
+
+/* Portable kernels as a module without code, for the caller to free. Null after an error. */
+TilecModule *interface_of(Arena *arena, Diagnostics *diagnostics, Kernel *const *kernels, int count);
+
+/* tuning.c */
+
+/* Reads the file that `--tuning` names, and applies it to an instance of tile source. False after an error. */
+bool tuning_apply(Call *call, TilecInstance *instance, const TilecProgram *program, const TilecKnown *known, int count);
 
 #endif

@@ -56,7 +56,22 @@ const char *file_read(Arena *arena, const char *path, size_t limit, char **bytes
                           : strerror(fault);
 }
 
+const Source *file_source(Arena *arena, const char *path, const char *text, size_t length)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    size_t skipped = length >= 3 && memcmp(text, byte_order_mark, 3) == 0 ? 3 : 0;
+    Source *source = NEW(arena, Source);
+    *source = (Source){arena_string(arena, path, strlen(path)), arena_string(arena, text + skipped, length - skipped),
+                       length - skipped};
+    return source;
+}
+
 bool has_suffix(const char *path, const char *suffix)
 {
     return strlen(path) >= strlen(suffix) && strcasecmp(path + strlen(path) - strlen(suffix), suffix) == 0;
+}
+
+bool is_compiled(const char *path)
+{
+    return has_suffix(path, ".ptx") || has_suffix(path, ".cubin");
 }

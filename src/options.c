@@ -5,85 +5,81 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum {
-    SWITCH,   /* bool */
-    COUNT,    /* int, from 1 */
-    REAL,     /* double, from 0 */
-    STRING,   /* const char * */
-    OPTIONAL, /* const char *, which is "" without a value */
-    PAIRS,    /* Strings, each NAME=VALUE */
-    WORD,     /* int: the place of the value among those that the row lists */
-    TARGET,   /* const Target * */
-    ORDER,    /* PassOptions */
-} ValueKind;
-
 enum {
-    COMMAND = MODE_COMPILE | MODE_RUN,
+    COMMAND = MODE_COMMAND,
     EMITS = MODE_COMPILE | MODE_LIBRARY,
     ALL = COMMAND | MODE_LIBRARY,
-    HIDDEN = 8,
+    UNTUNED = ALL & ~MODE_TUNE, /* what a tuning file cannot record */
+    CALLS = MODE_RUN | MODE_TUNE,
+    HIDDEN = FLAG_HIDDEN,
     MAX_COUNT = 1024,
-    HELP_COLUMN = 26,
 };
-
-typedef struct Flag {
-    const char *name, *value;
-    ValueKind kind;
-    size_t offset;
-    int modes;
-    const char *help;
-} Flag;
 
 #define AT(field) offsetof(Options, field)
 
 /* clang-format off */
-static const Flag flags[] = {
-    {"--arch",          "TARGET",          TARGET,   AT(passes.target),        ALL,               "the GPU to compile for: sm_90a by default, and the GPU's own under run"},
-    {"-D",              "NAME=VALUE",      PAIRS,    AT(definitions),          ALL,               "give a knob or a const the value of a constant expression"},
-    {"--kernel",        "NAME",            STRING,   AT(kernel),               ALL,               "take only this kernel of the file"},
-    {"--debug",         NULL,              SWITCH,   AT(passes.debug),         ALL,               "check assertions on the GPU, and trap on a wait that never ends"},
-    {"--lineinfo",      NULL,              SWITCH,   AT(lineinfo),             ALL,               "tie the PTX to source lines, for profilers; always on under run"},
-    {"--help",          NULL,              SWITCH,   AT(help),                 COMMAND,           "print this help"},
-    {"--help-hidden",   NULL,              SWITCH,   AT(help_hidden),          COMMAND,           "print it with the options for tuning and inspection"},
-    {"--version",       NULL,              SWITCH,   AT(version),              COMMAND,           "print the version"},
+const Flag flag_table[] = {
+    {"--arch",            "TARGET",            FLAG_TARGET,   AT(passes.target),         ALL,               "the GPU to compile for: sm_90a by default, and the GPU's own under run and tune"},
+    {"-D",                "NAME=VALUE",        FLAG_PAIRS,    AT(definitions),           ALL,               "give a knob or a const the value of a constant expression"},
+    {"--kernel",          "NAME",              FLAG_STRING,   AT(kernel),                ALL,               "take only this kernel of the file"},
+    {"--tuning",          "FILE",              FLAG_STRING,   AT(tuning),                ALL,               "take knobs and options from this tuning file; under tune, merge into it"},
+    {"--debug",           NULL,                FLAG_SWITCH,   AT(passes.debug),          ALL,               "check assertions on the GPU, and trap on a wait that never ends"},
+    {"--lineinfo",        NULL,                FLAG_SWITCH,   AT(lineinfo),              ALL,               "tie the PTX to source lines, for profilers; always on under run"},
+    {"--help",            NULL,                FLAG_SWITCH,   AT(help),                  COMMAND,           "print this help"},
+    {"--help-hidden",     NULL,                FLAG_SWITCH,   AT(help_hidden),           COMMAND,           "print it with the options for scheduling and inspection"},
+    {"--version",         NULL,                FLAG_SWITCH,   AT(version),               COMMAND,           "print the version"},
 
-    {"-o",              "FILE",            STRING,   AT(output),               MODE_COMPILE,      "write to this file, not to standard output"},
-    {"--emit-ir",       "STAGE",           OPTIONAL, AT(emit_ir),              EMITS,             "give the portable tile IR, or the IR after the pass of this name"},
-    {"--emit-llvm",     NULL,              SWITCH,   AT(emit_llvm),            EMITS,             "give optimised LLVM IR"},
-    {"--stats",         "json",            WORD,     AT(stats),                EMITS,             "print each variant's registers, spills, shared memory and instructions"},
+    {"-o",                "FILE",              FLAG_STRING,   AT(output),                MODE_COMPILE,      "write to this file, not to standard output"},
+    {"--emit-cubin",      NULL,                FLAG_SWITCH,   AT(emit_cubin),            MODE_COMPILE,      "assemble the PTX with ptxas; the default for -o FILE.cubin"},
+    {"--emit-header",     NULL,                FLAG_SWITCH,   AT(emit_header),           MODE_COMPILE,      "give a C header with the code and typed launchers; the default for -o FILE.h"},
+    {"--emit-ir",         "STAGE",             FLAG_OPTIONAL, AT(emit_ir),               EMITS,             "give the portable tile IR, or the IR after the pass of this name"},
+    {"--emit-llvm",       NULL,                FLAG_SWITCH,   AT(emit_llvm),             EMITS,             "give optimised LLVM IR"},
+    {"--stats",           "json",              FLAG_WORD,     AT(stats),                 EMITS,             "print each variant's registers, spills, shared memory and instructions"},
+    {"-MD",               NULL,                FLAG_SWITCH,   AT(dependencies),          MODE_COMPILE,      "also write a Make rule that lists the files read, to the output's name with .d"},
+    {"-MF",               "FILE",              FLAG_STRING,   AT(dependency_file),       MODE_COMPILE,      "write that rule to this file"},
 
-    {"--device",        "cuda|cpu",        WORD,     AT(device),               MODE_RUN,          "run on the GPU, the default, or on the interpreter"},
-    {"--save",          "TENSOR=FILE",     PAIRS,    AT(saves),                MODE_RUN,          "write the tensor to a .npy file afterwards"},
-    {"--check",         NULL,              SWITCH,   AT(check),                MODE_RUN,          "compare the GPU's results with the interpreter's"},
-    {"--tolerance",     "X",               REAL,     AT(tolerance),            MODE_RUN,          "the relative difference that --check allows between floats"},
-    {"--time",          NULL,              SWITCH,   AT(time),                 MODE_RUN,          "print how long one call takes"},
+    {"--device",          "cuda|cpu",          FLAG_WORD,     AT(device),                MODE_RUN,          "run on the GPU, the default, or on the interpreter"},
+    {"--save",            "TENSOR=FILE",       FLAG_PAIRS,    AT(saves),                 MODE_RUN,          "write the tensor to a .npy file afterwards"},
+    {"--check",           NULL,                FLAG_SWITCH,   AT(check),                 MODE_RUN,          "compare the GPU's results with the interpreter's"},
+    {"--tolerance",       "X",                 FLAG_REAL,     AT(tolerance),             CALLS,             "the relative difference between floats that --check and tune allow"},
+    {"--time",            NULL,                FLAG_SWITCH,   AT(time),                  MODE_RUN,          "print how long one call takes"},
 
-    {"--stages",        "N",               COUNT,    AT(passes.stages),        ALL | HIDDEN,      "the depth of every pipelined loop, whatever the source says"},
-    {"--warps",         "N",               COUNT,    AT(passes.warps),         ALL | HIDDEN,      "the warps of every grid, whatever the source says"},
-    {"--order",         "ORDER",           ORDER,    AT(passes),               ALL | HIDDEN,      "the order of every grid's points: rows, columns or grouped(N)"},
-    {"--no-tma",        NULL,              SWITCH,   AT(passes.no_tma),        ALL | HIDDEN,      "copy without the Tensor Memory Accelerator"},
-    {"--no-wgmma",      NULL,              SWITCH,   AT(passes.no_wgmma),      ALL | HIDDEN,      "multiply without wgmma"},
-    {"--no-specialize", NULL,              SWITCH,   AT(passes.no_specialize), ALL | HIDDEN,      "do not split warps into producers and consumers"},
-    {"--no-persistent", NULL,              SWITCH,   AT(passes.no_persistent), ALL | HIDDEN,      "do not keep blocks resident across points"},
-    {"--no-dependent-launch", NULL,        SWITCH,   AT(passes.no_dependent_launch), ALL | HIDDEN, "do not let a kernel start before the stream's previous one has ended"},
-    {"--runs-on",       "TARGET",          TARGET,   AT(passes.runs_on),       ALL | HIDDEN,      "the GPU whose shared memory is the limit: --arch's, and the GPU's own under run"},
-    {"--variant",       "fast|general",    WORD,     AT(variant),              ALL | HIDDEN,      "compile only this of the two ahead-of-time variants"},
-    {"--passes",        "PASS,...",        STRING,   AT(passes.only),          ALL | HIDDEN,      "run these passes on IR of any stage, and give (or run) the IR that results"},
-    {"--print-after",   "PASS|all",        STRING,   AT(passes.print_after),   ALL | HIDDEN,      "print the IR after this pass, on standard error"},
-    {"--time-passes",   NULL,              SWITCH,   AT(passes.time),          ALL | HIDDEN,      "print how long each pass takes, on standard error"},
-    {"--no-guards",     NULL,              SWITCH,   AT(no_guards),            MODE_RUN | HIDDEN, "under run, allocate no guard bands, so that a sanitizer sees stray reads"},
+    {"--shape",           "NAME=VALUE,...",    FLAG_LIST,     AT(shapes),                MODE_TUNE,         "one shape to tune, with the arguments outside any --shape; may be repeated"},
+    {"--unchecked",       "TENSOR",            FLAG_LIST,     AT(unchecked),             MODE_TUNE,         "do not compare this output, as it depends on the order of atomics"},
+    {"--jobs",            "N",                 FLAG_COUNT,    AT(jobs),                  MODE_TUNE,         "compile this many candidates at a time; one for each core by default"},
+    {"--timeout",         "SECONDS",           FLAG_REAL,     AT(timeout),               MODE_TUNE,         "give up on a candidate's call after this long; 5 by default"},
+    {"--verbose",         NULL,                FLAG_SWITCH,   AT(verbose),               MODE_TUNE,         "print each candidate's time, or why it was dropped"},
+
+    {"--stages",          "N",                 FLAG_COUNT,    AT(passes.stages),         ALL | HIDDEN,      "the depth of every pipelined loop, whatever the source says"},
+    {"--warps",           "N",                 FLAG_COUNT,    AT(passes.warps),          ALL | HIDDEN,      "the warps of every grid, whatever the source says"},
+    {"--order",           "ORDER",             FLAG_ORDER,    AT(passes),                ALL | HIDDEN,      "the order of every grid's points: rows, columns or grouped(N)"},
+    {"--cluster",         "N,...",             FLAG_OPTION,   AT(schedule),              ALL | HIDDEN,      "the points that share loads, along every grid's last axes"},
+    {"--persistent",      "false|true|dynamic", FLAG_OPTION,   AT(schedule),              ALL | HIDDEN,      "whether every grid's blocks stay resident across points"},
+    {"--specialize",      "false|true",        FLAG_OPTION,   AT(schedule),              ALL | HIDDEN,      "whether every grid has producer and consumer warps"},
+    {"--blocks",          "N",                 FLAG_OPTION,   AT(schedule),              ALL | HIDDEN,      "the blocks that share each point of every grid"},
+    {"--blocks-per-sm",   "N",                 FLAG_OPTION,   AT(schedule),              ALL | HIDDEN,      "the blocks of every grid that must fit an SM together"},
+    {"--with",            "[GRID:]NAME=VALUE", FLAG_WITH,     AT(schedule),              ALL | HIDDEN,      "any of those options, for every grid or for one, counted from 1"},
+    {"--no-tma",          NULL,                FLAG_SWITCH,   AT(passes.no_tma),         ALL | HIDDEN,      "copy without the Tensor Memory Accelerator"},
+    {"--no-wgmma",        NULL,                FLAG_SWITCH,   AT(passes.no_wgmma),       ALL | HIDDEN,      "multiply without wgmma"},
+    {"--no-specialize",   NULL,                FLAG_SWITCH,   AT(passes.no_specialize),  ALL | HIDDEN,      "do not split warps into producers and consumers"},
+    {"--no-persistent",   NULL,                FLAG_SWITCH,   AT(passes.no_persistent),  ALL | HIDDEN,      "do not keep blocks resident across points"},
+    {"--no-dependent-launch", NULL,                FLAG_SWITCH,   AT(passes.no_dependent_launch), ALL | HIDDEN,      "do not let a kernel start before the stream's previous one has ended"},
+    {"--runs-on",         "TARGET",            FLAG_TARGET,   AT(passes.runs_on),        ALL | HIDDEN,      "the GPU whose shared memory is the limit: --arch's, and the GPU's own under run"},
+    {"--variant",         "fast|general",      FLAG_WORD,     AT(variant),               UNTUNED | HIDDEN,  "compile only this of the two ahead-of-time variants"},
+    {"--passes",          "PASS,...",          FLAG_STRING,   AT(passes.only),           UNTUNED | HIDDEN,  "run these passes on IR of any stage, and give (or run) the IR that results"},
+    {"--print-after",     "PASS|all",          FLAG_STRING,   AT(passes.print_after),    UNTUNED | HIDDEN,  "print the IR after this pass, on standard error"},
+    {"--time-passes",     NULL,                FLAG_SWITCH,   AT(passes.time),           UNTUNED | HIDDEN,  "print how long each pass takes, on standard error"},
+    {"--no-guards",       NULL,                FLAG_SWITCH,   AT(no_guards),             MODE_RUN | HIDDEN, "under run, allocate no guard bands, so that a sanitizer sees stray reads"},
+    {"--emit-man",        NULL,                FLAG_SWITCH,   AT(emit_man),              MODE_COMPILE | HIDDEN, "print the man page"},
+    {"--emit-completion", "bash|zsh|fish",     FLAG_WORD,     AT(emit_completion),       MODE_COMPILE | HIDDEN, "print a script that completes tilec's words in this shell"},
+    {0},
 };
 /* clang-format on */
-
-static bool is_short(const Flag *flag)
-{
-    return flag->name[1] != '-';
-}
 
 /* What stands between a flag and its value within one word. */
 static const char *joint(const Flag *flag)
 {
-    return is_short(flag) ? "" : "=";
+    return flag_is_short(flag) ? "" : "=";
 }
 
 /* Finds the flag that `word` starts with, and the value joined to it, if there is one. */
@@ -91,11 +87,11 @@ static const Flag *find_flag(const char *word, const char **value)
 {
     if (strcmp(word, "-h") == 0)
         word = "--help";
-    for (const Flag *flag = flags; flag < flags + LENGTH(flags); flag++) {
+    for (const Flag *flag = flag_table; flag->name; flag++) {
         if (strncmp(word, flag->name, strlen(flag->name)) != 0)
             continue;
         const char *rest = word + strlen(flag->name);
-        if (!*rest || *rest == '=' || is_short(flag)) {
+        if (!*rest || *rest == '=' || flag_is_short(flag)) {
             *value = *rest ? rest + strlen(joint(flag)) : NULL;
             return flag;
         }
@@ -136,7 +132,7 @@ static bool parse_order(const char *text, PassOptions *passes)
     return parse_word(text, "rows|columns") != 0;
 }
 
-static const char *target_names(Arena *arena)
+const char *target_names(Arena *arena)
 {
     Text names = {.arena = arena};
     for (int i = 0; i < target_count; i++)
@@ -149,26 +145,52 @@ static const char *store_value(Arena *arena, const Flag *flag, const char *value
 {
     char *end;
     switch (flag->kind) {
-    case SWITCH: *(bool *)field = true; return value ? "no value" : NULL;
-    case COUNT:
+    case FLAG_SWITCH: *(bool *)field = true; return value ? "no value" : NULL;
+    case FLAG_COUNT:
         *(int *)field = parse_count(value, "");
         return *(int *)field ? NULL : arena_format(arena, "a number from 1 to %d", MAX_COUNT);
-    case REAL:
+    case FLAG_REAL:
         *(double *)field = strtod(value, &end);
         return !*end && isfinite(*(double *)field) && *(double *)field >= 0 ? NULL : "a number from 0 up";
-    case STRING:
-    case OPTIONAL: *(const char **)field = value ? value : ""; return NULL;
-    case PAIRS:
+    case FLAG_STRING:
+    case FLAG_OPTIONAL: *(const char **)field = value ? value : ""; return NULL;
+    case FLAG_LIST: PUSH(arena, (Strings *)field, value); return NULL;
+    case FLAG_PAIRS:
         PUSH(arena, (Strings *)field, value);
         end = strchr(value, '=');
         return end && end > value && end[1] ? NULL : flag->value;
-    case WORD: *(int *)field = parse_word(value, flag->value); return *(int *)field ? NULL : flag->value;
-    case TARGET:
+    case FLAG_WORD: *(int *)field = parse_word(value, flag->value); return *(int *)field ? NULL : flag->value;
+    case FLAG_TARGET:
         *(const Target **)field = target_named(value);
         return *(const Target **)field ? NULL : target_names(arena);
-    case ORDER: return parse_order(value, field) ? NULL : "rows, columns or grouped(N)";
+    case FLAG_ORDER: return parse_order(value, field) ? NULL : "rows, columns or grouped(N)";
+    case FLAG_OPTION:
+    case FLAG_WITH: break;
     }
     return NULL;
+}
+
+/* Returns null, or what is wrong. */
+static const char *store_option(Arena *arena, const Flag *flag, const char *value, Schedule *schedule)
+{
+    if (flag->kind == FLAG_OPTION)
+        return schedule_add(arena, schedule, ALL_GRIDS, flag->name + strlen("--"), value);
+    const char *colon = strchr(value, ':'), *name = colon ? colon + 1 : value, *equals = strchr(name, '=');
+    int grid = colon ? parse_count(value, colon) : ALL_GRIDS;
+    if (!equals || (colon && !grid))
+        return arena_format(arena, "%s takes %s, not '%s'", flag->name, flag->value, value);
+    return schedule_add(arena, schedule, grid, arena_string(arena, name, (size_t)(equals - name)), equals + 1);
+}
+
+static const char *why_not_taken(const Flag *flag, Mode mode)
+{
+    switch (mode) {
+    case MODE_COMPILE: return flag->modes & MODE_RUN ? "needs 'tilec run'" : "needs 'tilec tune'";
+    case MODE_RUN: return "does not go with 'tilec run'";
+    case MODE_TUNE: return "does not go with 'tilec tune'";
+    case MODE_LIBRARY: break;
+    }
+    return "is for the command alone";
 }
 
 /* Takes the flag at `*word`, and moves on to its value if that is a word of its own. */
@@ -178,14 +200,10 @@ static const char *parse_flag(Arena *arena, Mode mode, const char *const **word,
     const Flag *flag = find_flag(**word, &value);
     if (!flag)
         return arena_format(arena, "unknown flag '%s'", **word);
-    if (!(flag->modes & mode)) {
-        const char *rule = mode == MODE_COMPILE ? "needs 'tilec run'"
-                           : mode == MODE_RUN   ? "does not go with 'tilec run'"
-                                                : "is for the command alone";
-        return arena_format(arena, "%s %s", flag->name, rule);
-    }
+    if (!(flag->modes & mode))
+        return arena_format(arena, "%s %s", flag->name, why_not_taken(flag, mode));
 
-    bool needs_value = flag->kind != SWITCH && flag->kind != OPTIONAL;
+    bool needs_value = flag->kind != FLAG_SWITCH && flag->kind != FLAG_OPTIONAL;
     if (needs_value && !value && (*word)[1] && strncmp((*word)[1], "--", 2) != 0)
         value = *++*word;
     if (flag->value && (value ? !*value : needs_value))
@@ -193,6 +211,10 @@ static const char *parse_flag(Arena *arena, Mode mode, const char *const **word,
     const char *wanted = store_value(arena, flag, value, (char *)options + flag->offset);
     if (wanted)
         return arena_format(arena, "%s takes %s, not '%s'", flag->name, wanted, value);
+    bool schedules = flag->kind == FLAG_OPTION || flag->kind == FLAG_WITH;
+    const char *fault = schedules ? store_option(arena, flag, value, &options->schedule) : NULL;
+    if (fault)
+        return fault;
 
     if (flag->modes & MODE_LIBRARY)
         PUSH(arena, &options->library_flags,
@@ -200,20 +222,27 @@ static const char *parse_flag(Arena *arena, Mode mode, const char *const **word,
     return NULL;
 }
 
-static const char *find_conflict(const Options *options)
+static const char *find_conflict(Mode mode, const Options *options)
 {
     if (options->check && options->device == DEVICE_CPU)
         return "--check compares the GPU with the interpreter, so it does not go with --device=cpu";
-    if (options->tolerance >= 0 && !options->check)
+    if (mode == MODE_RUN && options->tolerance >= 0 && !options->check)
         return "--tolerance needs --check";
     if ((options->emit_ir != NULL) + options->emit_llvm + (options->stats != 0) > 1)
         return "--emit-ir, --emit-llvm and --stats exclude each other";
+    if ((options->emit_header || options->emit_cubin) &&
+        (options->emit_ir || options->emit_llvm || options->passes.only))
+        return "--emit-header and --emit-cubin need PTX, so they do not go with --emit-ir, --emit-llvm or --passes";
+    if (options->tuning && options->passes.only)
+        return "--tuning does not go with --passes";
+    if ((options->dependencies || options->dependency_file) && (!options->output || strcmp(options->output, "-") == 0))
+        return "-MD and -MF need -o FILE, which is the rule's target";
     return NULL;
 }
 
 const char *options_parse(Arena *arena, Mode mode, const char *const *words, Options *options)
 {
-    *options = (Options){.tolerance = -1};
+    *options = (Options){.tolerance = -1, .timeout = -1};
     bool flags_ended = false;
     for (const char *const *word = words; word && *word; word++) {
         const char *fault = NULL;
@@ -226,40 +255,5 @@ const char *options_parse(Arena *arena, Mode mode, const char *const *words, Opt
         if (fault)
             return fault;
     }
-    return find_conflict(options);
-}
-
-static const char *heading(const Flag *flag)
-{
-    if (flag->modes & HIDDEN)
-        return "Tuning and inspection";
-    return (flag->modes & COMMAND) == COMMAND ? "Options" : flag->modes & MODE_RUN ? "Running" : "Compiling";
-}
-
-static const char *synopsis(Arena *arena, const Flag *flag)
-{
-    if (!flag->value)
-        return flag->name;
-    if (flag->kind == OPTIONAL)
-        return arena_format(arena, "%s[=%s]", flag->name, flag->value);
-    return arena_format(arena, "%s%c%s", flag->name, is_short(flag) || flag->kind == PAIRS ? ' ' : '=', flag->value);
-}
-
-void options_help(Text *out, bool hidden)
-{
-    text_put(out, "Usage: tilec FILE [OPTION]...\n"
-                  "       tilec run FILE [OPTION]... [TENSOR=in.npy | SCALAR=VALUE | EXTENT=VALUE]...\n"
-                  "\n"
-                  "Compiles the kernels of a .tile or .tir file to PTX, or runs one from a .tile, .tir or .ptx file.\n"
-                  "Inputs that are not given are filled with seeded random values.\n");
-    for (const Flag *flag = flags; flag < flags + LENGTH(flags); flag++) {
-        if (flag->modes & HIDDEN && !hidden)
-            continue;
-        if (flag == flags || strcmp(heading(flag), heading(flag - 1)) != 0)
-            text_format(out, "\n%s:\n", heading(flag));
-        text_format(out, "  %-*s%s\n", HELP_COLUMN - 2, synopsis(out->arena, flag), flag->help);
-    }
-    text_format(out, "\nTARGET is %s.\n", target_names(out->arena));
-    text_put(out,
-             "Exit status: 0 for success, 1 for a fault in the input, 2 for wrong usage, 70 for a bug in tilec.\n");
+    return find_conflict(mode, options);
 }

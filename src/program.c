@@ -31,11 +31,7 @@ static void load_source(Call *call, TilecProgram *program, const char *text, siz
 
 static void load_ir(Call *call, TilecProgram *program, const char *text, size_t length)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    size_t skipped = length >= 3 && memcmp(text, byte_order_mark, 3) == 0 ? 3 : 0;
-    Source *source = NEW(program->arena, Source);
-    *source = (Source){program->path, arena_string(program->arena, text + skipped, length - skipped), length - skipped};
-
+    const Source *source = file_source(program->arena, program->path, text, length);
     program->module = read_module(program->arena, &call->diagnostics, source);
     if (!program->module)
         return;
@@ -69,7 +65,7 @@ TilecProgram *tilec_program_load(TilecReport *report, const char *path, const ch
 
     Call call;
     call_begin(&call, report, NULL);
-    if (has_suffix(path, ".ptx"))
+    if (is_compiled(path))
         report_error(&call.diagnostics, NOWHERE, "'%s' is compiled already; it can only be run", path);
     else if (!has_suffix(path, ".tir"))
         load_source(&call, program, text, length);
@@ -121,11 +117,13 @@ static bool check_selection(Call *call, const TilecProgram *program, bool needs_
     else if (!program->parsed && call->options.definitions.count)
         report_error(diagnostics, NOWHERE, "-D %s names no knob: those of '%s' were fixed when it was written",
                      call->options.definitions.items[0], program->path);
+    else if (!program->parsed && call->options.tuning)
+        report_error(diagnostics, NOWHERE,
+                     "--tuning needs tile source: the knobs of '%s' were fixed when it was written", program->path);
     return !diagnostics->errors;
 }
 
-/* The strings are copied to `arena`, because the IR may point into them. */
-static LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnown *known, int count)
+LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnown *known, int count)
 {
     Definition *definitions = NEW_ARRAY(arena, Definition, options->definitions.count);
     KnownTensor *tensors = NEW_ARRAY(arena, KnownTensor, count);
@@ -244,16 +242,50 @@ static bool is_portable(const Module *module)
     return true;
 }
 
-static void describe_interface(Call *call, TilecInstance *instance)
+TilecModule *interface_of(Arena *arena, Diagnostics *diagnostics, Kernel *const *kernels, int count)
+{
+    Text description = {.arena = arena};
+    if (!describe_portable(arena, diagnostics, kernels, count, &description))
+        return NULL;
+    TilecError error;
+    TilecModule *interface = tilec_module_load(text_string(&description), description.length, &error);
+    if (!interface)
+        report_bug(diagnostics, NOWHERE, "the runtime refuses a kernel's description: %s", error.message);
+    return interface;
+}
+
+static bool describe_interface(Call *call, TilecInstance *instance)
 {
     const Module *module = &instance->module;
-    Text description = {.arena = call->arena};
-    if (!describe_portable(call->arena, &call->diagnostics, module->kernels.items, module->kernels.count, &description))
+    tilec_module_free(instance->interface);
+    instance->interface = interface_of(call->arena, &call->diagnostics, module->kernels.items, module->kernels.count);
+    return instance->interface != NULL;
+}
+
+/* A program's IR is shared by its instances, so options go on a copy. */
+static bool apply_schedule(Call *call, TilecInstance *instance)
+{
+    FOR_EACH (kernel, &instance->module.kernels) {
+        if (!call->options.schedule.count)
+            break;
+        *kernel = kernel_clone(instance->arena, *kernel);
+        const char *fault = schedule_apply(*kernel, call->options.schedule);
+        if (fault)
+            report_error(&call->diagnostics, NOWHERE, "%s", fault);
+    }
+    return !call->diagnostics.errors;
+}
+
+static void instantiate(Call *call, TilecInstance *instance, const TilecProgram *program, const TilecKnown *known,
+                        int count)
+{
+    const Options *options = &call->options;
+    if (!check_selection(call, program, known != NULL) || !select_kernels(call, instance, program, known, count) ||
+        !apply_schedule(call, instance) || (options->passes.only && !run_chosen_passes(call, instance)))
         return;
-    TilecError error;
-    instance->interface = tilec_module_load(text_string(&description), description.length, &error);
-    if (!instance->interface)
-        report_bug(&call->diagnostics, NOWHERE, "the runtime refuses a kernel's description: %s", error.message);
+    if (is_portable(&instance->module) && describe_interface(call, instance) && options->tuning &&
+        tuning_apply(call, instance, program, known, count) && instance->untuned)
+        describe_interface(call, instance);
 }
 
 TilecInstance *tilec_instantiate(TilecReport *report, const TilecProgram *program, const char *const *flags,
@@ -264,10 +296,8 @@ TilecInstance *tilec_instantiate(TilecReport *report, const TilecProgram *progra
     instance->arena = arena;
 
     Call call;
-    if (call_begin(&call, report, flags) && check_selection(&call, program, known != NULL) &&
-        select_kernels(&call, instance, program, known, count) &&
-        (!call.options.passes.only || run_chosen_passes(&call, instance)) && is_portable(&instance->module))
-        describe_interface(&call, instance);
+    if (call_begin(&call, report, flags))
+        instantiate(&call, instance, program, known, count);
     if (call_end(&call))
         return instance;
     tilec_instance_free(instance);
@@ -278,8 +308,7 @@ void tilec_instance_free(TilecInstance *instance)
 {
     if (!instance)
         return;
-    if (instance->interface)
-        tilec_module_free(instance->interface);
+    tilec_module_free(instance->interface);
     arena_destroy(instance->arena);
 }
 

@@ -100,6 +100,24 @@ bool ptxas_run(Arena *arena, Diagnostics *diagnostics, const Target *target, con
     return !fault;
 }
 
+bool ptxas_cubin(Diagnostics *diagnostics, const char *ptx, Text *out)
+{
+    static const char opening[] = "\n// target ", end[] = "\n// end\n";
+    const char *name = strstr(ptx, opening) + strlen(opening);
+    const Target *target = target_named(arena_string(out->arena, name, strcspn(name, "\n")));
+    Assembly assembly;
+    if (!ptxas_run(out->arena, diagnostics, target, ptx, &assembly))
+        return false;
+    if (!assembly.log) {
+        report_error(diagnostics, (Span){0},
+                     "a cubin needs NVIDIA's ptxas: put it on the PATH, or name it in TILEC_PTXAS");
+        return false;
+    }
+    text_append(out, assembly.cubin, assembly.cubin_bytes + 1);
+    text_append(out, ptx, (size_t)(strstr(ptx, end) - ptx) + strlen(end));
+    return true;
+}
+
 /* The number before the first `words` in `text`, or -1. */
 static long number_before(const char *text, const char *words)
 {

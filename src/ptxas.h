@@ -1,4 +1,4 @@
-/* NVIDIA's assembler, run as a child process to learn what a module needs of the hardware. */
+/* NVIDIA's assembler, run as a child process to make a cubin, or to learn what a module needs of the hardware. */
 #ifndef TILEC_SRC_PTXAS_H
 #define TILEC_SRC_PTXAS_H
 
@@ -14,6 +14,10 @@ typedef struct Assembly {
 /* Runs the program that TILEC_PTXAS names, or else the ptxas on the PATH or in /usr/local/cuda. False after an error.
  */
 bool ptxas_run(Arena *arena, Diagnostics *diagnostics, const Target *target, const char *ptx, Assembly *assembly);
+
+/* Appends a .cubin file for this PTX from tilec: the assembled code, a zero byte and the description. False after an
+ * error. */
+bool ptxas_cubin(Diagnostics *diagnostics, const char *ptx, Text *out);
 
 /* Each is -1 when ptxas did not tell. */
 typedef struct EntryUsage {

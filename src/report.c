@@ -82,3 +82,12 @@ bool call_end(Call *call)
     arena_destroy(call->arena);
     return status == TILEC_OK;
 }
+
+const char *first_error(const Diagnostics *diagnostics)
+{
+    FOR_EACH (each, &diagnostics->list) {
+        if (each->severity >= SEVERITY_ERROR)
+            return each->message;
+    }
+    return "";
+}

@@ -1,4 +1,4 @@
-/* Loads a .ptx file that tilec wrote, checks arguments against its description, and launches its kernels.
+/* Loads a .ptx or .cubin file that tilec wrote, checks arguments against its description, and launches its kernels.
  *
  * Only launching needs the CUDA driver, which is opened on first use. Any number of threads may share a module.
  * A function that fails returns false or null, and says why in `error` unless that is null. */
@@ -46,8 +46,14 @@ int tilec_type_bytes(TilecType type);
 typedef struct TilecModule TilecModule;
 typedef struct TilecKernel TilecKernel; /* lives as long as its module */
 
-/* Reads the description in the text of a .ptx file, and keeps a copy of the text. */
+/* Reads the description in the contents of a .ptx or .cubin file, and keeps a copy of them. */
 TilecModule *tilec_module_load(const char *text, size_t length, TilecError *error);
+
+/* Gives the module in `slot`, which starts as null, loading it first if need be. Threads may share the slot. */
+TilecModule *tilec_module_once(TilecModule **slot, const char *text, size_t length, TilecError *error);
+
+/* Loads the code into the current context now, which the first launch there would otherwise do. */
+bool tilec_module_prepare(TilecModule *module, TilecError *error);
 
 /* Unloads the module from each context that it ran in. Those must still exist, and its work must have finished. */
 void tilec_module_free(TilecModule *module);
@@ -67,7 +73,8 @@ typedef struct TilecParameter {
     const char *name;
     TilecRole role;
     TilecType type;
-    int rank; /* 0 unless it is a tensor */
+    int rank;   /* 0 unless it is a tensor */
+    bool bound; /* an extent that a tensor's shape gives, so that it needs no argument */
 } TilecParameter;
 
 const char *tilec_kernel_name(const TilecKernel *kernel);
@@ -100,6 +107,10 @@ typedef struct TilecArgument {
         double real;
     };
 } TilecArgument;
+
+/* Makes `argument` a tensor. Strides that are null or all 0 stand for row-major ones. */
+void tilec_set_tensor(TilecArgument *argument, const void *data, TilecType type, int rank, const int64_t *shape,
+                      const int64_t *strides);
 
 /* What the compiler may assume about a tensor. Axes whose extent is at most 1 have no stride that counts. */
 typedef struct TilecFacts {

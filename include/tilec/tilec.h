@@ -70,12 +70,28 @@ typedef struct TilecKnown {
 const TilecParameter *tilec_program_parameters(TilecReport *report, const TilecProgram *program,
                                                const char *const *flags, const TilecKnown *known, int count);
 
+/* A knob, which `-D NAME=VALUE` sets, or a grid's scheduling option, which `--with=GRID:NAME=VALUE` does. */
+typedef struct TilecSetting {
+    const char *name;
+    int grid;                  /* counted from 1; 0 for a knob */
+    const char *value;         /* a knob's as things stand; null for an option */
+    bool fixed;                /* a knob that is not for tuning, but says which kernel this is */
+    const char *const *others; /* the values worth trying */
+    int other_count;
+} TilecSetting;
+
+/* What a tuner needs to know of one kernel of tile source: its knobs, apart from those that are computed, then the
+ * options that it leaves open, and then a null name. */
+const TilecSetting *tilec_settings(TilecReport *report, const TilecProgram *program, const char *const *flags,
+                                   const TilecKnown *known, int count);
+
 /* Instances */
 
 typedef struct TilecInstance TilecInstance;
 
 /* Checks the kernel that `--kernel` names, or all of them, with the knobs that `-D`, `known` and the defaults give.
- * A `known` that is not null is for one kernel. The program must outlive the instance. */
+ * A `known` that is not null is for one kernel. `--tuning` then takes the nearest tuned shape for `--arch`, and
+ * otherwise all of them. The program must outlive the instance. */
 TilecInstance *tilec_instantiate(TilecReport *report, const TilecProgram *program, const char *const *flags,
                                  const TilecKnown *known, int count);
 void tilec_instance_free(TilecInstance *instance);

@@ -109,11 +109,11 @@ static const Given *find_given(const Run *run, const char *name)
     return NULL;
 }
 
-bool read_given(Run *run)
+bool read_given(Run *run, const char *const *words, int count)
 {
     Command *command = run->command;
-    for (int i = 1; i < command->options.operands.count; i++) {
-        const char *word = command->options.operands.items[i], *equals = strchr(word, '=');
+    for (int i = 0; i < count; i++) {
+        const char *word = words[i], *equals = strchr(word, '=');
         if (!equals || equals == word || !equals[1])
             return command_fail(command, TILEC_BAD_USAGE, "'%s' should have the form NAME=VALUE", word);
         const char *name = arena_string(command->arena, word, (size_t)(equals - word));
@@ -189,7 +189,12 @@ static bool fill_tensor(Run *run, const TilecParameter *parameter, TilecTensor *
                                   elem_info[elem].name, given->name, fault);
 }
 
-bool bind_given(Run *run)
+static bool gets_memory(const Run *run, int index, bool fills)
+{
+    return is_tensor(&run->parameters[index]) && (fills || find_given(run, run->parameters[index].name));
+}
+
+bool bind_given(Run *run, bool fills)
 {
     run->arguments = NEW_ARRAY(run->command->arena, TilecArgument, run->count);
     FOR_EACH (given, &run->given) {
@@ -200,11 +205,11 @@ bool bind_given(Run *run)
     if (!tilec_infer(run->kernel, run->arguments, run->count, run->sm_count, &error))
         return command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
     for (int i = 0; i < run->count; i++) {
-        if (is_tensor(&run->parameters[i]) && !allocate_tensor(run, run->parameters[i].name, &run->arguments[i].tensor))
+        if (gets_memory(run, i, fills) && !allocate_tensor(run, run->parameters[i].name, &run->arguments[i].tensor))
             return false;
     }
     for (int i = 0; i < run->count; i++) {
-        if (is_tensor(&run->parameters[i]) && !fill_tensor(run, &run->parameters[i], &run->arguments[i].tensor))
+        if (gets_memory(run, i, fills) && !fill_tensor(run, &run->parameters[i], &run->arguments[i].tensor))
             return false;
     }
     return true;

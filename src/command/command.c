@@ -31,6 +31,32 @@ bool relay_messages(Command *command)
     return command->status == TILEC_OK;
 }
 
+bool relay_diagnostics(Command *command, const Diagnostics *diagnostics)
+{
+    Text text = {.arena = command->arena};
+    diagnostics_render(diagnostics, &text);
+    fflush(stdout);
+    fputs(text_string(&text), stderr);
+    raise_status(command, diagnostics->errors ? TILEC_BAD_INPUT : TILEC_OK);
+    return !diagnostics->errors;
+}
+
+bool aim_at_gpu(Command *command, const char *name, int capability)
+{
+    const Target *target = target_for_capability(capability);
+    if (!target)
+        return command_fail(command, TILEC_BAD_INPUT,
+                            "the GPU, %s, has compute capability %d.%d, and tilec needs at least %s", name,
+                            capability / 10, capability % 10, targets[0].name);
+    Strings flags = {0};
+    PUSH(command->arena, &flags, arena_format(command->arena, "--arch=%s", target->name));
+    PUSH(command->arena, &flags, arena_format(command->arena, "--runs-on=%s", target->name));
+    FOR_EACH (flag, &command->options.library_flags)
+        PUSH(command->arena, &flags, *flag);
+    command->options.library_flags = flags;
+    return true;
+}
+
 const char *const *library_flags(const Command *command, const char *const *defaults)
 {
     Strings flags = {0};

@@ -23,6 +23,12 @@ bool command_fail(Command *command, TilecStatus status, const char *format, ...)
 /* Prints what the library has reported since the last time. Returns whether all is still well. */
 bool relay_messages(Command *command);
 
+/* Prints messages that came from elsewhere. Returns whether there was no error among them. */
+bool relay_diagnostics(Command *command, const Diagnostics *diagnostics);
+
+/* Makes this GPU the default target of all that follows. */
+bool aim_at_gpu(Command *command, const char *name, int capability);
+
 /* The flags given for the library, after `defaults`, which they override. Nulls end both lists. */
 const char *const *library_flags(const Command *command, const char *const *defaults);
 

@@ -32,13 +32,15 @@ bool gpu_open(Run *run)
     TilecError error;
     if (!device_open(device, 0, &error)) {
         command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
-        if (run->command->instance)
+        if (!run->module)
             fputs("note: --device=cpu runs the kernel on the interpreter, without a GPU\n", stderr);
         return false;
     }
     run->device = device;
     run->sm_count = device->sm_count;
-    return device_select(device, &error) || command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
+    if (!device_select(device, &error))
+        return command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
+    return run->module || aim_at_gpu(run->command, device->name, device->capability);
 }
 
 static bool checked(Launch *launch, bool ok)
@@ -112,13 +114,7 @@ static bool compile(Launch *launch)
 {
     Run *run = launch->run;
     Command *command = run->command;
-    const Target *target = target_for_capability(run->device->capability);
-    if (!target)
-        return command_fail(command, TILEC_BAD_INPUT,
-                            "the GPU, %s, has compute capability %d.%d, and tilec needs at least %s", run->device->name,
-                            run->device->capability / 10, run->device->capability % 10, targets[0].name);
-    const char *defaults[] = {arena_format(command->arena, "--arch=%s", target->name),
-                              arena_format(command->arena, "--runs-on=%s", target->name), "--lineinfo", NULL};
+    const char *defaults[] = {"--lineinfo", NULL};
     const char *ptx = tilec_compile(command->report, command->instance, library_flags(command, defaults),
                                     launch->arguments, run->count);
     if (!relay_messages(command))

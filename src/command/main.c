@@ -1,6 +1,7 @@
 /* The tilec command: parses its words, does what they ask, and turns the outcome into an exit status. */
-#include "src/command/output.h"
-#include "src/command/run.h"
+#include "src/command/compile.h"
+#include "src/command/help.h"
+#include "src/command/tune/tuner.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -38,52 +39,42 @@ static void catch_crashes(void)
     sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_crash}, NULL);
 }
 
-static bool compile_file(Command *command)
+/* Returns whether the options asked for nothing but words about the command. */
+static bool describe_self(Command *command)
 {
     const Options *options = &command->options;
-    if (options->operands.count > 1)
-        return command_fail(command, TILEC_BAD_USAGE, "tilec compiles one file at a time, but '%s' follows '%s'",
-                            options->operands.items[1], command->path);
-    Output output = {.path = options->output ? options->output : "-"};
-    if (!load_program(command) || !outputs_prepare(command, &output, 1))
+    Text text = {.arena = command->arena};
+    if (options->help || options->help_hidden)
+        write_help(&text, options->help_hidden);
+    else if (options->version)
+        text_format(&text, "tilec %s\n", tilec_version(command->report));
+    else if (options->emit_man)
+        write_man_page(&text, tilec_version(command->report));
+    else if (options->emit_completion)
+        write_completion(&text, (ShellChoice)options->emit_completion);
+    if (!text.length)
         return false;
-
-    bool implies_ir = options->passes.only && !options->emit_llvm && !options->stats;
-    const char *const *flags = library_flags(command, (const char *[]){implies_ir ? "--emit-ir" : NULL, NULL});
-    command->instance = tilec_instantiate(command->report, command->program, flags, NULL, 0);
-    const char *text = command->instance ? tilec_compile(command->report, command->instance, flags, NULL, 0) : NULL;
-    if (!relay_messages(command) || !text)
-        return false;
-
-    output.body = (Bytes){text, strlen(text)};
-    if ((options->output || !options->stats) && !outputs_write(command, &output, 1))
-        return false;
-    if (options->stats)
-        fputs(tilec_report_stats(command->report), stdout);
+    Output output = {.path = options->output && (options->emit_man || options->emit_completion) ? options->output : "-",
+                     .body = {text.data, text.length}};
+    if (outputs_prepare(command, &output, 1))
+        outputs_write(command, &output, 1);
     return true;
 }
 
 static bool dispatch(Command *command, const char *const *words)
 {
     Options *options = &command->options;
-    bool runs = *words && strcmp(*words, "run") == 0;
-    const char *fault = options_parse(command->arena, runs ? MODE_RUN : MODE_COMPILE, words + runs, options);
+    const char *first = *words ? *words : "";
+    Mode mode = strcmp(first, "run") == 0 ? MODE_RUN : strcmp(first, "tune") == 0 ? MODE_TUNE : MODE_COMPILE;
+    const char *fault = options_parse(command->arena, mode, words + (mode != MODE_COMPILE), options);
     if (fault)
         return command_fail(command, TILEC_BAD_USAGE, "%s", fault);
-    if (options->help || options->help_hidden) {
-        Text help = {.arena = command->arena};
-        options_help(&help, options->help_hidden);
-        fputs(text_string(&help), stdout);
-        return true;
-    }
-    if (options->version) {
-        printf("tilec %s\n", tilec_version(command->report));
-        return true;
-    }
+    if (describe_self(command))
+        return command->status == TILEC_OK;
     if (!options->operands.count)
         return command_fail(command, TILEC_BAD_USAGE, "no file is named");
     command->path = options->operands.items[0];
-    return runs ? run_kernel(command) : compile_file(command);
+    return mode == MODE_RUN ? run_kernel(command) : mode == MODE_TUNE ? tune_kernel(command) : compile_file(command);
 }
 
 int main(int argc, char **argv)

@@ -22,7 +22,7 @@ static bool cannot_write(Command *command, const Output *output, const char *why
     return command_fail(command, TILEC_BAD_INPUT, "cannot write '%s': %s", output->path, why);
 }
 
-static const char *base_name(const char *path)
+const char *base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;

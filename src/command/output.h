@@ -26,4 +26,7 @@ bool outputs_prepare(Command *command, Output *outputs, int count);
 /* Writes prepared outputs. If one fails, no file is changed. */
 bool outputs_write(Command *command, Output *outputs, int count);
 
+/* What follows the path's last slash. */
+const char *base_name(const char *path);
+
 #endif

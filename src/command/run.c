@@ -31,12 +31,11 @@ static bool choose_kernel(Run *run, const TilecModule *module)
     return true;
 }
 
-static bool open_source(Run *run)
+bool instantiate_for_given(Run *run)
 {
     Command *command = run->command;
-    if (!load_program(command))
-        return false;
-    TilecKnown *known = NEW_ARRAY(command->arena, TilecKnown, run->given.count);
+    tilec_instance_free(command->instance);
+    TilecKnown *known = run->known = NEW_ARRAY(command->arena, TilecKnown, run->given.count);
     for (int i = 0; i < run->given.count; i++)
         known[i] = (TilecKnown){run->given.items[i].name, run->given.items[i].value, .untyped = true};
     command->instance =
@@ -46,7 +45,17 @@ static bool open_source(Run *run)
     return relay_messages(command) && choose_kernel(run, interface);
 }
 
-/* A .ptx file is past every choice of the compiler's, so a flag can at most agree with it. */
+/* A tuning file's entries are for one target, so with such a file the GPU must be known first. */
+static bool open_source(Run *run)
+{
+    const Options *options = &run->command->options;
+    if (options->tuning)
+        PUSH(run->command->arena, &run->command->inputs, options->tuning);
+    return load_program(run->command) && (!options->tuning || options->device == DEVICE_CPU || gpu_open(run)) &&
+           instantiate_for_given(run);
+}
+
+/* A compiled file is past every choice of the compiler's, so a flag can at most agree with it. */
 static bool check_compiled_flags(Run *run)
 {
     Command *command = run->command;
@@ -160,7 +169,7 @@ static bool is_written(const TilecParameter *parameter)
 }
 
 /* A kernel with 16-bit tensors is likely to round to that type on the way to a wider result. */
-static double tolerance_for(const Run *run, Elem elem)
+double tolerance_for(const Run *run, Elem elem)
 {
     if (run->command->options.tolerance >= 0)
         return run->command->options.tolerance;
@@ -216,22 +225,27 @@ static bool perform(Run *run)
     const Options *options = &run->command->options;
     bool on_cpu = options->device == DEVICE_CPU;
     Saves saves;
-    if (!read_given(run) || !(has_suffix(run->command->path, ".ptx") ? open_compiled(run) : open_source(run)))
+    if (!read_given(run, options->operands.items + 1, options->operands.count - 1) ||
+        !(is_compiled(run->command->path) ? open_compiled(run) : open_source(run)))
         return false;
-    if (!prepare_saves(run, &saves) || (!on_cpu && !gpu_open(run)) || !bind_given(run))
+    if (!prepare_saves(run, &saves) || (!on_cpu && !run->device && !gpu_open(run)) || !bind_given(run, true))
         return false;
     return (on_cpu ? cpu_run(run) : options->check ? checked_run(run) : gpu_run(run)) && write_saves(run, &saves);
+}
+
+void run_release(Run *run)
+{
+    tilec_module_free(run->module);
+    if (run->device)
+        device_close(run->device);
+    FOR_EACH (block, &run->memory)
+        free(*block);
 }
 
 bool run_kernel(Command *command)
 {
     Run run = {.command = command, .sm_count = INTERPRETER_SM_COUNT};
     bool ok = perform(&run);
-    if (run.module)
-        tilec_module_free(run.module);
-    if (run.device)
-        device_close(run.device);
-    FOR_EACH (block, &run.memory)
-        free(*block);
+    run_release(&run);
     return ok;
 }

@@ -16,6 +16,7 @@ typedef struct Given {
 typedef struct Run {
     Command *command;
     VEC(Given) given;
+    TilecKnown *known; /* one for each of those */
 
     const TilecKernel *kernel;
     const TilecParameter *parameters;
@@ -37,13 +38,22 @@ static inline bool is_tensor(const TilecParameter *parameter)
 
 bool run_kernel(Command *command);
 
+/* Makes the command's instance, whose knobs follow what was given, and takes its kernel. */
+bool instantiate_for_given(Run *run);
+
+/* The relative difference allowed in an output of this type. */
+double tolerance_for(const Run *run, Elem elem);
+
+void run_release(Run *run);
+
 /* arguments.c */
 
 /* Parses the NAME=VALUE words, and reads the files that they name. */
-bool read_given(Run *run);
+bool read_given(Run *run, const char *const *words, int count);
 
-/* Gives each of the kernel's parameters its argument: from what was given, by inference, or filled in. */
-bool bind_given(Run *run);
+/* Gives each of the kernel's parameters its argument: from what was given, by inference, or filled in. Without
+ * `fills`, only the tensors that were given get memory. */
+bool bind_given(Run *run, bool fills);
 
 /* The parameter's place, or -1 after an error. */
 int find_parameter(Run *run, const char *name);

@@ -59,7 +59,7 @@ static void store(void *data, Elem elem, size_t offset, uint64_t bits)
 }
 
 /* SplitMix64 */
-static uint64_t next_random(uint64_t *state)
+uint64_t next_random(uint64_t *state)
 {
     uint64_t x = *state += 0x9e3779b97f4a7c15;
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
@@ -81,11 +81,14 @@ void tensor_fill_random(const TilecTensor *tensor, const char *seed)
     }
 }
 
+unsigned char poison_byte(Elem elem)
+{
+    return is_float(elem) ? FLOAT_POISON : elem == ELEM_BOOL ? true : INTEGER_POISON;
+}
+
 void tensor_fill_poison(const TilecTensor *tensor)
 {
-    Elem elem = elem_of(tensor);
-    int byte = is_float(elem) ? FLOAT_POISON : elem == ELEM_BOOL ? true : INTEGER_POISON;
-    memset(tensor_data(tensor), byte, tensor_bytes(tensor));
+    memset(tensor_data(tensor), poison_byte(elem_of(tensor)), tensor_bytes(tensor));
 }
 
 /* Steps `index` to the next position in row-major order, and returns the change in the offset. */

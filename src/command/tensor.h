@@ -15,10 +15,13 @@ size_t tensor_bytes(const TilecTensor *tensor);
 
 void tensor_set_strides(TilecTensor *tensor, bool fortran_order);
 
+uint64_t next_random(uint64_t *state);
+
 /* Floats in [-1, 1], integers in 0..100, or booleans. They depend on `seed` alone. */
 void tensor_fill_random(const TilecTensor *tensor, const char *seed);
 
 /* What a kernel is unlikely to write: NaN, integers whose bytes are 0xa5, or true. */
+unsigned char poison_byte(Elem elem);
 void tensor_fill_poison(const TilecTensor *tensor);
 
 /* Copies the elements to `to` in row-major order, converted to `elem`. */

@@ -51,7 +51,7 @@ static Sample sample(const char *name)
 static const char *described(const Variant *variants, int count)
 {
     Text text = {.arena = arena};
-    if (!describe_variants(arena, &diagnostics, "sm_90a", variants, count, &text))
+    if (!describe_variants(arena, &diagnostics, "sm_90a", variants, NULL, count, &text))
         return NULL;
     TilecError error;
     TilecModule *module = tilec_module_load(text.data, text.length, &error);

@@ -16,6 +16,9 @@ static void constants_agree(void **state)
     SAME_CONSTANT(DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     SAME_CONSTANT(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
     SAME_CONSTANT(DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    SAME_CONSTANT(DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+    SAME_CONSTANT(STREAM_NON_BLOCKING);
+    SAME_CONSTANT(STREAM_CAPTURE_MODE_THREAD_LOCAL);
     SAME_CONSTANT(FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
     SAME_CONSTANT(FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
     SAME_CONSTANT(POINTER_ATTRIBUTE_DEVICE_ORDINAL);
@@ -67,6 +70,7 @@ static void prototypes_agree(void **state)
     typedef CUdevice_attribute CuDeviceAttribute;
     typedef CUfunction_attribute CuFunctionAttribute;
     typedef CUpointer_attribute CuPointerAttribute;
+    typedef CUstreamCaptureMode CuCaptureMode;
     typedef CUjit_option CuJitOption;
     typedef CUlaunchConfig CuLaunchConfig;
     typedef CUtensorMap CuTensorMap;

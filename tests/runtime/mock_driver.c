@@ -90,7 +90,8 @@ ENTRY(cuOccupancyMaxActiveBlocksPerMultiprocessor, (note("occupancy\n"), *blocks
       CuFunction function, int threads, size_t shared_bytes)
 ENTRY(cuOccupancyMaxActiveClusters, (note("occupancy\n"), *clusters = 3), int *clusters, CuFunction function,
       const CuLaunchConfig *config)
-ENTRY(cuMemAlloc_v2, *address = next_address += 0x1000, CuAddress *address, size_t bytes)
+ENTRY(cuMemAlloc_v2, (*address = next_address + 0x1000, next_address += (bytes + 0xfff) & ~0xfffULL),
+      CuAddress *address, size_t bytes)
 ENTRY(cuMemFree_v2, note("free 0x%llx\n", address), CuAddress address)
 ENTRY(cuMemAllocAsync, note("alloc 0x%llx %zu on %d\n", *address = next_address += 0x1000, bytes, number(stream)),
       CuAddress *address, size_t bytes, CuStream stream)
@@ -111,11 +112,21 @@ ENTRY(cuEventDestroy_v2, note("destroy event\n"), CuEvent event)
 ENTRY(cuEventRecord, note("record\n"), CuEvent event, CuStream stream)
 ENTRY(cuEventSynchronize, 0, CuEvent event)
 ENTRY(cuEventElapsedTime, *milliseconds = 3, float *milliseconds, CuEvent start, CuEvent end)
+ENTRY(cuStreamCreate, *stream = driver_pointer(9), CuStream *stream, unsigned flags)
+ENTRY(cuStreamDestroy_v2, note("destroy stream\n"), CuStream stream)
+ENTRY(cuStreamBeginCapture_v2, note("capture %d\n", number(stream)), CuStream stream, CuCaptureMode mode)
+ENTRY(cuStreamEndCapture, (note("end capture\n"), *graph = driver_pointer(1)), CuStream stream, CuGraph *graph)
+ENTRY(cuGraphInstantiateWithFlags, *exec = driver_pointer(1), CuGraphExec *exec, CuGraph graph,
+      unsigned long long flags)
+ENTRY(cuGraphDestroy, note("destroy graph\n"), CuGraph graph)
+ENTRY(cuGraphExecDestroy, note("destroy replay\n"), CuGraphExec exec)
+ENTRY(cuGraphLaunch, note("replay on %d\n", number(stream)), CuGraphExec exec, CuStream stream)
 
 CuResult cuDeviceGetAttribute(int *value, CuDeviceAttribute attribute, CuDevice device)
 {
     switch (attribute) {
     case DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = MOCK_SMS; break;
+    case DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *value = MOCK_CACHE_BYTES; break;
     case DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 9; break;
     case DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
     }

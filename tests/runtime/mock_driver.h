@@ -5,7 +5,7 @@
 
 #include "runtime/driver.h"
 
-enum { MOCK_SMS = 10 };
+enum { MOCK_SMS = 10, MOCK_CACHE_BYTES = 1 << 20 };
 
 /* An entry point's name spells its arguments, `w` for a word and `m` for a tensor map, up to any `_`. */
 

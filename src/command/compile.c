@@ -1,0 +1,111 @@
+/* The library gives text. Cubins, headers and dependency files are made from that here. */
+#include "src/command/compile.h"
+
+#include "src/file.h"
+#include "src/ptxas.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* How much of the path comes before its last suffix. */
+static int stem_length(const char *path)
+{
+    const char *dot = strrchr(base_name(path), '.');
+    return (int)(dot && dot > base_name(path) ? (size_t)(dot - path) : strlen(path));
+}
+
+static bool wants_form(const Options *options, bool asked, const char *suffix)
+{
+    bool asks_other = options->emit_ir || options->emit_llvm || options->passes.only;
+    return asked || (!asks_other && options->output && has_suffix(options->output, suffix));
+}
+
+/* Turns PTX into the form that the flags or the output's name ask for. */
+static bool package(Command *command, Bytes *code)
+{
+    const Options *options = &command->options;
+    if (wants_form(options, options->emit_cubin, ".cubin")) {
+        Diagnostics diagnostics = {.arena = command->arena};
+        Text cubin = {.arena = command->arena};
+        ptxas_cubin(&diagnostics, code->data, &cubin);
+        if (!relay_diagnostics(command, &diagnostics))
+            return false;
+        *code = (Bytes){cubin.data, cubin.length};
+    }
+    if (!wants_form(options, options->emit_header, ".h"))
+        return true;
+    TilecError error;
+    TilecModule *module = tilec_module_load(code->data, code->length, &error);
+    if (!module)
+        return command_fail(command, TILEC_BUG, "the runtime refuses the compiled kernels: %s", error.message);
+    const char *name =
+        base_name(options->output && strcmp(options->output, "-") != 0 ? options->output : command->path);
+    Text header = {.arena = command->arena};
+    write_header(&header, module, *code, arena_string(command->arena, name, (size_t)stem_length(name)));
+    tilec_module_free(module);
+    *code = (Bytes){header.data, header.length};
+    return true;
+}
+
+static bool put_make_path(Command *command, Text *rule, const char *path)
+{
+    if (strpbrk(path, "\r\n"))
+        return command_fail(command, TILEC_BAD_INPUT, "a Make rule cannot name '%s', which holds a line end", path);
+    for (; *path; path++)
+        text_format(rule, "%s%c", *path == '$' ? "$" : strchr(" \t#:", *path) ? "\\" : "", *path);
+    return true;
+}
+
+/* Each import also gets an empty rule, so that Make goes on when one is deleted. */
+static bool write_rule(Command *command, Output *output)
+{
+    Text rule = {.arena = command->arena};
+    bool ok = put_make_path(command, &rule, command->options.output);
+    text_put(&rule, ":");
+    FOR_EACH (input, &command->inputs) {
+        text_put(&rule, " ");
+        ok = ok && put_make_path(command, &rule, *input);
+    }
+    for (int i = 1; i < command->inputs.count; i++) {
+        text_put(&rule, "\n");
+        ok = ok && put_make_path(command, &rule, command->inputs.items[i]);
+        text_put(&rule, ":");
+    }
+    text_put(&rule, "\n");
+    output->body = (Bytes){rule.data, rule.length};
+    return ok;
+}
+
+bool compile_file(Command *command)
+{
+    const Options *options = &command->options;
+    if (options->operands.count > 1)
+        return command_fail(command, TILEC_BAD_USAGE, "tilec compiles one file at a time, but '%s' follows '%s'",
+                            options->operands.items[1], command->path);
+    const char *path = options->output ? options->output : "-";
+    Output outputs[] = {{.path = path}, {.path = options->dependency_file}};
+    if (options->dependencies && !options->dependency_file)
+        outputs[1].path = arena_format(command->arena, "%.*s.d", stem_length(path), path);
+    int count = outputs[1].path ? 2 : 1;
+    if (!load_program(command))
+        return false;
+    if (options->tuning)
+        PUSH(command->arena, &command->inputs, options->tuning);
+    if (!outputs_prepare(command, outputs, count) || (count > 1 && !write_rule(command, &outputs[1])))
+        return false;
+
+    bool implies_ir = options->passes.only && !options->emit_llvm && !options->stats;
+    const char *const *flags = library_flags(command, (const char *[]){implies_ir ? "--emit-ir" : NULL, NULL});
+    command->instance = tilec_instantiate(command->report, command->program, flags, NULL, 0);
+    const char *text = command->instance ? tilec_compile(command->report, command->instance, flags, NULL, 0) : NULL;
+    if (!relay_messages(command) || !text)
+        return false;
+
+    outputs[0].body = (Bytes){text, strlen(text)};
+    if ((options->output || !options->stats) &&
+        (!package(command, &outputs[0].body) || !outputs_write(command, outputs, count)))
+        return false;
+    if (options->stats)
+        fputs(tilec_report_stats(command->report), stdout);
+    return true;
+}
