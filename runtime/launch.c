@@ -1,5 +1,6 @@
 /* Queues a prepared call: scratch tensors, each launch with its arguments, and the release of the scratch.
- * All of it is stream-ordered, so a CUDA graph can capture it, and none of it allocates on the host. */
+ * All of it is stream-ordered, so a CUDA graph can capture it. A call without scratch is remembered, and when it comes
+ * again only its launches are repeated. */
 #include "runtime/call.h"
 #include "runtime/error.h"
 #include "runtime/residence.h"
@@ -117,7 +118,19 @@ static bool gather_arguments(const Driver *driver, const Call *call, const Launc
     return true;
 }
 
-static bool start(const Driver *driver, const Call *call, const Launch *launch, EntryPoint entry, CuStream stream)
+static bool fire(const TilecKernel *kernel, Queued *queued, CuStream stream, TilecError *error)
+{
+    const Driver *driver = &kernel->module->driver;
+    queued->config.stream = stream;
+    CuResult result = driver->launch(&queued->config, queued->function, queued->arguments, NULL);
+    return !result ||
+           driver_fail(driver, result, error, "%s: cannot launch %u blocks of %d warps and %d bytes of shared memory",
+                       kernel->name, queued->config.grid[0], queued->launch->warps, queued->launch->shared_bytes);
+}
+
+/* Adds the launch to `memo`, which becomes null if that fails. */
+static bool start(const Driver *driver, const Call *call, const Launch *launch, EntryPoint entry, CuStream stream,
+                  Memo **memo)
 {
     int64_t wanted = (int64_t)call->slots[launch->blocks];
     if (wanted <= 0)
@@ -137,25 +150,48 @@ static bool start(const Driver *driver, const Call *call, const Launch *launch, 
     if (!gather_arguments(driver, call, launch, &arguments))
         return false;
     CuLaunchAttribute attributes[2];
-    CuLaunchConfig config = launch_configure(launch, blocks, stream, attributes);
-    config.grid[1] = (unsigned)rows;
-    CuResult result = driver->launch(&config, entry.function, arguments.pointers, NULL);
-    return !result || driver_fail(driver, result, call->error,
-                                  "%s: cannot launch %u blocks of %d warps and %d bytes of shared memory",
-                                  call->kernel->name, blocks, launch->warps, launch->shared_bytes);
+    Queued queued = {NULL, launch, entry.function, launch_configure(launch, blocks, stream, attributes),
+                     arguments.pointers};
+    queued.config.grid[1] = (unsigned)rows;
+    if (*memo && !memo_add(*memo, &queued))
+        *memo = NULL;
+    return fire(call->kernel, &queued, stream, call->error);
+}
+
+/* `memo` may be null. */
+static bool launch_afresh(const Residence *residence, Call *call, CuStream stream, Memo *memo, const MemoKey *key)
+{
+    const Driver *driver = &call->kernel->module->driver;
+    memo = call->variant->scratch.count ? NULL : memo;
+    if (memo)
+        memo_clear(memo);
+    bool queued = make_scratch(driver, call, stream);
+    FOR_EACH (launch, &call->variant->launches)
+        queued = queued && start(driver, call, launch, residence->entries[launch->index], stream, &memo);
+    if (queued && memo)
+        memo_seal(memo, key);
+    CuResult result = release_scratch(driver, call, stream);
+    return queued && (!result || driver_fail(driver, result, call->error, "%s: cannot release scratch memory",
+                                             call->kernel->name));
 }
 
 bool tilec_launch(const TilecKernel *kernel, const TilecArgument *arguments, int count, void *stream, TilecError *error)
 {
-    const Residence *residence = residence_find(kernel->module, error);
-    const Driver *driver = &kernel->module->driver;
-    Call call;
-    if (!residence || !call_prepare(&call, kernel, arguments, count, residence->sm_count, error))
+    Residence *residence = residence_find(kernel->module, error);
+    if (!residence)
         return false;
-
-    bool queued = make_scratch(driver, &call, stream);
-    FOR_EACH (launch, &call.variant->launches)
-        queued = queued && start(driver, &call, launch, residence->entries[launch->index], stream);
-    CuResult result = release_scratch(driver, &call, stream);
-    return queued && (!result || driver_fail(driver, result, error, "%s: cannot release scratch memory", kernel->name));
+    MemoKey key;
+    Memo *memo = memo_take(residence->memos, kernel, arguments, count, &key);
+    bool queued = true;
+    if (memo && memo_holds(memo, &key)) {
+        for (Queued *each = memo->first; each && queued; each = each->next)
+            queued = fire(kernel, each, stream, error);
+    } else {
+        Call call;
+        queued = call_prepare(&call, kernel, arguments, count, residence->sm_count, error) &&
+                 launch_afresh(residence, &call, stream, memo, &key);
+    }
+    if (memo)
+        memo_give_back(memo);
+    return queued;
 }

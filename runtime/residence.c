@@ -1,5 +1,5 @@
 /* Loads a module into each context that launches it. A residence is complete before it is published at the head of
- * the module's list, and never changes, so only loading takes the lock. */
+ * the module's list, and only its memos change after that, so only loading takes the lock. */
 #include "runtime/residence.h"
 
 #include "runtime/error.h"
@@ -107,16 +107,15 @@ static bool load_code(const TilecModule *module, Residence *residence, TilecErro
     return false;
 }
 
-static const Residence *look_up(TilecModule *module, unsigned long long context_id)
+static Residence *look_up(TilecModule *module, unsigned long long context_id)
 {
-    const Residence *residence = module->residences;
+    Residence *residence = module->residences;
     while (residence && residence->context_id != context_id)
         residence = residence->next;
     return residence;
 }
 
-static const Residence *move_in(TilecModule *module, CuContext context, unsigned long long context_id,
-                                TilecError *error)
+static Residence *move_in(TilecModule *module, CuContext context, unsigned long long context_id, TilecError *error)
 {
     Residence *residence = calloc(1, sizeof *residence + (size_t)module->launch_count * sizeof(EntryPoint));
     if (!residence) {
@@ -159,7 +158,7 @@ static CuResult current_context(const Driver *driver, CuContext *context)
     return result ? result : driver->context_set(*context);
 }
 
-const Residence *residence_find(TilecModule *module, TilecError *error)
+Residence *residence_find(TilecModule *module, TilecError *error)
 {
     if (!module->has_driver && !open_driver(module, error))
         return NULL;
@@ -173,7 +172,7 @@ const Residence *residence_find(TilecModule *module, TilecError *error)
         return NULL;
     }
 
-    const Residence *residence = look_up(module, id);
+    Residence *residence = look_up(module, id);
     if (residence)
         return residence;
     pthread_mutex_lock(&module->lock);
@@ -195,6 +194,8 @@ void residences_free(TilecModule *module)
             driver->module_unload(residence->code);
             driver->context_set(current);
         }
+        for (int i = 0; i < MEMO_COUNT; i++)
+            memo_clear(&residence->memos[i]);
         next = residence->next;
         free(residence);
     }

@@ -2,7 +2,7 @@
 #ifndef TILEC_RUNTIME_RESIDENCE_H
 #define TILEC_RUNTIME_RESIDENCE_H
 
-#include "runtime/description.h"
+#include "runtime/memo.h"
 
 typedef struct EntryPoint {
     CuFunction function;
@@ -15,12 +15,13 @@ typedef struct Residence {
     unsigned long long context_id; /* a new context may have a destroyed one's address, but never its id */
     CuModule code;
     int sm_count;
+    Memo memos[MEMO_COUNT];
     EntryPoint entries[]; /* by the launches' indices */
 } Residence;
 
 /* The module in the current context. Its first use there opens the driver and loads the code; later ones take no lock.
  */
-const Residence *residence_find(TilecModule *module, TilecError *error);
+Residence *residence_find(TilecModule *module, TilecError *error);
 
 void residences_free(TilecModule *module);
 

@@ -23,13 +23,13 @@ enum {
 };
 
 /* A parameter's argument. */
-typedef struct Place {
+typedef struct Holding {
     Operand operand;
     Bytes data;
     uint64_t copies;      /* the allocation that holds each set's tensor */
     TilecTensor expected; /* of a written one */
     double scale;
-} Place;
+} Holding;
 
 typedef struct Runner {
     TilecModule *module;
@@ -47,7 +47,7 @@ typedef struct Track {
     VEC(Runner) runners; /* by the candidates' numbers */
     atomic_int next_to_prepare;
 
-    Place *places;
+    Holding *holdings;
     TilecArgument *sets;
     int count, set_count;
 } Track;
@@ -69,14 +69,14 @@ static bool open_gpu(Track *track, Bytes *answer)
     return true;
 }
 
-static bool is_written(const Place *place)
+static bool is_written(const Holding *holding)
 {
-    return place->operand.role == TILEC_OUT || place->operand.role == TILEC_INOUT;
+    return holding->operand.role == TILEC_OUT || holding->operand.role == TILEC_INOUT;
 }
 
-static size_t bytes_of(const Place *place)
+static size_t bytes_of(const Holding *holding)
 {
-    return place->operand.argument.kind == TILEC_TENSOR ? tensor_bytes(&place->operand.argument.tensor) : 0;
+    return holding->operand.argument.kind == TILEC_TENSOR ? tensor_bytes(&holding->operand.argument.tensor) : 0;
 }
 
 static TilecTensor *tensor_in(const Track *track, int set, int index)
@@ -87,13 +87,13 @@ static TilecTensor *tensor_in(const Track *track, int set, int index)
 /* Gives a tensor what it holds before a call. */
 static bool reset(Track *track, int index, const TilecTensor *tensor)
 {
-    const Place *place = &track->places[index];
-    size_t bytes = bytes_of(place);
+    const Holding *holding = &track->holdings[index];
+    size_t bytes = bytes_of(holding);
     if (!bytes)
         return true;
-    if (place->operand.given)
-        return device_upload(&track->device, tensor->address, place->data.data, bytes, &track->error);
-    if (place->operand.role == TILEC_OUT)
+    if (holding->operand.given)
+        return device_upload(&track->device, tensor->address, holding->data.data, bytes, &track->error);
+    if (holding->operand.role == TILEC_OUT)
         return device_fill(&track->device, tensor->address, poison_byte((Elem)tensor->type), bytes, &track->error);
     return probe_fill(&track->probes, tensor, index, &track->error);
 }
@@ -101,9 +101,9 @@ static bool reset(Track *track, int index, const TilecTensor *tensor)
 static int count_sets(const Track *track)
 {
     double read = 1, all = 1;
-    for (const Place *place = track->places; place < track->places + track->count; place++) {
-        all += (double)bytes_of(place);
-        read += place->operand.role == TILEC_OUT ? 0 : (double)bytes_of(place);
+    for (const Holding *holding = track->holdings; holding < track->holdings + track->count; holding++) {
+        all += (double)bytes_of(holding);
+        read += holding->operand.role == TILEC_OUT ? 0 : (double)bytes_of(holding);
     }
     double wanted = ceil(CACHE_MULTIPLE * (double)replay_cache_bytes(&track->device) / read);
     return (int)fmax(1, fmin(wanted, fmin(MOST_SETS, 1 + MOST_SPARE_BYTES / all)));
@@ -111,22 +111,22 @@ static int count_sets(const Track *track)
 
 static bool make_copies(Track *track, int index)
 {
-    Place *place = &track->places[index];
-    size_t bytes = bytes_of(place), pitch = (bytes + SET_ALIGNMENT - 1) / SET_ALIGNMENT * SET_ALIGNMENT;
-    if (!device_alloc(&track->device, pitch * (size_t)track->set_count, &place->copies, &track->error))
+    Holding *holding = &track->holdings[index];
+    size_t bytes = bytes_of(holding), pitch = (bytes + SET_ALIGNMENT - 1) / SET_ALIGNMENT * SET_ALIGNMENT;
+    if (!device_alloc(&track->device, pitch * (size_t)track->set_count, &holding->copies, &track->error))
         return false;
     for (int set = 0; set < track->set_count; set++) {
-        track->sets[set * track->count + index] = place->operand.argument;
+        track->sets[set * track->count + index] = holding->operand.argument;
         if (!bytes)
             continue;
-        tensor_in(track, set, index)->address = place->copies + pitch * (size_t)set;
+        tensor_in(track, set, index)->address = holding->copies + pitch * (size_t)set;
         if (!reset(track, index, tensor_in(track, set, index)))
             return false;
     }
-    if (!is_written(place))
+    if (!is_written(holding))
         return true;
-    place->expected = place->operand.argument.tensor;
-    return device_alloc(&track->device, bytes, &place->expected.address, &track->error);
+    holding->expected = holding->operand.argument.tensor;
+    return device_alloc(&track->device, bytes, &holding->expected.address, &track->error);
 }
 
 static void forget_shape(Track *track)
@@ -134,8 +134,8 @@ static void forget_shape(Track *track)
     FOR_EACH (runner, &track->runners)
         replay_free(&track->device, &runner->replay);
     for (int i = 0; i < track->count; i++) {
-        device_free(&track->device, track->places[i].copies);
-        device_free(&track->device, track->places[i].expected.address);
+        device_free(&track->device, track->holdings[i].copies);
+        device_free(&track->device, track->holdings[i].expected.address);
     }
     arena_destroy(track->of_shape);
     track->of_shape = arena_create();
@@ -146,10 +146,10 @@ static bool take_shape(Track *track, Bytes data)
     forget_shape(track);
     const Operand *operands = data.data;
     track->count = (int)(data.length / sizeof *operands);
-    track->places = NEW_ARRAY(track->of_shape, Place, track->count);
+    track->holdings = NEW_ARRAY(track->of_shape, Holding, track->count);
     for (int i = 0; i < track->count; i++) {
-        track->places[i].operand = operands[i];
-        if (operands[i].given && !message_receive(track->socket, INFINITY, track->of_shape, &track->places[i].data))
+        track->holdings[i].operand = operands[i];
+        if (operands[i].given && !message_receive(track->socket, INFINITY, track->of_shape, &track->holdings[i].data))
             return false;
     }
     track->set_count = count_sets(track);
@@ -201,7 +201,7 @@ static bool prepare(Track *track, int at_once)
 static bool call_afresh(Track *track, const Runner *runner, const TilecArgument *arguments)
 {
     for (int i = 0; i < track->count; i++) {
-        if (is_written(&track->places[i]) && !reset(track, i, &arguments[i].tensor))
+        if (is_written(&track->holdings[i]) && !reset(track, i, &arguments[i].tensor))
             return false;
     }
     return tilec_launch(tilec_module_kernel(runner->module, 0), arguments, track->count, NULL, &track->error) &&
@@ -212,17 +212,17 @@ static bool take_reference(Track *track, const Runner *runner)
 {
     TilecArgument *arguments = arena_copy(track->of_request, track->sets, (size_t)track->count * sizeof *arguments);
     for (int i = 0; i < track->count; i++) {
-        if (is_written(&track->places[i]))
-            arguments[i].tensor = track->places[i].expected;
+        if (is_written(&track->holdings[i]))
+            arguments[i].tensor = track->holdings[i].expected;
     }
     if (!call_afresh(track, runner, arguments))
         return false;
-    for (Place *place = track->places; place < track->places + track->count; place++) {
+    for (Holding *holding = track->holdings; holding < track->holdings + track->count; holding++) {
         Tally tally = {0};
-        if (place->expected.address &&
-            !probe_compare(&track->probes, &place->expected, &place->expected, 0, 0, &tally, &track->error))
+        if (holding->expected.address &&
+            !probe_compare(&track->probes, &holding->expected, &holding->expected, 0, 0, &tally, &track->error))
             return false;
-        place->scale = tally.finite > 0 ? sqrt(tally.squares / tally.finite) : 0;
+        holding->scale = tally.finite > 0 ? sqrt(tally.squares / tally.finite) : 0;
     }
     return true;
 }
@@ -233,11 +233,11 @@ static bool run_trial(Track *track, Runner *runner, Bytes *answer)
         return false;
     Trial trial = {0};
     for (int i = 0; i < track->count && trial.wrong == 0; i++) {
-        const Place *place = &track->places[i];
+        const Holding *holding = &track->holdings[i];
         Tally tally = {0};
-        if (place->expected.address && place->operand.tolerance >= 0 &&
-            !probe_compare(&track->probes, tensor_in(track, 0, i), &place->expected, place->operand.tolerance,
-                           place->scale, &tally, &track->error))
+        if (holding->expected.address && holding->operand.tolerance >= 0 &&
+            !probe_compare(&track->probes, tensor_in(track, 0, i), &holding->expected, holding->operand.tolerance,
+                           holding->scale, &tally, &track->error))
             return false;
         trial = (Trial){.wrong = tally.wrong, .tensor = i};
     }
@@ -273,7 +273,7 @@ static bool race(Track *track, Bytes data, Bytes *answer)
     }
     for (int i = 0; i < track->count * track->set_count; i++) {
         int index = i % track->count;
-        if (track->places[index].operand.role == TILEC_INOUT && !reset(track, index, &track->sets[i].tensor))
+        if (track->holdings[index].operand.role == TILEC_INOUT && !reset(track, index, &track->sets[i].tensor))
             return false;
     }
     double *times = NEW_ARRAY(track->of_request, double, count);
