@@ -27,7 +27,7 @@ def test_check_agrees(cuda, order):
 
 def test_check_can_fail(cuda):
     Path("k.tile").write_text(
-        "kernel k(x: f32[256], out y: f32[256]) with fast_math = true { grid i in 0..1 { y[:] = tanh(x[:]) / x[:]; } }"
+        "kernel k(x: f32[64, 1024], out y: f32[64]) { grid i in 0..1 { y[:] = sum(x[:, :] * x[:, :], axis = 1); } }"
     )
     cuda("k.tile", "--check", "--tolerance=1e-2")
     assert "disagree on" in cuda("k.tile", "--check", "--tolerance=0", "--save=y=y.npy", status=1).stderr

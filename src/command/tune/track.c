@@ -243,9 +243,10 @@ static bool run_trial(Track *track, Runner *runner, Bytes *answer)
     }
     replay_free(&track->device, &runner->replay);
     Replay once = {tilec_module_kernel(runner->module, 0), track->sets, track->count, .set_count = 1, .calls = 1};
-    if (!replays_time(&track->device, (const Replay *[]){&once}, 1, &trial.microseconds, &track->error))
+    double times[2]; /* the host may be slow to queue one */
+    if (!replays_time(&track->device, (const Replay *[]){&once, &once}, 2, times, &track->error))
         return false;
-    runner->microseconds = trial.microseconds;
+    runner->microseconds = trial.microseconds = fmin(times[0], times[1]);
     *answer = answer_with(track, &trial, sizeof trial);
     return true;
 }
