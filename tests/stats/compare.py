@@ -3,10 +3,12 @@
 
 import argparse
 import json
+import os
 import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 Figures = dict[str, dict[str, int]]  # by entry point, and then by name
@@ -27,6 +29,18 @@ def measure(tilec: str, source: Path, name: str, flags: list[str]) -> Figures:
             label = f"{name} {stats['target']} {variant['kernel']} {variant['variant']}#{index} grid {grid}"
             figures[label] = {key: entry[key] for key in STRICT + LOOSE if entry[key] is not None}
     return figures
+
+
+def measure_all(tilec: str, sources: list[Path], targets: list[str], flags: list[str]) -> Figures:
+    names = [source.name for source in sources]
+    labels = [source.name if names.count(source.name) == 1 else str(source) for source in sources]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        jobs = [
+            pool.submit(measure, tilec, source, label, [f"--arch={target}", *flags])
+            for source, label in zip(sources, labels, strict=True)
+            for target in targets
+        ]
+    return {label: figures for job in jobs for label, figures in job.result().items()}
 
 
 def regressions(old: Figures, new: Figures, slack: float) -> Iterator[str]:
@@ -53,14 +67,9 @@ def main() -> int:
     parser.add_argument("--update", action="store_true", help="record the baseline, and compare nothing")
     options = parser.parse_args()
 
-    new: Figures = {}
     try:
         old: Figures = {} if options.update else json.loads(options.baseline.read_text())
-        names = [source.name for source in options.sources]
-        for source in options.sources:
-            name = source.name if names.count(source.name) == 1 else str(source)
-            for arch in options.arch or ["sm_90a"]:
-                new |= measure(options.tilec, source, name, [f"--arch={arch}", *shlex.split(options.flags)])
+        new = measure_all(options.tilec, options.sources, options.arch or ["sm_90a"], shlex.split(options.flags))
         if options.update:
             rows = (f"  {json.dumps(label)}: {json.dumps(figures)}" for label, figures in sorted(new.items()))
             options.baseline.write_text("{\n" + ",\n".join(rows) + "\n}\n")
