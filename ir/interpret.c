@@ -1,10 +1,10 @@
 /* The interpreter's walk over operations, with control flow and the debugging operations. */
 #include "ir/interpreter.h"
 
+#include "ir/explicit.h"
 #include "ir/print.h"
 #include "ir/scalar.h"
 #include "ir/syntax.h"
-#include "ir/verify.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -26,18 +26,13 @@ static void take_results(Interpreter *in, const Op *op, const Op *from)
 /* Between trips the loop's results hold what it carries. Going through them lets two carried values swap. */
 static bool run_trip(Interpreter *in, const Op *loop)
 {
-    for (int i = 0; i < loop->results.count; i++)
+    for (int i = 0; i < loop->results.count && !in->resume; i++)
         copy_value(in, loop_carried(loop, i).inside, result(loop, i));
     if (!run_block(in, loop->regions[0]))
         return false;
     take_results(in, loop, loop->regions[0]->last);
     return true;
 }
-
-/* A range as a count of trips, so that nothing overflows even if it spans all of i64. */
-typedef struct Range {
-    Cell low, step, trips;
-} Range;
 
 static Range range_at(const Interpreter *in, const Op *op, int first)
 {
@@ -52,12 +47,19 @@ static Range range_at(const Interpreter *in, const Op *op, int first)
     return range;
 }
 
+static Cell trip_of(Range range, Cell variable)
+{
+    return (int64_t)range.step > 0 ? (variable - range.low) / range.step : (range.low - variable) / -range.step;
+}
+
 static bool run_for(Interpreter *in, const Op *op)
 {
     Range range = range_at(in, op, 0);
-    take_results(in, op, op);
-    for (Cell trip = 0; trip < range.trips; trip++) {
-        *cells(in, argument(op->regions[0], 0)) = range.low + trip * range.step;
+    Cell *variable = cells(in, argument(op->regions[0], 0));
+    if (!in->resume)
+        take_results(in, op, op);
+    for (Cell trip = in->resume ? trip_of(range, *variable) : 0; trip < range.trips; trip++) {
+        *variable = range.low + trip * range.step;
         if (!run_trip(in, op))
             return false;
     }
@@ -66,8 +68,9 @@ static bool run_for(Interpreter *in, const Op *op)
 
 static bool run_while(Interpreter *in, const Op *op)
 {
-    take_results(in, op, op);
-    for (const Op *deciding = op; *cells(in, operand(deciding, 0)); deciding = op->regions[0]->last) {
+    if (!in->resume)
+        take_results(in, op, op);
+    for (const Op *deciding = op; in->resume || *cells(in, operand(deciding, 0)); deciding = op->regions[0]->last) {
         if (!run_trip(in, op))
             return false;
     }
@@ -84,13 +87,17 @@ static bool run_if(Interpreter *in, const Op *op)
 }
 
 /* Runs the points whose variables ahead of `axis` are already set. */
-static bool run_points(Interpreter *in, const Block *body, const Range *ranges, int axis)
+static bool run_points(Interpreter *in, GridWalk *walk, int axis)
 {
+    const Block *body = walk->grid->regions[0];
     if (axis == body->arguments.count)
-        return run_block(in, body);
-    for (Cell trip = 0; trip < ranges[axis].trips; trip++) {
-        *cells(in, argument(body, axis)) = ranges[axis].low + trip * ranges[axis].step;
-        if (!run_points(in, body, ranges, axis + 1))
+        return walk->has_actors ? run_cluster(in, walk) : run_block(in, body);
+    Range range = walk->ranges[axis];
+    Cell length = (Cell)walk->cluster[axis];
+    for (Cell cluster = 0; cluster <= (range.trips - 1) / length; cluster++) {
+        walk->trip[axis] = cluster * length;
+        *cells(in, argument(body, axis)) = range.low + walk->trip[axis] * range.step;
+        if (!run_points(in, walk, axis + 1))
             return false;
     }
     return true;
@@ -107,10 +114,13 @@ static void note_point(Interpreter *in, const Block *body)
 static bool run_grid(Interpreter *in, const Op *op)
 {
     const Block *body = op->regions[0];
-    Range ranges[MAX_GRID_RANK];
+    GridWalk walk = {.grid = op, .has_actors = op_contains(op, EXPLICIT)};
+    Range *ranges = walk.ranges;
+    bool clustered = cluster_witness(op) != NULL;
     bool empty = false;
     for (int axis = 0; axis < body->arguments.count; axis++) {
         ranges[axis] = range_at(in, op, 3 * axis);
+        walk.cluster[axis] = clustered ? cluster_length(op, axis) : 1;
         empty |= ranges[axis].trips == 0;
         if ((int64_t)ranges[axis].step <= 0) {
             report_error(in->diagnostics, op->span, "a grid's steps must be positive, but one is %" PRId64,
@@ -118,7 +128,7 @@ static bool run_grid(Interpreter *in, const Op *op)
             return false;
         }
     }
-    if (empty || run_points(in, body, ranges, 0))
+    if (empty || run_points(in, &walk, 0))
         return true;
     note_point(in, body);
     return false;
@@ -143,7 +153,7 @@ static void put_value(const Interpreter *in, Text *line, const Value *value)
 
 static void run_print(const Interpreter *in, const Op *op)
 {
-    if (in->signature_only || !in->call->print)
+    if (in->signature_only || !in->call->print || is_padding(in))
         return;
     Text line = {.arena = arena_create()};
     int printed = 0;
@@ -159,7 +169,7 @@ static void run_print(const Interpreter *in, const Op *op)
 
 static bool run_assert(Interpreter *in, const Op *op)
 {
-    if (in->signature_only || *cells(in, operand(op, 0)))
+    if (in->signature_only || *cells(in, operand(op, 0)) || is_padding(in))
         return true;
     report_error(in->diagnostics, op->span, "assertion failed: %s", attr_string(op, ATTR_TEXT));
     return false;
@@ -220,6 +230,7 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_HINT:      copy_value(in, result(op, 0), operand(op, 0)); break;
     case OP_REPACK:
     case OP_UNPACK4:   run_repack(in, op); break;
+    case OP_MMA_ASYNC:
     case OP_MMA:       return run_mma(in, op);
     case OP_REDUCE:
     case OP_SCAN:      return run_fold(in, op);
@@ -228,6 +239,8 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_EXTRACT:
     case OP_LOAD:
     case OP_STORE:
+    case OP_FETCH:
+    case OP_PUT:
     case OP_ATOMIC:    return run_access(in, op);
 
     case OP_GRID:      return in->signature_only || run_grid(in, op);
@@ -238,9 +251,22 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_PRINT:     run_print(in, op); break;
     case OP_ASSERT:    return run_assert(in, op);
 
-    case OP_ROLE: case OP_CHANNEL: case OP_RING: case OP_SEND: case OP_TAKE: case OP_RELEASE: case OP_SIGNAL:
-    case OP_ARRIVE: case OP_AWAIT: case OP_ARRAY: case OP_FETCH: case OP_PUT: case OP_CLUSTER_RANK: case OP_PEER:
-    case OP_CLUSTER_SYNC: case OP_MMA_ASYNC: case OP_READY: case OP_WAIT: case OP_INLINE:
+    case OP_ROLE:      return run_role(in, op);
+    case OP_CHANNEL: case OP_RING: case OP_SIGNAL:
+    case OP_ARRAY:     run_declaration(in, op); break;
+    case OP_PEER:      run_peer(in, op); break;
+    case OP_SEND:      run_send(in, op); break;
+    case OP_TAKE:      run_take(in, op); break;
+    case OP_RELEASE:   return run_release(in, op);
+    case OP_ARRIVE:    run_arrive(in, op); break;
+    case OP_AWAIT:     run_await(in, op); break;
+    case OP_READY:
+    case OP_WAIT:      take_results(in, op, op); break;
+    case OP_INLINE:    return run_inline(in, op);
+
+    case OP_CLUSTER_RANK: run_cluster_rank(in, op); break;
+    case OP_CLUSTER_SYNC: run_cluster_sync(in); break;
+
 #define OP(...)
 #define MACHINE_OP(id, ...) case OP_##id:
 #include "ir/ops.def"
@@ -265,7 +291,9 @@ bool spend_work(Interpreter *in, const Op *op, int64_t elements)
 
 bool run_block(Interpreter *in, const Block *block)
 {
-    FOR_OPS (op, block) {
+    for (const Op *op = in->resume ? op_ancestor_in(in->resume, block) : block->first; op; op = op->next) {
+        if (in->actor && !actor_reaches(in, op))
+            return false;
         if (!spend_work(in, op, op->results.count ? cell_count(in, result(op, 0)) : 1) || !run_op(in, op))
             return false;
     }

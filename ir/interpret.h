@@ -30,7 +30,8 @@ typedef struct Invocation {
 const Op *interpret_signature(const Kernel *kernel, const Invocation *call, int64_t *wanted);
 
 /* Runs the kernel: its grids in order, and each grid's points in row-major order. False after an error, which is a
- * failed assertion, an argument of the wrong shape, a grid step that is not positive, or a want of memory. */
+ * failed assertion, an argument of the wrong shape, a grid step that is not positive, a misuse of the explicit level,
+ * or a want of memory. */
 bool interpret(Diagnostics *diagnostics, const Kernel *kernel, const Invocation *call);
 
 #endif

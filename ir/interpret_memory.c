@@ -8,14 +8,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define OUTSIDE INT64_MIN
-
-/* An unfilled scratch tensor starts as this byte: NaN in every float type, so that reading it does not go unseen. */
-enum { POISON = 0xff };
-
 static Array *tensor_of(const Interpreter *in, const Value *value)
 {
-    return in->slots[value->id].tensor;
+    return &in->tensors[in->slots[value->id].tensor];
 }
 
 static Cell read_element(const char *data, int64_t position, Elem elem)
@@ -155,11 +150,12 @@ static void find_positions(const Interpreter *in, const Access *access, const Ar
     }
 }
 
-static Array array_of(const Interpreter *in, const Value *source)
+static Array array_of(const Interpreter *in, const Op *op)
 {
+    const Value *source = operand(op, 0);
     if (source->type.kind == TYPE_TENSOR)
         return *tensor_of(in, source);
-    Array array = {.data = (char *)cells(in, source)};
+    Array array = {.data = source->type.kind == TYPE_SHARED ? array_data(in, op) : (char *)cells(in, source)};
     for (int axis = 0; axis < source->type.shape.rank; axis++)
         array.extent[axis] = source->type.shape.dim[axis];
     row_major_strides(source->type.shape, array.stride);
@@ -210,20 +206,23 @@ static void update_elements(Interpreter *in, const Op *op, const Access *access,
 bool run_access(Interpreter *in, const Op *op)
 {
     Access access = access_of(op);
-    Array array = array_of(in, access.source);
+    Array array = array_of(in, op);
     int count = shape_elements(access.shape);
     int64_t *positions = workspace_reserve(in, op, &in->work, (size_t)count * sizeof *positions);
     if (!positions)
         return false;
     find_positions(in, &access, &array, positions);
+    bool silenced = op_is(op, WRITES) && is_padding(in);
     for (int i = 0; i < count; i++)
-        positions[i] = cell_at(in, access.mask, i) ? positions[i] : OUTSIDE;
+        positions[i] = cell_at(in, access.mask, i) && !silenced ? positions[i] : OUTSIDE;
+    if (access.source->type.kind == TYPE_SHARED)
+        touch_array(in, op, positions, count);
 
     if (op->kind == OP_ATOMIC)
         update_elements(in, op, &access, array.data, positions);
-    else if (op->kind == OP_STORE)
+    else if (!op->results.count)
         write_elements(in, &access, array.data, positions);
     else
         read_elements(in, op, &access, array.data, positions);
-    return op->kind != OP_STORE || spend_work(in, op, count);
+    return op->results.count || spend_work(in, op, count);
 }

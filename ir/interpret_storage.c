@@ -17,6 +17,7 @@ typedef struct Planner {
     Values *dying; /* by operation id */
     VEC(size_t) vacant[SIZE_CLASSES];
     size_t pool_cells;
+    int tensor_count;
 } Planner;
 
 static int size_class(int count)
@@ -32,8 +33,8 @@ static void place(Planner *p, const Values *values)
     FOR_EACH (each, values) {
         Type type = (*each)->type;
         Slot *slot = &p->slots[(*each)->id];
-        slot->count = type.kind == TYPE_TILE ? shape_elements(type.shape) : 1;
-        slot->tensor = type.kind == TYPE_TENSOR ? NEW(p->arena, Array) : NULL;
+        slot->count = type.kind == TYPE_TILE || type.kind == TYPE_FUTURE ? shape_elements(type.shape) : 1;
+        slot->tensor = type.kind == TYPE_TENSOR ? p->tensor_count++ : 0;
         int class = size_class(slot->count);
         if (p->vacant[class].count) {
             slot->offset = p->vacant[class].items[--p->vacant[class].count];
@@ -86,6 +87,11 @@ bool plan_storage(Interpreter *in, const Kernel *kernel)
     Planner p = {.arena = in->arena, .slots = in->slots, .dying = NEW_ARRAY(in->arena, Values, kernel->ids)};
     find_deaths(&p, kernel);
     plan_block(&p, kernel->body);
+    in->ids = kernel->ids;
+    in->raced = NEW_ARRAY(in->arena, bool, kernel->ids);
+    in->tensor_count = p.tensor_count;
+    in->tensors = NEW_ARRAY(in->arena, Array, p.tensor_count);
+    in->pool_cells = p.pool_cells;
     in->pool = allocate_zeroed(in, kernel->span, p.pool_cells, sizeof(Cell), "this kernel's tiles");
     return in->pool != NULL;
 }

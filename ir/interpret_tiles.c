@@ -27,6 +27,19 @@ void run_elementwise(Interpreter *in, const Op *op)
     }
 }
 
+bool run_inline(Interpreter *in, const Op *op)
+{
+    const Block *fallback = op->regions[0];
+    for (int i = 0, count = cell_count(in, result(op, 0)); i < count; i++) {
+        for (int j = 0; j < op->operand_count; j++)
+            *cells(in, argument(fallback, j)) = cell_at(in, operand(op, j), i);
+        if (!run_block(in, fallback))
+            return false;
+        cells(in, result(op, 0))[i] = *cells(in, operand(fallback->last, 0));
+    }
+    return true;
+}
+
 void row_major_strides(Shape shape, int64_t *strides)
 {
     for (int axis = shape.rank - 1; axis >= 0; axis--)

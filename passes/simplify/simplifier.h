@@ -35,6 +35,10 @@ void available_leave(Available *available);
 /* Replaces `op` by an equal operation and returns true, or else makes it available. */
 bool share_operation(Available *available, Op *op);
 
+/* Between these, no rule can bring a use of a received tile past its release. The first says whether it was needed. */
+bool raise_shields(Arena *scratch, Kernel *kernel);
+void lower_shields(Kernel *kernel, const Block *block);
+
 /* Whether anything moved. */
 bool hoist_invariants(Arena *scratch, Kernel *kernel);
 
@@ -44,11 +48,17 @@ static inline bool is_transparent(const Op *op)
     return op->kind == OP_FOR || op->kind == OP_WHILE || op->kind == OP_IF || op->kind == OP_GRID;
 }
 
+/* A load that is sent is a copy into a slot, and so belongs beside its `send`. */
+static inline bool is_sent(const Op *load)
+{
+    return has_one_use(result(load, 0)) && result(load, 0)->uses->user->kind == OP_SEND;
+}
+
 /* Whether `op` gives the same results for the same operands, wherever it runs and however often. */
 static inline bool is_repeatable(const Op *op)
 {
     if (op->kind == OP_LOAD)
-        return tensor_is_read_only(operand(op, 0));
+        return tensor_is_read_only(operand(op, 0)) && !is_sent(op);
     return op_is(op, PURE) && (op_info[op->kind].regions == 0 || op_is(op, ISOLATED));
 }
 

@@ -118,6 +118,7 @@ void simplify(Arena *scratch, Kernel *kernel)
 {
     bool laid_out = has_layouts(kernel), changed = true;
     remove_dead_code(scratch, kernel);
+    bool shielded = raise_shields(scratch, kernel);
     for (int round = 0; round < MAX_ROUNDS && changed; round++) {
         Walk walk = {
             .simplifier = {.at = {.kernel = kernel}, .facts = facts_compute(scratch, kernel), .laid_out = laid_out},
@@ -127,4 +128,6 @@ void simplify(Arena *scratch, Kernel *kernel)
         remove_dead_code(scratch, kernel);
         changed = hoist_invariants(scratch, kernel) || walk.changed;
     }
+    if (shielded)
+        lower_shields(kernel, kernel->body);
 }

@@ -116,7 +116,7 @@ static void frozen_files_use_every_portable_operation_and_keep_their_meaning(voi
 {
     const bool *used = check_files(*state, "formats/v*/*.tir");
     for (int kind = 0; kind < op_kind_count; kind++) {
-        if (op_info[kind].portable && !(op_info[kind].traits & EXPLICIT) && !used[kind])
+        if (op_info[kind].portable && !used[kind])
             fail_msg("no frozen file uses `%s`", op_info[kind].name);
     }
 }
