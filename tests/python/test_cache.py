@@ -83,3 +83,16 @@ for turn in range(200):
     processes = [subprocess.Popen([sys.executable, "-c", script, letter]) for letter in "abc"]
     assert [process.wait(60) for process in processes] == [0, 0, 0]
     assert [entry.name for entry in (tmp_path / "cache").iterdir()] == ["entry"]
+
+
+def test_follows_a_tuning_file(package, tmp_path, simulated, fake_torch):
+    source = "kernel show<B = 1 in [1, 2, 3, 4]>(x: f32[N], out y: f32[1]) { grid i in 0..1 { y[i] = B; } }"
+    torch, tuning = fake_torch(simulated), tmp_path / "show.tuning"
+    for small, large in (2, 3), (4, 2):
+        entries = (f"kernel show on sm_90a for N = {n}\n    knobs B = {b}\n" for n, b in ((8, small), (800, large)))
+        tuning.write_text("tilec tuning 1\n" + "".join(entries))
+        show = package.loads(source, tuning=tuning).show
+        chosen = [show(torch.put(np.zeros(n, np.float32))).array.fetch()[0] for n in (12, 600, 12, 4)]
+        assert chosen == [small, large, small, small]
+    with pytest.raises(package.CompileError, match="absent.tuning"):
+        package.loads(source, tuning=tmp_path / "absent.tuning").show(np.zeros(4, np.float32))
