@@ -4,6 +4,7 @@
 #include "ir/build.h"
 #include "ir/read.h"
 #include "ir/verify.h"
+#include "passes/verify_stage.h"
 #include "src/driver.h"
 #include "src/file.h"
 #include "src/stages.h"
@@ -39,6 +40,8 @@ static void load_ir(Call *call, TilecProgram *program, const char *text, size_t 
     const char *fault = stage ? stage_check(call->arena, "its stage", stage) : NULL;
     if (fault)
         report_error(&call->diagnostics, NOWHERE, "cannot use '%s': %s", program->path, fault);
+    else
+        verify_stage(&call->diagnostics, program->module);
     FOR_EACH (kernel, &program->module->kernels) {
         if (!has_kernel(program, (*kernel)->name))
             PUSH(program->arena, &program->kernels, (*kernel)->name);
@@ -214,20 +217,34 @@ static bool select_kernels(Call *call, TilecInstance *instance, const TilecProgr
     return !call->diagnostics.errors;
 }
 
-/* `--passes`: the stage becomes the latest that any of them reaches. */
+/* The stage after `--passes`. Each pass but the first, which only tidies, builds on what the one before it leaves. */
+static const char *stage_reached(Call *call, const char *stage)
+{
+    Strings names = stage_list(call->arena, call->options.passes.only);
+    for (int i = stage_index(stage) + 1; pass_name(i); i++) {
+        bool listed = false;
+        FOR_EACH (name, &names)
+            listed |= stage_index(*name) == i;
+        if (listed && i > 1 && stage_index(stage) < i - 1)
+            report_error(&call->diagnostics, NOWHERE, "the pass '%s' needs '%s' to run before it", pass_name(i),
+                         pass_name(i - 1));
+        stage = listed ? pass_name(i) : stage;
+    }
+    return stage;
+}
+
 static bool run_chosen_passes(Call *call, TilecInstance *instance)
 {
     Module *module = &instance->module;
+    const char *stage = stage_reached(call, module->stage);
+    if (call->diagnostics.errors)
+        return false;
     FOR_EACH (kernel, &module->kernels) {
         if (call->options.variant == VARIANT_FAST && !module->stage)
             *kernel = variant_fast(instance->arena, *kernel);
         *kernel = passes_run(instance->arena, &call->diagnostics, &call->options.passes, *kernel);
     }
-    Strings names = stage_list(instance->arena, call->options.passes.only);
-    FOR_EACH (name, &names) {
-        if (stage_index(*name) > stage_index(module->stage))
-            module->stage = *name;
-    }
+    module->stage = stage;
     return !call->diagnostics.errors;
 }
 

@@ -1,0 +1,216 @@
+/* What each pass promises to those after it. The passes and the back end take these things for granted, so IR that is
+ * read at a later stage has to show them. Whether its barriers and offsets are enough is for the simulator to say. */
+#include "passes/verify_stage.h"
+
+#include "ir/explicit.h"
+#include "ir/layout.h"
+#include "ir/shared.h"
+#include "ir/target.h"
+#include "ir/transfer.h"
+#include "ir/verifier.h"
+#include "passes/layout/relations.h"
+
+#include <string.h>
+
+enum { MAX_RING_STAGES = 1024 };
+
+static bool is_product(const Op *op)
+{
+    return op->kind == OP_MMA || op->kind == OP_MMA_ASYNC;
+}
+
+static Unit unit_of(const Op *product)
+{
+    return (Unit)attr_int(product, ATTR_UNIT, UNIT_FMA);
+}
+
+static bool has_axes(const Value *value)
+{
+    return (value->type.kind == TYPE_TILE || value->type.kind == TYPE_FUTURE) && value->type.shape.rank > 0;
+}
+
+static bool out_of_place(Verifier *v)
+{
+    return refuse(v, "the stage `%s` does not have this operation", v->stage);
+}
+
+static bool expect_unit(Verifier *v, const Op *op)
+{
+    Type a = operand(op, 0)->type;
+    Shape c = result(op, 0)->type.shape;
+    IntList split = attr_list(op, ATTR_SPLIT);
+    if (!expect_attr(v, ATTR_UNIT) || !expect_range(v, ATTR_SPLIT, 1, BLOCK_WARPS))
+        return false;
+    int warps = 1;
+    for (int i = 0; i < split.count && i < c.rank; i++)
+        warps *= split.items[i];
+    if (split.count != c.rank || warps != team_of(op).warps)
+        return refuse(v, "its `split` must share %d warps among %d axes", team_of(op).warps, c.rank);
+
+    bool suits = unit_of(op) == UNIT_FMA ? elem_bytes(a.elem) >= 4 : elem_bytes(a.elem) <= 4;
+    if (unit_of(op) == UNIT_WGMMA)
+        suits = suits && c.rank == 2 && split.items[0] % WARPGROUP_WARPS == 0 &&
+                c.dim[0] % (split.items[0] * FRAGMENT_M) == 0 && c.dim[1] % (split.items[1] * FRAGMENT_N) == 0 &&
+                a.shape.dim[1] * elem_bytes(a.elem) % FRAGMENT_K_BYTES == 0;
+    return suits || refuse(v, "its `unit` does not suit these operands");
+}
+
+static bool before_tiling(Verifier *v, const Op *op)
+{
+    return op_info[op->kind].portable || out_of_place(v);
+}
+
+static bool after_tiling(Verifier *v, const Op *op)
+{
+    if (op->kind == OP_GRID)
+        return refuse(v, "at the stage `%s`, each grid has become a launch", v->stage);
+    if (op->kind == OP_LAUNCH)
+        return expect_attr(v, ATTR_WARPS) && expect_range(v, ATTR_BLOCKS, 1, MAX_CLUSTER_BLOCKS) &&
+               expect_range(v, ATTR_CLUSTER, 1, MAX_CLUSTER_BLOCKS) &&
+               expect_range(v, ATTR_BLOCKS_PER_SM, 1, BLOCK_WARPS);
+    return !is_product(op) || expect_unit(v, op);
+}
+
+static bool before_place(Verifier *v, const Op *op)
+{
+    return op->kind != OP_BUFFER || out_of_place(v);
+}
+
+static bool expect_shared(Verifier *v, const Op *op, int index)
+{
+    return !has_axes(operand(op, index)) || refuse(v, "operand %d must lie in shared memory", index + 1);
+}
+
+static bool after_place(Verifier *v, const Op *op)
+{
+    if (op->kind == OP_CONCAT)
+        return out_of_place(v);
+    if (is_product(op))
+        return (unit_of(op) != UNIT_FMA || expect_shared(v, op, 0)) && expect_shared(v, op, 1);
+    if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_CP_ASYNC) {
+        int64_t vector = attr_int(op, ATTR_VECTOR, 0);
+        int64_t bytes = vector > 0 && vector <= VECTOR_BYTES ? vector * elem_bytes(operand(op, 0)->type.elem) : 0;
+        return bytes == 4 || bytes == 8 || bytes == 16 || refuse(v, "its `vector` must make 4, 8 or 16 bytes");
+    }
+    return op->kind != OP_EXTRACT || expect_shared(v, op, 0);
+}
+
+static bool has_user_in_role(const Value *value, OpKind kind)
+{
+    FOR_USES (use, value) {
+        if (use->user->kind == kind && op_enclosing(use->user, OP_ROLE))
+            return true;
+    }
+    return false;
+}
+
+static bool after_pipeline(Verifier *v, const Op *op)
+{
+    if (op->kind == OP_CHANNEL && channel_joins_roles(op))
+        return (has_user_in_role(result(op, 0), OP_COMMIT) && has_user_in_role(result(op, 0), OP_RECEIVE)) ||
+               refuse(v, "one role must commit its slots, and one receive them");
+    if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_TMA)
+        return (defined_by(access_of(op).value, OP_SLOT) && channel_joins_roles(shared_channel(access_of(op).value))) ||
+               refuse(v, "TMA only fills the slots of a channel between roles");
+    if (op->kind == OP_SLOT && defined_by(operand(op, 1), OP_ACQUIRE))
+        return result(op, 0)->uses || refuse(v, "nothing fills it");
+    return true;
+}
+
+static bool before_layout(Verifier *v, const Op *op)
+{
+    FOR_EACH (each, &op->results) {
+        if ((*each)->type.layout)
+            return refuse(v, "the stage `%s` does not have layouts", v->stage);
+    }
+    return true;
+}
+
+/* Only a `relayout` moves elements between threads, so any other result's layout decides its operands'. */
+static bool expect_related_layouts(Verifier *v, const Op *op)
+{
+    const Layout *own = op->kind == OP_STORE ? access_of(op).value->type.layout
+                        : op->results.count  ? result(op, 0)->type.layout
+                                             : NULL;
+    if (!own || op->kind == OP_RELAYOUT || op_is(op, CONTROL) || op->kind == OP_WAIT)
+        return true;
+    for (int i = 0; i < op->operand_count; i++) {
+        const Layout *layout = operand(op, i)->type.layout;
+        if (layout && !(op->kind == OP_REDUCE ? layout_equal(layout_forward(v->arena, op, i, layout), own)
+                                              : layout_equal(layout_backward(v->arena, op, i, own), layout)))
+            return refuse(v, "the layout of operand %d does not go with its own", i + 1);
+    }
+    return true;
+}
+
+static bool after_layout(Verifier *v, const Op *op)
+{
+    if (op->kind == OP_HINT)
+        return out_of_place(v);
+    FOR_EACH (each, &op->results) {
+        const Layout *layout = (*each)->type.layout;
+        if (has_axes(*each) && !layout)
+            return refuse(v, "at the stage `%s`, each tile has a layout", v->stage);
+        if (layout && (layout_size(layout, LEVEL_WARP) != team_of(op).warps ||
+                       layout_size(layout, LEVEL_BLOCK) != team_of(op).blocks))
+            return refuse(v, "its layout must span %d warps in %d blocks", team_of(op).warps, team_of(op).blocks);
+    }
+    return expect_related_layouts(v, op);
+}
+
+static bool anything(Verifier *v, const Op *op)
+{
+    (void)v;
+    (void)op;
+    return true;
+}
+
+static bool after_shared_alloc(Verifier *v, const Op *op)
+{
+    return expect_range(v, ATTR_OFFSET, 0, MAX_SPACE_BYTES) &&
+           (op->kind != OP_CHANNEL ||
+            (expect_attr(v, ATTR_STAGES) && expect_range(v, ATTR_STAGES, 1, MAX_RING_STAGES)));
+}
+
+typedef bool Promise(Verifier *v, const Op *op);
+
+/* In the order of the passes. */
+static const struct {
+    const char *pass;
+    Promise *before, *after;
+} promises[] = {
+    {"simplify", anything, anything},
+    {"tiling", before_tiling, after_tiling},
+    {"place", before_place, after_place},
+    {"pipeline", anything, after_pipeline},
+    {"layout", before_layout, after_layout},
+    {"shared-alloc", anything, after_shared_alloc},
+    {"sync", anything, anything},
+};
+
+static bool keeps_promises(Verifier *v)
+{
+    bool has_run = true;
+    for (int i = 0; i < LENGTH(promises); i++) {
+        FOR_NESTED_OPS (op, v->kernel->body) {
+            v->op = op;
+            if (!(has_run ? promises[i].after : promises[i].before)(v, op))
+                return false;
+        }
+        has_run = has_run && strcmp(promises[i].pass, v->stage) != 0;
+    }
+    return true;
+}
+
+bool verify_stage(Diagnostics *diagnostics, const Module *module)
+{
+    Verifier v = {
+        .arena = arena_create(), .diagnostics = diagnostics, .severity = SEVERITY_ERROR, .stage = module->stage};
+    bool valid = true;
+    for (int i = 0; valid && module->stage && i < module->kernels.count; i++) {
+        v.kernel = module->kernels.items[i];
+        valid = keeps_promises(&v);
+    }
+    arena_destroy(v.arena);
+    return valid;
+}
