@@ -257,7 +257,7 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_PEER:      run_peer(in, op); break;
     case OP_SEND:      run_send(in, op); break;
     case OP_TAKE:      run_take(in, op); break;
-    case OP_RELEASE:   return run_release(in, op);
+    case OP_RELEASE:   return run_slot_release(in, op);
     case OP_ARRIVE:    run_arrive(in, op); break;
     case OP_AWAIT:     run_await(in, op); break;
     case OP_READY:

@@ -161,7 +161,7 @@ void run_take(Interpreter *in, const Op *op)
     }
 }
 
-bool run_release(Interpreter *in, const Op *op)
+bool run_slot_release(Interpreter *in, const Op *op)
 {
     Object *channel = object_of(in, op);
     Progress *progress = progress_with(in->actor, channel->op);

@@ -127,7 +127,7 @@ void run_declaration(Interpreter *in, const Op *op);
 void run_peer(Interpreter *in, const Op *op);
 void run_send(Interpreter *in, const Op *op);
 void run_take(Interpreter *in, const Op *op);
-bool run_release(Interpreter *in, const Op *op);
+bool run_slot_release(Interpreter *in, const Op *op);
 void run_arrive(Interpreter *in, const Op *op);
 void run_await(Interpreter *in, const Op *op);
 void run_cluster_sync(Interpreter *in);
