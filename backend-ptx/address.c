@@ -89,6 +89,19 @@ Locator locate_tile(Emitter *e, const Access *access, const Layout *layout)
                   reach);
 }
 
+void locator_step(Emitter *e, Locator *locator, Position to)
+{
+    for (int axis = 0; axis < locator->access->rank; axis++) {
+        int along = locator->access->tile_axis[axis];
+        if (locator->access->box[axis] <= 0 || LLVMIsAConstantInt(locator->stride[axis]))
+            continue;
+        Reg step = times(e, locator->stride[axis], to.at[along] - locator->at.at[along]);
+        if (!LLVMIsNull(step))
+            locator->base = ptx_pure(e, e->i64, "add.s64 $0, $1, $2;", REGS(locator->base, step));
+        locator->at.at[along] = to.at[along];
+    }
+}
+
 static Reg is_short_of(Emitter *e, int offset, Reg high)
 {
     return high ? compare(e, LLVMIntSLT, int32(e, offset), high) : NULL;
@@ -110,7 +123,8 @@ Location locate_element(Emitter *e, const Locator *locator, Position position)
             if (LLVMIsAConstantInt(stride))
                 constant += offset * LLVMConstIntGetSExtValue(stride);
             else
-                location.address = add(e, location.address, times(e, stride, offset));
+                location.address =
+                    add(e, location.address, times(e, stride, offset - locator->at.at[access->tile_axis[axis]]));
             location.guard = both(e, location.guard, is_short_of(e, offset, locator->high[axis]));
             location.guard =
                 both(e, location.guard, locator->low[axis] ? below(e, locator->low[axis], offset + 1) : NULL);

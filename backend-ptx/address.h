@@ -11,11 +11,13 @@
 typedef struct Locator {
     const Access *access;
     Reg base;
+    Position at; /* of the base, from the thread's first element */
     Reg guard;
     Reg stride[MAX_RANK]; /* in bytes */
-    Reg low[MAX_RANK],
-        high[MAX_RANK];        /* a position's offset from this thread's is in range between them; null for no limit */
-    Reg gather_high[MAX_RANK]; /* likewise for the axes of the gathers' shape, if they are padded */
+
+    /* A position's offset from this thread's is in range between these; null for no limit. */
+    Reg low[MAX_RANK], high[MAX_RANK];
+    Reg gather_high[MAX_RANK]; /* for the axes of the gathers' shape, if they are padded */
 } Locator;
 
 /* For a thread at these coordinates, whose elements lie in a box of `reach`, padding included. */
@@ -23,6 +25,9 @@ Locator locate(Emitter *e, const Access *access, Coordinates thread, Shape reach
 
 /* For this thread's share of a tile in `layout`, which is null for a scalar. */
 Locator locate_tile(Emitter *e, const Access *access, const Layout *layout);
+
+/* Moves the base. Equal steps need one register between them, where a loop would keep each multiple of a stride. */
+void locator_step(Emitter *e, Locator *locator, Position to);
 
 typedef struct Location {
     Reg address, guard;

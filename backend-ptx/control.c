@@ -1,6 +1,9 @@
 /* Loops and branches. Their conditions are the same in every thread, so barriers may stand anywhere in them. */
 #include "backend-ptx/lower.h"
 
+#include <llvm-c/DebugInfo.h>
+#include <string.h>
+
 /* Where paths meet: a phi for each register of some values. */
 typedef struct Merge {
     LLVMBasicBlockRef block;
@@ -51,6 +54,20 @@ static void branch(Emitter *e, Reg condition, const Merge *taken, const Merge *o
     LLVMBuildCondBr(e->builder, condition, taken->block, otherwise->block);
 }
 
+/* Marks the branch that has just closed a loop. ptxas 13.0 miscounts, and never ends, a loop that it unrolls whose
+ * test relies on an unsigned wrap; LLVM makes such tests out of innocent ones. */
+static void forbid_unrolling(Emitter *e)
+{
+    static const char kind[] = "llvm.loop";
+    static const char option[] = "llvm.loop.unroll.disable";
+    LLVMMetadataRef name = LLVMMDStringInContext2(e->context, option, strlen(option));
+    LLVMMetadataRef fields[] = {LLVMTemporaryMDNode(e->context, NULL, 0), LLVMMDNodeInContext2(e->context, &name, 1)};
+    LLVMMetadataRef loop = LLVMMDNodeInContext2(e->context, fields, LENGTH(fields));
+    LLVMMetadataReplaceAllUsesWith(fields[0], loop); /* a loop's node begins with itself */
+    LLVMSetMetadata(LLVMGetBasicBlockTerminator(LLVMGetInsertBlock(e->builder)),
+                    LLVMGetMDKindIDInContext(e->context, kind, strlen(kind)), LLVMMetadataAsValue(e->context, loop));
+}
+
 void lower_if(Emitter *e, const Op *op)
 {
     LLVMBasicBlockRef sides[] = {new_block(e), new_block(e)};
@@ -74,12 +91,14 @@ void lower_while(Emitter *e, const Op *op)
     merge_enter(e, &head, &body->arguments);
     lower_block(e, body);
     branch(e, scalar_of(e, operand(body->last, 0)), &head, &after, body->last);
+    forbid_unrolling(e);
     merge_enter(e, &after, &op->results);
 }
 
 typedef struct Range {
     Reg low, high, step;
-    bool plain; /* it goes up, and stepping past the end cannot overflow */
+    bool plain; /* its direction is known, and stepping past the end cannot overflow */
+    LLVMIntPredicate before;
 } Range;
 
 static bool within(IntFacts facts, int64_t limit)
@@ -92,25 +111,28 @@ static Range loop_range(Emitter *e, const Op *op)
     IntFacts low = facts_of(e->facts, operand(op, 0));
     IntFacts high = facts_of(e->facts, operand(op, 1));
     IntFacts step = facts_of(e->facts, operand(op, 2));
-    bool plain = step.min > 0 && high.max <= INT64_MAX - step.max;
-    bool narrow = plain && within(low, INT32_MAX) && within(step, INT32_MAX) && within(high, INT32_MAX - step.max);
+    bool plain =
+        (step.min > 0 && high.max <= INT64_MAX - step.max) || (step.max < 0 && high.min >= INT64_MIN - step.min);
+    bool narrow = plain && within(low, INT32_MAX) && within(step, INT32_MAX) &&
+                  within(high, INT32_MAX - (step.min > 0 ? step.max : -step.min));
     LLVMTypeRef type = narrow ? e->i32 : e->i64;
     return (Range){resize(e, scalar_of(e, operand(op, 0)), type), resize(e, scalar_of(e, operand(op, 1)), type),
-                   resize(e, scalar_of(e, operand(op, 2)), type), plain};
+                   resize(e, scalar_of(e, operand(op, 2)), type), plain,
+                   step.max < 0 && plain ? LLVMIntSGT : LLVMIntSLT};
 }
 
 static Reg is_nonempty(Emitter *e, Range range)
 {
-    Reg up = compare(e, LLVMIntSLT, range.low, range.high);
+    Reg ahead = compare(e, range.before, range.low, range.high);
     Reg down = both(e, below(e, range.step, 0), compare(e, LLVMIntSGT, range.low, range.high));
-    return range.plain ? up : pick(e, below(e, range.step, 1), down ? down : like(up, 1), up);
+    return range.plain ? ahead : pick(e, below(e, range.step, 1), down ? down : like(ahead, 1), ahead);
 }
 
 /* In general this compares distances, as unsigned numbers, because the next value itself may overflow. */
 static Reg has_next(Emitter *e, Range range, Reg current)
 {
     if (range.plain)
-        return compare(e, LLVMIntSLT, add(e, current, range.step), range.high);
+        return compare(e, range.before, add(e, current, range.step), range.high);
     Reg down = below(e, range.step, 0);
     Reg left = pick(e, down, sub(e, current, range.high), sub(e, range.high, current));
     return compare(e, LLVMIntUGT, left, pick(e, down, LLVMBuildNeg(e->builder, range.step, ""), range.step));
@@ -136,5 +158,7 @@ void lower_for(Emitter *e, const Op *op)
         next = copies > 1 ? merge_create(e, op) : head;
         branch(e, has_next(e, range, current), &next, &after, body->last);
     }
+    if (!range.plain)
+        forbid_unrolling(e);
     merge_enter(e, &after, &op->results);
 }

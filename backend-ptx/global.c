@@ -51,10 +51,21 @@ static bool has_one_mask(Emitter *e, const Walk *walk, const int *run, int count
     return true;
 }
 
-/* Whether the tensor ends between two of this tile's vectors, though it is not known to. All threads agree. */
+/* Whether the tensor's end cuts none of this warp's vectors, though that is not known in advance. */
 static Reg ends_between_vectors(Emitter *e, const Walk *walk)
 {
-    return equals(e, bits_and(e, walk->locator.high[walk->contiguity.source_axis], walk->contiguity.vector - 1), 0);
+    const Contiguity *contiguity = &walk->contiguity;
+    Reg high = walk->locator.high[contiguity->source_axis];
+    Reg misses = NULL;
+    for (int reg = 0, last = -1; reg < register_count(walk->type); reg++) {
+        int start = layout_position(walk->type.layout, reg).at[contiguity->axis];
+        if (start > last && start % contiguity->vector == 0) {
+            misses =
+                both(e, misses, compare(e, LLVMIntUGE, plus(e, high, -start - 1), int32(e, contiguity->vector - 1)));
+            last = start;
+        }
+    }
+    return ptx_get(e, e->i1, "vote.sync.all.pred $0, $1, -1;", REGS(misses));
 }
 
 static Transfer load_transfer(Emitter *e, const Op *op, Location location, Reg *elements, int count)
@@ -165,12 +176,9 @@ static void copy_vector(Emitter *e, const Walk *walk, Position position, Reg gua
         Reg left = plus(e, walk->locator.high[contiguity->source_axis], -position.at[contiguity->axis]);
         taken = times(e, clamp(e, left, 0, contiguity->vector), elem_bytes(walk->type.elem));
     }
-    Reg policy = cache_policy(e, walk->op);
-    const char *text =
-        arena_format(e->arena, "cp.async.%s.shared.global%s [$0], [$1], %d, $2%s;", bytes == VECTOR_BYTES ? "cg" : "ca",
-                     policy ? ".L2::cache_hint" : "", bytes, policy ? ", $3" : "");
-    ptx_do(e, guard, text, (Reg[]){to, location.address, pick(e, location.guard, taken, int32(e, 0)), policy},
-           policy ? 4 : 3);
+    const char *text = arena_format(e->arena, "cp.async.%s.shared.global [$0], [$1], %d, $2;",
+                                    bytes == VECTOR_BYTES ? "cg" : "ca", bytes);
+    ptx_do(e, guard, text, REGS(to, location.address, pick(e, location.guard, taken, int32(e, 0))));
 }
 
 static void copy_asynchronously(Emitter *e, const Op *op)
@@ -180,11 +188,13 @@ static void copy_asynchronously(Emitter *e, const Op *op)
     start_walk(e, &walk, op, (Type){.elem = to.type.elem, .shape = to.type.shape, .layout = copy_layout(e->arena, op)});
     walk.contiguity.vector = (int)attr_int(op, ATTR_VECTOR, 1);
     Coordinates thread = thread_coordinates(e, walk.type, LEVEL_LANE, LEVEL_WARP);
+    Reg copies = both(e, is_owner(e, walk.type.layout, LEVEL_WARP), scalar_of(e, walk.access.mask));
     for (int reg = 0, run[VECTOR_BYTES]; reg < register_count(walk.type); reg++) {
         if (!find_run(&walk, reg, walk.contiguity.vector, run))
             continue;
         Position position = layout_position(walk.type.layout, reg);
-        Reg guard = both(e, is_owner(e, walk.type.layout, LEVEL_WARP), is_not_padding(e, walk.type, thread, position));
+        Reg guard = both(e, copies, is_not_padding(e, walk.type, thread, position));
+        locator_step(e, &walk.locator, position);
         copy_vector(e, &walk, position, guard, shared_address(e, to, thread, position));
     }
 }

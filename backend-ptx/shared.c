@@ -258,6 +258,22 @@ static void move_matrices(Emitter *e, const Move *move, const Digit *bits, const
     }
 }
 
+/* A Tensor Core fragment is consecutive registers, whose first two are neighbours along the last axis but one. Matrices
+ * in any other order would cost a move for each. */
+static void order_as_fragments(Positions words, int axis)
+{
+    for (int i = 0; i + 1 < words.count; i += 2) {
+        int partner = i + 1;
+        while (partner < words.count && words.items[partner].at[axis + 1] != words.items[i].at[axis + 1])
+            partner++;
+        for (; partner < words.count && partner > i + 1; partner--) {
+            Position moved = words.items[partner];
+            words.items[partner] = words.items[partner - 1];
+            words.items[partner - 1] = moved;
+        }
+    }
+}
+
 static void move_window(Emitter *e, Move move)
 {
     Digit bits[LANE_BITS] = {0};
@@ -267,6 +283,7 @@ static void move_window(Emitter *e, Move move)
         return;
     }
     Positions words = run_starts(e, &move);
+    order_as_fragments(words, most(0, move.tile.shape.rank - 2));
     for (int done = 0, count = MOST_MATRICES; done < words.count; done += count) {
         while (done + count > words.count)
             count /= 2;

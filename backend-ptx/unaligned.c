@@ -1,7 +1,7 @@
 /* Wide accesses to a row of narrow elements that may start at any address, as the rows of an odd pitch do.
  *
- * Each warp has one run of the row, and passes it through its own staging space, where it lies at the same distance
- * from a 16-byte boundary as in global memory. All but its two ends can then move as aligned vectors. The ends, of
+ * Each warp has one run of the row, and passes it through its own staging space. Whichever side writes there moves
+ * aligned vectors, and the other side reads two for each of its own and shifts them together. The run's two ends, of
  * under 16 bytes each, take one lane an element, so nothing outside the range is touched. */
 #include "backend-ptx/address.h"
 #include "backend-ptx/lower.h"
@@ -9,31 +9,18 @@
 #include "ir/shared.h"
 #include "ir/transfer.h"
 
-/* Offsets are in bytes from the boundary, unless they count elements. */
+enum { VECTOR_WORDS = VECTOR_BYTES / 4, STEP_BYTES = WARP_LANES * VECTOR_BYTES };
+
+/* Offsets are in bytes from the 16-byte boundary at or below the run's start. */
 typedef struct Run {
     Elem elem;
-    int registers;
-    Reg global, shared; /* the boundary */
-    Reg low, high;      /* the elements in range */
+    int steps;          /* in which the warp moves it, a vector a lane */
+    Reg global, shared; /* of this lane's first vector */
+    Reg offset;         /* likewise */
+    Reg skew;           /* where the run starts */
     Reg vectors_low, vectors_high;
-    Reg own;                   /* this lane's first element */
-    Reg end_offset, end_guard; /* this lane's element of the two ends */
+    Reg end, end_guard; /* this lane's element of the two ends, from its first vector */
 } Run;
-
-static Reg smaller(Emitter *e, Reg a, Reg b)
-{
-    return call_overloaded(e, "llvm.smin", REGS(a, b));
-}
-
-static Reg larger(Emitter *e, Reg a, Reg b)
-{
-    return call_overloaded(e, "llvm.smax", REGS(a, b));
-}
-
-static Reg global_at(Emitter *e, const Run *run, Reg offset)
-{
-    return add(e, run->global, resize(e, offset, e->i64));
-}
 
 static Run find_run(Emitter *e, const Op *op, Type type)
 {
@@ -43,84 +30,94 @@ static Run find_run(Emitter *e, const Op *op, Type type)
     int length = register_count(type) * WARP_LANES;
     Locator locator = locate(e, &access, thread_coordinates(e, type, LEVEL_WARP, LEVEL_BLOCK),
                              layout_shape(type.layout, type.shape.rank));
+    Reg low = locator.low[axis] ? clamp(e, locator.low[axis], 0, length) : int32(e, 0);
+    Reg high = locator.high[axis] ? clamp(e, locator.high[axis], 0, length) : int32(e, length);
+    high = pick(e, both(e, locator.guard, scalar_of(e, access.mask)), high, int32(e, 0));
 
-    Run run = {type.elem, register_count(type), bits_and(e, locator.base, -VECTOR_BYTES),
-               .shared =
-                   add(e, space_address(e, op), times(e, e->threads.warp, op_space(op).bytes / e->threads.warps))};
-    run.low = locator.low[axis] ? clamp(e, locator.low[axis], 0, length) : int32(e, 0);
-    run.high = locator.high[axis] ? clamp(e, locator.high[axis], 0, length) : int32(e, length);
-    run.high = pick(e, both(e, locator.guard, scalar_of(e, access.mask)), run.high, int32(e, 0));
-
-    Reg skew = bits_and(e, resize(e, locator.base, e->i32), VECTOR_BYTES - 1);
-    Reg first = add(e, skew, times(e, run.low, bytes));
-    Reg end = add(e, skew, times(e, run.high, bytes));
+    Run run = {type.elem, length * bytes / STEP_BYTES, .offset = times(e, e->threads.lane, VECTOR_BYTES)};
+    run.global = add(e, bits_and(e, locator.base, -VECTOR_BYTES), resize(e, run.offset, e->i64));
+    run.shared = add(e, add(e, space_address(e, op), run.offset),
+                     times(e, e->threads.warp, op_space(op).bytes / e->threads.warps));
+    run.skew = bits_and(e, resize(e, locator.base, e->i32), VECTOR_BYTES - 1);
+    Reg first = add(e, run.skew, times(e, low, bytes));
+    Reg end = add(e, run.skew, times(e, high, bytes));
     run.vectors_low = bits_and(e, plus(e, first, VECTOR_BYTES - 1), -VECTOR_BYTES);
-    run.vectors_high = larger(e, bits_and(e, end, -VECTOR_BYTES), run.vectors_low);
-    run.own = add(e, skew, times(e, e->threads.lane, bytes));
+    run.vectors_high = call_overloaded(e, "llvm.smax", REGS(bits_and(e, end, -VECTOR_BYTES), run.vectors_low));
 
     Reg at_head = below(e, e->threads.lane, WARP_LANES / 2);
-    run.end_offset =
+    Reg element =
         add(e, pick(e, at_head, first, run.vectors_high), times(e, modulo(e, e->threads.lane, WARP_LANES / 2), bytes));
-    run.end_guard = compare(e, LLVMIntSLT, run.end_offset, pick(e, at_head, smaller(e, run.vectors_low, end), end));
+    Reg head_end = call_overloaded(e, "llvm.smin", REGS(run.vectors_low, end));
+    run.end_guard = compare(e, LLVMIntSLT, element, pick(e, at_head, head_end, end));
+    run.end = sub(e, element, run.offset);
     return run;
 }
 
-/* Whether `offset + fixed` lies in low..high. */
-static Reg lies_in(Emitter *e, Reg offset, int fixed, Reg low, Reg high)
+/* Whether all of this lane's vector of a step is in range. */
+static Reg is_whole(Emitter *e, const Run *run, int step)
 {
-    Reg reached = LLVMIsNull(low) ? NULL : below(e, sub(e, low, offset), fixed + 1);
-    return both(e, reached, compare(e, LLVMIntSLT, int32(e, fixed), sub(e, high, offset)));
+    Reg fixed = int32(e, (int64_t)step * STEP_BYTES);
+    return both(e, compare(e, LLVMIntSLE, sub(e, run->vectors_low, run->offset), fixed),
+                compare(e, LLVMIntSLT, fixed, sub(e, run->vectors_high, run->offset)));
 }
 
-static Reg own_address(Emitter *e, const Run *run, int reg)
+static Reg at_step(Emitter *e, Reg address, int step)
 {
-    return plus(e, add(e, run->shared, run->own), (int64_t)reg * WARP_LANES * elem_bytes(run->elem));
+    return plus(e, address, (int64_t)step * STEP_BYTES);
 }
 
-/* Moves one of this lane's vectors, or its element of the ends, between the two memories. */
-static void move(Emitter *e, Transfer from, const char *instruction, Reg to)
+static void read_words(Emitter *e, Reg guard, Reg address, Reg *words)
 {
-    Reg elements[VECTOR_BYTES / 4];
-    for (int i = 0; i < from.count; i++)
-        elements[i] = LLVMGetUndef(elem_type(e, from.elem));
-    from.elements = elements;
-    load_vector(e, from);
-    store_vector(e, (Transfer){instruction, from.guard, to, NULL, from.elem, elements, from.count});
+    for (int i = 0; i < VECTOR_WORDS; i++)
+        words[i] = LLVMGetUndef(e->i32);
+    load_vector(e, (Transfer){"ld.shared", guard, address, NULL, ELEM_I32, words, VECTOR_WORDS});
 }
 
-static void move_run(Emitter *e, const Run *run, bool loads)
+/* The 16 bytes that lie `shift` bytes past the aligned `address`. */
+static void read_shifted(Emitter *e, Reg guard, Reg address, Reg shift, Reg *vector)
 {
-    Reg offset = times(e, e->threads.lane, VECTOR_BYTES);
-    for (int fixed = 0; fixed < run->registers * WARP_LANES * elem_bytes(run->elem);
-         fixed += WARP_LANES * VECTOR_BYTES) {
-        Reg guard = lies_in(e, offset, fixed, run->vectors_low, run->vectors_high);
-        Reg shared = plus(e, add(e, run->shared, offset), fixed);
-        Reg global = plus(e, global_at(e, run, offset), fixed);
-        if (loads)
-            ptx_do(e, guard, "cp.async.cg.shared.global [$0], [$1], 16;", REGS(shared, global));
-        else
-            move(e, (Transfer){"ld.shared", guard, shared, NULL, ELEM_I32, NULL, VECTOR_BYTES / 4}, "st.global",
-                 global);
+    Reg words[2 * VECTOR_WORDS];
+    read_words(e, guard, address, words);
+    read_words(e, both(e, guard, compare(e, LLVMIntNE, shift, int32(e, 0))), plus(e, address, VECTOR_BYTES),
+               words + VECTOR_WORDS);
+    for (int by = 2; by > 0; by--) {
+        Reg stays = equals(e, bits_and(e, shift, 4 * (int64_t)by), 0);
+        for (int i = 0; i < VECTOR_WORDS + by; i++)
+            words[i] = pick(e, stays, words[i], words[i + by]);
     }
-    Reg shared = add(e, run->shared, run->end_offset);
-    Reg global = global_at(e, run, run->end_offset);
-    move(e,
-         (Transfer){loads ? "ld.global" : "ld.shared", run->end_guard, loads ? global : shared, NULL, run->elem, NULL,
-                    1},
-         loads ? "st.shared" : "st.global", loads ? shared : global);
+    for (int i = 0; i < VECTOR_WORDS; i++)
+        vector[i] = call_overloaded(e, "llvm.fshr", REGS(words[i + 1], words[i], times(e, shift, 8)));
 }
 
 void lower_staged_load(Emitter *e, const Op *op)
 {
     Run run = find_run(e, op, result(op, 0)->type);
-    move_run(e, &run, true);
+    int count = VECTOR_BYTES / elem_bytes(run.elem);
+    Reg pads[VECTOR_BYTES];
+    for (int i = 0; i < count; i++)
+        pads[i] = scalar_of(e, access_of(op).value);
+    for (int step = 0; step <= run.steps; step++) {
+        Reg whole = step < run.steps ? is_whole(e, &run, step) : NULL;
+        Reg shared = at_step(e, run.shared, step);
+        if (whole)
+            ptx_do(e, whole, "cp.async.cg.shared.global [$0], [$1], 16;", REGS(shared, at_step(e, run.global, step)));
+        Reg padded = whole ? LLVMBuildNot(e->builder, whole, "") : equals(e, e->threads.lane, 0);
+        store_vector(e, (Transfer){"st.shared", padded, shared, NULL, run.elem, pads, count});
+    }
+    Reg end = pads[0];
+    load_vector(e, (Transfer){"ld.global", run.end_guard, add(e, run.global, resize(e, run.end, e->i64)), NULL,
+                              run.elem, &end, 1});
+    warp_barrier(e);
+    store_vector(e, (Transfer){"st.shared", run.end_guard, add(e, run.shared, run.end), NULL, run.elem, &end, 1});
     ptx_do(e, NULL, "cp.async.wait_all;", NULL, 0);
     warp_barrier(e);
+
     Reg *regs = define_regs(e, result(op, 0));
-    for (int reg = 0; reg < run.registers; reg++) {
-        regs[reg] = reg_of(e, access_of(op).value, reg);
-        Reg guard = lies_in(e, e->threads.lane, reg * WARP_LANES, run.low, run.high);
-        load_vector(e, (Transfer){"ld.shared", guard, own_address(e, &run, reg), NULL, run.elem, &regs[reg], 1});
+    for (int step = 0; step < run.steps; step++) {
+        Reg vector[VECTOR_WORDS];
+        read_shifted(e, NULL, at_step(e, run.shared, step), run.skew, vector);
+        for (int i = 0; i < VECTOR_WORDS; i++, regs += count / VECTOR_WORDS)
+            unpack(e, run.elem, vector[i], regs, count / VECTOR_WORDS);
     }
 }
 
@@ -128,9 +125,23 @@ void lower_staged_store(Emitter *e, const Op *op)
 {
     const Value *stored = access_of(op).value;
     Run run = find_run(e, op, stored->type);
-    for (int reg = 0; reg < run.registers; reg++)
-        store_vector(
-            e, (Transfer){"st.shared", NULL, own_address(e, &run, reg), NULL, run.elem, &regs_of(e, stored)[reg], 1});
+    int count = VECTOR_BYTES / elem_bytes(run.elem);
+    Reg *regs = regs_of(e, stored);
+    for (int step = 0; step < run.steps; step++, regs += count)
+        store_vector(e, (Transfer){"st.shared", NULL, at_step(e, run.shared, step), NULL, run.elem, regs, count});
     warp_barrier(e);
-    move_run(e, &run, false);
+
+    Reg source = sub(e, run.shared, run.skew);
+    for (int step = 0; step < run.steps; step++) {
+        Reg whole = is_whole(e, &run, step);
+        Reg vector[VECTOR_WORDS];
+        read_shifted(e, whole, at_step(e, bits_and(e, source, -VECTOR_BYTES), step),
+                     bits_and(e, LLVMBuildNeg(e->builder, run.skew, ""), VECTOR_BYTES - 1), vector);
+        store_vector(
+            e, (Transfer){"st.global", whole, at_step(e, run.global, step), NULL, ELEM_I32, vector, VECTOR_WORDS});
+    }
+    Reg end = elem_constant(e, run.elem, 0);
+    load_vector(e, (Transfer){"ld.shared", run.end_guard, add(e, source, run.end), NULL, run.elem, &end, 1});
+    store_vector(e, (Transfer){"st.global", run.end_guard, add(e, run.global, resize(e, run.end, e->i64)), NULL,
+                               run.elem, &end, 1});
 }

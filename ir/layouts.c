@@ -100,9 +100,10 @@ const Layout *blocked_layout(Arena *arena, Blocked blocked)
     return layout_keep(arena, &stack.layout);
 }
 
-const Layout *warp_runs_layout(Arena *arena, Shape shape, Team team, int axis)
+const Layout *warp_runs_layout(Arena *arena, Shape shape, Team team, int axis, int vector)
 {
     Stack stack = {.shape = shape};
+    stack_digit(&stack, LEVEL_REGISTER, vector, axis);
     stack_digit(&stack, LEVEL_LANE, WARP_LANES, axis);
     stack_digit(&stack, LEVEL_REGISTER, divide_up(remaining(&stack, axis), team.warps * team.blocks), axis);
     stack_digit(&stack, LEVEL_WARP, team.warps, axis);

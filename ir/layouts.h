@@ -28,8 +28,8 @@ typedef struct Blocked {
  * contiguous axis need no shared memory. */
 const Layout *blocked_layout(Arena *arena, Blocked blocked);
 
-/* Each warp holds one run of a tile that has only one long axis, and neighbouring lanes neighbouring elements. */
-const Layout *warp_runs_layout(Arena *arena, Shape shape, Team team, int axis);
+/* Each warp holds one run of a tile that has only one long axis, and neighbouring lanes neighbouring vectors. */
+const Layout *warp_runs_layout(Arena *arena, Shape shape, Team team, int axis, int vector);
 
 /* Every thread holds the one element. */
 const Layout *replicated_layout(Arena *arena, Team team);

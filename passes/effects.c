@@ -110,6 +110,16 @@ static bool bytes_overlap(const Op *a, const Op *b)
     return x < y + op_space(b).bytes && y < x + op_space(a).bytes;
 }
 
+/* A copy that follows a receive refills the slot that the receive's barrier found free. */
+static bool follows_receive(const Op *copy, const Op *ring)
+{
+    FOR_USES (use, operand(ring, 0)) {
+        if (use->user->kind == OP_RECEIVE && op_ancestor_in(copy, use->user->block))
+            return true;
+    }
+    return false;
+}
+
 bool effects_conflict(const Effect *earlier, const Effect *later)
 {
     if (earlier->global != later->global || (!earlier->writes && !later->writes))
@@ -122,7 +132,8 @@ bool effects_conflict(const Effect *earlier, const Effect *later)
                (earlier->stale || !same_threads(earlier->op, later->op));
     }
     /* What follows a copy into a ring touches another slot, or comes after a receive. */
-    if (earlier->home == later->home && earlier->home->kind == OP_RING && earlier->writes)
+    if (earlier->home == later->home && earlier->home->kind == OP_RING &&
+        (earlier->writes || follows_receive(later->op, later->home)))
         return false;
     return bytes_overlap(earlier->home, later->home);
 }

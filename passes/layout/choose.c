@@ -35,12 +35,13 @@ static const Layout *staged_layout(const Choices *choices, const Op *op)
     Team team = team_of(op);
     int elements = shape_elements(access.shape);
     int bytes = elem_bytes(access.source->type.elem);
-    if (op->kind == OP_ATOMIC || contiguity.source_axis < 0 || bytes > 2 || access.gather_axis >= 0 ||
+    if (op->kind == OP_ATOMIC || contiguity.source_axis < 0 || contiguity.vector * bytes > 2 ||
+        access.gather_axis >= 0 || (op->kind == OP_LOAD && !type_is_scalar(access.value->type)) ||
         elements != access.shape.dim[contiguity.axis] ||
         elements * bytes < VECTOR_BYTES * WARP_LANES * team.warps * team.blocks || !type_is_scalar(access.mask->type) ||
         attr_has(op, ATTR_CACHE) || attr_has(op_enclosing(op, OP_LAUNCH), ATTR_FRUGAL))
         return NULL;
-    return warp_runs_layout(choices->cx->kernel->arena, access.shape, team, contiguity.axis);
+    return warp_runs_layout(choices->cx->kernel->arena, access.shape, team, contiguity.axis, VECTOR_BYTES / bytes);
 }
 
 static const Layout *coalesced_layout(const Choices *choices, const Op *op, bool converted)
@@ -50,7 +51,7 @@ static const Layout *coalesced_layout(const Choices *choices, const Op *op, bool
     Team team = team_of(op);
     int share = power_of_two_above(divide_up(shape_elements(access.shape), team.warps * team.blocks * WARP_LANES));
     int vector = op->kind == OP_ATOMIC ? 1 : least(contiguity.vector, share);
-    if (vector * elem_bytes(access.source->type.elem) < 4 && staged_layout(choices, op))
+    if (staged_layout(choices, op))
         return staged_layout(choices, op);
 
     /* With a cache line to a row, registers top both axes, and a conversion can go in pieces whichever it must cut. */

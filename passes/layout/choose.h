@@ -10,8 +10,9 @@ typedef struct Choices {
     PassContext *cx;
     const Facts *facts;
     const Layout **layout; /* by the id of a value, or of a store */
-    int *
-        symbolic; /* by id: in how many steps it comes from positions and scalars alone, or 0; its users recompute it */
+
+    /* By id: in how many steps it comes from positions and scalars alone, or 0. Its users recompute it. */
+    int *symbolic;
 } Choices;
 
 /* Gives a layout to every store of a tile, and to every tile in registers that is not symbolic. */

@@ -120,6 +120,13 @@ static void warn_of_idle_stages(PassContext *cx, Op *loop)
                        "contiguous tile of a tensor that the grid does not write, at an address known in advance");
 }
 
+/* With a cache hint, ptxas 13.0 may assemble cp.async into an illegal instruction. */
+static void drop_cache_option(PassContext *cx, Op *copy)
+{
+    report_warning(cx->diagnostics, copy->span, "'cache' is not honoured: this load goes by cp.async");
+    attr_remove(copy, ATTR_CACHE);
+}
+
 static bool pipeline_launch(PassContext *cx, Op *launch)
 {
     Block *body = launch->regions[0];
@@ -136,6 +143,8 @@ static bool pipeline_launch(PassContext *cx, Op *launch)
     FOR_NESTED_OPS (op, body) {
         if (stays_in_buffer(op))
             await_copy(cx, op);
+        if (attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_CP_ASYNC && attr_has(op, ATTR_CACHE))
+            drop_cache_option(cx, op);
     }
     remove_dead_code(cx->scratch, cx->kernel);
     return true;

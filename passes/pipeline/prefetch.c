@@ -1,11 +1,13 @@
 /* Has a loop's own warps issue its copies ahead of time, through a channel of n + 1 stages:
  *
  *     for j in 0..n        send(iteration j)
- *     for each iteration   receive;  send(n iterations on);  the body;  release
+ *     for each iteration   receive;  the body;  release;  send(n iterations on)
  *
  * A send past the loop's end copies nothing but still commits, so that every receive can wait for the same number of
  * cp.async groups. The barrier in a receive also says that all warps are done with the previous slot, which is the
- * one that the following send refills. */
+ * one that the iteration's send refills. The send comes last, and without a branch, so that ptxas can work out its
+ * addresses among the body's instructions; ahead of them, all warps would do that at once while the Tensor Cores idle.
+ */
 #include "ir/transfer.h"
 #include "passes/pipeline/pipeline.h"
 #include "passes/simplify.h"
@@ -42,6 +44,17 @@ static Ops find_copies(PassContext *cx, Op *loop)
     return copies;
 }
 
+/* Masks the copies with the branch's condition, and runs the rest of it regardless. */
+static void flatten(Kernel *kernel, Op *branch, Ops copies)
+{
+    FOR_EACH (copy, &copies)
+        use_set(&(*copy)->operands[1 + access_of(*copy).rank], operand(branch, 0));
+    Builder b = builder_before(kernel, branch);
+    while (branch->regions[0]->first->kind != OP_YIELD)
+        op_move(&b, branch->regions[0]->first);
+    op_erase(branch);
+}
+
 /* Sends the tiles of the iteration that comes `count` after the one whose variable is `from`, if there is one. */
 static void send_iteration(const Ahead *ahead, Builder *b, Value *from, Value *count)
 {
@@ -69,6 +82,8 @@ static void send_iteration(const Ahead *ahead, Builder *b, Value *from, Value *c
     close_regions(cx->kernel, branch);
     send_copies(cx->kernel, copies, slot);
     remove_all_but(cx->scratch, cx->kernel, branch->regions[0], copies);
+    if (!op_contains(branch, LOOP))
+        flatten(cx->kernel, branch, copies);
 }
 
 void prefetch(PassContext *cx, Op *loop)
@@ -90,7 +105,10 @@ void prefetch(PassContext *cx, Op *loop)
         attr_set(cx->kernel, *copy, ATTR_VIA, VIA_CP_ASYNC);
     Builder b = builder_before(cx->kernel, loop);
     ahead.channel = open_channel(cx, &b, ahead.copies, body->first);
-    Builder in_loop = builder_after(cx->kernel, body->first);
+    Op *last = body->last;
+    while (last->kind != OP_RELEASE || operand(last, 0) != ahead.channel)
+        last = last->prev;
+    Builder in_loop = builder_after(cx->kernel, last);
     FOR_OPS (op, body)
         PUSH(cx->scratch, &ahead.body, op);
 

@@ -5,6 +5,7 @@
 
 enum {
     USUAL_WARPS = 8,         /* in a block without products: several such blocks fit an SM, and overlap each other */
+    CLUSTERED_WARPS = 4,     /* in one that waits for its cluster: it takes more of them to keep loads in flight */
     USUAL_ELEMENTS = 32,     /* a thread, of its largest tile: enough loads in flight to cover their latency */
     CROWDED_ELEMENTS = 64,   /* beyond this, registers limit how many blocks overlap */
     ACCUMULATOR_WORDS = 128, /* a thread, leaving room for operands and addresses */
@@ -63,11 +64,11 @@ static int warps_for_product(const PassContext *cx, const Op *mma)
     return least(power_of_two_above(warps), 16);
 }
 
-static int warps_for_tiles(int elements)
+static int warps_for_tiles(int elements, int usual)
 {
     int warps = divide_up(elements, WARP_LANES * USUAL_ELEMENTS);
     warps = most(warps, least(WARPGROUP_WARPS, elements / (WARP_LANES * 8)));
-    warps = most(least(warps, USUAL_WARPS), divide_up(elements, WARP_LANES * CROWDED_ELEMENTS));
+    warps = most(least(warps, usual), divide_up(elements, WARP_LANES * CROWDED_ELEMENTS));
     return least(power_of_two_above(warps), BLOCK_WARPS);
 }
 
@@ -80,13 +81,15 @@ static int choose_warps(const PassContext *cx, const Op *grid, const Survey *sur
         return cx->options->warps ? cx->options->warps : (int)attr_int(grid, ATTR_WARPS, 0);
     if (survey->split.count)
         return split;
-    return survey->product ? warps_for_product(cx, survey->product) : warps_for_tiles(survey->largest_tile / blocks);
+    return survey->product ? warps_for_product(cx, survey->product)
+                           : warps_for_tiles(survey->largest_tile / blocks, blocks > 1 ? CLUSTERED_WARPS : USUAL_WARPS);
 }
 
 /* A point too large for one block spreads over a cluster, so that it is still read only once. */
 static int choose_blocks(const PassContext *cx, const Op *grid, const Survey *survey)
 {
-    int blocks = power_of_two_above(divide_up(survey->largest_tile, USUAL_WARPS * WARP_LANES * CROWDED_ELEMENTS));
+    int warps = divide_up(survey->largest_tile, WARP_LANES * CROWDED_ELEMENTS);
+    int blocks = warps > USUAL_WARPS ? power_of_two_above(divide_up(warps, CLUSTERED_WARPS)) : 1;
     blocks =
         (int)attr_int(grid, ATTR_BLOCKS, attr_has(grid, ATTR_WARPS) ? 1 : least(blocks, cx->target->cluster_blocks));
     return survey->product || blocks > cx->target->cluster_blocks ? 1 : blocks;
