@@ -69,29 +69,29 @@ void lower_channel(Emitter *e, const Op *op)
     end_if(e, after);
 }
 
-typedef struct Turn {
+typedef struct Cursor {
     Reg slot, parity;
-} Turn;
+} Cursor;
 
 /* Gives one end's position, and moves it on. */
-static Turn take_turn(Emitter *e, const Op *channel, int end)
+static Cursor advance(Emitter *e, const Op *channel, int end)
 {
     Reg *variables = &e->values[channel->id][end];
-    Turn turn = {variable_get(e, variables[0]), variable_get(e, variables[1])};
-    Reg wraps = equals(e, turn.slot, stages_of(channel) - 1);
-    variable_set(e, variables[0], pick(e, wraps, int32(e, 0), plus(e, turn.slot, 1)));
+    Cursor cursor = {variable_get(e, variables[0]), variable_get(e, variables[1])};
+    Reg wraps = equals(e, cursor.slot, stages_of(channel) - 1);
+    variable_set(e, variables[0], pick(e, wraps, int32(e, 0), plus(e, cursor.slot, 1)));
     variable_set(e, variables[1],
-                 LLVMBuildXor(e->builder, turn.parity, LLVMBuildZExt(e->builder, wraps, e->i32, ""), ""));
-    return turn;
+                 LLVMBuildXor(e->builder, cursor.parity, LLVMBuildZExt(e->builder, wraps, e->i32, ""), ""));
+    return cursor;
 }
 
 void lower_acquire(Emitter *e, const Op *op)
 {
     const Op *channel = operand(op, 0)->def;
-    Turn turn = take_turn(e, channel, SEND_SLOT);
-    *define_regs(e, result(op, 0)) = turn.slot;
+    Cursor cursor = advance(e, channel, SEND_SLOT);
+    *define_regs(e, result(op, 0)) = cursor.slot;
     if (channel_joins_roles(channel))
-        mbarrier_wait(e, op, empty_barrier(e, channel, turn.slot), turn.parity, false);
+        mbarrier_wait(e, op, empty_barrier(e, channel, cursor.slot), cursor.parity, false);
 }
 
 /* What TMA will deliver to the slot. A box that is clipped still counts whole. */
@@ -128,10 +128,10 @@ void lower_commit(Emitter *e, const Op *op)
 void lower_receive(Emitter *e, const Op *op)
 {
     const Op *channel = operand(op, 0)->def;
-    Turn turn = take_turn(e, channel, RECEIVE_SLOT);
-    *define_regs(e, result(op, 0)) = turn.slot;
+    Cursor cursor = advance(e, channel, RECEIVE_SLOT);
+    *define_regs(e, result(op, 0)) = cursor.slot;
     if (channel_joins_roles(channel))
-        mbarrier_wait(e, op, full_barrier(e, channel, turn.slot), turn.parity, false);
+        mbarrier_wait(e, op, full_barrier(e, channel, cursor.slot), cursor.parity, false);
     else
         ptx_do(e, NULL, arena_format(e->arena, "cp.async.wait_group %d;", stages_of(channel) - 2), NULL, 0);
     if (attr_has(op, ATTR_FENCED))
@@ -145,7 +145,7 @@ void lower_release(Emitter *e, const Op *op)
     const Op *channel = operand(op, 0)->def;
     if (!channel_joins_roles(channel))
         return;
-    Reg empty = empty_barrier(e, channel, take_turn(e, channel, RELEASE_SLOT).slot);
+    Reg empty = empty_barrier(e, channel, advance(e, channel, RELEASE_SLOT).slot);
     Reg lane = e->threads.lane;
     int blocks = releasing_blocks(channel);
     warp_barrier(e);

@@ -53,7 +53,9 @@ static LLVMBasicBlockRef visit_entry(Emitter *e)
 {
     LLVMBasicBlockRef current = LLVMGetInsertBlock(e->builder);
     LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(e->function);
+    LLVMMetadataRef line = LLVMGetCurrentDebugLocation2(e->builder);
     LLVMPositionBuilder(e->builder, entry, LLVMGetFirstInstruction(entry));
+    LLVMSetCurrentDebugLocation2(e->builder, line); /* it has just taken that instruction's */
     return current;
 }
 

@@ -1,6 +1,7 @@
 /* The start and end of an entry point, and its division into roles. */
 #include "backend-ptx/lower.h"
 
+#include "ir/explicit.h"
 #include "ir/shared.h"
 
 static Threads all_threads(Emitter *e, const Op *launch)
@@ -48,6 +49,17 @@ static void start_roles(Emitter *e, const Op *launch)
     await_previous_kernel(e);
 }
 
+/* The last warpgroup hands out the first turn, and the first takes the one that is left over at the end. */
+static void close_circle(Emitter *e, const Op *role, bool at_start)
+{
+    if (!actor_does(role, OP_TAKE_TURN, NULL))
+        return;
+    int group = at_start ? e->threads.warps / WARPGROUP_WARPS - 1 : 0;
+    LLVMBasicBlockRef after = begin_if(e, equals(e, over(e, e->threads.warp, WARPGROUP_WARPS), group));
+    (at_start ? pass_turn : take_turn)(e);
+    end_if(e, after);
+}
+
 static void run_role(Emitter *e, const Op *role, int first_warp, int number)
 {
     Threads all = e->threads;
@@ -69,7 +81,9 @@ static void run_role(Emitter *e, const Op *role, int first_warp, int number)
         after_warp = begin_if(e, equals(e, e->threads.warp, 0));
         after_thread = begin_if(e, ptx_get(e, e->i1, "elect.sync _|$0, -1;", NULL, 0));
     }
+    close_circle(e, role, true);
     lower_block(e, role->regions[0]);
+    close_circle(e, role, false);
 
     /* Shared memory must outlive the copies to and from it. */
     bool stores = false;

@@ -100,6 +100,8 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_RECEIVE: lower_receive(e, op); break;
     case OP_RELEASE: lower_release(e, op); break;
     case OP_BARRIER: lower_barrier(e, op); break;
+    case OP_TAKE_TURN: take_turn(e); break;
+    case OP_PASS_TURN: pass_turn(e); break;
     case OP_PROXY_FENCE: proxy_fence(e); break;
 
     /* Their users do all that there is to do. */

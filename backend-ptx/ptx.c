@@ -203,6 +203,25 @@ void role_barrier(Emitter *e)
                NULL, 0);
 }
 
+/* Each warpgroup waits on a named barrier of its own, from the last one down, on which its predecessor arrives. */
+static void meet_at_turn(Emitter *e, const char *instruction, int ahead)
+{
+    Reg group =
+        modulo(e, plus(e, over(e, e->threads.warp, WARPGROUP_WARPS), ahead), e->threads.warps / WARPGROUP_WARPS);
+    ptx_do(e, NULL, arena_format(e->arena, "%s $0, %d;", instruction, 2 * WARPGROUP_WARPS * WARP_LANES),
+           REGS(sub(e, int32(e, NAMED_BARRIERS - 1), group)));
+}
+
+void take_turn(Emitter *e)
+{
+    meet_at_turn(e, "bar.sync", 0);
+}
+
+void pass_turn(Emitter *e)
+{
+    meet_at_turn(e, "bar.arrive", 1);
+}
+
 void warp_barrier(Emitter *e)
 {
     ptx_do(e, NULL, "bar.warp.sync -1;", NULL, 0);

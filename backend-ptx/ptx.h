@@ -47,6 +47,8 @@ void store_vector(Emitter *e, Transfer transfer);
 Reg cache_policy(Emitter *e, const Op *op);
 
 void role_barrier(Emitter *e);
+void take_turn(Emitter *e);
+void pass_turn(Emitter *e);
 void warp_barrier(Emitter *e);
 void cluster_barrier(Emitter *e);
 void proxy_fence(Emitter *e);

@@ -32,7 +32,9 @@ static Run find_run(Emitter *e, const Op *op, Type type)
                              layout_shape(type.layout, type.shape.rank));
     Reg low = locator.low[axis] ? clamp(e, locator.low[axis], 0, length) : int32(e, 0);
     Reg high = locator.high[axis] ? clamp(e, locator.high[axis], 0, length) : int32(e, length);
-    high = pick(e, both(e, locator.guard, scalar_of(e, access.mask)), high, int32(e, 0));
+    locator.low[axis] = locator.high[axis] = NULL;
+    Reg in_other_axes = locate_element(e, &locator, (Position){{0}}).guard;
+    high = pick(e, both(e, in_other_axes, scalar_of(e, access.mask)), high, int32(e, 0));
 
     Run run = {type.elem, length * bytes / STEP_BYTES, .offset = times(e, e->threads.lane, VECTOR_BYTES)};
     run.global = add(e, bits_and(e, locator.base, -VECTOR_BYTES), resize(e, run.offset, e->i64));

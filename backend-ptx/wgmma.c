@@ -156,8 +156,21 @@ void lower_mma_async(Emitter *e, const Op *op)
     e->values[result(op, 0)->id] = sums;
 }
 
+/* Whether the operations since the last product or wait do enough to hide a product under. */
+static bool follows_work(const Op *op)
+{
+    for (op = op->prev; op && op->kind != OP_MMA_ASYNC && op->kind != OP_WAIT; op = op->prev) {
+        if (op_is(op, ELEMENTWISE) && register_count(result(op, 0)->type) >= FRAGMENT_M)
+            return true;
+    }
+    return false;
+}
+
 void lower_wait(Emitter *e, const Op *op)
 {
+    /* ptxas takes a wait for free, and would hoist it above that work. It moves nothing across an empty event. */
+    if (follows_work(op))
+        ptx_do(e, NULL, "pmevent.mask 0;", NULL, 0);
     Regs sums = {0};
     for (int i = 0; i < op->operand_count; i++) {
         for (int reg = 0; reg < register_count(operand(op, i)->type); reg++)

@@ -16,7 +16,7 @@ typedef struct Target {
     bool has_fp8;   /* conversions and mma.sync */
 } Target;
 
-enum { SM_REGISTERS = 65536, THREAD_REGISTERS = 255, BLOCK_WARPS = 32, WARPGROUP_WARPS = 4 };
+enum { SM_REGISTERS = 65536, THREAD_REGISTERS = 255, BLOCK_WARPS = 32, WARPGROUP_WARPS = 4, NAMED_BARRIERS = 16 };
 
 extern const Target targets[];
 extern const int target_count;

@@ -38,6 +38,9 @@ bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch));
 /* The operations of one kind inside `block`, in order, as a list that survives rewriting. */
 Ops collect_ops(Arena *arena, Block *block, OpKind kind);
 
+/* The innermost `for` of the source around `op`, or null: the loop over points does not count. */
+Op *source_loop(const Op *op);
+
 /* The operation of `block` that first uses `value`, itself or in its regions, or null. Uses of a shared tile's
  * rearrangements count as its own, and filling it does not count. */
 Op *first_user(const Value *value, const Block *block);

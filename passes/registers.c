@@ -12,6 +12,14 @@ int register_budget(const Op *launch, int warps)
     return least(THREAD_REGISTERS, SM_REGISTERS / WARP_LANES / resident / REGISTER_GRAIN * REGISTER_GRAIN);
 }
 
+int thread_registers(const Op *op)
+{
+    const Op *launch = op_enclosing(op, OP_LAUNCH);
+    const Op *role = op_enclosing(op, OP_ROLE);
+    int start = register_budget(launch, (int)attr_int(launch, ATTR_WARPS, 1));
+    return role ? (int)attr_int(role, ATTR_REGISTERS, start) : start;
+}
+
 int consumer_registers(const Target *target, const Op *launch, int kept)
 {
     int warps = (int)attr_int(launch, ATTR_WARPS, 1);

@@ -11,6 +11,9 @@ enum { SOLO_REGISTERS = 24, PRODUCER_REGISTERS = 56 };
 /* What each thread starts with, in a block of so many warps. */
 int register_budget(const Op *launch, int warps);
 
+/* What each thread that runs `op` has. */
+int thread_registers(const Op *op);
+
 /* What each of the launch's computing threads can have once a producer warpgroup keeps only `kept`. */
 int consumer_registers(const Target *target, const Op *launch, int kept);
 

@@ -108,22 +108,20 @@ static int stages_of(const Op *channel)
     return (int)attr_int(channel, ATTR_STAGES, 1);
 }
 
-/* Deepens the open channels by turns, those of loops first, while everything fits. */
+/* Deepens the open channels by turns, while everything fits. None gets a third stage before all have had the chance of
+ * a second. */
 static void deepen(Kernel *kernel, Ops channels, Users *users, int limit)
 {
-    for (int shallowest = 2; shallowest > 0; shallowest--) {
-        for (bool grew = true; grew;) {
-            grew = false;
-            FOR_EACH (each, &channels) {
-                int stages = stages_of(*each);
-                if (attr_int(*each, ATTR_MIN, 0) != shallowest || stages >= attr_int(*each, ATTR_MAX, 0))
-                    continue;
-                attr_set(kernel, *each, ATTR_STAGES, stages + 1);
-                if (place_users(users) <= limit)
-                    grew = true;
-                else
-                    attr_set(kernel, *each, ATTR_STAGES, stages);
-            }
+    for (int stages = 2, grew = true; grew || stages == 3; stages++) {
+        grew = false;
+        FOR_EACH (each, &channels) {
+            if (stages_of(*each) != stages - 1 || stages > attr_int(*each, ATTR_MAX, 0))
+                continue;
+            attr_set(kernel, *each, ATTR_STAGES, stages);
+            if (place_users(users) <= limit)
+                grew = true;
+            else
+                attr_set(kernel, *each, ATTR_STAGES, stages - 1);
         }
     }
 }

@@ -83,7 +83,7 @@ static Effects sync_block(const Syncer *syncer, Block *block, Effects pending);
 
 static Effects sync_loop(const Syncer *syncer, Op *loop, Effects head)
 {
-    bool over_points = loop->kind == OP_FOR && defined_by(operand(loop, 0), OP_CLUSTER_INDEX);
+    bool over_points = attr_has(loop, ATTR_POINTS);
     head = join(syncer, head, syncer->heads[loop->id], false);
     for (int known = -1; known != head.count;) {
         known = head.count;
@@ -143,6 +143,18 @@ static void fence_for_wgmma(Kernel *kernel, Op *fill)
         build_op(&b, OP_PROXY_FENCE, NULL, 0);
 }
 
+/* A warpgroup that met a barrier during its turn would wait for the others, which wait for their turns. */
+static void clear_turn(PassContext *cx, Op *take)
+{
+    for (Op *op = take->next; op->kind != OP_PASS_TURN; op = op->next) {
+        if (op_is(op, CONTROL) || op_footprint(cx->scratch, op).has_barrier) {
+            Builder b = builder_after(cx->kernel, op);
+            op_move(&b, take);
+            op = take;
+        }
+    }
+}
+
 static bool sync_launch(PassContext *cx, Op *launch)
 {
     Syncer syncer = {cx, attr_int(launch, ATTR_BLOCKS, 1) > 1, NEW_ARRAY(cx->scratch, Effects, cx->kernel->ids)};
@@ -153,6 +165,9 @@ static bool sync_launch(PassContext *cx, Op *launch)
             fence_for_wgmma(cx->kernel, op);
     }
     sync_block(&syncer, launch->regions[0], (Effects){0});
+    Ops turns = collect_ops(cx->scratch, launch->regions[0], OP_TAKE_TURN);
+    FOR_EACH (each, &turns)
+        clear_turn(cx, *each);
     return true;
 }
 

@@ -11,6 +11,12 @@ Ops collect_ops(Arena *arena, Block *block, OpKind kind)
     return ops;
 }
 
+Op *source_loop(const Op *op)
+{
+    Op *loop = op_enclosing(op, OP_FOR);
+    return loop && !attr_has(loop, ATTR_POINTS) ? loop : NULL;
+}
+
 /* Walks out from `a` both ways at once, so that the cost is their distance and not the block's length. */
 static bool precedes(const Op *a, const Op *b)
 {

@@ -70,7 +70,7 @@ static bool is_only_access(const Op *store)
             return false;
     }
     for (const Op *around = op_parent(store); around != launch; around = op_parent(around)) {
-        if (op_is(around, LOOP) && !(around->kind == OP_FOR && defined_by(operand(around, 0), OP_CLUSTER_INDEX)))
+        if (op_is(around, LOOP) && !attr_has(around, ATTR_POINTS))
             return false;
     }
     return true;

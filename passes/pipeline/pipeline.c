@@ -10,12 +10,6 @@
 
 enum { DEEPEST_BETWEEN_ROLES = 6, DEEPEST_WITHIN_A_ROLE = 4 };
 
-Op *source_loop(const Op *op)
-{
-    Op *loop = op_enclosing(op, OP_FOR);
-    return loop && !defined_by(operand(loop, 0), OP_CLUSTER_INDEX) ? loop : NULL;
-}
-
 int requested_stages(const PassContext *cx, const Op *op)
 {
     const Op *loop = source_loop(op);
@@ -137,6 +131,8 @@ static bool pipeline_launch(PassContext *cx, Op *launch)
 
     Ops loops = collect_ops(cx->scratch, body, OP_FOR);
     FOR_EACH (each, &loops) {
+        if (op_enclosing(*each, OP_ROLE))
+            delay_last_product(cx, *each);
         prefetch(cx, *each);
         warn_of_idle_stages(cx, *each);
     }

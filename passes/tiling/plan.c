@@ -1,6 +1,7 @@
 /* Ranks the ways to run a grid. The first plan is the one that an expert would try; each later one gives something up
  * to save shared memory or registers, or to avoid what a later pass found it could not do. */
 #include "ir/layouts.h"
+#include "passes/taint.h"
 #include "passes/tiling/tiling.h"
 
 enum {
@@ -103,6 +104,21 @@ static int cluster_blocks(IntList cluster)
     return blocks;
 }
 
+/* The last axis whose variable moves one end of some loop, and not the other. */
+static int find_slope(const PassContext *cx, const Op *grid)
+{
+    Ops loops = collect_ops(cx->scratch, grid->regions[0], OP_FOR);
+    for (int axis = grid->operand_count / 3 - 1; axis >= 0 && loops.count; axis--) {
+        Taint taint = taint_create(cx->scratch, cx->kernel);
+        taint_add(&taint, argument(grid->regions[0], axis));
+        FOR_EACH (loop, &loops) {
+            if (taint.marked[operand(*loop, 0)->id] != taint.marked[operand(*loop, 1)->id])
+                return axis;
+        }
+    }
+    return NO_SLOPE;
+}
+
 static Plan best_plan(const PassContext *cx, const Op *grid, const Survey *survey)
 {
     const PassOptions *options = cx->options;
@@ -129,6 +145,8 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const Survey *surve
         plan.order = options->order;
         plan.group = options->group;
     }
+    bool free_order = !options->has_order && !attr_has(grid, ATTR_ORDER) && !plan.cluster.count;
+    plan.slope = free_order && survey->product ? find_slope(cx, grid) : NO_SLOPE;
     return plan;
 }
 

@@ -3,7 +3,11 @@
  * Points are numbered in the plan's order, and cluster i takes number i. In a persistent launch of n clusters it goes
  * on to i + n, and so on, which is right for any n. With `cluster`, a
  * number stands for a box of neighbouring points, one for each block. A block whose point lies past the grid's edge
- * must still share loads with the others: it repeats the last point, with its writes masked off. */
+ * must still share loads with the others: it repeats the last point, with its writes masked off.
+ *
+ * Where a point's work grows along an axis, as under a causal mask, that axis counts fastest and from both ends by
+ * turns, and each block takes two neighbouring numbers at a time: a long point and a short one. Sorting the whole grid
+ * by length would balance too, but it would part the points that share their loads in L2. */
 #include "ir/facts.h"
 #include "ir/host.h"
 #include "ir/verify.h"
@@ -86,8 +90,31 @@ static void decode_grouped(Builder *b, Value *number, Value *rows, Value *column
     index[1] = in_band;
 }
 
+/* Gives last, 0, last - 1, 1, and so on. */
+static Value *from_both_ends(Builder *b, Value *turn, Value *count)
+{
+    Value *one = build_i64(b, 1);
+    Value *half = build_binary(b, OP_SHR, turn, one);
+    Value *is_odd = build_binary(b, OP_EQ, build_binary(b, OP_AND, turn, one), one);
+    return build_select(b, is_odd, half, build_binary(b, OP_SUB, build_binary(b, OP_SUB, count, one), half));
+}
+
+static void decode_sloped(Builder *b, const Numbering *numbering, int slope, Value *number, Value **index)
+{
+    Value *count = numbering->axis[slope].boxes;
+    index[slope] = from_both_ends(b, take_digit(b, &number, count), count);
+    for (int axis = numbering->rank - 1; axis >= 0; axis--) {
+        if (axis != slope)
+            index[axis] = take_digit(b, &number, numbering->axis[axis].boxes);
+    }
+}
+
 static void decode_boxes(Builder *b, const Numbering *numbering, const Plan *plan, Value *number, Value **index)
 {
+    if (plan->slope != NO_SLOPE) {
+        decode_sloped(b, numbering, plan->slope, number, index);
+        return;
+    }
     int axis = numbering->rank - 1;
     if (axis > 0 && plan->order != ORDER_ROWS) {
         const Axis *rows = &numbering->axis[axis - 1];
@@ -140,15 +167,38 @@ static void run_point(Builder *b, Op *grid, const Numbering *numbering, const Pl
     }
 }
 
-static void run_strided(Builder *b, Op *grid, const Numbering *numbering, const Plan *plan)
+/* Moves `b` into a new loop over points, and gives its variable. */
+static Value *enter_loop(Builder *b, Value *low, Value *high, Value *step)
 {
-    Value *first = build_bounded(b, OP_CLUSTER_INDEX, NULL, 0, INT32_MAX - 1);
-    Op *loop =
-        build_op(b, OP_FOR, OPERANDS(first, numbering->total, build_bounded(b, OP_CLUSTER_COUNT, NULL, 0, INT32_MAX)));
-    Builder body = builder_at_end(b->kernel, loop->regions[0]);
-    Value *number = block_add_argument(b->kernel, body.block, first->type);
-    run_point(&body, grid, numbering, plan, build_bounded(&body, OP_BOUND, OPERANDS(number), numbering->most - 1));
-    build_op(&body, OP_YIELD, NULL, 0);
+    Op *loop = build_op(b, OP_FOR, OPERANDS(low, high, step));
+    attr_set(b->kernel, loop, ATTR_POINTS, true);
+    close_regions(b->kernel, loop);
+    *b = builder_before(b->kernel, loop->regions[0]->last);
+    return block_add_argument(b->kernel, b->block, low->type);
+}
+
+/* Each round has two points for each of the n clusters. A last round with fewer makes only as many pairs as it must. */
+static Value *enter_pairs(Builder *b, Value *cluster, Value *total, Value *n)
+{
+    Value *zero = build_i64(b, 0);
+    Value *one = build_i64(b, 1);
+    Value *round = enter_loop(b, zero, total, build_binary(b, OP_ADD, n, n));
+    Value *pairs = build_binary(b, OP_MAX, build_binary(b, OP_SUB, build_binary(b, OP_SUB, total, round), n), zero);
+    Value *bounds[2];
+    for (int i = 0; i < 2; i++) {
+        Value *before = build_binary(b, OP_ADD, cluster, build_binary(b, OP_MIN, cluster, pairs));
+        bounds[i] = build_binary(b, OP_MIN, build_binary(b, OP_ADD, round, before), total);
+        cluster = build_binary(b, OP_ADD, cluster, one);
+    }
+    return enter_loop(b, bounds[0], bounds[1], one);
+}
+
+static void run_strided(Builder b, Op *grid, const Numbering *numbering, const Plan *plan)
+{
+    Value *cluster = build_bounded(&b, OP_CLUSTER_INDEX, NULL, 0, INT32_MAX - 1);
+    Value *count = build_bounded(&b, OP_CLUSTER_COUNT, NULL, 0, INT32_MAX);
+    Value *number = (plan->slope == NO_SLOPE ? enter_loop : enter_pairs)(&b, cluster, numbering->total, count);
+    run_point(&b, grid, numbering, plan, build_bounded(&b, OP_BOUND, OPERANDS(number), numbering->most - 1));
 }
 
 /* A launch in several rows of blocks may have a few more than it wants. */
@@ -261,7 +311,7 @@ void lower_grid(PassContext *cx, Op *grid, Plan *plan)
     if (plan->persistence == PERSISTENT_DYNAMIC)
         run_dynamic(&b, grid, &numbering, plan);
     else if (plan->persistence == PERSISTENT_TRUE)
-        run_strided(&b, grid, &numbering, plan);
+        run_strided(b, grid, &numbering, plan);
     else
         run_once(&b, grid, &numbering, plan, cluster_size);
     build_op(&b, OP_YIELD, NULL, 0);

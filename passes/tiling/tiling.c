@@ -31,6 +31,10 @@ bool run_tiling(PassContext *cx)
             return false;
         lower_grid(cx, grids.items[i], &plan);
     }
+    narrow_comparisons(cx);
     simplify(cx->scratch, cx->kernel);
+    skip_idle_masks(cx);
+    narrow_extremes(cx);
+    remove_dead_code(cx->scratch, cx->kernel);
     return check_code_size(cx) && for_each_launch(cx, assign_products);
 }

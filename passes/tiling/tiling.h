@@ -4,6 +4,8 @@
 
 #include "passes/pass.h"
 
+enum { NO_SLOPE = -1 };
+
 typedef struct Plan {
     int warps;  /* that compute; a producer's come on top */
     int blocks; /* that share each point's tiles */
@@ -11,6 +13,7 @@ typedef struct Plan {
     Persistence persistence;
     PointOrder order;
     int group;
+    int slope;       /* the axis along which points' work grows or shrinks, or NO_SLOPE */
     bool specialize; /* loads run ahead on producer warps */
     bool prefetch;   /* or else on the same ones */
     bool frugal;
@@ -24,6 +27,11 @@ void lower_grid(PassContext *cx, Op *grid, Plan *plan);
 
 /* Leaves in the kernel's body only what the launcher can compute or check. The rest goes to the grids that need it. */
 void sink_prelude(PassContext *cx);
+
+/* Rewrites that pay only on a GPU. The simplifier tidies up after the first, and would undo the others. */
+void narrow_comparisons(PassContext *cx);
+void skip_idle_masks(PassContext *cx);
+void narrow_extremes(PassContext *cx);
 
 /* Whether wgmma can do this product, given enough warps. */
 bool suits_wgmma(const PassContext *cx, const Op *mma);

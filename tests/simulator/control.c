@@ -156,6 +156,12 @@ static void run_trap(Warp *warp, const Instr *in, Lanes lanes)
     fault(warp, lanes, ERROR_LAUNCH_FAILED, "the kernel trapped");
 }
 
+/* There is no profiler to count it. */
+static void run_pmevent(Warp *warp, const Instr *in, Lanes lanes)
+{
+    (void)warp, (void)in, (void)lanes;
+}
+
 static void run_nanosleep(Warp *warp, const Instr *in, Lanes lanes)
 {
     warp->launch->time += MIN((uint32_t)source(warp, in, 0)[first_lane(lanes)], 1000000);
@@ -203,6 +209,7 @@ const Form control_forms[] = {
     {"ret", "uni?", "", "", .run = run_ret},
     {"exit", "", "", "", .run = run_exit},
     {"trap|brkpt", "", "", "", .run = run_trap},
+    {"pmevent", "mask", "", "s", .run = run_pmevent},
     {"nanosleep", "", "u32", "s", .run = run_nanosleep},
     {"griddepcontrol", "launch_dependents", "", "", .run = run_griddepcontrol},
     {"griddepcontrol", "wait", "", "", .run = run_griddepcontrol, .variant = true},

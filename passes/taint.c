@@ -1,4 +1,4 @@
-#include "passes/pipeline/pipeline.h"
+#include "passes/taint.h"
 
 #include "ir/transfer.h"
 
