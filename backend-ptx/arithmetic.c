@@ -187,6 +187,8 @@ static Reg lower_element(Emitter *e, const Op *op, Reg *x)
 
 void lower_elementwise(Emitter *e, const Op *op)
 {
+    if (lower_in_pairs(e, op))
+        return;
     Reg *regs = new_regs(e, register_count(result(op, 0)->type));
     for (int reg = 0; reg < register_count(result(op, 0)->type); reg++) {
         Reg x[3] = {0};

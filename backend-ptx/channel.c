@@ -114,15 +114,10 @@ void lower_commit(Emitter *e, const Op *op)
         return;
     }
     Reg full = full_barrier(e, channel, scalar_of(e, operand(op, 1)));
-    int bytes = expected_bytes(operand(op, 1));
-    if (e->threads.solo) {
-        mbarrier_arrive_expecting(e, NULL, full, bytes);
-        return;
-    }
-    if (bytes)
-        ptx_do(e, is_owner(e, NULL, LEVEL_WARP),
-               arena_format(e->arena, "mbarrier.expect_tx.shared.b64 [$0], %d;", bytes), REGS(full));
-    ptx_do(e, NULL, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", REGS(full));
+    if (e->threads.solo)
+        mbarrier_arrive_expecting(e, NULL, full, expected_bytes(operand(op, 1)));
+    else
+        ptx_do(e, NULL, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", REGS(full));
 }
 
 void lower_receive(Emitter *e, const Op *op)

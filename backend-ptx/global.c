@@ -187,6 +187,7 @@ static void copy_asynchronously(Emitter *e, const Op *op)
     Walk walk;
     start_walk(e, &walk, op, (Type){.elem = to.type.elem, .shape = to.type.shape, .layout = copy_layout(e->arena, op)});
     walk.contiguity.vector = (int)attr_int(op, ATTR_VECTOR, 1);
+    walk.contiguity.whole |= walk.contiguity.vector == 1;
     Coordinates thread = thread_coordinates(e, walk.type, LEVEL_LANE, LEVEL_WARP);
     Reg copies = both(e, is_owner(e, walk.type.layout, LEVEL_WARP), scalar_of(e, walk.access.mask));
     for (int reg = 0, run[VECTOR_BYTES]; reg < register_count(walk.type); reg++) {
@@ -236,5 +237,5 @@ static void copy_by_elements(Emitter *e, const Op *op)
 
 void lower_copy(Emitter *e, const Op *op)
 {
-    (attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_CP_ASYNC ? copy_asynchronously : copy_by_elements)(e, op);
+    (attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_THREADS ? copy_by_elements : copy_asynchronously)(e, op);
 }

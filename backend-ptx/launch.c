@@ -3,6 +3,7 @@
 
 #include "ir/explicit.h"
 #include "ir/shared.h"
+#include "ir/transfer.h"
 
 static Threads all_threads(Emitter *e, const Op *launch)
 {
@@ -74,13 +75,9 @@ static void run_role(Emitter *e, const Op *role, int first_warp, int number)
                            all.lane,
                            (int)attr_int(role, ATTR_WARPS, 1),
                            1 + number,
-                           attr_has(role, ATTR_SOLO)};
-    LLVMBasicBlockRef after_warp = NULL;
-    LLVMBasicBlockRef after_thread = NULL;
-    if (e->threads.solo) {
-        after_warp = begin_if(e, equals(e, e->threads.warp, 0));
-        after_thread = begin_if(e, ptx_get(e, e->i1, "elect.sync _|$0, -1;", NULL, 0));
-    }
+                           false};
+    Alone alone = attr_has(role, ATTR_SOLO) ? begin_alone(e) : (Alone){0};
+    e->threads.solo = attr_has(role, ATTR_SOLO);
     close_circle(e, role, true);
     lower_block(e, role->regions[0]);
     close_circle(e, role, false);
@@ -89,15 +86,14 @@ static void run_role(Emitter *e, const Op *role, int first_warp, int number)
     bool stores = false;
     bool loads = false;
     FOR_NESTED_OPS (op, role->regions[0]) {
-        stores |= op->kind == OP_STORE && uses_tma(op);
-        loads |= op->kind == OP_COPY && !uses_tma(op);
+        stores |= is_bulk_store(op);
+        loads |= op->kind == OP_COPY && copies_by_threads(op);
     }
-    if (stores || loads)
-        ptx_do(e, NULL, stores ? "cp.async.bulk.wait_group.read 0;" : "cp.async.wait_all;", NULL, 0);
-    if (e->threads.solo) {
-        end_if(e, after_thread);
-        end_if(e, after_warp);
-    }
+    if (stores)
+        ptx_do(e, NULL, "cp.async.bulk.wait_group.read 0;", NULL, 0);
+    if (loads)
+        ptx_do(e, NULL, "cp.async.wait_all;", NULL, 0);
+    end_alone(e, alone);
     e->threads = all;
 }
 

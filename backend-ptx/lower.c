@@ -65,7 +65,8 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_UNPACK4: lower_unpack4(e, op); break;
     case OP_BOUND:
     case OP_READY: e->values[result(op, 0)->id] = regs_of(e, operand(op, 0)); break;
-    case OP_MMA: lower_mma(e, op); break;
+    case OP_MMA:
+    case OP_MMA_SCALED: lower_mma(e, op); break;
     case OP_MMA_ASYNC: lower_mma_async(e, op); break;
     case OP_WAIT: lower_wait(e, op); break;
     case OP_REDUCE:
@@ -76,7 +77,7 @@ static void lower_op(Emitter *e, const Op *op)
         (via == VIA_TMA ? lower_tma_store : via == VIA_STAGING ? lower_staged_store : lower_store)(e, op);
         break;
     case OP_COPY: (via == VIA_TMA ? lower_tma_copy : lower_copy)(e, op); break;
-    case OP_ATOMIC: lower_atomic(e, op); break;
+    case OP_ATOMIC: (via == VIA_TMA ? lower_tma_store : lower_atomic)(e, op); break;
     case OP_FOR: lower_for(e, op); break;
     case OP_WHILE: lower_while(e, op); break;
     case OP_IF: lower_if(e, op); break;

@@ -27,6 +27,9 @@ Lowering lower_mma_async, lower_wait;                                           
 Lowering lower_fold, prepare_fold;                                                 /* fold.c */
 Lowering lower_print, lower_assert;                                                /* debug.c */
 
+/* False, having done nothing, unless the elementwise operation can go two elements at a time. */
+bool lower_in_pairs(Emitter *e, const Op *op);
+
 /* Gives every thread the owners' copy of the result. */
 void share_out(Emitter *e, const Op *op);
 

@@ -3,7 +3,7 @@
 
 #include "backend-ptx/lower.h"
 
-enum { PROMOTION_TERMS = 128 /* that a sum of 8-bit floats takes in the Tensor Cores' short accumulator */ };
+enum { MOST_PARTIAL_SUMS = 96 /* registers, beside those of the accumulator */ };
 
 static const char *operand_type(Elem elem)
 {
@@ -69,7 +69,7 @@ static void read_step(Emitter *e, const Op *mma, int which, Fragments fragments,
         read_shared(e, shared_tile(e, operand(mma, which)), fragments.type, fragments.regs, step);
 }
 
-static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums, int first, int end)
+static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums, Terms terms)
 {
     Type type = result(mma, 0)->type;
     const char *sum_type = type.elem == ELEM_I32 ? "s32" : "f32";
@@ -78,7 +78,7 @@ static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums, int fir
                                     ptx_list(e, 8, 2), ptx_list(e, 10, 4));
     Fragments a = start_operand(e, mma, 0);
     Fragments b = start_operand(e, mma, 1);
-    for (int k = first; k < end; k += k_step(mma)) {
+    for (int k = terms.first; k < terms.end; k += k_step(mma)) {
         read_step(e, mma, 0, a, k);
         read_step(e, mma, 1, b, k);
         for (int reg = 0; reg < register_count(type); reg++) {
@@ -120,14 +120,14 @@ static Fragments read_line(Emitter *e, const Op *mma, int which, Reg k)
 }
 
 /* A rolled loop of outer products, which keeps the operands' full precision. */
-static void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums, int first, int end)
+static void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums, Terms terms)
 {
     Type type = result(mma, 0)->type;
     Reg *variables = new_regs(e, register_count(type));
     for (int reg = 0; reg < register_count(type); reg++)
         variable_set(e, variables[reg] = variable(e, LLVMTypeOf(sums[reg])), sums[reg]);
     Reg counter = variable(e, e->i32);
-    variable_set(e, counter, int32(e, first));
+    variable_set(e, counter, int32(e, terms.first));
 
     LLVMBasicBlockRef head = begin_repeat(e);
     Reg k = variable_get(e, counter);
@@ -140,26 +140,58 @@ static void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums, int first, i
         variable_set(e, variables[reg], sums[reg] = float_operation(e, OP_FMA, type.elem, x));
     }
     variable_set(e, counter, plus(e, k, 1));
-    end_repeat(e, head, below(e, k, end - 1));
+    end_repeat(e, head, below(e, k, terms.end - 1));
+}
+
+/* A large accumulator is promoted in halves: of its rows where each thread has several groups, or else of its columns.
+ */
+static Window promotion_window(const Op *op)
+{
+    Type type = result(op, 0)->type;
+    if (attr_int(op, ATTR_UNIT, UNIT_FMA) != UNIT_WGMMA || register_count(type) <= MOST_PARTIAL_SUMS)
+        return (Window){0};
+    Window window = {.size = type.shape};
+    int columns = layout_run(type.layout, 1, LEVEL_LANE);
+    if (type.shape.dim[0] % (2 * FRAGMENT_M * attr_list(op, ATTR_SPLIT).items[0]) == 0)
+        window.size.dim[0] /= 2;
+    else if (columns % (2 * FRAGMENT_N) == 0)
+        window.size.dim[1] = columns / 2;
+    return window;
+}
+
+static void promote(Emitter *e, const Op *op, Accumulate *accumulate, Reg *sums, Terms terms)
+{
+    Type type = result(op, 0)->type;
+    Reg *part = new_regs(e, register_count(type));
+    accumulate(e, op, part, terms);
+    for (int reg = 0; reg < register_count(type); reg++) {
+        if (part[reg] && op->kind == OP_MMA_SCALED)
+            sums[reg] =
+                float_operation(e, OP_FMA, ELEM_F32, (Reg[]){part[reg], reg_of(e, operand(op, 3), reg), sums[reg]});
+        else if (part[reg])
+            sums[reg] = float_operation(e, OP_ADD, ELEM_F32, (Reg[]){sums[reg], part[reg]});
+    }
 }
 
 void lower_mma(Emitter *e, const Op *op)
 {
     static Accumulate *const units[] = {accumulate_by_fma, accumulate_by_mma_sync, accumulate_by_wgmma};
     Accumulate *accumulate = units[attr_int(op, ATTR_UNIT, UNIT_FMA)];
-    Type a = operand(op, 0)->type;
-    int terms = a.shape.dim[a.shape.rank - 1];
-    int count = register_count(result(op, 0)->type);
-    Reg *sums = arena_copy(e->arena, (void *)regs_of(e, operand(op, 2)), (size_t)count * sizeof(Reg));
+    Type type = result(op, 0)->type;
+    int length = operand(op, 0)->type.shape.dim[type.shape.rank - 1];
+    Reg *sums = arena_copy(e->arena, (void *)regs_of(e, operand(op, 2)), (size_t)register_count(type) * sizeof(Reg));
     e->values[result(op, 0)->id] = sums;
-    if (!elem_is(a.elem, CLASS_FLOAT8) || attr_has(op, ATTR_FAST)) {
-        accumulate(e, op, sums, 0, terms);
+    if (op->kind != OP_MMA_SCALED && !promotes_sums(op)) {
+        accumulate(e, op, sums, (Terms){.end = length});
         return;
     }
-    for (int first = 0; first < terms; first += PROMOTION_TERMS) {
-        Reg *part = new_regs(e, count);
-        accumulate(e, op, part, first, least(first + PROMOTION_TERMS, terms));
-        for (int reg = 0; reg < count; reg++)
-            sums[reg] = float_operation(e, OP_ADD, ELEM_F32, (Reg[]){sums[reg], part[reg]});
+    Shape mine = type.shape;
+    mine.dim[type.shape.rank - 1] = layout_run(type.layout, type.shape.rank - 1, LEVEL_LANE);
+    int step = attr_has(op, ATTR_FAST) ? length : PROMOTION_TERMS;
+    for (int first = 0; first < length; first += step) {
+        Terms terms = {first, least(first + step, length), promotion_window(op)};
+        do
+            promote(e, op, accumulate, sums, terms);
+        while (window_advance(&terms.window, mine));
     }
 }

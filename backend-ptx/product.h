@@ -5,8 +5,14 @@
 #include "backend-ptx/shared.h"
 #include "ir/layouts.h"
 
-/* Adds to `sums` the terms of the product whose k lies in first..end. Null sums are zeros. */
-typedef void Accumulate(Emitter *e, const Op *mma, Reg *sums, int first, int end);
+/* The terms whose k lies in first..end, of the sums whose registers lie in the window. */
+typedef struct Terms {
+    int first, end;
+    Window window;
+} Terms;
+
+/* Adds those terms to `sums`. Null sums are zeros. */
+typedef void Accumulate(Emitter *e, const Op *mma, Reg *sums, Terms terms);
 
 /* It also waits for them. */
 Accumulate accumulate_by_wgmma;

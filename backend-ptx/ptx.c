@@ -196,6 +196,22 @@ Reg cache_policy(Emitter *e, const Op *op)
                     0);
 }
 
+Alone begin_alone(Emitter *e)
+{
+    if (e->threads.solo)
+        return (Alone){NULL, NULL};
+    LLVMBasicBlockRef after_warp = begin_if(e, equals(e, e->threads.warp, 0));
+    return (Alone){after_warp, begin_if(e, ptx_get(e, e->i1, "elect.sync _|$0, -1;", NULL, 0))};
+}
+
+void end_alone(Emitter *e, Alone alone)
+{
+    if (alone.after_warp) {
+        end_if(e, alone.after_thread);
+        end_if(e, alone.after_warp);
+    }
+}
+
 void role_barrier(Emitter *e)
 {
     if (!e->threads.solo)

@@ -46,6 +46,14 @@ void store_vector(Emitter *e, Transfer transfer);
 /* The L2 policy that the operation's `cache` option asks for, or null. */
 Reg cache_policy(Emitter *e, const Op *op);
 
+/* Code that one thread of the role runs. ptxas knows an elected thread to be alone, and gives it uniform registers. */
+typedef struct Alone {
+    LLVMBasicBlockRef after_warp, after_thread;
+} Alone;
+
+Alone begin_alone(Emitter *e);
+void end_alone(Emitter *e, Alone alone);
+
 void role_barrier(Emitter *e);
 void take_turn(Emitter *e);
 void pass_turn(Emitter *e);

@@ -2,7 +2,9 @@
 #include "backend-ptx/address.h"
 #include "backend-ptx/lower.h"
 
+#include "ir/explicit.h"
 #include "ir/shared.h"
+#include "ir/transfer.h"
 
 /* No extent is larger, so a coordinate that saturates here stays out of range, and aligned. */
 enum { FARTHEST_COORDINATE = 1 << 30 };
@@ -62,8 +64,27 @@ static void add_box(Emitter *e, const Op *op, Regs *inputs, Coordinates from, Po
         if (facts.min < -FARTHEST_COORDINATE || facts.max > FARTHEST_COORDINATE)
             index = clamp(e, index, -FARTHEST_COORDINATE, FARTHEST_COORDINATE);
         index = resize(e, index, e->i32);
+        if (tensor_origin(access.source, axis))
+            index = add(e, index, resize(e, scalar_of(e, tensor_origin(access.source, axis)), e->i32));
         PUSH(e->arena, inputs, along < 0 ? index : plus(e, add(e, index, from.at[along]), position.at[along]));
     }
+}
+
+/* Whether a box at `from + position` in the tile lies within the view. Null if there is no view. */
+static Reg lies_in_view(Emitter *e, const Access *access, Coordinates from, Position position, Shape box)
+{
+    Reg inside = NULL;
+    for (int axis = 0; axis < access->rank; axis++) {
+        if (!tensor_origin(access->source, axis))
+            continue;
+        int along = access->tile_axis[axis];
+        Reg extent = resize(e, scalar_of(e, tensor_extent(access->source, axis)), e->i32);
+        Reg reach = along < 0 ? int32(e, 1) : plus(e, from.at[along], position.at[along] + box.dim[along]);
+        Reg index = resize(e, clamp(e, scalar_of(e, access->index[axis]), -1, FARTHEST_COORDINATE), e->i32);
+        inside = both(e, inside, compare(e, LLVMIntSGE, index, int32(e, 0)));
+        inside = both(e, inside, compare(e, LLVMIntSLE, add(e, index, reach), extent));
+    }
+    return inside;
 }
 
 /* Which part of each panel this block copies, and the blocks that get it. */
@@ -108,29 +129,114 @@ static void load_box(Emitter *e, const Op *op, Share share, Coordinates from, Po
         e->arena,
         "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s [$0], [$2, %s], [$1]%s;", rank,
         text_string(&options), ptx_list(e, 3, rank), text_string(&operands));
-    ptx_do(e, is_owner(e, NULL, LEVEL_WARP), text, inputs.items, inputs.count);
+    ptx_do(e, NULL, text, inputs.items, inputs.count);
 }
 
-void lower_tma_copy(Emitter *e, const Op *op)
+static void load_boxes(Emitter *e, const Op *op)
 {
-    Type tile = access_of(op).value->type;
-    Shape box = tma_box(tile, multicast_blocks(op));
+    const Value *to = access_of(op).value;
+    Type tile = to->type;
     Share share = multicast_share(e, op);
     int cut = tma_cut_axis(tile);
+
+    /* A thread that works alone announces all of a slot's bytes when it commits. */
+    int bytes = shape_elements(tile.shape) * elem_bytes(tile.elem);
+    if (!e->threads.solo)
+        ptx_do(e, NULL, arena_format(e->arena, "mbarrier.expect_tx.shared.b64 [$0], %d;", bytes),
+               REGS(slot_barrier(e, to)));
 
     Shape mine = tile.shape;
     mine.dim[cut] /= multicast_blocks(op);
     Coordinates from = thread_coordinates(e, tile, LEVEL_LANE, LEVEL_LANE);
     from.at[cut] = times(e, share.part, mine.dim[cut]);
-    Window window = {.size = box};
+    Window window = {.size = tma_box(tile, multicast_blocks(op))};
     do
         load_box(e, op, share, from, window.start);
     while (window_advance(&window, mine));
 }
 
-static bool starts_piece(Shape piece, Position position)
+void lower_tma_copy(Emitter *e, const Op *op)
 {
-    return position.at[0] % piece.dim[0] == 0 && position.at[1] % piece.dim[1] == 0;
+    Access access = access_of(op);
+    Coordinates corner = thread_coordinates(e, access.value->type, LEVEL_LANE, LEVEL_LANE);
+    Reg inside = lies_in_view(e, &access, corner, (Position){{0}}, access.shape);
+    LLVMBasicBlockRef after = begin_if(e, inside);
+    Alone alone = begin_alone(e);
+    load_boxes(e, op);
+    end_alone(e, alone);
+    if (inside) {
+        after = begin_else(e, after);
+        lower_copy(e, op);
+    }
+    end_if(e, after);
+}
+
+static int count_pieces(const Op *store)
+{
+    Access access = access_of(store);
+    return register_count(access.value->type) * WARP_LANES / shape_elements(moved_tile(store, &access).shape);
+}
+
+/* Whether each of the role's stores begins in the buffer that the one before did not end in. */
+static bool buffers_alternate(const Op *store)
+{
+    FOR_NESTED_OPS (op, actor_of(store)->regions[0]) {
+        if (is_bulk_store(op) && count_pieces(op) % 2)
+            return false;
+    }
+    return true;
+}
+
+/* For a piece that crosses the edge of a view: the warp's lanes move it, a vector each at a time. */
+static void drain_by_lanes(Emitter *e, const Op *op, SharedTile piece, Coordinates of_warp, Position start)
+{
+    Access access = access_of(op);
+    int count = VECTOR_BYTES / elem_bytes(piece.type.elem);
+    Reg counter = variable(e, e->i32);
+    variable_set(e, counter, times(e, e->threads.lane, count));
+    LLVMBasicBlockRef head = begin_repeat(e);
+    Reg number = variable_get(e, counter);
+    Coordinates in_piece = element_coordinates(e, piece.type.shape, piece.type.shared.inner, number);
+    Coordinates in_tile = in_piece;
+    for (int axis = 0; axis < access.shape.rank; axis++)
+        in_tile.at[axis] = plus(e, add(e, in_piece.at[axis], of_warp.at[axis]), start.at[axis]);
+
+    Locator locator = locate(e, &access, in_tile, access.shape);
+    Location location = locate_element(e, &locator, (Position){{0}});
+    Reg guard =
+        both(e, both(e, location.guard, scalar_of(e, access.mask)), below(e, number, shape_elements(piece.type.shape)));
+    Reg words[VECTOR_BYTES / 4];
+    for (int i = 0; i < LENGTH(words); i++)
+        words[i] = int32(e, 0);
+    load_vector(e, (Transfer){"ld.shared", guard, shared_address(e, piece, in_piece, (Position){{0}}), NULL, ELEM_I32,
+                              words, LENGTH(words)});
+    store_vector(e, (Transfer){"st.global", guard, location.address, NULL, ELEM_I32, words, LENGTH(words)});
+    variable_set(e, counter, plus(e, number, (int64_t)count * WARP_LANES));
+    end_repeat(
+        e, head,
+        below(e, bits_and(e, number, -count * WARP_LANES), shape_elements(piece.type.shape) - count * WARP_LANES));
+}
+
+static void drain_piece(Emitter *e, const Op *op, SharedTile piece, Position start)
+{
+    Access access = access_of(op);
+    Coordinates of_warp = thread_coordinates(e, access.value->type, LEVEL_WARP, LEVEL_BLOCK);
+    Reg inside = lies_in_view(e, &access, of_warp, start, piece.type.shape);
+    Regs inputs = {0};
+    PUSH(e->arena, &inputs, piece.address);
+    add_box(e, op, &inputs, of_warp, start);
+    const char *text =
+        arena_format(e->arena, "cp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group [$1, %s], [$0];",
+                     op->kind == OP_ATOMIC ? ".reduce" : "", access.rank, op->kind == OP_ATOMIC ? ".add" : "",
+                     ptx_list(e, 2, access.rank));
+    Reg sends = both(e, equals(e, e->threads.lane, 0), both(e, inside, scalar_of(e, access.mask)));
+    ptx_do(e, sends, text, inputs.items, inputs.count);
+    ptx_do(e, NULL, "cp.async.bulk.commit_group;", NULL, 0);
+    if (inside) {
+        LLVMBasicBlockRef after = begin_if(e, LLVMBuildNot(e->builder, inside, ""));
+        drain_by_lanes(e, op, piece, of_warp, start);
+        end_if(e, after);
+    }
 }
 
 /* Each warp sends its own pieces, through two buffers by turns. Bulk groups belong to the thread that commits them,
@@ -140,32 +246,19 @@ void lower_tma_store(Emitter *e, const Op *op)
     Access access = access_of(op);
     Type type = access.value->type;
     Type piece = moved_tile(op, &access);
-    int bytes = shared_bytes(piece);
-    Reg buffers = add(e, space_address(e, op), times(e, e->threads.warp, 2 * (int64_t)bytes));
-    Reg sender = equals(e, e->threads.lane, 0);
-    Coordinates of_warp = thread_coordinates(e, type, LEVEL_WARP, LEVEL_BLOCK);
-    int pieces = register_count(type) * WARP_LANES / shape_elements(piece.shape);
-    const char *text = arena_format(e->arena, "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [$1, %s], [$0];",
-                                    access.rank, ptx_list(e, 2, access.rank));
-
+    Reg buffers = add(e, space_address(e, op), times(e, e->threads.warp, 2 * (int64_t)STORE_PIECE_BYTES));
     for (int reg = 0, sent = 0; reg < register_count(type); reg++) {
         Position start = layout_position(type.layout, reg);
-        if (!starts_piece(piece.shape, start))
+        if (start.at[0] % piece.shape.dim[0] || start.at[1] % piece.shape.dim[1])
             continue;
-        bool follows_itself = sent == 0 && pieces % 2;
-        ptx_do(e, NULL, follows_itself ? "cp.async.bulk.wait_group.read 0;" : "cp.async.bulk.wait_group.read 1;", NULL,
-               0);
+        ptx_do(e, NULL, arena_format(e->arena, "cp.async.bulk.wait_group.read %d;", sent || buffers_alternate(op)),
+               NULL, 0);
         warp_barrier(e);
-        SharedTile buffer = {piece, plus(e, buffers, (int64_t)(sent++ % 2) * bytes)};
+        SharedTile buffer = {piece, plus(e, buffers, (int64_t)(sent++ % 2) * STORE_PIECE_BYTES)};
         write_shared(e, buffer, type, regs_of(e, access.value),
                      (Window){start, piece.shape, .is_piece = true, .is_warps = true});
         proxy_fence(e);
         warp_barrier(e);
-
-        Regs inputs = {0};
-        PUSH(e->arena, &inputs, buffer.address);
-        add_box(e, op, &inputs, of_warp, start);
-        ptx_do(e, both(e, sender, scalar_of(e, access.mask)), text, inputs.items, inputs.count);
-        ptx_do(e, NULL, "cp.async.bulk.commit_group;", NULL, 0);
+        drain_piece(e, op, buffer, start);
     }
 }

@@ -101,11 +101,13 @@ static void tie_through(Emitter *e, const char *text, Reg *regs, int count)
     emit_ptx(e, (Ptx){.text = text, .outputs = regs, .output_count = count});
 }
 
-static void issue(Emitter *e, const Op *mma, Reg *sums, int first, int end)
+static void issue(Emitter *e, const Op *mma, Reg *sums, Terms terms)
 {
     Type type = result(mma, 0)->type;
     const Value *a = operand(mma, 0);
-    int columns = layout_run(type.layout, 1, LEVEL_LANE);
+    Position start = terms.window.start;
+    Shape size = terms.window.size.rank ? terms.window.size : type.shape;
+    int columns = least(size.dim[1], layout_run(type.layout, 1, LEVEL_LANE));
     int row_step = layout_run(type.layout, 0, LEVEL_LANE) * attr_list(mma, ATTR_SPLIT).items[0];
     Batch batch = {mma, .b = describe_operand(e, mma, 1), .columns = wgmma_columns(columns, a->type.elem),
                    .sums = sums};
@@ -113,8 +115,8 @@ static void issue(Emitter *e, const Op *mma, Reg *sums, int first, int end)
         batch.a = describe_operand(e, mma, 0);
 
     Regs words = {0};
-    for (int k = first; k < end && a->type.kind == TYPE_TILE; k += k_step(mma)) {
-        for (int m = 0; m < type.shape.dim[0]; m += row_step) {
+    for (int k = terms.first; k < terms.end && a->type.kind == TYPE_TILE; k += k_step(mma)) {
+        for (int m = start.at[0]; m < start.at[0] + size.dim[0]; m += row_step) {
             Reg fragment[4];
             fragment_words(e, a->type, regs_of(e, a), 0, (Position){{m}}, k, fragment);
             for (int i = 0; i < 4; i++)
@@ -127,9 +129,9 @@ static void issue(Emitter *e, const Op *mma, Reg *sums, int first, int end)
     bool at_rest = sums[0] && operand(mma, 2)->type.kind == TYPE_TILE;
     tie_through(e, "wgmma.fence.sync.aligned;", sums, at_rest ? register_count(type) : 0);
 
-    for (int k = first, next = 0; k < end; k += k_step(mma)) {
-        for (int m = 0; m < type.shape.dim[0]; m += row_step, next += 4) {
-            for (int n = 0; n < columns; n += batch.columns)
+    for (int k = terms.first, next = 0; k < terms.end; k += k_step(mma)) {
+        for (int m = start.at[0]; m < start.at[0] + size.dim[0]; m += row_step, next += 4) {
+            for (int n = start.at[1]; n < start.at[1] + columns; n += batch.columns)
                 issue_one(e, &batch, (Position){{m, n}}, k, batch.a_words ? &batch.a_words[next] : NULL);
         }
     }
@@ -141,10 +143,18 @@ static void await_products(Emitter *e, int pending, Reg *sums, int count)
     tie_through(e, arena_format(e->arena, "wgmma.wait_group.sync.aligned %d;", pending), sums, count);
 }
 
-void accumulate_by_wgmma(Emitter *e, const Op *mma, Reg *sums, int first, int end)
+void accumulate_by_wgmma(Emitter *e, const Op *mma, Reg *sums, Terms terms)
 {
-    issue(e, mma, sums, first, end);
-    await_products(e, 0, sums, register_count(result(mma, 0)->type));
+    issue(e, mma, sums, terms);
+    Regs running = {0};
+    int count = register_count(result(mma, 0)->type);
+    for (int reg = 0; reg < count; reg++) {
+        if (sums[reg])
+            PUSH(e->arena, &running, sums[reg]);
+    }
+    await_products(e, 0, running.items, running.count);
+    for (int reg = 0; reg < count; reg++)
+        sums[reg] = sums[reg] ? *running.items++ : NULL;
 }
 
 void lower_mma_async(Emitter *e, const Op *op)
@@ -152,7 +162,7 @@ void lower_mma_async(Emitter *e, const Op *op)
     Reg *sums = new_regs(e, register_count(result(op, 0)->type));
     for (int reg = 0; reg < register_count(result(op, 0)->type) && !is_constant(operand(op, 2), 0); reg++)
         sums[reg] = reg_of(e, operand(op, 2), reg);
-    issue(e, op, sums, 0, operand(op, 0)->type.shape.dim[1]);
+    issue(e, op, sums, (Terms){.end = operand(op, 0)->type.shape.dim[1]});
     e->values[result(op, 0)->id] = sums;
 }
 

@@ -31,6 +31,7 @@ enum {
     ISOLATED = 1 << 13,
     TERMINATOR = 1 << 14,
     EXPLICIT = 1 << 15, /* belongs to the explicit level */
+    PRODUCT = 1 << 16,  /* its first three operands are those of a @ b + c */
     MAP = PURE | ELEMENTWISE,
 };
 

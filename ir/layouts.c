@@ -157,6 +157,13 @@ const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which,
     return layout_keep(arena, &stack.layout);
 }
 
+bool promotes_sums(const Op *mma)
+{
+    Type a = operand(mma, 0)->type;
+    return elem_is(a.elem, CLASS_FLOAT8) && !attr_has(mma, ATTR_FAST) &&
+           (a.shape.dim[a.shape.rank - 1] > PROMOTION_TERMS || !is_constant(operand(mma, 2), 0));
+}
+
 int wgmma_columns(int columns, Elem operand)
 {
     for (int n = least(columns, 256); n > 0; n--) {

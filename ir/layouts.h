@@ -44,6 +44,12 @@ const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which,
 /* Tensor Cores take 32 bytes of K at a time. */
 enum { FRAGMENT_M = 16, FRAGMENT_N = 8, FRAGMENT_K_BYTES = 32 };
 
+/* Tensor Cores keep few bits of a sum of 8-bit floats, so it moves into a full f32 after this many terms. */
+enum { PROMOTION_TERMS = 128 };
+
+/* Whether a product needs that: it does not if it has no more terms, and adds them to nothing. */
+bool promotes_sums(const Op *mma);
+
 /* The N of each wgmma that covers a warp's `columns`; 0 if there is none. */
 int wgmma_columns(int columns, Elem operand);
 

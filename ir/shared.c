@@ -5,7 +5,6 @@
 
 enum {
     RELAYOUT_PIECE_BYTES = 16 * 1024,
-    STORE_PIECE_BYTES = 2 * 1024,
     TMA_ALIGNMENT = 128,
 };
 
@@ -205,11 +204,8 @@ Space op_space(const Op *op)
         return (Space){2 * MBARRIER_BYTES * (int)attr_int(op, ATTR_STAGES, 1), MBARRIER_BYTES, true};
     if (op->kind == OP_RELAYOUT)
         return staging_space(relayout_staging(op), false);
-    if (op->kind == OP_STORE && attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_TMA) {
-        Access access = access_of(op);
-        int inner = access.tile_axis[attr_int(tensor_root(access.source), ATTR_CONTIGUOUS, 0)];
-        return staging_space(store_staging(access.value->type, inner), true);
-    }
+    if (is_bulk_store(op))
+        return (Space){2 * team_of(op).warps * STORE_PIECE_BYTES, SWIZZLE_ROWS * WIDEST_SWIZZLE, true};
     if (attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_STAGING) {
         Type row = op->kind == OP_LOAD ? result(op, 0)->type : access_of(op).value->type;
         int run = layout_size(row.layout, LEVEL_REGISTER) * WARP_LANES * elem_bytes(row.elem);

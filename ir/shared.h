@@ -4,7 +4,7 @@
 
 #include "ir/layouts.h"
 
-enum { MBARRIER_BYTES = 8, WIDEST_SWIZZLE = 128, SWIZZLE_ROWS = 8 };
+enum { MBARRIER_BYTES = 8, WIDEST_SWIZZLE = 128, SWIZZLE_ROWS = 8, STORE_PIECE_BYTES = 2 * 1024 };
 
 /* Sizes saturate here, far beyond any GPU. */
 enum { MAX_SPACE_BYTES = 1 << 29 };
@@ -46,7 +46,7 @@ typedef struct Staging {
 Staging relayout_staging(const Op *relayout);
 
 /* A TMA store's pieces: each warp has two of its own, so that it needs no barrier and fills one while the other
- * drains. There are no copies if the layout does not give each warp dense boxes. */
+ * drains. All of a role's stores share them. There are no copies if the layout does not give each warp dense boxes. */
 Staging store_staging(Type tile, int inner);
 
 /* Whether a scalar or replicated result comes from one thread, because a second try might give another. */

@@ -23,12 +23,28 @@ Contiguity access_contiguity(const Facts *facts, const Access *access)
     return (Contiguity){axis, access->tile_axis[axis], vector, whole};
 }
 
-bool access_suits_tma(const Facts *facts, const Access *access)
+bool access_has_own_edges(const Access *access)
 {
     for (int axis = 0; axis < access->rank; axis++) {
         if (tensor_origin(access->source, axis))
-            return false;
+            return true;
     }
+    return false;
+}
+
+bool copies_by_threads(const Op *copy)
+{
+    Access access = access_of(copy);
+    return attr_int(copy, ATTR_VIA, VIA_THREADS) != VIA_TMA || access_has_own_edges(&access);
+}
+
+bool is_bulk_store(const Op *op)
+{
+    return op_is(op, WRITES) && attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_TMA;
+}
+
+bool access_suits_tma(const Facts *facts, const Access *access)
+{
     return access->rank <= TMA_MAX_RANK && access->gather_axis < 0 &&
            attr_has(tensor_root(access->source), ATTR_BOUNDED) &&
            access_contiguity(facts, access).vector * elem_bytes(access->source->type.elem) == VECTOR_BYTES;

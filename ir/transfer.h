@@ -18,8 +18,17 @@ typedef struct Contiguity {
 
 Contiguity access_contiguity(const Facts *facts, const Access *access);
 
-/* Whether the tensor has a map whose clipping is the language's, at these coordinates. */
+/* Whether the tensor can have a map, and these coordinates suit it. */
 bool access_suits_tma(const Facts *facts, const Access *access);
+
+/* Whether it goes through a view. A map clips only at its tensor's edges, so threads move what crosses the view's. */
+bool access_has_own_edges(const Access *access);
+
+/* Whether threads may do this `copy`, and not TMA. */
+bool copies_by_threads(const Op *copy);
+
+/* Whether TMA does this store or atomic. */
+bool is_bulk_store(const Op *op);
 
 /* How threads share a `copy` via cp.async. The indices of its gathers are laid out to match. */
 const Layout *copy_layout(Arena *arena, const Op *copy);

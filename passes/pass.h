@@ -41,6 +41,9 @@ Ops collect_ops(Arena *arena, Block *block, OpKind kind);
 /* The innermost `for` of the source around `op`, or null: the loop over points does not count. */
 Op *source_loop(const Op *op);
 
+/* Of two operations in one block. */
+bool comes_before(const Op *a, const Op *b);
+
 /* The operation of `block` that first uses `value`, itself or in its regions, or null. Uses of a shared tile's
  * rearrangements count as its own, and filling it does not count. */
 Op *first_user(const Value *value, const Block *block);

@@ -7,8 +7,9 @@
 #include "ir/transfer.h"
 #include "passes/pass.h"
 #include "passes/simplify.h"
+#include "passes/taint.h"
 
-enum { EITHER_AXIS = -1 };
+enum { EITHER_AXIS = -1, AFFORDABLE_BYTES = 16 * 1024, FEW_ELEMENTS = 512 };
 
 /* What a consumer needs of a tile in shared memory. */
 typedef struct Need {
@@ -78,24 +79,32 @@ static bool tma_fills(const Placer *placer, const Access *access, Type to)
            attr_int(placer->launch, ATTR_SPECIALIZE, false) && access_suits_tma(placer->facts, access);
 }
 
+/* The elements that each cp.async would move, or 0 if it cannot: it takes 4 bytes at least. */
+static int async_vector(const Placer *placer, const Access *access, Type to)
+{
+    Contiguity contiguity = access_contiguity(placer->facts, access);
+    bool along = contiguity.source_axis >= 0 && contiguity.axis == to.shared.inner;
+    int vector = along ? contiguity.vector : shape_elements(to.shape) <= FEW_ELEMENTS;
+    return vector * elem_bytes(to.elem) >= 4 ? vector : 0;
+}
+
 /* Copies the loaded tile into `buffer`; false if only registers will do. */
 static bool copy_load(Placer *placer, Builder *b, Op *load, Value *buffer)
 {
     Access access = access_of(load);
-    Contiguity contiguity = access_contiguity(placer->facts, &access);
     Type to = buffer->type;
-    bool along = contiguity.source_axis >= 0 && contiguity.axis == to.shared.inner;
-    Via via = along && contiguity.vector * elem_bytes(to.elem) >= 4 ? VIA_CP_ASYNC : VIA_THREADS;
+    int vector = async_vector(placer, &access, to);
+    Via via = vector ? VIA_CP_ASYNC : VIA_THREADS;
     if (via == VIA_THREADS && access.gather_axis >= 0)
         return false;
-    if (via == VIA_CP_ASYNC && tma_fills(placer, &access, to))
+    if (vector * elem_bytes(to.elem) == VECTOR_BYTES && tma_fills(placer, &access, to))
         via = VIA_TMA;
 
     access.value = buffer;
     Op *copy = build_access(b, OP_COPY, access);
     attr_set(b->kernel, copy, ATTR_VIA, via);
     if (via != VIA_THREADS)
-        attr_set(b->kernel, copy, ATTR_VECTOR, contiguity.vector);
+        attr_set(b->kernel, copy, ATTR_VECTOR, vector);
     if (attr_has(load, ATTR_CACHE))
         attr_set(b->kernel, copy, ATTR_CACHE, attr_int(load, ATTR_CACHE, 0));
     return true;
@@ -231,15 +240,33 @@ static void read_at_users(Placer *placer, Value *value, Value *shared)
     }
 }
 
-/* Whether the author wants the loop around this load to run ahead, and it can. */
-static bool runs_ahead(const Placer *placer, const Op *load)
+/* Whether a producer could know the load's address, and would not need its result. */
+static bool is_foreseeable(const Placer *placer, Op *load)
+{
+    Taint sources = taint_create(placer->cx->scratch, placer->cx->kernel);
+    taint_unrepeatable(&sources, op_parent(load)->regions[0]);
+    Taint users = taint_create(placer->cx->scratch, placer->cx->kernel);
+    taint_add(&users, result(load, 0));
+    FOR_NESTED_OPS (op, op_parent(load)->regions[0]) {
+        if (op->kind == OP_COPY && taint_reaches_address(&users, op))
+            return false;
+    }
+    return !taint_reaches_address(&sources, load);
+}
+
+/* Whether a load whose users want it in registers had better go through a ring: because the author has asked for
+ * stages, or because the loop's products would stand still while it waits. */
+static bool runs_ahead(const Placer *placer, Op *load)
 {
     const Op *loop = op_parent(load);
-    if (loop->kind != OP_FOR || attr_int(loop, ATTR_STAGES, 1) < 2 || !plain_load(result(load, 0)))
+    if (loop != source_loop(load) || !plain_load(result(load, 0)))
         return false;
     Access access = access_of(load);
-    return access_contiguity(placer->facts, &access).vector * elem_bytes(access.source->type.elem) >= 4 &&
-           !tensor_changes(load, access.source) && team_of(load).blocks == 1;
+    bool affordable = shape_elements(access.shape) * elem_bytes(access.source->type.elem) <= AFFORDABLE_BYTES &&
+                      !attr_has(placer->launch, ATTR_FRUGAL) && op_contains(loop, PRODUCT);
+    Type to = type_for_need(placer, result(load, 0), plain_need(access.shape));
+    return attr_int(loop, ATTR_STAGES, affordable ? 2 : 1) > 1 && async_vector(placer, &access, to) &&
+           !tensor_changes(load, access.source) && team_of(load).blocks == 1 && is_foreseeable(placer, load);
 }
 
 /* Moves a `cache` option to the load that it is about. */
@@ -281,7 +308,7 @@ static bool place_launch(PassContext *cx, Op *launch)
 
     placer.facts = facts_compute(cx->scratch, cx->kernel);
     FOR_NESTED_OPS (op, body) {
-        if (op->kind == OP_MMA)
+        if (op_is(op, PRODUCT))
             place_operands(&placer, op);
         else if (op->kind == OP_EXTRACT || op->kind == OP_PRINT)
             place_read_operands(&placer, op, op->kind == OP_PRINT ? op->operand_count : 1);

@@ -4,6 +4,7 @@
  * until the wait that retires its last asynchronous reader. Roles run at once, so what belongs to different roles, or
  * to a channel between them, never overlaps. */
 #include "ir/shared.h"
+#include "ir/transfer.h"
 #include "passes/pass.h"
 
 #include <limits.h>
@@ -65,6 +66,8 @@ static Users find_users(PassContext *cx, const Op *launch)
 
 static bool interfere(const User *a, const User *b)
 {
+    if (is_bulk_store(a->op) && is_bulk_store(b->op))
+        return a->role != b->role;
     return a->role != b->role || (a->first <= b->last && b->first <= a->last);
 }
 

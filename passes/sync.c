@@ -5,6 +5,7 @@
  * iteration may conflict with a read in the one before. Global memory is treated like shared memory, because a point's
  * accesses take effect in source order whichever threads make them; but between points it needs no order. */
 #include "ir/shared.h"
+#include "ir/transfer.h"
 #include "passes/effects.h"
 
 enum { MAX_PENDING = 64 /* past this, a barrier is cheaper than the bookkeeping */ };
@@ -126,7 +127,7 @@ static void fence_for_wgmma(Kernel *kernel, Op *fill)
 {
     Value *tile = fill->kind == OP_WRITE ? operand(fill, 0) : access_of(fill).value;
     Via via = (Via)attr_int(fill, ATTR_VIA, VIA_THREADS);
-    if (via == VIA_TMA || !read_by_wgmma(result(shared_home(tile), 0)))
+    if ((fill->kind == OP_COPY && !copies_by_threads(fill)) || !read_by_wgmma(result(shared_home(tile), 0)))
         return;
     if (shared_channel(tile)) {
         FOR_USES (use, result(shared_channel(tile), 0)) {

@@ -18,7 +18,7 @@ Op *source_loop(const Op *op)
 }
 
 /* Walks out from `a` both ways at once, so that the cost is their distance and not the block's length. */
-static bool precedes(const Op *a, const Op *b)
+bool comes_before(const Op *a, const Op *b)
 {
     const Op *ahead = a;
     const Op *behind = a;
@@ -45,7 +45,7 @@ Op *first_user(const Value *value, const Block *block)
     FOR_USES (use, value) {
         Op *user =
             renames_shared(use->user) ? first_user(result(use->user, 0), block) : op_ancestor_in(use->user, block);
-        if (user && !fills(use) && (!first || precedes(user, first)))
+        if (user && !fills(use) && (!first || comes_before(user, first)))
             first = user;
     }
     return first;
@@ -70,7 +70,7 @@ Op *last_user(const Value *value, const Block *block)
         else if (user->kind == OP_MMA_ASYNC)
             user = future_wait(result(user, 0));
         user = op_ancestor_in(user, block);
-        if (user && (!last || precedes(last, user)))
+        if (user && (!last || comes_before(last, user)))
             last = user;
     }
     return last;

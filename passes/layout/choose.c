@@ -60,16 +60,27 @@ static const Layout *coalesced_layout(const Choices *choices, const Op *op, bool
                           (Blocked){access.shape, team, contiguity.axis, vector, lanes, {0}});
 }
 
-static bool is_only_access(const Op *store)
+/* Whether nothing shows when this update happens. */
+static bool is_blind_addition(const Op *op)
+{
+    return op->kind == OP_ATOMIC && attr_int(op, ATTR_UPDATE, UPDATE_ADD) == UPDATE_ADD && !result(op, 0)->uses &&
+           attr_int(op, ATTR_SCOPE, SCOPE_GPU) == SCOPE_GPU && elem_is(result(op, 0)->type.elem, CLASS_FLOAT) &&
+           result(op, 0)->type.elem != ELEM_F64;
+}
+
+/* Whether the point's other accesses need no order with this one. */
+static bool is_independent(const Op *store)
 {
     const Op *launch = op_enclosing(store, OP_LAUNCH);
     FOR_NESTED_OPS (op, launch->regions[0]) {
-        if (op != store && op_is(op, ACCESS) && op->kind != OP_EXTRACT &&
-            (tensor_root(operand(op, 0)) == tensor_root(operand(store, 0)) ||
-             attr_int(op, ATTR_ORDERING, ORDERING_RELAXED) != ORDERING_RELAXED))
+        if (attr_int(op, ATTR_ORDERING, ORDERING_RELAXED) != ORDERING_RELAXED)
+            return false;
+        if (op != store && op_is(op, ACCESS) && operand(op, 0)->type.kind == TYPE_TENSOR &&
+            tensor_root(operand(op, 0)) == tensor_root(operand(store, 0)) &&
+            !(is_blind_addition(op) && is_blind_addition(store)))
             return false;
     }
-    for (const Op *around = op_parent(store); around != launch; around = op_parent(around)) {
+    for (const Op *around = op_parent(store); around != launch && store->kind == OP_STORE; around = op_parent(around)) {
         if (op_is(around, LOOP) && !attr_has(around, ATTR_POINTS))
             return false;
     }
@@ -81,18 +92,19 @@ static bool is_only_access(const Op *store)
 static bool stores_by_tma(const Choices *choices, const Op *store, const Layout *layout)
 {
     const Op *launch = op_enclosing(store, OP_LAUNCH);
-    if (store->kind != OP_STORE || !choices->cx->target->has_tma || choices->cx->options->no_tma ||
-        !attr_int(launch, ATTR_SPECIALIZE, false) || attr_has(launch, ATTR_FRUGAL))
+    if ((store->kind != OP_STORE && !is_blind_addition(store)) || !choices->cx->target->has_tma ||
+        choices->cx->options->no_tma || !attr_int(launch, ATTR_SPECIALIZE, false) || attr_has(launch, ATTR_FRUGAL))
         return false;
     Access access = access_of(store);
     Contiguity contiguity = access_contiguity(choices->facts, &access);
     bool suits = access_suits_tma(choices->facts, &access) && contiguity.whole && type_is_scalar(access.mask->type) &&
-                 access.source->type.elem != ELEM_BOOL;
+                 access.source->type.elem != ELEM_BOOL &&
+                 (store->kind == OP_STORE || !(type_is_scalar(access.value->type) || access_has_own_edges(&access)));
     for (int axis = 0; suits && axis < access.rank; axis++)
         suits = facts_of(choices->facts, access.index[axis]).min >= 0;
     Type type = type_tile(access.source->type.elem, access.shape);
     type.layout = layout;
-    return suits && store_staging(type, contiguity.axis).copies && is_only_access(store);
+    return suits && store_staging(type, contiguity.axis).copies && is_independent(store);
 }
 
 Via choose_via(const Choices *choices, const Op *access, const Layout *layout)
@@ -297,7 +309,7 @@ Choices choose_layouts(PassContext *cx, Op *launch)
     find_symbolic(&chooser.choices, launch);
 
     FOR_NESTED_OPS (op, launch->regions[0]) {
-        if (op->kind == OP_MMA || op->kind == OP_MMA_ASYNC)
+        if (op_is(op, PRODUCT))
             offer(&chooser, result(op, 0),
                   accumulator_layout(chooser.arena, result(op, 0)->type.shape, attr_list(op, ATTR_SPLIT)));
     }

@@ -162,7 +162,11 @@ static void settle(Assigner *assigner, Op *op)
             (*each)->type.layout = result(op, 0)->type.layout;
     }
 
-    if (op->kind == OP_LOAD && takes_layout(result(op, 0)))
+    /* A tile that must change layout does so in its narrower type. */
+    if (op->kind == OP_CONVERT && operand(op, 0)->type.layout && !defined_by(operand(op, 0), OP_BROADCAST) &&
+        elem_bytes(result(op, 0)->type.elem) < elem_bytes(operand(op, 0)->type.elem))
+        result(op, 0)->type.layout = operand(op, 0)->type.layout;
+    if (op_is(op, READS) && takes_layout(result(op, 0)))
         settle_via(assigner, op, result(op, 0)->type.layout);
     if (op->kind == OP_YIELD && op_is(op_parent(op), ISOLATED))
         return;

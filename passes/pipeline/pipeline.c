@@ -8,7 +8,8 @@
 #include "ir/shared.h"
 #include "passes/simplify.h"
 
-enum { DEEPEST_BETWEEN_ROLES = 6, DEEPEST_WITHIN_A_ROLE = 4 };
+/* A producer's ring stops at 6 stages, unless they are too small for that to cover the latency of memory. */
+enum { USUAL_BETWEEN_ROLES = 6, DEEPEST_BETWEEN_ROLES = 16, BYTES_IN_FLIGHT = 96 * 1024, DEEPEST_WITHIN_A_ROLE = 4 };
 
 int requested_stages(const PassContext *cx, const Op *op)
 {
@@ -16,13 +17,18 @@ int requested_stages(const PassContext *cx, const Op *op)
     return !loop ? 0 : cx->options->stages ? cx->options->stages : (int)attr_int(loop, ATTR_STAGES, 0);
 }
 
-static void set_depth(PassContext *cx, Op *channel, const Op *copy)
+static void set_depth(PassContext *cx, Op *channel, Ops copies)
 {
+    const Op *copy = copies.items[0];
     if (requested_stages(cx, copy)) {
         attr_set(cx->kernel, channel, ATTR_STAGES, requested_stages(cx, copy));
         return;
     }
-    int deepest = channel_joins_roles(channel) ? DEEPEST_BETWEEN_ROLES : DEEPEST_WITHIN_A_ROLE;
+    int bytes = 0;
+    FOR_EACH (each, &copies)
+        bytes += least(shared_bytes(access_of(*each).value->type), BYTES_IN_FLIGHT);
+    int deepest = least(most(USUAL_BETWEEN_ROLES, BYTES_IN_FLIGHT / most(bytes, 1)), DEEPEST_BETWEEN_ROLES);
+    deepest = channel_joins_roles(channel) ? deepest : DEEPEST_WITHIN_A_ROLE;
     attr_set(cx->kernel, channel, ATTR_MIN, source_loop(copy) ? 2 : 1);
     attr_set(cx->kernel, channel, ATTR_MAX, source_loop(copy) ? deepest : 2);
 }
@@ -49,7 +55,7 @@ Value *open_channel(PassContext *cx, Builder *b, Ops copies, Op *receive_before)
     const Op *first = copies.items[0];
     b->span = source_loop(first) ? source_loop(first)->span : first->span;
     Value *channel = build_value(b, OP_CHANNEL, (Type){.kind = TYPE_CHANNEL}, NULL, 0);
-    set_depth(cx, channel->def, first);
+    set_depth(cx, channel->def, copies);
 
     Builder consumer = builder_before(cx->kernel, receive_before);
     consumer.span = first->span;

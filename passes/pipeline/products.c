@@ -5,11 +5,9 @@
 #include "ir/shared.h"
 #include "passes/pipeline/pipeline.h"
 
-/* Sums of 8-bit floats leave the Tensor Cores every so often, to keep their precision. */
 static bool may_be_asynchronous(const Op *op)
 {
-    return op->kind == OP_MMA && attr_int(op, ATTR_UNIT, UNIT_FMA) == UNIT_WGMMA &&
-           (!elem_is(operand(op, 0)->type.elem, CLASS_FLOAT8) || attr_has(op, ATTR_FAST));
+    return op->kind == OP_MMA && attr_int(op, ATTR_UNIT, UNIT_FMA) == UNIT_WGMMA && !promotes_sums(op);
 }
 
 static Type future_of(Type type)
@@ -93,7 +91,7 @@ static int count_overlapping_products(const Op *loop)
     int products = 0;
     FOR_NESTED_OPS (op, loop->regions[0]) {
         bool is_product = op->kind == OP_MMA_ASYNC;
-        if (op->kind == OP_MMA || op->kind == OP_PRINT || op->kind == OP_ASSERT ||
+        if ((op_is(op, PRODUCT) && !is_product) || op->kind == OP_PRINT || op->kind == OP_ASSERT ||
             (op->kind == OP_WAIT && (op->operand_count != 1 || !only_accumulates(op, loop))) ||
             (is_product && !(outlasts_iteration(operand(op, 0), loop) && outlasts_iteration(operand(op, 1), loop))))
             return 0;

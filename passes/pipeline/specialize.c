@@ -10,10 +10,14 @@
 #include "passes/registers.h"
 #include "passes/simplify.h"
 
-/* Copies of one block that are first needed by the same operation share a channel. */
+enum { SMALL_BYTES = 1024 };
+
+/* Successive copies of one block share a channel if the same operation first needs them. A small one, such as a row of
+ * scales, joins its neighbour's in any case. */
 typedef struct Group {
     Ops copies;
-    Op *user;
+    Op *user; /* the first */
+    bool small;
     int multicast; /* an axis of the cluster along which one of them is shared, or -1 */
 } Group;
 
@@ -33,9 +37,14 @@ static Groups find_groups(PassContext *cx, Op *launch)
         Op *user = first_user(access_of(op).value, op->block);
         if (!user)
             continue;
-        if (!groups.count || groups.items[groups.count - 1].user != user)
-            PUSH(cx->scratch, &groups, (Group){.user = user, .multicast = -1});
-        PUSH(cx->scratch, &groups.items[groups.count - 1].copies, op);
+        bool small = shared_bytes(access_of(op).value->type) <= SMALL_BYTES;
+        Group *last = groups.count ? &groups.items[groups.count - 1] : NULL;
+        if (!last || (last->user != user && (last->user->block != user->block || !(small || last->small))))
+            PUSH(cx->scratch, &groups, (Group){.user = user, .small = true, .multicast = -1});
+        Group *group = &groups.items[groups.count - 1];
+        PUSH(cx->scratch, &group->copies, op);
+        group->user = comes_before(user, group->user) ? user : group->user;
+        group->small &= small;
     }
     return groups;
 }
@@ -59,8 +68,8 @@ static bool find_multicasts(PassContext *cx, Op *launch, Groups *groups)
         }
         FOR_EACH (group, groups) {
             FOR_EACH (copy, &group->copies) {
-                if (cluster.items[axis] == 1 || attr_int(*copy, ATTR_VIA, VIA_THREADS) != VIA_TMA ||
-                    taint_reaches_address(&along, *copy) || taint_reaches_control(&any, *copy, launch) ||
+                if (cluster.items[axis] == 1 || copies_by_threads(*copy) || taint_reaches_address(&along, *copy) ||
+                    taint_reaches_control(&any, *copy, launch) ||
                     !tma_box(access_of(*copy).value->type, cluster.items[axis]).rank)
                     continue;
                 attr_set(cx->kernel, *copy, ATTR_MULTICAST, axis);
@@ -120,7 +129,7 @@ static bool needs_one_thread(const Op *producer)
 {
     FOR_NESTED_OPS (op, producer->regions[0]) {
         bool has_tile = op->results.count && result(op, 0)->type.kind == TYPE_TILE && result(op, 0)->type.shape.rank;
-        if (has_tile || (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) != VIA_TMA))
+        if (has_tile || (op->kind == OP_COPY && copies_by_threads(op)))
             return false;
     }
     return true;

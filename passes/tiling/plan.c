@@ -18,7 +18,8 @@ enum {
 typedef struct Survey {
     int largest_tile;
     const Op *product; /* the one with the largest accumulator */
-    bool has_wgmma, has_aligned_loads;
+    int sum_words;     /* of all the accumulators that may be live together */
+    bool has_wgmma, has_aligned_loads, has_loop_of_products;
     IntList split; /* the first that the author gave */
 } Survey;
 
@@ -42,7 +43,11 @@ static Survey survey_grid(const PassContext *cx, Op *grid)
         if (op->kind == OP_HINT && !survey.split.count)
             survey.split = attr_list(op, ATTR_SPLIT);
         survey.has_aligned_loads |= op->kind == OP_LOAD && attr_has(tensor_root(operand(op, 0)), ATTR_ALIGNED);
-        if (op->kind == OP_MMA) {
+        if (op_is(op, PRODUCT)) {
+            bool chained = operand(op, 2)->def && op_is(operand(op, 2)->def, PRODUCT);
+            int copies = chained ? 0 : promotes_sums(op) ? 2 : 1;
+            survey.sum_words = least(survey.sum_words + copies * accumulator_words(op), SM_REGISTERS);
+            survey.has_loop_of_products |= source_loop(op) && suits_tensor_cores(op);
             survey.has_wgmma |= suits_wgmma(cx, op);
             if (!survey.product || accumulator_words(op) > accumulator_words(survey.product))
                 survey.product = op;
@@ -51,8 +56,9 @@ static Survey survey_grid(const PassContext *cx, Op *grid)
     return survey;
 }
 
-static int warps_for_product(const PassContext *cx, const Op *mma)
+static int warps_for_products(const PassContext *cx, const Survey *survey)
 {
+    const Op *mma = survey->product;
     int words = accumulator_words(mma) / WARP_LANES;
     if (suits_wgmma(cx, mma)) {
         /* Two warpgroups keep the Tensor Cores busier than one. */
@@ -62,6 +68,7 @@ static int warps_for_product(const PassContext *cx, const Op *mma)
     }
     int fragments = divide_up(shape_elements(result(mma, 0)->type.shape), FRAGMENT_M * FRAGMENT_N);
     int warps = most(least(WARPGROUP_WARPS, fragments), divide_up(words, ACCUMULATOR_WORDS));
+    warps = most(warps, least(USUAL_WARPS, divide_up(survey->sum_words / WARP_LANES, ACCUMULATOR_WORDS)));
     return least(power_of_two_above(warps), 16);
 }
 
@@ -82,7 +89,7 @@ static int choose_warps(const PassContext *cx, const Op *grid, const Survey *sur
         return cx->options->warps ? cx->options->warps : (int)attr_int(grid, ATTR_WARPS, 0);
     if (survey->split.count)
         return split;
-    return survey->product ? warps_for_product(cx, survey->product)
+    return survey->product ? warps_for_products(cx, survey)
                            : warps_for_tiles(survey->largest_tile / blocks, blocks > 1 ? CLUSTERED_WARPS : USUAL_WARPS);
 }
 
@@ -119,6 +126,14 @@ static int find_slope(const PassContext *cx, const Op *grid)
     return NO_SLOPE;
 }
 
+/* For wgmma; and for a loop of products too thin for it, which memory bounds, and whose registers are few. */
+static bool wants_producer(const PassContext *cx, const Survey *survey, int warps)
+{
+    bool thin = cx->target->has_wgmma && !cx->options->no_wgmma && survey->has_loop_of_products &&
+                survey->sum_words <= warps * WARP_LANES * ACCUMULATOR_WORDS / 2;
+    return (survey->has_wgmma || thin) && survey->has_aligned_loads && warps % WARPGROUP_WARPS == 0;
+}
+
 static Plan best_plan(const PassContext *cx, const Op *grid, const Survey *survey)
 {
     const PassOptions *options = cx->options;
@@ -126,9 +141,9 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const Survey *surve
     plan.warps = choose_warps(cx, grid, survey, plan.blocks);
     plan.persistence = (Persistence)attr_int(grid, ATTR_PERSISTENT, PERSISTENT_FALSE);
 
-    bool wgmma = survey->has_wgmma && survey->has_aligned_loads && plan.warps % WARPGROUP_WARPS == 0;
-    plan.specialize = attr_int(grid, ATTR_SPECIALIZE, wgmma) && !options->no_specialize && plan.blocks == 1 &&
-                      plan.warps + WARPGROUP_WARPS <= BLOCK_WARPS && plan.persistence != PERSISTENT_DYNAMIC;
+    plan.specialize = attr_int(grid, ATTR_SPECIALIZE, wants_producer(cx, survey, plan.warps)) &&
+                      !options->no_specialize && plan.blocks == 1 && plan.warps + WARPGROUP_WARPS <= BLOCK_WARPS &&
+                      plan.persistence != PERSISTENT_DYNAMIC;
     if (plan.specialize && !attr_has(grid, ATTR_PERSISTENT))
         plan.persistence = PERSISTENT_TRUE;
     if (options->no_persistent)

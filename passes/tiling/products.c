@@ -6,7 +6,7 @@
 
 enum { RESERVED_REGISTERS = 24 /* for addresses, counters and an operand or two */ };
 
-static bool suits_tensor_cores(const Op *mma)
+bool suits_tensor_cores(const Op *mma)
 {
     Elem elem = operand(mma, 0)->type.elem;
     return elem_bytes(elem) <= 2 || (elem == ELEM_F32 && attr_has(mma, ATTR_FAST));
@@ -102,6 +102,27 @@ static void widen_operands(PassContext *cx, Op *mma)
         use_set(&mma->operands[i], build_convert(&b, operand(mma, i), ELEM_F16));
 }
 
+/* Folds `c + (a @ b) * scales` into the product, which can then scale its sums piece by piece as it promotes them, and
+ * needs no second accumulator. */
+static void fuse_scaling(Kernel *kernel, Op *mma)
+{
+    Use *scaled = has_one_use(result(mma, 0)) ? result(mma, 0)->uses : NULL;
+    if (!scaled || scaled->user->kind != OP_MUL || !has_one_use(result(scaled->user, 0)) || promotes_sums(mma) ||
+        !is_constant(operand(mma, 2), 0))
+        return;
+    Use *added = result(scaled->user, 0)->uses;
+    Op *sum = added->user;
+    if (sum->kind != OP_ADD || sum->block != mma->block || type_is_scalar(operand(sum, !use_index(added))->type))
+        return;
+    Builder b = builder_before(kernel, sum);
+    op_move(&b, mma);
+    mma->kind = OP_MMA_SCALED;
+    use_set(&mma->operands[2], operand(sum, !use_index(added)));
+    op_add_operand(kernel, mma, operand(scaled->user, !use_index(scaled)));
+    op_replace(sum, result(mma, 0));
+    op_erase(scaled->user);
+}
+
 static bool check_registers(PassContext *cx, const Op *launch, const Op *mma, int warps)
 {
     Type type = result(mma, 0)->type;
@@ -144,6 +165,8 @@ bool assign_products(PassContext *cx, Op *launch)
 
         attr_set(cx->kernel, mma, ATTR_UNIT, wgmma ? UNIT_WGMMA : suits_tensor_cores(mma) ? UNIT_MMA_SYNC : UNIT_FMA);
         attr_set_list(cx->kernel, mma, ATTR_SPLIT, split, shape.rank);
+        if (wgmma && elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8))
+            fuse_scaling(cx->kernel, mma);
         if (!check_registers(cx, launch, mma, warps))
             return false;
     }

@@ -33,6 +33,10 @@ void narrow_comparisons(PassContext *cx);
 void skip_idle_masks(PassContext *cx);
 void narrow_extremes(PassContext *cx);
 
+void transpose_products(PassContext *cx, Op *grid);
+
+bool suits_tensor_cores(const Op *mma);
+
 /* Whether wgmma can do this product, given enough warps. */
 bool suits_wgmma(const PassContext *cx, const Op *mma);
 

@@ -1,0 +1,45 @@
+/* Elementwise operations on 16-bit floats, two to an instruction. Each half rounds just as it would alone. */
+#include "backend-ptx/lower.h"
+
+static LLVMTypeRef pair_type(Emitter *e, Elem elem)
+{
+    return LLVMVectorType(elem_type(e, elem), 2);
+}
+
+static Reg operand_pair(Emitter *e, const Value *value, int reg)
+{
+    Elem elem = value->type.elem;
+    return reinterpret(e, pack(e, elem, REGS(reg_of(e, value, reg), reg_of(e, value, reg + 1))), pair_type(e, elem));
+}
+
+/* Both nibbles of a byte. Put under the exponent at which a float counts in ones, each reads as a constant plus its
+ * value; a signed one does once its top bit is flipped. */
+static Reg nibble_pair(Emitter *e, const Op *unpack4, Elem to, int reg)
+{
+    int64_t half = (to == ELEM_BF16 ? 0x4300 : 0x6400) + (result(unpack4, 0)->type.elem == ELEM_I8 ? 8 : 0);
+    Reg constant = int32(e, half * 0x10001);
+    Reg spread = times(e, LLVMBuildZExt(e->builder, reg_of(e, operand(unpack4, 0), reg / 2), e->i32, ""), 0x1001);
+    Reg biased =
+        ptx_pure(e, e->i32, "lop3.b32 $0, $1, 0x000f000f, $2, 0x6a;", REGS(spread, constant)); /* (a & b) ^ c */
+    return LLVMBuildFSub(e->builder, reinterpret(e, biased, pair_type(e, to)),
+                         reinterpret(e, constant, pair_type(e, to)), "");
+}
+
+bool lower_in_pairs(Emitter *e, const Op *op)
+{
+    Type type = result(op, 0)->type;
+    const Op *unpack4 = op->kind == OP_CONVERT ? defined_by(operand(op, 0), OP_UNPACK4) : NULL;
+    bool arithmetic = op->kind == OP_ADD || op->kind == OP_SUB || op->kind == OP_MUL || op->kind == OP_FMA;
+    if ((type.elem != ELEM_F16 && type.elem != ELEM_BF16) || register_count(type) % 2 || !(unpack4 || arithmetic))
+        return false;
+
+    Reg *regs = define_regs(e, result(op, 0));
+    for (int reg = 0; reg < register_count(type); reg += 2) {
+        Reg x[3] = {0};
+        for (int i = 0; arithmetic && i < op->operand_count; i++)
+            x[i] = operand_pair(e, operand(op, i), reg);
+        Reg pair = unpack4 ? nibble_pair(e, unpack4, type.elem, reg) : float_operation(e, op->kind, type.elem, x);
+        unpack(e, type.elem, reinterpret(e, pair, e->i32), &regs[reg], 2);
+    }
+    return true;
+}
