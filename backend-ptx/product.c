@@ -163,6 +163,8 @@ static void promote(Emitter *e, const Op *op, Accumulate *accumulate, Reg *sums,
 {
     Type type = result(op, 0)->type;
     Reg *part = new_regs(e, register_count(type));
+    if (terms.first || terms.window.start.at[0] || terms.window.start.at[1])
+        schedule_fence(e, sums, register_count(type)); /* or the last piece's registers would not yet be free */
     accumulate(e, op, part, terms);
     for (int reg = 0; reg < register_count(type); reg++) {
         if (part[reg] && op->kind == OP_MMA_SCALED)

@@ -21,6 +21,26 @@ static void add_call_attribute(Emitter *e, Reg call, const char *name)
     LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(e->context, kind, 0));
 }
 
+/* Moves a constant that was added to an address into the text, as `[$1+64]`. LLVM might turn the addition into an `or`,
+ * which ptxas cannot fold, so that each address would take an instruction and a register. */
+static void fold_offset(Emitter *e, const char **text, int number, Reg *address)
+{
+    int64_t offset = 0;
+    Reg base = *address;
+    while (LLVMIsAInstruction(base) && LLVMGetInstructionOpcode(base) == LLVMAdd &&
+           LLVMIsAConstantInt(LLVMGetOperand(base, 1))) {
+        offset = (int64_t)((uint64_t)offset + LLVMConstIntGetSExtValue(LLVMGetOperand(base, 1)));
+        base = LLVMGetOperand(base, 0);
+    }
+    const char *place =
+        offset > 0 && offset <= INT32_MAX ? strstr(*text, arena_format(e->arena, "[$%d]", number)) : NULL;
+    if (place) {
+        const char *end = strchr(place, ']');
+        *text = arena_format(e->arena, "%.*s+%d%s", (int)(end - *text), *text, (int)offset, end);
+        *address = base;
+    }
+}
+
 void emit_ptx(Emitter *e, Ptx ptx)
 {
     Text constraints = {.arena = e->arena};
@@ -37,6 +57,7 @@ void emit_ptx(Emitter *e, Ptx ptx)
 
     for (int i = 0; i < ptx.input_count + (ptx.guard != NULL); i++) {
         PUSH(e->arena, &arguments, i < ptx.input_count ? ptx.inputs[i] : ptx.guard);
+        fold_offset(e, &ptx.text, ptx.output_count + i, &arguments.items[i]);
         text_format(&constraints, "%c,", constraint(e, LLVMTypeOf(arguments.items[i])));
     }
     for (int i = 0; i < ptx.output_count && !ptx.output_type; i++) {
@@ -154,9 +175,9 @@ static Words transfer_words(Emitter *e, const Transfer *transfer)
     int elements = least(transfer->count, most(1, 4 / bytes));
     int count = transfer->count / elements;
     const char *vector = count > 1 ? arena_format(e->arena, ".v%d", count) : "";
-    return (Words){
-        count, elements,
-        arena_format(e->arena, "%s%s.b%d", transfer->policy ? ".L2::cache_hint" : "", vector, 8 * elements * bytes)};
+    return (Words){count, elements,
+                   arena_format(e->arena, "%s%s.%c%d", transfer->policy ? ".L2::cache_hint" : "", vector,
+                                elements * bytes == 1 ? 'u' : 'b', 8 * elements * bytes)};
 }
 
 void load_vector(Emitter *e, Transfer transfer)
@@ -174,6 +195,8 @@ void load_vector(Emitter *e, Transfer transfer)
                       (Reg[]){transfer.address, transfer.policy}, transfer.policy ? 2 : 1, .pure = false});
     for (int i = 0; i < words.count; i++)
         unpack(e, transfer.elem, outputs[i], transfer.elements + i * words.elements, words.elements);
+    if (transfer.count == 1 && LLVMIsATruncInst(transfer.elements[0]))
+        LLVMSetNUW(transfer.elements[0], true); /* a byte comes zero-extended */
 }
 
 void store_vector(Emitter *e, Transfer transfer)
@@ -252,6 +275,12 @@ void cluster_barrier(Emitter *e)
 void proxy_fence(Emitter *e)
 {
     ptx_do(e, NULL, "fence.proxy.async.shared::cta;", NULL, 0);
+}
+
+/* An event for the profiler that names no counter. */
+void schedule_fence(Emitter *e, Reg *regs, int count)
+{
+    emit_ptx(e, (Ptx){.text = "pmevent.mask 0;", .outputs = regs, .output_count = count});
 }
 
 void await_peers(Emitter *e)

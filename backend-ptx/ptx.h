@@ -61,6 +61,9 @@ void warp_barrier(Emitter *e);
 void cluster_barrier(Emitter *e);
 void proxy_fence(Emitter *e);
 
+/* Has these registers computed here, and keeps ptxas from moving any instruction across. */
+void schedule_fence(Emitter *e, Reg *regs, int count);
+
 /* Blocks that share a point announce that they have started; this waits for that, the first time that it runs. */
 void await_peers(Emitter *e);
 

@@ -145,6 +145,25 @@ static int aligned_run(const Move *move, int limit)
     return move->window.size.rank ? power_of_two_in(move->window.size.dim[inner], limit) : limit;
 }
 
+/* Whether what a register adds within 16 bytes never carries out of them, so that it can bypass the swizzle. */
+static bool stays_in_vector(const Move *move)
+{
+    FOR_DIGITS (digit, move->tile.layout) {
+        if (digit->axis == move->axis && digit->step * elem_bytes(move->tile.elem) < VECTOR_BYTES &&
+            !is_power_of_two(digit->radix))
+            return false;
+    }
+    return !move->window.is_piece;
+}
+
+static Reg vector_address(Emitter *e, const Move *move, Coordinates coordinates, Position position)
+{
+    int bytes = elem_bytes(move->tile.elem);
+    int within = stays_in_vector(move) ? position.at[move->axis] % (VECTOR_BYTES / bytes) : 0;
+    position.at[move->axis] -= within;
+    return plus(e, move_address(e, move, coordinates, position), (int64_t)within * bytes);
+}
+
 static void move_vectors(Emitter *e, Move *move)
 {
     Type tile = move->tile;
@@ -162,7 +181,7 @@ static void move_vectors(Emitter *e, Move *move)
             elements[i] = move->writes ? *run_register(move, *start, i) : elem_constant(e, tile.elem, 0);
         Transfer transfer = {move->writes ? "st.shared" : "ld.shared",
                              guard,
-                             move_address(e, move, coordinates, *start),
+                             vector_address(e, move, coordinates, *start),
                              NULL,
                              tile.elem,
                              elements,

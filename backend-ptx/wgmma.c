@@ -178,9 +178,8 @@ static bool follows_work(const Op *op)
 
 void lower_wait(Emitter *e, const Op *op)
 {
-    /* ptxas takes a wait for free, and would hoist it above that work. It moves nothing across an empty event. */
     if (follows_work(op))
-        ptx_do(e, NULL, "pmevent.mask 0;", NULL, 0);
+        schedule_fence(e, NULL, 0); /* ptxas takes a wait for free, and would hoist it above that work */
     Regs sums = {0};
     for (int i = 0; i < op->operand_count; i++) {
         for (int reg = 0; reg < register_count(operand(op, i)->type); reg++)

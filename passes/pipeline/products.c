@@ -57,12 +57,30 @@ static void start_early(Kernel *kernel, Op *mma)
     await_future(kernel, build_wait(&b, pending), result(mma, 0));
 }
 
+/* Products retire in order, so a wait for a later one has already done this one's job. Saying so there frees its
+ * operands sooner. */
+static void join_earlier_wait(Kernel *kernel, Op *wait)
+{
+    const Op *mma = operand(wait, 0)->def;
+    for (Op *op = mma->next; op != wait; op = op->next) {
+        if (op->kind == OP_WAIT && comes_before(mma, operand(op, 0)->def)) {
+            Builder b = builder_after(kernel, op);
+            op_move(&b, wait);
+            attr_set(kernel, wait, ATTR_PENDING, attr_int(op, ATTR_PENDING, 0));
+            return;
+        }
+    }
+}
+
 void start_products_early(PassContext *cx, Op *launch)
 {
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (may_be_asynchronous(op))
             start_early(cx->kernel, op);
     }
+    Ops waits = collect_ops(cx->scratch, launch->regions[0], OP_WAIT);
+    FOR_EACH (each, &waits)
+        join_earlier_wait(cx->kernel, *each);
 }
 
 /* Whether an operand stays where it is while the next iteration starts. Registers do not. */

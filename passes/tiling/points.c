@@ -29,6 +29,7 @@ typedef struct Numbering {
     Axis axis[MAX_GRID_RANK];
     Value *total;
     int64_t most; /* that the total can be */
+    Builder host; /* where more can be computed from these, once for all points */
 } Numbering;
 
 static int64_t most_points(const Facts *facts, const Op *grid, int axis)
@@ -59,6 +60,7 @@ static Numbering count_points(Builder *b, const Facts *facts, const Op *grid, co
         if (__builtin_mul_overflow(numbering.most, axis->most_points, &numbering.most))
             numbering.most = INT64_MAX;
     }
+    numbering.host = builder_before(b->kernel, numbering.total->def);
     return numbering;
 }
 
@@ -69,23 +71,42 @@ static Value *build_bounded(Builder *b, OpKind kind, Value *const *operands, int
     return value;
 }
 
-/* Takes the least significant digit off `*number`. */
-static Value *take_digit(Builder *b, Value **number, Value *radix)
+/* A divisor, with 2⁶⁴ over it. The launcher computes that, and a division takes the GPU a multiplication. */
+typedef struct Radix {
+    Value *value, *inverse;
+} Radix;
+
+static Radix radix_of(Builder *b, Value *value)
 {
-    Value *wide = build_convert(b, *number, ELEM_U64);
-    Value *rest = build_convert(b, build_binary(b, OP_DIV, wide, build_convert(b, radix, ELEM_U64)), ELEM_I64);
-    Value *digit = build_binary(b, OP_SUB, *number, build_binary(b, OP_MUL, rest, radix));
-    *number = rest;
-    return digit;
+    return (Radix){value,
+                   build_binary(b, OP_DIV, build_const(b, ELEM_U64, UINT64_MAX), build_convert(b, value, ELEM_U64))};
+}
+
+/* Takes the least significant digit off `*number`. The first guess at the rest may be one short. */
+static Value *take_digit(Builder *b, Value **number, Radix radix)
+{
+    Value *guess =
+        build_convert(b, build_binary(b, OP_MULHI, build_convert(b, *number, ELEM_U64), radix.inverse), ELEM_I64);
+    Value *digit = build_binary(b, OP_SUB, *number, build_binary(b, OP_MUL, guess, radix.value));
+    Value *right = build_binary(b, OP_LT, digit, radix.value);
+    *number = build_select(b, right, guess, build_binary(b, OP_ADD, guess, build_i64(b, 1)));
+    return build_select(b, right, digit, build_binary(b, OP_SUB, digit, radix.value));
 }
 
 /* Walks a band of rows column by column, so that the blocks running at one time share rows and columns in L2. */
-static void decode_grouped(Builder *b, Value *number, Value *rows, Value *columns, int group, Value **index)
+static void decode_grouped(Builder *b, const Numbering *numbering, Value *number, int group, Value **index)
 {
-    Value *height = build_i64(b, group);
-    Value *in_band = take_digit(b, &number, build_binary(b, OP_MUL, height, columns));
-    Value *first_row = build_binary(b, OP_MUL, number, height);
-    height = build_binary(b, OP_MIN, height, build_binary(b, OP_SUB, rows, first_row));
+    Builder host = numbering->host;
+    Value *rows = numbering->axis[numbering->rank - 2].boxes;
+    Value *columns = numbering->axis[numbering->rank - 1].boxes;
+    Radix usual = radix_of(&host, build_i64(&host, group));
+    Radix last = radix_of(&host, build_binary(&host, OP_MOD, rows, usual.value));
+    Value *in_band = take_digit(b, &number, radix_of(&host, build_binary(&host, OP_MUL, usual.value, columns)));
+
+    Value *first_row = build_binary(b, OP_MUL, number, usual.value);
+    Value *is_full = build_binary(b, OP_LE, usual.value, build_binary(b, OP_SUB, rows, first_row));
+    Radix height = {build_select(b, is_full, usual.value, last.value),
+                    build_select(b, is_full, usual.inverse, last.inverse)};
     index[0] = build_binary(b, OP_ADD, first_row, take_digit(b, &in_band, height));
     index[1] = in_band;
 }
@@ -101,11 +122,13 @@ static Value *from_both_ends(Builder *b, Value *turn, Value *count)
 
 static void decode_sloped(Builder *b, const Numbering *numbering, int slope, Value *number, Value **index)
 {
+    Builder host = numbering->host;
     Value *count = numbering->axis[slope].boxes;
-    index[slope] = from_both_ends(b, take_digit(b, &number, count), count);
+    index[slope] = from_both_ends(b, take_digit(b, &number, radix_of(&host, count)), count);
     for (int axis = numbering->rank - 1; axis >= 0; axis--) {
         if (axis != slope)
-            index[axis] = take_digit(b, &number, numbering->axis[axis].boxes);
+            index[axis] =
+                axis > (slope == 0) ? take_digit(b, &number, radix_of(&host, numbering->axis[axis].boxes)) : number;
     }
 }
 
@@ -115,21 +138,24 @@ static void decode_boxes(Builder *b, const Numbering *numbering, const Plan *pla
         decode_sloped(b, numbering, plan->slope, number, index);
         return;
     }
+    Builder host = numbering->host;
     int axis = numbering->rank - 1;
     if (axis > 0 && plan->order != ORDER_ROWS) {
         const Axis *rows = &numbering->axis[axis - 1];
         Value *columns = numbering->axis[axis].boxes;
-        Value *in_plane = axis > 1 ? take_digit(b, &number, build_binary(b, OP_MUL, rows->boxes, columns)) : number;
+        Value *in_plane =
+            axis > 1 ? take_digit(b, &number, radix_of(&host, build_binary(&host, OP_MUL, rows->boxes, columns)))
+                     : number;
         if (plan->order == ORDER_GROUPED) {
-            decode_grouped(b, in_plane, rows->boxes, columns, divide_up(plan->group, rows->box), &index[axis - 1]);
+            decode_grouped(b, numbering, in_plane, divide_up(plan->group, rows->box), &index[axis - 1]);
         } else {
-            index[axis - 1] = take_digit(b, &in_plane, rows->boxes);
+            index[axis - 1] = take_digit(b, &in_plane, radix_of(&host, rows->boxes));
             index[axis] = in_plane;
         }
         axis -= 2;
     }
     for (; axis >= 0; axis--)
-        index[axis] = axis ? take_digit(b, &number, numbering->axis[axis].boxes) : number;
+        index[axis] = axis ? take_digit(b, &number, radix_of(&host, numbering->axis[axis].boxes)) : number;
 }
 
 static void mask_writes(Kernel *kernel, Block *body, Value *active)
