@@ -30,8 +30,8 @@ enum {
     LOOP = 1 << 12,
     ISOLATED = 1 << 13,
     TERMINATOR = 1 << 14,
-    EXPLICIT = 1 << 15, /* belongs to the explicit level */
-    PRODUCT = 1 << 16,  /* its first three operands are those of a @ b + c */
+    EXPLICIT = 1 << 15,   /* belongs to the explicit level */
+    MULTIPLIES = 1 << 16, /* its first three operands are those of a @ b + c */
     MAP = PURE | ELEMENTWISE,
 };
 

@@ -263,7 +263,7 @@ static bool runs_ahead(const Placer *placer, Op *load)
         return false;
     Access access = access_of(load);
     bool affordable = shape_elements(access.shape) * elem_bytes(access.source->type.elem) <= AFFORDABLE_BYTES &&
-                      !attr_has(placer->launch, ATTR_FRUGAL) && op_contains(loop, PRODUCT);
+                      !attr_has(placer->launch, ATTR_FRUGAL) && op_contains(loop, MULTIPLIES);
     Type to = type_for_need(placer, result(load, 0), plain_need(access.shape));
     return attr_int(loop, ATTR_STAGES, affordable ? 2 : 1) > 1 && async_vector(placer, &access, to) &&
            !tensor_changes(load, access.source) && team_of(load).blocks == 1 && is_foreseeable(placer, load);
@@ -308,7 +308,7 @@ static bool place_launch(PassContext *cx, Op *launch)
 
     placer.facts = facts_compute(cx->scratch, cx->kernel);
     FOR_NESTED_OPS (op, body) {
-        if (op_is(op, PRODUCT))
+        if (op_is(op, MULTIPLIES))
             place_operands(&placer, op);
         else if (op->kind == OP_EXTRACT || op->kind == OP_PRINT)
             place_read_operands(&placer, op, op->kind == OP_PRINT ? op->operand_count : 1);

@@ -309,7 +309,7 @@ Choices choose_layouts(PassContext *cx, Op *launch)
     find_symbolic(&chooser.choices, launch);
 
     FOR_NESTED_OPS (op, launch->regions[0]) {
-        if (op_is(op, PRODUCT))
+        if (op_is(op, MULTIPLIES))
             offer(&chooser, result(op, 0),
                   accumulator_layout(chooser.arena, result(op, 0)->type.shape, attr_list(op, ATTR_SPLIT)));
     }

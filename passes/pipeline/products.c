@@ -109,7 +109,7 @@ static int count_overlapping_products(const Op *loop)
     int products = 0;
     FOR_NESTED_OPS (op, loop->regions[0]) {
         bool is_product = op->kind == OP_MMA_ASYNC;
-        if ((op_is(op, PRODUCT) && !is_product) || op->kind == OP_PRINT || op->kind == OP_ASSERT ||
+        if ((op_is(op, MULTIPLIES) && !is_product) || op->kind == OP_PRINT || op->kind == OP_ASSERT ||
             (op->kind == OP_WAIT && (op->operand_count != 1 || !only_accumulates(op, loop))) ||
             (is_product && !(outlasts_iteration(operand(op, 0), loop) && outlasts_iteration(operand(op, 1), loop))))
             return 0;

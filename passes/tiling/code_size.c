@@ -19,7 +19,7 @@ static int64_t op_size(const Op *op)
     Team team = team_of(op);
     int64_t elements =
         least(divide_up(shape_elements(shape), team.warps * team.blocks * WARP_LANES), MAX_THREAD_ELEMENTS);
-    if (op_is(op, ISOLATED | PRODUCT))
+    if (op_is(op, ISOLATED | MULTIPLIES))
         return ACCESS_INSTRUCTIONS * elements + TRADE_INSTRUCTIONS;
     if (op_is(op, COSTLY))
         return elements * (op->kind == OP_EXP || op->kind == OP_EXP2 ? 2 : FUNCTION_INSTRUCTIONS);

@@ -43,8 +43,8 @@ static Survey survey_grid(const PassContext *cx, Op *grid)
         if (op->kind == OP_HINT && !survey.split.count)
             survey.split = attr_list(op, ATTR_SPLIT);
         survey.has_aligned_loads |= op->kind == OP_LOAD && attr_has(tensor_root(operand(op, 0)), ATTR_ALIGNED);
-        if (op_is(op, PRODUCT)) {
-            bool chained = operand(op, 2)->def && op_is(operand(op, 2)->def, PRODUCT);
+        if (op_is(op, MULTIPLIES)) {
+            bool chained = operand(op, 2)->def && op_is(operand(op, 2)->def, MULTIPLIES);
             int copies = chained ? 0 : promotes_sums(op) ? 2 : 1;
             survey.sum_words = least(survey.sum_words + copies * accumulator_words(op), SM_REGISTERS);
             survey.has_loop_of_products |= source_loop(op) && suits_tensor_cores(op);

@@ -50,7 +50,7 @@ static void transpose(Kernel *kernel, Op *mma)
 void transpose_products(PassContext *cx, Op *grid)
 {
     FOR_NESTED_OPS (op, grid->regions[0]) {
-        if ((op_is(op, PRODUCT) && (op->kind != OP_MMA || !gains(op))) || attr_has(op, ATTR_SPLIT))
+        if ((op_is(op, MULTIPLIES) && (op->kind != OP_MMA || !gains(op))) || attr_has(op, ATTR_SPLIT))
             return;
     }
     Ops products = collect_ops(cx->scratch, grid->regions[0], OP_MMA);
