@@ -251,6 +251,7 @@ static void write_scratch(Writer *w, const Op *op)
     put_shape(w, &line, op);
     if (op->operand_count > tensor_rank(op))
         text_format(&line, " fill %s", value_name(w, operand(op, tensor_rank(op)), op, "this fill value"));
+    put_attributes(&line, op, (const AttrKey[]){ATTR_BOUNDED}, 1);
     add_line(w, &line);
 }
 

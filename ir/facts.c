@@ -63,7 +63,7 @@ static void set(Facts *facts, const Value *value, Interval x)
     facts->by_id[value->id] = narrow(interval_wrap(value->type.elem, x));
 }
 
-/* What the launcher has checked about one extent of a tensor argument. */
+/* What the launcher has checked about one extent of a tensor. */
 static Interval checked_extent(const Op *tensor, int axis)
 {
     Interval extent =
@@ -77,7 +77,9 @@ static Interval checked_extent(const Op *tensor, int axis)
 static Interval with_checked_extents(const Value *value, Interval x)
 {
     FOR_USES (use, value) {
-        if (use->user->kind == OP_TENSOR)
+        bool of_scratch = use->user->kind == OP_SCRATCH && attr_has(use->user, ATTR_BOUNDED) &&
+                          use_index(use) < result(use->user, 0)->type.shape.rank;
+        if (use->user->kind == OP_TENSOR || of_scratch)
             x = interval_meet(x, checked_extent(use->user, use_index(use)));
     }
     return x;

@@ -17,8 +17,14 @@ typedef struct Usage {
 /* These only keep arithmetic on options far from overflow. What a GPU can honour is for the passes to say. */
 enum { MAX_BLOCKS = 32, MAX_OPTION = 1 << 20 };
 
-#define NEEDS(op, key, min, max) {OP_##op, ATTR_##key, true, min, max}
-#define TAKES(op, key, min, max) {OP_##op, ATTR_##key, false, min, max}
+#define NEEDS(op, key, min, max)                                                                                       \
+    {                                                                                                                  \
+        OP_##op, ATTR_##key, true, min, max                                                                            \
+    }
+#define TAKES(op, key, min, max)                                                                                       \
+    {                                                                                                                  \
+        OP_##op, ATTR_##key, false, min, max                                                                           \
+    }
 
 /* clang-format off */
 static const Usage usages[] = {
@@ -32,6 +38,9 @@ static const Usage usages[] = {
     TAKES(TENSOR,  ALIGNED,       4, 16),
     TAKES(TENSOR,  WHOLE,         0, 0),
     TAKES(TENSOR,  BOUNDED,       0, 0),
+    TAKES(SCRATCH, CONTIGUOUS,    0, 0),
+    TAKES(SCRATCH, ALIGNED,       16, 16),
+    TAKES(SCRATCH, BOUNDED,       0, 0),
     NEEDS(CHOICE,  NAME,          0, 0),
     NEEDS(CONST,   BITS,          0, 0),
     NEEDS(PERMUTE, AXES,          0, 0),

@@ -43,6 +43,8 @@ bool rule_scratch(Verifier *v, const Op *op)
     Type type = result(op, 0)->type;
     bool filled = op->operand_count > type.shape.rank;
     return expect_extents(v, op, filled) &&
+           expect_range(v, ATTR_CONTIGUOUS, type.shape.rank - 1, type.shape.rank - 1) &&
+           (!attr_has(op, ATTR_ALIGNED) || expect_attr(v, ATTR_CONTIGUOUS)) &&
            (!filled || expect_scalar(v, operand(op, type.shape.rank), type.elem, "the fill"));
 }
 

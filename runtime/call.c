@@ -165,6 +165,24 @@ static int choices_met(const Call *call, const KernelVariant *variant)
     return met;
 }
 
+/* Whether the evaluated variant's scratch tensors are bounded where it relies on that. */
+static bool scratch_suits(const Call *call, const KernelVariant *variant)
+{
+    FOR_EACH (scratch, &variant->scratch) {
+        if (!scratch->bounded)
+            continue;
+        TilecTensor tensor = {.type = scratch->type, .rank = scratch->rank};
+        size_t bytes = 0;
+        for (int axis = 0; axis < tensor.rank; axis++)
+            if ((tensor.shape[axis] = (int64_t)call->slots[scratch->shape[axis]]) < 1)
+                return false;
+        if (!strided_pad(&tensor, &bytes) ||
+            !strided_satisfies(&tensor, (TilecFacts){.contiguous = -1, .bounded = true}))
+            return false;
+    }
+    return true;
+}
+
 static const Demand *unmet_demand(const Call *call, const KernelVariant *variant)
 {
     FOR_EACH (demand, &variant->demands)
@@ -220,6 +238,7 @@ static bool refuse_variants(Call *call)
 {
     const KernelVariant *nearest = call->kernel->variants.items;
     const Demand *unmet = NULL;
+    bool chosen = false;
     int most = -1;
     FOR_EACH (variant, &call->kernel->variants) {
         if (variant->tuned_shapes)
@@ -228,6 +247,7 @@ static bool refuse_variants(Call *call)
             return false;
         evaluate(call, variant);
         int met = choices_met(call, variant);
+        chosen = chosen || met == variant->choices.count;
         if (met == variant->choices.count)
             unmet = unmet_demand(call, variant);
         if (met > most) {
@@ -237,6 +257,10 @@ static bool refuse_variants(Call *call)
     }
     if (unmet)
         return refuse_facts(call, unmet);
+    if (chosen)
+        return refuse(
+            call,
+            "no variant was compiled for these arguments: the last one needs scratch tensors with extents in 1..2^30");
     if (most < 0)
         return refuse(call, "none of its tuned variants serves these arguments, and it has no other");
     bind_extents(call, nearest);
@@ -253,7 +277,7 @@ static bool pick_variant(Call *call, bool inferring)
         if (!bind_extents(call, variant))
             return false;
         evaluate(call, variant);
-        if (choices_met(call, variant) == variant->choices.count) {
+        if (choices_met(call, variant) == variant->choices.count && (inferring || scratch_suits(call, variant))) {
             call->variant = variant;
             return true;
         }
@@ -337,7 +361,7 @@ static bool lay_out(const Call *call, const char *name, const int *shape, TilecT
         tensor->shape[axis] = (int64_t)call->slots[shape[axis]];
         negative = negative || tensor->shape[axis] < 0;
     }
-    if (!negative && strided_pack(tensor, bytes))
+    if (!negative && (name ? strided_pack(tensor, bytes) : strided_pad(tensor, bytes)))
         return true;
     if (name)
         refuse(call, "'%s' would have shape ", name);
@@ -350,11 +374,21 @@ static bool lay_out(const Call *call, const char *name, const int *shape, TilecT
 
 static bool lay_out_scratch(Call *call)
 {
-    for (int i = 0; i < call->variant->scratch.count; i++) {
-        const Scratch *scratch = &call->variant->scratch.items[i];
-        call->scratch[i] = (TilecTensor){.type = scratch->type, .rank = scratch->rank};
-        if (!lay_out(call, NULL, scratch->shape, &call->scratch[i], &call->scratch_bytes[i]))
-            return false;
+    enum { ALIGNMENT = 256 };
+    call->block_bytes = 0;
+    for (int zeroed = 1; zeroed >= 0; zeroed--) {
+        call->zeroed_bytes = call->block_bytes;
+        for (int i = 0; i < call->variant->scratch.count; i++) {
+            const Scratch *scratch = &call->variant->scratch.items[i];
+            if ((scratch->fill != NO_SLOT && call->slots[scratch->fill] == 0) != zeroed)
+                continue;
+            call->scratch[i] = (TilecTensor){call->block_bytes, scratch->type, .rank = scratch->rank};
+            if (!lay_out(call, NULL, scratch->shape, &call->scratch[i], &call->scratch_bytes[i]))
+                return false;
+            size_t bytes = (call->scratch_bytes[i] + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+            if (__builtin_add_overflow(call->block_bytes, bytes, &call->block_bytes))
+                return refuse(call, "the scratch tensors would be too large");
+        }
     }
     return true;
 }
@@ -443,7 +477,7 @@ static bool try_variant(Call *call, const KernelVariant *variant)
 {
     call->variant = variant;
     evaluate(call, variant);
-    return choices_met(call, variant) == variant->choices.count && check_variant(call);
+    return choices_met(call, variant) == variant->choices.count && scratch_suits(call, variant) && check_variant(call);
 }
 
 /* The nearest tuned variant that has nothing against the call. What one has against it is no fault, since the

@@ -13,8 +13,9 @@ typedef struct Call {
 
     const KernelVariant *variant;
     uint64_t slots[LIMIT_SLOTS];
-    TilecTensor scratch[LIMIT_SCRATCH]; /* with the address 0 */
+    TilecTensor scratch[LIMIT_SCRATCH]; /* whose addresses count from the start of one block */
     size_t scratch_bytes[LIMIT_SCRATCH];
+    size_t block_bytes, zeroed_bytes; /* the tensors that start as zeros come first */
 } Call;
 
 /* Fills in `call`, making every check that comes before a launch. */

@@ -346,7 +346,7 @@ static void read_assert(Reader *r)
     (void)APPEND(r, r->variant->assertions, assertion);
 }
 
-/* scratch "$" NUMBER TYPE shape ["fill" value] */
+/* scratch "$" NUMBER TYPE shape ["fill" value] ["bounded"] */
 static void read_scratch(Reader *r)
 {
     int count = r->variant->scratch.count;
@@ -356,6 +356,7 @@ static void read_scratch(Reader *r)
     Scratch scratch = {.type = read_type(r)};
     scratch.rank = read_shape(r, scratch.shape);
     scratch.fill = tokens_accept(r->tokens, "fill") ? read_typed(r, scratch.type) : NO_SLOT;
+    scratch.bounded = tokens_accept(r->tokens, "bounded");
     (void)APPEND(r, r->variant->scratch, scratch);
 }
 

@@ -61,6 +61,7 @@ typedef struct Scratch {
     int rank;
     int shape[TILEC_MAX_RANK]; /* slots */
     int fill;                  /* a slot, or NO_SLOT */
+    bool bounded;
 } Scratch;
 
 typedef enum { PASS_VALUE, PASS_ADDRESS, PASS_STRIDE, PASS_MAP } PassKind;

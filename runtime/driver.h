@@ -14,6 +14,9 @@ typedef struct CUstream_st *CuStream;
 typedef struct CUevent_st *CuEvent;
 typedef struct CUgraph_st *CuGraph;
 typedef struct CUgraphExec_st *CuGraphExec;
+typedef struct CUgraphNode_st *CuGraphNode;
+typedef struct CUgraphEdgeData_st CuGraphEdge;
+typedef struct CUuserObject_st *CuUserObject;
 
 typedef unsigned CuResult; /* 0 for success */
 
@@ -29,8 +32,9 @@ typedef enum {
     FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14,
 } CuFunctionAttribute;
 
-enum { STREAM_NON_BLOCKING = 1 };
-typedef enum { STREAM_CAPTURE_MODE_THREAD_LOCAL = 1 } CuCaptureMode;
+enum { STREAM_NON_BLOCKING = 1, USER_OBJECT_NO_DESTRUCTOR_SYNC = 1 };
+typedef enum { STREAM_CAPTURE_MODE_THREAD_LOCAL = 1, STREAM_CAPTURE_MODE_RELAXED = 2 } CuCaptureMode;
+typedef enum { STREAM_CAPTURE_STATUS_NONE = 0, STREAM_CAPTURE_STATUS_ACTIVE = 1 } CuCaptureStatus;
 typedef enum { POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9 } CuPointerAttribute;
 typedef enum { JIT_ERROR_LOG_BUFFER = 5, JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6 } CuJitOption;
 
@@ -90,7 +94,8 @@ typedef struct Driver {
 #include "runtime/driver.def"
 } Driver;
 
-/* Opens and initialises libcuda.so.1, or the library that TILEC_CUDA_DRIVER names. It stays open for good. */
+/* Opens and initialises libcuda.so.1, or the library that TILEC_CUDA_DRIVER names. It stays open for good.
+ * `graph_launch` is null unless it has every GRAPHS entry point, as those from CUDA 12.3 on do. */
 bool driver_open(Driver *driver, TilecError *error);
 
 /* `capability` is 90 for an H100. */

@@ -24,34 +24,23 @@ static CuResult fill(const Driver *driver, const TilecTensor *tensor, size_t byt
     return result ? result : driver->fill_rows_32(tensor->address + 4, 8, high, 1, bytes / 8, stream);
 }
 
-static bool make_scratch(const Driver *driver, Call *call, CuStream stream)
+/* Those that start as zeros come first in the block, and are filled together. */
+static bool make_scratch(Residence *residence, const Driver *driver, Call *call, CuStream stream, Loan *loan)
 {
-    for (int i = 0; i < call->variant->scratch.count; i++) {
-        size_t bytes = call->scratch_bytes[i];
-        if (bytes == 0)
-            continue;
-        CuAddress address = 0;
-        CuResult result = driver->alloc_async(&address, bytes, stream);
-        call->scratch[i].address = result ? 0 : address;
+    if (call->block_bytes == 0)
+        return true;
+    CuResult result = workspace_lend(residence->workspace, driver, stream, call->block_bytes, loan);
+    if (!result && call->zeroed_bytes)
+        result = driver->fill_32(loan->address, 0, call->zeroed_bytes / 4, stream);
+    for (int i = 0; i < call->variant->scratch.count && !result; i++) {
+        TilecTensor *tensor = &call->scratch[i];
         int slot = call->variant->scratch.items[i].fill;
-        if (!result && slot != NO_SLOT)
-            result = fill(driver, &call->scratch[i], bytes, call->slots[slot], stream);
-        if (result)
-            return driver_fail(driver, result, call->error, "%s: cannot make a scratch tensor of %zu bytes",
-                               call->kernel->name, bytes);
+        tensor->address += loan->address;
+        if (call->scratch_bytes[i] && slot != NO_SLOT && call->slots[slot])
+            result = fill(driver, tensor, call->scratch_bytes[i], call->slots[slot], stream);
     }
-    return true;
-}
-
-/* Releases all that was made, and gives the first fault. */
-static CuResult release_scratch(const Driver *driver, const Call *call, CuStream stream)
-{
-    CuResult first = 0;
-    for (int i = 0; i < call->variant->scratch.count; i++) {
-        CuResult result = call->scratch[i].address ? driver->free_async(call->scratch[i].address, stream) : 0;
-        first = first ? first : result;
-    }
-    return first;
+    return !result || driver_fail(driver, result, call->error, "%s: cannot make scratch tensors of %zu bytes",
+                                  call->kernel->name, call->block_bytes);
 }
 
 /* An empty tensor can have no map, and the code never uses it. The stride of an axis that never steps could be
@@ -159,18 +148,19 @@ static bool start(const Driver *driver, const Call *call, const Launch *launch, 
 }
 
 /* `memo` may be null. */
-static bool launch_afresh(const Residence *residence, Call *call, CuStream stream, Memo *memo, const MemoKey *key)
+static bool launch_afresh(Residence *residence, Call *call, CuStream stream, Memo *memo, const MemoKey *key)
 {
     const Driver *driver = &call->kernel->module->driver;
     memo = call->variant->scratch.count ? NULL : memo;
     if (memo)
         memo_clear(memo);
-    bool queued = make_scratch(driver, call, stream);
+    Loan loan = {0};
+    bool queued = make_scratch(residence, driver, call, stream, &loan);
     FOR_EACH (launch, &call->variant->launches)
         queued = queued && start(driver, call, launch, residence->entries[launch->index], stream, &memo);
     if (queued && memo)
         memo_seal(memo, key);
-    CuResult result = release_scratch(driver, call, stream);
+    CuResult result = workspace_return(driver, stream, loan);
     return queued && (!result || driver_fail(driver, result, call->error, "%s: cannot release scratch memory",
                                              call->kernel->name));
 }

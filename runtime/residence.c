@@ -129,6 +129,7 @@ static Residence *move_in(TilecModule *module, CuContext context, unsigned long 
         free(residence);
         return NULL;
     }
+    residence->workspace = workspace_join(context_id);
     module->residences = residence;
     return residence;
 }
@@ -190,7 +191,9 @@ void residences_free(TilecModule *module)
         CuContext current = NULL;
         unsigned long long id = 0;
         bool alive = !driver->context_id(residence->context, &id) && id == residence->context_id;
-        if (alive && !driver->context_get(&current) && !driver->context_set(residence->context)) {
+        bool entered = alive && !driver->context_get(&current) && !driver->context_set(residence->context);
+        workspace_leave(residence->workspace, entered ? driver : NULL);
+        if (entered) {
             driver->module_unload(residence->code);
             driver->context_set(current);
         }

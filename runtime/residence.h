@@ -3,6 +3,7 @@
 #define TILEC_RUNTIME_RESIDENCE_H
 
 #include "runtime/memo.h"
+#include "runtime/workspace.h"
 
 typedef struct EntryPoint {
     CuFunction function;
@@ -15,6 +16,7 @@ typedef struct Residence {
     unsigned long long context_id; /* a new context may have a destroyed one's address, but never its id */
     CuModule code;
     int sm_count;
+    Workspace *workspace;
     Memo memos[MEMO_COUNT];
     EntryPoint entries[]; /* by the launches' indices */
 } Residence;

@@ -49,6 +49,19 @@ bool strided_pack(TilecTensor *tensor, size_t *bytes)
     return strided_is_empty(tensor) || (fits && count < most_bytes / element_bytes(tensor));
 }
 
+bool strided_pad(TilecTensor *tensor, size_t *bytes)
+{
+    enum { VECTOR_BYTES = 16, LINE_BYTES = 128, LONG_ROW_BYTES = 1024 };
+    if (tensor->rank < 2 || !strided_pack(tensor, bytes) || *bytes == 0)
+        return strided_pack(tensor, bytes);
+    int64_t *last = &tensor->shape[tensor->rank - 1], length = *last, width = (int64_t)element_bytes(tensor);
+    int64_t unit = (length * width >= LONG_ROW_BYTES ? LINE_BYTES : VECTOR_BYTES) / width;
+    *last = (length + unit - 1) / unit * unit;
+    bool fits = strided_pack(tensor, bytes);
+    *last = length;
+    return fits;
+}
+
 bool strided_footprint(const TilecTensor *tensor, Footprint *footprint)
 {
     uint64_t below = 0;

@@ -14,6 +14,9 @@ bool strided_is_empty(const TilecTensor *tensor);
 /* Sets row-major strides, and gives the size. False if that cannot be addressed. */
 bool strided_pack(TilecTensor *tensor, size_t *bytes);
 
+/* The same with each row padded to 16 bytes, as vectors and tensor maps need, and a long one to whole cache lines. */
+bool strided_pad(TilecTensor *tensor, size_t *bytes);
+
 /* False if the tensor leaves the address space. */
 bool strided_footprint(const TilecTensor *tensor, Footprint *footprint);
 

@@ -4,11 +4,15 @@
 #include "src/variants.h"
 
 #include "ir/build.h"
+#include "ir/facts.h"
+#include "ir/host.h"
 #include "ir/interpret.h"
 #include "ir/scalar.h"
 
 enum {
     ROUND_NUMBER = 1 << 12,
+    BOUNDED_EXTENT = 1 << 30,
+    MANY_SMS = 256,
     WIDEST_ACCESS = 16, /* in bytes, so facts depend on no more of an extent than its remainder by this */
 };
 
@@ -26,14 +30,69 @@ static void set_facts(Kernel *kernel, Op *tensor, TilecFacts facts)
         attr_set(kernel, tensor, ATTR_BOUNDED, 1);
 }
 
+/* The values that the launcher will compute for these arguments, by id. What the arguments do not tell is 0. */
+static uint64_t *launch_values(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count)
+{
+    uint64_t *values = NEW_ARRAY(arena, uint64_t, kernel->ids);
+    int extents = 0;
+    FOR_OPS (op, kernel->body) {
+        int64_t index = attr_int(op, ATTR_INDEX, count);
+        extents += op->kind == OP_TENSOR || op->kind == OP_SCALAR;
+        for (int axis = 0; op->kind == OP_TENSOR && index < count && arguments[index].kind == TILEC_TENSOR &&
+                           axis < op->operand_count;
+             axis++)
+            values[operand(op, axis)->id] = (uint64_t)arguments[index].tensor.shape[axis];
+    }
+    HostValues host = host_values(arena, kernel);
+    FOR_OPS (op, kernel->body) {
+        if (!op->results.count || !host_computes(host, result(op, 0)))
+            continue;
+        uint64_t *value = &values[result(op, 0)->id], operands[3] = {0};
+        int64_t index = op->kind == OP_EXTENT ? extents++ : attr_int(op, ATTR_INDEX, count);
+        for (int i = 0; i < op->operand_count; i++)
+            operands[i] = values[operand(op, i)->id];
+        if (op->operand_count)
+            *value = scalar_evaluate(op->kind, result(op, 0)->type.elem, operand(op, op->operand_count - 1)->type.elem,
+                                     operands);
+        else if (op->kind == OP_CONST || op->kind == OP_SM_COUNT)
+            *value = (uint64_t)attr_int(op, ATTR_BITS, MANY_SMS);
+        else if (index < count && arguments[index].kind == TILEC_INTEGER)
+            *value = arguments[index].unsigned_integer;
+    }
+    return values;
+}
+
+/* The launcher pads and aligns every scratch tensor. One is bounded when the tensors' facts prove that it is not empty:
+ * callers keep code for all arguments with the same facts, and no check could be trusted that was simplified under
+ * the very fact that it checks. The launcher still checks the upper bound, which these arguments must meet. */
+static void set_scratch_facts(Arena *arena, Kernel *kernel, const TilecArgument *arguments, int count)
+{
+    const Facts *known = NULL;
+    const uint64_t *values = NULL;
+    FOR_OPS (op, kernel->body) {
+        int rank = op->kind == OP_SCRATCH ? result(op, 0)->type.shape.rank : 0;
+        if (!rank)
+            continue;
+        known = known ? known : facts_compute(arena, kernel);
+        values = values ? values : launch_values(arena, kernel, arguments, count);
+        TilecFacts facts = {rank - 1, WIDEST_ACCESS, .bounded = variant_has_facts(kernel)};
+        for (int axis = 0; axis < rank; axis++) {
+            IntFacts extent = facts_of(known, operand(op, axis));
+            bool small = extent.max < BOUNDED_EXTENT || (rank > 1 && values[operand(op, axis)->id] < BOUNDED_EXTENT);
+            facts.bounded = facts.bounded && extent.min >= 1 && small;
+        }
+        set_facts(kernel, op, facts);
+    }
+}
+
 Kernel *variant_for(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count)
 {
     Kernel *variant = kernel_clone(arena, kernel);
     FOR_OPS (op, variant->body) {
-        if (op->kind != OP_TENSOR)
-            continue;
         for (int i = 0; i < LENGTH(fact_keys); i++)
             attr_remove(op, fact_keys[i]);
+        if (op->kind != OP_TENSOR)
+            continue;
         int64_t index = attr_int(op, ATTR_INDEX, 0);
         if (index >= count || arguments[index].kind != TILEC_TENSOR)
             continue;
@@ -42,6 +101,7 @@ Kernel *variant_for(Arena *arena, const Kernel *kernel, const TilecArgument *arg
         if (tensor->rank == type.shape.rank && (Elem)tensor->type == type.elem)
             set_facts(variant, op, tilec_tensor_facts(tensor));
     }
+    set_scratch_facts(arena, variant, arguments, count);
     return variant;
 }
 
@@ -93,7 +153,7 @@ bool variant_has_facts(const Kernel *kernel)
 {
     FOR_OPS (op, kernel->body) {
         for (int i = 0; i < LENGTH(fact_keys); i++) {
-            if (attr_has(op, fact_keys[i]))
+            if (op->kind == OP_TENSOR && attr_has(op, fact_keys[i]))
                 return true;
         }
     }

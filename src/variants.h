@@ -5,9 +5,9 @@
 #include "ir/ir.h"
 #include "tilec/runtime.h"
 
-/* Each gives a copy of a portable kernel, with facts on its `tensor` operations. */
+/* Each gives a copy of a portable kernel, with facts on its `tensor` and `scratch` operations. */
 
-/* No facts: right for any arguments. */
+/* No facts about the arguments: right for any arguments. */
 Kernel *variant_general(Arena *arena, const Kernel *kernel);
 
 /* The facts of freshly allocated row-major tensors whose run-time extents are round numbers. */

@@ -19,6 +19,10 @@ static void constants_agree(void **state)
     SAME_CONSTANT(DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
     SAME_CONSTANT(STREAM_NON_BLOCKING);
     SAME_CONSTANT(STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    SAME_CONSTANT(USER_OBJECT_NO_DESTRUCTOR_SYNC);
+    SAME_CONSTANT(STREAM_CAPTURE_MODE_RELAXED);
+    SAME_CONSTANT(STREAM_CAPTURE_STATUS_NONE);
+    SAME_CONSTANT(STREAM_CAPTURE_STATUS_ACTIVE);
     SAME_CONSTANT(FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
     SAME_CONSTANT(FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
     SAME_CONSTANT(POINTER_ATTRIBUTE_DEVICE_ORDINAL);
@@ -71,6 +75,7 @@ static void prototypes_agree(void **state)
     typedef CUfunction_attribute CuFunctionAttribute;
     typedef CUpointer_attribute CuPointerAttribute;
     typedef CUstreamCaptureMode CuCaptureMode;
+    typedef CUstreamCaptureStatus CuCaptureStatus;
     typedef CUjit_option CuJitOption;
     typedef CUlaunchConfig CuLaunchConfig;
     typedef CUtensorMap CuTensorMap;

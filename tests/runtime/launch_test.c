@@ -96,37 +96,128 @@ static void builds_tensor_maps(void **state)
     assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 0, 20, 0, 1, 24))), "() 5 ()");
 }
 
-static const char with_scratch[] =
-    "kernel k; variant; let %0 = const i8 0xff; let %1 = const f16 0x3c00; let %2 = const f32 0x3f800000;"
-    "scratch $0 i8 [3] fill %0; scratch $1 f16 [3, 5] fill %1; scratch $2 f32 [2] fill %2; scratch $3 i64 [2] fill 7;"
-    "scratch $4 i64 [2] fill -1; scratch $5 f32 [0] fill %2; launch \"www\" blocks 1 warps 1; address $1; stride $1 0; "
-    "address $5";
-
-static void makes_and_releases_scratch(void **state)
+static void lays_scratch_out_in_one_block(void **state)
 {
     (void)state;
-    assert_string_equal(launched(kernel_from(with_scratch), NULL, 0),
-                        "load in 1\n"
-                        "alloc 0x1000 3 on 7\nfill8 0x1000 ff 3\n"
-                        "alloc 0x2000 30 on 7\nfill16 0x2000 3c00 15\n"
-                        "alloc 0x3000 8 on 7\nfill32 0x3000 3f800000 2\n"
-                        "alloc 0x4000 16 on 7\nfill32 0x4000 7 2x1 by 8\nfill32 0x4004 0 2x1 by 8\n"
-                        "alloc 0x5000 16 on 7\nfill32 0x5000 ffffffff 4\n"
-                        "www 1x32 on 7 2000 5 0\n"
-                        "free 0x1000 on 7\nfree 0x2000 on 7\nfree 0x3000 on 7\nfree 0x4000 on 7\nfree 0x5000 on 7\n");
+    const TilecKernel *k = kernel_from(
+        "kernel k; variant; let %0 = const i8 0xff; let %1 = const f16 0x3c00; let %2 = const f32 0x3f800000;"
+        "scratch $0 i8 [3] fill %0; scratch $1 f16 [3, 5] fill %1; scratch $2 f32 [2] fill %2; scratch $3 i64 [2] fill "
+        "7;"
+        "scratch $4 i64 [2] fill -1; scratch $5 f32 [0] fill %2; scratch $6 i64 [1] fill 0; scratch $7 i64 [2, 129] "
+        "fill 0;"
+        "launch \"wwwm\" blocks 1 warps 1; address $1; stride $1 0; stride $7 0; map $1 axes [1, 0] box [8, 1] swizzle "
+        "0");
+    assert_string_equal(launched(k, NULL, 0),
+                        "load in 1\nalloc 0x1000 3840 on 7\nfill32 0x1000 0 640\n"
+                        "fill8 0x1a00 ff 3\nfill16 0x1b00 3c00 24\nfill32 0x1c00 3f800000 2\n"
+                        "fill32 0x1d00 7 2x1 by 8\nfill32 0x1d04 0 2x1 by 8\nfill32 0x1e00 ffffffff 4\n"
+                        "wwwm 1x32 on 7 1b00 8 90 (0x1b00 type 6 swizzle 0, 8 of 5 by 1, 1 of 3 by 16)\n");
+}
+
+static const char with_scratch[] =
+    "kernel k; extent N; variant; scratch $0 i8 [N]; launch \"w\" blocks 1 warps 1; address $0";
+
+static void keeps_a_block_for_each_stream(void **state)
+{
+    (void)state;
+    const TilecKernel *k = kernel_from(with_scratch);
+    assert_string_equal(launched(k, ARGUMENTS(integer(300))), "load in 1\nalloc 0x1000 512 on 7\nw 1x32 on 7 1000\n");
+    assert_string_equal(launched(k, ARGUMENTS(integer(9))), "w 1x32 on 7 1000\n");
+    assert_string_equal(launched(k, ARGUMENTS(integer(513))),
+                        "free 0x1000 on 7\nalloc 0x1000 768 on 7\nw 1x32 on 7 1000\n");
+    assert_true(tilec_launch(k, ARGUMENTS(integer(9)), driver_pointer(8), &error));
+    assert_string_equal(mock_log(), "alloc 0x1000 256 on 8\nw 1x32 on 8 1000\n");
+    kernel_from(plain);
+    assert_string_equal(mock_log(), "free 0x1000\nfree 0x1000\nunload in 1\n");
+}
+
+static void gives_a_graph_its_own_block(void **state)
+{
+    (void)state;
+    static const char allocates[] = "mode 2\nmode 0\ngraph owns it\nw 1x32 on 7 1000\n";
+    const TilecKernel *k = kernel_from(with_scratch);
+    launched(k, ARGUMENTS(integer(9)));
+    mock_capture(STREAM);
+    assert_string_equal(launched(k, ARGUMENTS(integer(9))), allocates);
+    assert_string_equal(launched(k, ARGUMENTS(integer(9))), "w 1x32 on 7 1000\n");
+    assert_string_equal(launched(k, ARGUMENTS(integer(999))), allocates);
+    mock_capture(STREAM);
+    assert_string_equal(launched(k, ARGUMENTS(integer(9))), allocates);
+    mock_destroy_graphs();
+    mock_capture(STREAM);
+    assert_string_equal(launched(k, ARGUMENTS(integer(999))), "graph owns it\nw 1x32 on 7 1000\n");
+    mock_capture(0);
+    kernel_from(plain);
+    mock_destroy_graphs();
 }
 
 static void releases_scratch_after_a_fault(void **state)
 {
     (void)state;
-    const TilecKernel *k = kernel_from(with_scratch);
-    mock_fail("cuMemAllocAsync", 1);
-    assert_contains(refused(k), "scratch tensor of 30 bytes: planted fault (MOCK_ERROR)");
-    assert_string_equal(mock_log(), "load in 1\nalloc 0x1000 3 on 7\nfill8 0x1000 ff 3\nfree 0x1000 on 7\n");
+    const TilecKernel *k = kernel_from("kernel k; variant; scratch $0 i8 [3]; launch \"e\" blocks 1 warps 1");
+    mock_fail("cuMemAllocAsync", 0);
+    assert_contains(refused(k), "scratch tensors of 256 bytes: planted fault (MOCK_ERROR)");
     mock_fail("cuLaunchKernelEx", 0);
     assert_contains(refused(k), "cannot launch 1 blocks");
-    const char *log = mock_log();
-    assert_contains(log, "free 0x5000");
+    mock_fail("cuStreamGetId", 0);
+    assert_string_equal(launched(k, NULL, 0), "alloc 0x1000 256 on 7\ne 1x32 on 7\nfree 0x1000 on 7\n");
+    mock_fail(NULL, 0);
+    assert_string_equal(launched(k, NULL, 0), "e 1x32 on 7\n");
+}
+
+static void checks_that_scratch_is_bounded(void **state)
+{
+    (void)state;
+    const TilecKernel *k =
+        kernel_from("kernel k; extent N; variant; scratch $0 i8 [N] bounded; launch \"fast\" blocks 1 warps 1;"
+                    "variant; scratch $0 i8 [N]; launch \"general\" blocks 1 warps 1");
+    assert_contains(launched(k, ARGUMENTS(integer(5))), "fast");
+    assert_contains(launched(k, ARGUMENTS(integer(0))), "general");
+    assert_contains(launched(k, ARGUMENTS(integer(1 << 30))), "general");
+    assert_contains(refused(kernel_from("kernel k; variant; scratch $0 i8 [0] bounded")), "needs scratch tensors with");
+}
+
+static void picks_the_nearest_tuned_variant(void **state)
+{
+    (void)state;
+    const TilecKernel *k = kernel_from(
+        "kernel k; extent M; extent N;"
+        "variant; tuned [1, 100]; tuned [10000, 100]; launch \"outer\" blocks 1 warps 1;"
+        "variant; tuned [100, 100]; let %0 = ne bool N, 7; assert %0 \"\" \"\"; launch \"inner\" blocks 1 warps 1;"
+        "variant; launch \"untuned\" blocks 1 warps 1");
+    assert_contains(launched(k, ARGUMENTS(integer(9), integer(100))), "outer");
+    assert_contains(launched(k, ARGUMENTS(integer(11), integer(5))), "inner");
+    assert_contains(launched(k, ARGUMENTS(integer(1001), integer(0))), "outer");
+    assert_contains(launched(k, ARGUMENTS(integer(100), integer(7))), "outer");
+    k = kernel_from("kernel k; extent N; variant; tuned [8]; choice B N 8; launch \"tuned\" blocks 1 warps 1;"
+                    "variant; launch \"other\" blocks 1 warps 1");
+    assert_contains(launched(k, ARGUMENTS(integer(8))), "tuned");
+    assert_contains(launched(k, ARGUMENTS(integer(9))), "other");
+}
+
+static void repeats_a_call_from_memory(void **state)
+{
+    (void)state;
+    const TilecKernel *k =
+        kernel_from("kernel k; tensor x in bf16 rank 2; scalar s i32; extent M; extent N; variant; shape x [M, N];"
+                    "launch \"wm\" blocks M warps 1 dependent; value s; map x axes [1, 0] box [8, 8] swizzle 0; launch "
+                    "\"w\" blocks N warps 2; address x");
+    launched(k, ARGUMENTS(matrix(TILEC_BF16, 16, 3, 8, 8, 1), integer(0)));
+    /* More calls than there are memos, so some must replace others. */
+    for (int i = 0; i < 4000; i++) {
+        TilecArgument x = matrix(TILEC_BF16, 16 + 16 * (uint64_t)(i % 5), 2 + i / 5 % 5, 8, 8 + 8 * (i / 25 % 5), 1);
+        char first[256];
+        int before = mock_maps_encoded();
+        snprintf(first, sizeof first, "%s", launched(k, ARGUMENTS(x, integer(1 + i / 125))));
+        assert_string_equal(launched(k, ARGUMENTS(x, integer(1 + i / 125))), first);
+        assert_int_equal(mock_maps_encoded(), before + 1);
+    }
+    TilecArgument x = matrix(TILEC_BF16, 16, 3, 8, 8, 1);
+    launched(k, ARGUMENTS(x, integer(1)));
+    assert_true(tilec_launch(k, ARGUMENTS(x, integer(1)), driver_pointer(8), &error));
+    assert_contains(mock_log(), "w 8x64 on 8");
+    x.tensor.type = TILEC_F16;
+    assert_false(tilec_launch(k, ARGUMENTS(x, integer(1)), NULL, &error));
 }
 
 static void loads_once_in_each_context(void **state)
@@ -213,7 +304,12 @@ int main(void)
         cmocka_unit_test_setup(picks_the_first_variant_that_serves, reset),
         cmocka_unit_test_setup(caps_blocks, reset),
         cmocka_unit_test_setup(builds_tensor_maps, reset),
-        cmocka_unit_test_setup(makes_and_releases_scratch, reset),
+        cmocka_unit_test_setup(lays_scratch_out_in_one_block, reset),
+        cmocka_unit_test_setup(keeps_a_block_for_each_stream, reset),
+        cmocka_unit_test_setup(gives_a_graph_its_own_block, reset),
+        cmocka_unit_test_setup(checks_that_scratch_is_bounded, reset),
+        cmocka_unit_test_setup(picks_the_nearest_tuned_variant, reset),
+        cmocka_unit_test_setup(repeats_a_call_from_memory, reset),
         cmocka_unit_test_setup(releases_scratch_after_a_fault, reset),
         cmocka_unit_test_setup(loads_once_in_each_context, reset),
         cmocka_unit_test_setup(threads_share_one_load, reset),

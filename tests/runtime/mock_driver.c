@@ -18,6 +18,14 @@ static const char *failing;
 static int successes_left;
 static _Thread_local CuContext current;
 static CuAddress next_address;
+static CuStream capturing;
+static uint64_t captures;
+static struct {
+    void (*destroy)(void *);
+    void *pointer;
+} objects[16];
+static int object_count;
+static _Atomic int encoded;
 
 const char *mock_log(void)
 {
@@ -25,6 +33,11 @@ const char *mock_log(void)
     lines[0] = '\0';
     next_address = 0;
     return taken;
+}
+
+int mock_maps_encoded(void)
+{
+    return encoded;
 }
 
 void mock_fail(const char *symbol, int skip)
@@ -114,13 +127,38 @@ ENTRY(cuEventSynchronize, 0, CuEvent event)
 ENTRY(cuEventElapsedTime, *milliseconds = 3, float *milliseconds, CuEvent start, CuEvent end)
 ENTRY(cuStreamCreate, *stream = driver_pointer(9), CuStream *stream, unsigned flags)
 ENTRY(cuStreamDestroy_v2, note("destroy stream\n"), CuStream stream)
-ENTRY(cuStreamBeginCapture_v2, note("capture %d\n", number(stream)), CuStream stream, CuCaptureMode mode)
-ENTRY(cuStreamEndCapture, (note("end capture\n"), *graph = driver_pointer(1)), CuStream stream, CuGraph *graph)
+ENTRY(cuStreamBeginCapture_v2, (note("capture %d\n", number(stream)), capturing = stream, captures++), CuStream stream,
+      CuCaptureMode mode)
+ENTRY(cuStreamEndCapture, (note("end capture\n"), capturing = NULL, *graph = driver_pointer(1)), CuStream stream,
+      CuGraph *graph)
 ENTRY(cuGraphInstantiateWithFlags, *exec = driver_pointer(1), CuGraphExec *exec, CuGraph graph,
       unsigned long long flags)
 ENTRY(cuGraphDestroy, note("destroy graph\n"), CuGraph graph)
 ENTRY(cuGraphExecDestroy, note("destroy replay\n"), CuGraphExec exec)
 ENTRY(cuGraphLaunch, note("replay on %d\n", number(stream)), CuGraphExec exec, CuStream stream)
+ENTRY(cuGraphRetainUserObject, note("graph owns it\n"), CuGraph graph, CuUserObject object, unsigned count,
+      unsigned flags)
+ENTRY(cuUserObjectCreate, (objects[object_count].destroy = destroy, objects[object_count++].pointer = pointer),
+      CuUserObject *object, void *pointer, void (*destroy)(void *), unsigned count, unsigned flags)
+ENTRY(cuUserObjectRelease, 0, CuUserObject object, unsigned count)
+ENTRY(cuStreamGetId, *id = (unsigned)number(stream), CuStream stream, unsigned long long *id)
+ENTRY(cuStreamGetCaptureInfo_v3, (*status = capturing && stream == capturing, *id = captures), CuStream stream,
+      CuCaptureStatus *status, uint64_t *id, CuGraph *graph, const CuGraphNode **last, const CuGraphEdge **edges,
+      size_t *count)
+ENTRY(cuThreadExchangeStreamCaptureMode, (note("mode %d\n", *mode), *mode ^= 2), CuCaptureMode *mode)
+
+void mock_capture(int stream)
+{
+    capturing = driver_pointer((uint64_t)stream);
+    captures++;
+}
+
+void mock_destroy_graphs(void)
+{
+    while (object_count--)
+        objects[object_count].destroy(objects[object_count].pointer);
+    object_count = 0;
+}
 
 CuResult cuDeviceGetAttribute(int *value, CuDeviceAttribute attribute, CuDevice device)
 {
@@ -151,6 +189,7 @@ CuResult cuTensorMapEncodeTiled(CuTensorMap *map, CuMapType type, uint32_t rank,
                                 CuMapInterleave interleave, CuMapSwizzle swizzle, CuMapPromotion promotion,
                                 CuMapFill fill)
 {
+    encoded++;
     FILE *text = fmemopen(map, sizeof *map, "w");
     fprintf(text, "0x%x type %d swizzle %d", (unsigned)number(address), type, swizzle);
     for (uint32_t i = 0; i < rank; i++)

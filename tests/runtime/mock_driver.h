@@ -18,4 +18,10 @@ void mock_fail(const char *symbol, int skip);
 /* Gives the calling thread a context, where 0 is none. The primary one is 1. */
 void mock_enter(int context);
 
+/* Starts a new capture of the stream, or with 0 ends it. The other destroys every graph, and what those own. */
+void mock_capture(int stream);
+void mock_destroy_graphs(void);
+
+int mock_maps_encoded(void);
+
 #endif

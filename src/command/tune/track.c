@@ -262,10 +262,23 @@ static bool capture(Track *track, Runner *runner)
     return replay_capture(&track->device, &runner->replay, &track->error);
 }
 
+/* Each graph holds its own scratch memory. */
+static void drop_other_replays(Track *track, const int *numbers, int count)
+{
+    bool *racing = NEW_ARRAY(track->of_request, bool, track->runners.count);
+    for (int i = 0; i < count; i++)
+        racing[numbers[i]] = true;
+    for (int i = 0; i < track->runners.count; i++) {
+        if (!racing[i])
+            replay_free(&track->device, &track->runners.items[i].replay);
+    }
+}
+
 static bool race(Track *track, Bytes data, Bytes *answer)
 {
     const int *numbers = data.data;
     int count = (int)(data.length / sizeof *numbers);
+    drop_other_replays(track, numbers, count);
     const Replay **replays = NEW_ARRAY(track->of_request, const Replay *, count);
     for (int i = 0; i < count; i++) {
         replays[i] = &track->runners.items[numbers[i]].replay;
