@@ -192,11 +192,11 @@ void residences_free(TilecModule *module)
         unsigned long long id = 0;
         bool alive = !driver->context_id(residence->context, &id) && id == residence->context_id;
         bool entered = alive && !driver->context_get(&current) && !driver->context_set(residence->context);
-        workspace_leave(residence->workspace, entered ? driver : NULL);
-        if (entered) {
+        if (entered)
             driver->module_unload(residence->code);
+        workspace_leave(residence->workspace, entered ? driver : NULL);
+        if (entered)
             driver->context_set(current);
-        }
         for (int i = 0; i < MEMO_COUNT; i++)
             memo_clear(&residence->memos[i]);
         next = residence->next;

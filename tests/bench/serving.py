@@ -1,6 +1,6 @@
 """The products that serving runs: skinny, quantised and grouped. Shapes are M×N×K, and each result is a · bᵀ.
 
-A suite takes its knobs from tuning/SUITE.tune. Without that file, it takes the guesses below.
+A suite takes its knobs from tuning/SUITE.tuning. Without that file, it takes the guesses below.
 """
 
 from functools import cache, partial
@@ -14,7 +14,7 @@ GROUP = 128  # the elements along K that share a scale
 
 
 def tuned(suite, **guesses):
-    path = Path(__file__).with_name("tuning") / f"{suite}.tune"
+    path = Path(__file__).with_name("tuning") / f"{suite}.tuning"
     return [f"--tuning={path}"] if path.exists() else [f"{knob}={value}" for knob, value in guesses.items()]
 
 

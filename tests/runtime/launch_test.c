@@ -128,7 +128,7 @@ static void keeps_a_block_for_each_stream(void **state)
     assert_true(tilec_launch(k, ARGUMENTS(integer(9)), driver_pointer(8), &error));
     assert_string_equal(mock_log(), "alloc 0x1000 256 on 8\nw 1x32 on 8 1000\n");
     kernel_from(plain);
-    assert_string_equal(mock_log(), "free 0x1000\nfree 0x1000\nunload in 1\n");
+    assert_string_equal(mock_log(), "unload in 1\nfree 0x1000\nfree 0x1000\n");
 }
 
 static void gives_a_graph_its_own_block(void **state)

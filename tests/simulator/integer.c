@@ -173,7 +173,7 @@ INTEGER_OP(bfi, insert_field(a, b, (uint8_t)y, (uint8_t)z))
 INTEGER_OP(szext, extract_field(a, 0, (uint8_t)funnel_count((uint32_t)x, VARIANT), &type))
 INTEGER_OP(bmsk, insert_field(UINT64_MAX, 0, (uint8_t)funnel_count((uint32_t)a, VARIANT),
                               (uint8_t)funnel_count((uint32_t)b, VARIANT)))
-INTEGER_OP(prmt, permute(b << 32 | a, y))
+INTEGER_OP(prmt, permute(b << 32 | a, VARIANT ? 0x3210 + 0x1111 * (y & 3) : y))
 INTEGER_OP(selp, (y ^ in->operands[3].negated) & 1 ? rows[0][lane] : x)
 // clang-format on
 
@@ -259,6 +259,7 @@ const Form integer_forms[] = {
     {"bmsk", "wrap", "b32", "dss", .run = run_bmsk},
     {"bmsk", "clamp", "b32", "dss", .run = run_bmsk, .variant = true},
     {"prmt", "", "b32", "dsss", .run = run_prmt},
+    {"prmt", "f4e", "b32", "dsss", .run = run_prmt, .variant = true},
     {"selp", "", BIT_TYPES "|" INTEGER_TYPES "|f32|f64", "dsss", .run = run_selp},
     {0},
 };
