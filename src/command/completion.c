@@ -42,8 +42,10 @@ static void write_bash(Text *out)
     text_put(out, "    esac\n    [[ $word == -* ]] && case ${COMP_WORDS[1]} in\n");
     for (int i = 0; i < LENGTH(forms); i++) {
         text_format(out, "    %s) words='", forms[i].word);
-        for (const Flag *flag = flag_table; flag->name; flag++)
-            text_format(out, flag->modes & (int)forms[i].mode ? "%s " : "", flag->name);
+        for (const Flag *flag = flag_table; flag->name; flag++) {
+            if (flag->modes & (int)forms[i].mode)
+                text_format(out, "%s ", flag->name);
+        }
         text_put(out, "' ;;\n");
     }
     text_put(out, "    esac\n"
@@ -103,7 +105,10 @@ static void write_fish(Text *out)
                         runs != compiles ? " run" : "", tunes != compiles ? " tune" : "");
         const char *name = flag->name + strspn(flag->name, "-"), *words = words_of(out->arena, flag);
         text_format(out, " -%c %s", !flag_is_short(flag) ? 'l' : name[1] ? 'o' : 's', name);
-        text_format(out, *words ? " -x -a '%s'" : needs_value(flag) ? " -r" : "", words);
+        if (*words)
+            text_format(out, " -x -a '%s'", words);
+        else if (needs_value(flag))
+            text_put(out, " -r");
         text_put(out, " -d '");
         put_quoted(out, flag->help, "");
         text_put(out, "'\n");

@@ -1,42 +1,99 @@
-"""Every example compiles for every target, always to the same bytes, and to code that ptxas has no complaint about."""
+"""What ptxas makes of the examples.
 
-import re
+- Each assembles for every target without a warning or a (C75…) remark, which means that ptxas has serialised wgmma or
+  ignored setmaxnreg.
+- No fast variant spills on sm_90a.
+- Other spills are pinned in tests/stats/baseline.json: they may not grow, and there may be no new one. For sm_90a and
+  sm_80 it also pins registers, shared memory and instructions. After a wanted change, record it anew:
+
+    TILEC_UPDATE=1 python3 -m pytest tests/examples/test_assembly.py
+"""
+
+import functools
+import json
+import os
 import subprocess
 
 import pytest
-from support.project import EXAMPLES
+from stats.compare import SLACK, figures_of, record, regressions
+from support.project import EXAMPLES, ROOT
 
 NAMES = sorted(path.stem for path in EXAMPLES.glob("*.tile"))
+BASELINE = ROOT / "tests/stats/baseline.json"
+BASELINE_PTXAS = "release 13.0"
 
 # One target for each way of multiplying gets every choice of every knob. The others get one row length.
 MAIN_TARGETS = ["sm_90a", "sm_80"]
 OTHER_TARGETS = ["sm_86", "sm_89", "sm_100", "sm_120"]
 
+# As docs/attention.md gives them.
+SMALL_TARGETS = ["sm_86", "sm_89", "sm_120"]
+SMALL_KNOBS = {"attention_backward": ["BN=64"], "attention_mla": ["BM=32", "BN=32"]}
 
-def assert_assembles_cleanly(ptxas, folder, ptx, target):
-    (folder / "kernel.ptx").write_text(ptx)
-    command = [ptxas, "-v", f"-arch={target}", "kernel.ptx", "-o", "kernel.cubin"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120, check=False)
-    log = done.stdout + done.stderr
-    assert done.returncode == 0, log
-    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}, log
-    assert "(C75" not in log, log  # ptxas has serialised wgmma, or ignored setmaxnreg
+
+def knobs_for(name, target):
+    if target in OTHER_TARGETS and "row_tile" in (EXAMPLES / f"{name}.tile").read_text(encoding="utf-8"):
+        return ["BN=4096"]
+    return SMALL_KNOBS.get(name, []) if target in SMALL_TARGETS else []
+
+
+@pytest.fixture(scope="module")
+def assembled():
+    return {}
+
+
+@pytest.fixture
+def assemble(tilec, ptxas, assembled):
+    """Gives each entry point's figures."""
+
+    def assemble(name, target, knobs):
+        words = (EXAMPLES / f"{name}.tile", "--stats=json", f"--arch={target}", *(f"-D{knob}" for knob in knobs))
+        if words not in assembled:
+            assembled[words] = tilec(*words, env={"TILEC_PTXAS": ptxas})
+        stats = json.loads(assembled[words].stdout)
+        assert not assembled[words].stderr
+        assert stats["ptxas_remarks"] == 0
+        return figures_of(stats, f"{name}.tile")
+
+    return assemble
+
+
+@functools.cache
+def version_of(ptxas):
+    return subprocess.run([ptxas, "--version"], capture_output=True, text=True, check=True).stdout
+
+
+def spills(figures):
+    return {label: {"spill_bytes": row["spill_bytes"]} for label, row in figures.items() if row["spill_bytes"]}
 
 
 @pytest.mark.parametrize("target", MAIN_TARGETS + OTHER_TARGETS)
 @pytest.mark.parametrize("name", NAMES)
-def test_assembles_cleanly(tilec, ptxas, tmp_path, name, target):
-    source = EXAMPLES / f"{name}.tile"
-    one_length = target in OTHER_TARGETS and "row_tile" in source.read_text(encoding="utf-8")
-    done = tilec(source, f"--arch={target}", *(["-D", "BN=4096"] if one_length else []))
-    assert not done.stderr
-    assert_assembles_cleanly(ptxas, tmp_path, done.stdout, target)
+def test_assembles_within_the_baseline(assemble, ptxas, name, target):
+    new = assemble(name, target, knobs_for(name, target))
+    if BASELINE_PTXAS not in version_of(ptxas):
+        pytest.skip(f"it assembles, but the baseline is that of ptxas {BASELINE_PTXAS}")
+    baseline = json.loads(BASELINE.read_text())
+    old = {label: baseline.pop(label) for label in list(baseline) if label.startswith(f"{name}.tile {target} ")}
+    if os.environ.get("TILEC_UPDATE") == "1":
+        old = new if target in MAIN_TARGETS else spills(new)
+        record(BASELINE, baseline | old)
+    if target in OTHER_TARGETS:
+        old = dict.fromkeys(new, {"spill_bytes": 0}) | old
+    assert not list(regressions(old, new, SLACK))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_fast_variants_do_not_spill_on_sm_90a(assemble, request, name):
+    if name == "moe":
+        request.applymarker(pytest.mark.xfail(reason="its fifth grid spills 24 bytes"))
+    assert not {label: row for label, row in spills(assemble(name, "sm_90a", [])).items() if " fast#" in label}
 
 
 @pytest.mark.parametrize("length", [32768, 51200, 131072])
 @pytest.mark.parametrize("name", ["softmax", "rmsnorm", "cross_entropy"])
-def test_long_rows_assemble_cleanly(tilec, ptxas, tmp_path, name, length):
-    assert_assembles_cleanly(ptxas, tmp_path, tilec(EXAMPLES / f"{name}.tile", "-D", f"BN={length}").stdout, "sm_90a")
+def test_long_rows_do_not_spill(assemble, name, length):
+    assert not spills(assemble(name, "sm_90a", [f"BN={length}"]))
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -10,25 +10,30 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 Figures = dict[str, dict[str, int]]  # by entry point, and then by name
 
 # These may not grow at all. The others move a little with every release of LLVM and ptxas.
 STRICT = ("spill_bytes", "stack_bytes", "shared_bytes")
 LOOSE = ("registers", "ptx_instructions", "machine_instructions")
+SLACK = 0.1
 
 
-def measure(tilec: str, source: Path, name: str, flags: list[str]) -> Figures:
-    done = subprocess.run([tilec, source, "--stats=json", *flags], stdout=subprocess.PIPE, check=False)
-    if done.returncode:
-        sys.exit(f"error: {source} does not compile")
-    stats = json.loads(done.stdout)
+def figures_of(stats: dict[str, Any], name: str) -> Figures:
     figures = {}
     for index, variant in enumerate(stats["variants"]):
         for grid, entry in enumerate(variant["entries"]):
             label = f"{name} {stats['target']} {variant['kernel']} {variant['variant']}#{index} grid {grid}"
             figures[label] = {key: entry[key] for key in STRICT + LOOSE if entry[key] is not None}
     return figures
+
+
+def measure(tilec: str, source: Path, name: str, flags: list[str]) -> Figures:
+    done = subprocess.run([tilec, source, "--stats=json", *flags], stdout=subprocess.PIPE, check=False)
+    if done.returncode:
+        sys.exit(f"error: {source} does not compile")
+    return figures_of(json.loads(done.stdout), name)
 
 
 def measure_all(tilec: str, sources: list[Path], targets: list[str], flags: list[str]) -> Figures:
@@ -56,6 +61,11 @@ def regressions(old: Figures, new: Figures, slack: float) -> Iterator[str]:
                 yield f"{label}: {key} grew from {before} to {value}"
 
 
+def record(baseline: Path, figures: Figures) -> None:
+    rows = (f"  {json.dumps(label)}: {json.dumps(row)}" for label, row in sorted(figures.items()))
+    baseline.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("baseline", type=Path)
@@ -63,7 +73,7 @@ def main() -> int:
     parser.add_argument("--tilec", default="tilec", metavar="PATH")
     parser.add_argument("--arch", action="append", help="may be repeated; sm_90a by default")
     parser.add_argument("--flags", default="", help="more flags for tilec, as in --flags='-D BM=64'")
-    parser.add_argument("--slack", type=float, default=0.1, help="the growth allowed in registers and instructions")
+    parser.add_argument("--slack", type=float, default=SLACK, help="the growth allowed in registers and instructions")
     parser.add_argument("--update", action="store_true", help="record the baseline, and compare nothing")
     options = parser.parse_args()
 
@@ -71,8 +81,7 @@ def main() -> int:
         old: Figures = {} if options.update else json.loads(options.baseline.read_text())
         new = measure_all(options.tilec, options.sources, options.arch or ["sm_90a"], shlex.split(options.flags))
         if options.update:
-            rows = (f"  {json.dumps(label)}: {json.dumps(figures)}" for label, figures in sorted(new.items()))
-            options.baseline.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+            record(options.baseline, new)
             return 0
     except OSError as problem:
         sys.exit(f"error: {problem}")
