@@ -9,6 +9,7 @@ typedef struct BackendOptions {
     const Target *target;
     bool debug;     /* a wait that never ends traps, naming its line */
     bool lineinfo;  /* .file and .loc directives */
+    bool traced;    /* with `lineinfo`: each .loc has its operation's id plus one in place of a line */
     bool emit_llvm; /* optimised LLVM IR in place of PTX */
 } BackendOptions;
 

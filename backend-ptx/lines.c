@@ -17,6 +17,11 @@ static LLVMMetadataRef file_of(Emitter *e, Span span)
     return LLVMDIBuilderCreateFile(e->lines->builder, path, strlen(path), "", 0);
 }
 
+static Span place_of(const Emitter *e, const Op *op)
+{
+    return e->options->traced ? (Span){.line = (uint32_t)op->id + 1} : op->span;
+}
+
 void lines_start(Emitter *e, Span span)
 {
     static const char flag[] = "Debug Info Version";
@@ -33,19 +38,20 @@ void lines_begin_entry(Emitter *e)
 {
     if (!e->lines)
         return;
-    Span span = e->entry->launch->span;
+    Span span = place_of(e, e->entry->launch);
     LLVMMetadataRef file = file_of(e, span);
     LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(e->lines->builder, file, NULL, 0, LLVMDIFlagZero);
     const char *name = e->entry->symbol;
     e->lines->entry = LLVMDIBuilderCreateFunction(e->lines->builder, file, name, strlen(name), name, strlen(name), file,
                                                   span.line, type, false, true, span.line, LLVMDIFlagZero, true);
-    lines_move_to(e, span);
+    lines_move_to(e, e->entry->launch);
 }
 
-void lines_move_to(Emitter *e, Span span)
+void lines_move_to(Emitter *e, const Op *op)
 {
     if (!e->lines)
         return;
+    Span span = place_of(e, op);
     LLVMMetadataRef scope =
         LLVMDIBuilderCreateLexicalBlockFile(e->lines->builder, e->lines->entry, file_of(e, span), 0);
     LLVMSetCurrentDebugLocation2(e->builder, LLVMDIBuilderCreateDebugLocation(e->context, span.line, 0, scope, NULL));

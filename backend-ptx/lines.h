@@ -7,7 +7,7 @@
 /* Until `lines_start` has run, the others do nothing. */
 void lines_start(Emitter *e, Span span);
 void lines_begin_entry(Emitter *e);
-void lines_move_to(Emitter *e, Span span);
+void lines_move_to(Emitter *e, const Op *op);
 void lines_end_entry(Emitter *e, Reg function);
 void lines_finish(Emitter *e);
 

@@ -180,7 +180,7 @@ static void lower_op(Emitter *e, const Op *op)
 void lower_block(Emitter *e, const Block *block)
 {
     FOR_OPS (op, block) {
-        lines_move_to(e, op->span);
+        lines_move_to(e, op);
         lower_op(e, op);
     }
 }

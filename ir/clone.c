@@ -36,6 +36,7 @@ Op *op_clone(Builder *b, const Op *op, ValueMap *map)
 {
     Op *copy = build_op(b, op->kind, NULL, 0);
     copy->span = op->span;
+    copy->remarks = op->remarks;
     attrs_copy(b->kernel, copy, op);
     for (int i = 0; i < op->operand_count; i++)
         op_add_operand(b->kernel, copy, value_map_apply(map, operand(op, i)));

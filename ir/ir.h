@@ -88,6 +88,13 @@ typedef struct Attr {
     const char *string;
 } Attr;
 
+/* Why a pass gave an operation less than the best. Only `--explain` reads it, and the IR's text leaves it out. */
+typedef struct Remark {
+    const struct Remark *next;
+    const char *missed; /* what it did not get: "wgmma" */
+    const char *why;    /* the cause, and after a semicolon any remedy */
+} Remark;
+
 typedef struct Use {
     Value *value;
     Op *user;
@@ -115,6 +122,7 @@ struct Op {
     Values results;
     Block *regions[2];
     Attr *attrs;
+    const Remark *remarks; /* the latest first; copies share them */
     Block *block;
     Op *prev, *next;
 };

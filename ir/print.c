@@ -11,18 +11,23 @@
 #include <inttypes.h>
 #include <string.h>
 
+typedef struct Start {
+    const Op *op;
+    size_t offset; /* in the body */
+} Start;
+
 typedef struct Printer {
     Arena *arena;
     const Kernel *kernel;
     Text body;
     Text layouts;       /* their definitions, which go ahead of the body */
     const char **names; /* by value id */
+    VEC(Start) starts;
     NameTable taken, layout_names;
     int value_count, layout_count, depth;
 } Printer;
 
-/* `<register 2x1@1 2x8@0, lane 4x2@1 8x1@0, warp 4>` */
-static const char *layout_string(Arena *arena, const Layout *layout)
+const char *layout_string(Arena *arena, const Layout *layout)
 {
     Text text = {.arena = arena};
     text_put(&text, "<");
@@ -208,6 +213,7 @@ static void put_regions(Printer *p, const Op *op)
 static void put_op(Printer *p, const Op *op)
 {
     Text *out = &p->body;
+    PUSH(p->arena, &p->starts, (Start){op, out->length});
     indent(out, p->depth);
     put_definitions(p, &op->results);
     text_format(out, "%s%s", op->results.count ? " = " : "", op_info[op->kind].name);
@@ -231,12 +237,36 @@ static void put_block(Printer *p, const Block *block)
     p->depth--;
 }
 
-static void put_kernel(Text *out, const Kernel *kernel)
+static Printer print_body(Arena *arena, const Kernel *kernel)
 {
-    Arena *arena = arena_create();
     Printer p = {.arena = arena, .kernel = kernel, .body = {.arena = arena}, .layouts = {.arena = arena}};
     p.names = NEW_ARRAY(arena, const char *, kernel->ids);
     put_block(&p, kernel->body);
+    return p;
+}
+
+static void split_lines(Arena *arena, const Text *text, const Start *starts, int count, PrintedLines *lines)
+{
+    for (size_t at = 0, length = 0, next = 0; at < text->length; at += length + 1) {
+        length = strcspn(text->data + at, "\n");
+        const Op *op = next < (size_t)count && starts[next].offset == at ? starts[next++].op : NULL;
+        PUSH(arena, lines, (PrintedLine){arena_string(arena, text->data + at, length), op});
+    }
+}
+
+PrintedLines print_lines(Arena *arena, const Kernel *kernel)
+{
+    Printer p = print_body(arena, kernel);
+    PrintedLines lines = {0};
+    split_lines(arena, &p.layouts, NULL, 0, &lines);
+    split_lines(arena, &p.body, p.starts.items, p.starts.count, &lines);
+    return lines;
+}
+
+static void put_kernel(Text *out, const Kernel *kernel)
+{
+    Arena *arena = arena_create();
+    Printer p = print_body(arena, kernel);
     text_format(out, "\nkernel %s {\n%s%s", kernel->name, text_string(&p.layouts), p.layout_count ? "\n" : "");
     text_append(out, p.body.data, p.body.length);
     text_put(out, "}\n");

@@ -35,6 +35,9 @@ Pass run_tiling, run_place, run_pipeline, run_layout, run_shared_alloc, run_sync
 /* Runs `pass` on each launch, and declines those on which it fails. */
 bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch));
 
+/* Records for `--explain` why `op` missed something, unless `why` is null. Returns whether it did. */
+bool remark(PassContext *cx, Op *op, const char *missed, const char *why);
+
 /* The operations of one kind inside `block`, in order, as a list that survives rewriting. */
 Ops collect_ops(Arena *arena, Block *block, OpKind kind);
 

@@ -5,6 +5,14 @@
 #include "ir/ir.h"
 #include "ir/target.h"
 
+/* A kernel as it was at one stage, on its way to becoming `result`. */
+typedef struct Snapshot {
+    const char *stage; /* null before the first pass */
+    const Kernel *kernel, *result;
+} Snapshot;
+
+typedef VEC(Snapshot) Snapshots;
+
 /* All zero but the target means the defaults. A tuning value here overrides the source's `with` options. */
 typedef struct PassOptions {
     const Target *target;
@@ -21,7 +29,8 @@ typedef struct PassOptions {
     const char *stop_after;  /* a name */
     const char *print_after; /* a name, or "all" */
     bool time;
-    Text *log; /* receives those dumps and timings */
+    Text *log;            /* receives those dumps and timings */
+    Snapshots *snapshots; /* if given, receives every stage of every attempt */
 } PassOptions;
 
 /* The name of each pass in order, and then null. */

@@ -58,6 +58,20 @@ bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch))
     return !refused && !cx->retry;
 }
 
+bool remark(PassContext *cx, Op *op, const char *missed, const char *why)
+{
+    if (why)
+        op->remarks = arena_copy(cx->kernel->arena, &(Remark){op->remarks, missed, why}, sizeof(Remark));
+    return why != NULL;
+}
+
+static void take_snapshot(const PassContext *cx, const char *stage)
+{
+    Arena *arena = cx->kernel->arena;
+    if (cx->options->snapshots)
+        PUSH(arena, cx->options->snapshots, (Snapshot){stage, kernel_clone(arena, cx->kernel), cx->kernel});
+}
+
 static bool is_listed(const char *list, const char *name)
 {
     for (size_t length = 0; list && *list; list += length + (list[length] == ',')) {
@@ -97,11 +111,13 @@ static bool run_one(PassContext *cx, int index)
 
 static bool run_all(PassContext *cx)
 {
+    take_snapshot(cx, NULL);
     for (int i = 0; i < LENGTH(passes); i++) {
         if (cx->options->only && !is_listed(cx->options->only, passes[i].name))
             continue;
         if (!run_one(cx, i))
             return false;
+        take_snapshot(cx, passes[i].name);
         if (is_listed(cx->options->stop_after, passes[i].name))
             break;
     }

@@ -202,6 +202,8 @@ static bool allocate_shared(PassContext *cx, Op *launch)
     FOR_EACH (user, &users)
         attr_set(cx->kernel, user->op, ATTR_OFFSET, user->offset);
     FOR_EACH (each, &channels) {
+        if (stages_of(*each) < attr_int(*each, ATTR_MAX, 0))
+            remark(cx, *each, "another stage", "shared memory has no room for it; smaller tiles make room");
         attr_remove(*each, ATTR_MIN);
         attr_remove(*each, ATTR_MAX);
     }

@@ -87,31 +87,51 @@ static bool is_independent(const Op *store)
     return true;
 }
 
-/* Nothing orders a TMA store with the point's other accesses, it clips in whole 16 bytes, and it refuses negative
- * coordinates. It pays where warps have better things to do: in a consumer role. */
-static bool stores_by_tma(const Choices *choices, const Op *store, const Layout *layout)
+/* TMA pays where warps have better things to do: in a consumer role. */
+static bool might_store_by_tma(const Choices *choices, const Op *store)
 {
     const Op *launch = op_enclosing(store, OP_LAUNCH);
     if ((store->kind != OP_STORE && !is_blind_addition(store)) || !choices->cx->target->has_tma ||
         choices->cx->options->no_tma || !attr_int(launch, ATTR_SPECIALIZE, false) || attr_has(launch, ATTR_FRUGAL))
         return false;
     Access access = access_of(store);
-    Contiguity contiguity = access_contiguity(choices->facts, &access);
-    bool suits = access_suits_tma(choices->facts, &access) && contiguity.whole && type_is_scalar(access.mask->type) &&
-                 access.source->type.elem != ELEM_BOOL &&
-                 (store->kind == OP_STORE || !(type_is_scalar(access.value->type) || access_has_own_edges(&access)));
-    for (int axis = 0; suits && axis < access.rank; axis++)
-        suits = facts_of(choices->facts, access.index[axis]).min >= 0;
-    Type type = type_tile(access.source->type.elem, access.shape);
-    type.layout = layout;
-    return suits && store_staging(type, contiguity.axis).copies && is_independent(store);
+    return access_suits_tma(choices->facts, &access) && access.source->type.elem != ELEM_BOOL &&
+           (store->kind == OP_STORE || !(type_is_scalar(access.value->type) || access_has_own_edges(&access)));
 }
 
-Via choose_via(const Choices *choices, const Op *access, const Layout *layout)
+static const char *why_not_by_tma(const Choices *choices, const Op *store, const Layout *layout)
 {
-    return stores_by_tma(choices, access, layout)                 ? VIA_TMA
-           : layout_equal(layout, staged_layout(choices, access)) ? VIA_STAGING
-                                                                  : VIA_THREADS;
+    Access access = access_of(store);
+    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    if (!contiguity.whole)
+        return "it clips in whole 16 bytes, and the rows may end within those; make their length a multiple";
+    if (!type_is_scalar(access.mask->type))
+        return "it takes no mask for each element; store through a view, whose bounds clip";
+    for (int axis = 0; axis < access.rank; axis++) {
+        if (facts_of(choices->facts, access.index[axis]).min < 0)
+            return "it refuses negative coordinates, and an index may be one; use `maximum(index, 0)` if it never is";
+    }
+    Type type = type_tile(access.source->type.elem, access.shape);
+    type.layout = layout;
+    if (!store_staging(type, contiguity.axis).copies)
+        return "each warp must hold a dense box of at least 8 rows of 32 bytes";
+    if (!is_independent(store))
+        return "nothing orders it with other accesses, so it must be the point's only one to this tensor, outside "
+               "loops, in a grid without ordered atomics";
+    return NULL;
+}
+
+static bool stores_by_tma(const Choices *choices, const Op *store, const Layout *layout)
+{
+    return might_store_by_tma(choices, store) && !why_not_by_tma(choices, store, layout);
+}
+
+Via choose_via(const Choices *choices, Op *access, const Layout *layout)
+{
+    if (might_store_by_tma(choices, access) &&
+        !remark(choices->cx, access, "TMA", why_not_by_tma(choices, access, layout)))
+        return VIA_TMA;
+    return layout_equal(layout, staged_layout(choices, access)) ? VIA_STAGING : VIA_THREADS;
 }
 
 /* Whether an access in `layout` moves whole sectors, or as near as its own layout would come. A load may take half a

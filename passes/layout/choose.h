@@ -22,6 +22,6 @@ Choices choose_layouts(PassContext *cx, Op *launch);
 const Layout *default_layout(Arena *arena, Type type, Team team);
 
 /* How to load or store a tile in `layout`. */
-Via choose_via(const Choices *choices, const Op *access, const Layout *layout);
+Via choose_via(const Choices *choices, Op *access, const Layout *layout);
 
 #endif

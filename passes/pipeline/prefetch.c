@@ -38,7 +38,10 @@ static Ops find_copies(PassContext *cx, Op *loop)
         taint_add(&taint, loop_carried(loop, i).inside);
     Ops copies = {0};
     FOR_EACH (each, &all) {
-        if (!taint_reaches_address(&taint, *each) && first_user(access_of(*each).value, loop->regions[0]))
+        if (taint_reaches_address(&taint, *each))
+            remark(cx, *each, "running ahead",
+                   "its address depends on the loop's own results; derive it from the loop's variable");
+        else if (first_user(access_of(*each).value, loop->regions[0]))
             PUSH(cx->scratch, &copies, *each);
     }
     return copies;

@@ -23,6 +23,18 @@ typedef struct Group {
 
 typedef VEC(Group) Groups;
 
+static const char *why_not_on_producer(const Taint *unrepeatable, const Op *copy, const Op *launch)
+{
+    if (tensor_changes(copy, operand(copy, 0)))
+        return "the grid also writes this tensor; write to another one, or in a later grid";
+    if (taint_reaches_address(unrepeatable, copy))
+        return "its address depends on a product, a fold, a float tile or written memory; compute it in an earlier "
+               "grid";
+    if (taint_reaches_control(unrepeatable, copy, launch))
+        return "whether it happens depends on a product, a fold, a float tile or written memory; load it regardless";
+    return NULL;
+}
+
 static Groups find_groups(PassContext *cx, Op *launch)
 {
     Taint taint = taint_create(cx->scratch, cx->kernel);
@@ -31,8 +43,7 @@ static Groups find_groups(PassContext *cx, Op *launch)
     Groups groups = {0};
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op->kind != OP_COPY || attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_THREADS ||
-            tensor_changes(op, operand(op, 0)) || taint_reaches_address(&taint, op) ||
-            taint_reaches_control(&taint, op, launch))
+            remark(cx, op, "a producer", why_not_on_producer(&taint, op, launch)))
             continue;
         Op *user = first_user(access_of(op).value, op->block);
         if (!user)

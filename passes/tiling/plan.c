@@ -229,6 +229,22 @@ static void warn_of_dropped_options(PassContext *cx, const Op *grid, const Plan 
                 ATTR_SPECIALIZE, (const char *[]){obstacle, declined, "the block has no room for a producer's warps"});
 }
 
+/* Null where a producer is not to be expected, or was lost with a declined plan. */
+static const char *why_no_producer(const PassContext *cx, const Op *grid, const Survey *survey, const Plan *first)
+{
+    if (first->specialize || !survey->product || !cx->target->has_wgmma)
+        return NULL;
+    if (cx->options->no_specialize || !attr_int(grid, ATTR_SPECIALIZE, true))
+        return "the options forbid one";
+    if (first->persistence == PERSISTENT_DYNAMIC)
+        return "it cannot foresee dynamic points; use `persistent = true`";
+    if (!survey->has_aligned_loads)
+        return "no tensor that the grid loads is known to be aligned";
+    if (first->warps % WARPGROUP_WARPS || first->warps + WARPGROUP_WARPS > BLOCK_WARPS)
+        return "it takes whole warpgroups, and room for one more; set `warps` to a multiple of 4, up to 28";
+    return "it seldom pays without wgmma; `with specialize = true` asks for one";
+}
+
 bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan)
 {
     Survey survey = survey_grid(cx, grid);
@@ -248,5 +264,7 @@ bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan)
         return false;
     }
     warn_of_dropped_options(cx, grid, plan, attempt->reason);
+    remark(cx, grid, "the first plan", attempt->reason);
+    remark(cx, grid, "a producer", why_no_producer(cx, grid, &survey, plans.items));
     return true;
 }

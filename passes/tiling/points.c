@@ -290,6 +290,7 @@ static void record_plan(PassContext *cx, Op *launch, const Op *grid, const Plan 
     }
     if (plan->cluster.count)
         attr_set_list(kernel, launch, ATTR_CLUSTER, plan->cluster.items, plan->cluster.count);
+    launch->remarks = grid->remarks;
 }
 
 /* Copies to `b` the part of the kernel's body that the launcher cannot compute. */

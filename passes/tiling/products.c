@@ -12,13 +12,39 @@ bool suits_tensor_cores(const Op *mma)
     return elem_bytes(elem) <= 2 || (elem == ELEM_F32 && attr_has(mma, ATTR_FAST));
 }
 
-bool suits_wgmma(const PassContext *cx, const Op *mma)
+static const char *why_shape_misses_wgmma(const Op *mma)
 {
     Type a = operand(mma, 0)->type;
     Shape c = result(mma, 0)->type.shape;
-    return cx->target->has_wgmma && !cx->options->no_wgmma && suits_tensor_cores(mma) && c.rank == 2 &&
-           c.dim[0] % (WARPGROUP_WARPS * FRAGMENT_M) == 0 && c.dim[1] % FRAGMENT_N == 0 &&
-           a.shape.dim[1] * elem_bytes(a.elem) % FRAGMENT_K_BYTES == 0;
+    if (c.rank != 2)
+        return "it takes no batches; make the batch an axis of the grid";
+    if (c.dim[0] % (WARPGROUP_WARPS * FRAGMENT_M))
+        return "it takes rows in 64s; give the left operand a multiple of 64, if the problem has that many";
+    if (c.dim[1] % FRAGMENT_N)
+        return "it takes columns in 8s; round the right operand's up";
+    if (a.shape.dim[1] * elem_bytes(a.elem) % FRAGMENT_K_BYTES)
+        return "it takes the summed axis 32 bytes at a time; round that axis up";
+    return NULL;
+}
+
+bool suits_wgmma(const PassContext *cx, const Op *mma)
+{
+    return cx->target->has_wgmma && !cx->options->no_wgmma && suits_tensor_cores(mma) && !why_shape_misses_wgmma(mma);
+}
+
+static void remark_on_unit(PassContext *cx, Op *mma)
+{
+    if (!suits_tensor_cores(mma))
+        remark(
+            cx, mma, "Tensor Cores",
+            operand(mma, 0)->type.elem == ELEM_F32
+                ? "f32 operands keep their full precision; use 16-bit ones, or `mma(a, b, acc, fast = true)` for tf32"
+                : "they are not used for f64");
+    else if (suits_wgmma(cx, mma))
+        remark(cx, mma, "wgmma",
+               "the warps do not divide it into warpgroups of 4 with 64 rows each; change `warps` or `split`");
+    else if (cx->target->has_wgmma)
+        remark(cx, mma, "wgmma", cx->options->no_wgmma ? "--no-wgmma forbids it" : why_shape_misses_wgmma(mma));
 }
 
 /* The `split` that the author gave the product or its accumulator, or an empty list. */
@@ -165,6 +191,8 @@ bool assign_products(PassContext *cx, Op *launch)
 
         attr_set(cx->kernel, mma, ATTR_UNIT, wgmma ? UNIT_WGMMA : suits_tensor_cores(mma) ? UNIT_MMA_SYNC : UNIT_FMA);
         attr_set_list(cx->kernel, mma, ATTR_SPLIT, split, shape.rank);
+        if (!wgmma)
+            remark_on_unit(cx, mma);
         if (wgmma && elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8))
             fuse_scaling(cx->kernel, mma);
         if (!check_registers(cx, launch, mma, warps))
