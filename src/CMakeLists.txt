@@ -1,5 +1,8 @@
 # The compile driver, and libtilec.so, which holds it with every folder below it.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c explain/*.c)
+set(page ${CMAKE_CURRENT_SOURCE_DIR}/explain/page)
+set_source_files_properties(${page}.c PROPERTIES COMPILE_DEFINITIONS "PAGE_PATH=\"${page}\""
+                                                 OBJECT_DEPENDS "${page}.html;${page}.css;${page}.js")
 add_library(tilec-driver STATIC ${sources})
 target_compile_definitions(tilec-driver PRIVATE TILEC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tilec-driver PUBLIC tilec-frontend tilec-passes tilec-backend-ptx tilec-runtime tilec-ir)

@@ -66,9 +66,6 @@ static bool add_tuned(Call *call, const PassOptions *passes, Kernel *variant, Mo
     return added;
 }
 
-/* The shapes that each of the module's first kernels was tuned for. */
-typedef VEC(TunedShapes) Tuned;
-
 static void add_tuned_kernels(Call *call, const PassOptions *passes, const TilecInstance *instance, Module *to,
                               Tuned *tuned)
 {
@@ -79,10 +76,10 @@ static void add_tuned_kernels(Call *call, const PassOptions *passes, const Tilec
     }
 }
 
-/* Takes the module to the stage that the options ask for. Past the portable form its kernels are variants already,
- * whose facts the passes may have used, so they only go on from where they are. */
-static bool advance(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count, Module *to,
-                    Tuned *tuned)
+/* Past the portable form the kernels are variants already, whose facts the passes may have used, so they only go on
+ * from where they are. */
+bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count, Module *to,
+                      Tuned *tuned)
 {
     const Module *from = &instance->module;
     const char *goal = call->options.emit_ir;
@@ -151,7 +148,7 @@ static void compile(Call *call, const TilecInstance *instance, const TilecArgume
     }
     Module advanced = {0};
     Tuned tuned = {0};
-    if (!advance(call, instance, arguments, count, &advanced, &tuned))
+    if (!compile_variants(call, instance, arguments, count, &advanced, &tuned))
         return;
     if (emit_ir)
         print_module(out, &advanced);

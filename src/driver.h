@@ -68,6 +68,15 @@ LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnow
 /* Portable kernels as a module without code, for the caller to free. Null after an error. */
 TilecModule *interface_of(Arena *arena, Diagnostics *diagnostics, Kernel *const *kernels, int count);
 
+/* compile.c */
+
+/* The shapes that each of a module's kernels was tuned for, if any. */
+typedef VEC(TunedShapes) Tuned;
+
+/* Takes each variant of the instance's kernels to the stage that the options ask for. False after an error. */
+bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count, Module *to,
+                      Tuned *tuned);
+
 /* tuning.c */
 
 /* Reads the file that `--tuning` names, and applies it to an instance of tile source. False after an error. */

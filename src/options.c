@@ -35,6 +35,8 @@ const Flag flag_table[] = {
     {"--emit-ir",         "STAGE",             FLAG_OPTIONAL, AT(emit_ir),               EMITS,             "give the portable tile IR, or the IR after the pass of this name"},
     {"--emit-llvm",       NULL,                FLAG_SWITCH,   AT(emit_llvm),             EMITS,             "give optimised LLVM IR"},
     {"--stats",           "json",              FLAG_WORD,     AT(stats),                 EMITS,             "print each variant's registers, spills, shared memory and instructions"},
+    {"--explain",         NULL,                FLAG_SWITCH,   AT(explain),               MODE_COMPILE,      "print what became of each source line, and why nothing faster"},
+    {"--report",          "FILE",              FLAG_STRING,   AT(report),                MODE_COMPILE,      "write a web page with that, the source beside the IR and the PTX, and pictures"},
     {"-MD",               NULL,                FLAG_SWITCH,   AT(dependencies),          MODE_COMPILE,      "also write a Make rule that lists the files read, to the output's name with .d"},
     {"-MF",               "FILE",              FLAG_STRING,   AT(dependency_file),       MODE_COMPILE,      "write that rule to this file"},
 
@@ -233,6 +235,11 @@ static const char *find_conflict(Mode mode, const Options *options)
     if ((options->emit_header || options->emit_cubin) &&
         (options->emit_ir || options->emit_llvm || options->passes.only))
         return "--emit-header and --emit-cubin need PTX, so they do not go with --emit-ir, --emit-llvm or --passes";
+    if (options->explain && options->stats)
+        return "--explain and --stats exclude each other";
+    if ((options->explain || options->report) && !options->output &&
+        (options->emit_ir || options->emit_llvm || options->emit_header || options->emit_cubin))
+        return "beside --explain or --report, code is written only with -o FILE";
     if (options->tuning && options->passes.only)
         return "--tuning does not go with --passes";
     if ((options->dependencies || options->dependency_file) && (!options->output || strcmp(options->output, "-") == 0))

@@ -30,6 +30,8 @@ typedef struct Options {
     bool help, help_hidden, version;
     const char *output, *dependency_file;
     bool emit_header, emit_cubin, dependencies;
+    bool explain;
+    const char *report;
     int emit_completion;
     bool emit_man;
     int device;

@@ -106,6 +106,13 @@ const TilecModule *tilec_instance_interface(TilecReport *report, const TilecInst
 const char *tilec_compile(TilecReport *report, const TilecInstance *instance, const char *const *flags,
                           const TilecArgument *arguments, int count);
 
+typedef enum TilecFormat { TILEC_TEXT, TILEC_HTML } TilecFormat;
+
+/* Says what becomes of each source line when tilec_compile is given the same: the text of `--explain`, or the page of
+ * `--report`. Both are for people, and their wording may change. */
+const char *tilec_explain(TilecReport *report, const TilecInstance *instance, const char *const *flags,
+                          const TilecArgument *arguments, int count, TilecFormat format);
+
 /* Receives one line of a kernel's `print`, without a line end. */
 typedef void TilecPrint(void *context, const char *line);
 

@@ -76,22 +76,61 @@ static bool write_rule(Command *command, Output *output)
     return ok;
 }
 
+/* The compilation has given the warnings already, so only a failure is relayed. */
+static bool explain(Command *command, TilecFormat format, Output *output)
+{
+    TilecReport *report = tilec_report_create();
+    const char *text = tilec_explain(report, command->instance, library_flags(command, NULL), NULL, 0, format);
+    if (text) {
+        output->body = (Bytes){arena_string(command->arena, text, strlen(text)), strlen(text)};
+    } else {
+        fputs(tilec_report_messages(report), stderr);
+        command->status = tilec_report_status(report);
+    }
+    tilec_report_free(report);
+    return text != NULL;
+}
+
+/* All are written, or none. One that is not wanted is null. */
+typedef struct Results {
+    Output all[4];
+    int count;
+    Output *code, *rule, *page, *explanation;
+} Results;
+
+static Output *add_result(Results *results, const char *path)
+{
+    if (!path)
+        return NULL;
+    results->all[results->count].path = path;
+    return &results->all[results->count++];
+}
+
+static void list_results(const Command *command, Results *results)
+{
+    const Options *options = &command->options;
+    const char *path = options->output, *rule = options->dependency_file;
+    if (options->dependencies && !rule)
+        rule = arena_format(command->arena, "%.*s.d", stem_length(path), path);
+    results->code = add_result(results, path || options->stats || options->explain || options->report ? path : "-");
+    results->rule = add_result(results, rule);
+    results->page = add_result(results, options->report);
+    results->explanation = add_result(results, options->explain ? "-" : NULL);
+}
+
 bool compile_file(Command *command)
 {
     const Options *options = &command->options;
     if (options->operands.count > 1)
         return command_fail(command, TILEC_BAD_USAGE, "tilec compiles one file at a time, but '%s' follows '%s'",
                             options->operands.items[1], command->path);
-    const char *path = options->output ? options->output : "-";
-    Output outputs[] = {{.path = path}, {.path = options->dependency_file}};
-    if (options->dependencies && !options->dependency_file)
-        outputs[1].path = arena_format(command->arena, "%.*s.d", stem_length(path), path);
-    int count = outputs[1].path ? 2 : 1;
+    Results results = {0};
+    list_results(command, &results);
     if (!load_program(command))
         return false;
     if (options->tuning)
         PUSH(command->arena, &command->inputs, options->tuning);
-    if (!outputs_prepare(command, outputs, count) || (count > 1 && !write_rule(command, &outputs[1])))
+    if (!outputs_prepare(command, results.all, results.count) || (results.rule && !write_rule(command, results.rule)))
         return false;
 
     bool implies_ir = options->passes.only && !options->emit_llvm && !options->stats;
@@ -101,9 +140,12 @@ bool compile_file(Command *command)
     if (!relay_messages(command) || !text)
         return false;
 
-    outputs[0].body = (Bytes){text, strlen(text)};
-    if ((options->output || !options->stats) &&
-        (!package(command, &outputs[0].body) || !outputs_write(command, outputs, count)))
+    if (results.code)
+        results.code->body = (Bytes){text, strlen(text)};
+    if ((results.code && !package(command, &results.code->body)) ||
+        (results.page && !explain(command, TILEC_HTML, results.page)) ||
+        (results.explanation && !explain(command, TILEC_TEXT, results.explanation)) ||
+        !outputs_write(command, results.all, results.count))
         return false;
     if (options->stats)
         fputs(tilec_report_stats(command->report), stdout);

@@ -1,0 +1,89 @@
+/* Products, and the other operations that take elements from one thread to another. */
+#include "ir/integers.h"
+#include "ir/shared.h"
+#include "src/explain/explainer.h"
+
+static const char *split_string(Arena *arena, IntList split)
+{
+    Text text = {.arena = arena};
+    for (int i = 0; i < split.count; i++)
+        text_format(&text, "%s%d", i ? " x " : "", split.items[i]);
+    return text_string(&text);
+}
+
+static const char *operand_string(Arena *arena, const Value *tile)
+{
+    return arena_format(arena, "%s in %s", tile_string(arena, tile->type),
+                        tile->type.kind == TYPE_SHARED ? "shared memory" : "registers");
+}
+
+static void explain_product(Explainer *x, const Op *op)
+{
+    static const char *const units[] = {
+        [UNIT_FMA] = "a loop of FMAs", [UNIT_MMA_SYNC] = "mma.sync", [UNIT_WGMMA] = "wgmma"};
+    Unit unit = (Unit)attr_int(op, ATTR_UNIT, UNIT_FMA);
+    Type sum = result(op, 0)->type;
+    Finding *finding = add_finding(
+        x, op, "product", "%s times %s, by %s%s%s, on %s warps; the sum takes %s a thread",
+        operand_string(x->arena, operand(op, 0)), operand_string(x->arena, operand(op, 1)),
+        op->kind == OP_MMA_ASYNC ? "asynchronous " : "", units[unit],
+        op->kind == OP_MMA_SCALED ? " with its scaling fused" : "", split_string(x->arena, attr_list(op, ATTR_SPLIT)),
+        count_string(x->arena, layout_size(sum.layout, LEVEL_REGISTER) * elem_bytes(sum.elem) / 4, "register"));
+    if (unit == UNIT_WGMMA && promotes_sums(op))
+        add_remark(x, finding, "asynchronous",
+                   arena_format(x->arena,
+                                "a sum of 8-bit floats moves into a full f32 every %d terms; `mma(a, b, acc, fast = "
+                                "true)` gives up that precision",
+                                PROMOTION_TERMS));
+    if (layout_pads(sum.layout, sum.shape))
+        add_remark(x, finding, "all useful work",
+                   arena_format(x->arena, "the warps' fragments cover %s; use that shape, or fewer warps",
+                                shape_string(x->arena, layout_shape(sum.layout, sum.shape.rank))));
+}
+
+static void explain_fold(Explainer *x, const Op *op)
+{
+    static const char *const nouns[] = {"register", "lane", "warp", "block"};
+    static const char *const means[] = {"", " by shuffles", " through shared memory", " of the cluster"};
+    Type tile = operand(op, 0)->type;
+    int axis = (int)attr_int(op, ATTR_AXIS, 0), spread[LEVEL_COUNT] = {1, 1, 1, 1};
+    FOR_DIGITS (digit, tile.layout)
+        spread[digit->level] *= digit->axis == axis ? digit->radix : 1;
+
+    Text steps = {.arena = x->arena};
+    for (int level = 0; level < LEVEL_COUNT; level++) {
+        if (spread[level] > 1)
+            text_format(&steps, "%s%s%s", steps.length ? ", then " : ", over ",
+                        count_string(x->arena, spread[level], nouns[level]), means[level]);
+    }
+    add_finding(x, op, op_info[op->kind].name, "%s: axis %d of %s%s", subject_string(x->arena, op), axis,
+                tile_string(x->arena, tile), text_string(&steps));
+}
+
+static void explain_relayout(Explainer *x, const Op *op)
+{
+    const Value *from = operand(op, 0);
+    Type to = result(op, 0)->type, piece = relayout_staging(op).piece;
+    Span origin = (from->def ? from->def : from->block->owner)->span;
+    int pieces = divide_up(shape_elements(to.shape), shape_elements(piece.shape));
+    Finding *finding =
+        add_finding(x, op, "relayout", "%s, from %s on line %u, changes threads through shared memory, in %s of %s",
+                    tile_string(x->arena, from->type), span_excerpt(x->arena, origin), origin.line,
+                    count_string(x->arena, pieces, "piece"), bytes_string(x->arena, shared_bytes(piece)));
+    PUSH(x->arena, &finding->details, arena_format(x->arena, "from %s", layout_string(x->arena, from->type.layout)));
+    PUSH(x->arena, &finding->details, arena_format(x->arena, "to   %s", layout_string(x->arena, to.layout)));
+    if (!shape_equal(from->type.shape, to.shape))
+        add_remark(x, finding, "free",
+                   arena_format(x->arena, "the axes of %s cut across its threads' shares; load it in that shape",
+                                shape_string(x->arena, to.shape)));
+}
+
+void explain_computation(Explainer *x, const Op *op)
+{
+    if (op_is(op, MULTIPLIES))
+        explain_product(x, op);
+    else if (op->kind == OP_REDUCE || op->kind == OP_SCAN)
+        explain_fold(x, op);
+    else if (op->kind == OP_RELAYOUT)
+        explain_relayout(x, op);
+}
