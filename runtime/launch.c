@@ -1,6 +1,6 @@
 /* Queues a prepared call: scratch tensors, each launch with its arguments, and the release of the scratch.
- * All of it is stream-ordered, so a CUDA graph can capture it. A call without scratch is remembered, and when it comes
- * again only its launches are repeated. */
+ * All of it is stream-ordered, so a CUDA graph can capture it. A call without scratch that keeps coming is
+ * remembered, and then only its launches are repeated. */
 #include "runtime/call.h"
 #include "runtime/error.h"
 #include "runtime/residence.h"
@@ -151,7 +151,7 @@ static bool start(const Driver *driver, const Call *call, const Launch *launch, 
 static bool launch_afresh(Residence *residence, Call *call, CuStream stream, Memo *memo, const MemoKey *key)
 {
     const Driver *driver = &call->kernel->module->driver;
-    memo = call->variant->scratch.count ? NULL : memo;
+    memo = memo && !call->variant->scratch.count && memo_admits(memo, key) ? memo : NULL;
     if (memo)
         memo_clear(memo);
     Loan loan = {0};

@@ -1,4 +1,5 @@
-/* A direct-mapped table. A call that lands on another's memo replaces it. */
+/* A direct-mapped table. A call that lands on another's memo replaces it, but only once it has come twice:
+ * recording costs half as much as all the checks, and many calls never come again. */
 #include "runtime/memo.h"
 
 #include <stdlib.h>
@@ -41,7 +42,8 @@ Memo *memo_take(Memo table[MEMO_COUNT], const TilecKernel *kernel, const TilecAr
     uint64_t hash = 0;
     for (int i = 0; i < key->length; i++)
         hash = ((hash << 5 | hash >> 59) ^ key->words[i]) * 0x9e3779b97f4a7c15;
-    Memo *memo = &table[(hash >> 32) * MEMO_COUNT >> 32];
+    key->hash = (uint32_t)(hash >> 32);
+    Memo *memo = &table[(uint64_t)key->hash * MEMO_COUNT >> 32];
     return atomic_exchange_explicit(&memo->taken, true, memory_order_acquire) ? NULL : memo;
 }
 
@@ -52,8 +54,15 @@ void memo_give_back(Memo *memo)
 
 bool memo_holds(const Memo *memo, const MemoKey *key)
 {
-    return memo->key_length == key->length &&
+    return memo->key_hash == key->hash && memo->key_length == key->length &&
            memcmp(memo->key, key->words, (size_t)key->length * sizeof *key->words) == 0;
+}
+
+bool memo_admits(Memo *memo, const MemoKey *key)
+{
+    bool again = memo->last_missed == key->hash;
+    memo->last_missed = key->hash;
+    return again;
 }
 
 void memo_clear(Memo *memo)
@@ -111,4 +120,5 @@ void memo_seal(Memo *memo, const MemoKey *key)
         return;
     memcpy(memo->key, key->words, bytes);
     memo->key_length = key->length;
+    memo->key_hash = key->hash;
 }

@@ -21,6 +21,7 @@ typedef struct Queued {
 /* Everything about a call that bears on its launches. */
 typedef struct MemoKey {
     int length;
+    uint32_t hash;
     uint64_t words[MEMO_KEY_WORDS];
 } MemoKey;
 
@@ -28,6 +29,7 @@ typedef struct MemoKey {
 typedef struct Memo {
     atomic_bool taken;
     int key_length; /* 0 while it holds no whole call */
+    uint32_t key_hash, last_missed;
     uint64_t *key;
     Queued *first;
 } Memo;
@@ -39,6 +41,9 @@ Memo *memo_take(Memo table[MEMO_COUNT], const TilecKernel *kernel, const TilecAr
 void memo_give_back(Memo *memo);
 
 bool memo_holds(const Memo *memo, const MemoKey *key);
+
+/* Notes a call that the memo does not hold, and tells whether to record it. */
+bool memo_admits(Memo *memo, const MemoKey *key);
 
 /* To record a call: clear, add a copy of each launch, and seal. Adding is false when memory is short. */
 void memo_clear(Memo *memo);

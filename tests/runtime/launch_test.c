@@ -210,9 +210,11 @@ static void repeats_a_call_from_memory(void **state)
         int before = mock_maps_encoded();
         snprintf(first, sizeof first, "%s", launched(k, ARGUMENTS(x, integer(1 + i / 125))));
         assert_string_equal(launched(k, ARGUMENTS(x, integer(1 + i / 125))), first);
-        assert_int_equal(mock_maps_encoded(), before + 1);
+        assert_string_equal(launched(k, ARGUMENTS(x, integer(1 + i / 125))), first);
+        assert_int_equal(mock_maps_encoded(), before + 2);
     }
     TilecArgument x = matrix(TILEC_BF16, 16, 3, 8, 8, 1);
+    launched(k, ARGUMENTS(x, integer(1)));
     launched(k, ARGUMENTS(x, integer(1)));
     assert_true(tilec_launch(k, ARGUMENTS(x, integer(1)), driver_pointer(8), &error));
     assert_contains(mock_log(), "w 8x64 on 8");
