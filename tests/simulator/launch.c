@@ -173,7 +173,7 @@ static Result run_with_arguments(Launch *launch, void **arguments)
     return result;
 }
 
-EXPORT cuLaunchKernelEx(const LaunchConfig *config, const Function *kernel, void **arguments, void **extra)
+static Result launch_configured(const LaunchConfig *config, const Function *kernel, void **arguments, void **extra)
 {
     if (!config || !kernel || extra)
         return ERROR_INVALID_VALUE;
@@ -185,6 +185,20 @@ EXPORT cuLaunchKernelEx(const LaunchConfig *config, const Function *kernel, void
     if (!result)
         result = check_shape(&launch);
     return driver_leave(result ? result : run_with_arguments(&launch, arguments));
+}
+
+EXPORT cuLaunchKernel(const Function *kernel, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
+                      unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes, void *stream,
+                      void **arguments, void **extra)
+{
+    LaunchConfig config = {
+        {blocks_x, blocks_y, blocks_z}, {threads_x, threads_y, threads_z}, shared_bytes, .stream = stream};
+    return launch_configured(&config, kernel, arguments, extra);
+}
+
+EXPORT cuLaunchKernelEx(const LaunchConfig *config, const Function *kernel, void **arguments, void **extra)
+{
+    return launch_configured(config, kernel, arguments, extra);
 }
 
 EXPORT cuTensorMapEncodeTiled(void *map, unsigned type, unsigned rank, void *base, const uint64_t *extents,
