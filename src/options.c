@@ -47,6 +47,7 @@ const Flag flag_table[] = {
     {"--time",            NULL,                FLAG_SWITCH,   AT(time),                  MODE_RUN,          "print how long one call takes"},
 
     {"--shape",           "NAME=VALUE,...",    FLAG_LIST,     AT(shapes),                MODE_TUNE,         "one shape to tune, with the arguments outside any --shape; may be repeated"},
+    {"--search",          "[GRID:]NAME,...",   FLAG_STRING,   AT(search),                MODE_TUNE,         "search only these scheduling options, or none, besides the knobs"},
     {"--unchecked",       "TENSOR",            FLAG_LIST,     AT(unchecked),             MODE_TUNE,         "do not compare this output, as it depends on the order of atomics"},
     {"--jobs",            "N",                 FLAG_COUNT,    AT(jobs),                  MODE_TUNE,         "compile this many candidates at a time; one for each core by default"},
     {"--timeout",         "SECONDS",           FLAG_REAL,     AT(timeout),               MODE_TUNE,         "give up on a candidate's call after this long; 5 by default"},

@@ -39,6 +39,7 @@ typedef struct Options {
     bool check, time, no_guards;
     double tolerance; /* negative unless given */
     Strings shapes, unchecked;
+    const char *search;
     int jobs;
     double timeout; /* negative unless given */
     bool verbose;

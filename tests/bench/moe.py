@@ -8,6 +8,7 @@ from functools import partial
 import torch
 from harness import Case, Contender, kernel_run
 from serving import tuned
+from shapes import MOE_LAYERS, MOE_TOKENS
 from torch.nn.functional import silu
 
 TOLERANCE = 2**-5  # PyTorch rounds to bf16 seven times on the way
@@ -95,7 +96,7 @@ def moe_case(tokens, experts, top, hidden, inner):
 SUITES = {
     "moe": {
         f"{top} of {experts}, {tokens} tokens": partial(moe_case, tokens, experts, top, hidden, inner)
-        for experts, top, hidden, inner in [(8, 2, 4096, 14336), (128, 8, 2048, 768)]
-        for tokens in (64, 4096)
+        for experts, top, hidden, inner in MOE_LAYERS
+        for tokens in MOE_TOKENS
     },
 }

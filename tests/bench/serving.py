@@ -9,8 +9,7 @@ from pathlib import Path
 import torch
 from gemm import gemm, operand, product
 from harness import Case, Contender
-
-GROUP = 128  # the elements along K that share a scale
+from shapes import FP8_SIDES, GROUP, GROUPED, SWEEP, W4A16
 
 
 def tuned(suite, **guesses):
@@ -133,32 +132,11 @@ def grouped_case(groups, m, n, k):
     )
 
 
-# Each shape's guess at BN and SPLITS, which make nearly whole waves of 132 points.
-SWEEP = {
-    (1024, 1024, 1024): (64, 1),
-    (2048, 2048, 2048): (256, 1),
-    (4096, 4096, 4096): (256, 1),
-    (8192, 8192, 8192): (256, 1),
-    (4000, 4104, 4072): (192, 1),
-} | {
-    (m, n, k): guess
-    for (n, k), guesses in {
-        (6144, 4096): [(64, 1), (64, 1), (96, 2), (192, 1), (192, 1)],
-        (28672, 4096): [(64, 1), (64, 1), (224, 1), (224, 1), (256, 1)],
-        (4096, 14336): [(64, 2), (64, 2), (128, 4), (128, 1), (256, 1)],
-        (8192, 8192): [(64, 1), (64, 1), (128, 2), (256, 1), (256, 1)],
-    }.items()
-    for m, guess in zip([1, 16, 128, 512, 2048], guesses, strict=True)
-}
-
 FP8_CASES = {"per-tensor": fp8_case, "blocks": fp8_blocks_case, "fast sums": partial(fp8_case, fast=True)}
 
 SUITES = {
     "gemm-sweep": {f"{m}x{n}x{k}": partial(sweep_case, m, n, k, *guess) for (m, n, k), guess in SWEEP.items()},
-    "fp8": {f"{n}x{n}x{n} {name}": partial(case, n, n, n) for name, case in FP8_CASES.items() for n in (4096, 8192)},
-    "grouped": {
-        f"{groups} groups {m}x{n}x{k}": partial(grouped_case, groups, m, n, k)
-        for groups, m, n, k in [(8, 8192, 14336, 4096), (128, 32768, 1536, 2048)]
-    },
-    "w4a16": {f"{m}x28672x8192": partial(w4a16_case, m, 28672, 8192) for m in (1, 16)},
+    "fp8": {f"{n}x{n}x{n} {name}": partial(case, n, n, n) for name, case in FP8_CASES.items() for n in FP8_SIDES},
+    "grouped": {f"{groups} groups {m}x{n}x{k}": partial(grouped_case, groups, m, n, k) for groups, m, n, k in GROUPED},
+    "w4a16": {f"{m}x{n}x{k}": partial(w4a16_case, m, n, k) for m, n, k in W4A16},
 }

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_COMBINATIONS = 96, STEPS_FOR_ONE_GRID = 2, STEPS_FOR_SEVERAL = 4 };
+enum { MOST_COMBINATIONS = 128, STEPS_FOR_ONE_GRID = 2, STEPS_FOR_SEVERAL = 4 };
 
 /* A runner-up this near to the leader may pass it with another schedule. */
 static const double within_reach = 1.1;
