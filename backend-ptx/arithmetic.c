@@ -1,6 +1,8 @@
 /* Elementwise operations, with the language's answer wherever LLVM's would be undefined. */
 #include "backend-ptx/lower.h"
 
+#include "ir/explicit.h"
+
 #include <assert.h>
 
 /* What the integer operations need to know. */
@@ -170,10 +172,21 @@ static Reg lower_integers(Emitter *e, const Op *op, Reg *x)
     return resize(e, integer_operation(e, op->kind, how, x), elem_type(e, to));
 }
 
+static Reg run_inline(Emitter *e, const Op *op, Reg *x)
+{
+    Elem to = result(op, 0)->type.elem;
+    for (int i = 0; i < op->operand_count; i++)
+        x[i] = elem_bytes(operand(op, i)->type.elem) == 2 ? reinterpret(e, x[i], e->i16) : x[i];
+    LLVMTypeRef type = elem_bytes(to) == 2 ? e->i16 : elem_type(e, to);
+    return reinterpret(e, ptx_pure(e, type, attr_string(op, ATTR_TEXT), x, op->operand_count), elem_type(e, to));
+}
+
 static Reg lower_element(Emitter *e, const Op *op, Reg *x)
 {
     Elem from = operand(op, 0)->type.elem;
     Elem to = result(op, 0)->type.elem;
+    if (op->kind == OP_INLINE)
+        return run_inline(e, op, x);
     if (op->kind == OP_SELECT)
         return pick(e, x[0], x[1], x[2]);
     if (op->kind == OP_CONVERT)
@@ -191,7 +204,7 @@ void lower_elementwise(Emitter *e, const Op *op)
         return;
     Reg *regs = new_regs(e, register_count(result(op, 0)->type));
     for (int reg = 0; reg < register_count(result(op, 0)->type); reg++) {
-        Reg x[3] = {0};
+        Reg x[MAX_INLINE_OPERANDS] = {0};
         for (int i = 0; i < op->operand_count; i++)
             x[i] = reg_of(e, operand(op, i), reg);
         regs[reg] = lower_element(e, op, x);

@@ -8,8 +8,9 @@
  * Within a role, a commit closes a cp.async group, and a receive waits for the oldest and passes a barrier. */
 #include "backend-ptx/lower.h"
 
-#include "ir/access.h"
+#include "ir/explicit.h"
 #include "ir/shared.h"
+#include "ir/transfer.h"
 
 /* The variables that a channel keeps. Each parity follows its slot. */
 enum { SEND_SLOT, SEND_PARITY, RECEIVE_SLOT, RECEIVE_PARITY, RELEASE_SLOT, RELEASE_PARITY, VARIABLE_COUNT };
@@ -34,14 +35,6 @@ Reg slot_barrier(Emitter *e, const Value *slot_tile)
     return full_barrier(e, shared_channel(slot_tile), scalar_of(e, operand(slot_tile->def, 1)));
 }
 
-static const Op *role_that(const Op *channel, OpKind does)
-{
-    const Use *use = result(channel, 0)->uses;
-    while (use->user->kind != does)
-        use = use->next;
-    return op_enclosing(use->user, OP_ROLE);
-}
-
 static int releasing_blocks(const Op *channel)
 {
     return attr_has(channel, ATTR_MULTICAST) ? (int)attr_int(op_parent(channel), ATTR_CLUSTER_SIZE, 1) : 1;
@@ -58,9 +51,15 @@ void lower_channel(Emitter *e, const Op *op)
         return;
 
     /* Every thread that waits for a slot also arrives, or the ring could gain two laps on one that lags. */
-    const Op *sender = role_that(op, OP_COMMIT);
-    int senders = attr_has(sender, ATTR_SOLO) ? 1 : (int)attr_int(sender, ATTR_WARPS, 1) * WARP_LANES;
-    int releasers = (int)attr_int(role_that(op, OP_RECEIVE), ATTR_WARPS, 1) * releasing_blocks(op);
+    int senders = 1;
+    int releasers = 0;
+    for (const Op *role = first_role(op_parent(op)); role->kind == OP_ROLE; role = role->next) {
+        int warps = (int)attr_int(role, ATTR_WARPS, 1);
+        if (actor_does(role, OP_COMMIT, result(op, 0)) && !attr_has(role, ATTR_SOLO))
+            senders = warps * WARP_LANES;
+        if (actor_does(role, OP_RECEIVE, result(op, 0)))
+            releasers += warps * releasing_blocks(op);
+    }
     LLVMBasicBlockRef after = begin_if(e, equals(e, e->threads.thread, 0));
     for (int slot = 0; slot < stages_of(op); slot++) {
         mbarrier_init(e, full_barrier(e, op, int32(e, slot)), senders);
@@ -106,6 +105,17 @@ static int expected_bytes(const Value *slot)
     return bytes;
 }
 
+static bool has_async_copies(const Value *slot)
+{
+    FOR_USES (use, slot) {
+        const Op *fill = use->user->kind == OP_SLOT ? result(use->user, 0)->uses->user : NULL;
+        if (fill && attr_int(fill, ATTR_VIA, VIA_THREADS) != VIA_THREADS && copies_by_threads(fill))
+            return true;
+    }
+    return false;
+}
+
+/* An author's send publishes all that its role has done, for which the arrival of a cp.async does not vouch. */
 void lower_commit(Emitter *e, const Op *op)
 {
     const Op *channel = operand(op, 0)->def;
@@ -114,10 +124,15 @@ void lower_commit(Emitter *e, const Op *op)
         return;
     }
     Reg full = full_barrier(e, channel, scalar_of(e, operand(op, 1)));
-    if (e->threads.solo)
+    if (e->threads.solo) {
         mbarrier_arrive_expecting(e, NULL, full, expected_bytes(operand(op, 1)));
-    else
+    } else if (!attr_has(e->entry->launch, ATTR_AUTHORED)) {
         ptx_do(e, NULL, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", REGS(full));
+    } else {
+        if (has_async_copies(operand(op, 1)))
+            ptx_do(e, NULL, "cp.async.mbarrier.arrive.shared.b64 [$0];", REGS(full));
+        ptx_do(e, NULL, "mbarrier.arrive.shared.b64 _, [$0];", REGS(full));
+    }
 }
 
 void lower_receive(Emitter *e, const Op *op)
@@ -133,6 +148,15 @@ void lower_receive(Emitter *e, const Op *op)
         proxy_fence(e);
     if (!channel_joins_roles(channel))
         role_barrier(e);
+}
+
+void lower_holds_several(Emitter *e, const Op *op)
+{
+    const Op *channel = operand(op, 0)->def;
+    Reg oldest = variable_get(e, e->values[channel->id][RELEASE_SLOT]);
+    Reg second = pick(e, equals(e, oldest, stages_of(channel) - 1), int32(e, 0), plus(e, oldest, 1));
+    *define_regs(e, result(op, 0)) =
+        compare(e, LLVMIntNE, second, variable_get(e, e->values[channel->id][RECEIVE_SLOT]));
 }
 
 void lower_release(Emitter *e, const Op *op)

@@ -16,11 +16,13 @@
 typedef LLVMValueRef Reg;
 typedef VEC(Reg) Regs;
 
+enum { NO_BARRIER = -1 };
+
 /* The threads that run the code being written. */
 typedef struct Threads {
     Reg thread, warp, lane; /* counted from the role's first */
     int warps;
-    int barrier; /* their named barrier */
+    int barrier; /* their named barrier; a role of one warp needs none */
     bool solo;
 } Threads;
 

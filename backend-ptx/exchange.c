@@ -54,33 +54,70 @@ void share_out(Emitter *e, const Op *op)
     read_shared(e, space, type, regs, (Window){0});
 }
 
+/* Whether it takes all of a tile in this block's shared memory, as it lies. */
+static bool is_whole(const Access *access)
+{
+    bool whole = access->rank > 0 && is_constant(access->mask, true) && !defined_by(access->source, OP_PEER);
+    for (int axis = 0; axis < access->rank; axis++)
+        whole &= access->box[axis] == access->source->type.shape.dim[axis] && is_constant(access->index[axis], 0);
+    return whole;
+}
+
+/* The transfer of one register of a tile of this type, to or from any position. */
+static Transfer element_transfer(Emitter *e, const Access *access, Type type, int reg, Reg *element)
+{
+    SharedTile source = shared_tile(e, access->source);
+    Coordinates thread = thread_coordinates(e, type, LEVEL_LANE, LEVEL_BLOCK);
+    Position position = layout_position(type.layout, reg);
+    Reg guard = reg_of(e, access->mask, reg);
+    Coordinates at = {{int32(e, 0)}};
+    for (int axis = 0; axis < access->rank; axis++) {
+        int extent = source.type.shape.dim[axis];
+        int along = access->tile_axis[axis];
+        Reg index = access_index(e, access, axis, position);
+        at.at[axis] = resize(e, clamp(e, index, -2 * MAX_TILE_ELEMENTS, extent), e->i32);
+        if (access->box[axis] > 0)
+            at.at[axis] = add(e, at.at[axis], plus(e, thread.at[along], position.at[along]));
+        guard = both(e, guard, compare(e, LLVMIntULT, at.at[axis], int32(e, extent)));
+    }
+    if (defined_by(access->source, OP_ARRAY) || defined_by(access->source, OP_PEER))
+        guard = both(e, guard, is_not_padding(e, type, thread, position));
+    Reg address = access->rank ? shared_address(e, source, at, (Position){{0}}) : source.address;
+    return (Transfer){NULL, guard, address, NULL, type.elem, element, 1};
+}
+
 void lower_extract(Emitter *e, const Op *op)
 {
     Access access = access_of(op);
     Type type = result(op, 0)->type;
-    if (access.rank == 0) {
-        *define_regs(e, result(op, 0)) =
-            pick(e, scalar_of(e, access.mask), scalar_of(e, access.source), scalar_of(e, access.value));
+    Reg *regs = define_regs(e, result(op, 0));
+    if (access.source->type.kind != TYPE_SHARED) {
+        *regs = pick(e, scalar_of(e, access.mask), scalar_of(e, access.source), scalar_of(e, access.value));
+    } else if (is_whole(&access)) {
+        read_shared(e, shared_tile(e, access.source), type, regs, (Window){0});
+    } else {
+        for (int reg = 0; reg < register_count(type); reg++) {
+            regs[reg] = reg_of(e, access.value, reg);
+            Transfer transfer = element_transfer(e, &access, type, reg, &regs[reg]);
+            transfer.instruction = defined_by(access.source, OP_PEER) ? "ld.shared::cluster" : "ld.shared";
+            load_vector(e, transfer);
+        }
+    }
+}
+
+void lower_put(Emitter *e, const Op *op)
+{
+    Access access = access_of(op);
+    Type type = access.value->type;
+    Reg *regs = regs_of(e, access.value);
+    if (is_whole(&access)) {
+        write_shared(e, shared_tile(e, access.source), type, regs, (Window){0});
         return;
     }
-    SharedTile source = shared_tile(e, access.source);
-    Coordinates thread = thread_coordinates(e, type, LEVEL_LANE, LEVEL_BLOCK);
-    Reg *regs = define_regs(e, result(op, 0));
     for (int reg = 0; reg < register_count(type); reg++) {
-        Position position = layout_position(type.layout, reg);
-        Reg guard = reg_of(e, access.mask, reg);
-        Coordinates at = {0};
-        for (int axis = 0; axis < access.rank; axis++) {
-            int extent = source.type.shape.dim[axis];
-            Reg index = access_index(e, &access, axis, position);
-            at.at[axis] = resize(e, clamp(e, index, -2 * MAX_TILE_ELEMENTS, extent), e->i32);
-            if (access.box[axis] > 0)
-                at.at[axis] = add(e, at.at[axis],
-                                  plus(e, thread.at[access.tile_axis[axis]], position.at[access.tile_axis[axis]]));
-            guard = both(e, guard, compare(e, LLVMIntULT, at.at[axis], int32(e, extent)));
-        }
-        regs[reg] = reg_of(e, access.value, reg);
-        load_vector(e, (Transfer){"ld.shared", guard, shared_address(e, source, at, (Position){{0}}), NULL, type.elem,
-                                  &regs[reg], 1});
+        Transfer transfer = element_transfer(e, &access, type, reg, &regs[reg]);
+        transfer.instruction = defined_by(access.source, OP_PEER) ? "st.shared::cluster" : "st.shared";
+        transfer.guard = both(e, transfer.guard, is_owner(e, type.layout, LEVEL_WARP));
+        store_vector(e, transfer);
     }
 }

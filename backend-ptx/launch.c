@@ -61,20 +61,29 @@ static void close_circle(Emitter *e, const Op *role, bool at_start)
     end_if(e, after);
 }
 
-static void run_role(Emitter *e, const Op *role, int first_warp, int number)
+/* The block's own barrier is free again for the sixteenth role that needs one. */
+static int named_barrier(const Op *role)
+{
+    int number = 0;
+    for (const Op *op = role; op && op->kind == OP_ROLE; op = op->prev)
+        number += attr_int(op, ATTR_WARPS, 1) > 1;
+    return attr_int(role, ATTR_WARPS, 1) > 1 ? number % NAMED_BARRIERS : NO_BARRIER;
+}
+
+static void run_role(Emitter *e, const Op *role, int first_warp)
 {
     Threads all = e->threads;
-    if (attr_has(role, ATTR_REGISTERS)) {
-        const Op *other = role->prev->kind == OP_ROLE ? role->prev : role->next;
-        int64_t registers = attr_int(role, ATTR_REGISTERS, 0);
-        const char *change = registers > attr_int(other, ATTR_REGISTERS, 0) ? "inc" : "dec";
-        ptx_do(e, NULL, arena_format(e->arena, "setmaxnreg.%s.sync.aligned.u32 %d;", change, (int)registers), NULL, 0);
+    int start = allotted_registers((int)attr_int(e->entry->launch, ATTR_BLOCKS_PER_SM, 1) * all.warps);
+    int registers = (int)attr_int(role, ATTR_REGISTERS, start);
+    if (registers != start) {
+        const char *change = registers > start ? "inc" : "dec";
+        ptx_do(e, NULL, arena_format(e->arena, "setmaxnreg.%s.sync.aligned.u32 %d;", change, registers), NULL, 0);
     }
     e->threads = (Threads){plus(e, all.thread, (int64_t)-first_warp * WARP_LANES),
                            plus(e, all.warp, -first_warp),
                            all.lane,
                            (int)attr_int(role, ATTR_WARPS, 1),
-                           1 + number,
+                           named_barrier(role),
                            false};
     Alone alone = attr_has(role, ATTR_SOLO) ? begin_alone(e) : (Alone){0};
     e->threads.solo = attr_has(role, ATTR_SOLO);
@@ -104,10 +113,10 @@ void lower_role(Emitter *e, const Op *op)
         return;
     start_roles(e, op_parent(op));
     LLVMBasicBlockRef after = new_block(e);
-    for (int first_warp = 0, number = 0; op->kind == OP_ROLE; op = op->next, number++) {
+    for (int first_warp = 0; op->kind == OP_ROLE; op = op->next) {
         int end = first_warp + (int)attr_int(op, ATTR_WARPS, 1);
         LLVMBasicBlockRef others = begin_if(e, op->next->kind == OP_ROLE ? below(e, e->threads.warp, end) : NULL);
-        run_role(e, op, first_warp, number);
+        run_role(e, op, first_warp);
         LLVMBuildBr(e->builder, after);
         enter_block(e, others);
         first_warp = end;

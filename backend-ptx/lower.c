@@ -53,6 +53,13 @@ static Reg slot_address(Emitter *e, const Op *op)
                times(e, scalar_of(e, operand(op, 1)), shared_bytes(result(op, 0)->type)));
 }
 
+static Reg address_at_peer(Emitter *e, const Op *op)
+{
+    int64_t blocks = attr_int(e->entry->launch, ATTR_CLUSTER_SIZE, 1);
+    Reg rest = LLVMBuildSRem(e->builder, scalar_of(e, operand(op, 1)), int64(e, blocks), "");
+    return peer_address(e, scalar_of(e, operand(op, 0)), modulo(e, plus(e, resize(e, rest, e->i32), blocks), blocks));
+}
+
 static void lower_op(Emitter *e, const Op *op)
 {
     Via via = (Via)attr_int(op, ATTR_VIA, VIA_THREADS);
@@ -71,7 +78,9 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_WAIT: lower_wait(e, op); break;
     case OP_REDUCE:
     case OP_SCAN: lower_fold(e, op); break;
+    case OP_FETCH:
     case OP_EXTRACT: lower_extract(e, op); break;
+    case OP_PUT: lower_put(e, op); break;
     case OP_LOAD: (via == VIA_STAGING ? lower_staged_load : lower_load)(e, op); break;
     case OP_STORE:
         (via == VIA_TMA ? lower_tma_store : via == VIA_STAGING ? lower_staged_store : lower_store)(e, op);
@@ -87,8 +96,10 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_CLUSTER_INDEX: define_scalar(e, op, cluster_index(e, op)); break;
     case OP_CLUSTER_COUNT: define_scalar(e, op, cluster_position(e, "n", 'x')); break;
     case OP_CLUSTER_RANK: define_scalar(e, op, cluster_rank(e, (int)attr_int(op, ATTR_AXIS, 0))); break;
+    case OP_ARRAY:
     case OP_BUFFER:
-    case OP_RING: define_scalar(e, op, space_address(e, op)); break;
+    case OP_RING: define_scalar(e, op, space_address(e, shared_home(result(op, 0)))); break;
+    case OP_PEER: define_scalar(e, op, address_at_peer(e, op)); break;
     case OP_SLOT: define_scalar(e, op, slot_address(e, op)); break;
     case OP_WRITE: lower_write(e, op); break;
     case OP_READ: lower_read(e, op); break;
@@ -100,6 +111,10 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_COMMIT: lower_commit(e, op); break;
     case OP_RECEIVE: lower_receive(e, op); break;
     case OP_RELEASE: lower_release(e, op); break;
+    case OP_HOLDS_SEVERAL: lower_holds_several(e, op); break;
+    case OP_SIGNAL: lower_signal(e, op); break;
+    case OP_ARRIVE: lower_arrive(e, op); break;
+    case OP_AWAIT: lower_await(e, op); break;
     case OP_BARRIER: lower_barrier(e, op); break;
     case OP_TAKE_TURN: take_turn(e); break;
     case OP_PASS_TURN: pass_turn(e); break;
@@ -122,17 +137,10 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_CONCAT:
     case OP_SEND:
     case OP_TAKE:
-    case OP_SIGNAL:
-    case OP_ARRIVE:
-    case OP_AWAIT:
-    case OP_ARRAY:
-    case OP_FETCH:
-    case OP_PUT:
-    case OP_PEER:
     case OP_CLUSTER_SYNC:
-    case OP_INLINE:
     case OP_HINT: assert(!"an operation that cannot stand in a launch"); break;
 
+    case OP_INLINE:
     case OP_ADD:
     case OP_SUB:
     case OP_MUL:

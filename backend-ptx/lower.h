@@ -16,12 +16,14 @@ Lowering lower_launch, lower_role;                                              
 Lowering lower_for, lower_while, lower_if;                                         /* control.c */
 Lowering lower_elementwise;                                                        /* arithmetic.c */
 Lowering lower_iota, lower_rearrangement, lower_repack, lower_unpack4;             /* shapes.c */
-Lowering lower_write, lower_read, lower_relayout, lower_extract;                   /* exchange.c */
+Lowering lower_write, lower_read, lower_relayout, lower_extract, lower_put;        /* exchange.c */
 Lowering lower_load, lower_store, lower_copy;                                      /* global.c */
 Lowering lower_staged_load, lower_staged_store;                                    /* unaligned.c */
 Lowering lower_atomic;                                                             /* atomic.c */
 Lowering lower_tma_copy, lower_tma_store;                                          /* tma.c */
 Lowering lower_channel, lower_acquire, lower_commit, lower_receive, lower_release; /* channel.c */
+Lowering lower_holds_several;                                                      /* channel.c */
+Lowering lower_signal, lower_arrive, lower_await;                                  /* signal.c */
 Lowering lower_mma;                                                                /* product.c */
 Lowering lower_mma_async, lower_wait;                                              /* wgmma.c */
 Lowering lower_fold, prepare_fold;                                                 /* fold.c */

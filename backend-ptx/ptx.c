@@ -237,7 +237,9 @@ void end_alone(Emitter *e, Alone alone)
 
 void role_barrier(Emitter *e)
 {
-    if (!e->threads.solo)
+    if (e->threads.barrier == NO_BARRIER && !e->threads.solo)
+        warp_barrier(e);
+    else if (!e->threads.solo)
         ptx_do(e, NULL, arena_format(e->arena, "bar.sync %d, %d;", e->threads.barrier, e->threads.warps * WARP_LANES),
                NULL, 0);
 }
@@ -311,16 +313,30 @@ static Reg nanoseconds(Emitter *e)
     return ptx_get(e, e->i64, "mov.u64 $0, %globaltimer;", NULL, 0);
 }
 
-void mbarrier_wait(Emitter *e, const Op *op, Reg address, Reg parity, bool from_peers)
+Waiting begin_waiting(Emitter *e)
+{
+    Reg start = e->options->debug ? nanoseconds(e) : NULL;
+    return (Waiting){begin_repeat(e), start};
+}
+
+void end_waiting(Emitter *e, Waiting loop, const Op *op, Reg waiting)
+{
+    if (loop.start) {
+        Reg late = compare(e, LLVMIntSGT, sub(e, nanoseconds(e), loop.start), int64(e, patience_nanoseconds));
+        fail_if(e, both(e, waiting, late), op->span, "a barrier did not complete in 10 seconds");
+    }
+    end_repeat(e, loop.head, waiting);
+}
+
+Reg mbarrier_test(Emitter *e, Reg address, Reg parity, bool from_peers)
 {
     const char *text = arena_format(e->arena, "mbarrier.%s_wait.parity%s.shared.b64 $0, [$1], $2;",
                                     e->target->has_tma ? "try" : "test", from_peers ? ".acquire.cluster" : "");
-    Reg start = e->options->debug ? nanoseconds(e) : NULL;
-    LLVMBasicBlockRef head = begin_repeat(e);
-    Reg waiting = equals(e, ptx_get(e, e->i1, text, REGS(address, parity)), 0);
-    if (start) {
-        Reg late = compare(e, LLVMIntSGT, sub(e, nanoseconds(e), start), int64(e, patience_nanoseconds));
-        fail_if(e, both(e, waiting, late), op->span, "a barrier did not complete in 10 seconds");
-    }
-    end_repeat(e, head, waiting);
+    return ptx_get(e, e->i1, text, REGS(address, parity));
+}
+
+void mbarrier_wait(Emitter *e, const Op *op, Reg address, Reg parity, bool from_peers)
+{
+    Waiting loop = begin_waiting(e);
+    end_waiting(e, loop, op, equals(e, mbarrier_test(e, address, parity, from_peers), 0));
 }

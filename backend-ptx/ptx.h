@@ -71,7 +71,17 @@ Reg peer_address(Emitter *e, Reg address, Reg rank);
 void mbarrier_init(Emitter *e, Reg address, int arrivals);
 void mbarrier_arrive_expecting(Emitter *e, Reg guard, Reg address, int bytes);
 
-/* Until the phase of this parity has ended. Under --debug, a wait that takes too long fails at the place of `op`. */
+/* A loop that goes round while `waiting` holds. Under --debug, one that takes too long fails at the place of `op`. */
+typedef struct Waiting {
+    LLVMBasicBlockRef head;
+    Reg start;
+} Waiting;
+
+Waiting begin_waiting(Emitter *e);
+void end_waiting(Emitter *e, Waiting loop, const Op *op, Reg waiting);
+
+/* Whether the phase of this parity has ended. From sm_90 on, the warp sleeps for a while if it has not. */
+Reg mbarrier_test(Emitter *e, Reg address, Reg parity, bool from_peers);
 void mbarrier_wait(Emitter *e, const Op *op, Reg address, Reg parity, bool from_peers);
 
 #endif

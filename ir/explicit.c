@@ -7,6 +7,13 @@ bool op_declares(const Op *op)
     return op->kind == OP_CHANNEL || op->kind == OP_RING || op->kind == OP_SIGNAL || op->kind == OP_ARRAY;
 }
 
+bool op_coordinates(const Op *op)
+{
+    return op->kind == OP_ACQUIRE || op->kind == OP_COMMIT || op->kind == OP_RECEIVE || op->kind == OP_RELEASE ||
+           op->kind == OP_SEND || op->kind == OP_TAKE || op->kind == OP_ARRIVE || op->kind == OP_AWAIT ||
+           op->kind == OP_CLUSTER_SYNC;
+}
+
 const char *object_string(Arena *arena, const Op *object)
 {
     const char *noun = object->kind == OP_CHANNEL ? "channel" : object->kind == OP_SIGNAL ? "barrier" : "buffer";

@@ -9,7 +9,7 @@
 
 enum { MAX_CLUSTER_BLOCKS = 16, MAX_CHANNEL_STAGES = 64, MAX_ARRIVALS = 1 << 10 };
 enum { MAX_OBJECTS = 256, MAX_SLOT_TILES = 16, MAX_INLINE_OPERANDS = 9 };
-enum { MIN_ROLE_REGISTERS = 24, MAX_ROLE_REGISTERS = 256, ROLE_REGISTER_GRAIN = 8 };
+enum { MIN_ROLE_REGISTERS = 24, MAX_ROLE_REGISTERS = 256 };
 
 /* Whether it is a `channel`, a `ring`, a `signal` or an `array`. */
 bool op_declares(const Op *op);
@@ -17,6 +17,9 @@ bool op_declares(const Op *op);
 /* For messages: "the channel 'tiles'", "role 'fetch'". */
 const char *object_string(Arena *arena, const Op *object);
 const char *actor_string(Arena *arena, const Op *actor);
+
+/* Whether it is one through which roles or blocks wait for each other, or let each other go on. */
+bool op_coordinates(const Op *op);
 
 /* The first `role` of a grid or a launch, or null. The others follow it. */
 Op *first_role(const Op *grid);

@@ -10,6 +10,8 @@ enum {
 
 Panels shared_panels(Type tile)
 {
+    if (!tile.shape.rank)
+        return (Panels){elem_bytes(tile.elem), 1, 1};
     int row_bytes = tile.shape.dim[tile.shared.inner] * elem_bytes(tile.elem);
     int rows = shape_elements(tile.shape) / tile.shape.dim[tile.shared.inner];
     if (!tile.shared.swizzle)
@@ -60,7 +62,7 @@ Shape tma_box(Type tile, int parts)
 
 Op *shared_home(const Value *tile)
 {
-    while (tile->def->kind != OP_BUFFER && tile->def->kind != OP_RING)
+    while (tile->def->kind != OP_RING && tile->def->operand_count)
         tile = operand(tile->def, 0);
     return tile->def;
 }
@@ -191,8 +193,22 @@ static Space staging_space(Staging staging, bool lasting)
     return (Space){bytes < MAX_SPACE_BYTES ? (int)bytes : MAX_SPACE_BYTES, shared_alignment(staging.piece), lasting};
 }
 
+static Space array_space(const Op *first)
+{
+    Space space = staging_space((Staging){result(first, 0)->type, 1}, true);
+    FOR_USES (use, result(first, 0)) {
+        Space other = use->user->kind == OP_ARRAY ? array_space(use->user) : space;
+        space = (Space){most(space.bytes, other.bytes), most(space.alignment, other.alignment), true};
+    }
+    return space;
+}
+
 Space op_space(const Op *op)
 {
+    if (op->kind == OP_ARRAY && !op->operand_count)
+        return array_space(op);
+    if (op->kind == OP_SIGNAL)
+        return (Space){SIGNAL_BYTES, MBARRIER_BYTES, true};
     if (op->kind == OP_BUFFER)
         return staging_space((Staging){result(op, 0)->type, 1}, false);
     if (op->kind == OP_RING) {

@@ -4,7 +4,7 @@
 
 #include "ir/layouts.h"
 
-enum { MBARRIER_BYTES = 8, WIDEST_SWIZZLE = 128, SWIZZLE_ROWS = 8, STORE_PIECE_BYTES = 2 * 1024 };
+enum { MBARRIER_BYTES = 8, SIGNAL_BYTES = 16, WIDEST_SWIZZLE = 128, SWIZZLE_ROWS = 8, STORE_PIECE_BYTES = 2 * 1024 };
 
 /* Sizes saturate here, far beyond any GPU. */
 enum { MAX_SPACE_BYTES = 1 << 29 };
@@ -27,7 +27,7 @@ Type shared_type(Elem elem, Shape shape, int inner, int run);
 Shape tma_box(Type tile, int parts);
 int tma_cut_axis(Type tile);
 
-/* The `buffer` or `ring` in which a shared tile lies. */
+/* The `buffer`, `ring` or first `array` in which a shared tile lies. */
 Op *shared_home(const Value *tile);
 
 /* The `channel` that a shared tile belongs to, or null. */

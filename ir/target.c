@@ -1,6 +1,8 @@
 #include "ir/target.h"
 
 #include "ir/arena.h"
+#include "ir/integers.h"
+#include "ir/layout.h"
 
 #include <string.h>
 
@@ -16,6 +18,13 @@ const Target targets[] = {
 };
 /* clang-format on */
 const int target_count = LENGTH(targets);
+
+/* Each scheduler has its own share of the register file, so the fullest one sets the limit. */
+int allotted_registers(int resident_warps)
+{
+    int share = SM_REGISTERS / WARP_LANES / round_up(resident_warps, WARP_SCHEDULERS);
+    return least(THREAD_REGISTERS + 1, share / REGISTER_GRAIN * REGISTER_GRAIN);
+}
 
 const Target *target_named(const char *name)
 {

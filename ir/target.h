@@ -16,10 +16,14 @@ typedef struct Target {
     bool has_fp8;   /* conversions and mma.sync */
 } Target;
 
+enum { REGISTER_GRAIN = 8, WARP_SCHEDULERS = 4 };
 enum { SM_REGISTERS = 65536, THREAD_REGISTERS = 255, BLOCK_WARPS = 32, WARPGROUP_WARPS = 4, NAMED_BARRIERS = 16 };
 
 extern const Target targets[];
 extern const int target_count;
+
+/* The registers that each thread is allotted, up to one more than it can use, when an SM holds so many warps. */
+int allotted_registers(int resident_warps);
 
 /* Null for an unknown name. */
 const Target *target_named(const char *name);

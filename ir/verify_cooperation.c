@@ -43,13 +43,12 @@ static bool audit_prelude(const Audit *a, const Op *first)
 /* A block gets the same number of registers for each thread, and its roles then trade them among themselves. */
 static bool audit_registers(const Audit *a, const Op *first, int warps)
 {
-    enum { SCHEDULERS = 4 };
     const Op *asking = NULL;
     int wanted = 0;
     for (const Op *role = first; role->kind == OP_ROLE; role = role->next) {
         int registers = (int)attr_int(role, ATTR_REGISTERS, MIN_ROLE_REGISTERS);
-        if (registers % ROLE_REGISTER_GRAIN)
-            return FAULT(a, role, "'registers' must be a multiple of %d, but it is %d", ROLE_REGISTER_GRAIN, registers);
+        if (registers % REGISTER_GRAIN)
+            return FAULT(a, role, "'registers' must be a multiple of %d, but it is %d", REGISTER_GRAIN, registers);
         if (registers >= (asking ? attr_int(asking, ATTR_REGISTERS, 0) : 0) && attr_has(role, ATTR_REGISTERS))
             asking = role;
         wanted += registers * (int)attr_int(role, ATTR_WARPS, 0) * WARP_LANES;
@@ -62,8 +61,7 @@ static bool audit_registers(const Audit *a, const Op *first, int warps)
                          WARPGROUP_WARPS, (int)attr_int(role, ATTR_WARPS, 0));
     }
 
-    int resident = round_up((int)attr_int(a->grid, ATTR_BLOCKS_PER_SM, 1) * warps, SCHEDULERS);
-    int each = SM_REGISTERS / WARP_LANES / resident / ROLE_REGISTER_GRAIN * ROLE_REGISTER_GRAIN;
+    int each = allotted_registers((int)attr_int(a->grid, ATTR_BLOCKS_PER_SM, 1) * warps);
     if (!asking || wanted <= each * warps * WARP_LANES)
         return true;
     return FAULT(a, asking,

@@ -64,6 +64,11 @@ bool rule_advance(Verifier *v, const Op *op)
     return rule_release(v, op) && expect_scalar(v, result(op, 0), ELEM_I32, "the slot");
 }
 
+bool rule_holds_several(Verifier *v, const Op *op)
+{
+    return rule_release(v, op) && expect_scalar(v, result(op, 0), ELEM_BOOL, "the result");
+}
+
 bool rule_commit(Verifier *v, const Op *op)
 {
     return rule_release(v, op) && expect_scalar(v, operand(op, 1), ELEM_I32, "the slot");

@@ -5,7 +5,8 @@
 
 static void add_shared(Arena *arena, Effects *effects, const Op *op, const Value *tile, bool writes)
 {
-    if (tile->type.kind == TYPE_SHARED && !op_space(shared_home(tile)).lasting)
+    if (tile->type.kind == TYPE_SHARED &&
+        (op->kind == OP_FETCH || op->kind == OP_PUT || !op_space(shared_home(tile)).lasting))
         PUSH(arena, effects, (Effect){.op = op, .home = shared_home(tile), .writes = writes});
 }
 
@@ -14,7 +15,8 @@ static void add_retired_reads(Arena *arena, Effects *effects, const Op *wait, co
 {
     while (future->type.kind == TYPE_FUTURE && !defined_by(future, OP_READY) && future->def) {
         if (op_is(future->def, LOOP)) {
-            future = loop_carried(future->def, future->index).next->value;
+            add_retired_reads(arena, effects, wait, loop_carried(future->def, future->index).next->value);
+            future = loop_carried(future->def, future->index).initial->value;
             continue;
         }
         add_shared(arena, effects, wait, operand(future->def, 0), false);
@@ -38,7 +40,7 @@ Footprint op_footprint(Arena *arena, const Op *op)
     Footprint footprint = {0};
     if (op->kind == OP_AWAIT_COPIES)
         add_awaited_copies(arena, &footprint.after, op);
-    if (op_is(op, ACCESS) && op->kind != OP_EXTRACT && tensor_changes(op, operand(op, 0)))
+    if (op_is(op, ACCESS) && operand(op, 0)->type.kind == TYPE_TENSOR && tensor_changes(op, operand(op, 0)))
         PUSH(arena, &footprint.before,
              (Effect){op, tensor_root(operand(op, 0)), .global = true, .writes = op_is(op, WRITES)});
 
@@ -46,7 +48,8 @@ Footprint op_footprint(Arena *arena, const Op *op)
         if (op->kind == OP_WAIT)
             add_retired_reads(arena, &footprint.after, op, operand(op, i));
         else if (op->kind != OP_SLOT && op->kind != OP_PERMUTE)
-            add_shared(arena, &footprint.before, op, operand(op, i), op->kind == OP_WRITE || op->kind == OP_COPY);
+            add_shared(arena, &footprint.before, op, operand(op, i),
+                       op->kind == OP_WRITE || op->kind == OP_COPY || op->kind == OP_PUT);
     }
 
     Space space = op_space(op);
@@ -55,8 +58,8 @@ Footprint op_footprint(Arena *arena, const Op *op)
         PUSH(arena, &footprint.after, (Effect){.op = op, .home = op});
         footprint.has_barrier = attr_int(op, ATTR_VIA, VIA_THREADS) != VIA_STAGING;
     }
-    footprint.has_barrier |=
-        op->kind == OP_BARRIER || (op->kind == OP_RECEIVE && !channel_joins_roles(operand(op, 0)->def));
+    footprint.has_barrier |= op->kind == OP_BARRIER || op->kind == OP_ARRIVE ||
+                             (op->kind == OP_RECEIVE && !channel_joins_roles(operand(op, 0)->def));
     return footprint;
 }
 

@@ -1,15 +1,10 @@
 #include "passes/registers.h"
 
 #include "ir/integers.h"
-#include "ir/layout.h"
-
-enum { REGISTER_GRAIN = 8, SCHEDULERS = 4 };
 
 int register_budget(const Op *launch, int warps)
 {
-    /* Each scheduler has its own share of the register file, so the fullest one sets the limit. */
-    int resident = round_up((int)attr_int(launch, ATTR_BLOCKS_PER_SM, 1) * warps, SCHEDULERS);
-    return least(THREAD_REGISTERS, SM_REGISTERS / WARP_LANES / resident / REGISTER_GRAIN * REGISTER_GRAIN);
+    return least(THREAD_REGISTERS, allotted_registers((int)attr_int(launch, ATTR_BLOCKS_PER_SM, 1) * warps));
 }
 
 int thread_registers(const Op *op)

@@ -145,7 +145,7 @@ static void describe_user(PassContext *cx, const User *user)
     else
         report_note(cx->diagnostics, (Span){0}, "%s, on line %u, takes %s%s", what, op->span.line,
                     size_string(cx->scratch, user->space.bytes),
-                    op->kind == OP_BUFFER ? "" : " to pass between threads");
+                    op->kind == OP_BUFFER || op_is(op, EXPLICIT) ? "" : " to pass between threads");
 }
 
 static const Target *running_target(const PassContext *cx)

@@ -55,7 +55,8 @@ Op *future_wait(const Value *future)
 {
     while (future->uses && future->uses->user->kind != OP_WAIT) {
         const Use *use = future->uses;
-        future = use->user->kind == OP_YIELD ? result(op_parent(use->user), use_index(use)) : result(use->user, 0);
+        const Op *owner = use->user->kind == OP_YIELD ? op_parent(use->user) : use->user;
+        future = result(owner, use_index(use) - (use->user->operand_count - owner->results.count));
     }
     return future->uses ? future->uses->user : NULL;
 }

@@ -83,7 +83,7 @@ static bool expect_shared(Verifier *v, const Op *op, int index)
 
 static bool after_place(Verifier *v, const Op *op)
 {
-    if (op->kind == OP_CONCAT)
+    if (op->kind == OP_CONCAT || op->kind == OP_SEND || op->kind == OP_TAKE || op->kind == OP_CLUSTER_SYNC)
         return out_of_place(v);
     if (is_product(op))
         return (unit_of(op) != UNIT_FMA || expect_shared(v, op, 0)) && expect_shared(v, op, 1);
@@ -107,8 +107,7 @@ static bool has_user_in_role(const Value *value, OpKind kind)
 static bool after_pipeline(Verifier *v, const Op *op)
 {
     if (op->kind == OP_CHANNEL && channel_joins_roles(op))
-        return (has_user_in_role(result(op, 0), OP_COMMIT) && has_user_in_role(result(op, 0), OP_RECEIVE)) ||
-               refuse(v, "one role must commit its slots, and one receive them");
+        return has_user_in_role(result(op, 0), OP_RECEIVE) || refuse(v, "some role must receive its slots");
     if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_TMA)
         return (defined_by(access_of(op).value, OP_SLOT) && channel_joins_roles(shared_channel(access_of(op).value))) ||
                refuse(v, "TMA only fills the slots of a channel between roles");
@@ -129,9 +128,9 @@ static bool before_layout(Verifier *v, const Op *op)
 /* Only a `relayout` moves elements between threads, so any other result's layout decides its operands'. */
 static bool expect_related_layouts(Verifier *v, const Op *op)
 {
-    const Layout *own = op->kind == OP_STORE ? access_of(op).value->type.layout
-                        : op->results.count  ? result(op, 0)->type.layout
-                                             : NULL;
+    const Layout *own = op->kind == OP_STORE || op->kind == OP_PUT ? access_of(op).value->type.layout
+                        : op->results.count                        ? result(op, 0)->type.layout
+                                                                   : NULL;
     if (!own || op->kind == OP_RELAYOUT || op_is(op, CONTROL) || op->kind == OP_WAIT)
         return true;
     for (int i = 0; i < op->operand_count; i++) {

@@ -6,6 +6,7 @@
  * lanes over as many cache lines. So an access takes a layout that reaches it only if that coalesces. */
 #include "passes/layout/choose.h"
 
+#include "ir/explicit.h"
 #include "ir/shared.h"
 #include "ir/transfer.h"
 
@@ -68,16 +69,34 @@ static bool is_blind_addition(const Op *op)
            result(op, 0)->type.elem != ELEM_F64;
 }
 
+/* Whether another role or block could learn that this access is done. */
+static bool is_announced(const Op *access)
+{
+    const Op *role = op_enclosing(access, OP_ROLE);
+    const Op *from = access;
+    for (const Op *around = op_parent(access); around != role; around = op_parent(around))
+        from = op_is(around, LOOP) && !attr_has(around, ATTR_POINTS) ? around : from;
+    for (const Op *op = from; op; op = op_next_nested(op, role->regions[0])) {
+        if (op_coordinates(op))
+            return true;
+    }
+    return false;
+}
+
 /* Whether the point's other accesses need no order with this one. */
 static bool is_independent(const Op *store)
 {
     const Op *launch = op_enclosing(store, OP_LAUNCH);
+    bool authored = attr_has(launch, ATTR_AUTHORED);
+    if (authored && attr_has(launch, ATTR_CLUSTER) && is_announced(store))
+        return false;
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (attr_int(op, ATTR_ORDERING, ORDERING_RELAXED) != ORDERING_RELAXED)
             return false;
         if (op != store && op_is(op, ACCESS) && operand(op, 0)->type.kind == TYPE_TENSOR &&
             tensor_root(operand(op, 0)) == tensor_root(operand(store, 0)) &&
-            !(is_blind_addition(op) && is_blind_addition(store)))
+            !(is_blind_addition(op) && is_blind_addition(store)) &&
+            (actor_of(op) == actor_of(store) || is_announced(op) || is_announced(store)))
             return false;
     }
     for (const Op *around = op_parent(store); around != launch && store->kind == OP_STORE; around = op_parent(around)) {
@@ -205,7 +224,7 @@ static void spread_to_user(Chooser *chooser, const Use *use, const Layout *layou
         for (int i = 0; i < user->operand_count; i++)
             offer(chooser, operand(user, i), layout);
     }
-    if (user->kind == OP_STORE && given && !chooser->choices.layout[user->id]) {
+    if ((user->kind == OP_STORE || user->kind == OP_PUT) && given && !chooser->choices.layout[user->id]) {
         const Layout *stored =
             coalesces(&chooser->choices, user, given) ? given : coalesced_layout(&chooser->choices, user, true);
         chooser->choices.layout[user->id] = stored;
@@ -228,6 +247,22 @@ static void spread(Chooser *chooser)
             spread_to_user(chooser, use, layout);
     }
     chooser->pending.count = 0;
+}
+
+/* An accumulator in flight cannot be converted, so it has its product's layout all the way to its wait. */
+static void seed_product(Chooser *chooser, const Op *mma)
+{
+    const Layout *layout = accumulator_layout(chooser->arena, result(mma, 0)->type.shape, attr_list(mma, ATTR_SPLIT));
+    offer(chooser, result(mma, 0), layout);
+    for (const Value *future = result(mma, 0); future->type.kind == TYPE_FUTURE && future->uses;) {
+        const Op *user = future->uses->user;
+        const Op *owner = user->kind == OP_YIELD ? op_parent(user) : user;
+        if (!passes_through(owner))
+            return;
+        int index = use_index(future->uses) - (user->operand_count - owner->results.count);
+        offer_through(chooser, owner, index, layout);
+        future = result(owner, index);
+    }
 }
 
 static void find_symbolic(Choices *choices, const Op *launch)
@@ -330,8 +365,7 @@ Choices choose_layouts(PassContext *cx, Op *launch)
 
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op_is(op, MULTIPLIES))
-            offer(&chooser, result(op, 0),
-                  accumulator_layout(chooser.arena, result(op, 0)->type.shape, attr_list(op, ATTR_SPLIT)));
+            seed_product(&chooser, op);
     }
     spread(&chooser);
     FOR_NESTED_OPS (op, launch->regions[0]) {
@@ -344,5 +378,10 @@ Choices choose_layouts(PassContext *cx, Op *launch)
     Seeds seeds = rank_seeds(&chooser.choices, launch);
     FOR_EACH (seed, &seeds)
         plant(&chooser, seed);
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op->kind == OP_PUT && access_of(op).shape.rank > 0 && !chooser.choices.layout[op->id])
+            chooser.choices.layout[op->id] =
+                default_layout(chooser.arena, type_tile(operand(op, 0)->type.elem, access_of(op).shape), team_of(op));
+    }
     return chooser.choices;
 }

@@ -128,7 +128,8 @@ static void settle_store(Assigner *assigner, Op *store)
     const Layout *layout = assigner->choices.layout[store->id];
     if (!layout)
         return;
-    settle_via(assigner, store, layout);
+    if (store->kind == OP_STORE)
+        settle_via(assigner, store, layout);
 
     /* The stored tile records the store's layout, so even a scalar becomes one. */
     Use *stored = &store->operands[store->operand_count - 1];
@@ -172,7 +173,7 @@ static void settle(Assigner *assigner, Op *op)
         return;
     if (op->kind == OP_YIELD || op_is(op, LOOP) || op->kind == OP_WAIT)
         settle_passed(assigner, op, op->kind == OP_YIELD ? op_parent(op) : op);
-    else if (op->kind == OP_STORE)
+    else if (op->kind == OP_STORE || op->kind == OP_PUT)
         settle_store(assigner, op);
     else if (op->kind == OP_COPY && access_of(op).gather_axis >= 0)
         settle_operands(assigner, op, copy_layout(arena, op));

@@ -5,6 +5,7 @@
  * run ahead keeps its buffer, and is awaited. */
 #include "passes/pipeline/pipeline.h"
 
+#include "ir/explicit.h"
 #include "ir/shared.h"
 #include "passes/simplify.h"
 
@@ -113,7 +114,8 @@ static void warn_of_idle_stages(PassContext *cx, Op *loop)
     bool receives = false;
     FOR_NESTED_OPS (op, loop->regions[0])
         receives |= op->kind == OP_RECEIVE;
-    bool in_producer = op_enclosing(loop, OP_ROLE) && op_enclosing(loop, OP_ROLE)->next->kind != OP_ROLE;
+    const Op *role = op_enclosing(loop, OP_ROLE);
+    bool in_producer = role && role->next->kind != OP_ROLE && !attr_has(op_parent(role), ATTR_AUTHORED);
     if (!receives && !in_producer && attr_int(loop, ATTR_STAGES, 1) > 1 && !cx->options->stages)
         report_warning(cx->diagnostics, loop->span,
                        "'stages' is not honoured: no load of this loop can run ahead; that takes an aligned, "
@@ -127,18 +129,50 @@ static void drop_cache_option(PassContext *cx, Op *copy)
     attr_remove(copy, ATTR_CACHE);
 }
 
-static bool pipeline_launch(PassContext *cx, Op *launch)
+static void schedule_authored(PassContext *cx, Op *launch)
 {
-    Block *body = launch->regions[0];
-    start_products_early(cx, launch);
+    FOR_OPS (op, launch->regions[0]) {
+        if (attr_has(op, ATTR_MULTICAST))
+            multicast_sends(cx, op);
+        if (op->kind != OP_ROLE)
+            continue;
+        if (!settle_futures(cx, op)) {
+            start_products_early(cx, op);
+            overlap_iterations(cx, op);
+        }
+        mark_solo(cx->kernel, op);
+    }
+}
+
+/* An author who starts products asynchronously has said what overlaps. */
+static bool schedule_plain(PassContext *cx, Op *launch)
+{
+    bool has_futures = settle_futures(cx, launch);
+    if (!has_futures)
+        start_products_early(cx, launch);
     if (attr_int(launch, ATTR_SPECIALIZE, false) && !specialize(cx, launch))
         return false;
+    if (has_futures)
+        return true;
     overlap_iterations(cx, launch);
-
-    Ops loops = collect_ops(cx->scratch, body, OP_FOR);
+    Ops loops = collect_ops(cx->scratch, launch->regions[0], OP_FOR);
     FOR_EACH (each, &loops) {
         if (op_enclosing(*each, OP_ROLE))
             delay_last_product(cx, *each);
+    }
+    return true;
+}
+
+static bool pipeline_launch(PassContext *cx, Op *launch)
+{
+    Block *body = launch->regions[0];
+    if (attr_has(launch, ATTR_AUTHORED))
+        schedule_authored(cx, launch);
+    else if (!schedule_plain(cx, launch))
+        return false;
+
+    Ops loops = collect_ops(cx->scratch, body, OP_FOR);
+    FOR_EACH (each, &loops) {
         prefetch(cx, *each);
         warn_of_idle_stages(cx, *each);
     }

@@ -16,17 +16,39 @@ Value *open_channel(PassContext *cx, Builder *b, Ops copies, Op *receive_before)
 /* Aims the copies at this slot of their rings. */
 void send_copies(Kernel *kernel, Ops copies, Value *slot);
 
+/* Whether the product could run behind its warps; and whether `next` could then follow it on the same accumulator. */
+bool may_run_behind(const Op *mma);
+bool may_chain(const Op *mma, const Op *next);
+
+/* Whether a product's operand stays where it is while the loop's next iteration starts. Registers do not. */
+bool outlasts_iteration(const Value *tile, const Op *loop);
+
+Op *build_wait(Builder *b, int pending);
+
+/* Counts the products that each of the author's waits and releases must see retired. False if the actor is left with
+ * no future, because it had none or wgmma can run none. */
+bool settle_futures(PassContext *cx, Op *actor);
+
 /* Makes each wgmma asynchronous, with its wait just ahead of the first use. */
-void start_products_early(PassContext *cx, Op *launch);
+void start_products_early(PassContext *cx, Op *actor);
 
 /* Lets the products of a loop that only accumulates run on into its next iteration. */
-void overlap_iterations(PassContext *cx, Op *launch);
+void overlap_iterations(PassContext *cx, Op *actor);
 
 /* Lets the last product of a loop run under the next iteration's work, if it only accumulates. */
 void delay_last_product(PassContext *cx, Op *loop);
 
 /* Moves to a producer role the copies that can run ahead there. False after an error, if there are none. */
 bool specialize(PassContext *cx, Op *launch);
+
+/* Whether the blocks along this axis of the cluster could each make a part of the copy. */
+bool may_multicast(PassContext *cx, const Op *copy, int axis);
+
+/* Has the blocks of a cluster share the copies that the author sends with `multicast`. */
+void multicast_sends(PassContext *cx, Op *channel);
+
+/* Marks a role that one thread can run by itself. */
+void mark_solo(Kernel *kernel, Op *role);
 
 /* Has the loop issue its copies some iterations early, on its own warps. */
 void prefetch(PassContext *cx, Op *loop);

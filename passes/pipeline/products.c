@@ -2,12 +2,18 @@
  *
  * ptxas serialises every wgmma of a kernel if an accumulator in flight is so much as copied. So a future feeds only the
  * next product on the same accumulator, a wait, or the next iteration of a loop that does nothing else with it. */
+#include "ir/explicit.h"
 #include "ir/shared.h"
 #include "passes/pipeline/pipeline.h"
 
+bool may_run_behind(const Op *mma)
+{
+    return attr_int(mma, ATTR_UNIT, UNIT_FMA) == UNIT_WGMMA && !promotes_sums(mma);
+}
+
 static bool may_be_asynchronous(const Op *op)
 {
-    return op->kind == OP_MMA && attr_int(op, ATTR_UNIT, UNIT_FMA) == UNIT_WGMMA && !promotes_sums(op);
+    return op->kind == OP_MMA && may_run_behind(op);
 }
 
 static Type future_of(Type type)
@@ -16,7 +22,7 @@ static Type future_of(Type type)
     return type;
 }
 
-static Op *build_wait(Builder *b, int pending)
+Op *build_wait(Builder *b, int pending)
 {
     Op *wait = build_op(b, OP_WAIT, NULL, 0);
     attr_set(b->kernel, wait, ATTR_PENDING, pending);
@@ -32,11 +38,16 @@ static void await_future(Kernel *kernel, Op *wait, Value *future)
 }
 
 /* Products of one instruction shape may follow each other on an accumulator without a wait. */
+bool may_chain(const Op *mma, const Op *next)
+{
+    return elem_bytes(operand(next, 0)->type.elem) == elem_bytes(operand(mma, 0)->type.elem) &&
+           attr_list(next, ATTR_SPLIT).items[0] == attr_list(mma, ATTR_SPLIT).items[0];
+}
+
 static bool chains_on(const Op *next, const Op *mma)
 {
     return may_be_asynchronous(next) && operand(next, 2) == result(mma, 0) && has_one_use(result(mma, 0)) &&
-           elem_bytes(operand(next, 0)->type.elem) == elem_bytes(operand(mma, 0)->type.elem) &&
-           attr_list(next, ATTR_SPLIT).items[0] == attr_list(mma, ATTR_SPLIT).items[0];
+           may_chain(mma, next);
 }
 
 static void start_early(Kernel *kernel, Op *mma)
@@ -44,7 +55,8 @@ static void start_early(Kernel *kernel, Op *mma)
     const Op *user = first_user(result(mma, 0), mma->block);
     int pending = 0;
     Op *next = mma->next;
-    for (; next != user && !op_is(next, CONTROL | TERMINATOR) && next->kind != OP_PRINT; next = next->next)
+    for (; next != user && !op_is(next, CONTROL | TERMINATOR) && next->kind != OP_PRINT && next->kind != OP_RELEASE;
+         next = next->next)
         pending += may_be_asynchronous(next);
 
     mma->kind = OP_MMA_ASYNC;
@@ -72,19 +84,18 @@ static void join_earlier_wait(Kernel *kernel, Op *wait)
     }
 }
 
-void start_products_early(PassContext *cx, Op *launch)
+void start_products_early(PassContext *cx, Op *actor)
 {
-    FOR_NESTED_OPS (op, launch->regions[0]) {
+    FOR_NESTED_OPS (op, actor->regions[0]) {
         if (may_be_asynchronous(op))
             start_early(cx->kernel, op);
     }
-    Ops waits = collect_ops(cx->scratch, launch->regions[0], OP_WAIT);
+    Ops waits = collect_ops(cx->scratch, actor->regions[0], OP_WAIT);
     FOR_EACH (each, &waits)
         join_earlier_wait(cx->kernel, *each);
 }
 
-/* Whether an operand stays where it is while the next iteration starts. Registers do not. */
-static bool outlasts_iteration(const Value *tile, const Op *loop)
+bool outlasts_iteration(const Value *tile, const Op *loop)
 {
     if (tile->type.kind != TYPE_SHARED)
         return false;
@@ -102,6 +113,29 @@ static bool only_accumulates(const Op *wait, const Op *loop)
     while (start->type.kind == TYPE_FUTURE)
         start = operand(start->def, 2);
     return start == loop_carried(loop, use_index(sum->uses)).inside && has_one_use(start);
+}
+
+/* Whether releasing a slot one iteration late cannot leave the author's roles waiting for each other. It cannot if the
+ * loop waits for nothing but its next slot, holds no other, and has another role fill it. */
+static bool may_release_late(const Op *loop)
+{
+    const Op *receive = NULL;
+    int steps = 0;
+    FOR_NESTED_OPS (op, loop->regions[0]) {
+        if (!op_coordinates(op) && !op_is(op, LOOP | WRITES))
+            continue;
+        receive = receive ? receive : op;
+        if (op_parent(op) != loop || op->kind != (steps++ ? OP_RELEASE : OP_RECEIVE) ||
+            operand(op, 0) != operand(receive, 0))
+            return false;
+    }
+    if (steps != 2)
+        return steps == 0;
+    FOR_USES (use, operand(receive, 0)) {
+        if (op_coordinates(use->user) && op_parent(use->user) != loop && actor_of(use->user) == actor_of(loop))
+            return false;
+    }
+    return true;
 }
 
 static int count_overlapping_products(const Op *loop)
@@ -167,12 +201,12 @@ static void overlap(PassContext *cx, Op *loop, int products)
     release_if(&after, op_add_result(kernel, loop, type_scalar(ELEM_BOOL)), channels);
 }
 
-void overlap_iterations(PassContext *cx, Op *launch)
+void overlap_iterations(PassContext *cx, Op *actor)
 {
-    Ops loops = collect_ops(cx->scratch, launch->regions[0], OP_FOR);
+    Ops loops = collect_ops(cx->scratch, actor->regions[0], OP_FOR);
     FOR_EACH (each, &loops) {
         int products = count_overlapping_products(*each);
-        if (products)
+        if (products && (!attr_has(op_enclosing(*each, OP_LAUNCH), ATTR_AUTHORED) || may_release_late(*each)))
             overlap(cx, *each, products);
     }
 }

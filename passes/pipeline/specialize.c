@@ -60,28 +60,13 @@ static Groups find_groups(PassContext *cx, Op *launch)
     return groups;
 }
 
-/* Finds the copies that are the same in all blocks along an axis of the cluster. Those blocks go through the channel
- * in step, so nothing that differs within the cluster may decide how often they do. */
 static bool find_multicasts(PassContext *cx, Op *launch, Groups *groups)
 {
-    Ops ranks = collect_ops(cx->scratch, launch->regions[0], OP_CLUSTER_RANK);
-    Taint any = taint_create(cx->scratch, cx->kernel);
-    FOR_EACH (rank, &ranks)
-        taint_add(&any, result(*rank, 0));
-
     bool found = false;
-    IntList cluster = attr_list(launch, ATTR_CLUSTER);
-    for (int axis = 0; axis < cluster.count; axis++) {
-        Taint along = taint_create(cx->scratch, cx->kernel);
-        FOR_EACH (rank, &ranks) {
-            if (attr_int(*rank, ATTR_AXIS, 0) == axis)
-                taint_add(&along, result(*rank, 0));
-        }
+    for (int axis = 0; axis < attr_list(launch, ATTR_CLUSTER).count; axis++) {
         FOR_EACH (group, groups) {
             FOR_EACH (copy, &group->copies) {
-                if (cluster.items[axis] == 1 || copies_by_threads(*copy) || taint_reaches_address(&along, *copy) ||
-                    taint_reaches_control(&any, *copy, launch) ||
-                    !tma_box(access_of(*copy).value->type, cluster.items[axis]).rank)
+                if (!may_multicast(cx, *copy, axis))
                     continue;
                 attr_set(cx->kernel, *copy, ATTR_MULTICAST, axis);
                 group->multicast = axis;
@@ -136,14 +121,27 @@ static void keep_side(PassContext *cx, Op *role, bool sending)
     remove_all_but(cx->scratch, cx->kernel, role->regions[0], effects);
 }
 
-static bool needs_one_thread(const Op *producer)
+static bool suits_one_thread(const Op *op)
 {
-    FOR_NESTED_OPS (op, producer->regions[0]) {
-        bool has_tile = op->results.count && result(op, 0)->type.kind == TYPE_TILE && result(op, 0)->type.shape.rank;
-        if (has_tile || (op->kind == OP_COPY && copies_by_threads(op)))
-            return false;
+    if (op->results.count && result(op, 0)->type.kind == TYPE_TILE && result(op, 0)->type.shape.rank)
+        return false;
+    if (op->kind == OP_COPY)
+        return !copies_by_threads(op);
+    if (op->kind == OP_LOAD)
+        return !result_is_shared_out(op);
+    return op_is(op, PURE | CONTROL | TERMINATOR) || is_send(op) || op->kind == OP_ARRIVE || op->kind == OP_AWAIT;
+}
+
+void mark_solo(Kernel *kernel, Op *role)
+{
+    bool sends = false;
+    FOR_NESTED_OPS (op, role->regions[0]) {
+        if (!suits_one_thread(op))
+            return;
+        sends |= op->kind == OP_COPY;
     }
-    return true;
+    if (sends)
+        attr_set(kernel, role, ATTR_SOLO, true);
 }
 
 static void share_registers(PassContext *cx, const Op *launch, Op *consumer, Op *producer)
@@ -189,8 +187,7 @@ bool specialize(PassContext *cx, Op *launch)
 
     attr_set(cx->kernel, consumer, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1));
     attr_set(cx->kernel, producer, ATTR_WARPS, WARPGROUP_WARPS);
-    if (needs_one_thread(producer))
-        attr_set(cx->kernel, producer, ATTR_SOLO, true);
+    mark_solo(cx->kernel, producer);
     share_registers(cx, launch, consumer, producer);
     attr_set(cx->kernel, launch, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1) + WARPGROUP_WARPS);
     return true;

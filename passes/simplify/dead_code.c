@@ -24,7 +24,7 @@ static bool is_divisible(const Op *op)
 /* A grid counts, so that a kernel's launches do not depend on what is left in them. */
 static bool has_effect(const Op *op)
 {
-    if (is_divisible(op) || op->kind == OP_YIELD || op_is(op, PURE))
+    if (is_divisible(op) || op->kind == OP_YIELD || op->kind == OP_READ || op_is(op, PURE))
         return false;
     return !op_is(op, READS) || op_is(op, WRITES | VISIBLE | CONTROL | INTERFACE);
 }

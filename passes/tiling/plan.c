@@ -1,5 +1,6 @@
 /* Ranks the ways to run a grid. The first plan is the one that an expert would try; each later one gives something up
  * to save shared memory or registers, or to avoid what a later pass found it could not do. */
+#include "ir/explicit.h"
 #include "ir/layouts.h"
 #include "passes/taint.h"
 #include "passes/tiling/tiling.h"
@@ -19,8 +20,10 @@ typedef struct Survey {
     int largest_tile;
     const Op *product; /* the one with the largest accumulator */
     int sum_words;     /* of all the accumulators that may be live together */
-    bool has_wgmma, has_aligned_loads, has_loop_of_products;
-    IntList split; /* the first that the author gave */
+    int role_warps;
+    bool has_wgmma, has_aligned_loads, has_loop_of_products, cooperates;
+    const Op *reaches_peer; /* an operation that needs the blocks of a cluster to run together */
+    IntList split;          /* the first that the author gave */
 } Survey;
 
 static int accumulator_words(const Op *mma)
@@ -43,6 +46,11 @@ static Survey survey_grid(const PassContext *cx, Op *grid)
         if (op->kind == OP_HINT && !survey.split.count)
             survey.split = attr_list(op, ATTR_SPLIT);
         survey.has_aligned_loads |= op->kind == OP_LOAD && attr_has(tensor_root(operand(op, 0)), ATTR_ALIGNED);
+        survey.role_warps += op->kind == OP_ROLE ? (int)attr_int(op, ATTR_WARPS, 0) : 0;
+        survey.cooperates |=
+            op_declares(op) || op->kind == OP_ROLE || op->kind == OP_CLUSTER_SYNC || op->kind == OP_CLUSTER_RANK;
+        if (op->kind == OP_PEER || op->kind == OP_CLUSTER_SYNC)
+            survey.reaches_peer = op;
         if (op_is(op, MULTIPLIES)) {
             bool chained = operand(op, 2)->def && op_is(operand(op, 2)->def, MULTIPLIES);
             int copies = chained ? 0 : promotes_sums(op) ? 2 : 1;
@@ -85,6 +93,8 @@ static int choose_warps(const PassContext *cx, const Op *grid, const Survey *sur
     int split = 1;
     for (int i = 0; i < survey->split.count && split <= BLOCK_WARPS; i++)
         split *= least(survey->split.items[i], 2 * BLOCK_WARPS);
+    if (survey->role_warps)
+        return survey->role_warps;
     if (cx->options->warps || attr_has(grid, ATTR_WARPS))
         return cx->options->warps ? cx->options->warps : (int)attr_int(grid, ATTR_WARPS, 0);
     if (survey->split.count)
@@ -100,7 +110,7 @@ static int choose_blocks(const PassContext *cx, const Op *grid, const Survey *su
     int blocks = warps > USUAL_WARPS ? power_of_two_above(divide_up(warps, CLUSTERED_WARPS)) : 1;
     blocks =
         (int)attr_int(grid, ATTR_BLOCKS, attr_has(grid, ATTR_WARPS) ? 1 : least(blocks, cx->target->cluster_blocks));
-    return survey->product || blocks > cx->target->cluster_blocks ? 1 : blocks;
+    return survey->product || survey->cooperates || blocks > cx->target->cluster_blocks ? 1 : blocks;
 }
 
 static int cluster_blocks(IntList cluster)
@@ -134,25 +144,39 @@ static bool wants_producer(const PassContext *cx, const Survey *survey, int warp
     return (survey->has_wgmma || thin) && survey->has_aligned_loads && warps % WARPGROUP_WARPS == 0;
 }
 
+static void plan_producer(const PassContext *cx, const Op *grid, const Survey *survey, Plan *plan)
+{
+    plan->specialize = attr_int(grid, ATTR_SPECIALIZE, wants_producer(cx, survey, plan->warps)) &&
+                       !cx->options->no_specialize && plan->blocks == 1 &&
+                       plan->warps + WARPGROUP_WARPS <= BLOCK_WARPS && plan->persistence != PERSISTENT_DYNAMIC;
+    IntList cluster = attr_list(grid, ATTR_CLUSTER);
+    if (plan->specialize && cluster.count == grid->operand_count / 3 && cluster_blocks(cluster) > 1 &&
+        cluster_blocks(cluster) <= cx->target->cluster_blocks)
+        plan->cluster = cluster;
+}
+
+static void plan_authored(const PassContext *cx, const Op *grid, const Survey *survey, Plan *plan)
+{
+    if (cluster_witness(grid) && cluster_points(grid) > 1) {
+        plan->padding = attr_list(grid, ATTR_CLUSTER);
+        plan->cluster = cx->target->cluster_blocks > 1 ? plan->padding : (IntList){0};
+    }
+    if (plan->persistence == PERSISTENT_DYNAMIC && (survey->role_warps || plan->cluster.count))
+        plan->persistence = PERSISTENT_TRUE;
+}
+
 static Plan best_plan(const PassContext *cx, const Op *grid, const Survey *survey)
 {
     const PassOptions *options = cx->options;
-    Plan plan = {.blocks = choose_blocks(cx, grid, survey), .prefetch = true};
+    Plan plan = {.blocks = choose_blocks(cx, grid, survey), .authored = survey->cooperates, .prefetch = true};
     plan.warps = choose_warps(cx, grid, survey, plan.blocks);
     plan.persistence = (Persistence)attr_int(grid, ATTR_PERSISTENT, PERSISTENT_FALSE);
 
-    plan.specialize = attr_int(grid, ATTR_SPECIALIZE, wants_producer(cx, survey, plan.warps)) &&
-                      !options->no_specialize && plan.blocks == 1 && plan.warps + WARPGROUP_WARPS <= BLOCK_WARPS &&
-                      plan.persistence != PERSISTENT_DYNAMIC;
-    if (plan.specialize && !attr_has(grid, ATTR_PERSISTENT))
+    (plan.authored ? plan_authored : plan_producer)(cx, grid, survey, &plan);
+    if ((plan.specialize || survey->role_warps) && !attr_has(grid, ATTR_PERSISTENT))
         plan.persistence = PERSISTENT_TRUE;
     if (options->no_persistent)
         plan.persistence = PERSISTENT_FALSE;
-
-    IntList cluster = attr_list(grid, ATTR_CLUSTER);
-    if (plan.specialize && cluster.count == grid->operand_count / 3 && cluster_blocks(cluster) > 1 &&
-        cluster_blocks(cluster) <= cx->target->cluster_blocks)
-        plan.cluster = cluster;
 
     plan.order = (PointOrder)attr_int(grid, ATTR_ORDER, survey->product ? ORDER_GROUPED : ORDER_ROWS);
     plan.group = (int)attr_int(grid, ATTR_GROUP, DEFAULT_GROUP);
@@ -172,7 +196,7 @@ static Plans rank_plans(PassContext *cx, const Op *grid, const Survey *survey)
     Plans plans = {0};
     Plan plan = best_plan(cx, grid, survey);
     PUSH(cx->scratch, &plans, plan);
-    if (plan.cluster.count) {
+    if (plan.cluster.count && !plan.authored) {
         plan.cluster = (IntList){0};
         PUSH(cx->scratch, &plans, plan);
     }
@@ -215,16 +239,25 @@ static void warn_unless(PassContext *cx, const Op *grid, bool honoured, AttrKey 
 static void warn_of_dropped_options(PassContext *cx, const Op *grid, const Plan *plan, const char *declined)
 {
     int blocks = (int)attr_int(grid, ATTR_BLOCKS, 1);
-    warn_unless(cx, grid, blocks == 1 || plan->blocks == blocks, ATTR_BLOCKS,
-                (const char *[]){why_no_cluster(cx, blocks), declined, "a product stays within one block"});
+    warn_unless(
+        cx, grid, blocks == 1 || plan->blocks == blocks, ATTR_BLOCKS,
+        (const char *[]){why_no_cluster(cx, blocks), declined,
+                         plan->authored ? "an explicit point is one block" : "a product stays within one block"});
 
     int points = cluster_blocks(attr_list(grid, ATTR_CLUSTER));
     warn_unless(cx, grid, points == 1 || plan->cluster.count, ATTR_CLUSTER,
-                (const char *[]){why_no_cluster(cx, points), declined, "only producer warps share loads"});
+                (const char *[]){why_no_cluster(cx, points), declined,
+                                 plan->authored ? "no send has 'multicast'" : "only producer warps share loads"});
 
-    const char *obstacle = plan->persistence == PERSISTENT_DYNAMIC ? "a producer cannot foresee dynamic points"
-                           : plan->blocks > 1                      ? "each point spans several blocks"
-                                                                   : NULL;
+    warn_unless(cx, grid,
+                plan->persistence != PERSISTENT_TRUE ||
+                    attr_int(grid, ATTR_PERSISTENT, PERSISTENT_TRUE) != PERSISTENT_DYNAMIC,
+                ATTR_PERSISTENT, (const char *[]){"roles and clusters take their points in a fixed order", NULL, NULL});
+
+    const char *obstacle = plan->authored ? "an explicit grid has only the roles that it declares"
+                           : plan->persistence == PERSISTENT_DYNAMIC ? "a producer cannot foresee dynamic points"
+                           : plan->blocks > 1                        ? "each point spans several blocks"
+                                                                     : NULL;
     warn_unless(cx, grid, plan->specialize || !attr_int(grid, ATTR_SPECIALIZE, false) || cx->options->no_specialize,
                 ATTR_SPECIALIZE, (const char *[]){obstacle, declined, "the block has no room for a producer's warps"});
 }
@@ -261,6 +294,12 @@ bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan)
     if (resident * plan->warps > cx->target->sm_warps) {
         report_error(cx->diagnostics, grid->span, "%d blocks of %d warps do not fit an SM of %s, which holds %d warps",
                      (int)resident, plan->warps, cx->target->name, cx->target->sm_warps);
+        return false;
+    }
+    if (survey.reaches_peer && plan->padding.count && !plan->cluster.count) {
+        report_error(cx->diagnostics, survey.reaches_peer->span,
+                     "this needs a cluster of %d blocks, and %s has no clusters", cluster_points(grid),
+                     cx->target->name);
         return false;
     }
     warn_of_dropped_options(cx, grid, plan, attempt->reason);

@@ -3,7 +3,8 @@
  * Points are numbered in the plan's order, and cluster i takes number i. In a persistent launch of n clusters it goes
  * on to i + n, and so on, which is right for any n. With `cluster`, a
  * number stands for a box of neighbouring points, one for each block. A block whose point lies past the grid's edge
- * must still share loads with the others: it repeats the last point, with its writes masked off.
+ * must still share loads with the others: it repeats the last point, with its writes masked off. Where points can tell
+ * that they form clusters, it goes on past the edge instead, and does so even on a GPU that has no clusters.
  *
  * Where a point's work grows along an axis, as under a causal mask, that axis counts fastest and from both ends by
  * turns, and each block takes two neighbouring numbers at a time: a long point and a short one. Sorting the whole grid
@@ -21,6 +22,7 @@ typedef struct Axis {
     Value *points;
     Value *boxes; /* of `box` points each */
     int box;
+    int padding; /* the number of points grows to a multiple of this */
     int64_t most_points;
 } Axis;
 
@@ -54,8 +56,12 @@ static Numbering count_points(Builder *b, const Facts *facts, const Op *grid, co
         Value *span = build_binary(b, OP_SUB, build_binary(b, OP_MAX, high, axis->low), axis->low);
         axis->points = build_binary(b, OP_CDIV, span, axis->step);
         axis->box = plan->cluster.count ? plan->cluster.items[i] : 1;
-        axis->boxes = build_binary(b, OP_CDIV, axis->points, build_i64(b, axis->box));
-        axis->most_points = most_points(facts, grid, i);
+        axis->padding = plan->padding.count ? plan->padding.items[i] : 1;
+        axis->boxes = build_binary(b, OP_CDIV, axis->points, build_i64(b, most(axis->box, axis->padding)));
+        if (axis->padding > axis->box)
+            axis->boxes = build_binary(b, OP_MUL, axis->boxes, build_i64(b, axis->padding));
+        if (__builtin_add_overflow(most_points(facts, grid, i), axis->padding - 1, &axis->most_points))
+            axis->most_points = INT64_MAX;
         numbering.total = build_binary(b, OP_MUL, numbering.total, axis->boxes);
         if (__builtin_mul_overflow(numbering.most, axis->most_points, &numbering.most))
             numbering.most = INT64_MAX;
@@ -158,31 +164,59 @@ static void decode_boxes(Builder *b, const Numbering *numbering, const Plan *pla
         index[axis] = axis ? take_digit(b, &number, radix_of(&host, numbering->axis[axis].boxes)) : number;
 }
 
-static void mask_writes(Kernel *kernel, Block *body, Value *active)
+static void mask_effects(PassContext *cx, Block *body, Value *active)
 {
+    Ops effects = {0};
     FOR_NESTED_OPS (op, body) {
-        if (op_is(op, WRITES)) {
-            Builder b = builder_before(kernel, op);
-            Use *mask = &op->operands[1 + access_of(op).rank];
+        if (op_is(op, WRITES) || op->kind == OP_PRINT || op->kind == OP_ASSERT)
+            PUSH(cx->scratch, &effects, op);
+    }
+    FOR_EACH (each, &effects) {
+        Builder b = builder_before(cx->kernel, *each);
+        if (op_is(*each, WRITES)) {
+            Use *mask = &(*each)->operands[1 + access_of(*each).rank];
             use_set(mask, build_binary(&b, OP_AND, mask->value, active));
+            continue;
         }
+        Op *branch = build_op(&b, OP_IF, OPERANDS(active));
+        b = builder_at_end(cx->kernel, branch->regions[0]);
+        op_move(&b, *each);
+        close_regions(cx->kernel, branch);
     }
 }
 
+/* This block's point along one axis, given that of its cluster. */
+static Value *place_in_cluster(PassContext *cx, Builder *b, Op *grid, const Numbering *numbering, int along,
+                               Value *index)
+{
+    const Axis *axis = &numbering->axis[along];
+    Value *rank = build_binary(b, OP_MOD, index, build_i64(b, axis->padding));
+    if (axis->box > 1) {
+        rank = build_bounded(b, OP_CLUSTER_RANK, NULL, 0, axis->box - 1);
+        attr_set(b->kernel, rank->def, ATTR_AXIS, along);
+        index = build_binary(b, OP_ADD, build_binary(b, OP_MUL, index, build_i64(b, axis->box)), rank);
+    }
+    Ops ranks = collect_ops(cx->scratch, grid->regions[0], OP_CLUSTER_RANK);
+    FOR_EACH (each, &ranks) {
+        if (attr_int(*each, ATTR_AXIS, 0) == along)
+            op_replace(*each, rank);
+    }
+    if (axis->box > 1 || axis->padding > 1)
+        mask_effects(cx, grid->regions[0], build_binary(b, OP_LT, index, axis->points));
+    if (axis->box > axis->padding)
+        index = build_binary(b, OP_MIN, index, build_binary(b, OP_SUB, axis->points, build_i64(b, 1)));
+    return index;
+}
+
 /* Moves the grid's body to `b`, as the point with this number. */
-static void run_point(Builder *b, Op *grid, const Numbering *numbering, const Plan *plan, Value *number)
+static void run_point(PassContext *cx, Builder *b, Op *grid, const Numbering *numbering, const Plan *plan,
+                      Value *number)
 {
     Value *index[MAX_GRID_RANK] = {0};
     decode_boxes(b, numbering, plan, number, index);
     for (int i = 0; i < numbering->rank; i++) {
         const Axis *axis = &numbering->axis[i];
-        if (axis->box > 1) {
-            Value *rank = build_bounded(b, OP_CLUSTER_RANK, NULL, 0, axis->box - 1);
-            attr_set(b->kernel, rank->def, ATTR_AXIS, i);
-            index[i] = build_binary(b, OP_ADD, build_binary(b, OP_MUL, index[i], build_i64(b, axis->box)), rank);
-            mask_writes(b->kernel, grid->regions[0], build_binary(b, OP_LT, index[i], axis->points));
-            index[i] = build_binary(b, OP_MIN, index[i], build_binary(b, OP_SUB, axis->points, build_i64(b, 1)));
-        }
+        index[i] = place_in_cluster(cx, b, grid, numbering, i, index[i]);
         Value *steps = build_bounded(b, OP_BOUND, OPERANDS(index[i]), axis->most_points - 1);
         replace_uses(argument(grid->regions[0], i),
                      build_binary(b, OP_ADD, axis->low, build_binary(b, OP_MUL, steps, axis->step)));
@@ -219,31 +253,32 @@ static Value *enter_pairs(Builder *b, Value *cluster, Value *total, Value *n)
     return enter_loop(b, bounds[0], bounds[1], one);
 }
 
-static void run_strided(Builder b, Op *grid, const Numbering *numbering, const Plan *plan)
+static void run_strided(PassContext *cx, Builder b, Op *grid, const Numbering *numbering, const Plan *plan)
 {
     Value *cluster = build_bounded(&b, OP_CLUSTER_INDEX, NULL, 0, INT32_MAX - 1);
     Value *count = build_bounded(&b, OP_CLUSTER_COUNT, NULL, 0, INT32_MAX);
     Value *number = (plan->slope == NO_SLOPE ? enter_loop : enter_pairs)(&b, cluster, numbering->total, count);
-    run_point(&b, grid, numbering, plan, build_bounded(&b, OP_BOUND, OPERANDS(number), numbering->most - 1));
+    run_point(cx, &b, grid, numbering, plan, build_bounded(&b, OP_BOUND, OPERANDS(number), numbering->most - 1));
 }
 
 /* A launch in several rows of blocks may have a few more than it wants. */
-static void run_once(Builder *b, Op *grid, const Numbering *numbering, const Plan *plan, int cluster_size)
+static void run_once(PassContext *cx, Builder *b, Op *grid, const Numbering *numbering, const Plan *plan,
+                     int cluster_size)
 {
     if (numbering->most <= INT32_MAX / cluster_size) {
-        run_point(b, grid, numbering, plan, build_bounded(b, OP_CLUSTER_INDEX, NULL, 0, numbering->most - 1));
+        run_point(cx, b, grid, numbering, plan, build_bounded(b, OP_CLUSTER_INDEX, NULL, 0, numbering->most - 1));
         return;
     }
     Value *number = build_bounded(b, OP_CLUSTER_INDEX, NULL, 0, most_clusters);
     Op *branch = build_op(b, OP_IF, OPERANDS(build_binary(b, OP_LT, number, numbering->total)));
     Builder inside = builder_at_end(b->kernel, branch->regions[0]);
     int64_t most = numbering->most < most_clusters ? numbering->most : most_clusters;
-    run_point(&inside, grid, numbering, plan, build_bounded(&inside, OP_BOUND, OPERANDS(number), most - 1));
+    run_point(cx, &inside, grid, numbering, plan, build_bounded(&inside, OP_BOUND, OPERANDS(number), most - 1));
     close_regions(b->kernel, branch);
 }
 
 /* After its first point, each block takes the next one that is left, from a counter. */
-static void run_dynamic(Builder *b, Op *grid, const Numbering *numbering, const Plan *plan)
+static void run_dynamic(PassContext *cx, Builder *b, Op *grid, const Numbering *numbering, const Plan *plan)
 {
     Builder host = builder_before(b->kernel, b->block->owner);
     Value *zero = build_i64(&host, 0);
@@ -254,7 +289,7 @@ static void run_dynamic(Builder *b, Op *grid, const Numbering *numbering, const 
     Op *loop = build_op(b, OP_WHILE, OPERANDS(build_binary(b, OP_LT, first, numbering->total), first));
     op_add_result(b->kernel, loop, first->type);
     Builder body = builder_at_end(b->kernel, loop->regions[0]);
-    run_point(&body, grid, numbering, plan, block_add_argument(b->kernel, body.block, first->type));
+    run_point(cx, &body, grid, numbering, plan, block_add_argument(b->kernel, body.block, first->type));
 
     Access claim = {.source = counter, .rank = 1, .index = {zero}, .mask = build_bool(&body, true), .value = one};
     Op *taken = build_access(&body, OP_ATOMIC, claim);
@@ -278,7 +313,8 @@ static void record_plan(PassContext *cx, Op *launch, const Op *grid, const Plan 
         {ATTR_CLUSTER_SIZE, cluster_size, 1},
         {ATTR_BLOCKS_PER_SM, attr_int(grid, ATTR_BLOCKS_PER_SM, 0), 0},
         {ATTR_FAST_MATH, attr_has(grid, ATTR_FAST_MATH), false},
-        {ATTR_SPECIALIZE, plan->specialize, false},
+        {ATTR_SPECIALIZE, plan->specialize || plan->authored, false},
+        {ATTR_AUTHORED, plan->authored, false},
         {ATTR_STAGES, !plan->prefetch, false},
         {ATTR_RESIDENT, plan->persistence != PERSISTENT_FALSE, false},
         {ATTR_FRUGAL, plan->frugal, false},
@@ -336,11 +372,11 @@ void lower_grid(PassContext *cx, Op *grid, Plan *plan)
         numbering = count_points(&b, facts, grid, plan, &map);
     }
     if (plan->persistence == PERSISTENT_DYNAMIC)
-        run_dynamic(&b, grid, &numbering, plan);
+        run_dynamic(cx, &b, grid, &numbering, plan);
     else if (plan->persistence == PERSISTENT_TRUE)
-        run_strided(b, grid, &numbering, plan);
+        run_strided(cx, b, grid, &numbering, plan);
     else
-        run_once(&b, grid, &numbering, plan, cluster_size);
+        run_once(cx, &b, grid, &numbering, plan, cluster_size);
     build_op(&b, OP_YIELD, NULL, 0);
     op_erase(grid);
 }

@@ -1,5 +1,6 @@
 /* Gives each product a unit and a split of its accumulator over the warps. Units go wgmma, mma.sync, FMA: each takes
  * what the one before cannot, and FMA takes anything. */
+#include "ir/explicit.h"
 #include "ir/layouts.h"
 #include "passes/registers.h"
 #include "passes/tiling/tiling.h"
@@ -58,8 +59,10 @@ static IntList requested_split(const Op *mma)
         const Op *loop = c->block ? c->block->owner : NULL;
         if (loop && op_is(loop, LOOP))
             c = loop_carried(loop, c->index - (c->block->arguments.count - loop->results.count)).initial->value;
-        else if (defined_by(c, OP_MMA))
+        else if (c->def && op_is(c->def, MULTIPLIES))
             c = operand(c->def, 2);
+        else if (defined_by(c, OP_READY) || defined_by(c, OP_WAIT))
+            c = operand(c->def, c->index);
         else if (c->def && op_is(c->def, ELEMENTWISE) && shape_equal(operand(c->def, 0)->type.shape, c->type.shape))
             c = operand(c->def, 0);
         else
@@ -140,6 +143,10 @@ static void fuse_scaling(Kernel *kernel, Op *mma)
     Op *sum = added->user;
     if (sum->kind != OP_ADD || sum->block != mma->block || type_is_scalar(operand(sum, !use_index(added))->type))
         return;
+    for (const Op *op = mma; op != sum; op = op_next_nested(op, mma->block)) {
+        if (op_coordinates(op))
+            return;
+    }
     Builder b = builder_before(kernel, sum);
     op_move(&b, mma);
     mma->kind = OP_MMA_SCALED;
@@ -155,7 +162,9 @@ static bool check_registers(PassContext *cx, const Op *launch, const Op *mma, in
     const Layout *layout = accumulator_layout(cx->scratch, type.shape, attr_list(mma, ATTR_SPLIT));
     int needed = layout_size(layout, LEVEL_REGISTER) * elem_bytes(type.elem) / 4;
     int budget = register_budget(launch, warps);
-    if (attr_int(launch, ATTR_SPECIALIZE, false))
+    if (attr_has(launch, ATTR_AUTHORED))
+        budget = thread_registers(mma);
+    else if (attr_int(launch, ATTR_SPECIALIZE, false))
         budget = consumer_registers(cx->target, launch, SOLO_REGISTERS);
     if (needed + RESERVED_REGISTERS <= budget)
         return true;
@@ -170,11 +179,15 @@ static bool check_registers(PassContext *cx, const Op *launch, const Op *mma, in
     return false;
 }
 
-bool assign_products(PassContext *cx, Op *launch)
+static bool assign_in_actor(PassContext *cx, const Op *launch, const Op *actor)
 {
-    Block *body = launch->regions[0];
-    int warps = (int)attr_int(launch, ATTR_WARPS, 1);
-    Ops products = collect_ops(cx->scratch, body, OP_MMA);
+    Block *body = actor->regions[0];
+    int warps = (int)attr_int(actor, ATTR_WARPS, 1);
+    Ops products = {0};
+    FOR_NESTED_OPS (op, body) {
+        if (op_is(op, MULTIPLIES))
+            PUSH(cx->scratch, &products, op);
+    }
     bool whole_rows = products.count > 1 || collect_ops(cx->scratch, body, OP_REDUCE).count;
     FOR_EACH (each, &products) {
         Op *mma = *each;
@@ -193,10 +206,20 @@ bool assign_products(PassContext *cx, Op *launch)
         attr_set_list(cx->kernel, mma, ATTR_SPLIT, split, shape.rank);
         if (!wgmma)
             remark_on_unit(cx, mma);
-        if (wgmma && elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8))
+        if (wgmma && mma->kind == OP_MMA && elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8))
             fuse_scaling(cx->kernel, mma);
         if (!check_registers(cx, launch, mma, warps))
             return false;
     }
     return true;
+}
+
+bool assign_products(PassContext *cx, Op *launch)
+{
+    const Op *role = first_role(launch);
+    if (!role)
+        return assign_in_actor(cx, launch, launch);
+    while (role->kind == OP_ROLE && assign_in_actor(cx, launch, role))
+        role = role->next;
+    return role->kind != OP_ROLE;
 }

@@ -3,21 +3,9 @@
 
 #include "passes/simplify.h"
 
-static bool check_level(PassContext *cx)
-{
-    FOR_NESTED_OPS (op, cx->kernel->body) {
-        if (op_is(op, EXPLICIT)) {
-            report_error(cx->diagnostics, op->span,
-                         "compiling the explicit level is not supported yet; `tilec run --device=cpu` runs it");
-            return false;
-        }
-    }
-    return true;
-}
-
 bool run_tiling(PassContext *cx)
 {
-    if (!check_level(cx) || !check_grid_count(cx))
+    if (!check_grid_count(cx))
         return false;
     sink_prelude(cx);
     remove_dead_code(cx->scratch, cx->kernel);
@@ -36,6 +24,8 @@ bool run_tiling(PassContext *cx)
     simplify(cx->scratch, cx->kernel);
     skip_idle_masks(cx);
     narrow_extremes(cx);
+    if (!for_each_launch(cx, separate_roles))
+        return false;
     remove_dead_code(cx->scratch, cx->kernel);
     return check_code_size(cx) && for_each_launch(cx, assign_products);
 }

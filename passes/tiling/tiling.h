@@ -10,10 +10,12 @@ typedef struct Plan {
     int warps;  /* that compute; a producer's come on top */
     int blocks; /* that share each point's tiles */
     IntList cluster;
+    IntList padding; /* the multiples to which axes grow, where points can tell that they form clusters */
     Persistence persistence;
     PointOrder order;
     int group;
     int slope;       /* the axis along which points' work grows or shrinks, or NO_SLOPE */
+    bool authored;   /* the grid has its own roles, channels, barriers or buffers */
     bool specialize; /* loads run ahead on producer warps */
     bool prefetch;   /* or else on the same ones */
     bool frugal;
@@ -24,6 +26,9 @@ bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan);
 
 /* Replaces the grid with a launch whose blocks loop over its points. */
 void lower_grid(PassContext *cx, Op *grid, Plan *plan);
+
+/* Gives each of the author's roles its own loop over the launch's points. */
+bool separate_roles(PassContext *cx, Op *launch);
 
 /* Leaves in the kernel's body only what the launcher can compute or check. The rest goes to the grids that need it. */
 void sink_prelude(PassContext *cx);

@@ -3,28 +3,16 @@
  * A product's operand that is just loaded never visits registers: the load becomes a copy, by the best of TMA, cp.async
  * and plain threads that its tensor allows, and a transposition on the way costs nothing. Anything else is computed in
  * registers and written. Subscripts of tiles read from shared memory too, since they may cross threads at will. */
+#include "passes/place/place.h"
+
 #include "ir/shared.h"
 #include "ir/transfer.h"
-#include "passes/pass.h"
 #include "passes/simplify.h"
 #include "passes/taint.h"
 
-enum { EITHER_AXIS = -1, AFFORDABLE_BYTES = 16 * 1024, FEW_ELEMENTS = 512 };
+enum { AFFORDABLE_BYTES = 16 * 1024, FEW_ELEMENTS = 512 };
 
-/* What a consumer needs of a tile in shared memory. */
-typedef struct Need {
-    int inner;         /* the contiguous axis, or EITHER_AXIS of the last two */
-    int run[MAX_RANK]; /* if an axis is contiguous, panels must divide this much of it */
-} Need;
-
-typedef struct Placer {
-    PassContext *cx;
-    Op *launch;
-    const Facts *facts;
-    ValueMap placed; /* the shared tile last made for each value */
-} Placer;
-
-static Need plain_need(Shape shape)
+Need plain_need(Shape shape)
 {
     Need need = {.inner = EITHER_AXIS};
     for (int axis = 0; axis < shape.rank; axis++)
@@ -62,8 +50,7 @@ static bool placed_by_author(const Value *value, Place place)
     return hint && attr_int(hint, ATTR_PLACE, 0) == place;
 }
 
-/* The load that gives `value`, if a copy could do the same. */
-static Op *plain_load(const Value *value)
+Op *plain_load(const Value *value)
 {
     Op *load = defined_by(value, OP_LOAD);
     if (!load || value->type.shape.rank == 0 || value->type.elem == ELEM_BOOL ||
@@ -88,8 +75,7 @@ static int async_vector(const Placer *placer, const Access *access, Type to)
     return vector * elem_bytes(to.elem) >= 4 ? vector : 0;
 }
 
-/* Copies the loaded tile into `buffer`; false if only registers will do. */
-static bool copy_load(Placer *placer, Builder *b, Op *load, Value *buffer)
+bool copy_load(Placer *placer, Builder *b, Op *load, Value *buffer)
 {
     Access access = access_of(load);
     Type to = buffer->type;
@@ -110,7 +96,7 @@ static bool copy_load(Placer *placer, Builder *b, Op *load, Value *buffer)
     return true;
 }
 
-static Type type_for_need(const Placer *placer, const Value *value, Need need)
+Type type_for_need(const Placer *placer, const Value *value, Need need)
 {
     Shape shape = value->type.shape;
     int inner = need.inner == EITHER_AXIS ? shape.rank - 1 : need.inner;
@@ -144,8 +130,11 @@ static Value *transposed_in_shared(Placer *placer, Op *permute, Need need)
 /* A tile in shared memory with the elements of `value`, made where that is. */
 static Value *to_shared(Placer *placer, Value *value, Need need)
 {
-    if (defined_by(value, OP_HINT))
+    if (defined_by(value, OP_HINT) && !is_lent(operand(value->def, 0)))
         return to_shared(placer, operand(value->def, 0), need);
+    Value *slot = lent_slot(placer, value, need);
+    if (slot)
+        return slot;
     if (defined_by(value, OP_PERMUTE) && swaps_last_axes(value->def))
         return transposed_in_shared(placer, value->def, need);
 
@@ -174,7 +163,7 @@ static bool better_in_registers(const Op *mma, const Value *a)
         a = operand(a->def, 0);
     }
     bool invariant = op_parent(mma) != value_block(a)->owner;
-    return !invariant && !defined_by(a, OP_LOAD) && !defined_by(a, OP_PERMUTE);
+    return !invariant && !defined_by(a, OP_LOAD) && !defined_by(a, OP_PERMUTE) && !is_lent(a);
 }
 
 static void place_operands(Placer *placer, Op *mma)
@@ -306,6 +295,7 @@ static bool place_launch(PassContext *cx, Op *launch)
             apply_cache_hint(cx, *each);
     }
 
+    lower_takes(&placer);
     placer.facts = facts_compute(cx->scratch, cx->kernel);
     FOR_NESTED_OPS (op, body) {
         if (op_is(op, MULTIPLIES))
@@ -313,6 +303,7 @@ static bool place_launch(PassContext *cx, Op *launch)
         else if (op->kind == OP_EXTRACT || op->kind == OP_PRINT)
             place_read_operands(&placer, op, op->kind == OP_PRINT ? op->operand_count : 1);
     }
+    lower_sends(&placer);
     remove_dead_code(cx->scratch, cx->kernel);
 
     FOR_NESTED_OPS (op, body) {

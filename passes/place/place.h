@@ -1,0 +1,40 @@
+/* The parts of the place pass. */
+#ifndef TILEC_PASSES_PLACE_PLACE_H
+#define TILEC_PASSES_PLACE_PLACE_H
+
+#include "ir/facts.h"
+#include "passes/pass.h"
+
+enum { EITHER_AXIS = -1 };
+
+/* What a consumer needs of a tile in shared memory. */
+typedef struct Need {
+    int inner;         /* the contiguous axis, or EITHER_AXIS of the last two */
+    int run[MAX_RANK]; /* if an axis is contiguous, panels must divide this much of it */
+} Need;
+
+typedef struct Placer {
+    PassContext *cx;
+    Op *launch;
+    const Facts *facts;
+    ValueMap placed; /* the shared tile last made for each value */
+} Placer;
+
+Need plain_need(Shape shape);
+Type type_for_need(const Placer *placer, const Value *value, Need need);
+
+/* The load that gives `value`, if a copy could do the same. */
+Op *plain_load(const Value *value);
+
+/* Copies the loaded tile into `buffer`; false if only registers will do. */
+bool copy_load(Placer *placer, Builder *b, Op *load, Value *buffer);
+
+/* The author's channels and buffers, in three steps: before, while and after consumers ask for their operands. */
+void lower_takes(Placer *placer);
+Value *lent_slot(Placer *placer, const Value *value, Need need); /* null unless `value` lies in one that will do */
+void lower_sends(Placer *placer);
+
+/* Whether it is a received tile, or its transposition. */
+bool is_lent(const Value *value);
+
+#endif
