@@ -21,10 +21,16 @@ static bool is_divisible(const Op *op)
     return is_loop(op) || op->kind == OP_IF;
 }
 
+/* These must keep their place, but need not run. Once a wait has its count, others may rely on it. */
+static bool only_gives_results(const Op *op)
+{
+    return op->kind == OP_READ || op->kind == OP_MMA_ASYNC || (op->kind == OP_WAIT && !attr_has(op, ATTR_PENDING));
+}
+
 /* A grid counts, so that a kernel's launches do not depend on what is left in them. */
 static bool has_effect(const Op *op)
 {
-    if (is_divisible(op) || op->kind == OP_YIELD || op->kind == OP_READ || op_is(op, PURE))
+    if (is_divisible(op) || op->kind == OP_YIELD || op_is(op, PURE) || only_gives_results(op))
         return false;
     return !op_is(op, READS) || op_is(op, WRITES | VISIBLE | CONTROL | INTERFACE);
 }
