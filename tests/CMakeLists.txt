@@ -7,6 +7,10 @@ add_subdirectory(fuzz)
 add_subdirectory(runtime)
 add_subdirectory(simulator)
 
+add_executable(resident random/resident.c)
+target_link_libraries(resident PRIVATE libtilec tilec-command)
+set_target_properties(resident PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 # Each unit/TOPIC_test.c is one program, which runs in this folder.
 file(GLOB units CONFIGURE_DEPENDS unit/*_test.c)
 foreach(source ${units})

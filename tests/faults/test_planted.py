@@ -20,17 +20,19 @@ class Kernel:
     flags: str = ""
 
 
-def product(flags="", b="b[n +: 64, k +: 64]"):
+def product(flags="", transform=""):
     """More points than SMs and more steps than stages, so that rings wrap; and ragged on every axis."""
     source = f"""kernel k(a: f16[M, K], b: f16[N, K], out y: f32[M, N]) {{
         grid m in 0..M by 64, n in 0..N by 64 {{
             var acc = zeros([64, 64], f32);
-            for k in 0..K by 64 with stages = 3 {{ acc += a[m +: 64, k +: 64] @ {b}.T; }}
+            for k in 0..K by 64 with stages = 3 {{
+                acc += {transform}(a[m +: 64, k +: 64]) @ {transform}(b[n +: 64, k +: 64]).T;
+            }}
             y[m +: 64, n +: 64] = acc;
         }}
     }}"""
-    transform = abs if "abs" in b else np.positive
-    return Kernel(source, {"a": (100, 328), "b": (72, 328)}, lambda a, b: a @ transform(b).T, flags)
+    apply = abs if transform else np.positive
+    return Kernel(source, {"a": (100, 328), "b": (72, 328)}, lambda a, b: apply(a) @ apply(b).T, flags)
 
 
 def over_rows(statement, reference):
@@ -41,7 +43,7 @@ def over_rows(statement, reference):
 TMA = product()
 CP_ASYNC = product("--arch=sm_80")
 COPYING_PRODUCER = product("--no-tma")
-COMPUTED_OPERAND = product(b="abs(b[n +: 64, k +: 64])")
+COMPUTED_OPERAND = product(transform="abs")
 DOUBLE = over_rows("y[m +: 64, 0 +: 64] = 2 * x[m +: 64, 0 +: 64];", lambda x: 2 * x)
 REVERSE = over_rows("y[m +: 64, 0 +: 64] = abs(x[m +: 64, 0 +: 64])[:, 63 - arange(64)];", lambda x: abs(x)[:, ::-1])
 
@@ -154,4 +156,4 @@ def test_debug_turns_an_endless_wait_into_a_trap(tilec, simulator):
     fault = FAULTS["too many bytes"]
     (tilec.folder / "k.ptx").write_text(re.sub(fault.pattern, fault.replacement, sound))
     done = tilec("run", "k.ptx", "a=a.npy", "b=b.npy", env={"TILEC_CUDA_DRIVER": simulator}, status=1)
-    assert re.search(r"k\.tile:4\b.*a barrier did not complete", done.stderr), done.stderr
+    assert re.search(r"k\.tile:[45]\b.*a barrier did not complete", done.stderr), done.stderr

@@ -52,17 +52,47 @@ def literal(site: Site, elem: str, shape: Shape) -> Value:
     return constant(elem, shape, some_number(site, elem))
 
 
+def along(shape: Shape, axis: int) -> Value:
+    """Each position's number on this axis."""
+    subscripts = ", ".join(":" if i == axis else "none" for i in range(len(shape)))
+    text = f"arange({shape[axis]})" + f"[{subscripts}]" * (len(shape) > 1)
+    return derive(text, "i32", tuple(n if i == axis else 1 for i, n in enumerate(shape)), shape[axis])
+
+
+def edge(site: Site, shape: Shape, starts: list[str]) -> str:
+    """Compares positions, as causal masks and windows do. Each axis counts from its entry of `starts`."""
+    dice = site.dice
+
+    def side(axis: int) -> str:
+        if dice.chance(0.15):
+            return starts[axis]
+        return f"{starts[axis]} {dice.choice('++++-')} {along(shape, axis)}"
+
+    # Those next to a tile's extent put the edge at its very corner.
+    near = [extent * sign + by for extent in shape for sign in (1, -1) for by in (-2, -1, 0, 1)]
+    distance = dice.choice([0, 0, 0, 1, -1, 5, 2**31, 5 - 2**32, *dice.sample(near, 5)])
+    shift = site.program.scalar(dice.choice(["i32", "i64"]), str(distance)) if abs(distance) < 2**31 else distance
+    operator = dice.choice(["<", "<", "<=", "<=", ">", ">=", "==", "!="])
+    text = f"({side(-1 % len(shape))} {operator} {side(0)} + {shift if dice.chance(0.6) else distance})"
+    if dice.extra(0.3):
+        text = f"({text} {dice.choice(['&&', '&&', '||'])} {edge(site.fork(), shape, starts)})"
+    return f"(!{text})" if dice.extra(0.1) else text
+
+
+@expression_rule(6)
+def edges(site: Site, elem: str, shape: Shape) -> Value | None:
+    if elem != "bool" or not shape:
+        return None
+    starts = [convert(site.expression(site.dice.choice(["i32", "i32", "i64"]), (), 1), "i64").text for _ in shape]
+    return derive(f"broadcast({edge(site, shape, starts)}, {list(shape)})", elem, shape, 1)
+
+
 @expression_rule(2)
 def positions(site: Site, elem: str, shape: Shape) -> Value | None:
     if not shape:
         return None
     axis = site.dice.randrange(len(shape))
-    line = derive(f"arange({shape[axis]})", "i32", (shape[axis],), shape[axis])
-    if len(shape) > 1:
-        subscripts = ", ".join(":" if i == axis else "none" for i in range(len(shape)))
-        line = replace(
-            line, text=f"{line}[{subscripts}]", shape=tuple(n if i == axis else 1 for i, n in enumerate(shape))
-        )
+    line = along(shape, axis)
     if site.dice.chance(0.6):
         base = site.expression("i64", (), 1)
         line = derive(f"({base} + {line})", "i64", line.shape, base.bound + line.bound)

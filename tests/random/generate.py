@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import arithmetic  # noqa: F401 (for its rules)
 import tiles  # noqa: F401
+from attention import attention_loop
 from dice import Dice
 from grammar import Site, plain_input, statement, statement_rule
 from memory import load_from, shape_within, store_anew
@@ -166,7 +167,7 @@ def grid_axis(dice: Dice, program: Program, step: int, most: int) -> tuple[Axis,
 
 
 def grid(dice: Dice, program: Program, has_successor: bool) -> list[str]:
-    tensor_cores = dice.chance(0.3)
+    tensor_cores = dice.chance(0.35)
     if tensor_cores:
         steps = [1] * dice.chance(0.15) + [dice.choice([16, 64, 64, 128, 128]), dice.choice([8, 32, 64, 64, 80, 128])]
     else:
@@ -192,7 +193,8 @@ def grid(dice: Dice, program: Program, has_successor: bool) -> list[str]:
             lines.append(f"let {site.scope.define(reader.dice.path, value).value} = {value.bare()};")
     for i in range(dice.choice([1, 1, 1, 2]) if tensor_cores else 0):
         loop = site.fork(f"product {i}")
-        lines += (loop.dice.kept() and k_loop(loop)) or []
+        rule = attention_loop if loop.dice.chance(0.35) else k_loop
+        lines += (loop.dice.kept() and rule(loop)) or []
     for _ in range(dice.randint(0, 2) if tensor_cores else dice.randint(1, 5)):
         lines += statement(site)
     lines += store_unused(site, site.scope.variables.copy())

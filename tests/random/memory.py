@@ -1,8 +1,8 @@
 """Rules for subscripts, loads, views, stores and atomics.
 
 A point reads anywhere in what no point of its grid writes. It writes only to elements that are its own: its slab of a
-tensor's first axis, or its window of a tensor cut into tiles. The one exception is a tensor that a single atomic
-updates, by an operation that commutes and whose results go unused.
+tensor's first axis, or its window of a tensor cut into tiles. The one exception is a tensor that only atomics
+update, by an operation that commutes and whose results go unused.
 """
 
 import math
@@ -10,7 +10,21 @@ from dataclasses import replace
 
 from grammar import MAX_ELEMENTS, Site, expression_rule, statement_rule
 from program import Tensor, input_bound
-from values import FLOATS, INTEGERS, UNBOUNDED, Shape, Value, bits, derive, exact_limit, firm, number, reshape, tame
+from values import (
+    FLOATS,
+    INTEGERS,
+    UNBOUNDED,
+    Shape,
+    Value,
+    bits,
+    convert,
+    derive,
+    exact_limit,
+    firm,
+    number,
+    reshape,
+    tame,
+)
 
 WIDE_INTEGERS = ("i32", "i64", "u32", "u64")
 ATOMICS: dict[str, tuple[str, ...]] = {elem: ("add", "min", "max", "and", "or", "xor") for elem in WIDE_INTEGERS}
@@ -219,8 +233,55 @@ def store_to(site: Site, tensor: Tensor, shape: Shape, value: Value) -> list[str
     return [f"store({place}, {text}{options});" if options else f"{place} = {text};"]
 
 
+def window_of(site: Site, tensor: Tensor, starts: list[str], shape: Shape, before: list[str]) -> str:
+    """Selects a tile at these starts, or through a view only some of its elements, or the tile a fixed way on."""
+    entries = [f"{start} +: {length}" for start, length in zip(starts, shape, strict=True)]
+    if not site.dice.extra(0.5):
+        return f"{tensor.name}[{', '.join(entries)}]"
+    axis, ranges = site.dice.choice([0, 0, len(shape) - 1]), [":"] * len(shape)
+    if site.dice.chance(0.5):
+        ranges[axis] = f"{starts[axis]}..{starts[axis]} + {shape[axis]} - {site.scope.point()} * 7 % {shape[axis] + 1}"
+        entries[axis] = f"0 +: {shape[axis]}"
+    else:
+        ranges[axis] = f"{site.dice.choice([0, 1, 8])}..{tensor.extents[axis] - site.dice.choice([0, 3, 8])}"
+    name = site.program.name("w")
+    before.append(f"let {name} = &{tensor.name}[{', '.join(ranges)}];")
+    return f"{name}[{', '.join(entries)}]"
+
+
+def store_window(site: Site, value: Value) -> list[str]:
+    """As an epilogue does, to a tensor with a tile for each point, which this grid never reads."""
+    scope, shape, lines = site.scope, value.shape, list[str]()
+    extents = (shape[0] * scope.points(), *shape[1:])
+    tensor = site.program.tensor(site.dice.fork(), "inout", value.elem, extents, value.bound)
+    starts = [f"{scope.point()} * {shape[0]}", *["0"] * (len(shape) - 1)]
+    site.program.written.append(tensor)
+    place = window_of(site.fork(), tensor, starts, shape, lines)
+    return [*lines, f"{place} = {firm(value).bare()};"]
+
+
+def add_window(site: Site, value: Value, row: str) -> list[str]:
+    """Adds an f32 tile, from this row on, to sums that all points share, as a split product does."""
+    dice, shape, lines = site.dice, value.shape, list[str]()
+    updates = 2 * max(site.scope.points(), 1) * site.scope.runs
+    elem = dice.choice([each for each in ("f32", "f32", "f16", "bf16") if exact_limit(each) >= 4 * updates] or ["f64"])
+    value = convert(tame(firm(value), exact_limit(elem) // 2 // updates), elem)
+    extents = tuple(ragged(site, length * dice.choice([1, 2, 3]), elem) for length in shape)
+    tensor = site.program.tensor(dice.fork(), "inout", elem, extents, 8)
+    site.program.written.append(replace(tensor, bound=exact_limit(elem)))
+    for _ in range(1 + dice.extra(0.2)):
+        place = window_of(site.fork(), tensor, [row, *["0"] * (len(shape) - 1)], shape, lines)
+        lines.append(f"atomic_add({place}, {value.bare()}{mask(site, shape, 0.1)});")
+    return lines
+
+
 def store_anew(site: Site, value: Value) -> list[str]:
     site = replace(site, depth=2)
+    if site.scope.tensor_cores and len(value.shape) == 2:
+        if value.elem == "f32" and site.dice.extra(0.2):
+            return add_window(site.fork("add"), value, site.dice.choice(site.scope.axes).start(value.shape[0]))
+        if site.dice.extra(0.25):
+            return store_window(site.fork("window"), value)
     access = "out" if site.dice.extra(0.25) else "inout"
     return store_to(site, new_output(site.fork(), value.elem, value.shape, value.bound, access), value.shape, value)
 

@@ -7,7 +7,7 @@ from grammar import Site, expression_rule, statement, statement_rule
 from memory import gather, ragged
 from program import Variable, indent
 from schedule import loop_options, value_options
-from values import FLOAT8S, Shape, Value, bits, constant, convert, derive, exact_limit, tame
+from values import FLOAT8S, UNBOUNDED, Shape, Value, bits, constant, convert, derive, exact_limit, tame
 
 # The operands' types, by the result's.
 OPERANDS = {
@@ -62,10 +62,12 @@ def grid_piece(site: Site, axis_from_end: int, length: int, elem: str) -> Piece:
     return Piece(axis.start(length), length, ragged(site, length * max(axis.points, 1), elem))
 
 
-def loaded_operand(site: Site, elem: str, rows: Piece, columns: Piece, bound: int, before: list[str]) -> Value:
+def loaded_operand(
+    site: Site, elem: str, rows: Piece, columns: Piece, bound: int, before: list[str], transposing: float = 0.5
+) -> Value:
     """A tile of a new tensor, which may be stored either way round, batched, gathered or seen through a view."""
     dice, shape = site.dice, (rows.length, columns.length)
-    transposed = dice.chance(0.5)
+    transposed = dice.chance(transposing)
     pieces = [columns, rows] if transposed else [rows, columns]
     entries = [f"{piece.start} +: {piece.length}" for piece in pieces]
     batch = [2] if dice.extra(0.15) else []
@@ -79,6 +81,23 @@ def loaded_operand(site: Site, elem: str, rows: Piece, columns: Piece, bound: in
     if dice.extra(0.1):
         entries[0] = gather(replace(site, depth=2), pieces[0].extent, (pieces[0].length,), distinct=False)
     return derive(f"{name}[{', '.join(lead + entries)}]{'.T' * transposed}", elem, shape, bound)
+
+
+def decoded_operand(site: Site, elem: str, depth: Piece, columns: Piece, before: list[str]) -> Value:
+    """A right operand of 4-bit weights, within 16."""
+    dice, stored = site.dice, site.dice.choice(["u8", "u8", "i8"])
+    halves = Piece(f"{depth.start} / 2", depth.length // 2, (depth.extent + 1) // 2)
+    packed = loaded_operand(site.fork(), stored, columns, halves, UNBOUNDED, before, 0.1)
+    text = f"({elem}(unpack4({packed})){' - 8' * (stored == 'u8')})"
+    if dice.extra(0.7):
+        text = f"({text} * {step_scales(site.fork(), elem, columns, depth, 2, before)})"
+    return Value(f"{text}.T", elem, (depth.length, columns.length), 16, loose=True)
+
+
+def step_scales(site: Site, elem: str, rows: Piece, depth: Piece, bound: int, before: list[str]) -> Value:
+    """A column with a number for each row, and another at each step of the loop."""
+    steps = Piece(f"{depth.start} / {depth.length}", 1, depth.extent // depth.length + 1)
+    return loaded_operand(site, elem, rows, steps, bound, before)
 
 
 def loop_operand(site: Site, elem: str, rows: Piece, columns: Piece, bound: int, before: list[str]) -> Value:
@@ -105,8 +124,12 @@ def tile_sizes(site: Site, elem: str) -> tuple[int, int, int]:
     return m, n, dice.choice([16, 32, 32, 64, 64, 48]) * 16 // bits(elem)
 
 
-def accumulate(site: Site, total: Value, a: Value, b: Value) -> tuple[str, bool]:
+def accumulate(site: Site, total: Value, a: Value, b: Value, scales: Value | None) -> tuple[str, bool]:
     """The statement that adds a product to the total, and whether it may leave zeros of either sign."""
+    if scales:
+        return site.dice.choice(
+            [f"{total} += {a} @ {b} * {scales};", f"{total} = {scales} * ({a} @ {b}) + {total};"]
+        ), True
     if site.dice.extra(0.15):
         scale = tame(site.expression(total.elem, (total.shape[0], 1), 1), 1)
         return f"{total} = {total} * {scale} + {a} @ {b};", True
@@ -128,6 +151,16 @@ def fed_operand(site: Site, elem: str, m: int, depth: Piece, before: list[str], 
     return convert(value, elem)
 
 
+def loop_range(site: Site, depth: Piece, sloping: float) -> str:
+    """With this probability, one of its ends moves with an axis of the grid, as under a causal mask."""
+    dice = site.dice
+    low, high = "0", str(depth.extent) if dice.chance(0.2) else site.program.scalar("i64", str(depth.extent))
+    if dice.extra(sloping):
+        reach = f"({dice.choice(site.scope.axes).index} + {dice.choice([0, 0, 1, 2])}) * {depth.length}"
+        low, high = (reach, high) if dice.chance(0.35) else (low, f"minimum({high}, {reach})")
+    return f"{depth.start} in {low}..{high} by {depth.length}"
+
+
 @statement_rule(0.8)
 def k_loop(site: Site) -> list[str] | None:
     if site.scope.nesting > 1:
@@ -146,21 +179,29 @@ def k_loop(site: Site) -> list[str] | None:
     inner.scope.variables.append(Variable(dice.path, Value(depth.start, "i64", (), k * trips + 1), used=True))
     if dice.extra(0.15):
         body += statement(inner.fork("first"))
-    if dice.extra(0.2):
+    rows, columns = grid_piece(site.fork("m"), 2, m, left), grid_piece(site.fork("n"), 1, n, right)
+    if dice.extra(0.15):
         a = tame(fed_operand(inner.fork("fed"), left, m, depth, before, body), bound)
     else:
-        a = loop_operand(inner.fork("a"), left, grid_piece(site.fork("m"), 2, m, left), depth, bound, before)
-    b = loop_operand(inner.fork("b"), right, depth, grid_piece(site.fork("n"), 1, n, right), bound, before)
+        a = loop_operand(inner.fork("a"), left, rows, depth, bound, before)
+    if dice.extra(0.25) and bits(right) == 16 and k % 2 == 0:
+        b = tame(decoded_operand(inner.fork("decoded"), right, depth, columns, before), bound)
+    else:
+        b = loop_operand(inner.fork("b"), right, depth, columns, bound, before)
+    scales = None
+    if dice.extra(0.6 if left in FLOAT8S else 0.08):
+        by_rows = dice.chance(0.7)
+        scales = step_scales(inner.fork("scales"), elem, rows if by_rows else columns, depth, 1, before)
+        scales = scales if by_rows else replace(scales, text=f"{scales}.T")
 
     zeros = constant(elem, (m, n), 0)
     total = site.scope.define(dice.path, derive("", elem, (m, n), term_bound(a, b) * k * trips))
-    line, loose = accumulate(inner.fork("sum"), total.value, a, b)
+    line, loose = accumulate(inner.fork("sum"), total.value, a, b, scales)
     total.value = replace(total.value, loose=loose and elem != "i32")
-    high = str(depth.extent) if dice.chance(0.2) else program.scalar("i64", str(depth.extent))
     return [
         *before,
         f"var {total.value} = {zeros}{value_options(site, zeros)};",
-        f"for {depth.start} in 0..{high} by {k}{loop_options(site)} {{",
+        f"for {loop_range(site.fork('range'), depth, 0.2)}{loop_options(site)} {{",
         *indent([*body, line]),
         "}",
     ]

@@ -12,25 +12,31 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import cooperation
 from generate import generate
+from program import Program
 from trial import Failure, Trial
 
 ROOT = Path(__file__).resolve().parents[2]
 
+Generator = Callable[[int, frozenset[str]], tuple[Program, list[str]]]
+WHOLE: frozenset[str] = frozenset()
 
-def attempt(trial: Trial, seed: int, omitted: frozenset[str] = frozenset()) -> Failure | None:
+
+def attempt(generate: Generator, trial: Trial, seed: int, omitted: frozenset[str] = WHOLE) -> Failure | None:
     with tempfile.TemporaryDirectory(prefix="tilec-random-") as folder:
         return trial.run(generate(seed, omitted)[0], Path(folder))
 
 
-def shrink(trial: Trial, seed: int, kind: str, seconds: float) -> frozenset[str]:
+def shrink(generate: Generator, trial: Trial, seed: int, kind: str, seconds: float) -> frozenset[str]:
     """Leaves out one part after another, outermost first, for as long as the program fails in the same way."""
     deadline = time.monotonic() + seconds
-    omitted: frozenset[str] = frozenset()
+    omitted = WHOLE
     tried: set[str] = set()
     settled = omitted
     while time.monotonic() < deadline:
@@ -44,15 +50,17 @@ def shrink(trial: Trial, seed: int, kind: str, seconds: float) -> frozenset[str]
         tried.add(part)
         if generate(seed, omitted | {part})[0].source() == program.source():
             continue
-        failure = attempt(trial, seed, omitted | {part})
+        failure = attempt(generate, trial, seed, omitted | {part})
         if failure and failure.kind == kind:
             omitted |= {part}
     return omitted
 
 
-def report(trial: Trial, seeds: list[int], failure: Failure, seconds: float, keep: Path | None) -> str:
-    seed = min(seeds, key=lambda seed: len(generate(seed)[0].source()))
-    program = generate(seed, shrink(trial, seed, failure.kind, seconds))[0]
+def report(generate: Generator, trial: Trial, seconds: float, keep: Path | None, group: dict[int, Failure]) -> str:
+    seeds = list(group)
+    seed = min(seeds, key=lambda seed: len(generate(seed, WHOLE)[0].source()))
+    failure = group[seed]
+    program = generate(seed, shrink(generate, trial, seed, failure.kind, seconds))[0]
     folder = Path(tempfile.mkdtemp(prefix=f"tilec-seed-{seed}-", dir=keep)).resolve()
     again = trial.run(program, folder)
     shown = again or failure
@@ -83,6 +91,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     )
     add = parser.add_argument
     add("--seeds", type=seed_range, default=range(100), metavar="A..B", help="half-open, or one seed; 0..100")
+    add("--explicit", action="store_true", help="programs of roles, channels, buffers and barriers")
+    add("--no-clusters", action="store_true", help="with --explicit, for a target before sm_90")
     add("-j", type=int, default=os.cpu_count(), metavar="N", help="programs at a time")
     add("--arch", help="the target; the device's own by default")
     add("--tilec", type=Path, default=ROOT / "build/bin/tilec", metavar="PATH")
@@ -96,19 +106,17 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     return parser.parse_known_args()
 
 
-def outcomes(trial: Trial, seeds: range, jobs: int, seconds: float) -> Iterator[tuple[int, Failure | None]]:
-    """Those of the seeds whose turn comes in time."""
-    deadline = time.monotonic() + seconds
-    with ThreadPoolExecutor(jobs) as pool:
-        yield from filter(
-            None, pool.map(lambda s: (s, attempt(trial, s)) if time.monotonic() < deadline else None, seeds)
-        )
+def attempt_before(deadline: float, generate: Generator, trial: Trial, seed: int) -> tuple[int, Failure | None] | None:
+    return (seed, attempt(generate, trial, seed)) if time.monotonic() < deadline else None
 
 
 def main() -> int:
     options, flags = parse_arguments()
+    generator: Generator = generate
+    if options.explicit:
+        generator = partial(cooperation.generate, clusters=not options.no_clusters)
     if options.print:
-        print("\n".join(f"// seed {seed}\n{generate(seed)[0].source()}" for seed in options.seeds), end="")
+        print("\n".join(f"// seed {seed}\n{generator(seed, WHOLE)[0].source()}" for seed in options.seeds), end="")
         return 0
     if not options.tilec.is_file():
         sys.exit(f"{options.tilec} is missing: build it, or name another with --tilec")
@@ -123,15 +131,13 @@ def main() -> int:
 
     ran = 0
     groups: dict[str, dict[int, Failure]] = defaultdict(dict)
-    for seed, failure in outcomes(trial, options.seeds, options.j, options.time_limit):
-        ran += 1
-        if failure:
-            groups[failure.kind][seed] = failure
-
-    def describe(group: dict[int, Failure]) -> str:
-        return report(trial, list(group), next(iter(group.values())), options.shrink, options.keep)
-
-    with ThreadPoolExecutor(options.j) as pool:
+    with ProcessPoolExecutor(options.j) as pool:
+        in_time = partial(attempt_before, time.monotonic() + options.time_limit, generator, trial)
+        for seed, failure in filter(None, pool.map(in_time, options.seeds)):
+            ran += 1
+            if failure:
+                groups[failure.kind][seed] = failure
+        describe = partial(report, generator, trial, options.shrink, options.keep)
         for text in pool.map(describe, sorted(groups.values(), key=len, reverse=True)):
             print(text, flush=True)
     failed = sum(map(len, groups.values()))

@@ -18,14 +18,15 @@ def assert_all_pass(done):
     assert done.stdout.endswith("0 failed, 0 not run\n")
 
 
-def test_simplify_keeps_the_meaning(tilec, tmp_path):
-    assert_all_pass(run(tilec, tmp_path, "--seeds=0..100", "--passes=simplify", "--shrink=5"))
+@pytest.mark.parametrize("level", [[], ["--explicit"]], ids=["plain", "explicit"])
+def test_simplify_keeps_the_meaning(tilec, tmp_path, level):
+    assert_all_pass(run(tilec, tmp_path, *level, "--seeds=0..100", "--passes=simplify", "--shrink=5"))
 
 
 @pytest.mark.parametrize(("arch", "seeds"), [("sm_90a", "0..200"), ("sm_80", "600..700")])
 def test_the_simulator_gives_the_interpreters_bits(tilec, simulator, tmp_path, arch, seeds):
     driver = {"TILEC_CUDA_DRIVER": str(simulator)}
-    assert_all_pass(run(tilec, tmp_path, f"--seeds={seeds}", f"--arch={arch}", "--shrink=5", env=driver))
+    assert_all_pass(run(tilec, tmp_path, f"--seeds={seeds}", f"--arch={arch}", "--no-guards", "--shrink=5", env=driver))
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,12 @@ def test_the_simulator_gives_the_interpreters_bits(tilec, simulator, tmp_path, a
 def test_other_targets_agree_and_assemble(tilec, simulator, ptxas, tmp_path, arch, capability, seeds):
     env = {"TILEC_CUDA_DRIVER": str(simulator), "TILEC_SIM_CAPABILITY": capability, "TILEC_PTXAS": ptxas}
     assert_all_pass(run(tilec, tmp_path, f"--seeds={seeds}", f"--arch={arch}", "--assemble", "--shrink=5", env=env))
+
+
+def test_a_run_that_takes_too_long_is_ended(tilec, tmp_path):
+    done = run(tilec, tmp_path, "--seeds=0..3", "--passes=simplify", "--timeout=0", "--shrink=0")
+    assert done.returncode == 1
+    assert "3 failed: reference: still running" in done.stdout
 
 
 def test_a_seed_always_gives_the_same_program(tilec, tmp_path):

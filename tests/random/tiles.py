@@ -13,6 +13,7 @@ from values import (
     Value,
     bits,
     broadcast,
+    convert,
     derive,
     exact_limit,
     firm,
@@ -155,7 +156,8 @@ def reduction(site: Site, elem: str, shape: Shape) -> Value | None:
     if function in ("argmax", "argmin"):
         x = firm(site.expression(site.dice.choice(NUMBERS), source))
         return derive(f"{function}({x.bare()}{arguments})", elem, shape, count)
-    x = site.expression(elem, source)
+    widened = elem == "f32" and site.dice.chance(0.4)
+    x = convert(site.expression(site.dice.choice(["f16", "bf16"]) if widened else elem, source), elem)
     first = combiner(site, site.dice.choice(["first_set", "last_set"])) + ", " if function == "reduce" else ""
     return replace(x, text=f"{function}({first}{x.bare()}{arguments})", shape=shape)
 

@@ -3,14 +3,16 @@
 import os
 import re
 import shlex
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from program import Program
 
+from command import run_command
+
 SOURCE = "random.tile"
+RACE_WARNING = "warning: a race on"
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,15 @@ class Trial:
         return words + [word for name in program.outputs for word in ("--save", f"{name}={prefix}-{name}.npy")]
 
     def fault_of(self, words: list[str], folder: Path) -> str | None:
-        try:
-            done = subprocess.run(
-                words, cwd=folder, capture_output=True, text=True, errors="replace", timeout=self.timeout, check=False
-            )
-        except subprocess.TimeoutExpired:
+        status, messages = run_command(words, folder, self.timeout)
+        if status is None:
             return f"still running after {self.timeout:g} s"
-        if done.returncode == 0:
-            return None
-        lines = done.stderr.splitlines()
+        if status == 0:
+            return messages[messages.index(RACE_WARNING) :] if RACE_WARNING in messages else None
+        lines = messages.splitlines()
         first = next((i for i, line in enumerate(lines) if not re.search(r"(warning|note): |^ +\d* \|", line)), None)
-        if first is None or (done.returncode < 0 and "error" not in lines[first]):
-            return "\n".join([f"exit status {done.returncode}", *lines])
+        if first is None or (status < 0 and "error" not in lines[first]):
+            return "\n".join([f"exit status {status}", *lines])
         return "\n".join(lines[first:])
 
     def run(self, program: Program, folder: Path) -> Failure | None:

@@ -61,8 +61,10 @@ static void run_arithmetic(Warp *warp, const Instr *in, Lanes lanes, Arithmetic 
     Row result;
     for (int index = 0; index < type_info[op->types[0]].elements; index++) {
         Values operands[3], values;
-        for (int i = 1; i < in->operand_count; i++)
-            widen(operands[i - 1], source(warp, in, i), op->types[0], index, op->flags);
+        for (int i = 1; i < in->operand_count; i++) {
+            bool narrower = op->type_count > 1 && i + 1 < in->operand_count; /* all but the addend, in mixed forms */
+            widen(operands[i - 1], source(warp, in, i), op->types[narrower], index, op->flags);
+        }
         if (op->rounding)
             fesetround(modes[op->rounding]);
         compute(values, operands, in); /* volatile, so that no arithmetic moves across a change of mode */
@@ -317,6 +319,9 @@ const Form float_forms[] = {
     {"sub", ROUNDINGS "? ftz? sat?", FLOATS, "dss", .run = run_sub},
     {"mul", ROUNDINGS "? ftz? sat?", FLOATS, "dss", .run = run_mul},
     {"fma|mad", ROUNDINGS " ftz? sat|relu?", FLOATS, "dsss", .run = run_fma},
+    {"add", ROUNDINGS "? sat?", "f32 f16|bf16", "dss", .run = run_add},
+    {"sub", ROUNDINGS "? sat?", "f32 f16|bf16", "dss", .run = run_sub},
+    {"fma", ROUNDINGS " sat?", "f32 f16|bf16", "dsss", .run = run_fma},
     {"div", ROUNDINGS "|full ftz?", "f32|f64", "dss", .run = run_div},
     {"div", "approx ftz?", "f32", "dss", .run = run_div_approx},
     {"min", "ftz? NaN?", FLOATS, "dss?s", .run = run_min},
