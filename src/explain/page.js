@@ -45,7 +45,7 @@ function groupBy(items, key) {
 // Listings
 
 const TYPES = /(?<type>\b(?:bool|[iuf](?:8|16|32|64)|bf16|e4m3|e5m2)\b)/;
-const NUMBERS = /(?<number>(?<![\w%#$.])\d[\w.]*)/;
+const NUMBERS = /(?<number>(?<![\w%#$]|[^.]\.)\d\w*(?:\.\d\w*)?)/;
 const syntax = (keywords) =>
   new RegExp(`(?<comment>//.*)|"(?:\\\\.|[^"])*"|(?<keyword>${keywords.source})|${TYPES.source}|${NUMBERS.source}`, "g");
 const SOURCE = syntax(/\b(?:import|const|fn|kernel|grid|role|let|var|if|else|for|while|in|by|with|static|break|continue|return|out|inout)\b/);
@@ -96,10 +96,9 @@ function listingView({ name, lines }) {
   for (let first = 0; first < lines.length; first += CHUNK_LINES) {
     const some = lines.slice(first, first + CHUNK_LINES);
     const label = (place) => (place.startsWith("0:") ? place.slice(2) : place && `+${parsePlace(place)[1]}`);
-    const chunk = make("div.chunk", some.map(([text, place]) => codeLine(label(place), place, text)));
+    const chunk = make("div.chunk", some.map(([text, place]) => codeLine(label(place), place, text.replace(" \t", " "))));
     chunk.style.height = `calc(${some.length} * var(--line))`;
     chunk.style.width = `${Math.max(...some.map(([text]) => text.length)) + 16}ch`;
-    chunk.style.font = "12.5px var(--code)";
     observer.observe(chunk);
     chunks.push(chunk);
   }
@@ -145,6 +144,9 @@ function ownerOf(digits, position) {
 
 const sizeOf = (digits, test) => digits.filter(test).reduce((size, digit) => size * digit.radix, 1);
 
+// Any eight successive warps are far apart.
+const hueOf = (warp) => 215 + warp * 135 + Math.floor(warp / 8) * 17;
+
 function unflatten(index, shape) {
   const position = [];
   for (let axis = shape.length - 1; axis >= 0; index = Math.floor(index / shape[axis--])) position[axis] = index % shape[axis];
@@ -167,7 +169,7 @@ function picture({ shape, digits }, pitch, rows, columns, cell, readout) {
     if (row * pitch + column >= elements) break;
     const { lane, warp, block } = ownerOf(digits, unflatten(row * pitch + column, shape));
     const gap = cell >= 8 ? 1 : 0;
-    pen.fillStyle = `hsl(${(215 + (block * warps + warp) * 137.5) % 360} 65% ${86 - lane * 0.6 - (lane % 2) * 8}%)`;
+    pen.fillStyle = `hsl(${hueOf(block * warps + warp)} 65% ${86 - lane * 0.6 - (lane % 2) * 8}%)`;
     pen.fillRect(column * cell, row * cell, cell - gap, cell - gap);
     pen.fillStyle = "#111";
     if (cell >= 16) pen.fillText(lane, (column + 0.5) * cell - 0.5, (row + 0.5) * cell);
@@ -204,7 +206,8 @@ function layoutView(tiles) {
   return make(
     "div.entry",
     make("code", `[${shape.join(", ")}] ${layout}`),
-    make("div.caption", places.map((place) => at(place, make("button", placeName(place)))), facts.join(", ")),
+    make("div.caption", places.map((place) => at(place, make("button", placeName(place))))),
+    make("div.caption", facts.join(", ")),
     pictures,
     readout,
   );
@@ -251,30 +254,40 @@ function reveal(pane, element) {
   if (inner.top < outer.top + 28 || inner.bottom > outer.bottom) pane.scrollTop += inner.top - outer.top - outer.height / 5;
 }
 
-// The first element of each run of marked ones.
+// The marked elements of the view, with successive lines together.
 function matches() {
-  return [...view.querySelectorAll(".chosen")].filter((each) => !each.previousElementSibling?.matches(".line.chosen"));
+  const runs = [];
+  for (const each of view.querySelectorAll(".chosen")) {
+    if (!each.previousElementSibling?.matches(".line.chosen")) runs.push([]);
+    runs.at(-1).push(each);
+  }
+  return runs;
 }
 
 function step(by) {
-  const all = matches();
-  if (!all.length) return;
-  state.match = (state.match + by + all.length) % all.length;
-  reveal(view, all[state.match]);
+  const runs = matches();
+  if (!runs.length) return;
+  state.match = (state.match + by + runs.length) % runs.length;
+  reveal(view, runs[state.match][0]);
 }
 
 // Marks a place, and brings it into sight in the panes other than `origin`.
 function choose(place, origin) {
-  Object.assign(state, { place, match: 0 });
+  state.place = place;
   for (const each of document.querySelectorAll(".chosen")) each.classList.remove("chosen");
   for (const each of document.querySelectorAll(`[data-place="${place}"]`)) each.classList.add("chosen");
   if (place && origin !== source) reveal(source, source.querySelector(".chosen"));
+
+  // A line's first match is often just a hoisted constant, so start at its longest.
+  const runs = matches();
+  const sizes = runs.map((run) => run.reduce((size, each) => size + each.textContent.length, 0));
+  state.match = sizes.indexOf(Math.max(...sizes));
   if (origin !== view) step(0);
 
   const count = view.querySelectorAll(".chosen").length;
   const found = view.querySelector(".line") ? counted(count, "line") : count ? "marked" : "nothing";
   document.getElementById("status").textContent = place ? `${placeName(place)}: ${found} in this view` : "Click a line on either side to link it.";
-  for (const id of ["previous", "next"]) document.getElementById(id).disabled = matches().length < 2;
+  for (const id of ["previous", "next"]) document.getElementById(id).disabled = runs.length < 2;
   history.replaceState(null, "", `#${new URLSearchParams({ variant: state.variant, view: state.tab, place })}`);
 }
 
@@ -291,7 +304,7 @@ function showVariant(index) {
   state.variant = variants.selectedIndex = index in data.variants ? index : 0;
   const variant = data.variants[state.variant];
   tabs.replaceChildren(...[...views(variant).keys()].map((name) => make("button", name)));
-  tabs.children[3].classList.add("first-listing");
+  tabs.children[2].classList.add("last-summary");
   showSource(variant);
   reveal(source, source.querySelector(`[data-place="${variant.place}"]`));
   showTab(state.tab);

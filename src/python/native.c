@@ -75,8 +75,8 @@ static PyObject *answer(PyObject *args, PyObject *(*serve)(const Request *reques
     if (!PyArg_ParseTuple(args, "O&OO", as_program, &request.program, &flags, &known))
         return NULL;
     request.flags = flags_from(flags);
-    request.known = request.flags ? known_from(known, &request.count) : NULL;
-    PyObject *result = request.known ? serve(&request, PyTuple_GetItem(args, 0)) : NULL;
+    request.known = request.flags && known != Py_None ? known_from(known, &request.count) : NULL;
+    PyObject *result = !PyErr_Occurred() ? serve(&request, PyTuple_GetItem(args, 0)) : NULL;
     PyMem_Free(request.flags);
     PyMem_Free(request.known);
     return result;
@@ -128,7 +128,10 @@ FUNCTION(interface)
     return finish_report(report, described, described ? only_kernel(described) : NULL);
 }
 
-FUNCTION(compile)
+typedef const char *Translator(TilecReport *report, const TilecInstance *instance, const char *const *flags,
+                               const TilecArgument *arguments, int count);
+
+static PyObject *translate(PyObject *args, Translator *translator)
 {
     const TilecInstance *instance = NULL;
     PyObject *flag_tuple = NULL;
@@ -142,13 +145,40 @@ FUNCTION(compile)
     if (!PyErr_Occurred()) {
         TilecReport *report = tilec_report_create();
         const char *text = NULL;
-        WITHOUT_GIL(text = tilec_compile(report, instance, flags, arguments, count));
+        WITHOUT_GIL(text = translator(report, instance, flags, arguments, count));
         bool spoke = *tilec_report_messages(report);
         result = finish_report(report, text, text ? Py_BuildValue("yN", text, PyBool_FromLong(spoke)) : NULL);
     }
     PyMem_Free(flags);
     PyMem_Free(arguments);
     return result;
+}
+
+static const char *as_text(TilecReport *report, const TilecInstance *instance, const char *const *flags,
+                           const TilecArgument *arguments, int count)
+{
+    return tilec_explain(report, instance, flags, arguments, count, TILEC_TEXT);
+}
+
+static const char *as_page(TilecReport *report, const TilecInstance *instance, const char *const *flags,
+                           const TilecArgument *arguments, int count)
+{
+    return tilec_explain(report, instance, flags, arguments, count, TILEC_HTML);
+}
+
+FUNCTION(compile)
+{
+    return translate(args, tilec_compile);
+}
+
+FUNCTION(explain)
+{
+    return translate(args, as_text);
+}
+
+FUNCTION(report)
+{
+    return translate(args, as_page);
 }
 
 FUNCTION(load_kernel)
@@ -279,7 +309,10 @@ FUNCTION(types)
     return list;
 }
 
-#define METHOD(name) {#name, native_##name, METH_VARARGS, NULL}
+#define METHOD(name)                                                                                                   \
+    {                                                                                                                  \
+#name, native_##name, METH_VARARGS, NULL                                                                       \
+    }
 
 static PyMethodDef methods[] = {
     METHOD(version),
@@ -292,6 +325,8 @@ static PyMethodDef methods[] = {
     METHOD(instantiate),
     METHOD(interface),
     METHOD(compile),
+    METHOD(explain),
+    METHOD(report),
     METHOD(interpret),
     METHOD(load_kernel),
     METHOD(parameters),

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     Given = dict[Label, _Argument]
 
 MOST_FORMS = 4096
+ALIGNMENT = 256  # of a newly allocated tensor
 
 # Code stays loaded for good, because a CUDA graph may have captured it.
 load_kernel = functools.cache(_native.load_kernel)
@@ -88,6 +90,32 @@ class Kernel(_native.Dispatcher):
 
     def __deepcopy__(self, memo: object) -> Kernel:
         return self
+
+    def explain(self, /, *positional: Any, **named: Any) -> str:
+        """What becomes of each source line in the code that a call with these arguments runs, and why nothing faster.
+
+        Nothing runs, and the tensors may be on the CPU. With no arguments, it is the text of `tilec --explain`.
+        """
+        return _native.explain(*self._compilation(positional, named))[0].decode(errors="replace")
+
+    def report(self, /, *positional: Any, **named: Any) -> str:
+        """As `explain`, but the web page of `tilec --report`."""
+        return _native.report(*self._compilation(positional, named))[0].decode()
+
+    def _compilation(
+        self, positional: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[_Instance, _Flags, _Arguments | None]:
+        if not positional and not named:
+            flags = self._source.flags_for(self.name, None)
+            return _native.instantiate(self._source.program, flags, None), flags, None
+        objects: dict[Any, Any] = dict(enumerate(positional, 1)) | named
+        reader = Reader()
+        given = {label: reader.read(label, value) for label, value in objects.items()}
+        plan, absent = self._find_plan(given, open_device(reader.ordinal()))
+        arguments = plan.arguments(given)
+        for i, element, shape in absent:
+            arguments[i] = element, shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), ALIGNMENT
+        return plan.specialization.instance, plan.specialization.flags, tuple(arguments)
 
     def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, _Shortcut | None]:
         """Keeps `torch.compile` from trying to compile this package's own functions as they are called."""
