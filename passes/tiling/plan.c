@@ -265,7 +265,7 @@ static void warn_of_dropped_options(PassContext *cx, const Op *grid, const Plan 
 /* Null where a producer is not to be expected, or was lost with a declined plan. */
 static const char *why_no_producer(const PassContext *cx, const Op *grid, const Survey *survey, const Plan *first)
 {
-    if (first->specialize || !survey->product || !cx->target->has_wgmma)
+    if (first->specialize || first->authored || !survey->product || !cx->target->has_wgmma)
         return NULL;
     if (cx->options->no_specialize || !attr_int(grid, ATTR_SPECIALIZE, true))
         return "the options forbid one";

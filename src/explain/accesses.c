@@ -62,7 +62,7 @@ static const char *why_no_map(Explainer *x, const Access *access)
         return arena_format(x->arena, "it takes tensors of up to %d axes; merge some", TMA_MAX_RANK);
     if (why_narrow(x, access))
         return why_narrow(x, access);
-    return arena_format(x->arena, "%s may be empty, have a stride of 0, or have an extent over 2^30",
+    return arena_format(x->arena, "%s is not known to have positive strides, and extents from 1 to 2^30",
                         tensor_name(x, access));
 }
 
@@ -75,7 +75,9 @@ static bool deserves_reasons(const Explainer *x, const Access *access)
 static const char *access_string(Explainer *x, const Op *op)
 {
     Access access = access_of(op);
-    return arena_format(x->arena, "%s: %s", subject_string(x->arena, op),
+    bool sent =
+        op->kind == OP_COPY && shared_channel(access.value) && attr_has(shared_channel(access.value), ATTR_NAME);
+    return arena_format(x->arena, "%s: %s", sent ? tensor_name(x, &access) : subject_string(x->arena, op),
                         tile_string(x->arena, type_tile(access.source->type.elem, access.shape)));
 }
 
@@ -96,6 +98,8 @@ static const char *why_copy_misses_tma(Explainer *x, const Access *access)
         return why_no_map(x, access);
     if (!attr_int(x->grid->launch, ATTR_SPECIALIZE, false))
         return "only a producer issues it, and this grid has none";
+    if (attr_has(x->grid->launch, ATTR_AUTHORED) && !shared_channel(access->value))
+        return "it completes on a channel's barrier; `send` the tile";
     if (!tma_box(access->value->type, 1).rank)
         return arena_format(x->arena, "the tile does not divide into boxes of up to %d along each axis", TMA_MAX_BOX);
     return NULL;
@@ -132,7 +136,10 @@ static void explain_copy(Explainer *x, const Op *op)
 {
     Access access = access_of(op);
     const Op *channel = shared_channel(access.value), *loop = source_loop(op);
-    const char *when = !channel ? "" : channel_joins_roles(channel) ? ", on the producer" : ", ahead of its iteration";
+    const Op *role = op_enclosing(op, OP_ROLE);
+    const char *when = channel ? ", ahead of its iteration" : "";
+    if (channel && channel_joins_roles(channel))
+        when = arena_format(x->arena, ", on %s", role_string(x->arena, role));
     Finding *finding =
         add_finding(x, op, "copy", "%s to shared memory by %s%s", access_string(x, op), copy_means(x, op), when);
 
@@ -148,6 +155,14 @@ static void explain_copy(Explainer *x, const Op *op)
         add_remark(x, finding, "running ahead", why_not_ahead(x, op, loop));
 }
 
+static const char *why_store_misses_tma(Explainer *x, const Access *access)
+{
+    if (!x->options->target->has_tma || !attr_int(x->grid->launch, ATTR_SPECIALIZE, false) || why_narrow(x, access))
+        return NULL;
+    return attr_has(x->grid->launch, ATTR_FRUGAL) ? "the plan with space to stage it was declined; use smaller tiles"
+                                                  : why_no_map(x, access);
+}
+
 /* A load or a store that threads make from their own registers. */
 static void explain_vectors(Explainer *x, const Op *op, const char *topic, Type tile)
 {
@@ -155,28 +170,25 @@ static void explain_vectors(Explainer *x, const Op *op, const char *topic, Type 
     Contiguity contiguity = access_contiguity(x->facts, &access);
     int held = tile.layout ? layout_run(tile.layout, contiguity.axis, LEVEL_REGISTER) : 1;
     int vector = power_of_two_in(held, contiguity.vector), bytes = elem_bytes(tile.elem);
-    const char *how = vector == 1 ? (tile.layout ? " in single elements" : "")
-                                  : arena_format(x->arena, " in vectors of %d bytes%s", vector * bytes,
-                                                 contiguity.whole ? "" : ", or singly where a row ends within one");
-    Finding *finding = add_finding(x, op, topic, "%s%s%s", access_string(x, op), how,
-                                   result_is_shared_out(op) ? ", read once and handed to the other threads" : "");
+    bool fills_a_vector = layout_size(tile.layout, LEVEL_REGISTER) * bytes >= VECTOR_BYTES;
 
-    /* With less than a vector in each thread, there is nothing to gain. */
-    if (!deserves_reasons(x, &access) || layout_size(tile.layout, LEVEL_REGISTER) * bytes < VECTOR_BYTES)
+    Text text = {.arena = x->arena};
+    text_put(&text, access_string(x, op));
+    if (tile.layout)
+        text_format(&text, vector > 1 ? " in vectors of %d bytes" : " in single elements", vector * bytes);
+    if (vector < contiguity.vector && fills_a_vector)
+        text_put(&text, ", as its layout gives a thread no longer runs");
+    if (vector > 1 && !contiguity.whole)
+        text_put(&text, "; singly where a row ends within one");
+    if (result_is_shared_out(op))
+        text_put(&text, "; read once, and handed to the other threads");
+    Finding *finding = add_finding(x, op, topic, "%s", text_string(&text));
+
+    if (!deserves_reasons(x, &access) || !fills_a_vector)
         return;
-    const Op *launch = x->grid->launch;
-    if (op->kind == OP_STORE && x->options->target->has_tma && attr_int(launch, ATTR_SPECIALIZE, false))
-        add_remark(x, finding, "TMA",
-                   attr_has(launch, ATTR_FRUGAL) ? "the plan with space to stage it was declined; use smaller tiles"
-                   : why_narrow(x, &access)      ? NULL
-                                                 : why_no_map(x, &access));
-    if (vector * bytes < VECTOR_BYTES)
-        add_remark(x, finding, "16 bytes at a time",
-                   why_narrow(x, &access)
-                       ? why_narrow(x, &access)
-                       : arena_format(x->arena,
-                                      "its layout gives a thread runs of %s, and converting it would cost more",
-                                      count_string(x->arena, held, "element")));
+    if (op->kind == OP_STORE)
+        add_remark(x, finding, "TMA", why_store_misses_tma(x, &access));
+    add_remark(x, finding, "16 bytes at a time", why_narrow(x, &access));
 }
 
 static void explain_load_or_store(Explainer *x, const Op *op)
@@ -205,7 +217,7 @@ static const char *why_not_copied(Explainer *x, const Op *load)
     if (!is_constant(access.mask, true))
         return "a copy takes no mask; load through a view, or make the unwanted indices negative";
     if (!is_constant(access.value, 0))
-        return "a copy pads with zeros only; apply any other pad after the product";
+        return "a copy pads with zeros only; put in any other pad later, with `where`";
     return deserves_reasons(x, &access) && access.gather_axis >= 0 ? why_narrow(x, &access) : NULL;
 }
 

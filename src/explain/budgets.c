@@ -65,6 +65,9 @@ void explain_registers(Explainer *x, EntryUsage usage)
 static const char *use_string(Arena *arena, const Op *op, int parts)
 {
     const char *what = subject_string(arena, op);
+    if (op->kind == OP_RING && attr_has(operand(op, 0)->def, ATTR_NAME))
+        what = arena_format(arena, "%s in '%s'", tile_string(arena, result(op, 0)->type),
+                            attr_string(operand(op, 0)->def, ATTR_NAME));
     if (op->kind == OP_RING)
         return arena_format(arena, "%s of %s", count_string(arena, parts, "stage"), what);
     if (op->kind == OP_CHANNEL || op->kind == OP_SIGNAL)

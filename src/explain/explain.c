@@ -87,10 +87,17 @@ static GridAccount explain_grid(Explainer x, const Op *launch, EntryUsage usage)
         explain_schedule(&x, op);
     explain_registers(&x, usage);
     explain_shared_memory(&x);
-    FOR_NESTED_OPS (op, launch->regions[0])
-        explain_access(&x, op);
-    FOR_NESTED_OPS (op, launch->regions[0])
+
+    /* A line's copies come before their users, though a producer's stand after them. */
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op->kind == OP_COPY)
+            explain_access(&x, op);
+    }
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op->kind != OP_COPY)
+            explain_access(&x, op);
         explain_computation(&x, op);
+    }
     settle_findings(&x);
     return grid;
 }

@@ -41,6 +41,9 @@ const char *count_string(Arena *arena, int count, const char *noun);
 /* `bf16[128, 64]`, wherever it lies. */
 const char *tile_string(Arena *arena, Type type);
 
+/* `the producer`, or the author's name for it. */
+const char *role_string(Arena *arena, const Op *role);
+
 /* Each of these passes over the operations that are not its own. */
 void explain_schedule(Explainer *x, const Op *op);
 void explain_access(Explainer *x, const Op *op);

@@ -11,7 +11,9 @@ static void explain_launch(Explainer *x, const Op *op)
     int blocks = (int)attr_int(op, ATTR_BLOCKS, 1), cluster = (int)attr_int(op, ATTR_CLUSTER_SIZE, 1);
     text_format(&text, "blocks of %s", count_string(x->arena, (int)attr_int(op, ATTR_WARPS, 1), "warp"));
     if (cluster > 1)
-        text_format(&text, ", in clusters of %d that share %s", cluster, blocks > 1 ? "each point" : "their loads");
+        text_format(&text, ", in clusters of %d", cluster);
+    if (cluster > 1 && !attr_has(op, ATTR_AUTHORED))
+        text_put(&text, blocks > 1 ? " that share each point" : " that share their loads");
     text_put(&text,
              attr_has(op, ATTR_RESIDENT) ? "; they stay resident, and loop over the points" : "; each runs one point");
     add_finding(x, op, "launch", "%s", text_string(&text));
@@ -26,18 +28,22 @@ static bool holds(const Op *op, OpKind kind)
     return false;
 }
 
+const char *role_string(Arena *arena, const Op *role)
+{
+    if (attr_has(role, ATTR_NAME))
+        return arena_format(arena, "'%s'", attr_string(role, ATTR_NAME));
+    return holds(role, OP_ACQUIRE) && !holds(role, OP_RECEIVE) ? "the producer" : "the consumer";
+}
+
 static void explain_role(Explainer *x, const Op *op)
 {
-    const char *name = attr_string(op, ATTR_NAME);
-    add_finding(
-        x, op, "role", "%s: %s%s, with up to %d registers a thread%s",
-        name                    ? name
-        : holds(op, OP_RECEIVE) ? "consumer"
-                                : "producer",
-        attr_has(op, ATTR_SOLO) ? "one thread of " : "",
-        count_string(x->arena, (int)attr_int(op, ATTR_WARPS, 1), "warp"), thread_registers(op->regions[0]->last),
-        holds(op, OP_TAKE_TURN) ? "; its warpgroups take turns, so that one multiplies while another does the rest"
-                                : "");
+    if (attr_has(x->grid->launch, ATTR_AUTHORED) && !attr_has(op, ATTR_NAME))
+        return; /* all of the warps */
+    const char *turns = "; its warpgroups take turns, so that one multiplies while another does the rest";
+    add_finding(x, op, "role", "%s is %s%s, with up to %d registers a thread%s", role_string(x->arena, op),
+                attr_has(op, ATTR_SOLO) ? "one thread of " : "",
+                count_string(x->arena, (int)attr_int(op, ATTR_WARPS, 1), "warp"),
+                thread_registers(op->regions[0]->last), holds(op, OP_TAKE_TURN) ? turns : "");
 }
 
 static void explain_channel(Explainer *x, const Op *op)
@@ -51,10 +57,10 @@ static void explain_channel(Explainer *x, const Op *op)
         }
     }
     int stages = (int)attr_int(op, ATTR_STAGES, 1);
-    Finding *finding =
-        add_finding(x, op, "stages", "%d of %s%s, filled by %s", stages, bytes_string(x->arena, bytes),
-                    attr_has(op, ATTR_NAME) ? "" : arena_format(x->arena, " for %s", text_string(&tiles)),
-                    channel_joins_roles(op) ? "a producer" : "the same warps");
+    Finding *finding = add_finding(x, op, "stages", "%d of %s", stages, bytes_string(x->arena, bytes));
+    if (!attr_has(op, ATTR_NAME))
+        finding->text = arena_format(x->arena, "%s for %s, filled by %s", finding->text, text_string(&tiles),
+                                     channel_joins_roles(op) ? "the producer" : "the same warps");
     if (stages >= AMPLE_STAGES && has_remark(finding, "another stage")) {
         finding->text = arena_format(x->arena, "%s; no more fit", finding->text);
         finding->remarks.count = 0;
