@@ -9,7 +9,6 @@
 #include "ir/layouts.h"
 #include "passes/pipeline/pipeline.h"
 #include "passes/registers.h"
-#include <stdlib.h>
 
 enum { SPARE_REGISTERS = 32 /* beside the tiles in flight */ };
 
@@ -240,6 +239,6 @@ void delay_last_product(PassContext *cx, Op *loop)
     if (step.min <= 0 || facts_of(facts, operand(loop, 1)).max > INT64_MAX - step.max)
         return;
     delay_tail(&delay, late);
-    if (team_of(loop).warps > WARPGROUP_WARPS && !getenv("NO_TURNS"))
+    if (team_of(loop).warps > WARPGROUP_WARPS)
         take_turns(cx->kernel, delay.first_wait);
 }
