@@ -54,7 +54,8 @@ static bool is_repeatable(const Op *op)
     if (op->kind == OP_LOAD)
         return !tensor_changes(op, operand(op, 0));
     /* Float tiles and folds may round differently in another layout. */
-    bool rounds = result(op, 0)->type.shape.rank > 0 && elem_is(result(op, 0)->type.elem, CLASS_FLOAT);
+    Type type = result(op, 0)->type;
+    bool rounds = type.kind != TYPE_TENSOR && type.shape.rank > 0 && elem_is(type.elem, CLASS_FLOAT);
     return op_is(op, CONTROL) || (op_is(op, PURE) && !op_is(op, COSTLY) && !rounds);
 }
 

@@ -154,7 +154,8 @@ static Value *to_shared(Placer *placer, Value *value, Need need)
     return buffer;
 }
 
-/* Tensor Cores take operand a from registers, which is where a computed one already is. */
+/* Tensor Cores take operand a from registers, which is where a computed one already is; unless several warps need each
+ * of its rows, and would all have to compute them. */
 static bool better_in_registers(const Op *mma, const Value *a)
 {
     while (defined_by(a, OP_HINT)) {
@@ -163,7 +164,9 @@ static bool better_in_registers(const Op *mma, const Value *a)
         a = operand(a->def, 0);
     }
     bool invariant = op_parent(mma) != value_block(a)->owner;
-    return !invariant && !defined_by(a, OP_LOAD) && !defined_by(a, OP_PERMUTE) && !is_lent(a);
+    IntList split = attr_list(mma, ATTR_SPLIT);
+    return !invariant && split.items[split.count - 1] == 1 && !defined_by(a, OP_LOAD) && !defined_by(a, OP_PERMUTE) &&
+           !is_lent(a);
 }
 
 static void place_operands(Placer *placer, Op *mma)
