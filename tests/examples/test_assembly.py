@@ -10,6 +10,7 @@
 """
 
 import functools
+import itertools
 import json
 import os
 import subprocess
@@ -18,7 +19,9 @@ import pytest
 from stats.compare import SLACK, figures_of, record, regressions
 from support.project import EXAMPLES, ROOT
 
-NAMES = sorted(path.stem for path in EXAMPLES.glob("*.tile"))
+PLAIN = sorted(path.stem for path in EXAMPLES.glob("*.tile"))
+EXPLICIT = sorted(f"explicit/{path.stem}" for path in EXAMPLES.glob("explicit/*.tile"))
+NAMES = PLAIN + EXPLICIT
 BASELINE = ROOT / "tests/stats/baseline.json"
 BASELINE_PTXAS = "release 13.0"
 
@@ -67,8 +70,10 @@ def spills(figures):
     return {label: {"spill_bytes": row["spill_bytes"]} for label, row in figures.items() if row["spill_bytes"]}
 
 
-@pytest.mark.parametrize("target", MAIN_TARGETS + OTHER_TARGETS)
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [*itertools.product(PLAIN, MAIN_TARGETS + OTHER_TARGETS), *itertools.product(EXPLICIT, ["sm_90a"])],
+)
 def test_assembles_within_the_baseline(assemble, ptxas, name, target):
     new = assemble(name, target, knobs_for(name, target))
     if BASELINE_PTXAS not in version_of(ptxas):
@@ -81,6 +86,16 @@ def test_assembles_within_the_baseline(assemble, ptxas, name, target):
     if target in OTHER_TARGETS:
         old = dict.fromkeys(new, {"spill_bytes": 0}) | old
     assert not list(regressions(old, new, SLACK))
+
+
+@pytest.mark.parametrize("target", ["sm_80", *OTHER_TARGETS])
+@pytest.mark.parametrize("name", EXPLICIT)
+def test_explicit_examples_assemble_elsewhere(tilec, ptxas, name, target):
+    """They are written for Hopper, so here options that are not honoured draw warnings."""
+    knob = "PARTS=1" if name == "explicit/softmax" else "STAGES=1"
+    words = ["--variant=fast", f"--arch={target}", f"-D{knob}", "-o", "k.cubin"]
+    tilec(EXAMPLES / f"{name}.tile", *words, env={"TILEC_PTXAS": ptxas})
+    assert (tilec.folder / "k.cubin").read_bytes().startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,9 +1,11 @@
 """Fixtures for the explicit level."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from numpy.testing import assert_equal
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
@@ -12,12 +14,18 @@ from support.devices import device  # noqa: E402, F401
 
 @pytest.fixture
 def run(device):  # noqa: F811
-    """`run(source, x=array, N=3)` gives the kernel's tensor `y`. Knobs go in `knobs`."""
-    if device.kind != "interpreter":
-        pytest.skip("only the interpreter runs the explicit level so far")
+    """`run(source, x=array, N=3)` gives the kernel's tensor `y`. Knobs go in `knobs`.
+
+    The simulator must give the same under each kind of schedule."""
 
     def run(source, outputs="y", knobs=None, **arguments):
-        return device.run(source, arguments, outputs, **knobs or {})
+        schedules = ["1", "earliest", "latest"] if device.kind == "simulator" else ["1"]
+        first, *others = (
+            replace(device, schedule=each).run(source, arguments, outputs, **knobs or {}) for each in schedules
+        )
+        for other in others:
+            assert_equal(other, first)
+        return first
 
     return run
 

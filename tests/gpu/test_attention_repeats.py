@@ -4,7 +4,7 @@ The shapes are ragged, and give each multiprocessor several points. tests/exampl
 """
 
 import pytest
-from support.project import load_kernel
+from support.project import EXAMPLES, load_kernel
 from support.worker import wait_for_gpu
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
@@ -56,6 +56,13 @@ def random_table():
 def test_forward(size, causal):
     attention, arguments = kernel("attention", f"CAUSAL={causal}", "LSE=true"), random_heads(size)
     assert_repeats(lambda: attention(*arguments))
+
+
+@pytest.mark.parametrize(("size", "causal"), [(128, "false"), (128, "true"), (64, "true")])
+def test_explicit(size, causal):
+    attention = load_kernel("attention", [str(EXAMPLES / "explicit/attention.tile"), f"CAUSAL={causal}"])
+    arguments = random_heads(size)
+    assert_repeats(lambda: (attention(*arguments),))
 
 
 def test_window():

@@ -206,7 +206,7 @@ def role_body(dice: Dice, point: Point, role: Role, points: int) -> list[str]:
 
 def role_options(dice: Dice, point: Point) -> list[dict[str, object]]:
     count = len(point.roles)
-    if count > 1 and dice.extra(0.3):
+    if count > 1 and point.shape[0] < 128 and dice.extra(0.3):
         registers = {2: (56, 232), 3: (104, 200), 4: (104, 136)}[count]
         return [{"registers": registers[number > 0]} for number in range(count)]
     sizes = [4, 4, 4, 8] if point.shape[0] >= 64 else [1, 2, 4, 4]
@@ -218,7 +218,8 @@ def generate(seed: int, omitted: frozenset[str] = frozenset(), clusters: bool = 
     program, dice = Program(), Dice(f"explicit {seed}", omitted, [])
     roles = [Role(number) for number in range(dice.choice([1, 2, 2, 2, 3, 3, 4]))]
     cluster = dice.choice([1, 2, 2, 3, 4]) if dice.extra(0.45) and clusters else 1
-    point = Point(program, dice.choice(SHAPES), roles, cluster, dice.sample(roles, dice.randint(1, len(roles))))
+    shape = dice.choice([each for each in SHAPES if each[0] < 128 or len(roles) < 3])  # for want of registers
+    point = Point(program, shape, roles, cluster, dice.sample(roles, dice.randint(1, len(roles))))
     many = point.shape[0] < 64 and dice.extra(0.1)
     points = 300 if many else dice.randint(1, 6)
     for _ in range(dice.randint(1, 3)):

@@ -28,9 +28,16 @@ def term_bound(a: Value, b: Value) -> int:
     return min(a.bound, 256) * min(b.bound, 256)
 
 
+def accumulator_registers(elem: str, shape: Shape) -> int:
+    """Of each thread in one warp, after padding to whole fragments."""
+    return math.prod(shape[:-2]) * math.ceil(shape[-2] / 16) * math.ceil(shape[-1] / 8) * bits(elem) // 8
+
+
 @expression_rule(3)
 def product(site: Site, elem: str, shape: Shape) -> Value | None:
     if elem not in OPERANDS or len(shape) not in (2, 3) or max(shape) > 256:
+        return None
+    if site.scope.warps and accumulator_registers(elem, shape) > 200 * site.scope.warps:
         return None
     left, right = site.dice.choice(OPERANDS[elem])
     most = min(2048 * 4 // math.prod(shape[:-2]) // max(shape[-2:]) // (1 + (elem == "f64")), 128)
@@ -127,9 +134,8 @@ def tile_sizes(site: Site, elem: str) -> tuple[int, int, int]:
 def accumulate(site: Site, total: Value, a: Value, b: Value, scales: Value | None) -> tuple[str, bool]:
     """The statement that adds a product to the total, and whether it may leave zeros of either sign."""
     if scales:
-        return site.dice.choice(
-            [f"{total} += {a} @ {b} * {scales};", f"{total} = {scales} * ({a} @ {b}) + {total};"]
-        ), True
+        scaled = site.dice.choice([f"{a} @ {b} * {scales}", f"{scales} * ({a} @ {b})"])
+        return site.dice.choice([f"{total} += {scaled};", f"{total} = {scaled} + {total};"]), True
     if site.dice.extra(0.15):
         scale = tame(site.expression(total.elem, (total.shape[0], 1), 1), 1)
         return f"{total} = {total} * {scale} + {a} @ {b};", True

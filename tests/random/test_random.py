@@ -23,10 +23,27 @@ def test_simplify_keeps_the_meaning(tilec, tmp_path, level):
     assert_all_pass(run(tilec, tmp_path, *level, "--seeds=0..100", "--passes=simplify", "--shrink=5"))
 
 
-@pytest.mark.parametrize(("arch", "seeds"), [("sm_90a", "0..200"), ("sm_80", "600..700")])
-def test_the_simulator_gives_the_interpreters_bits(tilec, simulator, tmp_path, arch, seeds):
-    driver = {"TILEC_CUDA_DRIVER": str(simulator)}
-    assert_all_pass(run(tilec, tmp_path, f"--seeds={seeds}", f"--arch={arch}", "--no-guards", "--shrink=5", env=driver))
+@pytest.mark.parametrize(
+    ("words", "schedule"),
+    [
+        ("--seeds=0..100", "1"),
+        ("--seeds=100..150", "earliest"),
+        ("--seeds=150..200", "latest"),
+        ("--seeds=600..700 --arch=sm_80", "1"),
+        ("--seeds=0..30 --explicit", "1"),
+        ("--seeds=30..50 --explicit", "latest"),
+        ("--seeds=50..70 --explicit --no-clusters --arch=sm_80", "1"),
+    ],
+)
+def test_the_simulator_gives_the_interpreters_bits(tilec, simulator, tmp_path, words, schedule):
+    env = {"TILEC_CUDA_DRIVER": str(simulator), "TILEC_SIM_SCHEDULE": schedule}
+    assert_all_pass(run(tilec, tmp_path, *words.split(), "--no-guards", "--shrink=5", env=env))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("words", ["--seeds=0..400", "--seeds=600..700 --arch=sm_80", "--seeds=0..100 --explicit"])
+def test_the_gpu_gives_the_interpreters_bits(tilec, tmp_path, words):
+    assert_all_pass(run(tilec, tmp_path, *words.split(), "--timeout=20", "--shrink=0"))
 
 
 @pytest.mark.parametrize(

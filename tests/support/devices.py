@@ -18,6 +18,7 @@ class Device:
     kind: str  # a key of TIMEOUT_SECONDS
     arch: str = ""  # by default, the device's own
     driver: object = None
+    schedule: str = "1"  # of the simulator
 
     def run(self, source, arguments, outputs, kernel=None, **knobs):
         """Returns the tensors that `outputs` names, with spaces between: one array, or a list of several.
@@ -42,7 +43,7 @@ class Device:
             path.unlink(missing_ok=True)
             words += ["--save", f"{name}={path.name}"]
 
-        environment = {"TILEC_CUDA_DRIVER": self.driver} if self.driver else {}
+        environment = {"TILEC_CUDA_DRIVER": self.driver, "TILEC_SIM_SCHEDULE": self.schedule} if self.driver else {}
         self.tilec(*words, env=environment, timeout=TIMEOUT_SECONDS[self.kind])
         results = [np.load(path) for path in saved.values()]
         return results if len(results) > 1 else results[0]
