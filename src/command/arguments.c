@@ -1,6 +1,7 @@
 /* From NAME=VALUE words to a kernel's arguments. Knobs follow the shapes of files, so files are read before the
  * kernel's parameters are known, and converted to their types afterwards. The runtime checks shapes and ranges. */
 #include "src/command/run.h"
+#include "src/command/safetensors.h"
 #include "src/command/tensor.h"
 #include "src/file.h"
 
@@ -75,21 +76,51 @@ static TilecArgument parse_number(const char *text)
     return is_real ? (TilecArgument){.kind = TILEC_REAL, .real = real} : (TilecArgument){0};
 }
 
-static bool read_tensor(Run *run, Given *given)
+static const char *read_npy(Run *run, Given *given)
 {
     Command *command = run->command;
     char *bytes;
     size_t length;
     const char *fault = file_read(command->arena, given->text, machine_memory() / 4, &bytes, &length);
-    if (fault && !has_suffix(given->text, ".npy"))
+    if (fault)
+        return fault;
+    PUSH(command->arena, &run->memory, bytes);
+    PUSH(command->arena, &command->inputs, given->text);
+    return npy_parse(command->arena, bytes, length, &given->file);
+}
+
+/* The length of the path in FILE.safetensors or FILE.safetensors:NAME, or 0. */
+static size_t safetensors_path_length(Arena *arena, const char *text)
+{
+    for (size_t length = strcspn(text, ":");; length += 1 + strcspn(text + length + 1, ":")) {
+        if (has_suffix(arena_string(arena, text, length), ".safetensors"))
+            return length;
+        if (!text[length])
+            return 0;
+    }
+}
+
+static const char *read_safetensors(Run *run, Given *given, size_t path_length)
+{
+    Command *command = run->command;
+    const char *path = arena_string(command->arena, given->text, path_length), *colon = given->text + path_length;
+    Lookup lookup = {*colon ? colon + 1 : given->name, .or_only = !*colon};
+    const char *fault = safetensors_read(command->arena, path, machine_memory() / 4, &lookup);
+    PUSH(command->arena, &run->memory, (void *)lookup.tensor.data);
+    PUSH(command->arena, &command->inputs, path);
+    given->file = lookup.tensor;
+    return fault;
+}
+
+static bool read_tensor(Run *run, Given *given)
+{
+    Command *command = run->command;
+    size_t path_length = safetensors_path_length(command->arena, given->text);
+    const char *fault = path_length ? read_safetensors(run, given, path_length) : read_npy(run, given);
+    if (fault && !path_length && !has_suffix(given->text, ".npy") && access(given->text, R_OK) != 0)
         return command_fail(command, TILEC_BAD_INPUT,
                             "%s=%s is not true, false or a decimal number, nor a file to read: %s", given->name,
                             given->text, fault);
-    if (!fault) {
-        PUSH(command->arena, &run->memory, bytes);
-        PUSH(command->arena, &command->inputs, given->text);
-        fault = npy_parse(command->arena, bytes, length, &given->file);
-    }
     if (fault)
         return command_fail(command, TILEC_BAD_INPUT, "cannot read '%s' for '%s': %s", given->text, given->name, fault);
 
@@ -167,7 +198,7 @@ static bool bind_one(Run *run, const Given *given)
     if (!is_tensor(parameter))
         return bind_number(run, given, parameter, &run->arguments[index]);
     if (given->value.kind != TILEC_TENSOR)
-        return command_fail(run->command, TILEC_BAD_INPUT, "'%s' is a tensor, so it takes a .npy file and not '%s'",
+        return command_fail(run->command, TILEC_BAD_INPUT, "'%s' is a tensor, so it takes a file and not '%s'",
                             given->name, given->text);
     run->arguments[index] = given->value;
     run->arguments[index].tensor.type = parameter->type;
@@ -180,7 +211,7 @@ static bool fill_tensor(Run *run, const TilecParameter *parameter, TilecTensor *
     Elem elem = (Elem)tensor->type;
     const char *fault = NULL;
     if (given)
-        fault = npy_convert(run->command->arena, &given->file, elem, tensor_data(tensor));
+        fault = stored_convert(run->command->arena, &given->file, elem, tensor_data(tensor));
     else if (parameter->role == TILEC_OUT)
         tensor_fill_poison(tensor);
     else

@@ -13,7 +13,8 @@ static const char *const usages[] = {
 
 static const char summary[] =
     "Compiles the kernels of a .tile or .tir file to PTX, runs one from a .tile, .tir, .ptx or .cubin file, or finds\n"
-    "its fastest knobs and options for given shapes. Inputs that are not given are filled with seeded random values.\n";
+    "its fastest knobs and options for given shapes. A tensor may also come from FILE.safetensors[:NAME].\n"
+    "Inputs that are not given are filled with seeded random values.\n";
 
 static const char statuses[] = "0 for success, 1 for a fault in the input, 2 for wrong usage, 70 for a bug in tilec.";
 

@@ -2,8 +2,7 @@
  * dictionary, such as {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }. */
 #include "src/command/npy.h"
 
-#include "ir/print.h"
-#include "ir/scalar.h"
+#include "src/command/scan.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -18,58 +17,23 @@ static const char *const type_codes[ELEM_COUNT] = {
 
 static const char damaged_header[] = "its header is damaged";
 
-typedef struct Header {
-    Arena *arena;
-    const char *at, *end;
-} Header;
-
-static void skip_space(Header *h)
-{
-    while (h->at < h->end && *h->at && strchr(" \t\r\n", *h->at))
-        h->at++;
-}
-
-static bool accept(Header *h, const char *token)
-{
-    skip_space(h);
-    size_t length = strlen(token);
-    if ((size_t)(h->end - h->at) < length || memcmp(h->at, token, length) != 0)
-        return false;
-    h->at += length;
-    return true;
-}
-
 /* A quoted string of printable ASCII, or null. */
-static const char *parse_string(Header *h)
+static const char *parse_string(Scanner *s)
 {
-    if (!accept(h, "'") && !accept(h, "\""))
+    if (!scan_token(s, "'") && !scan_token(s, "\""))
         return NULL;
-    for (const char *start = h->at; h->at < h->end && *h->at >= ' ' && *h->at <= '~';) {
-        if (*h->at++ == start[-1])
-            return arena_string(h->arena, start, (size_t)(h->at - 1 - start));
+    for (const char *start = s->at; s->at < s->end && *s->at >= ' ' && *s->at <= '~';) {
+        if (*s->at++ == start[-1])
+            return arena_string(s->arena, start, (size_t)(s->at - 1 - start));
     }
     return NULL;
 }
 
-static bool parse_extent(Header *h, int64_t *extent)
+static const char *parse_descr(Scanner *s, StoredTensor *npy)
 {
-    skip_space(h);
-    const char *start = h->at;
-    for (*extent = 0; h->at < h->end && *h->at >= '0' && *h->at <= '9'; h->at++) {
-        if (__builtin_mul_overflow(*extent, 10, extent) || __builtin_add_overflow(*extent, *h->at - '0', extent))
-            return false;
-    }
-    if (h->at == start)
-        return false;
-    accept(h, "L"); /* as Python 2 wrote it */
-    return true;
-}
-
-static const char *parse_descr(Header *h, Npy *npy)
-{
-    if (accept(h, "["))
+    if (scan_token(s, "["))
         return "it holds records, but a tensor's elements are numbers or booleans";
-    const char *descr = parse_string(h);
+    const char *descr = parse_string(s);
     if (!descr)
         return damaged_header;
     npy->big_endian = *descr == '>';
@@ -78,87 +42,62 @@ static const char *parse_descr(Header *h, Npy *npy)
         if (type_codes[npy->elem] && strcmp(type_codes[npy->elem], code) == 0)
             return NULL;
     }
-    return arena_format(h->arena, "its element type is '%.20s', not a boolean, integer or float of up to 64 bits",
+    return arena_format(s->arena, "its element type is '%.20s', not a boolean, integer or float of up to 64 bits",
                         descr);
 }
 
-static const char *parse_order(Header *h, Npy *npy)
+static const char *parse_order(Scanner *s, StoredTensor *npy)
 {
-    npy->fortran_order = accept(h, "True");
-    return npy->fortran_order || accept(h, "False") ? NULL : damaged_header;
+    npy->fortran_order = scan_token(s, "True");
+    return npy->fortran_order || scan_token(s, "False") ? NULL : damaged_header;
 }
 
-static const char *parse_shape(Header *h, Npy *npy)
+static const char *parse_shape(Scanner *s, StoredTensor *npy)
 {
-    if (!accept(h, "("))
+    if (!scan_token(s, "("))
         return damaged_header;
-    for (bool more = true; !accept(h, ")"); more = accept(h, ",")) {
+    for (bool more = true; !scan_token(s, ")"); more = scan_token(s, ",")) {
         int64_t extent;
-        if (!more || !parse_extent(h, &extent))
+        if (!more || !scan_number(s, &extent))
             return damaged_header;
+        scan_token(s, "L"); /* as Python 2 wrote it */
         if (npy->rank == MAX_RANK)
-            return arena_format(h->arena, "it has more than %d axes", MAX_RANK);
+            return arena_format(s->arena, "it has more than %d axes", MAX_RANK);
         npy->shape[npy->rank++] = extent;
     }
     return NULL;
 }
 
-static const char *parse_header(Header *h, Npy *npy)
+static const char *parse_header(Scanner *s, StoredTensor *npy)
 {
     static const struct {
         const char *key;
-        const char *(*parse)(Header *, Npy *);
+        const char *(*parse)(Scanner *, StoredTensor *);
     } fields[] = {{"descr", parse_descr}, {"fortran_order", parse_order}, {"shape", parse_shape}};
 
-    if (!accept(h, "{"))
+    if (!scan_token(s, "{"))
         return damaged_header;
     unsigned unseen = (1U << LENGTH(fields)) - 1;
-    for (bool more = true; !accept(h, "}"); more = accept(h, ",")) {
-        const char *key = more ? parse_string(h) : NULL;
-        if (!key || !accept(h, ":"))
+    for (bool more = true; !scan_token(s, "}"); more = scan_token(s, ",")) {
+        const char *key = more ? parse_string(s) : NULL;
+        if (!key || !scan_token(s, ":"))
             return damaged_header;
         int field = 0;
         while (field < LENGTH(fields) && strcmp(fields[field].key, key) != 0)
             field++;
-        const char *fault = unseen >> field & 1 ? fields[field].parse(h, npy) : damaged_header;
+        const char *fault = unseen >> field & 1 ? fields[field].parse(s, npy) : damaged_header;
         if (fault)
             return fault;
         unseen ^= 1U << field;
     }
-    skip_space(h);
-    return unseen || h->at != h->end ? damaged_header : NULL;
+    return unseen || !scan_end(s) ? damaged_header : NULL;
 }
 
-static uint64_t read_unsigned(const unsigned char *bytes, int count, bool big_endian)
-{
-    uint64_t number = 0;
-    for (int i = 0; i < count; i++)
-        number = number << 8 | bytes[big_endian ? i : count - 1 - i];
-    return number;
-}
-
-static const char *count_elements(Arena *arena, Npy *npy, size_t data_bytes)
-{
-    int64_t bytes = elem_bytes(npy->elem);
-    bool empty = false;
-    for (int axis = 0; axis < npy->rank; axis++) {
-        empty |= npy->shape[axis] == 0;
-        if (npy->shape[axis] && __builtin_mul_overflow(bytes, npy->shape[axis], &bytes))
-            return "its shape is impossibly large";
-    }
-    bytes = empty ? 0 : bytes;
-    npy->count = bytes / elem_bytes(npy->elem);
-    if ((uint64_t)bytes == data_bytes)
-        return NULL;
-    return arena_format(arena, "it is %s: its shape needs %" PRId64 " bytes of elements, but it has %zu",
-                        (uint64_t)bytes > data_bytes ? "cut short" : "too long", bytes, data_bytes);
-}
-
-const char *npy_parse(Arena *arena, const void *bytes, size_t length, Npy *npy)
+const char *npy_parse(Arena *arena, const void *bytes, size_t length, StoredTensor *npy)
 {
     static const char cut_short[] = "it is cut short within its header";
     const unsigned char *file = bytes;
-    *npy = (Npy){0};
+    *npy = (StoredTensor){0};
     if (length == 0)
         return "it is empty";
     if (length >= 2 && memcmp(file, "PK", 2) == 0)
@@ -181,33 +120,8 @@ const char *npy_parse(Arena *arena, const void *bytes, size_t length, Npy *npy)
         return cut_short;
 
     npy->data = file + end;
-    const char *fault = parse_header(&(Header){arena, (const char *)file + start, (const char *)npy->data}, npy);
-    return fault ? fault : count_elements(arena, npy, length - end);
-}
-
-/* A long double holds every i64, u64 and f64. */
-static long double exact_value(Elem elem, uint64_t bits)
-{
-    if (elem_is(elem, CLASS_FLOAT | CLASS_FLOAT8))
-        return scalar_to_double(elem, bits);
-    return elem_is(elem, CLASS_SIGNED) ? (long double)(int64_t)bits : (long double)bits;
-}
-
-const char *npy_convert(Arena *arena, const Npy *npy, Elem elem, void *to)
-{
-    Elem from = npy->elem;
-    int from_bytes = elem_bytes(from), to_bytes = elem_bytes(elem);
-    bool rounds = elem_is(from, CLASS_FLOAT) && elem_is(elem, CLASS_FLOAT | CLASS_FLOAT8);
-    for (int64_t i = 0; i < npy->count; i++) {
-        uint64_t raw = read_unsigned(npy->data + i * from_bytes, from_bytes, npy->big_endian);
-        uint64_t old = from == ELEM_BOOL ? raw != 0 : scalar_wrap(from, raw);
-        uint64_t new = from == elem ? old : scalar_evaluate(OP_CONVERT, elem, from, &old);
-        if (from != elem && !rounds && exact_value(from, old) != exact_value(elem, new))
-            return arena_format(arena, "it holds %s, and element %" PRId64 " is %s, which %s cannot hold",
-                                elem_info[from].name, i, scalar_string(arena, from, old), elem_info[elem].name);
-        memcpy((char *)to + i * to_bytes, &new, (size_t)to_bytes);
-    }
-    return NULL;
+    const char *fault = parse_header(&(Scanner){arena, (const char *)file + start, (const char *)npy->data}, npy);
+    return fault ? fault : stored_count(arena, npy, length - end);
 }
 
 Elem npy_saved_elem(Elem elem)

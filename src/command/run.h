@@ -10,7 +10,7 @@
 typedef struct Given {
     const char *name, *text;
     TilecArgument value; /* a number, or a tensor with the file's type and no address */
-    Npy file;
+    StoredTensor file;
 } Given;
 
 typedef struct Run {

@@ -82,7 +82,7 @@ def test_scalar_that_does_not_fit(scalar, element, text):
         ("x=x.npy M=7 gain=1", "7"),
         ("x=x.npy gain=1 B=8", "knobs are set with -D"),
         ("x=absent.npy gain=1", "absent.npy"),
-        ("x=3 gain=1", "takes a .npy file"),
+        ("x=3 gain=1", "takes a file"),
         ("x=x.npy gain=x.npy", "is a scalar"),
         ("M=100000000 N=100000000 gain=1", "memory for 'x'"),
         (f"M={2**62} N={2**62} gain=1", "x"),

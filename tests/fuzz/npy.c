@@ -5,7 +5,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Arena *arena = arena_create();
-    Npy npy;
+    StoredTensor npy;
     if (!npy_parse(arena, data, size, &npy)) {
         uint64_t count = 1;
         for (int axis = 0; axis < npy.rank; axis++)
@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require(count == (uint64_t)npy.count, "the shape gives the count", "");
         require(npy.data + npy.count * elem_bytes(npy.elem) == data + size, "the elements end with the file", "");
         for (int elem = 0; elem < ELEM_COUNT; elem++) {
-            const char *fault = npy_convert(arena, &npy, elem, arena_alloc(arena, count * (size_t)elem_bytes(elem)));
+            const char *fault = stored_convert(arena, &npy, elem, arena_alloc(arena, count * (size_t)elem_bytes(elem)));
             require(!fault || elem != (int)npy.elem, "a file can be read as its own type", fault);
         }
     }

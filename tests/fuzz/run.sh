@@ -1,10 +1,10 @@
 #!/bin/sh
-# Fuzzes one reader under ASan and UBSan: tests/fuzz/run.sh tile|tir|description|npy [SECONDS [LIBFUZZER-FLAG]...]
+# Fuzzes one reader under ASan and UBSan: tests/fuzz/run.sh READER [SECONDS [LIBFUZZER-FLAG]...]
 # An input that fails is saved in build-fuzz/found. Once the fault is mended, give it a name and keep it in corpus/.
 set -eu
 cd "$(dirname "$0")/../.."
 
-reader=${1:?name a reader: tile, tir, description or npy}
+reader=${1:?name a reader: tile, tir, description, npy or safetensors}
 seconds=${2:-120}
 shift $(($# < 2 ? $# : 2))
 

@@ -22,11 +22,11 @@ static bool parses(Arena *arena, const char *bytes, size_t length)
 {
     char *copy = malloc(length ? length : 1);
     memcpy(copy, bytes, length);
-    Npy npy;
+    StoredTensor npy;
     bool ok = !npy_parse(arena, copy, length, &npy);
     if (ok) {
         assert_ptr_equal(npy.data + npy.count * elem_bytes(npy.elem), copy + length);
-        assert_null(npy_convert(arena, &npy, ELEM_F64, NEW_ARRAY(arena, double, npy.count)));
+        assert_null(stored_convert(arena, &npy, ELEM_F64, NEW_ARRAY(arena, double, npy.count)));
     }
     free(copy);
     return ok;
