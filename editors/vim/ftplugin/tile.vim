@@ -1,0 +1,2 @@
+setlocal commentstring=//\ %s comments=s1:/*,mb:*,ex:*/,://
+let b:undo_ftplugin = 'setlocal commentstring< comments<'
