@@ -1,0 +1,73 @@
+"""`tilec tune` on the simulator, whose times mean nothing: which candidate wins is never tested."""
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+# B = 8 gives another result, and B = 4096 does not compile.
+KERNEL = """
+kernel twice<B = 32 in [8, 32, 64, 4096]>(x: f32[N], out y: f32[N]) {
+    assert(B < 4096, "too wide");
+    grid n in 0..N by B { y[n +: B] = x[n +: B] * where(B == 8, 3.0, 2.0); }
+}
+"""
+
+
+@pytest.fixture
+def environment(simulator):
+    Path("twice.tile").write_text(KERNEL)
+    return {"TILEC_CUDA_DRIVER": str(simulator), "TILEC_PTXAS": ""}
+
+
+@pytest.fixture
+def tune(tilec, environment):
+    return lambda *words, **options: tilec("tune", "twice.tile", *words, env=environment, **options)
+
+
+def test_drops_what_is_wrong_and_records_the_rest(tilec, tune, environment):
+    done = tune("N=64,128", "--search=none", "--verbose")
+    assert "B=8 is dropped: 64 elements of 'y' differ" in done.stderr
+    assert re.search("B=4096 is dropped: .*too wide", done.stderr)
+    assert re.findall(r"for N = (\d+)\n    knobs B = (?:32|64)\n    measured", Path("twice.tuning").read_text()) == [
+        "64",
+        "128",
+    ]
+
+    assert not tilec("twice.tile", "--tuning=twice.tuning", "-o", "twice.ptx").stderr
+    assert "tuned [128]" in Path("twice.ptx").read_text()
+    tilec("run", "twice.ptx", "N=100", env=environment)
+    tilec("run", "twice.tile", "--tuning=twice.tuning", "N=100", "--check", env=environment)
+
+
+def test_merges_into_the_file(tune):
+    other = "// mine\nkernel other on sm_80 for N = 1\n    knobs B = 2\n"
+    Path("twice.tuning").write_text(f"tilec tuning 1\n{other}")
+    for width in 32, 64:
+        tune("N=64", f"-DB={width}", "--search=none")
+    text = Path("twice.tuning").read_text()
+    assert other in text and re.findall(r"knobs B = (\d+)", text) == ["2", "64"]
+
+
+def test_searches_only_the_named_options(tune):
+    tried = tune("N=64", "-DB=64", "--search=1:warps", "--verbose").stderr
+    assert set(re.findall(r"(\w+)=\w", tried)) == {"B", "warps"}
+    assert "cannot take '2:warps'; the choices are 1:warps, " in tune("N=64", "--search=2:warps", status=1).stderr
+
+
+@pytest.mark.parametrize("text", ["notes\n", "tilec tuning 2\n"])
+def test_leaves_a_file_that_it_cannot_read(tune, text):
+    Path("twice.tuning").write_text(text)
+    assert "twice.tuning:1:" in tune("N=64", status=1).stderr
+    assert Path("twice.tuning").read_text() == text
+
+
+def test_an_interrupt_keeps_the_finished_shapes(tilec, environment):
+    command = [tilec, "tune", "twice.tile", "N=" + ",".join(str(64 * n) for n in range(1, 99)), "--search=none"]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout.readline().startswith(b"twice N=64: ")
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == -signal.SIGINT
+    assert "tuned [64]" in tilec("twice.tile", "--tuning=twice.tuning").stdout
