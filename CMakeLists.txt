@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
 # C++ is enabled only to link LLVM.
-project(tilec VERSION 0.1.0 LANGUAGES C CXX)
+project(tilec VERSION 0.1.0 DESCRIPTION "A compiler for a GPU tile language" LANGUAGES C CXX)
 
 option(TILEC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TILEC_WERROR "Treat compiler warnings as errors" ON)
@@ -50,6 +50,9 @@ enable_testing()
 foreach(folder ir frontend passes backend-ptx runtime src)
     add_subdirectory(${folder})
 endforeach()
+if(NOT SKBUILD)
+    add_subdirectory(cmake)
+endif()
 if(TILEC_TESTS)
     add_subdirectory(tests)
 endif()

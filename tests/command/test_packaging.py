@@ -1,0 +1,61 @@
+"""Headers, cubins and dependency files. tests/install builds and runs whole programs with them."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+def compiles(compiler, text, examples):
+    command = [
+        *compiler.split(),
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-fsyntax-only",
+        "-I.",
+        f"-I{examples.parent}/include",
+        "-",
+    ]
+    return subprocess.run(command, input=text, text=True, capture_output=True, check=False).stderr
+
+
+@pytest.mark.parametrize("compiler", ["cc -xc -std=c11 -Wpedantic", "c++ -xc++ -std=c++11 -Wpedantic"])
+def test_a_users_names_and_text_stay_harmless(tilec, examples, compiler):
+    Path("k.tile").write_text(r"""
+        kernel launch(int: f32[NULL], int_: bf16[2], out given: u64[errno], all: bool, this: u64, stream: f16) {
+            assert(NULL > 0, "*/ \" ??/ \\ é");
+            grid i in 0..1 { given[i] = this; }
+        }
+    """)
+    tilec("k.tile", "-o", "2 my-kernels.h")
+    use = "bool f(launch_arguments *a) { return a->int_.data && a->int__.data && launch_launch(a, NULL, NULL); }"
+    assert not compiles(compiler, f'#include <errno.h>\n#include "2 my-kernels.h"\n{use}\n', examples)
+
+
+def test_the_manuals_code_compiles(tilec, examples):
+    tilec(examples / "matmul.tile", "--variant=fast", "-o", "matmul.h")
+    blocks = re.findall(r"(?s)```c\n(.*?)```", (examples.parent / "docs/c.md").read_text())
+    assert blocks
+    assert not compiles("cc -xc", "\n".join(blocks), examples)
+
+
+def test_cubin(tilec, ptxas, simulator):
+    tilec("scale.tile", "-o", "scale.cubin", env={"TILEC_PTXAS": ptxas})
+    cubin = Path("scale.cubin").read_bytes()
+    assert cubin.startswith(b"\x7fELF") and b"// kernel scale" in cubin
+    Path("short.cubin").write_bytes(cubin[: len(cubin) // 2])
+    assert "cut short" in tilec("run", "short.cubin", env={"TILEC_CUDA_DRIVER": simulator}, status=1).stderr
+
+
+def test_cubin_without_an_assembler(tilec):
+    assert "ptxas" in tilec("scale.tile", "-o", "scale.cubin", env={"TILEC_PTXAS": ""}, status=1).stderr
+    assert not Path("scale.cubin").exists()
+
+
+def test_dependencies(tilec):
+    Path("a $#.tile").write_text("const A = 1;")
+    Path("k.tile").write_text('import "a $#.tile";\n' + Path("copy.tile").read_text())
+    tilec("k.tile", "-o", "k.ptx", "-MD")
+    assert Path("k.d").read_text() == "k.ptx: k.tile a\\ $$\\#.tile\na\\ $$\\#.tile:\n"
