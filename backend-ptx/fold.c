@@ -42,11 +42,13 @@ static Tuple combine(Emitter *e, const Fold *fold, Tuple left, Tuple right, Reg 
     return choose_tuple(e, fold, counts, apply(e, fold, left, right), left);
 }
 
-/* Whether the part that starts `offset` past this partial result has any elements. Null if it surely has. */
+/* Whether the part that starts `offset` past this partial result has any elements. Null if it surely has, or
+ * else lies in a run of registers that is all padding. */
 static Reg has_elements(Emitter *e, const Fold *fold, int partial, int offset)
 {
     int room = fold->extent - offset - layout_position(&fold->left, partial).at[fold->axis];
-    if (layout_span(&fold->left, fold->axis, LEVEL_LANE) < room)
+    int run = layout_run(operand(fold->op, 0)->type.layout, fold->axis, LEVEL_REGISTER);
+    if (layout_span(&fold->left, fold->axis, LEVEL_LANE) < room || (offset < run && fold->extent % run == 0))
         return NULL;
     return below(e, thread_coordinate(e, &fold->left, fold->axis, LEVEL_LANE, LEVEL_BLOCK), room);
 }

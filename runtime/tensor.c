@@ -122,6 +122,15 @@ static int contiguous_axis(const TilecTensor *tensor)
     return -1;
 }
 
+static bool is_askew(const TilecTensor *tensor, int contiguous)
+{
+    enum { LINE_BYTES = 128, LONG_AXIS = 1024 };
+    int long_axes = 0;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        long_axes += tensor->shape[axis] >= LONG_AXIS;
+    return long_axes >= 2 && alignment_bits(tensor, contiguous, false) % LINE_BYTES != 0;
+}
+
 TilecFacts tilec_tensor_facts(const TilecTensor *tensor)
 {
     if (!tilec_type_name(tensor->type) || tensor->rank < 0 || tensor->rank > TILEC_MAX_RANK)
@@ -131,6 +140,7 @@ TilecFacts tilec_tensor_facts(const TilecTensor *tensor)
     if (facts.contiguous >= 0 && aligned >= 4) {
         facts.aligned = aligned;
         facts.whole = (alignment_bits(tensor, facts.contiguous, true) & (uint64_t)(aligned - 1)) == 0;
+        facts.askew = is_askew(tensor, facts.contiguous);
     }
     return facts;
 }

@@ -16,7 +16,7 @@ enum {
     WIDEST_ACCESS = 16, /* in bytes, so facts depend on no more of an extent than its remainder by this */
 };
 
-static const AttrKey fact_keys[] = {ATTR_CONTIGUOUS, ATTR_ALIGNED, ATTR_WHOLE, ATTR_BOUNDED};
+static const AttrKey fact_keys[] = {ATTR_CONTIGUOUS, ATTR_ALIGNED, ATTR_WHOLE, ATTR_BOUNDED, ATTR_ASKEW};
 
 static void set_facts(Kernel *kernel, Op *tensor, TilecFacts facts)
 {
@@ -28,6 +28,8 @@ static void set_facts(Kernel *kernel, Op *tensor, TilecFacts facts)
         attr_set(kernel, tensor, ATTR_WHOLE, 1);
     if (facts.bounded)
         attr_set(kernel, tensor, ATTR_BOUNDED, 1);
+    if (facts.askew)
+        attr_set(kernel, tensor, ATTR_ASKEW, 1);
 }
 
 /* The values that the launcher will compute for these arguments, by id. What the arguments do not tell is 0. */

@@ -118,6 +118,7 @@ typedef struct TilecFacts {
     int aligned;    /* 4, 8 or 16 bytes that divide the address and the other axes' strides, or 0 */
     bool whole;     /* they also divide the length of the contiguous axis */
     bool bounded;   /* extents are positive and below 2^30, and strides positive and below 2^40 bytes */
+    bool askew; /* it is large, and its rows start within cache lines; this steers choices, and is never relied on */
 } TilecFacts;
 
 /* The strongest facts that hold, for compiling on demand. */

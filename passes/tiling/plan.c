@@ -21,6 +21,7 @@ typedef struct Survey {
     const Op *product; /* the one with the largest accumulator */
     int sum_words;     /* of all the accumulators that may be live together */
     int role_warps;
+    int looped_loads, askew_loads; /* in loops */
     bool has_wgmma, has_aligned_loads, has_loop_of_products, cooperates;
     const Op *reaches_peer; /* an operation that needs the blocks of a cluster to run together */
     IntList split;          /* the first that the author gave */
@@ -46,6 +47,10 @@ static Survey survey_grid(const PassContext *cx, Op *grid)
         if (op->kind == OP_HINT && !survey.split.count)
             survey.split = attr_list(op, ATTR_SPLIT);
         survey.has_aligned_loads |= op->kind == OP_LOAD && attr_has(tensor_root(operand(op, 0)), ATTR_ALIGNED);
+        if (op->kind == OP_LOAD && source_loop(op)) {
+            survey.looped_loads++;
+            survey.askew_loads += attr_has(tensor_root(operand(op, 0)), ATTR_ASKEW);
+        }
         survey.role_warps += op->kind == OP_ROLE ? (int)attr_int(op, ATTR_WARPS, 0) : 0;
         survey.cooperates |=
             op_declares(op) || op->kind == OP_ROLE || op->kind == OP_CLUSTER_SYNC || op->kind == OP_CLUSTER_RANK;
@@ -144,12 +149,25 @@ static bool wants_producer(const PassContext *cx, const Survey *survey, int warp
     return (survey->has_wgmma || thin) && survey->has_aligned_loads && warps % WARPGROUP_WARPS == 0;
 }
 
+/* A box whose rows start within cache lines takes twice the requests, and L2 then bounds a product. Sharing loads
+ * between two rows of points makes up for most of that. */
+static IntList wanted_cluster(const PassContext *cx, const Op *grid, const Survey *survey)
+{
+    int rank = grid->operand_count / 3;
+    if (attr_has(grid, ATTR_CLUSTER) || rank < 2 || !survey->askew_loads || survey->askew_loads < survey->looped_loads)
+        return attr_list(grid, ATTR_CLUSTER);
+    int *lengths = NEW_ARRAY(cx->scratch, int, rank);
+    for (int axis = 0; axis < rank; axis++)
+        lengths[axis] = axis == rank - 2 ? 2 : 1;
+    return (IntList){lengths, rank};
+}
+
 static void plan_producer(const PassContext *cx, const Op *grid, const Survey *survey, Plan *plan)
 {
     plan->specialize = attr_int(grid, ATTR_SPECIALIZE, wants_producer(cx, survey, plan->warps)) &&
                        !cx->options->no_specialize && plan->blocks == 1 &&
                        plan->warps + WARPGROUP_WARPS <= BLOCK_WARPS && plan->persistence != PERSISTENT_DYNAMIC;
-    IntList cluster = attr_list(grid, ATTR_CLUSTER);
+    IntList cluster = wanted_cluster(cx, grid, survey);
     if (plan->specialize && cluster.count == grid->operand_count / 3 && cluster_blocks(cluster) > 1 &&
         cluster_blocks(cluster) <= cx->target->cluster_blocks)
         plan->cluster = cluster;

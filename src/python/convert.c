@@ -154,7 +154,8 @@ void append_to(PyObject **list, PyObject *item)
 uint32_t facts_word(const TilecTensor *tensor)
 {
     TilecFacts facts = tilec_tensor_facts(tensor);
-    return (uint32_t)((facts.contiguous + 1) << 16 | facts.aligned << 2 | facts.whole << 1 | facts.bounded);
+    return (uint32_t)((facts.contiguous + 1) << 16 | facts.aligned << 3 | facts.askew << 2 | facts.whole << 1 |
+                      facts.bounded);
 }
 
 PyObject *axes_to_python(const int64_t *axes, int rank)

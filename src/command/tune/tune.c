@@ -123,7 +123,7 @@ static const char *family_key(const Tuner *tuner, const TilecSetting *settings)
     for (int i = 0; i < tuner->run->count; i++) {
         const TilecArgument *argument = &tuner->run->arguments[i];
         TilecFacts facts = argument->kind == TILEC_TENSOR ? tilec_tensor_facts(&argument->tensor) : (TilecFacts){0};
-        text_format(&key, " %d %d %d %d", facts.contiguous, facts.aligned, facts.whole, facts.bounded);
+        text_format(&key, " %d %d %d %d %d", facts.contiguous, facts.aligned, facts.whole, facts.bounded, facts.askew);
     }
     return text_string(&key);
 }
