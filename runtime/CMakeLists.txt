@@ -18,4 +18,4 @@ add_custom_command(
 add_library(tilec-runtime-static STATIC runtime.o)
 set_target_properties(tilec-runtime-static PROPERTIES OUTPUT_NAME tilec-runtime LINKER_LANGUAGE C
                                                       ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
-target_link_libraries(tilec-runtime-static INTERFACE m pthread ${CMAKE_DL_LIBS})
+target_link_libraries(tilec-runtime-static INTERFACE -lm -lpthread -ldl) # as flags, which no target of a user's can hide
