@@ -88,7 +88,8 @@ static Term check_member(Checker *cx, const Expr *expr)
         return x.kind == TERM_TENSOR ? tensor_shape(cx, x) : shape_term(cx, fixed_shape(x));
     if (strcmp(expr->text, "T") == 0)
         return transpose(cx, x);
-    return fail(cx, "%s has .shape, .dtype%s, but no .%s", describe(cx, x), is_tile(x) ? ", .T" : "", expr->text);
+    return fail(cx, "%s has .shape, .dtype%s, but no .%s%s", describe(cx, x), is_tile(x) ? ", .T" : "", expr->text,
+                is_tile(x) ? "; there are no methods, so write sum(x) or f16(x)" : "");
 }
 
 static Term evaluate(Checker *cx, const Expr *expr)

@@ -1,6 +1,7 @@
 /* The parser's token stream and its messages. */
 #include "frontend/parser.h"
 
+#include "frontend/habits.h"
 #include "frontend/limits.h"
 
 Parser parser_create(Arena *arena, Diagnostics *diagnostics, const Source *source)
@@ -48,9 +49,9 @@ static void expected_at(Parser *p, Span span, const char *what)
     else if (p->token.kind == TOKEN_END)
         parser_error(p, span, "expected %s, but the text ends here", what);
     else
-        parser_error(p, span, "expected %s, but found %s'%s'", what,
+        parser_error(p, span, "expected %s, but found %s'%s'%s", what,
                      token_is_reserved(p->token.kind) ? "the reserved word " : "",
-                     span_excerpt(p->arena, p->token.span));
+                     span_excerpt(p->arena, p->token.span), advice_on_syntax(p->previous, p->token.span));
 }
 
 /* Where a missing token belongs: if the line has ended, at its end and not on whatever comes next. */

@@ -5,6 +5,7 @@
  * So a region costs time only for the vars that it uses, and whoever closes one finds there all that may have changed.
  */
 #include "frontend/builtin.h"
+#include "frontend/habits.h"
 
 #include <string.h>
 
@@ -86,7 +87,7 @@ static Term unknown_name(Checker *cx, const char *name)
     if (elsewhere)
         return fail(cx, "'%s' is defined in '%s', which this file does not import", name,
                     elsewhere->file->source->path);
-    return fail(cx, "unknown name '%s'", name);
+    return fail(cx, "unknown name '%s'%s", name, advice_on_name(name));
 }
 
 Term look_up(Checker *cx, const char *name)
@@ -246,9 +247,17 @@ static Term fit_variable(Checker *cx, Term old, Term new, const char *what)
     return term_group(cx, old.kind, items, old.group->count, NULL);
 }
 
+/* `var total = 0;` is seldom meant to round what is added to it. */
+static const char *advice_on_start(const Binding *binding, Term old, Term given)
+{
+    bool wants_floats = binding->kind == BINDING_VAR && is_tile(old) && is_tile(given) && old.elem == ELEM_I64 &&
+                        (given.kind == TERM_FLOAT || elem_is(given.elem, CLASS_FLOAT));
+    return wants_floats ? "; to hold floats, it must start as one, such as 0.0" : "";
+}
+
 void assign_variable(Checker *cx, Binding *binding, Term value)
 {
-    Term old = binding_value(cx, binding);
+    Term old = binding_value(cx, binding), given = value;
     int errors = cx->errors;
     const char *name = binding->name.text;
     if (binding->kind == BINDING_LET)
@@ -267,7 +276,7 @@ void assign_variable(Checker *cx, Binding *binding, Term value)
         value = fit_variable(cx, old, value, arena_format(cx->arena, "the var '%s'", name));
 
     if (cx->errors > errors)
-        note(cx, binding->name.span, "'%s' is declared here", name);
+        note(cx, binding->name.span, "'%s' is declared here%s", name, advice_on_start(binding, old, given));
     else if (!is_error(value))
         binding->value = value;
 }

@@ -2,6 +2,10 @@
  * reshape of what is read, or of what is to be written. */
 #include "frontend/checker.h"
 
+#include "frontend/habits.h"
+
+#include <string.h>
+
 /* A selection in the making. */
 typedef struct Selector {
     Term extent[MAX_RANK]; /* of each axis of the source */
@@ -14,12 +18,15 @@ typedef struct Selector {
 bool want_subscripts(Checker *cx, const Expr *subscript, int rank)
 {
     int count = 0;
-    FOR_EACH (sub, &subscript->items)
+    const char *advice = "; every axis takes one, and ':' is the whole axis";
+    FOR_EACH (sub, &subscript->items) {
         count += sub->expr->kind != EXPR_NEW_AXIS;
+        if (sub->expr->kind == EXPR_NAME && strcmp(sub->expr->text, "None") == 0)
+            advice = advice_on_name(sub->expr->text);
+    }
     if (count != rank)
-        fail(cx, "'%s' has %d %s, but %d %s given; every axis takes one, and ':' is the whole axis",
-             span_excerpt(cx->arena, subscript->base->span), rank, rank == 1 ? "axis" : "axes", count,
-             count == 1 ? "subscript is" : "subscripts are");
+        fail(cx, "'%s' has %d %s, but %d %s given%s", span_excerpt(cx->arena, subscript->base->span), rank,
+             rank == 1 ? "axis" : "axes", count, count == 1 ? "subscript is" : "subscripts are", advice);
     return count == rank;
 }
 
@@ -52,6 +59,8 @@ static Term check_sub(Checker *cx, const Expr *sub, Term extent, int *box)
     }
 
     Term index = check_expr(cx, sub);
+    if (sub->kind == EXPR_UNARY && sub->op == TOKEN_MINUS && sub->base->kind == EXPR_INTEGER && sub->base->integer)
+        caution(cx, "a negative subscript is out of range, where reads give 0; to count from the end, add the extent");
     if (shape_of(index).rank == 0)
         return to_index(cx, index, "a subscript");
     if (!elem_is(index.elem, CLASS_INTEGER))

@@ -32,6 +32,13 @@ IN_GRID = {
     "§grid j in 0..1 {}": "directly in a kernel's body",
     "§const C = 1;": "write 'let'",
     "let a = §missing + 1;": "unknown name 'missing'",
+    "let a = §t[:, None];": "a new axis is written 'none'",
+    "let a = §dot(t, t);": "write a @ b",
+    "let a = §t.sum();": "there are no methods",
+    "let a = n§ // 2;": "'/' divides integers",
+    "let a = n > 0 §and n < 9;": "&&, || and !",
+    "let a = not §n;": "&&, || and !",
+    "let a = t *§* 2;": "write pow(a, b)",
     "let a = §_real(t);": "unknown name '_real'",
     "§t = t + 1;": "not a var",
     "§fresh = 1;": "declare it with 'var",
@@ -151,6 +158,7 @@ WARNINGS = {
     "let a = §max(t, 0);": "maximum(x, 0)",
     "let a = §f16(t) / N;": "an i64 extent becomes f16",
     "§y[0] = 2 * x.shape[0];": "an i64 extent becomes f16",
+    "let a = t[§-1];": "a negative subscript is out of range",
     "§z[0] == 1;": "not used",
     "§for j in 0..n with stages = 2 { if j > 3 { break; } }": "can end it early",
     "§static for j in 0..2 with unroll = 2 {}": "it is unrolled",
@@ -190,6 +198,13 @@ def test_a_warning(language, line):
     message = language.lower(source.replace("§", "")).stderr.splitlines()[0]
     assert message.startswith(f"{place_of(source)}: warning: ")
     assert WARNINGS[line] in message
+
+
+def test_advice_comes_only_where_it_fits(language):
+    assert language.refuse(FRAME.format("let a = n // the count"))[0].endswith("but found '}'")
+    assert language.refuse(FRAME.format("var v = 0; v += sum(t);"))[1].endswith("must start as one, such as 0.0")
+    assert language.refuse(FRAME.format("var v = 0; v = true;"))[1].endswith("is declared here")
+    assert language.lower(FRAME.format("static for j in 0..2 { let a = x[j - 1] + x[-1 +: 8]; }")).stderr == ""
 
 
 def places(messages):
