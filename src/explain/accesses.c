@@ -184,6 +184,8 @@ static void explain_vectors(Explainer *x, const Op *op, const char *topic, Type 
         text_put(&text, "; read once, and handed to the other threads");
     Finding *finding = add_finding(x, op, topic, "%s", text_string(&text));
 
+    if (!fills_a_vector)
+        finding->remarks.count = 0; /* there is too little of it to go faster */
     if (!deserves_reasons(x, &access) || !fills_a_vector)
         return;
     if (op->kind == OP_STORE)

@@ -8,6 +8,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <string.h>
 
 UNWRAPPER(program)
 UNWRAPPER(instance)
@@ -270,7 +271,11 @@ FUNCTION(interpret)
     PyMem_Free(arguments);
     if (ran)
         return finish_report(report, true, Py_NewRef(Py_None));
-    raise_error("LaunchError", tilec_report_messages(report));
+
+    /* A refused call reads as it does on a GPU. */
+    static const char label[] = "error: ";
+    const char *message = tilec_report_messages(report);
+    raise_error("LaunchError", message + (strncmp(message, label, strlen(label)) == 0 ? strlen(label) : 0));
     tilec_report_free(report);
     return NULL;
 }

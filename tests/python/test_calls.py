@@ -67,7 +67,7 @@ def test_interprets_numpy_arrays(package, kernels, monkeypatch, tmp_path):
     x = ramp(4)
     kernels.bump(x[::2])
     assert x.tolist() == [2, 1, 4, 3]
-    with pytest.raises(package.LaunchError, match="overlaps"):
+    with pytest.raises(package.LaunchError, match=r"^(?!error)\w+: .*overlaps"):
         kernels.axpy(x, x, 1, z=x)
     with pytest.raises(package.LaunchError, match="read-only"):
         kernels.bump(np.broadcast_to(x, 4))

@@ -191,7 +191,10 @@ class Kernel(_native.Dispatcher):
         names = [name for name, _ in specialization.parameters]
         for name in labels:
             if name not in names:
-                raise TypeError(f"{self.name}() has no parameter or extent '{name}'; it has {', '.join(names)}")
+                raise TypeError(
+                    f"{self.name}() has no parameter or extent '{name}'; it has {', '.join(names)}."
+                    " A knob is set when the file is loaded"
+                )
         return Plan(specialization, [labels.get(name) for name in names])
 
     def _match(self, given: Given, flags: _Flags) -> tuple[dict[str, Label], _Parameters]:
