@@ -5,6 +5,7 @@
  * So a region costs time only for the vars that it uses, and whoever closes one finds there all that may have changed.
  */
 #include "frontend/builtin.h"
+
 #include "frontend/habits.h"
 
 #include <string.h>

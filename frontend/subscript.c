@@ -25,13 +25,8 @@ bool want_subscripts(Checker *cx, const Expr *subscript, int rank)
             advice = advice_on_name(sub->expr->text);
     }
     if (count != rank)
-<<<<<<< Updated upstream
         fail(cx, "'%s' has %d %s, but %d %s given%s", span_excerpt(cx->arena, subscript->base->span), rank,
              rank == 1 ? "axis" : "axes", count, count == 1 ? "subscript is" : "subscripts are", advice);
-=======
-        fail(cx, "'%s' has %d %s, but %d %s given%s", span_excerpt(cx->arena, subscript->base->span), rank,
-             rank == 1 ? "axis" : "axes", count, count == 1 ? "subscript is" : "subscripts are", advice);
->>>>>>> Stashed changes
     return count == rank;
 }
 
