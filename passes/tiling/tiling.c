@@ -20,6 +20,8 @@ bool run_tiling(PassContext *cx)
             return false;
         lower_grid(cx, grids.items[i], &plan);
     }
+    if (!check_code_size(cx))
+        return false;
     narrow_comparisons(cx);
     simplify(cx->scratch, cx->kernel);
     skip_idle_masks(cx);
@@ -27,5 +29,5 @@ bool run_tiling(PassContext *cx)
     if (!for_each_launch(cx, separate_roles))
         return false;
     remove_dead_code(cx->scratch, cx->kernel);
-    return check_code_size(cx) && for_each_launch(cx, assign_products);
+    return for_each_launch(cx, assign_products);
 }

@@ -21,7 +21,7 @@ EDITS = [
     ("tiling", "unit = wgmma", "unit = fma", "does not suit these operands"),
     ("place", "stage place", "stage pipeline", "TMA only fills the slots"),
     ("pipeline", "stage pipeline", "stage sync", "each tile has a layout"),
-    ("pipeline", r" *commit .*\n", "", "one role must commit"),
+    ("pipeline", r"= receive ", "= acquire ", "some role must receive"),
     ("pipeline", r" *copy .*\n", "", "nothing fills it"),
     ("layout", "stage layout", "stage pipeline", "does not have layouts"),
     ("sync", r"role \{warps = 4\}", "role {warps = 8}", "warps"),

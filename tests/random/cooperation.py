@@ -188,6 +188,33 @@ def section(dice: Dice, point: Point) -> None:
         channel.held = 0
 
 
+def stream(dice: Dice, point: Point) -> None:
+    """A loop of its own, as in a real product: slots of two tiles, released some steps after their product starts."""
+    if len(point.roles) < 2 or len(point.channels) + 2 > MAX_OBJECTS:
+        return
+    sender, *receivers = dice.sample(point.roles, dice.randint(2, len(point.roles)))
+    elem, stages, shape = dice.choice(["f16", "bf16"]), dice.choice([2, 3, 3, 4]), list(point.shape)
+    name = point.declare("c", f"channel({shape}, {elem}, {shape}, {elem}, [], i32) with stages = {stages}")
+    point.channels += [Channel(name, elem, 0, sender, receivers, "")] * 2  # its share of the space, and never free
+    in_step = not dice.extra(0.3)
+    trips = point.program.scalar("i64", str(dice.choice([0, 1, 2, 3, 5, 9]))) if in_step else "(g * 7 + 1) % 4"
+    multicast = ", multicast = 0" * (point.cluster > 1 and in_step and dice.extra(0.6))
+    tiles = ", ".join(small_tile(dice.fork(), point, elem) for _ in range(2))
+    sender.body.append(f"for j in 0..{trips} {{ send({name}, {tiles}, i32(j){multicast}); }}")
+    for role in receivers:
+        own = dice.fork()
+        lag = own.randrange(stages)
+        steps = [f"let (x, y, step) = receive({name});", "chain = async(chain + x @ y.T);"]
+        for line in ["chain = async(chain + y @ y.T);", "sums += x @ x.T;", absorb("x"), absorb("step")]:
+            if own.extra(0.25):
+                steps.insert(own.randint(1, len(steps)), line)
+        release = f"if j >= {lag} {{ release({name}); }}"
+        # A slot that is held for another step may be released before this step's work, or after it.
+        steps.insert(1 if lag and own.extra(0.3) else len(steps), release)
+        role.body += [f"for j in 0..{trips} {{", *indent(steps), "}"]
+        role.body.append(f"for j in 0..minimum({trips}, {lag}) {{ release({name}); }}")
+
+
 def role_body(dice: Dice, point: Point, role: Role, points: int) -> list[str]:
     rows, columns = point.shape
     starts = {
@@ -225,7 +252,7 @@ def generate(seed: int, omitted: frozenset[str] = frozenset(), clusters: bool = 
     for _ in range(dice.randint(1, 3)):
         part = dice.fork()
         if part.kept():
-            section(part, point)
+            part.choice([section, section, stream])(part, point)
 
     lines = point.declarations
     has_roles = len(roles) > 1 or dice.extra(0.3)
