@@ -97,19 +97,69 @@ static Reg *load_runs(Emitter *e, const Walk *walk, int count)
     return regs;
 }
 
-static Reg *load_either_way(Emitter *e, const Walk *walk)
+/* Adds to `regs` the elements of the vectors that the tensor's end cuts, which start at `cut`: one in each row. */
+static void load_cut_vectors(Emitter *e, const Walk *walk, Reg cut, Reg *regs)
 {
-    LLVMBasicBlockRef ragged = begin_if(e, ends_between_vectors(e, walk));
-    Reg *wide = load_runs(e, walk, walk->contiguity.vector);
-    LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(e->builder), ragged};
-    LLVMBasicBlockRef after = begin_else(e, ragged);
-    Reg *regs = load_runs(e, walk, 1);
-    end_if(e, after);
+    const Contiguity *contiguity = &walk->contiguity;
+    Locator locator = walk->locator;
+    int axis = contiguity->source_axis;
+    locator.base = add(e, locator.base, times(e, resize(e, cut, e->i64), elem_bytes(walk->type.elem)));
+    locator.high[axis] = sub(e, locator.high[axis], cut);
+    locator.low[axis] = sub(e, locator.low[axis] ? locator.low[axis] : int32(e, 0), cut);
+
+    Reg *loaded = new_regs(e, register_count(walk->type));
     for (int reg = 0; reg < register_count(walk->type); reg++) {
-        Reg phi = LLVMBuildPhi(e->builder, LLVMTypeOf(regs[reg]), "");
-        LLVMAddIncoming(phi, (Reg[]){wide[reg], regs[reg]}, from, 2);
-        regs[reg] = phi;
+        Position position = layout_position(walk->type.layout, reg);
+        int within = position.at[contiguity->axis] % contiguity->vector;
+        Reg is_cut = equals(e, cut, position.at[contiguity->axis] - within);
+        position.at[contiguity->axis] = within;
+        Location location = locate_element(e, &locator, position);
+        Reg *element = &loaded[layout_register(walk->type.layout, position)];
+        if (!*element) {
+            *element = elem_constant(e, walk->type.elem, 0);
+            load_vector(e, load_transfer(e, walk->op, location, element, 1));
+        }
+        Reg wanted = both(e, both(e, is_cut, location.guard), reg_of(e, walk->access.mask, reg));
+        regs[reg] = pick(e, wanted, *element, regs[reg]);
     }
+}
+
+/* Moves the registers to or from a variable for each word, so that narrow elements stay packed across a branch. */
+static void keep_packed(Emitter *e, const Walk *walk, Reg *variables, Reg *regs, bool setting)
+{
+    int count = least(walk->contiguity.vector, most(1, 4 / elem_bytes(walk->type.elem)));
+    for (int reg = 0, run[4]; reg < register_count(walk->type); reg++) {
+        Reg elements[4];
+        if (!find_run(walk, reg, count, run))
+            continue;
+        for (int i = 0; i < count; i++)
+            elements[i] = regs[run[i]];
+        if (setting) {
+            Reg word = pack(e, walk->type.elem, elements, count);
+            variables[reg] = variables[reg] ? variables[reg] : variable(e, LLVMTypeOf(word));
+            variable_set(e, variables[reg], word);
+            continue;
+        }
+        unpack(e, walk->type.elem, variable_get(e, variables[reg]), elements, count);
+        for (int i = 0; i < count; i++)
+            regs[run[i]] = elements[i];
+    }
+}
+
+static Reg *load_ragged(Emitter *e, const Walk *walk)
+{
+    Walk whole = *walk;
+    Reg *high = &whole.locator.high[walk->contiguity.source_axis];
+    *high = bits_and(e, *high, -walk->contiguity.vector);
+    Reg *regs = load_runs(e, &whole, walk->contiguity.vector);
+    Reg *variables = new_regs(e, register_count(walk->type));
+    keep_packed(e, walk, variables, regs, true);
+
+    LLVMBasicBlockRef after = begin_if(e, LLVMBuildNot(e->builder, ends_between_vectors(e, walk), ""));
+    load_cut_vectors(e, walk, *high, regs);
+    keep_packed(e, walk, variables, regs, true);
+    end_if(e, after);
+    keep_packed(e, walk, variables, regs, false);
     return regs;
 }
 
@@ -121,7 +171,7 @@ void lower_load(Emitter *e, const Op *op)
     if (shared_out)
         walk.locator.guard = both(e, walk.locator.guard, is_owner(e, walk.type.layout, LEVEL_WARP));
     e->values[result(op, 0)->id] =
-        walk.contiguity.whole ? load_runs(e, &walk, walk.contiguity.vector) : load_either_way(e, &walk);
+        walk.contiguity.whole ? load_runs(e, &walk, walk.contiguity.vector) : load_ragged(e, &walk);
     if (shared_out)
         share_out(e, op);
 }

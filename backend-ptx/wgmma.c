@@ -162,7 +162,9 @@ void lower_mma_async(Emitter *e, const Op *op)
     Reg *sums = new_regs(e, register_count(result(op, 0)->type));
     for (int reg = 0; reg < register_count(result(op, 0)->type) && !is_constant(operand(op, 2), 0); reg++)
         sums[reg] = reg_of(e, operand(op, 2), reg);
-    issue(e, op, sums, (Terms){.end = operand(op, 0)->type.shape.dim[1]});
+    Window window = {.size = result(op, 0)->type.shape};
+    window.size.dim[1] = (int)attr_int(op, ATTR_COLUMNS, window.size.dim[1]);
+    issue(e, op, sums, (Terms){0, operand(op, 0)->type.shape.dim[1], window});
     e->values[result(op, 0)->id] = sums;
 }
 

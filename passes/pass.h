@@ -27,6 +27,9 @@ typedef struct PassContext {
 /* Of one tile. Each is four times what registers hold, and the rest lives in local memory. */
 enum { MAX_THREAD_ELEMENTS = 1024, MAX_BLOCK_ELEMENTS = 4 * SM_REGISTERS };
 
+/* A point with no more columns in range than this multiplies only those, and comes after the others. */
+enum { EDGE_COLUMNS = 64 };
+
 /* False after an error. */
 typedef bool Pass(PassContext *cx);
 
@@ -56,6 +59,9 @@ Op *last_user(const Value *value, const Block *block);
 
 /* The `wait` that gives a future's tile, following it through later products and out of loops. */
 Op *future_wait(const Value *future);
+
+/* Whether the product adds to a value that the `for` around it carries, and nothing else there uses that value. */
+bool only_accumulates_in_loop(const Op *mma);
 
 /* Whether a wgmma reads this shared tile. */
 bool read_by_wgmma(const Value *tile);

@@ -77,6 +77,13 @@ Op *last_user(const Value *value, const Block *block)
     return last;
 }
 
+bool only_accumulates_in_loop(const Op *mma)
+{
+    const Value *sum = result(mma, 0);
+    return op_parent(mma) == source_loop(mma) && has_one_use(sum) && sum->uses->user == mma->block->last &&
+           operand(mma, 2) == loop_carried(op_parent(mma), use_index(sum->uses)).inside && has_one_use(operand(mma, 2));
+}
+
 bool read_by_wgmma(const Value *tile)
 {
     FOR_USES (use, tile) {

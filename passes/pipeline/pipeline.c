@@ -148,12 +148,15 @@ static void schedule_authored(PassContext *cx, Op *launch)
 static bool schedule_plain(PassContext *cx, Op *launch)
 {
     bool has_futures = settle_futures(cx, launch);
+    NarrowEdge edge = find_narrow_edge(cx, launch);
     if (!has_futures)
         start_products_early(cx, launch);
     if (attr_int(launch, ATTR_SPECIALIZE, false) && !specialize(cx, launch))
         return false;
     if (has_futures)
         return true;
+    if (edge.product && first_role(launch))
+        narrow_at_edge(cx, edge);
     overlap_iterations(cx, launch);
     Ops loops = collect_ops(cx->scratch, launch->regions[0], OP_FOR);
     FOR_EACH (each, &loops) {

@@ -38,6 +38,16 @@ void overlap_iterations(PassContext *cx, Op *actor);
 /* Lets the last product of a loop run under the next iteration's work, if it only accumulates. */
 void delay_last_product(PassContext *cx, Op *loop);
 
+/* A product whose second operand has columns from `index` on, of a tensor that has `extent`. Null if there is none. */
+typedef struct NarrowEdge {
+    Op *product;
+    Value *index, *extent;
+} NarrowEdge;
+
+/* The first must see the copies, and the second must leave them out: `specialize` goes between. */
+NarrowEdge find_narrow_edge(PassContext *cx, Op *launch);
+void narrow_at_edge(PassContext *cx, NarrowEdge edge);
+
 /* Moves to a producer role the copies that can run ahead there. False after an error, if there are none. */
 bool specialize(PassContext *cx, Op *launch);
 

@@ -12,6 +12,7 @@ enum {
     CROWDED_ELEMENTS = 64,   /* beyond this, registers limit how many blocks overlap */
     ACCUMULATOR_WORDS = 128, /* a thread, leaving room for operands and addresses */
     WGMMA_ACCUMULATOR_WORDS = 192,
+    VECTOR_ELEMENTS = 8, /* of 16 bits */
     DEFAULT_GROUP = 8,
 };
 
@@ -93,6 +94,16 @@ static int warps_for_tiles(int elements, int usual)
     return least(power_of_two_above(warps), BLOCK_WARPS);
 }
 
+/* Padding costs work, and a test in every step of a reduction. A few more warps may do without. */
+static int warps_without_padding(int elements, int warps)
+{
+    for (int more = warps; warps >= CLUSTERED_WARPS && more < least(2 * warps, BLOCK_WARPS + 1); more++) {
+        if (elements % (more * WARP_LANES * VECTOR_ELEMENTS) == 0)
+            return more;
+    }
+    return warps;
+}
+
 static int choose_warps(const PassContext *cx, const Op *grid, const Survey *survey, int blocks)
 {
     int split = 1;
@@ -104,8 +115,11 @@ static int choose_warps(const PassContext *cx, const Op *grid, const Survey *sur
         return cx->options->warps ? cx->options->warps : (int)attr_int(grid, ATTR_WARPS, 0);
     if (survey->split.count)
         return split;
-    return survey->product ? warps_for_products(cx, survey)
-                           : warps_for_tiles(survey->largest_tile / blocks, blocks > 1 ? CLUSTERED_WARPS : USUAL_WARPS);
+    if (survey->product)
+        return warps_for_products(cx, survey);
+    int elements = survey->largest_tile / blocks;
+    return blocks > 1 ? warps_without_padding(elements, warps_for_tiles(elements, CLUSTERED_WARPS))
+                      : warps_for_tiles(elements, USUAL_WARPS);
 }
 
 /* A point too large for one block spreads over a cluster, so that it is still read only once. */
@@ -204,6 +218,10 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const Survey *surve
     }
     bool free_order = !options->has_order && !attr_has(grid, ATTR_ORDER) && !plan.cluster.count;
     plan.slope = free_order && survey->product ? find_slope(cx, grid) : NO_SLOPE;
+    uint64_t width = 0;
+    plan.narrow_last = plan.specialize && plan.slope == NO_SLOPE && plan.order == ORDER_GROUPED &&
+                       grid->operand_count > 3 && constant_bits(operand(grid, grid->operand_count - 1), &width) &&
+                       (int64_t)width / 2 >= EDGE_COLUMNS;
     return plan;
 }
 

@@ -19,7 +19,7 @@ static const int64_t most_clusters = INT64_C(1) << 48;
 
 typedef struct Axis {
     Value *low, *step;
-    Value *points;
+    Value *span, *points;
     Value *boxes; /* of `box` points each */
     int box;
     int padding; /* the number of points grows to a multiple of this */
@@ -53,8 +53,8 @@ static Numbering count_points(Builder *b, const Facts *facts, const Op *grid, co
         Value *high = value_map_apply(map, operand(grid, 3 * i + 1));
         axis->low = value_map_apply(map, operand(grid, 3 * i));
         axis->step = build_binary(b, OP_MAX, value_map_apply(map, operand(grid, 3 * i + 2)), zero);
-        Value *span = build_binary(b, OP_SUB, build_binary(b, OP_MAX, high, axis->low), axis->low);
-        axis->points = build_binary(b, OP_CDIV, span, axis->step);
+        axis->span = build_binary(b, OP_SUB, build_binary(b, OP_MAX, high, axis->low), axis->low);
+        axis->points = build_binary(b, OP_CDIV, axis->span, axis->step);
         axis->box = plan->cluster.count ? plan->cluster.items[i] : 1;
         axis->padding = plan->padding.count ? plan->padding.items[i] : 1;
         axis->boxes = build_binary(b, OP_CDIV, axis->points, build_i64(b, most(axis->box, axis->padding)));
@@ -100,11 +100,9 @@ static Value *take_digit(Builder *b, Value **number, Radix radix)
 }
 
 /* Walks a band of rows column by column, so that the blocks running at one time share rows and columns in L2. */
-static void decode_grouped(Builder *b, const Numbering *numbering, Value *number, int group, Value **index)
+static void decode_grouped(Builder *b, Builder host, Value *rows, Value *columns, Value *number, int group,
+                           Value **index)
 {
-    Builder host = numbering->host;
-    Value *rows = numbering->axis[numbering->rank - 2].boxes;
-    Value *columns = numbering->axis[numbering->rank - 1].boxes;
     Radix usual = radix_of(&host, build_i64(&host, group));
     Radix last = radix_of(&host, build_binary(&host, OP_MOD, rows, usual.value));
     Value *in_band = take_digit(b, &number, radix_of(&host, build_binary(&host, OP_MUL, usual.value, columns)));
@@ -115,6 +113,23 @@ static void decode_grouped(Builder *b, const Numbering *numbering, Value *number
                     build_select(b, is_full, usual.inverse, last.inverse)};
     index[0] = build_binary(b, OP_ADD, first_row, take_digit(b, &in_band, height));
     index[1] = in_band;
+}
+
+/* A last column of narrow points comes after all the bands, to fill the gaps that their last round leaves. */
+static void decode_with_edge(Builder *b, const Numbering *numbering, Value *number, int group, Value **index)
+{
+    Builder host = numbering->host;
+    const Axis *last = &numbering->axis[numbering->rank - 1];
+    Value *rows = last[-1].boxes;
+    Value *short_by = build_binary(&host, OP_SUB, last->span, build_i64(&host, EDGE_COLUMNS));
+    Value *wide = build_binary(&host, OP_CDIV, short_by, last->step);
+    wide = build_binary(&host, OP_CDIV, wide, build_i64(&host, last->box));
+    Value *banded = build_binary(&host, OP_MUL, rows, wide);
+
+    decode_grouped(b, host, rows, wide, number, group, index);
+    Value *in_band = build_binary(b, OP_LT, number, banded);
+    index[0] = build_select(b, in_band, index[0], build_binary(b, OP_SUB, number, banded));
+    index[1] = build_select(b, in_band, index[1], wide);
 }
 
 /* Gives last, 0, last - 1, 1, and so on. */
@@ -152,8 +167,11 @@ static void decode_boxes(Builder *b, const Numbering *numbering, const Plan *pla
         Value *in_plane =
             axis > 1 ? take_digit(b, &number, radix_of(&host, build_binary(&host, OP_MUL, rows->boxes, columns)))
                      : number;
-        if (plan->order == ORDER_GROUPED) {
-            decode_grouped(b, numbering, in_plane, divide_up(plan->group, rows->box), &index[axis - 1]);
+        if (plan->narrow_last) {
+            decode_with_edge(b, numbering, in_plane, divide_up(plan->group, rows->box), &index[axis - 1]);
+        } else if (plan->order == ORDER_GROUPED) {
+            decode_grouped(b, host, rows->boxes, columns, in_plane, divide_up(plan->group, rows->box),
+                           &index[axis - 1]);
         } else {
             index[axis - 1] = take_digit(b, &in_plane, radix_of(&host, rows->boxes));
             index[axis] = in_plane;
@@ -253,11 +271,31 @@ static Value *enter_pairs(Builder *b, Value *cluster, Value *total, Value *n)
     return enter_loop(b, bounds[0], bounds[1], one);
 }
 
+/* Rounds go to and fro, so the clusters that got narrow points in one are the first to get more. */
+static Value *enter_turns(Builder *b, Value *cluster, Value *total, Value *n)
+{
+    Value *round = enter_loop(b, build_i64(b, 0), total, n);
+    Op *loop = b->block->owner;
+    Value *place = block_add_argument(b->kernel, b->block, cluster->type);
+    op_add_operand(b->kernel, loop, cluster);
+    op_add_result(b->kernel, loop, cluster->type);
+    op_add_operand(b->kernel, b->block->last,
+                   build_binary(b, OP_SUB, build_binary(b, OP_SUB, n, build_i64(b, 1)), place));
+
+    Value *number = build_binary(b, OP_ADD, round, place);
+    Op *branch = build_op(b, OP_IF, OPERANDS(build_binary(b, OP_LT, number, total)));
+    close_regions(b->kernel, branch);
+    *b = builder_before(b->kernel, branch->regions[0]->last);
+    return number;
+}
+
 static void run_strided(PassContext *cx, Builder b, Op *grid, const Numbering *numbering, const Plan *plan)
 {
     Value *cluster = build_bounded(&b, OP_CLUSTER_INDEX, NULL, 0, INT32_MAX - 1);
     Value *count = build_bounded(&b, OP_CLUSTER_COUNT, NULL, 0, INT32_MAX);
-    Value *number = (plan->slope == NO_SLOPE ? enter_loop : enter_pairs)(&b, cluster, numbering->total, count);
+    Value *number = (plan->slope != NO_SLOPE ? enter_pairs
+                     : plan->narrow_last     ? enter_turns
+                                             : enter_loop)(&b, cluster, numbering->total, count);
     run_point(cx, &b, grid, numbering, plan, build_bounded(&b, OP_BOUND, OPERANDS(number), numbering->most - 1));
 }
 

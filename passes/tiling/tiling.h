@@ -14,10 +14,11 @@ typedef struct Plan {
     Persistence persistence;
     PointOrder order;
     int group;
-    int slope;       /* the axis along which points' work grows or shrinks, or NO_SLOPE */
-    bool authored;   /* the grid has its own roles, channels, barriers or buffers */
-    bool specialize; /* loads run ahead on producer warps */
-    bool prefetch;   /* or else on the same ones */
+    int slope;        /* the axis along which points' work grows or shrinks, or NO_SLOPE */
+    bool narrow_last; /* points with few columns in range come last */
+    bool authored;    /* the grid has its own roles, channels, barriers or buffers */
+    bool specialize;  /* loads run ahead on producer warps */
+    bool prefetch;    /* or else on the same ones */
     bool frugal;
 } Plan;
 
