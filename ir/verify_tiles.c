@@ -108,7 +108,10 @@ bool rule_broadcast(Verifier *v, const Op *op)
 
 bool rule_reshape(Verifier *v, const Op *op)
 {
-    return expect_rearranged(v, op) &&
+    Type from = operand_type(op, 0);
+    bool in_shared =
+        from.kind == TYPE_SHARED && result(op, 0)->type.kind == TYPE_SHARED && from.elem == result(op, 0)->type.elem;
+    return (in_shared || expect_rearranged(v, op)) &&
            (shape_elements(operand_type(op, 0).shape) == shape_elements(result(op, 0)->type.shape) ||
             cannot_give_result(v));
 }

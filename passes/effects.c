@@ -47,7 +47,7 @@ Footprint op_footprint(Arena *arena, const Op *op)
     for (int i = 0; i < op->operand_count; i++) {
         if (op->kind == OP_WAIT)
             add_retired_reads(arena, &footprint.after, op, operand(op, i));
-        else if (op->kind != OP_SLOT && op->kind != OP_PERMUTE)
+        else if (op->kind != OP_SLOT && !op_is(op, REARRANGES))
             add_shared(arena, &footprint.before, op, operand(op, i),
                        op->kind == OP_WRITE || op->kind == OP_COPY || op->kind == OP_PUT);
     }

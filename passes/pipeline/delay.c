@@ -34,7 +34,7 @@ static bool is_listed(Ops ops, const Op *op)
 static bool receives(const Op *op)
 {
     return op->kind == OP_RECEIVE || op->kind == OP_SLOT ||
-           (op->kind == OP_PERMUTE && result(op, 0)->type.kind == TYPE_SHARED);
+           (op_is(op, REARRANGES) && result(op, 0)->type.kind == TYPE_SHARED);
 }
 
 static bool find_tail(Delay *delay)

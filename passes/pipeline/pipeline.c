@@ -43,7 +43,7 @@ static Use *destination(const Op *copy)
 static void sink_views(Kernel *kernel, Value *tile)
 {
     FOR_USES (use, tile) {
-        if (use->user->kind == OP_PERMUTE) {
+        if (op_is(use->user, REARRANGES)) {
             Builder b = builder_after(kernel, tile->def);
             op_move(&b, use->user);
             sink_views(kernel, result(use->user, 0));

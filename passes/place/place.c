@@ -127,6 +127,31 @@ static Value *transposed_in_shared(Placer *placer, Op *permute, Need need)
     return view;
 }
 
+/* The load behind a reshape that only stacks its rows, if they are to be contiguous: the two then lie alike. */
+static const Op *stacked_load(const Placer *placer, const Value *value, Need need)
+{
+    const Op *load = defined_by(value, OP_RESHAPE) ? plain_load(operand(value->def, 0)) : NULL;
+    if (!load)
+        return NULL;
+    Access access = access_of(load);
+    Shape shape = value->type.shape;
+    int last = access.shape.rank - 1;
+    bool keeps_rows =
+        access.shape.dim[last] == shape.dim[shape.rank - 1] && access_contiguity(placer->facts, &access).axis == last;
+    return keeps_rows && (need.inner == EITHER_AXIS || need.inner == shape.rank - 1) ? load : NULL;
+}
+
+static Value *stacked_in_shared(Placer *placer, Op *reshape, Need need)
+{
+    Type type = result(reshape, 0)->type;
+    Need rows = {.inner = operand(reshape, 0)->type.shape.rank - 1};
+    rows.run[rows.inner] = need.run[type.shape.rank - 1];
+    Value *source = to_shared(placer, operand(reshape, 0), rows);
+    Builder b = builder_after(placer->cx->kernel, reshape);
+    return build_value(&b, OP_RESHAPE, shared_type(type.elem, type.shape, type.shape.rank - 1, rows.run[rows.inner]),
+                       OPERANDS(source));
+}
+
 /* A tile in shared memory with the elements of `value`, made where that is. */
 static Value *to_shared(Placer *placer, Value *value, Need need)
 {
@@ -137,6 +162,9 @@ static Value *to_shared(Placer *placer, Value *value, Need need)
         return slot;
     if (defined_by(value, OP_PERMUTE) && swaps_last_axes(value->def))
         return transposed_in_shared(placer, value->def, need);
+
+    if (stacked_load(placer, value, need))
+        return stacked_in_shared(placer, value->def, need);
 
     Type type = type_for_need(placer, value, need);
     Value *earlier = value_map_find(&placer->placed, value);

@@ -65,7 +65,7 @@ def triton_moe(*tensors, top):
 
 def tilec_moe(words):
     run = kernel_run("moe", "y", words)
-    return lambda x, gate_up, *rest: run(x, *gate_up.chunk(2, dim=1), *rest)
+    return lambda x, gate_up, *rest: run(x, gate_up.unflatten(1, (2, -1)), *rest)
 
 
 def moe_case(tokens, experts, top, hidden, inner):
