@@ -63,6 +63,9 @@ Op *future_wait(const Value *future);
 /* Whether the product adds to a value that the `for` around it carries, and nothing else there uses that value. */
 bool only_accumulates_in_loop(const Op *mma);
 
+/* Whether the tile is a load, transposed or reshaped at most. */
+bool is_merely_loaded(const Value *tile);
+
 /* Whether a wgmma reads this shared tile. */
 bool read_by_wgmma(const Value *tile);
 

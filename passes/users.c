@@ -84,6 +84,13 @@ bool only_accumulates_in_loop(const Op *mma)
            operand(mma, 2) == loop_carried(op_parent(mma), use_index(sum->uses)).inside && has_one_use(operand(mma, 2));
 }
 
+bool is_merely_loaded(const Value *tile)
+{
+    while (defined_by(tile, OP_PERMUTE) || defined_by(tile, OP_RESHAPE))
+        tile = operand(tile->def, 0);
+    return defined_by(tile, OP_LOAD);
+}
+
 bool read_by_wgmma(const Value *tile)
 {
     FOR_USES (use, tile) {

@@ -193,7 +193,7 @@ static bool better_in_registers(const Op *mma, const Value *a)
     }
     bool invariant = op_parent(mma) != value_block(a)->owner;
     IntList split = attr_list(mma, ATTR_SPLIT);
-    return !invariant && split.items[split.count - 1] == 1 && !defined_by(a, OP_LOAD) && !defined_by(a, OP_PERMUTE) &&
+    return !invariant && split.items[split.count - 1] == 1 && !is_merely_loaded(a) && !defined_by(a, OP_PERMUTE) &&
            !is_lent(a);
 }
 

@@ -7,11 +7,6 @@
 
 enum { MAX_STEPS = 32 };
 
-static const Value *untransposed(const Value *value)
-{
-    return defined_by(value, OP_PERMUTE) ? operand(value->def, 0) : value;
-}
-
 /* Whether it comes from loads and scalars by operations that suit any layout. */
 static bool is_decoded(const Value *value, int *steps)
 {
@@ -28,10 +23,10 @@ static bool is_decoded(const Value *value, int *steps)
 static bool gains(const Op *mma)
 {
     Shape c = result(mma, 0)->type.shape;
-    const Value *b = untransposed(operand(mma, 1));
+    const Value *b = operand(mma, 1);
     return c.rank == 2 && c.dim[0] % FRAGMENT_N == 0 && c.dim[1] % (WARPGROUP_WARPS * FRAGMENT_M) == 0 &&
-           elem_bytes(b->type.elem) <= 2 && defined_by(untransposed(operand(mma, 0)), OP_LOAD) &&
-           !defined_by(b, OP_LOAD) && value_block(b) == mma->block && is_decoded(b, &(int){0});
+           elem_bytes(b->type.elem) <= 2 && is_merely_loaded(operand(mma, 0)) && !is_merely_loaded(b) &&
+           value_block(b) == mma->block && is_decoded(b, &(int){0});
 }
 
 static void transpose(Kernel *kernel, Op *mma)

@@ -87,7 +87,13 @@ def grouped(arguments):
 def moe(arguments):
     for experts, top, hidden, inner in MOE_LAYERS:
         shapes = [arguments.shape(S=tokens, H=hidden, I=inner) for tokens in MOE_TOKENS]
-        yield ["moe.tile", f"-DE={min(experts, arguments.limit)}", f"-DTOP={top}", "--search=4:order,5:order", *shapes]
+        yield [
+            "moe.tile",
+            f"-DE={min(experts, arguments.limit)}",
+            f"-DTOP={top}",
+            "--search=4:order,5:order,4:persistent,5:persistent",
+            *shapes,
+        ]
 
 
 def w4a16(arguments):

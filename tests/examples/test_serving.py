@@ -170,17 +170,16 @@ def layer(normal):
     """Makes the tokens and the experts' weights."""
 
     def make(s, e, h, i):
-        gate, up = (normal(e, i, h, scale=h**-0.5) for _ in range(2))
-        return dict(x=normal(s, h), gate=gate, up=up, down=normal(e, h, i))
+        return dict(x=normal(s, h), gate_up=normal(e, 2, i, h, scale=h**-0.5), down=normal(e, h, i))
 
     return make
 
 
-def mixture(x, gate, up, down, ids, weights):
+def mixture(x, gate_up, down, ids, weights):
     y = np.zeros_like(x)
-    for e in range(len(gate)):
+    for e in range(len(down)):
         tokens, places = np.nonzero(ids == e)
-        np.add.at(y, tokens, weights[tokens, places, None] * (gated(x[tokens], gate[e], up[e]) @ down[e].T))
+        np.add.at(y, tokens, weights[tokens, places, None] * (gated(x[tokens], *gate_up[e]) @ down[e].T))
     return y
 
 
