@@ -65,7 +65,7 @@ static Reg ends_between_vectors(Emitter *e, const Walk *walk)
             last = start;
         }
     }
-    return ptx_get(e, e->i1, "vote.sync.all.pred $0, $1, -1;", REGS(misses));
+    return misses ? ptx_get(e, e->i1, "vote.sync.all.pred $0, $1, -1;", REGS(misses)) : LLVMConstAllOnes(e->i1);
 }
 
 static Transfer load_transfer(Emitter *e, const Op *op, Location location, Reg *elements, int count)

@@ -63,4 +63,5 @@ def attention_loop(site: Site) -> list[str]:
     if dice.extra(0.2):
         gradient = Value(f"({elem}({weights}).T @ {query})", "f32", (n, size), RAMP * m, loose=True)
         body += add_window(inner.fork("gradient"), gradient, keys.start)
-    return [*before, f"for {loop_range(site.fork('range'), keys, 0.5)}{loop_options(site)} {{", *indent(body), "}"]
+    options = loop_options(site, 2 * n * (size + width))
+    return [*before, f"for {loop_range(site.fork('range'), keys, 0.5)}{options} {{", *indent(body), "}"]

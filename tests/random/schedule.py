@@ -7,6 +7,8 @@ from grammar import MAX_ELEMENTS, Site
 from program import with_options
 from values import Value
 
+RING_BYTES = 64 * 1024  # leaves room for the rest on any target
+
 
 def some(dice: Dice, probability: float, choices: dict[str, list[object]]) -> dict[str, object]:
     drawn = {name: dice.choice(values) for name, values in choices.items()}
@@ -26,8 +28,9 @@ def grid_options(dice: Dice, rank: int, tensor_cores: bool) -> dict[str, object]
     return some(dice, 0.15, choices) | some(dice, 0.06, {"cluster": [cluster], "blocks": [1, 2, 2, 4]})
 
 
-def loop_options(site: Site) -> str:
-    return with_options(some(site.dice.fork("with"), 0.2, {"stages": [1, 2, 3, 4], "unroll": [1, 2, 3, 4]}))
+def loop_options(site: Site, stage_bytes: int = 1) -> str:
+    stages: list[object] = [max(1, min(n, RING_BYTES // stage_bytes)) for n in (1, 2, 3, 4)]
+    return with_options(some(site.dice.fork("with"), 0.2, {"stages": stages, "unroll": [1, 2, 3, 4]}))
 
 
 def value_options(site: Site, value: Value) -> str:

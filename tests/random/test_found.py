@@ -1,0 +1,20 @@
+"""Programs that once went wrong, as run.py shrank them. Each must give the interpreter's result on the simulator."""
+
+import pytest
+
+FOUND = {
+    "a store that is known to lie past the end": """
+        kernel k(x: i64[256, 2], out y: i64[256]) {
+            let t = scratch([256, 1], i64, fill = 1);
+            grid _ in 0..1 with warps = 1 { t[0 +: 256, 2 +: 2] = x[:, :]; }
+            grid _ in 0..1 { y[:] = t[0 +: 256, 0]; }
+        }""",
+}
+
+
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_80"])
+@pytest.mark.parametrize("name", FOUND)
+def test_agrees_with_the_interpreter(tilec, simulator, tmp_path, name, arch):
+    (tmp_path / "k.tile").write_text(FOUND[name])
+    done = tilec("run", "k.tile", f"--arch={arch}", "--check", "--no-guards", env={"TILEC_CUDA_DRIVER": simulator})
+    assert "agrees with the interpreter" in done.stdout
