@@ -144,10 +144,6 @@ void lower_for(Emitter *e, const Op *op)
     Range range = loop_range(e, op);
     Reg counter = variable(e, LLVMTypeOf(range.low));
     variable_set(e, counter, range.low);
-    FOR_OPS (inner, body) {
-        if (attr_has(inner, ATTR_LAGGING))
-            start_lagging(e, inner);
-    }
     Merge head = merge_create(e, op);
     Merge after = merge_create(e, op);
     branch(e, is_nonempty(e, range), &head, &after, op);
@@ -165,8 +161,4 @@ void lower_for(Emitter *e, const Op *op)
     if (!range.plain)
         forbid_unrolling(e);
     merge_enter(e, &after, &op->results);
-    FOR_OPS (inner, body) {
-        if (attr_has(inner, ATTR_LAGGING))
-            catch_up(e, inner, regs_of(e, result(op, use_index(result(inner, 0)->uses))));
-    }
 }

@@ -5,6 +5,8 @@
 #include "backend-ptx/lines.h"
 #include "backend-ptx/lower.h"
 
+#include "ir/explicit.h"
+
 #include <string.h>
 
 enum { TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64 };
@@ -47,7 +49,8 @@ static Reg declare_entry(Emitter *e)
                        arena_format(e->arena, "%d", e->threads.warps * WARP_LANES));
 
     /* Without this, ptxas may give a kernel fewer registers than its roles go on to trade. */
-    int resident = (int)attr_int(launch, ATTR_BLOCKS_PER_SM, attr_int(launch, ATTR_SPECIALIZE, false));
+    int resident =
+        (int)attr_int(launch, ATTR_BLOCKS_PER_SM, first_role(launch) && first_role(launch)->next->kind == OP_ROLE);
     if (resident)
         add_text_attribute(e, function, LLVMAttributeFunctionIndex, "nvvm.minctasm",
                            arena_format(e->arena, "%d", resident));

@@ -32,10 +32,6 @@ Lowering lower_print, lower_assert;                                             
 /* False, having done nothing, unless the elementwise operation can go two elements at a time. */
 bool lower_in_pairs(Emitter *e, const Op *op);
 
-/* Before and after the loop of a product with `lagging`. */
-Lowering start_lagging;
-void catch_up(Emitter *e, const Op *mma, Reg *sums);
-
 /* Gives every thread the owners' copy of the result. */
 void share_out(Emitter *e, const Op *op);
 

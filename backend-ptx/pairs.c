@@ -47,8 +47,28 @@ static int zero_point(const Op *op)
     return 0;
 }
 
+/* A bf16 is the upper half of an f32. The second spelling keeps ptxas from reusing the first one's result. */
+static bool widen_pairs(Emitter *e, const Op *op)
+{
+    static const char *const halves[2][2] = {{"shl.b32 $0, $1, 16;", "and.b32 $0, $1, 0xffff0000;"},
+                                             {"prmt.b32 $0, $1, 0, 0x1044;", "prmt.b32 $0, $1, 0, 0x3244;"}};
+    const Value *narrow = operand(op, 0);
+    int count = register_count(narrow->type);
+    bool packed = narrow->type.elem == ELEM_BF16 && result(op, 0)->type.elem == ELEM_F32 && count % 2 == 0;
+    for (int reg = 0; packed && reg < count; reg += 2)
+        packed = unpacked_from(&regs_of(e, narrow)[reg], 2);
+    Reg *regs = packed ? define_regs(e, result(op, 0)) : NULL;
+    for (int reg = 0; packed && reg < count; reg++) {
+        Reg word = pack(e, ELEM_BF16, &regs_of(e, narrow)[reg - reg % 2], 2);
+        regs[reg] = ptx_pure(e, e->f32, halves[attr_has(op, ATTR_AGAIN)][reg % 2], REGS(word));
+    }
+    return packed;
+}
+
 bool lower_in_pairs(Emitter *e, const Op *op)
 {
+    if (op->kind == OP_CONVERT && widen_pairs(e, op))
+        return true;
     Type type = result(op, 0)->type;
     int zero = zero_point(op);
     const Op *unpack4 = converted_nibbles(zero ? operand(op, 0) : result(op, 0));

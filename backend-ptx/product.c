@@ -69,95 +69,34 @@ static void read_step(Emitter *e, const Op *mma, int which, Fragments fragments,
         read_shared(e, shared_tile(e, operand(mma, which)), fragments.type, fragments.regs, step);
 }
 
-enum { A_WORDS = 4, B_WORDS = 2, STEP_WORDS = A_WORDS + B_WORDS };
-
-static bool starts_fragment(Type accumulator, int reg)
-{
-    Position position = layout_position(accumulator.layout, reg);
-    int m = accumulator.shape.rank - 2;
-    return position.at[m] % FRAGMENT_M == 0 && position.at[m + 1] % FRAGMENT_N == 0;
-}
-
-/* The operands of each instruction of one step, in order. */
-static Regs step_words(Emitter *e, const Op *mma, Fragments a, Fragments b, int k)
-{
-    Type type = result(mma, 0)->type;
-    read_step(e, mma, 0, a, k);
-    read_step(e, mma, 1, b, k);
-    Regs all = {0};
-    for (int reg = 0; reg < register_count(type); reg++) {
-        Reg words[STEP_WORDS];
-        if (!starts_fragment(type, reg))
-            continue;
-        fragment_words(e, a.type, a.regs, 0, layout_position(type.layout, reg), k, words);
-        fragment_words(e, b.type, b.regs, 1, layout_position(type.layout, reg), k, words + A_WORDS);
-        for (int i = 0; i < STEP_WORDS; i++)
-            PUSH(e->arena, &all, words[i]);
-    }
-    return all;
-}
-
-static void multiply_step(Emitter *e, const Op *mma, const Reg *words, Reg *sums)
+static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums, Terms terms)
 {
     Type type = result(mma, 0)->type;
     const char *sum_type = type.elem == ELEM_I32 ? "s32" : "f32";
     const char *text = arena_format(e->arena, "mma.sync.aligned.m16n8k%d.row.col.%s%s.%s %s, %s, %s, %s;", k_step(mma),
                                     sum_type, operand_types(e, mma), sum_type, ptx_list(e, 0, 4), ptx_list(e, 4, 4),
                                     ptx_list(e, 8, 2), ptx_list(e, 10, 4));
-    for (int reg = 0; reg < register_count(type); reg++) {
-        if (!starts_fragment(type, reg))
-            continue;
-        Position position = layout_position(type.layout, reg);
-        Reg inputs[STEP_WORDS + 4];
-        Reg outputs[4];
-        for (int i = 0; i < STEP_WORDS; i++)
-            inputs[i] = *words++;
-        for (int i = 0; i < 4; i++) {
-            Reg sum = sums[fragment_register(type, position, i)];
-            inputs[STEP_WORDS + i] = sum ? sum : elem_constant(e, type.elem, 0);
-        }
-        emit_ptx(e, (Ptx){text, NULL, outputs, 4, elem_type(e, type.elem), inputs, LENGTH(inputs), .pure = false});
-        for (int i = 0; i < 4; i++)
-            sums[fragment_register(type, position, i)] = outputs[i];
-    }
-}
-
-static int lagging_words(const Op *mma)
-{
-    return register_count(result(mma, 0)->type) / 4 * STEP_WORDS;
-}
-
-/* A lagging product keeps the operands of its last step in variables, which start as zeros. */
-void start_lagging(Emitter *e, const Op *op)
-{
-    Reg *kept = e->values[op->id] = new_regs(e, lagging_words(op));
-    for (int i = 0; i < lagging_words(op); i++)
-        variable_set(e, kept[i] = variable(e, e->i32), int32(e, 0));
-}
-
-void catch_up(Emitter *e, const Op *mma, Reg *sums)
-{
-    Reg *words = new_regs(e, lagging_words(mma));
-    for (int i = 0; i < lagging_words(mma); i++)
-        words[i] = variable_get(e, e->values[mma->id][i]);
-    multiply_step(e, mma, words, sums);
-}
-
-static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums, Terms terms)
-{
     Fragments a = start_operand(e, mma, 0);
     Fragments b = start_operand(e, mma, 1);
-    bool lags = attr_has(mma, ATTR_LAGGING);
     for (int k = terms.first; k < terms.end; k += k_step(mma)) {
-        Regs words = step_words(e, mma, a, b, k);
-        if (lags && k == terms.first)
-            catch_up(e, mma, sums);
-        if (!lags || k + k_step(mma) < terms.end) {
-            multiply_step(e, mma, words.items, sums);
-            continue;
+        read_step(e, mma, 0, a, k);
+        read_step(e, mma, 1, b, k);
+        for (int reg = 0; reg < register_count(type); reg++) {
+            Position position = layout_position(type.layout, reg);
+            if (position.at[type.shape.rank - 2] % FRAGMENT_M || position.at[type.shape.rank - 1] % FRAGMENT_N)
+                continue;
+            Reg inputs[10];
+            Reg outputs[4];
+            fragment_words(e, a.type, a.regs, 0, position, k, inputs);
+            fragment_words(e, b.type, b.regs, 1, position, k, inputs + 4);
+            for (int i = 0; i < 4; i++) {
+                Reg sum = sums[fragment_register(type, position, i)];
+                inputs[6 + i] = sum ? sum : elem_constant(e, type.elem, 0);
+            }
+            emit_ptx(e, (Ptx){text, NULL, outputs, 4, elem_type(e, type.elem), inputs, LENGTH(inputs), .pure = false});
+            for (int i = 0; i < 4; i++)
+                sums[fragment_register(type, position, i)] = outputs[i];
         }
-        for (int i = 0; i < words.count; i++)
-            variable_set(e, e->values[mma->id][i], words.items[i]);
     }
 }
 

@@ -115,8 +115,7 @@ static LLVMTypeRef stored_type(const Emitter *e, Elem elem)
     return elem == ELEM_BOOL ? e->i8 : elem_type(e, elem);
 }
 
-/* The word that `unpack` took exactly these elements from, if it did. */
-static Reg unpacked_from(const Reg *elements, int count)
+Reg unpacked_from(const Reg *elements, int count)
 {
     Reg vector = LLVMIsAExtractElementInst(elements[0]) ? LLVMGetOperand(elements[0], 0) : NULL;
     if (!vector || !LLVMIsABitCastInst(vector) || LLVMGetVectorSize(LLVMTypeOf(vector)) != (unsigned)count)

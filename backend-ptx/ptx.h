@@ -30,6 +30,9 @@ const char *ptx_list(Emitter *e, int first, int count);
 Reg pack(Emitter *e, Elem elem, const Reg *elements, int count);
 void unpack(Emitter *e, Elem elem, Reg word, Reg *elements, int count);
 
+/* The word that `unpack` took exactly these elements from, if it did. */
+Reg unpacked_from(const Reg *elements, int count);
+
 /* A load or store of up to 16 bytes. A load leaves `elements` as they are where its guard is false. */
 typedef struct Transfer {
     const char *instruction; /* `ld.shared` */

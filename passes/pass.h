@@ -44,6 +44,9 @@ bool remark(PassContext *cx, Op *op, const char *missed, const char *why);
 /* The operations of one kind inside `block`, in order, as a list that survives rewriting. */
 Ops collect_ops(Arena *arena, Block *block, OpKind kind);
 
+/* Puts all of a launch but the author's objects into one role, which has all its warps. */
+Op *wrap_in_role(Kernel *kernel, Op *launch);
+
 /* The innermost `for` of the source around `op`, or null: the loop over points does not count. */
 Op *source_loop(const Op *op);
 

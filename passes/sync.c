@@ -156,18 +156,6 @@ static void clear_turn(PassContext *cx, Op *take)
     }
 }
 
-/* After a barrier, all warps wait for their first fragments at once. A product that only accumulates can keep its last
- * step back to fill that time. */
-static void lag_behind_barrier(Kernel *kernel, Op *mma)
-{
-    Type a = operand(mma, 0)->type;
-    const Op *channel = a.kind == TYPE_SHARED ? shared_channel(operand(mma, 0)) : NULL;
-    if (channel && !channel_joins_roles(channel) && attr_int(mma, ATTR_UNIT, UNIT_FMA) == UNIT_MMA_SYNC &&
-        !promotes_sums(mma) && only_accumulates_in_loop(mma) &&
-        a.shape.dim[a.shape.rank - 1] * elem_bytes(a.elem) > FRAGMENT_K_BYTES)
-        attr_set(kernel, mma, ATTR_LAGGING, true);
-}
-
 static bool sync_launch(PassContext *cx, Op *launch)
 {
     Syncer syncer = {cx, attr_int(launch, ATTR_BLOCKS, 1) > 1, NEW_ARRAY(cx->scratch, Effects, cx->kernel->ids)};
@@ -178,9 +166,6 @@ static bool sync_launch(PassContext *cx, Op *launch)
             fence_for_wgmma(cx->kernel, op);
     }
     sync_block(&syncer, launch->regions[0], (Effects){0});
-    Ops products = collect_ops(cx->scratch, launch->regions[0], OP_MMA);
-    if (products.count == 1)
-        lag_behind_barrier(cx->kernel, products.items[0]);
     Ops turns = collect_ops(cx->scratch, launch->regions[0], OP_TAKE_TURN);
     FOR_EACH (each, &turns)
         clear_turn(cx, *each);

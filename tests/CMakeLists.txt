@@ -7,7 +7,7 @@ add_subdirectory(fuzz)
 add_subdirectory(runtime)
 add_subdirectory(simulator)
 
-add_executable(resident random/resident.c)
+add_executable(resident support/resident.c)
 target_link_libraries(resident PRIVATE libtilec tilec-command)
 set_target_properties(resident PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

@@ -13,7 +13,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { LINE_BYTES = 128, MAX_SYMBOLIC_DEPTH = 24 };
+enum { LINE_BYTES = 128, MANY_REGISTERS = 128, MAX_SYMBOLIC_DEPTH = 24 };
 
 typedef struct Chooser {
     Choices choices;
@@ -153,6 +153,17 @@ Via choose_via(const Choices *choices, Op *access, const Layout *layout)
     return layout_equal(layout, staged_layout(choices, access)) ? VIA_STAGING : VIA_THREADS;
 }
 
+/* Whether each of many stores fills only half a sector, as an accumulator's do, where vectors could fill them. */
+static bool splits_sectors(const Layout *layout, Contiguity contiguity, int bytes)
+{
+    int run = layout_run(layout, contiguity.axis, LEVEL_REGISTER);
+    int lanes = 1;
+    FOR_DIGITS (digit, layout)
+        lanes *= digit->level == LEVEL_LANE && digit->axis == contiguity.axis ? digit->radix : 1;
+    return contiguity.vector * bytes == VECTOR_BYTES && run * lanes * bytes < SECTOR_BYTES &&
+           layout_size(layout, LEVEL_REGISTER) >= MANY_REGISTERS;
+}
+
 /* Whether an access in `layout` moves whole sectors, or as near as its own layout would come. A load may take half a
  * sector at a time, as L1 keeps the rest. */
 static bool coalesces(const Choices *choices, const Op *op, const Layout *layout)
@@ -165,7 +176,9 @@ static bool coalesces(const Choices *choices, const Op *op, const Layout *layout
     int wanted = least((op->kind == OP_LOAD ? SECTOR_BYTES / 2 : SECTOR_BYTES) / bytes,
                        layout_run(coalesced_layout(choices, op, false), contiguity.axis, LEVEL_LANE));
     return contiguity.source_axis < 0 || layout_size(layout, LEVEL_REGISTER) <= 4 ||
-           layout_run(layout, contiguity.axis, LEVEL_LANE) >= wanted || stores_by_tma(choices, op, layout) ||
+           (layout_run(layout, contiguity.axis, LEVEL_LANE) >= wanted &&
+            !(op->kind == OP_STORE && splits_sectors(layout, contiguity, bytes))) ||
+           stores_by_tma(choices, op, layout) ||
            (op->kind == OP_STORE && attr_has(op_enclosing(op, OP_LAUNCH), ATTR_FRUGAL));
 }
 

@@ -7,7 +7,12 @@
  * cp.async groups. The barrier in a receive also says that all warps are done with the previous slot, which is the
  * one that the iteration's send refills. The send comes last, and without a branch, so that ptxas can work out its
  * addresses among the body's instructions; ahead of them, all warps would do that at once while the Tensor Cores idle.
- */
+ * Only with two stages does it come first, or nothing would overlap it.
+ *
+ * A barrier also has all warps wait for their first fragments at once. So a block of many warps that multiply becomes
+ * a role that sends to itself: on mbarriers, its warps drift apart, and fill each other's gaps. */
+#include "ir/explicit.h"
+#include "ir/shared.h"
 #include "ir/transfer.h"
 #include "passes/pipeline/pipeline.h"
 #include "passes/simplify.h"
@@ -69,9 +74,7 @@ static void send_iteration(const Ahead *ahead, Builder *b, Value *from, Value *c
         ahead->upward
             ? build_binary(b, OP_AND, build_binary(b, OP_LT, from, high), build_binary(b, OP_LT, distance, left))
             : build_binary(b, OP_AND, build_binary(b, OP_LT, high, from), build_binary(b, OP_LT, left, distance));
-    Value *slot = build_value(b, OP_ACQUIRE, type_scalar(ELEM_I32), OPERANDS(ahead->channel));
     Op *branch = build_op(b, OP_IF, OPERANDS(exists));
-    build_op(b, OP_COMMIT, OPERANDS(ahead->channel, slot));
 
     Builder inside = builder_at_end(cx->kernel, branch->regions[0]);
     ValueMap map = {.arena = cx->scratch};
@@ -83,10 +86,34 @@ static void send_iteration(const Ahead *ahead, Builder *b, Value *from, Value *c
             PUSH(cx->scratch, &copies, clone);
     }
     close_regions(cx->kernel, branch);
-    send_copies(cx->kernel, copies, slot);
     remove_all_but(cx->scratch, cx->kernel, branch->regions[0], copies);
-    if (!op_contains(branch, LOOP))
+
+    bool drifts = channel_joins_roles(ahead->channel->def);
+    Builder start = drifts ? builder_at_start(cx->kernel, branch->regions[0]) : builder_before(cx->kernel, branch);
+    Builder end = drifts ? builder_before(cx->kernel, branch->regions[0]->last) : *b;
+    Value *slot = build_value(&start, OP_ACQUIRE, type_scalar(ELEM_I32), OPERANDS(ahead->channel));
+    send_copies(cx->kernel, copies, slot);
+    build_op(&end, OP_COMMIT, OPERANDS(ahead->channel, slot));
+    if (!drifts && !op_contains(branch, LOOP))
         flatten(cx->kernel, branch, copies);
+}
+
+static bool has_room_for_three(const Ahead *ahead, int stages)
+{
+    int64_t bytes = 0;
+    FOR_EACH (copy, &ahead->copies)
+        bytes += shared_bytes(access_of(*copy).value->type);
+    return stages ? stages > 2 : 3 * bytes <= ahead->cx->target->shared_bytes;
+}
+
+static bool gains_by_drifting(const Op *loop, const Op *launch)
+{
+    bool gains = !attr_has(launch, ATTR_FRUGAL) && !first_role(launch) && !attr_has(launch, ATTR_BLOCKS) &&
+                 attr_int(launch, ATTR_WARPS, 1) > WARP_SCHEDULERS && op_contains(loop, MULTIPLIES);
+    FOR_NESTED_OPS (op, launch->regions[0])
+        gains &=
+            !op_is(op, MULTIPLIES) || (op_parent(op) == loop && attr_int(op, ATTR_UNIT, UNIT_FMA) == UNIT_MMA_SYNC);
+    return gains;
 }
 
 void prefetch(PassContext *cx, Op *loop)
@@ -106,10 +133,14 @@ void prefetch(PassContext *cx, Op *loop)
 
     FOR_EACH (copy, &ahead.copies)
         attr_set(cx->kernel, *copy, ATTR_VIA, VIA_CP_ASYNC);
-    Builder b = builder_before(cx->kernel, loop);
+    Op *launch = op_enclosing(loop, OP_LAUNCH);
+    bool deep = has_room_for_three(&ahead, stages);
+    Builder b =
+        builder_before(cx->kernel, deep && gains_by_drifting(loop, launch) ? wrap_in_role(cx->kernel, launch) : loop);
     ahead.channel = open_channel(cx, &b, ahead.copies, body->first);
+    b = builder_before(cx->kernel, loop);
     Op *last = body->last;
-    while (last->kind != OP_RELEASE || operand(last, 0) != ahead.channel)
+    while (last->kind != (deep ? OP_RELEASE : OP_RECEIVE) || operand(last, 0) != ahead.channel)
         last = last->prev;
     Builder in_loop = builder_after(cx->kernel, last);
     FOR_OPS (op, body)

@@ -168,24 +168,15 @@ bool specialize(PassContext *cx, Op *launch)
         return false;
     }
 
-    Block *body = launch->regions[0];
-    Op *start = body->first;
-    Builder b = builder_at_start(cx->kernel, body);
-    Op *consumer = build_op(&b, OP_ROLE, NULL, 0);
-    Builder inside = builder_at_end(cx->kernel, consumer->regions[0]);
-    for (Op *op = start; op; op = consumer->next)
-        op_move(&inside, op);
-
-    b = builder_before(cx->kernel, consumer);
+    Op *consumer = wrap_in_role(cx->kernel, launch);
+    Builder b = builder_before(cx->kernel, consumer);
     FOR_EACH (group, &groups)
         route_through_channel(cx, &b, group);
-    b = builder_at_end(cx->kernel, body);
+    b = builder_after(cx->kernel, consumer);
     Op *producer = op_clone(&b, consumer, &(ValueMap){.arena = cx->scratch});
-    build_op(&b, OP_YIELD, NULL, 0);
     keep_side(cx, consumer, false);
     keep_side(cx, producer, true);
 
-    attr_set(cx->kernel, consumer, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1));
     attr_set(cx->kernel, producer, ATTR_WARPS, WARPGROUP_WARPS);
     mark_solo(cx->kernel, producer);
     share_registers(cx, launch, consumer, producer);

@@ -41,25 +41,36 @@ static void hoist_objects(PassContext *cx, Op *launch)
     }
 }
 
+Op *wrap_in_role(Kernel *kernel, Op *launch)
+{
+    Builder b = builder_before(kernel, launch->regions[0]->last);
+    b.span = launch->span;
+    Op *role = build_op(&b, OP_ROLE, NULL, 0);
+    attr_set(kernel, role, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1));
+    attr_set(kernel, launch, ATTR_SPECIALIZE, true);
+    b = builder_at_end(kernel, role->regions[0]);
+    FOR_OPS (op, launch->regions[0]) {
+        if (!(op_declares(op) && attr_has(launch, ATTR_AUTHORED)) && op != role && op->kind != OP_YIELD)
+            op_move(&b, op);
+    }
+    close_regions(kernel, role);
+    return role;
+}
+
 /* Whole warpgroups go first, because wgmma needs them to start at a multiple of four warps. */
 static void make_roles_outermost(PassContext *cx, Op *launch)
 {
     Ops roles = collect_ops(cx->scratch, launch->regions[0], OP_ROLE);
+    if (!roles.count) {
+        wrap_in_role(cx->kernel, launch);
+        return;
+    }
     Ops body = {0};
     FOR_OPS (op, launch->regions[0]) {
         if (!op_declares(op) && op->kind != OP_YIELD)
             PUSH(cx->scratch, &body, op);
     }
     Builder b = builder_before(cx->kernel, launch->regions[0]->last);
-    if (!roles.count) {
-        Op *only = build_op(&b, OP_ROLE, NULL, 0);
-        attr_set(cx->kernel, only, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1));
-        b = builder_at_end(cx->kernel, only->regions[0]);
-        FOR_EACH (each, &body)
-            op_move(&b, *each);
-        close_regions(cx->kernel, only);
-        return;
-    }
     for (int whole = 1; whole >= 0; whole--) {
         for (int i = 0; i < roles.count; i++) {
             if ((attr_int(roles.items[i], ATTR_WARPS, 1) % WARPGROUP_WARPS == 0) == whole)

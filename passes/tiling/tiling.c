@@ -25,7 +25,7 @@ bool run_tiling(PassContext *cx)
     narrow_comparisons(cx);
     simplify(cx->scratch, cx->kernel);
     skip_idle_masks(cx);
-    narrow_extremes(cx);
+    keep_rows_narrow(cx);
     if (!for_each_launch(cx, separate_roles))
         return false;
     remove_dead_code(cx->scratch, cx->kernel);

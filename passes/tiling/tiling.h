@@ -37,7 +37,7 @@ void sink_prelude(PassContext *cx);
 /* Rewrites that pay only on a GPU. The simplifier tidies up after the first, and would undo the others. */
 void narrow_comparisons(PassContext *cx);
 void skip_idle_masks(PassContext *cx);
-void narrow_extremes(PassContext *cx);
+void keep_rows_narrow(PassContext *cx);
 
 void transpose_products(PassContext *cx, Op *grid);
 

@@ -1,4 +1,5 @@
 /* Who runs what, and when: the launch, its roles, its channels' stages, and where threads wait for each other. */
+#include "ir/explicit.h"
 #include "ir/shared.h"
 #include "passes/registers.h"
 #include "src/explain/explainer.h"
@@ -37,7 +38,7 @@ const char *role_string(Arena *arena, const Op *role)
 
 static void explain_role(Explainer *x, const Op *op)
 {
-    if (attr_has(x->grid->launch, ATTR_AUTHORED) && !attr_has(op, ATTR_NAME))
+    if (op == first_role(x->grid->launch) && op->next->kind != OP_ROLE && !attr_has(op, ATTR_NAME))
         return; /* all of the warps */
     const char *turns = "; its warpgroups take turns, so that one multiplies while another does the rest";
     add_finding(x, op, "role", "%s is %s%s, with up to %d registers a thread%s", role_string(x->arena, op),
@@ -60,7 +61,9 @@ static void explain_channel(Explainer *x, const Op *op)
     Finding *finding = add_finding(x, op, "stages", "%d of %s", stages, bytes_string(x->arena, bytes));
     if (!attr_has(op, ATTR_NAME))
         finding->text = arena_format(x->arena, "%s for %s, filled by %s", finding->text, text_string(&tiles),
-                                     channel_joins_roles(op) ? "the producer" : "the same warps");
+                                     channel_joins_roles(op) && first_role(op_parent(op))->next->kind == OP_ROLE
+                                         ? "the producer"
+                                         : "the same warps");
     if (stages >= AMPLE_STAGES && has_remark(finding, "another stage")) {
         finding->text = arena_format(x->arena, "%s; no more fit", finding->text);
         finding->remarks.count = 0;

@@ -17,10 +17,12 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import cooperation
-from generate import generate
-from program import Program
-from trial import Failure, Trial
+sys.path.append(str(Path(__file__).resolve().parent.parent))
+
+import cooperation  # noqa: E402
+from generate import generate  # noqa: E402
+from program import Program  # noqa: E402
+from trial import Failure, Trial  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 

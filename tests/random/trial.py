@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from program import Program
 
-from command import run_command
+from support.command import run_command
 
 SOURCE = "random.tile"
 RACE_WARNING = "warning: a race on"

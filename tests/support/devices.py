@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from .command import run_command
+
 TIMEOUT_SECONDS = {"interpreter": 60, "simulator": 120, "gpu": 40}
 
 
@@ -44,7 +46,11 @@ class Device:
             words += ["--save", f"{name}={path.name}"]
 
         environment = {"TILEC_CUDA_DRIVER": self.driver, "TILEC_SIM_SCHEDULE": self.schedule} if self.driver else {}
-        self.tilec(*words, env=environment, timeout=TIMEOUT_SECONDS[self.kind])
+        if self.kind == "gpu":
+            status, messages = run_command([str(word) for word in (self.tilec, *words)], folder, TIMEOUT_SECONDS["gpu"])
+            assert status == 0, f"exit status {status}\n{messages}"
+        else:
+            self.tilec(*words, env=environment, timeout=TIMEOUT_SECONDS[self.kind])
         results = [np.load(path) for path in saved.values()]
         return results if len(results) > 1 else results[0]
 

@@ -1,4 +1,4 @@
-/* `tilec run`, again and again in one process. Making a CUDA context takes far longer than a random program does.
+/* `tilec run`, again and again in one process. Making a CUDA context takes far longer than a small kernel does.
  *
  * Each line of the input is a folder to run in and the words after `run`, with tabs between them. The messages go to
  * the file `messages` there, and the answer is a line with the exit status. */
