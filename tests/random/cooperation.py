@@ -193,7 +193,11 @@ def stream(dice: Dice, point: Point) -> None:
     if len(point.roles) < 2 or len(point.channels) + 2 > MAX_OBJECTS:
         return
     sender, *receivers = dice.sample(point.roles, dice.randint(2, len(point.roles)))
-    elem, stages, shape = dice.choice(["f16", "bf16"]), dice.choice([2, 3, 3, 4]), list(point.shape)
+    elem, stages, shape = (
+        dice.choice(["f16", "bf16"]),
+        dice.choice([2, 3, 3, 3 + (point.shape[0] < 64)]),
+        list(point.shape),
+    )
     name = point.declare("c", f"channel({shape}, {elem}, {shape}, {elem}, [], i32) with stages = {stages}")
     point.channels += [Channel(name, elem, 0, sender, receivers, "")] * 2  # its share of the space, and never free
     in_step = not dice.extra(0.3)

@@ -128,6 +128,7 @@ def main() -> int:
         options.keep.mkdir(parents=True, exist_ok=True)
     flags += [f"--arch={options.arch}"] if options.arch else []
     device = ["--device=cpu", f"--passes={options.passes}"] if options.passes else ["--device=cuda"]
+    device += ["--no-guards"] if "TILEC_CUDA_DRIVER" in os.environ and not options.passes else []  # for stray reads
     assemble = (*flags, "-o", "random.ptx") if options.assemble else ()
     trial = Trial(options.tilec.resolve(), (*flags, *device), options.timeout, assemble)
 

@@ -9,6 +9,14 @@ FOUND = {
             grid _ in 0..1 with warps = 1 { t[0 +: 256, 2 +: 2] = x[:, :]; }
             grid _ in 0..1 { y[:] = t[0 +: 256, 0]; }
         }""",
+    "a reduction across blocks that comes round to its first slots again": """
+        kernel k(x: i32[8, 17], out y: i32[8, 1]) {
+            grid _ in 0..1 with blocks = 4 {
+                var top = zeros([8, 1], i32);
+                for i in 0..5 { top = max(x[:, :] ^ top, axis = 1, keep = true); }
+                y[:, :] = top;
+            }
+        }""",
 }
 
 

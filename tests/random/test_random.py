@@ -37,7 +37,7 @@ def test_simplify_keeps_the_meaning(tilec, tmp_path, level):
 )
 def test_the_simulator_gives_the_interpreters_bits(tilec, simulator, tmp_path, words, schedule):
     env = {"TILEC_CUDA_DRIVER": str(simulator), "TILEC_SIM_SCHEDULE": schedule}
-    assert_all_pass(run(tilec, tmp_path, *words.split(), "--no-guards", "--shrink=5", env=env))
+    assert_all_pass(run(tilec, tmp_path, *words.split(), "--shrink=5", env=env))
 
 
 @pytest.mark.gpu

@@ -123,6 +123,7 @@ static void run_st(Warp *warp, const Instr *in, Lanes lanes)
         before_strong_write(warp, in, lanes);
 }
 
+/* Unlike a bulk copy's, its completion releases what the thread did before. */
 static void run_st_async(Warp *warp, const Instr *in, Lanes lanes)
 {
     unsigned bytes = access_bytes(warp, in, lanes, 1);
@@ -139,6 +140,7 @@ static void run_st_async(Warp *warp, const Instr *in, Lanes lanes)
         if (barrier->block != location.block)
             fault(warp, how.lanes, ERROR_ILLEGAL_ADDRESS, "the data and its mbarrier are in different blocks");
         memcpy(location.bytes, data, bytes);
+        order_release(warp, how.lanes, &barrier->gathered);
         signal_send(warp, (Signal){SIGNAL_BYTES, .lanes = how.lanes, .work = how.work, .barrier = barrier,
                                    .count = (int)bytes});
     }
