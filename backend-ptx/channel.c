@@ -167,6 +167,8 @@ void lower_release(Emitter *e, const Op *op)
     Reg empty = empty_barrier(e, channel, advance(e, channel, RELEASE_SLOT).slot);
     Reg lane = e->threads.lane;
     int blocks = releasing_blocks(channel);
+    if (attr_has(op, ATTR_FENCED))
+        proxy_fence(e);
     warp_barrier(e);
     if (blocks == 1)
         ptx_do(e, equals(e, lane, 0), "mbarrier.arrive.shared.b64 _, [$0];", REGS(empty));

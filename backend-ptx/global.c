@@ -97,8 +97,8 @@ static Reg *load_runs(Emitter *e, const Walk *walk, int count)
     return regs;
 }
 
-/* Adds to `regs` the elements of the vectors that the tensor's end cuts, which start at `cut`: one in each row. */
-static void load_cut_vectors(Emitter *e, const Walk *walk, Reg cut, Reg *regs)
+/* The tile as it would be if each of its vectors were the one that starts at `cut`, which the tensor's end cuts. */
+static Reg *load_cut_vectors(Emitter *e, const Walk *walk, Reg cut)
 {
     const Contiguity *contiguity = &walk->contiguity;
     Locator locator = walk->locator;
@@ -108,58 +108,77 @@ static void load_cut_vectors(Emitter *e, const Walk *walk, Reg cut, Reg *regs)
     locator.low[axis] = sub(e, locator.low[axis] ? locator.low[axis] : int32(e, 0), cut);
 
     Reg *loaded = new_regs(e, register_count(walk->type));
+    Reg *regs = new_regs(e, register_count(walk->type));
     for (int reg = 0; reg < register_count(walk->type); reg++) {
         Position position = layout_position(walk->type.layout, reg);
-        int within = position.at[contiguity->axis] % contiguity->vector;
-        Reg is_cut = equals(e, cut, position.at[contiguity->axis] - within);
-        position.at[contiguity->axis] = within;
+        position.at[contiguity->axis] %= contiguity->vector;
         Location location = locate_element(e, &locator, position);
         Reg *element = &loaded[layout_register(walk->type.layout, position)];
         if (!*element) {
             *element = elem_constant(e, walk->type.elem, 0);
             load_vector(e, load_transfer(e, walk->op, location, element, 1));
         }
-        Reg wanted = both(e, both(e, is_cut, location.guard), reg_of(e, walk->access.mask, reg));
-        regs[reg] = pick(e, wanted, *element, regs[reg]);
+        regs[reg] = pick(e, both(e, location.guard, reg_of(e, walk->access.mask, reg)), *element,
+                         reg_of(e, walk->access.value, reg));
     }
+    return regs;
 }
 
-/* Moves the registers to or from a variable for each word, so that narrow elements stay packed across a branch. */
-static void keep_packed(Emitter *e, const Walk *walk, Reg *variables, Reg *regs, bool setting)
+static int word_elements(const Walk *walk)
 {
-    int count = least(walk->contiguity.vector, most(1, 4 / elem_bytes(walk->type.elem)));
+    return least(walk->contiguity.vector, most(1, 4 / elem_bytes(walk->type.elem)));
+}
+
+/* Packs each word into the place of its first register. */
+static Reg *pack_words(Emitter *e, const Walk *walk, const Reg *regs)
+{
+    Reg *words = new_regs(e, register_count(walk->type));
     for (int reg = 0, run[4]; reg < register_count(walk->type); reg++) {
         Reg elements[4];
-        if (!find_run(walk, reg, count, run))
+        if (!find_run(walk, reg, word_elements(walk), run))
             continue;
-        for (int i = 0; i < count; i++)
+        for (int i = 0; i < word_elements(walk); i++)
             elements[i] = regs[run[i]];
-        if (setting) {
-            Reg word = pack(e, walk->type.elem, elements, count);
-            variables[reg] = variables[reg] ? variables[reg] : variable(e, LLVMTypeOf(word));
-            variable_set(e, variables[reg], word);
-            continue;
-        }
-        unpack(e, walk->type.elem, variable_get(e, variables[reg]), elements, count);
-        for (int i = 0; i < count; i++)
-            regs[run[i]] = elements[i];
+        words[reg] = pack(e, walk->type.elem, elements, word_elements(walk));
     }
+    return words;
 }
 
+/* Loads the whole vectors, and then mends the rare one that is cut. Narrow elements stay packed all the while. */
 static Reg *load_ragged(Emitter *e, const Walk *walk)
 {
+    const Contiguity *contiguity = &walk->contiguity;
+    int count = register_count(walk->type);
     Walk whole = *walk;
-    Reg *high = &whole.locator.high[walk->contiguity.source_axis];
-    *high = bits_and(e, *high, -walk->contiguity.vector);
-    Reg *regs = load_runs(e, &whole, walk->contiguity.vector);
-    Reg *variables = new_regs(e, register_count(walk->type));
-    keep_packed(e, walk, variables, regs, true);
+    Reg cut = bits_and(e, walk->locator.high[contiguity->source_axis], -contiguity->vector);
+    whole.locator.high[contiguity->source_axis] = cut;
+    Reg *regs = load_runs(e, &whole, contiguity->vector);
+    Reg *words = pack_words(e, walk, regs);
 
-    LLVMBasicBlockRef after = begin_if(e, LLVMBuildNot(e->builder, ends_between_vectors(e, walk), ""));
-    load_cut_vectors(e, walk, *high, regs);
-    keep_packed(e, walk, variables, regs, true);
+    Reg is_cut = LLVMBuildNot(e->builder, ends_between_vectors(e, walk), "");
+    LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(e->builder), NULL};
+    LLVMBasicBlockRef after = begin_if(e, is_cut);
+    Reg *mended = pack_words(e, walk, load_cut_vectors(e, walk, cut));
+    for (int reg = 0; reg < count; reg++) {
+        int start = layout_position(walk->type.layout, reg).at[contiguity->axis] & -contiguity->vector;
+        mended[reg] = words[reg] ? pick(e, equals(e, cut, start), mended[reg], words[reg]) : NULL;
+    }
+    from[1] = LLVMGetInsertBlock(e->builder);
     end_if(e, after);
-    keep_packed(e, walk, variables, regs, false);
+    for (int reg = 0; reg < count; reg++) {
+        Reg phi = words[reg] ? LLVMBuildPhi(e->builder, LLVMTypeOf(words[reg]), "") : NULL;
+        if (phi)
+            LLVMAddIncoming(phi, (Reg[]){words[reg], mended[reg]}, from, 2);
+        words[reg] = phi;
+    }
+    for (int reg = 0, run[4]; reg < count; reg++) {
+        Reg elements[4];
+        if (!find_run(walk, reg, word_elements(walk), run))
+            continue;
+        unpack(e, walk->type.elem, words[reg], elements, word_elements(walk));
+        for (int i = 0; i < word_elements(walk); i++)
+            regs[run[i]] = elements[i];
+    }
     return regs;
 }
 

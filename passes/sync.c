@@ -4,6 +4,7 @@
  * of them gets a barrier ahead of it. A loop is walked until the set at its head stops growing, since a write in one
  * iteration may conflict with a read in the one before. Global memory is treated like shared memory, because a point's
  * accesses take effect in source order whichever threads make them; but between points it needs no order. */
+#include "ir/explicit.h"
 #include "ir/shared.h"
 #include "ir/transfer.h"
 #include "passes/effects.h"
@@ -144,6 +145,29 @@ static void fence_for_wgmma(Kernel *kernel, Op *fill)
         build_op(&b, OP_PROXY_FENCE, NULL, 0);
 }
 
+static bool is_read_by_threads(const Value *tile, const Op *role)
+{
+    FOR_USES (use, tile) {
+        const Op *user = use->user;
+        bool renames = user->results.count == 1 && result(user, 0)->type.kind == TYPE_SHARED;
+        bool reads =
+            user->kind != OP_COPY && user->kind != OP_WRITE && attr_int(user, ATTR_UNIT, UNIT_FMA) != UNIT_WGMMA;
+        if (renames ? is_read_by_threads(result(user, 0), role) : reads && actor_of(user) == role)
+            return true;
+    }
+    return false;
+}
+
+/* TMA writes through the async proxy too, and without a fence it can overtake the loads ahead of a release. */
+static void fence_for_refill(Kernel *kernel, const Op *copy)
+{
+    const Op *ring = shared_home(access_of(copy).value);
+    FOR_USES (use, operand(ring, 0)) {
+        if (use->user->kind == OP_RELEASE && is_read_by_threads(result(ring, 0), actor_of(use->user)))
+            attr_set(kernel, use->user, ATTR_FENCED, true);
+    }
+}
+
 /* A warpgroup that met a barrier during its turn would wait for the others, which wait for their turns. */
 static void clear_turn(PassContext *cx, Op *take)
 {
@@ -164,6 +188,8 @@ static bool sync_launch(PassContext *cx, Op *launch)
             order_atomic(&syncer, op);
         if (op->kind == OP_WRITE || op->kind == OP_COPY)
             fence_for_wgmma(cx->kernel, op);
+        if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_TMA)
+            fence_for_refill(cx->kernel, op);
     }
     sync_block(&syncer, launch->regions[0], (Effects){0});
     Ops turns = collect_ops(cx->scratch, launch->regions[0], OP_TAKE_TURN);

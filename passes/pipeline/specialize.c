@@ -16,7 +16,8 @@ enum { SMALL_BYTES = 1024 };
  * scales, joins its neighbour's in any case. */
 typedef struct Group {
     Ops copies;
-    Op *user; /* the first */
+    Op *user;        /* the first */
+    Op *latest_user; /* of the last copy that is not small */
     bool small;
     int multicast; /* an axis of the cluster along which one of them is shared, or -1 */
 } Group;
@@ -50,11 +51,12 @@ static Groups find_groups(PassContext *cx, Op *launch)
             continue;
         bool small = shared_bytes(access_of(op).value->type) <= SMALL_BYTES;
         Group *last = groups.count ? &groups.items[groups.count - 1] : NULL;
-        if (!last || (last->user != user && (last->user->block != user->block || !(small || last->small))))
+        if (!last || (last->latest_user != user && (last->user->block != user->block || !(small || last->small))))
             PUSH(cx->scratch, &groups, (Group){.user = user, .small = true, .multicast = -1});
         Group *group = &groups.items[groups.count - 1];
         PUSH(cx->scratch, &group->copies, op);
         group->user = comes_before(user, group->user) ? user : group->user;
+        group->latest_user = small && !group->small ? group->latest_user : user;
         group->small &= small;
     }
     return groups;

@@ -64,6 +64,9 @@ FAULTS = {
     "dropped barrier in a ring": Fault(CP_ASYNC, "ptx", r"\bbar(rier)?\.sync\b[^;]*;", "", "race:|unwritten"),
     "dropped proxy fence after a write": Fault(COMPUTED_OPERAND, "tir", r"^ *proxy_fence\n", "", "missing proxy fence"),
     "dropped proxy fence after cp.async": Fault(COPYING_PRODUCER, "tir", r" \{fenced\}", "", "missing proxy fence"),
+    "dropped proxy fence before a release": Fault(
+        product("--no-wgmma --specialize=true"), "tir", r" \{fenced\}", "", "keeps this write behind"
+    ),
     "dropped proxy fence before a TMA store": Fault(
         TMA, "ptx", r"fence\.proxy\.async[^;]*;", "", "missing proxy fence"
     ),

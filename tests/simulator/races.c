@@ -220,6 +220,15 @@ static void drop_spent(Accesses *accesses)
     accesses->count = kept;
 }
 
+/* A barrier alone does not keep TMA behind an ordinary load: on an H100, it overwrites what ldmatrix has yet to read.
+ */
+static bool overtakes(const Probe *probe, const Access *read)
+{
+    return probe->location.space == SPACE_SHARED && probe->access.kind & ~read->kind & TOUCH_PROXY &&
+           !(read->kind & TOUCH_STRONG) && read->bytes & probe->access.bytes && follows(probe, VIEW_GENERIC, read) &&
+           !follows(probe, VIEW_ASYNC_SHARED, read);
+}
+
 static bool check_write(const Probe *probe, Cell *cell)
 {
     unsigned repeated = 0;
@@ -231,6 +240,9 @@ static bool check_write(const Probe *probe, Cell *cell)
             return report_race(probe, write, unordered & probe->changed);
     }
     FOR_EACH (read, cell->reads) {
+        if (overtakes(probe, read))
+            return report(probe, read, read->bytes & probe->access.bytes, "missing proxy fence",
+                          "through the generic proxy, and no fence.proxy.async keeps this write behind it");
         unsigned unordered = overwrite(probe, read) & ~repeated;
         if (unordered)
             return report_race(probe, read, unordered);
