@@ -8,6 +8,7 @@ import tiles  # noqa: F401
 from attention import attention_loop
 from dice import Dice
 from grammar import Site, plain_input, statement, statement_rule
+from kernels import product_grid, row_grid
 from memory import load_from, shape_within, store_anew
 from products import k_loop
 from program import Axis, Program, Scope, Variable, indent, with_options
@@ -211,7 +212,9 @@ def generate(seed: int, omitted: frozenset[str] = frozenset()) -> tuple[Program,
     for i in range(count):
         own = dice.fork()
         if own.kept():
-            program.grids += grid(own, program, i + 1 < count)
+            whole = own.fork("whole")
+            make = whole.choices([product_grid, row_grid, None], [8, 3, 89])[0]
+            program.grids += make(whole, program) if make else grid(own, program, i + 1 < count)
     if not program.grids:
         program.grids = ["grid g in 0..1 {", "}"]
     if not program.parameters:

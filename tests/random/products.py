@@ -207,7 +207,7 @@ def k_loop(site: Site) -> list[str] | None:
     return [
         *before,
         f"var {total.value} = {zeros}{value_options(site, zeros)};",
-        f"for {loop_range(site.fork('range'), depth, 0.2)}{loop_options(site, (m + n) * k * bits(left) // 8)} {{",
+        f"for {loop_range(site.fork('range'), depth, 0.2)}{loop_options(site, (m + n) * k * max(bits(left) // 8, 2))} {{",
         *indent([*body, line]),
         "}",
     ]

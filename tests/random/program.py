@@ -85,11 +85,15 @@ class Program:
         self.knobs.append(f"{name} = {value}")
         return name
 
-    def tensor(self, dice: Dice, access: str, elem: str, extents: Shape, bound: int) -> Tensor:
-        """A parameter that is "in", "out" or "inout". An input holds random integers within the bound."""
+    def tensor(
+        self, dice: Dice, access: str, elem: str, extents: Shape, bound: int, names: list[str] | None = None
+    ) -> Tensor:
+        """A parameter that is "in", "out" or "inout". An input holds random integers within the bound.
+
+        `names` are those of the extents, in place of new ones."""
         name = self.name("x" if access == "in" else "y")
-        constant = tuple(dice.chance(0.3) for _ in extents)
-        entries = [
+        constant = tuple(dice.chance(0.3) and not names for _ in extents)
+        entries = names or [
             (self.knob(extent) if dice.extra(0.2) else str(extent)) if known else self.name("E")
             for extent, known in zip(extents, constant, strict=True)
         ]
