@@ -29,6 +29,9 @@ static void explain_product(Explainer *x, const Op *op)
         op->kind == OP_MMA_ASYNC ? "asynchronous " : "", units[unit],
         op->kind == OP_MMA_SCALED ? " with its scaling fused" : "", split_string(x->arena, attr_list(op, ATTR_SPLIT)),
         count_string(x->arena, layout_size(sum.layout, LEVEL_REGISTER) * elem_bytes(sum.elem) / 4, "register"));
+    if (attr_has(op, ATTR_COLUMNS))
+        finding->text = arena_format(x->arena, "for a point at the tensor's edge, only %d columns of %s",
+                                     (int)attr_int(op, ATTR_COLUMNS, 0), finding->text);
     if (unit == UNIT_WGMMA && promotes_sums(op))
         add_remark(x, finding, "asynchronous",
                    arena_format(x->arena,

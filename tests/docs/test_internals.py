@@ -87,7 +87,7 @@ def test_the_excerpts_are_current(tilec, examples):
     data = json.loads(re.search(r'"application/json">(.*?)</script>', page)[1])
     listings = {listing["name"]: listing["lines"] for listing in data["variants"][0]["listings"]}
     source = data["files"][0]["text"].splitlines()
-    product = next(i for i, line in enumerate(source) if "gates +=" in line)
+    product = next(i for i, line in enumerate(source) if " @ " in line)
     first = max(i for i in range(product) if source[i].startswith("    grid"))
     last = source.index("    }", product)
 

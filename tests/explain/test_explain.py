@@ -56,6 +56,11 @@ def test_each_variant_comes_in_the_launchers_order(explain):
     ]
 
 
+def test_the_narrow_product_of_an_edge_is_told_apart(explain, examples):
+    text = explain((examples / "matmul.tile").read_text())
+    assert re.search(r"at the tensor's edge, only (\d+) columns of .*\n.* x wgmma\S*\.m64n\1k16", text)
+
+
 def test_roles_and_stages_stand_at_their_lines(explain, examples):
     text = explain((examples / "matmul.tile").read_text(), "--stages=3")
     assert re.search(r"grid m .*\n  launch .*\n  role +the consumer is 8 warps.*\n  role +the producer is one", text)
