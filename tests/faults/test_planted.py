@@ -6,7 +6,7 @@ compiler stops emitting what one matches, its test fails, and the fault needs a 
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -44,6 +44,9 @@ TMA = product()
 CP_ASYNC = product("--arch=sm_80")
 COPYING_PRODUCER = product("--no-tma")
 COMPUTED_OPERAND = product(transform="abs")
+THIN = replace(
+    TMA, source=TMA.source.replace("m +: 64", "m +: 16").replace("M by 64", "M by 16").replace("[64,", "[16,")
+)
 DOUBLE = over_rows("y[m +: 64, 0 +: 64] = 2 * x[m +: 64, 0 +: 64];", lambda x: 2 * x)
 REVERSE = over_rows("y[m +: 64, 0 +: 64] = abs(x[m +: 64, 0 +: 64])[:, 63 - arange(64)];", lambda x: abs(x)[:, ::-1])
 
@@ -64,9 +67,7 @@ FAULTS = {
     "dropped barrier in a ring": Fault(CP_ASYNC, "ptx", r"\bbar(rier)?\.sync\b[^;]*;", "", "race:|unwritten"),
     "dropped proxy fence after a write": Fault(COMPUTED_OPERAND, "tir", r"^ *proxy_fence\n", "", "missing proxy fence"),
     "dropped proxy fence after cp.async": Fault(COPYING_PRODUCER, "tir", r" \{fenced\}", "", "missing proxy fence"),
-    "dropped proxy fence before a release": Fault(
-        product("--no-wgmma --specialize=true"), "tir", r" \{fenced\}", "", "keeps this write behind"
-    ),
+    "dropped proxy fence before a release": Fault(THIN, "tir", r" \{fenced\}", "", "keeps this write behind"),
     "dropped proxy fence before a TMA store": Fault(
         TMA, "ptx", r"fence\.proxy\.async[^;]*;", "", "missing proxy fence"
     ),
