@@ -123,7 +123,15 @@ static bool take_requested_split(const Op *mma, int warps, int *split)
     return requested.count == result(mma, 0)->type.shape.rank && product == warps;
 }
 
-/* Without 8-bit float instructions, f16 holds the same values exactly. */
+/* Where ptxas 13.0 makes mma.sync on 8-bit floats out of conversions, it garbles a fragment that is constant: one of
+ * padding, or perhaps one that is computed. */
+static bool may_have_constant_fragments(const Op *mma)
+{
+    Shape a = operand(mma, 0)->type.shape;
+    return a.dim[a.rank - 2] % FRAGMENT_M || a.dim[a.rank - 1] % FRAGMENT_K_BYTES || !is_merely_loaded(operand(mma, 0));
+}
+
+/* In place of 8-bit float instructions: f16 holds the same values exactly. */
 static void widen_operands(PassContext *cx, Op *mma)
 {
     Builder b = builder_before(cx->kernel, mma);
@@ -191,9 +199,6 @@ static bool assign_in_actor(PassContext *cx, const Op *launch, const Op *actor)
     bool whole_rows = products.count > 1 || collect_ops(cx->scratch, body, OP_REDUCE).count;
     FOR_EACH (each, &products) {
         Op *mma = *each;
-        if (elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8) && !cx->target->has_fp8)
-            widen_operands(cx, mma);
-
         Shape shape = result(mma, 0)->type.shape;
         int split[MAX_RANK] = {0};
         bool wgmma = suits_wgmma(cx, mma);
@@ -202,6 +207,9 @@ static bool assign_in_actor(PassContext *cx, const Op *launch, const Op *actor)
         else if (!(wgmma = wgmma && find_wgmma_split(shape, warps, split)))
             find_warp_split(shape, warps, whole_rows, split);
 
+        if (elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8) && !wgmma &&
+            (!cx->target->has_fp8 || may_have_constant_fragments(mma)))
+            widen_operands(cx, mma);
         attr_set(cx->kernel, mma, ATTR_UNIT, wgmma ? UNIT_WGMMA : suits_tensor_cores(mma) ? UNIT_MMA_SYNC : UNIT_FMA);
         attr_set_list(cx->kernel, mma, ATTR_SPLIT, split, shape.rank);
         if (!wgmma)
