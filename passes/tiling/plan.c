@@ -59,7 +59,8 @@ static Survey survey_grid(const PassContext *cx, Op *grid)
             survey.reaches_peer = op;
         if (op_is(op, MULTIPLIES)) {
             bool chained = operand(op, 2)->def && op_is(operand(op, 2)->def, MULTIPLIES);
-            int copies = chained ? 0 : promotes_sums(op) ? 2 : 1;
+            bool passes_on = promotes_sums(op) || (source_loop(op) && is_constant(operand(op, 2), 0));
+            int copies = chained ? 0 : passes_on ? 2 : 1;
             survey.sum_words = least(survey.sum_words + copies * accumulator_words(op), SM_REGISTERS);
             survey.has_loop_of_products |= source_loop(op) && suits_tensor_cores(op);
             survey.has_wgmma |= suits_wgmma(cx, op);
