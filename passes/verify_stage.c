@@ -14,11 +14,6 @@
 
 enum { MAX_RING_STAGES = 1024 };
 
-static bool is_product(const Op *op)
-{
-    return op->kind == OP_MMA || op->kind == OP_MMA_ASYNC;
-}
-
 static Unit unit_of(const Op *product)
 {
     return (Unit)attr_int(product, ATTR_UNIT, UNIT_FMA);
@@ -68,7 +63,7 @@ static bool after_tiling(Verifier *v, const Op *op)
         return expect_attr(v, ATTR_WARPS) && expect_range(v, ATTR_BLOCKS, 1, MAX_CLUSTER_BLOCKS) &&
                expect_range(v, ATTR_CLUSTER, 1, MAX_CLUSTER_BLOCKS) &&
                expect_range(v, ATTR_BLOCKS_PER_SM, 1, BLOCK_WARPS);
-    return !is_product(op) || expect_unit(v, op);
+    return !op_is(op, MULTIPLIES) || expect_unit(v, op);
 }
 
 static bool before_place(Verifier *v, const Op *op)
@@ -85,9 +80,11 @@ static bool after_place(Verifier *v, const Op *op)
 {
     if (op->kind == OP_CONCAT || op->kind == OP_SEND || op->kind == OP_TAKE || op->kind == OP_CLUSTER_SYNC)
         return out_of_place(v);
-    if (is_product(op))
+    if (op_is(op, MULTIPLIES))
         return (unit_of(op) != UNIT_FMA || expect_shared(v, op, 0)) && expect_shared(v, op, 1);
-    if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_CP_ASYNC) {
+    if (op->kind == OP_COPY && defined_by(access_of(op).value, OP_RING))
+        return refuse(v, "it must fill a buffer or a slot");
+    if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) != VIA_THREADS) {
         int64_t vector = attr_int(op, ATTR_VECTOR, 0);
         int64_t bytes = vector > 0 && vector <= VECTOR_BYTES ? vector * elem_bytes(operand(op, 0)->type.elem) : 0;
         return bytes == 4 || bytes == 8 || bytes == 16 || refuse(v, "its `vector` must make 4, 8 or 16 bytes");
@@ -104,6 +101,14 @@ static bool has_user_in_role(const Value *value, OpKind kind)
     return false;
 }
 
+static bool passes_turn(const Op *take)
+{
+    const Op *op = take;
+    while (op && op->kind != OP_PASS_TURN)
+        op = op->next;
+    return op != NULL;
+}
+
 static bool after_pipeline(Verifier *v, const Op *op)
 {
     if (op->kind == OP_CHANNEL && channel_joins_roles(op))
@@ -113,7 +118,7 @@ static bool after_pipeline(Verifier *v, const Op *op)
                refuse(v, "TMA only fills the slots of a channel between roles");
     if (op->kind == OP_SLOT && defined_by(operand(op, 1), OP_ACQUIRE))
         return result(op, 0)->uses || refuse(v, "nothing fills it");
-    return true;
+    return op->kind != OP_TAKE_TURN || passes_turn(op) || refuse(v, "no `pass_turn` follows it");
 }
 
 static bool before_layout(Verifier *v, const Op *op)
@@ -148,6 +153,8 @@ static bool after_layout(Verifier *v, const Op *op)
         return out_of_place(v);
     FOR_EACH (each, &op->results) {
         const Layout *layout = (*each)->type.layout;
+        if (has_axes(*each) && !op_enclosing(op, OP_LAUNCH))
+            return refuse(v, "a tile must be made inside a launch");
         if (has_axes(*each) && !layout)
             return refuse(v, "at the stage `%s`, each tile has a layout", v->stage);
         if (layout && (layout_size(layout, LEVEL_WARP) != team_of(op).warps ||

@@ -20,6 +20,8 @@ EDITS = [
     ("tiling", r"split = \[4, 1\]", "split = [8, 1]", "must share 4 warps"),
     ("tiling", "unit = wgmma", "unit = fma", "does not suit these operands"),
     ("place", "stage place", "stage pipeline", "TMA only fills the slots"),
+    ("place", "vector = 8", "vector = 1000", "4, 8 or 16 bytes"),
+    ("pipeline", r"( *)(commit .*\n)", r"\1take_turn\n\1\2", "no `pass_turn` follows"),
     ("pipeline", "stage pipeline", "stage sync", "each tile has a layout"),
     ("pipeline", r"= receive ", "= acquire ", "some role must receive"),
     ("pipeline", r" *copy .*\n", "", "nothing fills it"),
