@@ -1,11 +1,11 @@
 /* Channels.
  *
- * Between roles, each slot has two mbarriers. `full` completes when the sender has committed and its copies have
- * landed, and `empty` when every receiving warp has released the slot; with multicast, those of the whole cluster,
- * since a block's copies land in the others' slots too. Each end keeps a slot number and the parity of its lap. The
- * sender starts as if a lap had just ended, which a fresh barrier lets through.
+ * Between roles, or in a role that is its own sender, each slot has two mbarriers. `full` completes when the sender has
+ * committed and its copies have landed, and `empty` when every receiving warp has released the slot; with multicast,
+ * those of the whole cluster, since a block's copies land in the others' slots too. Each end keeps a slot number and
+ * the parity of its lap. The sender starts as if a lap had just ended, which a fresh barrier lets through.
  *
- * Within a role, a commit closes a cp.async group, and a receive waits for the oldest and passes a barrier. */
+ * Otherwise a commit closes a cp.async group, and a receive waits for the oldest and passes a barrier. */
 #include "backend-ptx/lower.h"
 
 #include "ir/explicit.h"
@@ -58,7 +58,7 @@ void lower_channel(Emitter *e, const Op *op)
         if (actor_does(role, OP_COMMIT, result(op, 0)) && !attr_has(role, ATTR_SOLO))
             senders = warps * WARP_LANES;
         if (actor_does(role, OP_RECEIVE, result(op, 0)))
-            releasers += warps * releasing_blocks(op);
+            releasers += warps * (attr_has(op, ATTR_EACH_THREAD) ? WARP_LANES : releasing_blocks(op));
     }
     LLVMBasicBlockRef after = begin_if(e, equals(e, e->threads.thread, 0));
     for (int slot = 0; slot < stages_of(op); slot++) {
@@ -169,9 +169,11 @@ void lower_release(Emitter *e, const Op *op)
     int blocks = releasing_blocks(channel);
     if (attr_has(op, ATTR_FENCED))
         proxy_fence(e);
-    warp_barrier(e);
+    bool by_warps = !attr_has(channel, ATTR_EACH_THREAD);
+    if (by_warps)
+        warp_barrier(e);
     if (blocks == 1)
-        ptx_do(e, equals(e, lane, 0), "mbarrier.arrive.shared.b64 _, [$0];", REGS(empty));
+        ptx_do(e, by_warps ? equals(e, lane, 0) : NULL, "mbarrier.arrive.shared.b64 _, [$0];", REGS(empty));
     else
         ptx_do(e, below(e, lane, blocks), "mbarrier.arrive.shared::cluster.b64 _, [$0];",
                REGS(peer_address(e, empty, modulo(e, lane, blocks))));

@@ -33,7 +33,7 @@ Op *shared_home(const Value *tile);
 /* The `channel` that a shared tile belongs to, or null. */
 Op *shared_channel(const Value *tile);
 
-/* Whether a channel joins roles, and so has mbarriers. */
+/* Whether a channel stands outside the roles that it joins, and so has mbarriers. Both ends may be one role. */
 bool channel_joins_roles(const Op *channel);
 
 /* A tile passes through scratch space in pieces of the shape of `piece`. */

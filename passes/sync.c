@@ -123,10 +123,15 @@ static void order_atomic(const Syncer *syncer, Op *atomic)
         build_barrier(syncer, builder_after(syncer->cx->kernel, atomic), true);
 }
 
+static Value *filled_tile(const Op *fill)
+{
+    return fill->kind == OP_WRITE ? operand(fill, 0) : access_of(fill).value;
+}
+
 /* wgmma reads through the async proxy, so whoever wrote its operand by other means than TMA must fence. */
 static void fence_for_wgmma(Kernel *kernel, Op *fill)
 {
-    Value *tile = fill->kind == OP_WRITE ? operand(fill, 0) : access_of(fill).value;
+    Value *tile = filled_tile(fill);
     Via via = (Via)attr_int(fill, ATTR_VIA, VIA_THREADS);
     if ((fill->kind == OP_COPY && !copies_by_threads(fill)) || !read_by_wgmma(result(shared_home(tile), 0)))
         return;
@@ -158,13 +163,22 @@ static bool is_read_by_threads(const Value *tile, const Op *role)
     return false;
 }
 
-/* TMA writes through the async proxy too, and without a fence it can overtake the loads ahead of a release. */
-static void fence_for_refill(Kernel *kernel, const Op *copy)
+/* Keeps a fill behind the ordinary loads that went before its slot's release. TMA writes through the async proxy, and
+ * would overtake them without a fence. Threads need nothing more, but NVIDIA's racecheck does not see that one lane
+ * can arrive for its warp. */
+static void order_refill(Kernel *kernel, const Op *fill)
 {
-    const Op *ring = shared_home(access_of(copy).value);
-    FOR_USES (use, operand(ring, 0)) {
-        if (use->user->kind == OP_RELEASE && is_read_by_threads(result(ring, 0), actor_of(use->user)))
+    const Op *ring = shared_home(filled_tile(fill));
+    Op *channel = shared_channel(filled_tile(fill));
+    if (!channel || !channel_joins_roles(channel))
+        return;
+    FOR_USES (use, result(channel, 0)) {
+        if (use->user->kind != OP_RELEASE || !is_read_by_threads(result(ring, 0), actor_of(use->user)))
+            continue;
+        if (attr_int(fill, ATTR_VIA, VIA_THREADS) == VIA_TMA)
             attr_set(kernel, use->user, ATTR_FENCED, true);
+        else if (!attr_has(channel, ATTR_MULTICAST))
+            attr_set(kernel, channel, ATTR_EACH_THREAD, true);
     }
 }
 
@@ -186,10 +200,10 @@ static bool sync_launch(PassContext *cx, Op *launch)
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op->kind == OP_ATOMIC)
             order_atomic(&syncer, op);
-        if (op->kind == OP_WRITE || op->kind == OP_COPY)
+        if (op->kind == OP_WRITE || op->kind == OP_COPY) {
             fence_for_wgmma(cx->kernel, op);
-        if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_TMA)
-            fence_for_refill(cx->kernel, op);
+            order_refill(cx->kernel, op);
+        }
     }
     sync_block(&syncer, launch->regions[0], (Effects){0});
     Ops turns = collect_ops(cx->scratch, launch->regions[0], OP_TAKE_TURN);
