@@ -28,9 +28,10 @@ def attention_loop(site: Site) -> list[str]:
     trips = dice.choice([0, 1, 2, 3, 3, 4, 5]) if dice.extra(0.9) else 2
     rows, head = grid_piece(site.fork("m"), 2, m, elem), Piece("0", size, size)
     keys = Piece(program.name("k"), n, ragged(site, n * trips, elem))
+    trips = max(trips, 1)  # an extent of 0 may have become 1
 
     before: list[str] = []
-    inner = replace(site.fork(), scope=site.scope.inner(max(trips, 1), in_loop=True), depth=2)
+    inner = replace(site.fork(), scope=site.scope.inner(trips, in_loop=True), depth=2)
     inner.scope.variables.append(Variable(dice.path, Value(keys.start, "i64", (), n * trips + 1), used=True))
     query, scores, weights, higher, shrink = (program.name("v") for _ in range(5))
     before.append(f"let {query} = {loaded_operand(site.fork('q'), elem, rows, head, 1, before, 0.15)};")
@@ -39,7 +40,7 @@ def attention_loop(site: Site) -> list[str]:
     body = [f"let {scores} = {masked(inner.fork('mask'), product, rows, keys) if dice.extra(0.7) else product};"]
 
     def carried(label: str, columns: int, start: int, bound: int) -> Value:
-        value = Value("", "f32", (m, columns), max(bound, 1), loose=True)
+        value = Value("", "f32", (m, columns), bound, loose=True)
         value = site.scope.define(f"{dice.path}.{label}", value).value
         before.append(f"var {value} = full([{m}, {columns}], {start}.0, f32);")
         return value

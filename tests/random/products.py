@@ -177,11 +177,12 @@ def k_loop(site: Site) -> list[str] | None:
     m, n, k = tile_sizes(site, left)
     trips = dice.choice([0, 1, 2, 3, 3, 4, 5, 7]) if dice.extra(0.9) else 2
     depth = Piece(program.name("k"), k, ragged(site, k * trips, left))
-    bound = operand_bound(left, max(k * trips, 1))
+    trips = max(trips, 1)  # an extent of 0 may have become 1
+    bound = operand_bound(left, k * trips)
 
     before: list[str] = []
     body: list[str] = []
-    inner = replace(site.fork(), scope=site.scope.inner(max(trips, 1), in_loop=True), depth=2)
+    inner = replace(site.fork(), scope=site.scope.inner(trips, in_loop=True), depth=2)
     inner.scope.variables.append(Variable(dice.path, Value(depth.start, "i64", (), k * trips + 1), used=True))
     if dice.extra(0.15):
         body += statement(inner.fork("first"))
