@@ -146,7 +146,12 @@ void lower_for(Emitter *e, const Op *op)
     variable_set(e, counter, range.low);
     Merge head = merge_create(e, op);
     Merge after = merge_create(e, op);
-    branch(e, is_nonempty(e, range), &head, &after, op);
+    if (range.plain && range.before == LLVMIntSLT && facts_prove_less(e->facts, operand(op, 0), operand(op, 1))) {
+        merge_from(e, &head, op);
+        LLVMBuildBr(e->builder, head.block);
+    } else {
+        branch(e, is_nonempty(e, range), &head, &after, op);
+    }
 
     Merge next = head;
     for (int copies = (int)attr_int(op, ATTR_UNROLL, 1); copies > 0; copies--) {

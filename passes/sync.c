@@ -150,15 +150,29 @@ static void fence_for_wgmma(Kernel *kernel, Op *fill)
         build_op(&b, OP_PROXY_FENCE, NULL, 0);
 }
 
-static bool is_read_by_threads(const Value *tile, const Op *role)
+/* Whether `within`, or anything inside it, reads the tile with ordinary loads. */
+static bool is_read_by_threads(const Value *tile, const Op *within)
 {
     FOR_USES (use, tile) {
         const Op *user = use->user;
         bool renames = user->results.count == 1 && result(user, 0)->type.kind == TYPE_SHARED;
         bool reads =
             user->kind != OP_COPY && user->kind != OP_WRITE && attr_int(user, ATTR_UNIT, UNIT_FMA) != UNIT_WGMMA;
-        if (renames ? is_read_by_threads(result(user, 0), role) : reads && actor_of(user) == role)
+        if (renames ? is_read_by_threads(result(user, 0), within)
+                    : reads && op_ancestor_in(user, within->block) == within)
             return true;
+    }
+    return false;
+}
+
+/* Whether a proxy fence already lies between the role's loads from a ring and this release. */
+static bool follows_fence(const Op *release, const Op *ring)
+{
+    for (const Op *op = release->prev; op; op = op->prev) {
+        if (op->kind == OP_PROXY_FENCE)
+            return true;
+        if (is_read_by_threads(result(ring, 0), op))
+            return false;
     }
     return false;
 }
@@ -175,9 +189,10 @@ static void order_refill(Kernel *kernel, const Op *fill)
     FOR_USES (use, result(channel, 0)) {
         if (use->user->kind != OP_RELEASE || !is_read_by_threads(result(ring, 0), actor_of(use->user)))
             continue;
-        if (attr_int(fill, ATTR_VIA, VIA_THREADS) == VIA_TMA)
+        bool by_tma = attr_int(fill, ATTR_VIA, VIA_THREADS) == VIA_TMA;
+        if (by_tma && !follows_fence(use->user, ring))
             attr_set(kernel, use->user, ATTR_FENCED, true);
-        else if (!attr_has(channel, ATTR_MULTICAST))
+        else if (!by_tma && !attr_has(channel, ATTR_MULTICAST))
             attr_set(kernel, channel, ATTR_EACH_THREAD, true);
     }
 }
@@ -200,10 +215,12 @@ static bool sync_launch(PassContext *cx, Op *launch)
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op->kind == OP_ATOMIC)
             order_atomic(&syncer, op);
-        if (op->kind == OP_WRITE || op->kind == OP_COPY) {
+        if (op->kind == OP_WRITE || op->kind == OP_COPY)
             fence_for_wgmma(cx->kernel, op);
+    }
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (op->kind == OP_WRITE || op->kind == OP_COPY)
             order_refill(cx->kernel, op);
-        }
     }
     sync_block(&syncer, launch->regions[0], (Effects){0});
     Ops turns = collect_ops(cx->scratch, launch->regions[0], OP_TAKE_TURN);
