@@ -59,7 +59,7 @@ Term apply(Checker *cx, OpKind kind, const char *what, const Term *operands, int
     if ((kind == OP_AND || kind == OP_OR) &&
         (settle(kind, tiles[0], tiles[1], &settled) || settle(kind, tiles[1], tiles[0], &settled)))
         return settled;
-    return emit(cx, kind, compares(kind) ? ELEM_BOOL : tiles[0].elem, tiles, count);
+    return emit(cx, kind, kind_compares(kind) ? ELEM_BOOL : tiles[0].elem, tiles, count);
 }
 
 Term compute(Checker *cx, OpKind kind, Term a, Term b)

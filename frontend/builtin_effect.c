@@ -39,19 +39,13 @@ Term builtin_store(Checker *cx, const Call *call)
 static bool want_atomic_elem(Checker *cx, const Call *call, Elem elem)
 {
     Update update = (Update)call->builtin->variant;
-    bool allowed = elem_is(elem, CLASS_INTEGER) && elem_bytes(elem) >= 4;
-    const char *floats = "";
-    if (update == UPDATE_ADD) {
-        allowed |= elem_is(elem, CLASS_FLOAT);
-        floats = ", f16, bf16, f32 and f64";
-    } else if (update == UPDATE_MIN || update == UPDATE_MAX) {
-        allowed |= elem == ELEM_F32;
-        floats = " and f32";
-    }
-    if (!allowed)
-        fail(cx, "%s works on 32- and 64-bit integers%s, but not on %s", call->builtin->name, floats,
-             elem_info[elem].name);
-    return allowed;
+    if (atomic_works_on(update, elem))
+        return true;
+    const char *floats = atomic_works_on(update, ELEM_F16)   ? ", f16, bf16, f32 and f64"
+                         : atomic_works_on(update, ELEM_F32) ? " and f32"
+                                                             : "";
+    fail(cx, "%s works on 32- and 64-bit integers%s, but not on %s", call->builtin->name, floats, elem_info[elem].name);
+    return false;
 }
 
 Term builtin_atomic(Checker *cx, const Call *call)

@@ -165,7 +165,7 @@ static int slot_tiles(const Op *channel)
 
 static bool want_grid_axis(Checker *cx, Term term, const char *what, int *axis)
 {
-    int rank = cx->point.grid->operand_count / 3;
+    int rank = grid_rank(cx->point.grid);
     if (!want_count(cx, term, what, -rank, rank - 1, axis))
         return false;
     *axis += *axis < 0 ? rank : 0;

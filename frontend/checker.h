@@ -124,12 +124,19 @@ bool descend(Checker *cx);
 /* Makes a new kernel the one being built. */
 void begin_kernel(Checker *cx, Arena *arena, Name name);
 
-/* scope.c: names, and the values of vars through regions. */
+/* scope.c: names. */
 
 Binding *bind_name(Checker *cx, BindingKind kind, Name name, Term value);
 void unbind_to(Checker *cx, const Binding *newest);
 Binding *find_local(Checker *cx, const char *name);
 Term look_up(Checker *cx, const char *name);
+Term const_value(Checker *cx, const Global *global);
+
+/* The expression that -D gives for a name, or null. */
+const Expr *definition_of(Checker *cx, const char *name);
+
+/* variable.c: the values of vars through regions. */
+
 Term binding_value(Checker *cx, Binding *binding);
 void assign_variable(Checker *cx, Binding *binding, Term value);
 
@@ -139,11 +146,6 @@ Term to_variable(Checker *cx, Term value);
 /* Operations go to `block` until the region is closed. Closing gives each var back the value that it had before. */
 void region_open(Checker *cx, Region *region, RegionKind kind, Block *block);
 void region_close(Checker *cx, Region *region);
-
-Term const_value(Checker *cx, const Global *global);
-
-/* The expression that -D gives for a name, or null. */
-const Expr *definition_of(Checker *cx, const char *name);
 
 /* convert.c: element types and broadcasting. */
 
@@ -172,11 +174,6 @@ Term to_index(Checker *cx, Term scalar, const char *what);
 /* arithmetic.c and fold.c: elementwise operations, computed at once where their operands are known. */
 
 enum { MAX_OPERANDS = 3 };
-
-static inline bool compares(OpKind kind)
-{
-    return kind == OP_EQ || kind == OP_NE || kind == OP_LT || kind == OP_LE;
-}
 
 /* Widens and broadcasts the operands as the language says. `what` is the user's name for the operation. */
 Term apply(Checker *cx, OpKind kind, const char *what, const Term *operands, int count);
@@ -210,9 +207,7 @@ typedef struct Selection {
     Span span;
 } Selection;
 
-bool select_elements(Checker *cx, Term source, const Expr *subscript, Selection *selection);
-
-/* The same for what a load, store or atomic is given, which must be a subscript. */
+/* Checks what a load, store or atomic is given, which must be a subscript. */
 bool select_place(Checker *cx, const Expr *place, Selection *selection);
 
 /* These take nothing for the mask, the pad or the expected value where there is none. */

@@ -68,12 +68,12 @@ Term fold_untyped(Checker *cx, OpKind kind, const char *what, const Term *operan
         reals[i] = convert(cx, operands[i], ELEM_F64).bits;
     }
     if (!integers) {
-        uint64_t bits = scalar_evaluate(kind, compares(kind) ? ELEM_BOOL : ELEM_F64, ELEM_F64, reals);
-        return compares(kind) ? term_bool(bits) : term_float(scalar_to_double(ELEM_F64, bits));
+        uint64_t bits = scalar_evaluate(kind, kind_compares(kind) ? ELEM_BOOL : ELEM_F64, ELEM_F64, reals);
+        return kind_compares(kind) ? term_bool(bits) : term_float(scalar_to_double(ELEM_F64, bits));
     }
 
     Integer result = integer_result(kind, operands[0].integer, operands[count - 1].integer);
     if (result < INT64_MIN || result > UINT64_MAX)
         return fail(cx, "the result of %s fits in neither i64 nor u64; to have it wrap, give an operand a type", what);
-    return compares(kind) ? term_bool(result) : term_integer(result);
+    return kind_compares(kind) ? term_bool(result) : term_integer(result);
 }

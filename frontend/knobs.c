@@ -8,11 +8,6 @@
 
 typedef VEC(Binding *) Bindings;
 
-static bool is_name(const Expr *expr, const char *name)
-{
-    return expr->kind == EXPR_NAME && strcmp(expr->text, name) == 0;
-}
-
 static const KnownTensor *known_tensor(const Checker *cx, const Parameter *parameter)
 {
     for (int i = 0; i < cx->options->tensor_count; i++) {
@@ -28,10 +23,10 @@ static Term told_by(const Checker *cx, const Parameter *parameter, const char *n
     const KnownTensor *tensor = known_tensor(cx, parameter);
     if (!tensor || tensor->rank != parameter->shape.count)
         return NOTHING_TERM;
-    if (tensor->typed && is_name(parameter->elem, name))
+    if (tensor->typed && expr_is_name(parameter->elem, name))
         return term_type(tensor->elem);
     for (int axis = 0; axis < tensor->rank && axis < MAX_RANK; axis++) {
-        if (is_name(parameter->shape.items[axis].expr, name))
+        if (expr_is_name(parameter->shape.items[axis].expr, name))
             return term_integer(tensor->shape[axis]);
     }
     return NOTHING_TERM;

@@ -36,6 +36,16 @@ static inline bool token_is_reserved(TokenKind kind)
     return kind >= TOKEN_IMPORT && kind <= TOKEN_NONE;
 }
 
+static inline bool token_begins_declaration(TokenKind kind)
+{
+    return kind >= TOKEN_IMPORT && kind <= TOKEN_KERNEL;
+}
+
+static inline bool token_begins_statement(TokenKind kind)
+{
+    return kind >= TOKEN_GRID && kind <= TOKEN_RETURN;
+}
+
 typedef struct Token {
     TokenKind kind;
     Span span;

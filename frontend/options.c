@@ -3,6 +3,7 @@
 
 #include "ir/explicit.h"
 #include "ir/target.h"
+#include "ir/verify.h"
 
 #include <string.h>
 
@@ -12,21 +13,19 @@ typedef struct Option {
     int max; /* of a number, or of a list's entries */
 } Option;
 
-enum { MAX_BLOCKS = 32, MAX_COUNT = 1 << 20 };
-
 static const Option options[] = {
     {ATTR_WARPS, OP_GRID, BLOCK_WARPS},
-    {ATTR_BLOCKS_PER_SM, OP_GRID, MAX_BLOCKS},
+    {ATTR_BLOCKS_PER_SM, OP_GRID, MAX_OPTION_BLOCKS},
     {ATTR_PERSISTENT, OP_GRID, 0},
     {ATTR_ORDER, OP_GRID, 0},
-    {ATTR_CLUSTER, OP_GRID, MAX_BLOCKS},
-    {ATTR_BLOCKS, OP_GRID, MAX_BLOCKS},
+    {ATTR_CLUSTER, OP_GRID, MAX_OPTION_BLOCKS},
+    {ATTR_BLOCKS, OP_GRID, MAX_OPTION_BLOCKS},
     {ATTR_SPECIALIZE, OP_GRID, 0},
     {ATTR_FAST_MATH, OP_GRID, 0},
     {ATTR_WARPS, OP_ROLE, BLOCK_WARPS},
     {ATTR_REGISTERS, OP_ROLE, MAX_ROLE_REGISTERS},
-    {ATTR_STAGES, OP_FOR, MAX_COUNT},
-    {ATTR_UNROLL, OP_FOR, MAX_COUNT},
+    {ATTR_STAGES, OP_FOR, MAX_OPTION_COUNT},
+    {ATTR_UNROLL, OP_FOR, MAX_OPTION_COUNT},
     {ATTR_PLACE, OP_HINT, 0},
     {ATTR_SPLIT, OP_HINT, BLOCK_WARPS},
     {ATTR_CACHE, OP_HINT, 0},
@@ -101,7 +100,8 @@ static void set_order(Checker *cx, Op *op, const Expr *expr)
     int size;
     attr_set(cx->b.kernel, op, ATTR_ORDER, order);
     attr_remove(op, ATTR_GROUP);
-    if (sized && want_count(cx, check_expr(cx, expr->items.items[0].expr), "a group's size", 1, MAX_COUNT, &size))
+    if (sized &&
+        want_count(cx, check_expr(cx, expr->items.items[0].expr), "a group's size", 1, MAX_OPTION_COUNT, &size))
         attr_set(cx->b.kernel, op, ATTR_GROUP, size);
 }
 
@@ -172,5 +172,5 @@ void apply_grid_options(Checker *cx, Settings settings, Op *grid)
 {
     attrs_copy(cx->b.kernel, grid, &cx->kernel_options);
     apply_options(cx, settings, OP_GRID, grid);
-    check_entries(cx, grid, ATTR_CLUSTER, grid->operand_count / 3, "grid");
+    check_entries(cx, grid, ATTR_CLUSTER, grid_rank(grid), "grid");
 }

@@ -1,8 +1,10 @@
-/* The parser's token stream and its messages. */
+/* The parser's token stream, its messages, and the way back from an error. */
 #include "frontend/parser.h"
 
 #include "frontend/habits.h"
 #include "frontend/limits.h"
+
+#include <string.h>
 
 Parser parser_create(Arena *arena, Diagnostics *diagnostics, const Source *source)
 {
@@ -117,4 +119,51 @@ void parser_descend(Parser *p)
 {
     if (++p->depth > MAX_NESTING)
         parser_error(p, p->token.span, "this is nested more than %d levels deep, which is the limit", MAX_NESTING);
+}
+
+bool parser_at_word(const Parser *p, const char *word)
+{
+    return parser_at(p, TOKEN_NAME) && p->next.kind == TOKEN_NAME && strcmp(p->token.text, word) == 0;
+}
+
+static bool gave_up(const Parser *p)
+{
+    return p->token.kind == TOKEN_END || p->diagnostics->errors >= MAX_ERRORS;
+}
+
+/* A reserved word in the middle of a broken line is more likely a misused name than a fresh start. */
+static bool at_line_start(const Parser *p)
+{
+    return p->token.span.line != p->previous.line;
+}
+
+static bool at_declaration(const Parser *p)
+{
+    return token_begins_declaration(p->token.kind) && at_line_start(p);
+}
+
+void parser_skip_statement(Parser *p)
+{
+    for (int braces = 0; !gave_up(p) && !at_declaration(p);) {
+        TokenKind kind = p->token.kind;
+        bool before = kind == TOKEN_CLOSE_BRACE || (token_begins_statement(kind) && at_line_start(p));
+        if (braces > 0 || !before) {
+            parser_advance(p);
+            braces += (kind == TOKEN_OPEN_BRACE) - (kind == TOKEN_CLOSE_BRACE);
+            bool after = kind == TOKEN_SEMICOLON || (kind == TOKEN_CLOSE_BRACE && p->token.kind != TOKEN_ELSE);
+            if (braces > 0 || !after)
+                continue;
+        }
+        p->lost = false;
+        return;
+    }
+}
+
+void parser_skip_declaration(Parser *p)
+{
+    if (gave_up(p))
+        return;
+    while (!gave_up(p) && !at_declaration(p))
+        parser_advance(p);
+    p->lost = false;
 }

@@ -28,6 +28,9 @@ static inline bool parser_at(const Parser *p, TokenKind kind)
     return !p->lost && p->token.kind == kind;
 }
 
+/* Whether the current token is a word that counts only in its place, which is before a name. */
+bool parser_at_word(const Parser *p, const char *word);
+
 /* Takes the current token if it is of this kind. */
 bool parser_accept(Parser *p, TokenKind kind);
 
@@ -49,6 +52,14 @@ void parser_expected(Parser *p, const char *what);
 
 /* Counts one more level of nesting, which the caller undoes with `p->depth--`. */
 void parser_descend(Parser *p);
+
+/* These skip the rest of something broken, with its blocks. The parser stays lost if nothing can follow it. */
+void parser_skip_statement(Parser *p);
+void parser_skip_declaration(Parser *p);
+
+/* Statements, in parse_statement.c. `where` ends the message about a missing brace; `grids` allows those. */
+Body parse_block(Parser *p, const char *where, bool grids);
+Settings parse_with(Parser *p);
 
 /* Expressions, in parse_expression.c. They are never null. */
 Expr *parse_expression(Parser *p);

@@ -221,23 +221,12 @@ const char *program_kernel(const Program *program, int index)
     return index < syntax->kernels.count ? syntax->kernels.items[index].name.text : NULL;
 }
 
-/* Unlike name_entry, this leaves the table as it is. */
-static const void *find_entry(const NameTable *table, const char *name)
-{
-    for (; table && *name; name++) {
-        table = table->longer;
-        while (table && table->letter != *name)
-            table = table->sibling;
-    }
-    return table ? table->entry : NULL;
-}
-
 const Global *program_find(const Program *program, const File *file, const char *name)
 {
     if (file == &program->library)
-        return find_entry(&program->library_names, name);
-    const Global *global = find_entry(&program->names, name);
+        return name_find(&program->library_names, name);
+    const Global *global = name_find(&program->names, name);
     if (global && file->sees[global->file->index])
         return global;
-    return *name == '_' ? NULL : find_entry(&program->library_names, name);
+    return *name == '_' ? NULL : name_find(&program->library_names, name);
 }

@@ -4,8 +4,6 @@
 
 #include "frontend/habits.h"
 
-#include <string.h>
-
 /* A selection in the making. */
 typedef struct Selector {
     Term extent[MAX_RANK]; /* of each axis of the source */
@@ -21,7 +19,7 @@ bool want_subscripts(Checker *cx, const Expr *subscript, int rank)
     const char *advice = "; every axis takes one, and ':' is the whole axis";
     FOR_EACH (sub, &subscript->items) {
         count += sub->expr->kind != EXPR_NEW_AXIS;
-        if (sub->expr->kind == EXPR_NAME && strcmp(sub->expr->text, "None") == 0)
+        if (expr_is_name(sub->expr, "None"))
             advice = advice_on_name(sub->expr->text);
     }
     if (count != rank)
@@ -147,7 +145,7 @@ static bool want_source(Checker *cx, Term source)
     return false;
 }
 
-bool select_elements(Checker *cx, Term source, const Expr *subscript, Selection *selection)
+static bool select_elements(Checker *cx, Term source, const Expr *subscript, Selection *selection)
 {
     if (!want_source(cx, source) ||
         !want_subscripts(cx, subscript, source.kind == TERM_TENSOR ? view_rank(source) : fixed_shape(source).rank))

@@ -42,18 +42,13 @@ static bool names_local(Checker *cx, const Expr *expr, bool extents_only)
     return found || (expr->base && names_local(cx, expr->base, extents_only));
 }
 
-static bool is_named(const Expr *expr, const char *name)
-{
-    return expr->kind == EXPR_NAME && strcmp(expr->text, name) == 0;
-}
-
 static bool follows_arguments(const KernelSyntax *kernel, const char *name)
 {
     bool follows = false;
     FOR_EACH (parameter, &kernel->parameters) {
-        follows |= is_named(parameter->elem, name);
+        follows |= expr_is_name(parameter->elem, name);
         FOR_EACH (extent, &parameter->shape)
-            follows |= is_named(extent->expr, name);
+            follows |= expr_is_name(extent->expr, name);
     }
     return follows;
 }

@@ -4,6 +4,8 @@
 
 #include "frontend/lexer.h"
 
+#include <string.h>
+
 typedef struct Expr Expr;
 typedef struct Stmt Stmt;
 
@@ -138,6 +140,11 @@ typedef struct FileSyntax {
 /* After an error these go on to find more, and the tree that they give is fit for nothing. */
 FileSyntax parse_file(Arena *arena, Diagnostics *diagnostics, const Source *source);
 const Expr *parse_lone_expression(Arena *arena, Diagnostics *diagnostics, const Source *source);
+
+static inline bool expr_is_name(const Expr *expr, const char *name)
+{
+    return expr->kind == EXPR_NAME && strcmp(expr->text, name) == 0;
+}
 
 /* From the start of one span to the end of a later one. */
 static inline Span span_join(Span first, Span last)

@@ -164,14 +164,14 @@ bool same_structure(Term a, Term b);
 typedef Term Combine(Checker *cx, void *context, Term a, Term b);
 Term term_zip(Checker *cx, Term a, Term b, Combine *combine, void *context, const char *what);
 
-/* For messages: "a tile f32[8, 8]", "the number 3". */
+/* For messages: "a tile f32[8, 8]", "the integer 3". */
 const char *describe(Checker *cx, Term term);
 const char *integer_string(Checker *cx, Integer integer);
 
 /* A remedy to end a message with, from its semicolon on, or "". */
 const char *how_to_get_a_tile(Term term);
 
-/* Each of these demands something of a term that the user calls `what`, and is false after an error. */
+/* want.c: each of these demands something of a term that the user calls `what`, and is false after an error. */
 bool want_tile(Checker *cx, Term term, const char *what);
 bool want_class(Checker *cx, Term term, int classes, const char *what);
 bool want_scalar(Checker *cx, Term term, int classes, const char *what); /* a bool, or an integer */
@@ -181,8 +181,5 @@ bool want_count(Checker *cx, Term term, const char *what, int min, int max, int 
 bool want_axis(Checker *cx, Term term, Shape shape, int *axis); /* a negative one counts from the end */
 bool want_shape(Checker *cx, Term term, Shape *shape);
 bool want_fitting(Checker *cx, Shape shape); /* within the limits on a tile's rank and size */
-
-/* "integers", "floats or bools" */
-const char *class_string(int classes);
 
 #endif

@@ -86,3 +86,12 @@ Value *tensor_origin(const Value *tensor, int axis)
     bool whole = is_constant(origin, 0) && tensor_extent(tensor, axis) == operand(tensor_root(tensor), axis);
     return whole ? NULL : origin;
 }
+
+bool atomic_works_on(Update update, Elem elem)
+{
+    if (elem_is(elem, CLASS_INTEGER))
+        return elem_bytes(elem) >= 4;
+    if (update == UPDATE_MIN || update == UPDATE_MAX)
+        return elem == ELEM_F32;
+    return update == UPDATE_ADD && elem_is(elem, CLASS_FLOAT);
+}

@@ -39,6 +39,8 @@ void access_derive(Access *access);
 /* Makes the operation, with a result unless it is a store. */
 Op *build_access(Builder *b, OpKind kind, Access access);
 
+bool atomic_works_on(Update update, Elem elem);
+
 /* The `tensor` or `scratch` operation behind a tensor value. */
 Op *tensor_root(const Value *tensor);
 int tensor_rank(const Op *root);

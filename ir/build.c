@@ -241,8 +241,7 @@ Value *build_unary(Builder *b, OpKind kind, Value *x)
 
 Value *build_binary(Builder *b, OpKind kind, Value *x, Value *y)
 {
-    bool compares = kind == OP_EQ || kind == OP_NE || kind == OP_LT || kind == OP_LE;
-    return build_elementwise(b, kind, compares ? ELEM_BOOL : x->type.elem, OPERANDS(x, y));
+    return build_elementwise(b, kind, kind_compares(kind) ? ELEM_BOOL : x->type.elem, OPERANDS(x, y));
 }
 
 Value *build_select(Builder *b, Value *condition, Value *x, Value *y)

@@ -28,8 +28,7 @@ Op *first_role(const Op *grid);
 Op *actor_of(const Op *op);
 
 /* Whether the actor does an operation of this kind anywhere: on `subject`, unless that is null. The actors that take
- * from a channel get every slot, those that await a signal see every phase, and those that hold a `cluster_sync` meet.
- */
+ * from a channel get every slot, those that await a signal see each phase, and those with a `cluster_sync` meet. */
 bool actor_does(const Op *actor, OpKind kind, const Value *subject);
 
 /* The ring of a channel's tile number `index`, or null past the last. The rings follow their channel directly. */
@@ -41,8 +40,7 @@ Op *shared_object(const Value *value);
 /* The first of the arrays that take the same bytes as this one. */
 Op *array_root(const Op *array);
 
-/* The number of points in one of the grid's clusters: along an axis; and in all, saturating above MAX_CLUSTER_BLOCKS.
- */
+/* The points in one of the grid's clusters: along an axis; and in all, saturating above MAX_CLUSTER_BLOCKS. */
 int cluster_length(const Op *grid, int axis);
 int cluster_points(const Op *grid);
 

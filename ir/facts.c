@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-enum { MAX_SM_COUNT = 4096, MAX_BOUNDED_EXTENT = 1 << 30, MAX_SWEEPS = 8, MAX_PROOF_DEPTH = 3 };
+enum { MAX_SM_COUNT = 4096, MAX_SWEEPS = 8, MAX_PROOF_DEPTH = 3 };
 
 struct Facts {
     Arena *arena;

@@ -10,6 +10,8 @@ typedef struct IntFacts {
     int64_t multiple; /* a power of two that divides it, at most 2^30 */
 } IntFacts;
 
+enum { MAX_BOUNDED_EXTENT = 1 << 30 }; /* of a tensor that is `bounded` */
+
 typedef struct Facts Facts;
 
 /* Analyses the kernel as it is now, at any stage. A later value gets the facts of its type. */

@@ -184,6 +184,17 @@ static inline bool op_is(const Op *op, int traits)
     return (op_info[op->kind].traits & traits) != 0;
 }
 
+static inline bool kind_compares(OpKind kind)
+{
+    return kind == OP_EQ || kind == OP_NE || kind == OP_LT || kind == OP_LE;
+}
+
+/* A grid has a low bound, a high one and a step for each axis. */
+static inline int grid_rank(const Op *grid)
+{
+    return grid->operand_count / 3;
+}
+
 /* The operation that gives `value`, if it is of this kind. */
 static inline Op *defined_by(const Value *value, OpKind kind)
 {

@@ -15,6 +15,16 @@ const void **name_entry(Arena *arena, NameTable *table, const char *name, size_t
     return &table->entry;
 }
 
+const void *name_find(const NameTable *table, const char *name)
+{
+    for (; table && *name; name++) {
+        table = table->longer;
+        while (table && table->letter != *name)
+            table = table->sibling;
+    }
+    return table ? table->entry : NULL;
+}
+
 bool is_name_character(char c)
 {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';

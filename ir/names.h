@@ -15,6 +15,9 @@ typedef struct NameTable {
 /* Where the name's entry is kept: null until it is set. The place lasts as long as the arena. */
 const void **name_entry(Arena *arena, NameTable *table, const char *name, size_t length);
 
+/* The name's entry, or null. This leaves the table as it is, so threads may share one. */
+const void *name_find(const NameTable *table, const char *name);
+
 /* An ASCII letter, a digit or an underscore, in any locale. */
 bool is_name_character(char c);
 

@@ -1,4 +1,4 @@
-/* The words, numbers and strings of a .tir file. Blanks and comments between them are skipped; line ends are not.
+/* The words, numbers and strings of a .tir or tuning file. Blanks and comments are skipped; line ends are not.
  *
  * The first fault is reported and moves the scanner to the end of the text, where nothing more matches. So a parser
  * need not check each step: its loops end by themselves, and what it gets after a fault is merely harmless. */

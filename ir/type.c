@@ -10,17 +10,6 @@ const ElemInfo elem_info[ELEM_COUNT] = {
 #undef ELEM
 };
 
-bool elem_from_name(const char *name, size_t length, Elem *elem)
-{
-    for (int i = 0; i < ELEM_COUNT; i++) {
-        if (strlen(elem_info[i].name) == length && memcmp(elem_info[i].name, name, length) == 0) {
-            *elem = (Elem)i;
-            return true;
-        }
-    }
-    return false;
-}
-
 bool shape_equal(Shape a, Shape b)
 {
     return a.rank == b.rank && memcmp(a.dim, b.dim, (size_t)a.rank * sizeof *a.dim) == 0;

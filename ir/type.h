@@ -46,8 +46,6 @@ static inline bool elem_is(Elem elem, int classes)
     return (elem_info[elem].class & classes) != 0;
 }
 
-bool elem_from_name(const char *name, size_t length, Elem *elem);
-
 enum {
     MAX_TILE_RANK = 5,
     MAX_RANK = 8, /* of a tensor */

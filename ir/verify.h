@@ -10,6 +10,9 @@ enum {
     MAX_GRID_RANK = 8,
 };
 
+/* These only keep arithmetic on options far from overflow. What a GPU can honour is for the passes to say. */
+enum { MAX_OPTION_BLOCKS = 32, MAX_OPTION_COUNT = 1 << 20 };
+
 /* Reports the kernel's first fault, if it has one, and then returns false. `stage` is the last pass that ran, or null
  * for the portable form. A fault is a SEVERITY_ERROR in a file, and a SEVERITY_BUG in what tilec made itself. */
 bool verify_kernel(Diagnostics *diagnostics, Severity severity, const Kernel *kernel, const char *stage);

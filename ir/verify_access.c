@@ -98,15 +98,6 @@ bool rule_store(Verifier *v, const Op *op)
     return expect_access(v, KIND(TENSOR), 0, &access) && expect_writable(v, &access);
 }
 
-static bool can_update(Update update, Elem elem)
-{
-    if (elem_is(elem, CLASS_INTEGER))
-        return elem_bytes(elem) >= 4;
-    if (update == UPDATE_MIN || update == UPDATE_MAX)
-        return elem == ELEM_F32;
-    return update == UPDATE_ADD && elem_is(elem, CLASS_FLOAT);
-}
-
 bool rule_atomic(Verifier *v, const Op *op)
 {
     Access access;
@@ -114,7 +105,7 @@ bool rule_atomic(Verifier *v, const Op *op)
         return false;
     Update update = (Update)attr_int(op, ATTR_UPDATE, UPDATE_ADD);
     Elem elem = access.source->type.elem;
-    if (!can_update(update, elem))
+    if (!atomic_works_on(update, elem))
         return refuse(v, "`%s` does not work on %s", attr_info[ATTR_UPDATE].words[update], elem_info[elem].name);
     return expect_accessed_result(v, &access);
 }

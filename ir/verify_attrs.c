@@ -14,19 +14,10 @@ typedef struct Usage {
     int min, max; /* both 0 when any value of the attribute's kind will do */
 } Usage;
 
-/* These only keep arithmetic on options far from overflow. What a GPU can honour is for the passes to say. */
-enum { MAX_BLOCKS = 32, MAX_OPTION = 1 << 20 };
-
-#define NEEDS(op, key, min, max)                                                                                       \
-    {                                                                                                                  \
-        OP_##op, ATTR_##key, true, min, max                                                                            \
-    }
-#define TAKES(op, key, min, max)                                                                                       \
-    {                                                                                                                  \
-        OP_##op, ATTR_##key, false, min, max                                                                           \
-    }
-
 /* clang-format off */
+#define NEEDS(op, key, min, max) {OP_##op, ATTR_##key, true, min, max}
+#define TAKES(op, key, min, max) {OP_##op, ATTR_##key, false, min, max}
+
 static const Usage usages[] = {
     NEEDS(EXTENT,  NAME,          0, 0),
     NEEDS(SCALAR,  NAME,          0, 0),
@@ -62,16 +53,16 @@ static const Usage usages[] = {
     TAKES(ATOMIC,  ORDERING,      0, 0),
     TAKES(ATOMIC,  SCOPE,         0, 0),
     TAKES(GRID,    WARPS,         1, BLOCK_WARPS),
-    TAKES(GRID,    BLOCKS_PER_SM, 1, MAX_BLOCKS),
+    TAKES(GRID,    BLOCKS_PER_SM, 1, MAX_OPTION_BLOCKS),
     TAKES(GRID,    PERSISTENT,    0, 0),
     TAKES(GRID,    ORDER,         0, 0),
-    TAKES(GRID,    GROUP,         1, MAX_OPTION),
-    TAKES(GRID,    CLUSTER,       1, MAX_BLOCKS),
-    TAKES(GRID,    BLOCKS,        1, MAX_BLOCKS),
+    TAKES(GRID,    GROUP,         1, MAX_OPTION_COUNT),
+    TAKES(GRID,    CLUSTER,       1, MAX_OPTION_BLOCKS),
+    TAKES(GRID,    BLOCKS,        1, MAX_OPTION_BLOCKS),
     TAKES(GRID,    SPECIALIZE,    0, 0),
     TAKES(GRID,    FAST_MATH,     0, 0),
-    TAKES(FOR,     STAGES,        1, MAX_OPTION),
-    TAKES(FOR,     UNROLL,        1, MAX_OPTION),
+    TAKES(FOR,     STAGES,        1, MAX_OPTION_COUNT),
+    TAKES(FOR,     UNROLL,        1, MAX_OPTION_COUNT),
     NEEDS(PRINT,   TEXT,          0, 0),
     NEEDS(ASSERT,  TEXT,          0, 0),
 

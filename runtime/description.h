@@ -10,6 +10,7 @@
 
 #include <pthread.h>
 
+#define DESCRIPTION_OPENING "// tilec description " /* and the version */
 enum { DESCRIPTION_VERSION = 1 };
 
 /* These bound a call's state, so that it fits on the stack. */

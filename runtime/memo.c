@@ -82,8 +82,7 @@ static size_t passed_bytes(const Passed *passed)
     return passed->kind == PASS_MAP ? sizeof(CuTensorMap) : sizeof(uint64_t);
 }
 
-/* One allocation holds the launch, its attributes, the pointers to its arguments, and those, each aligned to its size.
- */
+/* One allocation holds the launch, its attributes, pointers to its arguments, and those, each aligned to its size. */
 bool memo_add(Memo *memo, const Queued *queued)
 {
     const Launch *launch = queued->launch;

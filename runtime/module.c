@@ -49,7 +49,7 @@ static bool is_whole_elf(const char *bytes, size_t length)
 /* A .cubin from tilec is the assembler's file, a zero byte and the description. */
 static bool copy_cubin(TilecModule *module, const char *bytes, size_t length, TilecError *error)
 {
-    static const char opening[] = "// tilec description ";
+    static const char opening[] = DESCRIPTION_OPENING;
     while (bytes[length - 1] == '\0')
         length--;
     size_t code = length;

@@ -21,8 +21,7 @@ typedef struct Residence {
     EntryPoint entries[]; /* by the launches' indices */
 } Residence;
 
-/* The module in the current context. Its first use there opens the driver and loads the code; later ones take no lock.
- */
+/* The module in the current context. The first use there loads the code, and later ones take no lock. */
 Residence *residence_find(TilecModule *module, TilecError *error);
 
 void residences_free(TilecModule *module);

@@ -62,8 +62,13 @@ const char *first_error(const Diagnostics *diagnostics);
 
 /* program.c */
 
-/* The strings are copied to `arena`, because the IR may point into them. */
+/* Checks that the program has what `--kernel` and `-D` name, as far as the front end does not. */
+bool check_selection(Call *call, const TilecProgram *program, bool needs_one);
+
+/* The definitions are copied to `arena`, because the IR may point into them. */
 LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnown *known, int count);
+
+/* instance.c */
 
 /* Portable kernels as a module without code, for the caller to free. Null after an error. */
 TilecModule *interface_of(Arena *arena, Diagnostics *diagnostics, Kernel *const *kernels, int count);

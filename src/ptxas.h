@@ -11,8 +11,7 @@ typedef struct Assembly {
     size_t cubin_bytes;
 } Assembly;
 
-/* Runs the program that TILEC_PTXAS names, or else the ptxas on the PATH or in /usr/local/cuda. False after an error.
- */
+/* Runs what TILEC_PTXAS names, or else the ptxas on the PATH or in /usr/local/cuda. False after an error. */
 bool ptxas_run(Arena *arena, Diagnostics *diagnostics, const Target *target, const char *ptx, Assembly *assembly);
 
 /* Appends a .cubin file for this PTX from tilec: the assembled code, a zero byte and the description. False after an

@@ -3,6 +3,7 @@
 
 #include "ir/build.h"
 #include "ir/target.h"
+#include "ir/verify.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 /* What a grid must have for an option's values to be worth trying. */
 enum { PRODUCT = 1, NO_PRODUCT = 2, TWO_AXES = 4 };
 
-enum { MOST_BLOCKS = 32, MOST_COUNT = 1024 };
+enum { MOST_COUNT = 1024 };
 
 typedef struct Row {
     AttrKey key;
@@ -21,18 +22,18 @@ typedef struct Row {
 
 /* clang-format off */
 static const Row rows[] = {
-    {ATTR_STAGES,        MOST_COUNT,  0,                  "2|3|4|5|6|8"},
-    {ATTR_WARPS,         BLOCK_WARPS, PRODUCT,            "4|8|12|16"},
-    {ATTR_WARPS,         BLOCK_WARPS, NO_PRODUCT,         "1|2|4|8|16|32"},
-    {ATTR_ORDER,         MOST_COUNT,  TWO_AXES,           "rows|columns"},
-    {ATTR_ORDER,         MOST_COUNT,  TWO_AXES | PRODUCT, "grouped(4)|grouped(16)"},
-    {ATTR_CLUSTER,       MOST_BLOCKS, PRODUCT,            "[2]"},
-    {ATTR_CLUSTER,       MOST_BLOCKS, TWO_AXES | PRODUCT, "[2, 1]"},
-    {ATTR_PERSISTENT,    0,           0,                  "false|true"},
-    {ATTR_SPECIALIZE,    0,           PRODUCT,            "false|true"},
-    {ATTR_BLOCKS,        MOST_BLOCKS, NO_PRODUCT,         "1|2|4|8"},
-    {ATTR_BLOCKS_PER_SM, MOST_BLOCKS, PRODUCT,            "2"},
-    {ATTR_BLOCKS_PER_SM, MOST_BLOCKS, NO_PRODUCT,         "2|4|8"},
+    {ATTR_STAGES,        MOST_COUNT,        0,                  "2|3|4|5|6|8"},
+    {ATTR_WARPS,         BLOCK_WARPS,       PRODUCT,            "4|8|12|16"},
+    {ATTR_WARPS,         BLOCK_WARPS,       NO_PRODUCT,         "1|2|4|8|16|32"},
+    {ATTR_ORDER,         MOST_COUNT,        TWO_AXES,           "rows|columns"},
+    {ATTR_ORDER,         MOST_COUNT,        TWO_AXES | PRODUCT, "grouped(4)|grouped(16)"},
+    {ATTR_CLUSTER,       MAX_OPTION_BLOCKS, PRODUCT,            "[2]"},
+    {ATTR_CLUSTER,       MAX_OPTION_BLOCKS, TWO_AXES | PRODUCT, "[2, 1]"},
+    {ATTR_PERSISTENT,    0,                 0,                  "false|true"},
+    {ATTR_SPECIALIZE,    0,                 PRODUCT,            "false|true"},
+    {ATTR_BLOCKS,        MAX_OPTION_BLOCKS, NO_PRODUCT,         "1|2|4|8"},
+    {ATTR_BLOCKS_PER_SM, MAX_OPTION_BLOCKS, PRODUCT,            "2"},
+    {ATTR_BLOCKS_PER_SM, MAX_OPTION_BLOCKS, NO_PRODUCT,         "2|4|8"},
 };
 /* clang-format on */
 
@@ -127,11 +128,6 @@ const char *schedule_add(Arena *arena, Schedule *schedule, int grid, const char 
     return NULL;
 }
 
-static int axes_of(const Op *grid)
-{
-    return grid->operand_count / 3;
-}
-
 /* What bears an option. For `stages` that is the loops of products, or failing those, the loops that load tiles. */
 static Ops bearers(Arena *arena, Op *grid, AttrKey key)
 {
@@ -151,7 +147,7 @@ static Ops bearers(Arena *arena, Op *grid, AttrKey key)
 /* A list is for the last axes. */
 static const char *set_list(Kernel *kernel, Op *grid, GridOption option, const Parsed *parsed)
 {
-    int axes = axes_of(grid);
+    int axes = grid_rank(grid);
     if (parsed->count > axes)
         return arena_format(kernel->arena, "%s = %s has more entries than the grid has axes",
                             attr_info[option.key].name, option.value);
@@ -212,7 +208,7 @@ static bool is_worth_trying(Arena *arena, const Row *row, Op *grid)
     bool has_product = false;
     FOR_NESTED_OPS (op, grid->regions[0])
         has_product |= op->kind == OP_MMA;
-    int has = (has_product ? PRODUCT : NO_PRODUCT) | (axes_of(grid) > 1 ? TWO_AXES : 0);
+    int has = (has_product ? PRODUCT : NO_PRODUCT) | (grid_rank(grid) > 1 ? TWO_AXES : 0);
     Ops ops = bearers(arena, grid, row->key);
     FOR_EACH (op, &ops) {
         if (attr_has(*op, row->key))

@@ -12,7 +12,7 @@
 
 enum { MAX_DEPTH = 16, MAX_NAMES = 512 /* in one list */ };
 
-const char *knob_value_of(KnobValues knobs, const char *name)
+static const char *knob_value_of(KnobValues knobs, const char *name)
 {
     FOR_EACH (knob, &knobs) {
         if (strcmp(knob->name, name) == 0)
@@ -144,7 +144,7 @@ static TuningEntry read_entry(Scanner *s)
     return entry;
 }
 
-bool tuning_parse(Arena *arena, Diagnostics *diagnostics, const Source *source, TuningFile *file)
+static bool read_entries(Arena *arena, Diagnostics *diagnostics, const Source *source, TuningFile *file)
 {
     *file = (TuningFile){.source = source};
     Scanner s = scanner_start(arena, diagnostics, source);
@@ -172,7 +172,7 @@ bool tuning_read(Arena *arena, Diagnostics *diagnostics, const char *path, Tunin
     }
     const Source *source = file_source(arena, path, bytes, length);
     free(bytes);
-    return tuning_parse(arena, diagnostics, source, file);
+    return read_entries(arena, diagnostics, source, file);
 }
 
 static void write_knobs(Text *out, const char *before, KnobValues knobs, const char *after)

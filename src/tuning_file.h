@@ -36,8 +36,7 @@ typedef struct TuningFile {
     VEC(TuningEntry) entries;
 } TuningFile;
 
-/* Each is false after an error. The text may hold anything. */
-bool tuning_parse(Arena *arena, Diagnostics *diagnostics, const Source *source, TuningFile *file);
+/* False after an error. The file may hold anything. */
 bool tuning_read(Arena *arena, Diagnostics *diagnostics, const char *path, TuningFile *file);
 
 /* The file's text with `entry` in place of the one for the same kernel, target and shape, or else after the last.
@@ -45,7 +44,6 @@ bool tuning_read(Arena *arena, Diagnostics *diagnostics, const char *path, Tunin
 const char *tuning_merge(Arena *arena, const TuningFile *file, const TuningEntry *entry);
 
 /* The value of this name, or null. */
-const char *knob_value_of(KnobValues knobs, const char *name);
 const int64_t *extent_value_of(ExtentValues shape, const char *name);
 
 #endif

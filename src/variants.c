@@ -11,7 +11,6 @@
 
 enum {
     ROUND_NUMBER = 1 << 12,
-    BOUNDED_EXTENT = 1 << 30,
     MANY_SMS = 256,
     WIDEST_ACCESS = 16, /* in bytes, so facts depend on no more of an extent than its remainder by this */
 };
@@ -80,7 +79,8 @@ static void set_scratch_facts(Arena *arena, Kernel *kernel, const TilecArgument 
         TilecFacts facts = {rank - 1, WIDEST_ACCESS, .bounded = variant_has_facts(kernel)};
         for (int axis = 0; axis < rank; axis++) {
             IntFacts extent = facts_of(known, operand(op, axis));
-            bool small = extent.max < BOUNDED_EXTENT || (rank > 1 && values[operand(op, axis)->id] < BOUNDED_EXTENT);
+            bool small =
+                extent.max < MAX_BOUNDED_EXTENT || (rank > 1 && values[operand(op, axis)->id] < MAX_BOUNDED_EXTENT);
             facts.bounded = facts.bounded && extent.min >= 1 && small;
         }
         set_facts(kernel, op, facts);

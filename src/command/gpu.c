@@ -4,9 +4,7 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { GUARD_BYTES = 4096, TIMED_BATCHES = 5, MAX_REPEATS = 1000 };
 static const double batch_seconds = 0.02;
@@ -18,13 +16,6 @@ typedef struct Launch {
     size_t guard_bytes;
     TilecError error;
 } Launch;
-
-double wall_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 bool gpu_open(Run *run)
 {
@@ -125,12 +116,6 @@ static bool compile(Launch *launch)
            command_fail(command, TILEC_BUG, "the runtime refuses the compiled kernel: %s", launch->error.message);
 }
 
-static int compare_doubles(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 static bool time_batch(Launch *launch, int repeats, double *microseconds)
 {
     Run *run = launch->run;
@@ -149,8 +134,7 @@ static bool print_time(Launch *launch)
         if (!time_batch(launch, repeats, &means[i]))
             return false;
     }
-    qsort(means, TIMED_BATCHES, sizeof *means, compare_doubles);
-    printf("time: %.2f us on %s\n", means[TIMED_BATCHES / 2], launch->run->device->name);
+    printf("time: %.2f us on %s\n", sort_for_median(means, TIMED_BATCHES), launch->run->device->name);
     return true;
 }
 

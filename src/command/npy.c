@@ -2,7 +2,7 @@
  * dictionary, such as {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }. */
 #include "src/command/npy.h"
 
-#include "src/command/scan.h"
+#include "src/command/cursor.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -18,9 +18,9 @@ static const char *const type_codes[ELEM_COUNT] = {
 static const char damaged_header[] = "its header is damaged";
 
 /* A quoted string of printable ASCII, or null. */
-static const char *parse_string(Scanner *s)
+static const char *parse_string(Cursor *s)
 {
-    if (!scan_token(s, "'") && !scan_token(s, "\""))
+    if (!cursor_accept(s, "'") && !cursor_accept(s, "\""))
         return NULL;
     for (const char *start = s->at; s->at < s->end && *s->at >= ' ' && *s->at <= '~';) {
         if (*s->at++ == start[-1])
@@ -29,9 +29,9 @@ static const char *parse_string(Scanner *s)
     return NULL;
 }
 
-static const char *parse_descr(Scanner *s, StoredTensor *npy)
+static const char *parse_descr(Cursor *s, StoredTensor *npy)
 {
-    if (scan_token(s, "["))
+    if (cursor_accept(s, "["))
         return "it holds records, but a tensor's elements are numbers or booleans";
     const char *descr = parse_string(s);
     if (!descr)
@@ -46,21 +46,21 @@ static const char *parse_descr(Scanner *s, StoredTensor *npy)
                         descr);
 }
 
-static const char *parse_order(Scanner *s, StoredTensor *npy)
+static const char *parse_order(Cursor *s, StoredTensor *npy)
 {
-    npy->fortran_order = scan_token(s, "True");
-    return npy->fortran_order || scan_token(s, "False") ? NULL : damaged_header;
+    npy->fortran_order = cursor_accept(s, "True");
+    return npy->fortran_order || cursor_accept(s, "False") ? NULL : damaged_header;
 }
 
-static const char *parse_shape(Scanner *s, StoredTensor *npy)
+static const char *parse_shape(Cursor *s, StoredTensor *npy)
 {
-    if (!scan_token(s, "("))
+    if (!cursor_accept(s, "("))
         return damaged_header;
-    for (bool more = true; !scan_token(s, ")"); more = scan_token(s, ",")) {
+    for (bool more = true; !cursor_accept(s, ")"); more = cursor_accept(s, ",")) {
         int64_t extent;
-        if (!more || !scan_number(s, &extent))
+        if (!more || !cursor_number(s, &extent))
             return damaged_header;
-        scan_token(s, "L"); /* as Python 2 wrote it */
+        cursor_accept(s, "L"); /* as Python 2 wrote it */
         if (npy->rank == MAX_RANK)
             return arena_format(s->arena, "it has more than %d axes", MAX_RANK);
         npy->shape[npy->rank++] = extent;
@@ -68,19 +68,19 @@ static const char *parse_shape(Scanner *s, StoredTensor *npy)
     return NULL;
 }
 
-static const char *parse_header(Scanner *s, StoredTensor *npy)
+static const char *parse_header(Cursor *s, StoredTensor *npy)
 {
     static const struct {
         const char *key;
-        const char *(*parse)(Scanner *, StoredTensor *);
+        const char *(*parse)(Cursor *, StoredTensor *);
     } fields[] = {{"descr", parse_descr}, {"fortran_order", parse_order}, {"shape", parse_shape}};
 
-    if (!scan_token(s, "{"))
+    if (!cursor_accept(s, "{"))
         return damaged_header;
     unsigned unseen = (1U << LENGTH(fields)) - 1;
-    for (bool more = true; !scan_token(s, "}"); more = scan_token(s, ",")) {
+    for (bool more = true; !cursor_accept(s, "}"); more = cursor_accept(s, ",")) {
         const char *key = more ? parse_string(s) : NULL;
-        if (!key || !scan_token(s, ":"))
+        if (!key || !cursor_accept(s, ":"))
             return damaged_header;
         int field = 0;
         while (field < LENGTH(fields) && strcmp(fields[field].key, key) != 0)
@@ -90,7 +90,7 @@ static const char *parse_header(Scanner *s, StoredTensor *npy)
             return fault;
         unseen ^= 1U << field;
     }
-    return unseen || !scan_end(s) ? damaged_header : NULL;
+    return unseen || !cursor_at_end(s) ? damaged_header : NULL;
 }
 
 const char *npy_parse(Arena *arena, const void *bytes, size_t length, StoredTensor *npy)
@@ -120,7 +120,7 @@ const char *npy_parse(Arena *arena, const void *bytes, size_t length, StoredTens
         return cut_short;
 
     npy->data = file + end;
-    const char *fault = parse_header(&(Scanner){arena, (const char *)file + start, (const char *)npy->data}, npy);
+    const char *fault = parse_header(&(Cursor){arena, (const char *)file + start, (const char *)npy->data}, npy);
     return fault ? fault : stored_count(arena, npy, length - end);
 }
 

@@ -5,6 +5,7 @@
 #include "runtime/device.h"
 #include "src/command/command.h"
 #include "src/command/npy.h"
+#include "src/command/timing.h"
 
 /* A NAME=VALUE word. */
 typedef struct Given {
@@ -41,8 +42,8 @@ bool run_kernel(Command *command);
 /* Makes the command's instance, whose knobs follow what was given, and takes its kernel. */
 bool instantiate_for_given(Run *run);
 
-/* The relative difference allowed in an output of this type. */
-double tolerance_for(const Run *run, Elem elem);
+/* Runs the kernel on the interpreter. `print` may be null. */
+bool interpret_arguments(Run *run, const TilecArgument *arguments, TilecPrint *print);
 
 void run_release(Run *run);
 
@@ -61,15 +62,20 @@ int find_parameter(Run *run, const char *name);
 /* Gives the tensor memory that lasts for the run. */
 bool allocate_tensor(Run *run, const char *name, TilecTensor *tensor);
 
+/* check.c */
+
+/* Runs on the GPU, and on the interpreter with its own copies of the written tensors. */
+bool checked_run(Run *run);
+
+/* The relative difference allowed in an output of this type. */
+double tolerance_for(const Run *run, Elem elem);
+
 /* gpu.c */
 
-/* Opens the GPU. */
+/* Opens the first GPU, and makes it the default target. */
 bool gpu_open(Run *run);
 
 /* Runs the kernel on copies of the arguments, compiling it first unless it is loaded, and copies the results back. */
 bool gpu_run(Run *run);
-
-/* Seconds from some fixed moment. */
-double wall_clock(void);
 
 #endif

@@ -3,7 +3,7 @@
  * Only the wanted tensor's entry must make sense, so a type that tilec lacks elsewhere in the file does no harm. */
 #include "src/command/safetensors.h"
 
-#include "src/command/scan.h"
+#include "src/command/cursor.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -28,14 +28,14 @@ typedef struct Quoted {
     const char *at, *end;
 } Quoted;
 
-static bool parse_string(Scanner *s, Quoted *string)
+static bool parse_string(Cursor *s, Quoted *string)
 {
-    if (!scan_token(s, "\""))
+    if (!cursor_accept(s, "\""))
         return false;
     for (string->at = s->at; s->at < s->end && *s->at != '"'; s->at++)
         s->at += *s->at == '\\' && s->end - s->at > 1;
     string->end = s->at;
-    return scan_token(s, "\"");
+    return cursor_accept(s, "\"");
 }
 
 /* The number in a \uXXXX, or -1. */
@@ -99,14 +99,14 @@ static const char *shown(Arena *arena, Quoted string)
     return text;
 }
 
-static bool skip_value(Scanner *s, int depth)
+static bool skip_value(Cursor *s, int depth)
 {
     Quoted string;
-    bool is_object = scan_token(s, "{");
-    if (is_object || scan_token(s, "[")) {
+    bool is_object = cursor_accept(s, "{");
+    if (is_object || cursor_accept(s, "[")) {
         const char *close = is_object ? "}" : "]";
-        for (bool more = true; !scan_token(s, close); more = scan_token(s, ",")) {
-            if (!more || depth == MOST_DEPTH || (is_object && !(parse_string(s, &string) && scan_token(s, ":"))) ||
+        for (bool more = true; !cursor_accept(s, close); more = cursor_accept(s, ",")) {
+            if (!more || depth == MOST_DEPTH || (is_object && !(parse_string(s, &string) && cursor_accept(s, ":"))) ||
                 !skip_value(s, depth + 1))
                 return false;
         }
@@ -119,13 +119,13 @@ static bool skip_value(Scanner *s, int depth)
 }
 
 /* Gives their count, of which the first `most` are kept, or -1. */
-static int parse_numbers(Scanner *s, int64_t *numbers, int most)
+static int parse_numbers(Cursor *s, int64_t *numbers, int most)
 {
     int count = 0;
-    if (!scan_token(s, "["))
+    if (!cursor_accept(s, "["))
         return -1;
-    for (bool more = true; !scan_token(s, "]"); more = scan_token(s, ",")) {
-        if (!more || !scan_number(s, count < most ? &numbers[count] : &(int64_t){0}))
+    for (bool more = true; !cursor_accept(s, "]"); more = cursor_accept(s, ",")) {
+        if (!more || !cursor_number(s, count < most ? &numbers[count] : &(int64_t){0}))
             return -1;
         count++;
     }
@@ -138,13 +138,13 @@ typedef struct Entry {
     int64_t shape[MAX_RANK], offsets[2];
 } Entry;
 
-static bool parse_entry(Scanner *s, Entry *entry)
+static bool parse_entry(Cursor *s, Entry *entry)
 {
     *entry = (Entry){.rank = -1, .offset_count = -1};
-    bool good = scan_token(s, "{");
-    for (bool more = true; good && !scan_token(s, "}"); more = scan_token(s, ",")) {
+    bool good = cursor_accept(s, "{");
+    for (bool more = true; good && !cursor_accept(s, "}"); more = cursor_accept(s, ",")) {
         Quoted key;
-        if (!more || !parse_string(s, &key) || !scan_token(s, ":"))
+        if (!more || !parse_string(s, &key) || !cursor_accept(s, ":"))
             return false;
         if (spells(key, "dtype"))
             good = parse_string(s, &entry->type);
@@ -159,7 +159,7 @@ static bool parse_entry(Scanner *s, Entry *entry)
            entry->offsets[0] <= entry->offsets[1];
 }
 
-static const char *take_entry(Scanner *s, uint64_t data_bytes, Lookup *lookup)
+static const char *take_entry(Cursor *s, uint64_t data_bytes, Lookup *lookup)
 {
     Entry entry;
     if (!parse_entry(s, &entry))
@@ -184,14 +184,14 @@ static const char *take_entry(Scanner *s, uint64_t data_bytes, Lookup *lookup)
 
 const char *safetensors_find(Arena *arena, const char *json, size_t length, uint64_t data_bytes, Lookup *lookup)
 {
-    Scanner s = {arena, json, json + length}, wanted = {0};
+    Cursor s = {arena, json, json + length}, wanted = {0};
     Text names = {.arena = arena};
     int count = 0, matches = 0;
-    if (!scan_token(&s, "{"))
+    if (!cursor_accept(&s, "{"))
         return "it is not a .safetensors file";
-    for (bool more = true; !scan_token(&s, "}"); more = scan_token(&s, ",")) {
+    for (bool more = true; !cursor_accept(&s, "}"); more = cursor_accept(&s, ",")) {
         Quoted key;
-        if (!more || !parse_string(&s, &key) || !scan_token(&s, ":"))
+        if (!more || !parse_string(&s, &key) || !cursor_accept(&s, ":"))
             return damaged_header;
         if (!spells(key, "__metadata__")) {
             matches += spells(key, lookup->name);
@@ -202,7 +202,7 @@ const char *safetensors_find(Arena *arena, const char *json, size_t length, uint
         if (!skip_value(&s, 0))
             return damaged_header;
     }
-    if (!scan_end(&s))
+    if (!cursor_at_end(&s))
         return damaged_header;
     if (matches > 1)
         return arena_format(arena, "it has %d tensors named '%s'", matches, lookup->name);

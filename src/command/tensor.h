@@ -10,6 +10,11 @@ static inline void *tensor_data(const TilecTensor *tensor)
     return (void *)(uintptr_t)tensor->address;
 }
 
+static inline bool is_written(TilecRole role)
+{
+    return role == TILEC_OUT || role == TILEC_INOUT;
+}
+
 /* SIZE_MAX for one too large to count. */
 size_t tensor_bytes(const TilecTensor *tensor);
 

@@ -314,10 +314,9 @@ FUNCTION(types)
     return list;
 }
 
-#define METHOD(name)                                                                                                   \
-    {                                                                                                                  \
-#name, native_##name, METH_VARARGS, NULL                                                                       \
-    }
+/* clang-format off */
+#define METHOD(name) {#name, native_##name, METH_VARARGS, NULL}
+/* clang-format on */
 
 static PyMethodDef methods[] = {
     METHOD(version),

@@ -32,9 +32,9 @@ def save_kernels(page, folder):
 @pytest.mark.parametrize("page", ["tutorial.md", "explain.md"])
 def test_the_commands_print_what_is_shown(tilec, simulator, page):
     save_kernels(page, tilec.folder)
-    sessions = re.findall(r"^\$ tilec (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")), re.M)
-    assert sessions
-    for command, shown in sessions:
+    commands = re.findall(r"^\$ tilec (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")), re.M)
+    assert commands
+    for command, shown in commands:
         done = tilec(*shlex.split(command), env={"TILEC_CUDA_DRIVER": simulator, "TILEC_PTXAS": ""})
         pattern = "".join(r"(?:.*\n)*?" if line == "..." else re.escape(line) + "\n" for line in shown.splitlines())
         assert re.fullmatch(pattern, done.stdout) and not done.stderr, f"{command}\n{done.stderr}{done.stdout}"

@@ -25,20 +25,6 @@ typedef struct Contender {
 
 typedef VEC(Contender) Contenders;
 
-static int compare_doubles(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
-static double median(Arena *arena, const Contender *contender)
-{
-    size_t count = (size_t)contender->times.count;
-    double *sorted = arena_copy(arena, contender->times.items, count * sizeof *sorted);
-    qsort(sorted, count, sizeof *sorted, compare_doubles);
-    return (sorted[count / 2] + sorted[(count - 1) / 2]) / 2;
-}
-
 static int compare_scores(const void *a, const void *b)
 {
     const Contender *x = a, *y = b;
@@ -49,7 +35,7 @@ static int compare_scores(const void *a, const void *b)
 static void rank(Tuner *tuner, const Candidate *incumbent, Contenders *contenders)
 {
     FOR_EACH (each, contenders)
-        each->candidate->microseconds = median(tuner->arena, each);
+        each->candidate->microseconds = sort_for_median(each->times.items, each->times.count);
     FOR_EACH (each, contenders) {
         each->score = each->candidate->ratio = each->candidate->microseconds / incumbent->microseconds;
         for (int i = 0; i < tuner->family->settings.count; i++)

@@ -69,11 +69,6 @@ static bool open_gpu(Track *track, Bytes *answer)
     return true;
 }
 
-static bool is_written(const Holding *holding)
-{
-    return holding->operand.role == TILEC_OUT || holding->operand.role == TILEC_INOUT;
-}
-
 static size_t bytes_of(const Holding *holding)
 {
     return holding->operand.argument.kind == TILEC_TENSOR ? tensor_bytes(&holding->operand.argument.tensor) : 0;
@@ -123,7 +118,7 @@ static bool make_copies(Track *track, int index)
         if (!reset(track, index, tensor_in(track, set, index)))
             return false;
     }
-    if (!is_written(holding))
+    if (!is_written(holding->operand.role))
         return true;
     holding->expected = holding->operand.argument.tensor;
     return device_alloc(&track->device, bytes, &holding->expected.address, &track->error);
@@ -201,7 +196,7 @@ static bool prepare(Track *track, int at_once)
 static bool call_afresh(Track *track, const Runner *runner, const TilecArgument *arguments)
 {
     for (int i = 0; i < track->count; i++) {
-        if (is_written(&track->holdings[i]) && !reset(track, i, &arguments[i].tensor))
+        if (is_written(track->holdings[i].operand.role) && !reset(track, i, &arguments[i].tensor))
             return false;
     }
     return tilec_launch(tilec_module_kernel(runner->module, 0), arguments, track->count, NULL, &track->error) &&
@@ -212,7 +207,7 @@ static bool take_reference(Track *track, const Runner *runner)
 {
     TilecArgument *arguments = arena_copy(track->of_request, track->sets, (size_t)track->count * sizeof *arguments);
     for (int i = 0; i < track->count; i++) {
-        if (is_written(&track->holdings[i]))
+        if (is_written(track->holdings[i].operand.role))
             arguments[i].tensor = track->holdings[i].expected;
     }
     if (!call_afresh(track, runner, arguments))

@@ -1,5 +1,4 @@
-/* The course of `tilec tune`. The file is replaced whole after each shape, so an interrupt loses only the one in hand.
- */
+/* The course of `tilec tune`. The file is replaced after each shape, so an interrupt loses only the one in hand. */
 #include "src/command/tensor.h"
 #include "src/command/tune/tuner.h"
 #include "src/file.h"
@@ -11,11 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_SHAPES = 4096 };
-
 static const double default_timeout = 5;
-
-typedef VEC(Strings) Shapes;
 
 void show_progress(const Tuner *tuner, bool passing, const char *format, ...)
 {
@@ -28,52 +23,6 @@ void show_progress(const Tuner *tuner, bool passing, const char *format, ...)
     va_end(arguments);
     bool labelled = *text && strstr(text, "warning: ") != text;
     fprintf(stderr, "%s%s%s%s", terminal ? "\r\033[K" : "", labelled ? tuner->label : "", text, passing ? "" : "\n");
-}
-
-/* Adds a shape for each combination of the numbers in words such as M=1,16,128. */
-static void expand(Arena *arena, Strings words, int from, Shapes *shapes)
-{
-    for (int i = from; i < words.count; i++) {
-        const char *word = words.items[i], *list = strchr(word, '=');
-        if (!list || !strchr(list, ',') || list[1 + strspn(list + 1, "0123456789,")])
-            continue;
-        for (const char *at = list; *at && shapes->count <= MOST_SHAPES; at += 1 + strcspn(at + 1, ",")) {
-            Strings one = {arena_copy(arena, (const void *)words.items, (size_t)words.count * sizeof word), words.count,
-                           words.count};
-            one.items[i] =
-                arena_format(arena, "%.*s=%.*s", (int)(list - word), word, (int)strcspn(at + 1, ","), at + 1);
-            expand(arena, one, i + 1, shapes);
-        }
-        return;
-    }
-    PUSH(arena, shapes, words);
-}
-
-/* Commas and spaces part the words of a --shape, but a number after a comma belongs to the word before. */
-static void split_shape(Arena *arena, const char *text, Strings *words)
-{
-    while (*(text += strspn(text, ", "))) {
-        size_t length = strcspn(text, ", ");
-        while (text[length] == ',' && text[length + 1] >= '0' && text[length + 1] <= '9')
-            length += 1 + strcspn(text + length + 1, ", ");
-        PUSH(arena, words, arena_string(arena, text, length));
-        text += length;
-    }
-}
-
-static Shapes list_shapes(const Command *command)
-{
-    const Options *options = &command->options;
-    Shapes shapes = {0};
-    for (int shape = 0; shape == 0 || shape < options->shapes.count; shape++) {
-        Strings words = {0};
-        for (int i = 1; i < options->operands.count; i++)
-            PUSH(command->arena, &words, options->operands.items[i]);
-        if (options->shapes.count)
-            split_shape(command->arena, options->shapes.items[shape], &words);
-        expand(command->arena, words, 0, &shapes);
-    }
-    return shapes;
 }
 
 /* A file that is absent or empty is a new one. Anything else must be a tuning file, or merging would destroy it. */
@@ -107,96 +56,6 @@ static bool describe_operands(Tuner *tuner)
             return false;
         tuner->operands[index].tolerance = -1;
     }
-    return true;
-}
-
-static const char *family_key(const Tuner *tuner, const TilecSetting *settings)
-{
-    Command *command = tuner->command;
-    Text key = {.arena = tuner->arena};
-    text_put(&key, tilec_compile(command->report, command->instance, (const char *[]){"--emit-ir", NULL}, NULL, 0));
-    for (const TilecSetting *setting = settings; setting->name; setting++) {
-        text_format(&key, "%s %s", setting->name, setting->value ? setting->value : "");
-        for (int i = 0; i < setting->other_count; i++)
-            text_format(&key, " %s", setting->others[i]);
-    }
-    for (int i = 0; i < tuner->run->count; i++) {
-        const TilecArgument *argument = &tuner->run->arguments[i];
-        TilecFacts facts = argument->kind == TILEC_TENSOR ? tilec_tensor_facts(&argument->tensor) : (TilecFacts){0};
-        text_format(&key, " %d %d %d %d %d", facts.contiguous, facts.aligned, facts.whole, facts.bounded, facts.askew);
-    }
-    return text_string(&key);
-}
-
-/* Whether a word of --search, such as "stages" or "2:stages", names the option. */
-static bool names_option(Arena *arena, const char *word, const TilecSetting *option)
-{
-    return option->grid && (strcmp(word, option->name) == 0 ||
-                            strcmp(word, arena_format(arena, "%d:%s", option->grid, option->name)) == 0);
-}
-
-static Strings search_words(const Tuner *tuner)
-{
-    Strings words = {0};
-    const char *list = tuner->command->options.search;
-    for (const char *at = list && strcmp(list, "none") != 0 ? list : ""; *(at += strspn(at, ", "));
-         at += strcspn(at, ", "))
-        PUSH(tuner->arena, &words, arena_string(tuner->arena, at, strcspn(at, ", ")));
-    return words;
-}
-
-static bool is_searched(const Tuner *tuner, const TilecSetting *setting)
-{
-    Strings words = search_words(tuner);
-    FOR_EACH (word, &words) {
-        if (names_option(tuner->arena, *word, setting))
-            return true;
-    }
-    return !setting->grid || !tuner->command->options.search;
-}
-
-static bool check_search(const Tuner *tuner, const TilecSetting *settings)
-{
-    Strings words = search_words(tuner);
-    FOR_EACH (word, &words) {
-        Text open = {.arena = tuner->arena};
-        const TilecSetting *setting = settings;
-        for (; setting->name && !names_option(tuner->arena, *word, setting); setting++) {
-            if (setting->grid)
-                text_format(&open, "%d:%s, ", setting->grid, setting->name);
-        }
-        if (!setting->name)
-            return command_fail(tuner->command, TILEC_BAD_INPUT,
-                                "--search cannot take '%s'; the choices are %sand none", *word, text_string(&open));
-    }
-    return true;
-}
-
-static bool join_family(Tuner *tuner)
-{
-    Command *command = tuner->command;
-    TilecReport *report = tilec_report_create(); /* so that warnings are not repeated */
-    PUSH(tuner->arena, &tuner->reports, report);
-    const TilecSetting *settings = tilec_settings(report, command->program, library_flags(command, NULL),
-                                                  tuner->run->known, tuner->run->given.count);
-    if (!settings)
-        return command_fail(command, TILEC_BUG, "%s", tilec_report_messages(report));
-    if (!check_search(tuner, settings))
-        return false;
-    const char *key = family_key(tuner, settings);
-    FOR_EACH (family, &tuner->families) {
-        tuner->family = *family;
-        if (strcmp((*family)->key, key) == 0)
-            return true;
-    }
-    Family *family = tuner->family = NEW(tuner->arena, Family);
-    family->key = key;
-    for (const TilecSetting *setting = settings; setting->name; setting++) {
-        if (is_searched(tuner, setting))
-            PUSH(tuner->arena, setting->fixed ? &family->fixed : &family->settings, *setting);
-    }
-    PUSH(tuner->arena, &tuner->families, family);
-    candidate_with(tuner, NEW_ARRAY(tuner->arena, int, family->settings.count));
     return true;
 }
 

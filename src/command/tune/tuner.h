@@ -69,6 +69,19 @@ bool tune_kernel(Command *command);
 /* Says on standard error what is going on. A passing remark is shown only on a terminal, until the next. */
 void show_progress(const Tuner *tuner, bool passing, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
+/* shapes.c */
+
+enum { MOST_SHAPES = 4096 };
+typedef VEC(Strings) Shapes;
+
+/* Stops soon after MOST_SHAPES. */
+Shapes list_shapes(const Command *command);
+
+/* family.c */
+
+/* Sets the family of the shape in hand, made if need be. False after an error. */
+bool join_family(Tuner *tuner);
+
 /* candidates.c */
 
 /* The family's candidate with these picks, made if need be. */
