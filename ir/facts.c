@@ -7,6 +7,7 @@
  * No fact depends on a branch having been taken, so a pure operation keeps its facts when it is moved out of one. */
 #include "ir/facts.h"
 
+#include "ir/explicit.h"
 #include "ir/interval.h"
 
 #include <string.h>
@@ -138,9 +139,17 @@ static bool counts_up(const Facts *facts, const Use *range)
     return range->user->kind == OP_GRID || facts_of(facts, range[2].value).min >= 0;
 }
 
+/* The points that pad a grid to whole clusters go on past its bounds. */
+static bool overruns(const Use *range)
+{
+    return cluster_points(range->user) > 1 && cluster_witness(range->user);
+}
+
 static Interval variable_facts(const Facts *facts, const Use *range)
 {
     Interval low = get(facts, range[0].value), high = get(facts, range[1].value), step = get(facts, range[2].value);
+    if (overruns(range))
+        high.max = INT64_MAX;
     Interval variable = interval_join(low, high);
     variable.multiple = interval_join(low, step).multiple;
     if (counts_up(facts, range))
@@ -275,7 +284,7 @@ static bool precedes(const Facts *facts, const Value *x, const Value *y, int gap
         return false;
 
     const Use *range = range_of_variable(x);
-    if (range && counts_up(facts, range) && precedes(facts, range[1].value, y, 0, depth))
+    if (range && counts_up(facts, range) && !overruns(range) && precedes(facts, range[1].value, y, 0, depth))
         return true;
     for (int i = 0; i < 2; i++) {
         if (defined_by(x, OP_MIN) && precedes(facts, operand(x->def, i), y, gap, depth))
