@@ -69,11 +69,13 @@ static bool receives_from(Ops tail, const Value *channel)
     return false;
 }
 
-/* Only tiles in registers can be carried to the next iteration; a slot would have to be held. */
+/* Only tiles in registers can be carried to the next iteration; a slot would have to be held. And the tail's own
+ * channels need a spare slot, since the producer may fill theirs for an iteration before those of its first product. */
 static bool find_inputs(Delay *delay)
 {
     FOR_EACH (each, &delay->tail) {
-        if ((*each)->kind == OP_RELEASE && !receives_from(delay->tail, operand(*each, 0)))
+        if ((*each)->kind == OP_RELEASE &&
+            !(receives_from(delay->tail, operand(*each, 0)) && has_spare_slot(operand(*each, 0)->def)))
             return false;
         for (int i = 0; i < (*each)->operand_count; i++) {
             Value *value = operand(*each, i);
@@ -92,6 +94,15 @@ static Carried carried_sum(const Delay *delay)
     return loop_carried(delay->loop, use_index(result(delay->last_wait, 0)->uses));
 }
 
+/* A tile in shared memory may have been released by then. */
+static bool may_move_down(const Op *op)
+{
+    bool reads_shared = false;
+    for (int i = 0; i < op->operand_count; i++)
+        reads_shared |= operand(op, i)->type.kind == TYPE_SHARED;
+    return op_is(op, PURE) && !reads_shared;
+}
+
 /* The operations that must now follow the last wait: those that use the sum, and those that fill the registers which
  * the product in flight still reads. False if one of them cannot move there. */
 static bool find_late(const Delay *delay, Ops *late)
@@ -105,7 +116,7 @@ static bool find_late(const Delay *delay, Ops *late)
             for (int i = 0; i < inner->operand_count; i++)
                 uses_sum |= operand(inner, i) == sum || taint.marked[operand(inner, i)->id];
         }
-        if (op_contains(op, WRITES) || op->kind == OP_PRINT || (uses_sum && !op_is(op, PURE)))
+        if (op_contains(op, WRITES) || op->kind == OP_PRINT || (uses_sum && !may_move_down(op)))
             return false;
         bool fills =
             op->kind == OP_CONVERT && has_one_use(result(op, 0)) && is_listed(delay->tail, result(op, 0)->uses->user);

@@ -34,6 +34,11 @@ static void set_depth(PassContext *cx, Op *channel, Ops copies)
     attr_set(cx->kernel, channel, ATTR_MAX, source_loop(copy) ? deepest : 2);
 }
 
+bool has_spare_slot(const Op *channel)
+{
+    return attr_int(channel, ATTR_STAGES, 2) > 1;
+}
+
 static Use *destination(const Op *copy)
 {
     return &copy->operands[copy->operand_count - 1];
@@ -109,17 +114,29 @@ static void await_copy(PassContext *cx, Op *copy)
     }
 }
 
-static void warn_of_idle_stages(PassContext *cx, Op *loop)
+/* Whether the loop takes tiles from a channel that was made for its loads. */
+static bool loads_run_ahead(const Op *loop, bool authored)
 {
-    bool receives = false;
-    FOR_NESTED_OPS (op, loop->regions[0])
-        receives |= op->kind == OP_RECEIVE;
+    FOR_NESTED_OPS (op, loop->regions[0]) {
+        if (op->kind == OP_RECEIVE && source_loop(op) == loop &&
+            !(authored && channel_joins_roles(operand(op, 0)->def)))
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_idle_stages(PassContext *cx, const Op *launch, const Op *loop)
+{
     const Op *role = op_enclosing(loop, OP_ROLE);
-    bool in_producer = role && role->next->kind != OP_ROLE && !attr_has(op_parent(role), ATTR_AUTHORED);
-    if (!receives && !in_producer && attr_int(loop, ATTR_STAGES, 1) > 1 && !cx->options->stages)
-        report_warning(cx->diagnostics, loop->span,
-                       "'stages' is not honoured: no load of this loop can run ahead; that takes an aligned, "
-                       "contiguous tile of a tensor that the grid does not write, at an address known in advance");
+    bool authored = attr_has(launch, ATTR_AUTHORED);
+    bool in_producer = !authored && role && role != first_role(launch);
+    if (attr_int(loop, ATTR_STAGES, 1) == 1 || cx->options->stages || in_producer || loads_run_ahead(loop, authored))
+        return;
+    report_warning(cx->diagnostics, loop->span,
+                   "'stages' is not honoured: no load of this loop can run ahead; that takes an aligned, "
+                   "contiguous tile of a tensor that the grid does not write, at an address known in advance");
+    if (authored)
+        report_note(cx->diagnostics, (Span){0}, "what is sent runs ahead by its channel's own 'stages'");
 }
 
 /* With a cache hint, ptxas 13.0 may assemble cp.async into an illegal instruction. */
@@ -177,7 +194,7 @@ static bool pipeline_launch(PassContext *cx, Op *launch)
     Ops loops = collect_ops(cx->scratch, body, OP_FOR);
     FOR_EACH (each, &loops) {
         prefetch(cx, *each);
-        warn_of_idle_stages(cx, *each);
+        warn_of_idle_stages(cx, launch, *each);
     }
     FOR_NESTED_OPS (op, body) {
         if (stays_in_buffer(op))

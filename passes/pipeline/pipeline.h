@@ -13,6 +13,9 @@ int requested_stages(const PassContext *cx, const Op *op);
  * each copy's destination is its ring. */
 Value *open_channel(PassContext *cx, Builder *b, Ops copies, Op *receive_before);
 
+/* Whether the channel's sender can be a slot ahead. One that a loop uses, and whose depth is open, will be. */
+bool has_spare_slot(const Op *channel);
+
 /* Aims the copies at this slot of their rings. */
 void send_copies(Kernel *kernel, Ops copies, Value *slot);
 

@@ -100,7 +100,7 @@ bool outlasts_iteration(const Value *tile, const Op *loop)
     if (tile->type.kind != TYPE_SHARED)
         return false;
     const Op *channel = shared_channel(tile);
-    return !defined_inside(result(shared_home(tile), 0), loop) && (!channel || attr_int(channel, ATTR_STAGES, 2) > 1);
+    return !defined_inside(result(shared_home(tile), 0), loop) && (!channel || has_spare_slot(channel));
 }
 
 /* Whether `wait` only ends a chain of products that goes from one of the loop's carried values back to it. */
@@ -185,7 +185,7 @@ static void overlap(PassContext *cx, Op *loop, int products)
         retired |= op->kind == OP_WAIT;
         if (op->kind == OP_WAIT) {
             carry_future(kernel, loop, op, last);
-        } else if (op->kind == OP_RELEASE && retired && attr_int(operand(op, 0)->def, ATTR_STAGES, 2) > 1) {
+        } else if (op->kind == OP_RELEASE && retired && has_spare_slot(operand(op, 0)->def)) {
             PUSH(cx->scratch, &channels, operand(op, 0));
             op_erase(op);
         }
