@@ -33,10 +33,8 @@ static void advance(Scanner *s, size_t length)
     s->last_end = s->at;
     while (*s->at == ' ' || *s->at == '\t')
         s->at++;
-    if (s->at[0] == '/' && s->at[1] == '/') {
-        while (!scan_at_line_end(s))
-            s->at++;
-    }
+    if (s->at[0] == '/' && s->at[1] == '/')
+        s->at += strcspn(s->at, "\r\n"); /* or up to a zero byte, which nothing accepts */
 }
 
 static void skip_empty_lines(Scanner *s)

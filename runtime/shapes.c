@@ -93,8 +93,8 @@ bool call_lay_out(const Call *call, const char *name, const int *shape, TilecTen
 static bool lay_out_scratch(Call *call)
 {
     enum { ALIGNMENT = 256 };
-    call->block_bytes = 0;
-    for (int zeroed = 1; zeroed >= 0; zeroed--) {
+    call->block_bytes = call->zeroed_bytes = 0;
+    for (int zeroed = 1; zeroed >= 0 && call->variant->scratch.count; zeroed--) {
         call->zeroed_bytes = call->block_bytes;
         for (int i = 0; i < call->variant->scratch.count; i++) {
             const Scratch *scratch = &call->variant->scratch.items[i];

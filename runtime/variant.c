@@ -15,10 +15,10 @@ static const uint64_t unbound = UINT64_MAX;
 
 static bool bind_extents(Call *call, const KernelVariant *variant)
 {
-    int count = call->kernel->parameters.count;
-    for (int i = count - 1; i >= 0 && is_extent(call, i); i--)
-        if (!is_given(call, i))
-            call->slots[i] = unbound;
+    int count = call->kernel->parameters.count, first = count;
+    while (first > 0 && is_extent(call, first - 1))
+        if (!is_given(call, --first))
+            call->slots[first] = unbound;
     FOR_EACH (demand, &variant->demands) {
         if (!is_given(call, demand->parameter))
             continue;
@@ -27,8 +27,8 @@ static bool bind_extents(Call *call, const KernelVariant *variant)
             if (is_extent(call, demand->shape[axis]) && call->slots[demand->shape[axis]] == unbound)
                 call->slots[demand->shape[axis]] = (uint64_t)tensor->shape[axis];
     }
-    for (int i = 0; i < count; i++)
-        if (is_extent(call, i) && call->slots[i] == unbound)
+    for (int i = first; i < count; i++)
+        if (call->slots[i] == unbound)
             return call_refuse(call, "the extent '%s' is unbound: give its value, or a tensor whose shape names it",
                                parameter_at(call, i)->name);
     return true;

@@ -27,7 +27,7 @@ const Flag flag_table[] = {
     {"-o",                    "FILE",               FLAG_STRING,   AT(output),                     MODE_COMPILE,          "write to this file, not to standard output"},
     {"--emit-cubin",          NULL,                 FLAG_SWITCH,   AT(emit_cubin),                 MODE_COMPILE,          "assemble the PTX with ptxas; the default for -o FILE.cubin"},
     {"--emit-header",         NULL,                 FLAG_SWITCH,   AT(emit_header),                MODE_COMPILE,          "give a C header with the code and typed launchers; the default for -o FILE.h"},
-    {"--emit-ir",             "STAGE",              FLAG_OPTIONAL, AT(emit_ir),                    EMITS,                 "give the portable tile IR, or the IR after the pass of this name"},
+    {"--emit-ir",             "STAGE",              FLAG_OPTIONAL, AT(emit_ir),                    EMITS,                 "give the portable tile IR, as for -o FILE.tir, or the IR after this pass"},
     {"--emit-llvm",           NULL,                 FLAG_SWITCH,   AT(emit_llvm),                  EMITS,                 "give optimised LLVM IR"},
     {"--stats",               "json",               FLAG_WORD,     AT(stats),                      EMITS,                 "print each variant's registers, spills, shared memory and instructions"},
     {"--explain",             NULL,                 FLAG_SWITCH,   AT(explain),                    MODE_COMPILE,          "print what became of each source line, and why nothing faster"},

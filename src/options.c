@@ -166,9 +166,9 @@ static const char *find_conflict(Mode mode, const Options *options)
         return "--emit-header and --emit-cubin need PTX, so they do not go with --emit-ir, --emit-llvm or --passes";
     if (options->explain && options->stats)
         return "--explain and --stats exclude each other";
-    if ((options->explain || options->report) && !options->output &&
+    if ((options->explain || options->report || options->stats) && !options->output &&
         (options->emit_ir || options->emit_llvm || options->emit_header || options->emit_cubin))
-        return "beside --explain or --report, code is written only with -o FILE";
+        return "beside --explain, --report or --stats, code is written only with -o FILE";
     if (options->tuning && options->passes.only)
         return "--tuning does not go with --passes";
     if ((options->dependencies || options->dependency_file) && (!options->output || strcmp(options->output, "-") == 0))

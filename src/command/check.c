@@ -6,14 +6,15 @@
 #include <stdio.h>
 #include <string.h>
 
-/* For --check: two units in the last place of the 16-bit floats and one of the 8-bit ones, and room for a long sum in
+/* Two units in the last place of the 16-bit floats and one of the 8-bit ones, and room for a long sum in
  * another order in the wide ones. */
 static const double tolerances[ELEM_COUNT] = {
     [ELEM_F64] = 1e-9,    [ELEM_F32] = 1e-4,    [ELEM_F16] = 0x1p-9,
     [ELEM_BF16] = 0x1p-6, [ELEM_E4M3] = 0x1p-3, [ELEM_E5M2] = 0x1p-2,
 };
 
-/* A kernel with 16-bit tensors is likely to round to that type on the way to a wider result. */
+/* A kernel with 16-bit tensors is likely to round to that type on the way to a wider result, as attention does with its
+ * weights. Sums in another order then round the other way here and there, by a whole unit of the narrow type. */
 double tolerance_for(const Run *run, Elem elem)
 {
     if (run->command->options.tolerance >= 0)

@@ -20,6 +20,12 @@ static bool wants_form(const Options *options, bool asked, const char *suffix)
     return asked || (!asks_other && options->output && has_suffix(options->output, suffix));
 }
 
+static bool implies_ir(const Options *options)
+{
+    bool asks_other = options->emit_llvm || options->stats || options->emit_header || options->emit_cubin;
+    return !asks_other && (options->passes.only || (options->output && has_suffix(options->output, ".tir")));
+}
+
 /* Turns PTX into the form that the flags or the output's name ask for. */
 static bool package(Command *command, Bytes *code)
 {
@@ -133,8 +139,7 @@ bool compile_file(Command *command)
     if (!outputs_prepare(command, results.all, results.count) || (results.rule && !write_rule(command, results.rule)))
         return false;
 
-    bool implies_ir = options->passes.only && !options->emit_llvm && !options->stats;
-    const char *const *flags = library_flags(command, (const char *[]){implies_ir ? "--emit-ir" : NULL, NULL});
+    const char *const *flags = library_flags(command, (const char *[]){implies_ir(options) ? "--emit-ir" : NULL, NULL});
     command->instance = tilec_instantiate(command->report, command->program, flags, NULL, 0);
     const char *text = command->instance ? tilec_compile(command->report, command->instance, flags, NULL, 0) : NULL;
     if (!relay_messages(command) || !text)

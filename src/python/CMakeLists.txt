@@ -35,4 +35,6 @@ if(SKBUILD)
     install(TARGETS tilec-python LIBRARY DESTINATION tilec COMPONENT python)
     install(TARGETS tilec libtilec RUNTIME DESTINATION tilec/bin COMPONENT python
             LIBRARY DESTINATION tilec/lib COMPONENT python)
+    include(${PROJECT_SOURCE_DIR}/cmake/notices.cmake)
+    install_notices(${SKBUILD_METADATA_DIR}/licenses python)
 endif()

@@ -59,3 +59,13 @@ def test_dependencies(tilec):
     Path("k.tile").write_text('import "a $#.tile";\n' + Path("copy.tile").read_text())
     tilec("k.tile", "-o", "k.ptx", "-MD")
     assert Path("k.d").read_text() == "k.ptx: k.tile a\\ $$\\#.tile\na\\ $$\\#.tile:\n"
+
+
+def test_an_output_named_tir_holds_ir(tilec):
+    tilec("scale.tile", "-o", "scale.tir")
+    assert (tilec.folder / "scale.tir").read_text() == tilec("scale.tile", "--emit-ir").stdout
+
+
+@pytest.mark.parametrize("form", ["--emit-header", "--emit-cubin"])
+def test_a_form_is_not_dropped_beside_statistics(tilec, form):
+    assert "only with -o FILE" in tilec("scale.tile", form, "--stats=json", status=2).stderr

@@ -64,6 +64,13 @@ def test_leaves_a_file_that_it_cannot_read(tune, text):
     assert Path("twice.tuning").read_text() == text
 
 
+def test_refuses_a_zero_byte_in_a_comment_and_loses_nothing(tune):
+    text = b"tilec tuning 1\n// a\0b\nkernel other on sm_80\n"
+    Path("twice.tuning").write_bytes(text)
+    assert re.search("twice.tuning:2:5: .*the byte 0x00", tune("N=64", status=1).stderr)
+    assert Path("twice.tuning").read_bytes() == text
+
+
 def test_an_interrupt_keeps_the_finished_shapes(tilec, environment):
     command = [tilec, "tune", "twice.tile", "N=" + ",".join(str(64 * n) for n in range(1, 99)), "--search=none"]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:

@@ -1,5 +1,6 @@
 """PTX that an earlier release wrote still loads and runs. The files in the folders here are never edited."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -35,3 +36,41 @@ def test_grids_with_scratch(run, columns):
     """y = gain · x - (each column's sum, begun at 1). One grid adds the rows into a filled scratch tensor."""
     x = integers(7, columns)
     assert np.array_equal(run("v1/centre.ptx", "y", "gain=3", x=x), 3 * x - (1 + x.sum(0)))
+
+
+@pytest.mark.parametrize("shape", [(3, 32), (600, 64), (5, 20)], ids=["tuned", "tuned far", "ragged"])
+def test_tuned_variants_and_choices(run, shape):
+    """v1/rows.tile, compiled with its tuning file."""
+    x = integers(*shape)
+    assert np.array_equal(run("v1/rows.ptx", "x", "gain=3", x=x), 3 * x)
+
+
+def test_clusters_and_bounded_scratch(run):
+    """Each pair of blocks exchanges its rows, and a second grid copies them out of scratch."""
+    x = integers(6, 32)
+    assert np.array_equal(run("v1/swap.ptx", "y", x=x), x[[1, 0, 3, 2, 5, 4]])
+
+
+def test_formulas(run):
+    """Each element of y is the fill of a scratch tensor, which the launcher computes. The simulator has 3 SMs."""
+    a, b = -7, 3
+    arithmetic = [a + b, a - b, a * b, a // b, a % b, -(-a // b), (a << 60) * (b << 8) >> 64, a, b]
+    logic = [a & b | a ^ 8, ~a >> 1, abs(a), b, a, a, b]
+    assert list(run("v1/formulas.ptx", "y", f"a={a}", f"b={b}", "r=2.5")) == [*arithmetic, *logic, 2, 3, 16, 3]
+
+
+def test_a_cubins_description_is_read(tilec, simulator):
+    """The simulator runs only PTX, so this stops at the launcher's checks."""
+    done = tilec("run", HERE / "v1/rows.cubin", "M=2", "N=32", env={"TILEC_CUDA_DRIVER": simulator}, status=1)
+    assert "rows: the scalar 'gain' was not given" in done.stderr
+
+
+def test_the_files_use_every_word_of_the_format():
+    runtime = HERE.parents[1] / "runtime"
+    readers = "".join(path.read_text() for path in [runtime / "description.c", *runtime.glob("read_*.c")])
+    words = re.findall(r'tokens_(?:accept|expect)\([^,]+, "(\w+)"\)', readers)
+    words += re.findall(r'\{"(\w+)", IN_', readers) + re.findall(
+        r"X\(\w+, (\w+), \d\)", (runtime / "number.h").read_text()
+    )
+    descriptions = "".join(path.read_text().partition("\n// end\n")[0] + " end " for path in HERE.glob("v*/*.ptx"))
+    assert len(words) > 60 and set(words) - set(descriptions.split()) == set()

@@ -67,6 +67,11 @@ def test_nothing_points_into_the_checkout(prefix, build, examples):
     assert (prefix / "share/man/man1/tilec.1").exists() and (prefix / "share/zsh/site-functions/_tilec").exists()
 
 
+def test_llvms_licence_goes_with_it(prefix):
+    texts = "".join(path.read_text() for path in (prefix / "share/doc/tilec/licenses/llvm").iterdir())
+    assert "LLVM Exceptions to the Apache 2.0 License" in texts and "TERMS AND CONDITIONS FOR USE" in texts
+
+
 def test_the_runtime_shows_only_its_own_names(prefix):
     for library, flags in ("libtilec-runtime.a", "-g"), ("libtilec-runtime.so", "-D"):
         names = re.findall(r" [A-Z] (\w+)", run("nm", flags, "--defined-only", prefix / "lib" / library).decode())

@@ -65,6 +65,10 @@ def test_holds_one_library_and_types(wheel):
     }
 
 
+def test_llvms_licence_goes_with_it(wheel):
+    assert any(".dist-info/licenses/llvm/" in name for name in zipfile.ZipFile(wheel).namelist())
+
+
 def test_compiles_and_runs_the_matmul(wheel, examples, simulator, tmp_path):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
     python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/tilec"
