@@ -43,7 +43,7 @@ install_emitted(--emit-completion=fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_comp
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/editors DESTINATION ${CMAKE_INSTALL_DATADIR}/tilec)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples TYPE DOC
         PATTERN __pycache__ EXCLUDE PATTERN quickstart.sh EXCLUDE)
-install(FILES ${PROJECT_SOURCE_DIR}/LICENSE ${PROJECT_SOURCE_DIR}/README.md TYPE DOC OPTIONAL)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 include(notices.cmake)
 install_notices(${CMAKE_INSTALL_DOCDIR}/licenses Unspecified)
 
