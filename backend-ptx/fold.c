@@ -10,6 +10,7 @@
 #include "backend-ptx/fold.h"
 
 #include "backend-ptx/lower.h"
+#include "backend-ptx/shared.h"
 
 /* Applies the fold's region. */
 static Tuple apply(Emitter *e, const Fold *fold, Tuple left, Tuple right)
@@ -34,19 +35,48 @@ static Tuple choose_tuple(Emitter *e, const Fold *fold, Reg condition, Tuple a, 
     return chosen;
 }
 
+/* The combination where it `counts`, and `otherwise` elsewhere. A region with a loop does not even run there, since
+ * that might never end on what padding holds. */
+static Tuple apply_where(Emitter *e, const Fold *fold, Reg counts, Tuple left, Tuple right, Tuple otherwise)
+{
+    if (!counts || !fold->loops)
+        return choose_tuple(e, fold, counts, apply(e, fold, left, right), otherwise);
+    Tuple chosen = new_regs(e, fold->width);
+    for (int i = 0; i < fold->width; i++)
+        variable_set(e, chosen[i] = variable(e, LLVMTypeOf(otherwise[i])), otherwise[i]);
+    LLVMBasicBlockRef after = begin_if(e, counts);
+    Tuple combined = apply(e, fold, left, right);
+    for (int i = 0; i < fold->width; i++)
+        variable_set(e, chosen[i], combined[i]);
+    end_if(e, after);
+    for (int i = 0; i < fold->width; i++)
+        chosen[i] = variable_get(e, chosen[i]);
+    return chosen;
+}
+
 /* The left part alone unless the right one `counts`. */
 static Tuple combine(Emitter *e, const Fold *fold, Tuple left, Tuple right, Reg counts)
 {
-    if (counts && op_contains(fold->op, LOOP))
-        right = choose_tuple(e, fold, counts, right, left); /* a loop might never end on what padding holds */
-    return choose_tuple(e, fold, counts, apply(e, fold, left, right), left);
+    return apply_where(e, fold, counts, left, right, left);
 }
 
-/* Whether the part that starts `offset` past this partial result has any elements. Null if it surely has, or
- * else lies in a run of registers that is all padding. */
+/* Whether this thread's register at `position` in `layout` is padding along none of the axes. */
+static Reg is_element(Emitter *e, const Fold *fold, const Layout *layout, Position position)
+{
+    Type type = operand(fold->op, 0)->type;
+    type.layout = layout;
+    return is_not_padding(e, type, thread_coordinates(e, type, LEVEL_LANE, LEVEL_BLOCK), position);
+}
+
+/* Whether the part that starts `offset` past this partial result has any elements. Null if it surely has; or if
+ * the region has no loop, and what it would make of the padding is never used. */
 static Reg has_elements(Emitter *e, const Fold *fold, int partial, int offset)
 {
-    int room = fold->extent - offset - layout_position(&fold->left, partial).at[fold->axis];
+    Position start = layout_position(&fold->left, partial);
+    start.at[fold->axis] += offset;
+    if (fold->loops)
+        return is_element(e, fold, &fold->left, start);
+    int room = fold->extent - start.at[fold->axis];
     int run = layout_run(operand(fold->op, 0)->type.layout, fold->axis, LEVEL_REGISTER);
     if (layout_span(&fold->left, fold->axis, LEVEL_LANE) < room || (offset < run && fold->extent % run == 0))
         return NULL;
@@ -115,11 +145,12 @@ static void extend_prefixes(Emitter *e, Fold *fold, const Round *round, Digit di
             passed[partial] = combine_passed(e, fold, round, partial);
         Reg own = round->own ? round->own : int32(e, position.at[fold->axis] / digit.step % digit.radix);
         Passed other = select_passed(e, fold, round, partial, passed[partial], own);
+        if (!other.value)
+            continue;
         Tuple mine = fold->prefixes[reg];
-        if (other.value)
-            fold->prefixes[reg] = choose_tuple(
-                e, fold, other.exists,
-                fold->reverse ? apply(e, fold, mine, other.value) : apply(e, fold, other.value, mine), mine);
+        Reg counts = fold->loops ? both(e, other.exists, is_element(e, fold, layout, position)) : other.exists;
+        fold->prefixes[reg] = fold->reverse ? apply_where(e, fold, counts, mine, other.value, mine)
+                                            : apply_where(e, fold, counts, other.value, mine, mine);
     }
 }
 
@@ -215,6 +246,7 @@ static Fold start_fold(Emitter *e, const Op *op)
     Fold fold = {op, op->operand_count, (int)attr_int(op, ATTR_AXIS, 0), .reverse = attr_has(op, ATTR_REVERSE)};
     fold.extent = type.shape.dim[fold.axis];
     fold.any_order = op->kind == OP_REDUCE && attr_has(op, ATTR_COMMUTATIVE);
+    fold.loops = op_contains(op, LOOP);
     FOR_DIGITS (digit, type.layout) {
         int radix = digit->level == LEVEL_LANE ? 2 : digit->radix;
         for (int weight = 1; weight < digit->radix; weight *= radix)

@@ -13,6 +13,7 @@ typedef struct Fold {
     int width; /* of a tuple */
     int axis, extent;
     bool any_order, reverse;
+    bool loops; /* its region has one */
     int trades; /* through shared memory, so far */
 
     /* The digits that are left, with the lane's as single bits. A folded register digit has radix 1, and a folded

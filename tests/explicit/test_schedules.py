@@ -63,3 +63,23 @@ def test_stages_that_do_nothing_are_reported(tilec, body):
     source = f"kernel k(x: f32[64], inout y: f32[64], n: i64) {{ grid p in 0..1 {{ {body} }} }}"
     (tilec.folder / "k.tile").write_text(source)
     assert tilec("k.tile", "--variant=fast").stderr.count("'stages' is not honoured") == 1
+
+
+@pytest.mark.parametrize("shape", [(1, 1000), (1, 100), (5, 32), (3, 7)])
+def test_a_fold_with_a_loop_never_runs_on_padding(run, shape):
+    """Past the tile's edges the values would be zero or negative, and subtracting would never end."""
+    rows, columns = shape
+    source = f"""fn gcd(x, y) {{
+        var (a, b) = (x, y);
+        while a != b {{ if a > b {{ a -= b; }} else {{ b -= a; }} }}
+        return a;
+    }}
+    kernel k(out y: i32[3, {rows}, {columns}]) {{ grid p in 0..1 {{
+        let v = ({rows} - arange({rows})[:, none]) * ({columns} - arange({columns})[none, :]) * 6;
+        y[0, :, :] = reduce(gcd, v, 1, keep = true);
+        y[1, :, :] = scan(gcd, v, 1);
+        y[2, :, :] = scan(gcd, v, 1, reverse = true);
+    }} }}"""
+    v = np.outer(rows - np.arange(rows), columns - np.arange(columns)) * 6
+    up, down = np.gcd.accumulate(v, 1), np.gcd.accumulate(v[:, ::-1], 1)[:, ::-1]
+    assert_array_equal(run(source), np.broadcast_arrays(up[:, -1:], up, down))
