@@ -15,11 +15,6 @@
 /* The variables that a channel keeps. Each parity follows its slot. */
 enum { SEND_SLOT, SEND_PARITY, RECEIVE_SLOT, RECEIVE_PARITY, RELEASE_SLOT, RELEASE_PARITY, VARIABLE_COUNT };
 
-static int stages_of(const Op *channel)
-{
-    return (int)attr_int(channel, ATTR_STAGES, 1);
-}
-
 static Reg full_barrier(Emitter *e, const Op *channel, Reg slot)
 {
     return add(e, space_address(e, channel), times(e, slot, MBARRIER_BYTES));
@@ -99,7 +94,7 @@ static int expected_bytes(const Value *slot)
     int bytes = 0;
     FOR_USES (use, slot) {
         const Value *tile = use->user->kind == OP_SLOT ? result(use->user, 0) : NULL;
-        if (tile && attr_int(tile->uses->user, ATTR_VIA, VIA_THREADS) == VIA_TMA)
+        if (tile && via_of(tile->uses->user) == VIA_TMA)
             bytes += shape_elements(tile->type.shape) * elem_bytes(tile->type.elem);
     }
     return bytes;
@@ -109,7 +104,7 @@ static bool has_async_copies(const Value *slot)
 {
     FOR_USES (use, slot) {
         const Op *fill = use->user->kind == OP_SLOT ? result(use->user, 0)->uses->user : NULL;
-        if (fill && attr_int(fill, ATTR_VIA, VIA_THREADS) != VIA_THREADS && copies_by_threads(fill))
+        if (fill && via_of(fill) != VIA_THREADS && copies_by_threads(fill))
             return true;
     }
     return false;

@@ -2,7 +2,7 @@
 #ifndef TILEC_BACKEND_PTX_FOLD_H
 #define TILEC_BACKEND_PTX_FOLD_H
 
-#include "backend-ptx/ptx.h"
+#include "backend-ptx/vectors.h"
 #include "ir/shared.h"
 
 /* One element of each of the fold's operands. */

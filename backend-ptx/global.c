@@ -1,46 +1,8 @@
-/* Loads, stores and copies that threads make themselves. */
-#include "backend-ptx/address.h"
+/* Loads and stores that threads make themselves. */
 #include "backend-ptx/lower.h"
+#include "backend-ptx/walk.h"
 
 #include "ir/shared.h"
-#include "ir/transfer.h"
-
-enum { ROLLED_COPY_BATCH = 16 /* loads in flight in each thread */ };
-
-/* An access of a tile in registers. */
-typedef struct Walk {
-    const Op *op;
-    Access access;
-    Type type;
-    Locator locator;
-    Contiguity contiguity;
-} Walk;
-
-static void start_walk(Emitter *e, Walk *walk, const Op *op, Type type)
-{
-    *walk = (Walk){.op = op, .access = access_of(op), .type = type};
-    walk->locator = locate_tile(e, &walk->access, type.layout);
-    Contiguity *contiguity = &walk->contiguity;
-    *contiguity = access_contiguity(e->facts, &walk->access);
-    if (contiguity->vector > 1)
-        contiguity->vector =
-            power_of_two_in(layout_run(type.layout, contiguity->axis, LEVEL_REGISTER), contiguity->vector);
-    contiguity->whole |= contiguity->vector == 1 || !walk->locator.high[contiguity->source_axis];
-}
-
-/* If `reg` starts a run of `count` along the contiguous axis, gives that run's registers. */
-static bool find_run(const Walk *walk, int reg, int count, int *run)
-{
-    Position position = layout_position(walk->type.layout, reg);
-    run[0] = reg;
-    if (count > 1 && position.at[walk->contiguity.axis] % count)
-        return false;
-    for (int i = 1; i < count; i++) {
-        position.at[walk->contiguity.axis]++;
-        run[i] = layout_register(walk->type.layout, position);
-    }
-    return true;
-}
 
 static bool has_one_mask(Emitter *e, const Walk *walk, const int *run, int count)
 {
@@ -66,13 +28,6 @@ static Reg ends_between_vectors(Emitter *e, const Walk *walk)
         }
     }
     return misses ? ptx_get(e, e->i1, "vote.sync.all.pred $0, $1, -1;", REGS(misses)) : LLVMConstAllOnes(e->i1);
-}
-
-static Transfer load_transfer(Emitter *e, const Op *op, Location location, Reg *elements, int count)
-{
-    const char *instruction = tensor_changes(op, operand(op, 0)) ? "ld.global" : "ld.global.nc";
-    return (Transfer){instruction, location.guard, location.address, cache_policy(e, op), operand(op, 0)->type.elem,
-                      elements,    count};
 }
 
 /* A vector whose elements have different masks is loaded whole, and the masks select afterwards. */
@@ -144,6 +99,20 @@ static Reg *pack_words(Emitter *e, const Walk *walk, const Reg *regs)
     return words;
 }
 
+static Reg *unpack_words(Emitter *e, const Walk *walk, const Reg *words)
+{
+    Reg *regs = new_regs(e, register_count(walk->type));
+    for (int reg = 0, run[4]; reg < register_count(walk->type); reg++) {
+        Reg elements[4];
+        if (!find_run(walk, reg, word_elements(walk), run))
+            continue;
+        unpack(e, walk->type.elem, words[reg], elements, word_elements(walk));
+        for (int i = 0; i < word_elements(walk); i++)
+            regs[run[i]] = elements[i];
+    }
+    return regs;
+}
+
 /* Loads the whole vectors, and then mends the rare one that is cut. Narrow elements stay packed all the while. */
 static Reg *load_ragged(Emitter *e, const Walk *walk)
 {
@@ -152,8 +121,7 @@ static Reg *load_ragged(Emitter *e, const Walk *walk)
     Walk whole = *walk;
     Reg cut = bits_and(e, walk->locator.high[contiguity->source_axis], -contiguity->vector);
     whole.locator.high[contiguity->source_axis] = cut;
-    Reg *regs = load_runs(e, &whole, contiguity->vector);
-    Reg *words = pack_words(e, walk, regs);
+    Reg *words = pack_words(e, walk, load_runs(e, &whole, contiguity->vector));
 
     Reg is_cut = LLVMBuildNot(e->builder, ends_between_vectors(e, walk), "");
     LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(e->builder), NULL};
@@ -171,15 +139,7 @@ static Reg *load_ragged(Emitter *e, const Walk *walk)
             LLVMAddIncoming(phi, (Reg[]){words[reg], mended[reg]}, from, 2);
         words[reg] = phi;
     }
-    for (int reg = 0, run[4]; reg < count; reg++) {
-        Reg elements[4];
-        if (!find_run(walk, reg, word_elements(walk), run))
-            continue;
-        unpack(e, walk->type.elem, words[reg], elements, word_elements(walk));
-        for (int i = 0; i < word_elements(walk); i++)
-            regs[run[i]] = elements[i];
-    }
-    return regs;
+    return unpack_words(e, walk, words);
 }
 
 void lower_load(Emitter *e, const Op *op)
@@ -232,79 +192,4 @@ void lower_store(Emitter *e, const Op *op)
     after = begin_else(e, after);
     store_runs(e, &walk, 1);
     end_if(e, after);
-}
-
-/* cp.async takes as many bytes as are in range, and fills the rest of its vector with zeros. */
-static void copy_vector(Emitter *e, const Walk *walk, Position position, Reg guard, Reg to)
-{
-    const Contiguity *contiguity = &walk->contiguity;
-    int bytes = contiguity->vector * elem_bytes(walk->type.elem);
-    Location location = locate_element(e, &walk->locator, position);
-    Reg taken = int32(e, bytes);
-    if (!contiguity->whole) {
-        Reg left = plus(e, walk->locator.high[contiguity->source_axis], -position.at[contiguity->axis]);
-        taken = times(e, clamp(e, left, 0, contiguity->vector), elem_bytes(walk->type.elem));
-    }
-    const char *text = arena_format(e->arena, "cp.async.%s.shared.global [$0], [$1], %d, $2;",
-                                    bytes == VECTOR_BYTES ? "cg" : "ca", bytes);
-    ptx_do(e, guard, text, REGS(to, location.address, pick(e, location.guard, taken, int32(e, 0))));
-}
-
-static void copy_asynchronously(Emitter *e, const Op *op)
-{
-    SharedTile to = shared_tile(e, access_of(op).value);
-    Walk walk;
-    start_walk(e, &walk, op, (Type){.elem = to.type.elem, .shape = to.type.shape, .layout = copy_layout(e->arena, op)});
-    walk.contiguity.vector = (int)attr_int(op, ATTR_VECTOR, 1);
-    walk.contiguity.whole |= walk.contiguity.vector == 1;
-    Coordinates thread = thread_coordinates(e, walk.type, LEVEL_LANE, LEVEL_WARP);
-    Reg copies = both(e, is_owner(e, walk.type.layout, LEVEL_WARP), scalar_of(e, walk.access.mask));
-    for (int reg = 0, run[VECTOR_BYTES]; reg < register_count(walk.type); reg++) {
-        if (!find_run(&walk, reg, walk.contiguity.vector, run))
-            continue;
-        Position position = layout_position(walk.type.layout, reg);
-        Reg guard = both(e, copies, is_not_padding(e, walk.type, thread, position));
-        locator_step(e, &walk.locator, position);
-        copy_vector(e, &walk, position, guard, shared_address(e, to, thread, position));
-    }
-}
-
-/* The copy that works for any strides and alignment: a rolled loop over single elements. */
-static void copy_by_elements(Emitter *e, const Op *op)
-{
-    Access access = access_of(op);
-    SharedTile to = shared_tile(e, access.value);
-    int fastest = access_contiguity(e->facts, &access).axis;
-    int threads = e->threads.warps * WARP_LANES;
-    int total = shape_elements(access.shape);
-    int batch = least(ROLLED_COPY_BATCH, divide_up(total, threads));
-
-    Reg counter = variable(e, e->i32);
-    variable_set(e, counter, int32(e, 0));
-    LLVMBasicBlockRef head = begin_repeat(e);
-    Reg done = variable_get(e, counter);
-    Transfer stores[ROLLED_COPY_BATCH];
-    Reg elements[ROLLED_COPY_BATCH];
-    for (int i = 0; i < batch; i++) {
-        Reg number = add(e, plus(e, done, (int64_t)i * threads), e->threads.thread);
-        Reg exists = total % (batch * threads) ? below(e, number, total) : NULL;
-        Coordinates at = element_coordinates(e, access.shape, fastest, number);
-        Locator locator = locate(e, &access, at, access.shape);
-        Location location = locate_element(e, &locator, (Position){{0}});
-        location.guard = both(e, location.guard, exists);
-        elements[i] = elem_constant(e, to.type.elem, 0);
-        load_vector(e, load_transfer(e, op, location, &elements[i], 1));
-        stores[i] = (Transfer){"st.shared",  exists, shared_address(e, to, at, (Position){{0}}), NULL, to.type.elem,
-                               &elements[i], 1};
-    }
-    for (int i = 0; i < batch; i++)
-        store_vector(e, stores[i]);
-    done = plus(e, done, (int64_t)batch * threads);
-    variable_set(e, counter, done);
-    end_repeat(e, head, below(e, done, total));
-}
-
-void lower_copy(Emitter *e, const Op *op)
-{
-    (attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_THREADS ? copy_by_elements : copy_asynchronously)(e, op);
 }

@@ -33,7 +33,7 @@ static void await_previous_kernel(Emitter *e)
 
 static bool uses_tma(const Op *op)
 {
-    return attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_TMA;
+    return via_of(op) == VIA_TMA;
 }
 
 /* Runs once the channels' barriers have been initialised. */

@@ -62,7 +62,7 @@ static Reg address_at_peer(Emitter *e, const Op *op)
 
 static void lower_op(Emitter *e, const Op *op)
 {
-    Via via = (Via)attr_int(op, ATTR_VIA, VIA_THREADS);
+    Via via = via_of(op);
     switch (op->kind) {
     case OP_IOTA: lower_iota(e, op); break;
     case OP_BROADCAST:
@@ -106,7 +106,7 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_RELAYOUT: lower_relayout(e, op); break;
     case OP_AWAIT_COPIES: ptx_do(e, NULL, "cp.async.wait_all;", NULL, 0); break;
     case OP_CHANNEL: lower_channel(e, op); break;
-    case OP_LOOKAHEAD: define_scalar(e, op, int64(e, attr_int(operand(op, 0)->def, ATTR_STAGES, 1) - 1)); break;
+    case OP_LOOKAHEAD: define_scalar(e, op, int64(e, stages_of(operand(op, 0)->def) - 1)); break;
     case OP_ACQUIRE: lower_acquire(e, op); break;
     case OP_COMMIT: lower_commit(e, op); break;
     case OP_RECEIVE: lower_receive(e, op); break;

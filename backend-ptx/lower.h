@@ -2,7 +2,8 @@
 #ifndef TILEC_BACKEND_PTX_LOWER_H
 #define TILEC_BACKEND_PTX_LOWER_H
 
-#include "backend-ptx/ptx.h"
+#include "backend-ptx/barriers.h"
+#include "backend-ptx/vectors.h"
 
 typedef void Lowering(Emitter *e, const Op *op);
 
@@ -17,7 +18,8 @@ Lowering lower_for, lower_while, lower_if;                                      
 Lowering lower_elementwise;                                                        /* arithmetic.c */
 Lowering lower_iota, lower_rearrangement, lower_repack, lower_unpack4;             /* shapes.c */
 Lowering lower_write, lower_read, lower_relayout, lower_extract, lower_put;        /* exchange.c */
-Lowering lower_load, lower_store, lower_copy;                                      /* global.c */
+Lowering lower_load, lower_store;                                                  /* global.c */
+Lowering lower_copy;                                                               /* copy.c */
 Lowering lower_staged_load, lower_staged_store;                                    /* unaligned.c */
 Lowering lower_atomic;                                                             /* atomic.c */
 Lowering lower_tma_copy, lower_tma_store;                                          /* tma.c */

@@ -148,7 +148,7 @@ static void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums, Terms terms)
 static Window promotion_window(const Op *op)
 {
     Type type = result(op, 0)->type;
-    if (attr_int(op, ATTR_UNIT, UNIT_FMA) != UNIT_WGMMA || register_count(type) <= MOST_PARTIAL_SUMS)
+    if (unit_of(op) != UNIT_WGMMA || register_count(type) <= MOST_PARTIAL_SUMS)
         return (Window){0};
     Window window = {.size = type.shape};
     int columns = layout_run(type.layout, 1, LEVEL_LANE);
@@ -178,7 +178,7 @@ static void promote(Emitter *e, const Op *op, Accumulate *accumulate, Reg *sums,
 void lower_mma(Emitter *e, const Op *op)
 {
     static Accumulate *const units[] = {accumulate_by_fma, accumulate_by_mma_sync, accumulate_by_wgmma};
-    Accumulate *accumulate = units[attr_int(op, ATTR_UNIT, UNIT_FMA)];
+    Accumulate *accumulate = units[unit_of(op)];
     Type type = result(op, 0)->type;
     int length = operand(op, 0)->type.shape.dim[type.shape.rank - 1];
     Reg *sums = arena_copy(e->arena, (void *)regs_of(e, operand(op, 2)), (size_t)register_count(type) * sizeof(Reg));

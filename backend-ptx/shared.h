@@ -2,7 +2,7 @@
 #ifndef TILEC_BACKEND_PTX_SHARED_H
 #define TILEC_BACKEND_PTX_SHARED_H
 
-#include "backend-ptx/ptx.h"
+#include "backend-ptx/vectors.h"
 
 typedef struct SharedTile {
     Type type;

@@ -23,7 +23,7 @@ typedef struct Run {
     Reg end, end_guard; /* this lane's element of the two ends, from its first vector */
 } Run;
 
-static Run find_run(Emitter *e, const Op *op, Type type)
+static Run locate_run(Emitter *e, const Op *op, Type type)
 {
     Access access = access_of(op);
     int axis = access_contiguity(e->facts, &access).source_axis;
@@ -136,7 +136,7 @@ static void write_pads(Emitter *e, const Run *run, Reg pad)
 
 void lower_staged_load(Emitter *e, const Op *op)
 {
-    Run run = find_run(e, op, result(op, 0)->type);
+    Run run = locate_run(e, op, result(op, 0)->type);
     Reg end = scalar_of(e, access_of(op).value);
     for (int step = 0; step < run.steps; step++)
         ptx_do(e, is_whole(e, &run, step), "cp.async.cg.shared.global [$0], [$1], 16;",
@@ -170,7 +170,7 @@ void lower_staged_load(Emitter *e, const Op *op)
 void lower_staged_store(Emitter *e, const Op *op)
 {
     const Value *stored = access_of(op).value;
-    Run run = find_run(e, op, stored->type);
+    Run run = locate_run(e, op, stored->type);
     int count = VECTOR_BYTES / elem_bytes(run.elem);
     Reg *regs = regs_of(e, stored);
     for (int step = 0; step < run.steps; step++, regs += count)

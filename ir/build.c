@@ -173,6 +173,14 @@ void op_move(Builder *to, Op *op)
     link_op(to, op);
 }
 
+void move_body(Builder *to, Block *block)
+{
+    FOR_OPS (op, block) {
+        if (op != block->last)
+            op_move(to, op);
+    }
+}
+
 static void drop_operands(Op *op)
 {
     for (int i = 0; i < op->operand_count; i++)

@@ -63,6 +63,9 @@ void replace_uses(Value *old, Value *new);
 
 void op_move(Builder *to, Op *op);
 
+/* Moves all but the yield of `block` to the builder's place. */
+void move_body(Builder *to, Block *block);
+
 /* Unlinks `op` and drops its uses of other values. Its results must have no uses that outlive it. */
 void op_erase(Op *op);
 

@@ -255,4 +255,14 @@ static inline bool attr_has(const Op *op, AttrKey key)
     return attr_find(op, key) != NULL;
 }
 
+static inline Unit unit_of(const Op *product)
+{
+    return (Unit)attr_int(product, ATTR_UNIT, UNIT_FMA);
+}
+
+static inline Via via_of(const Op *access)
+{
+    return (Via)attr_int(access, ATTR_VIA, VIA_THREADS);
+}
+
 #endif

@@ -213,16 +213,16 @@ Space op_space(const Op *op)
         return staging_space((Staging){result(op, 0)->type, 1}, false);
     if (op->kind == OP_RING) {
         const Op *channel = operand(op, 0)->def;
-        Staging slots = {result(op, 0)->type, (int)attr_int(channel, ATTR_STAGES, 1)};
+        Staging slots = {result(op, 0)->type, stages_of(channel)};
         return staging_space(slots, channel_joins_roles(channel));
     }
     if (op->kind == OP_CHANNEL && channel_joins_roles(op))
-        return (Space){2 * MBARRIER_BYTES * (int)attr_int(op, ATTR_STAGES, 1), MBARRIER_BYTES, true};
+        return (Space){2 * MBARRIER_BYTES * stages_of(op), MBARRIER_BYTES, true};
     if (op->kind == OP_RELAYOUT)
         return staging_space(relayout_staging(op), false);
     if (is_bulk_store(op))
         return (Space){2 * team_of(op).warps * STORE_PIECE_BYTES, SWIZZLE_ROWS * WIDEST_SWIZZLE, true};
-    if (attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_STAGING) {
+    if (via_of(op) == VIA_STAGING) {
         Type row = op->kind == OP_LOAD ? result(op, 0)->type : access_of(op).value->type;
         int run = layout_size(row.layout, LEVEL_REGISTER) * WARP_LANES * elem_bytes(row.elem);
         return (Space){layout_size(row.layout, LEVEL_WARP) * (run + VECTOR_BYTES), VECTOR_BYTES, false};

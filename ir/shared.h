@@ -33,6 +33,11 @@ Op *shared_home(const Value *tile);
 /* The `channel` that a shared tile belongs to, or null. */
 Op *shared_channel(const Value *tile);
 
+static inline int stages_of(const Op *channel)
+{
+    return (int)attr_int(channel, ATTR_STAGES, 1);
+}
+
 /* Whether a channel stands outside the roles that it joins, and so has mbarriers. Both ends may be one role. */
 bool channel_joins_roles(const Op *channel);
 

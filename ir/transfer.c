@@ -35,12 +35,12 @@ bool access_has_own_edges(const Access *access)
 bool copies_by_threads(const Op *copy)
 {
     Access access = access_of(copy);
-    return attr_int(copy, ATTR_VIA, VIA_THREADS) != VIA_TMA || access_has_own_edges(&access);
+    return via_of(copy) != VIA_TMA || access_has_own_edges(&access);
 }
 
 bool is_bulk_store(const Op *op)
 {
-    return op_is(op, WRITES) && attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_TMA;
+    return op_is(op, WRITES) && via_of(op) == VIA_TMA;
 }
 
 bool access_suits_tma(const Facts *facts, const Access *access)

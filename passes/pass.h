@@ -44,6 +44,11 @@ bool remark(PassContext *cx, Op *op, const char *missed, const char *why);
 /* The operations of one kind inside `block`, in order, as a list that survives rewriting. */
 Ops collect_ops(Arena *arena, Block *block, OpKind kind);
 
+/* An operation, and then each one inside it. */
+#define FOR_OP_AND_NESTED(each, op)                                                                                    \
+    for (Op *each = (Op *)(op); each && op_ancestor_in(each, (op)->block) == (op);                                     \
+         each = op_next_nested(each, (op)->block))
+
 /* Puts all of a launch but the author's objects into one role, which has all its warps. */
 Op *wrap_in_role(Kernel *kernel, Op *launch);
 
@@ -52,6 +57,17 @@ Op *source_loop(const Op *op);
 
 /* Of two operations in one block. */
 bool comes_before(const Op *a, const Op *b);
+
+/* The last operands of a loop, a wait, a product or a yield become results. */
+typedef struct Passage {
+    Op *op;    /* the user, or the operation around a yield */
+    int index; /* of its result; negative for an earlier operand */
+} Passage;
+
+Passage passage_of(const Use *use);
+
+/* Whether it gives a shared tile that lies in its operand's bytes. */
+bool renames_shared(const Op *op);
 
 /* The operation of `block` that first uses `value`, itself or in its regions, or null. Uses of a shared tile's
  * rearrangements count as its own, and filling it does not count. */
@@ -62,9 +78,6 @@ Op *last_user(const Value *value, const Block *block);
 
 /* The `wait` that gives a future's tile, following it through later products and out of loops. */
 Op *future_wait(const Value *future);
-
-/* Whether the product adds to a value that the `for` around it carries, and nothing else there uses that value. */
-bool only_accumulates_in_loop(const Op *mma);
 
 /* Whether the tile is a load, transposed or reshaped at most. */
 bool is_merely_loaded(const Value *tile);

@@ -106,11 +106,6 @@ static int place_users(Users *users)
     return total;
 }
 
-static int stages_of(const Op *channel)
-{
-    return (int)attr_int(channel, ATTR_STAGES, 1);
-}
-
 /* Deepens the open channels by turns, while everything fits. None gets a third stage before all have had the chance of
  * a second. */
 static void deepen(Kernel *kernel, Ops channels, Users *users, int limit)

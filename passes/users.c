@@ -29,7 +29,13 @@ bool comes_before(const Op *a, const Op *b)
     return behind != b && (ahead == b || !behind);
 }
 
-static bool renames_shared(const Op *op)
+Passage passage_of(const Use *use)
+{
+    Op *op = use->user->kind == OP_YIELD ? op_parent(use->user) : use->user;
+    return (Passage){op, use_index(use) - (use->user->operand_count - op->results.count)};
+}
+
+bool renames_shared(const Op *op)
 {
     return op->results.count == 1 && result(op, 0)->type.kind == TYPE_SHARED;
 }
@@ -54,9 +60,8 @@ Op *first_user(const Value *value, const Block *block)
 Op *future_wait(const Value *future)
 {
     while (future->uses && future->uses->user->kind != OP_WAIT) {
-        const Use *use = future->uses;
-        const Op *owner = use->user->kind == OP_YIELD ? op_parent(use->user) : use->user;
-        future = result(owner, use_index(use) - (use->user->operand_count - owner->results.count));
+        Passage passage = passage_of(future->uses);
+        future = result(passage.op, passage.index);
     }
     return future->uses ? future->uses->user : NULL;
 }
@@ -77,13 +82,6 @@ Op *last_user(const Value *value, const Block *block)
     return last;
 }
 
-bool only_accumulates_in_loop(const Op *mma)
-{
-    const Value *sum = result(mma, 0);
-    return op_parent(mma) == source_loop(mma) && has_one_use(sum) && sum->uses->user == mma->block->last &&
-           operand(mma, 2) == loop_carried(op_parent(mma), use_index(sum->uses)).inside && has_one_use(operand(mma, 2));
-}
-
 bool is_merely_loaded(const Value *tile)
 {
     while (defined_by(tile, OP_PERMUTE) || defined_by(tile, OP_RESHAPE))
@@ -95,7 +93,7 @@ bool read_by_wgmma(const Value *tile)
 {
     FOR_USES (use, tile) {
         const Op *user = use->user;
-        if (renames_shared(user) ? read_by_wgmma(result(user, 0)) : attr_int(user, ATTR_UNIT, UNIT_FMA) == UNIT_WGMMA)
+        if (renames_shared(user) ? read_by_wgmma(result(user, 0)) : unit_of(user) == UNIT_WGMMA)
             return true;
     }
     return false;

@@ -14,11 +14,6 @@
 
 enum { MAX_RING_STAGES = 1024 };
 
-static Unit unit_of(const Op *product)
-{
-    return (Unit)attr_int(product, ATTR_UNIT, UNIT_FMA);
-}
-
 static bool has_axes(const Value *value)
 {
     return (value->type.kind == TYPE_TILE || value->type.kind == TYPE_FUTURE) && value->type.shape.rank > 0;
@@ -84,7 +79,7 @@ static bool after_place(Verifier *v, const Op *op)
         return (unit_of(op) != UNIT_FMA || expect_shared(v, op, 0)) && expect_shared(v, op, 1);
     if (op->kind == OP_COPY && defined_by(access_of(op).value, OP_RING))
         return refuse(v, "it must fill a buffer or a slot");
-    if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) != VIA_THREADS) {
+    if (op->kind == OP_COPY && via_of(op) != VIA_THREADS) {
         int64_t vector = attr_int(op, ATTR_VECTOR, 0);
         int64_t bytes = vector > 0 && vector <= VECTOR_BYTES ? vector * elem_bytes(operand(op, 0)->type.elem) : 0;
         return bytes == 4 || bytes == 8 || bytes == 16 || refuse(v, "its `vector` must make 4, 8 or 16 bytes");
@@ -113,7 +108,7 @@ static bool after_pipeline(Verifier *v, const Op *op)
 {
     if (op->kind == OP_CHANNEL && channel_joins_roles(op))
         return has_user_in_role(result(op, 0), OP_RECEIVE) || refuse(v, "some role must receive its slots");
-    if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_TMA)
+    if (op->kind == OP_COPY && via_of(op) == VIA_TMA)
         return (defined_by(access_of(op).value, OP_SLOT) && channel_joins_roles(shared_channel(access_of(op).value))) ||
                refuse(v, "TMA only fills the slots of a channel between roles");
     if (op->kind == OP_SLOT && defined_by(operand(op, 1), OP_ACQUIRE))

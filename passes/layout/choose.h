@@ -21,7 +21,4 @@ Choices choose_layouts(PassContext *cx, Op *launch);
 /* For a tile about which nothing else decides. */
 const Layout *default_layout(Arena *arena, Type type, Team team);
 
-/* How to load or store a tile in `layout`. */
-Via choose_via(const Choices *choices, Op *access, const Layout *layout);
-
 #endif

@@ -5,7 +5,7 @@
  * shared memory, which always works. */
 #include "ir/shared.h"
 #include "ir/transfer.h"
-#include "passes/layout/choose.h"
+#include "passes/layout/accesses.h"
 #include "passes/registers.h"
 #include "passes/simplify.h"
 

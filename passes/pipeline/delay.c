@@ -111,8 +111,7 @@ static bool find_late(const Delay *delay, Ops *late)
     const Value *sum = carried_sum(delay).inside;
     for (Op *op = delay->loop->regions[0]->first; op != delay->tail.items[0]; op = op->next) {
         bool uses_sum = false;
-        for (const Op *inner = op; inner && op_ancestor_in(inner, op->block) == op;
-             inner = op_next_nested(inner, op->block)) {
+        FOR_OP_AND_NESTED (inner, op) {
             for (int i = 0; i < inner->operand_count; i++)
                 uses_sum |= operand(inner, i) == sum || taint.marked[operand(inner, i)->id];
         }

@@ -45,6 +45,14 @@ static bool is_dropped_beyond(const Value *tile, Edge edge)
     return stored.index == edge.index && stored.extent == edge.extent;
 }
 
+/* Whether the product adds to a value that the `for` around it carries, and nothing else there uses that value. */
+static bool only_accumulates_in_loop(const Op *mma)
+{
+    const Value *sum = result(mma, 0);
+    return op_parent(mma) == source_loop(mma) && has_one_use(sum) && sum->uses->user == mma->block->last &&
+           operand(mma, 2) == loop_carried(op_parent(mma), use_index(sum->uses)).inside && has_one_use(operand(mma, 2));
+}
+
 NarrowEdge find_narrow_edge(PassContext *cx, Op *launch)
 {
     Ops products = collect_ops(cx->scratch, launch->regions[0], OP_MMA);

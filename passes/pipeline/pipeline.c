@@ -100,7 +100,7 @@ static bool stays_in_buffer(const Op *op)
 /* Awaits a copy once those that follow it have started too. TMA needs a channel's barrier, so cp.async stands in. */
 static void await_copy(PassContext *cx, Op *copy)
 {
-    if (attr_int(copy, ATTR_VIA, VIA_THREADS) == VIA_THREADS)
+    if (via_of(copy) == VIA_THREADS)
         return;
     attr_set(cx->kernel, copy, ATTR_VIA, VIA_CP_ASYNC);
     Op *user = first_user(destination(copy)->value, copy->block);
@@ -199,7 +199,7 @@ static bool pipeline_launch(PassContext *cx, Op *launch)
     FOR_NESTED_OPS (op, body) {
         if (stays_in_buffer(op))
             await_copy(cx, op);
-        if (attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_CP_ASYNC && attr_has(op, ATTR_CACHE))
+        if (via_of(op) == VIA_CP_ASYNC && attr_has(op, ATTR_CACHE))
             drop_cache_option(cx, op);
     }
     remove_dead_code(cx->scratch, cx->kernel);

@@ -28,8 +28,11 @@ bool outlasts_iteration(const Value *tile, const Op *loop);
 
 Op *build_wait(Builder *b, int pending);
 
-/* Counts the products that each of the author's waits and releases must see retired. False if the actor is left with
- * no future, because it had none or wgmma can run none. */
+/* Finishes at once, with a warning, the author's asynchronous products that cannot run behind. */
+void choose_futures(PassContext *cx, Op *actor);
+
+/* Does that, and counts the products that each of the author's waits and releases must see retired. False if the actor
+ * is left with no future, because it had none or wgmma can run none. */
 bool settle_futures(PassContext *cx, Op *actor);
 
 /* Makes each wgmma asynchronous, with its wait just ahead of the first use. */
@@ -47,8 +50,10 @@ typedef struct NarrowEdge {
     Value *index, *extent;
 } NarrowEdge;
 
-/* The first must see the copies, and the second must leave them out: `specialize` goes between. */
+/* This reads the copies, so it comes before `specialize` moves them to a producer. */
 NarrowEdge find_narrow_edge(PassContext *cx, Op *launch);
+
+/* Gives the product's loop a narrow twin. It comes after `specialize`, so that the copies are not doubled. */
 void narrow_at_edge(PassContext *cx, NarrowEdge edge);
 
 /* Moves to a producer role the copies that can run ahead there. False after an error, if there are none. */

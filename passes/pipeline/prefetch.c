@@ -30,8 +30,8 @@ static Ops find_copies(PassContext *cx, Op *loop)
 {
     Ops all = {0};
     FOR_OPS (op, loop->regions[0]) {
-        if (op->kind == OP_COPY && attr_int(op, ATTR_VIA, VIA_THREADS) != VIA_THREADS &&
-            defined_by(access_of(op).value, OP_BUFFER) && !tensor_changes(op, operand(op, 0)))
+        if (op->kind == OP_COPY && via_of(op) != VIA_THREADS && defined_by(access_of(op).value, OP_BUFFER) &&
+            !tensor_changes(op, operand(op, 0)))
             PUSH(cx->scratch, &all, op);
     }
     if (!all.count)
@@ -58,8 +58,7 @@ static void flatten(Kernel *kernel, Op *branch, Ops copies)
     FOR_EACH (copy, &copies)
         use_set(&(*copy)->operands[1 + access_of(*copy).rank], operand(branch, 0));
     Builder b = builder_before(kernel, branch);
-    while (branch->regions[0]->first->kind != OP_YIELD)
-        op_move(&b, branch->regions[0]->first);
+    move_body(&b, branch->regions[0]);
     op_erase(branch);
 }
 
@@ -111,8 +110,7 @@ static bool gains_by_drifting(const Op *loop, const Op *launch)
     bool gains = !attr_has(launch, ATTR_FRUGAL) && !first_role(launch) && !attr_has(launch, ATTR_BLOCKS) &&
                  attr_int(launch, ATTR_WARPS, 1) > WARP_SCHEDULERS && op_contains(loop, MULTIPLIES);
     FOR_NESTED_OPS (op, launch->regions[0])
-        gains &=
-            !op_is(op, MULTIPLIES) || (op_parent(op) == loop && attr_int(op, ATTR_UNIT, UNIT_FMA) == UNIT_MMA_SYNC);
+        gains &= !op_is(op, MULTIPLIES) || (op_parent(op) == loop && unit_of(op) == UNIT_MMA_SYNC);
     return gains;
 }
 

@@ -8,7 +8,7 @@
 
 bool may_run_behind(const Op *mma)
 {
-    return attr_int(mma, ATTR_UNIT, UNIT_FMA) == UNIT_WGMMA && !promotes_sums(mma);
+    return unit_of(mma) == UNIT_WGMMA && !promotes_sums(mma);
 }
 
 static bool may_be_asynchronous(const Op *op)

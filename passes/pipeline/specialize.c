@@ -43,7 +43,7 @@ static Groups find_groups(PassContext *cx, Op *launch)
 
     Groups groups = {0};
     FOR_NESTED_OPS (op, launch->regions[0]) {
-        if (op->kind != OP_COPY || attr_int(op, ATTR_VIA, VIA_THREADS) == VIA_THREADS ||
+        if (op->kind != OP_COPY || via_of(op) == VIA_THREADS ||
             remark(cx, op, "a producer", why_not_on_producer(&taint, op, launch)))
             continue;
         Op *user = first_user(access_of(op).value, op->block);

@@ -199,7 +199,7 @@ static bool better_in_registers(const Op *mma, const Value *a)
 
 static void place_operands(Placer *placer, Op *mma)
 {
-    Unit unit = (Unit)attr_int(mma, ATTR_UNIT, UNIT_FMA);
+    Unit unit = unit_of(mma);
     for (int which = 0; which < 2; which++) {
         Value *value = operand(mma, which);
         if (value->type.kind == TYPE_SHARED || (which == 0 && unit != UNIT_FMA && better_in_registers(mma, value)))

@@ -4,15 +4,6 @@
 
 enum { MAX_SPECULATED = 8 }; /* operations in one arm; about what a branch itself costs */
 
-/* Moves all but the yield of `block` to the builder's place. */
-static void move_body(Builder *to, Block *block)
-{
-    FOR_OPS (op, block) {
-        if (op != block->last)
-            op_move(to, op);
-    }
-}
-
 /* Sends the uses of `value` to `equal`, and says whether it had any. */
 static bool forward(Value *value, Value *equal)
 {

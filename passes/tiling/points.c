@@ -1,185 +1,22 @@
 /* Maps a grid's points to blocks.
  *
- * Points are numbered in the plan's order, and cluster i takes number i. In a persistent launch of n clusters it goes
- * on to i + n, and so on, which is right for any n. With `cluster`, a
- * number stands for a box of neighbouring points, one for each block. A block whose point lies past the grid's edge
- * must still share loads with the others: it repeats the last point, with its writes masked off. Where points can tell
- * that they form clusters, it goes on past the edge instead, and does so even on a GPU that has no clusters.
+ * Cluster i takes number i. In a persistent launch of n clusters it goes on to i + n, and so on, which is right for any
+ * n; where neighbouring numbers are a long point and a short one, it takes two at a time.
  *
- * Where a point's work grows along an axis, as under a causal mask, that axis counts fastest and from both ends by
- * turns, and each block takes two neighbouring numbers at a time: a long point and a short one. Sorting the whole grid
- * by length would balance too, but it would part the points that share their loads in L2. */
-#include "ir/facts.h"
+ * A block whose point lies past the grid's edge must still share loads with the others: it repeats the last point, with
+ * its writes masked off. Where points can tell that they form clusters, it goes on past the edge instead, and does so
+ * even on a GPU that has no clusters. */
 #include "ir/host.h"
-#include "ir/verify.h"
-#include "passes/tiling/tiling.h"
+#include "passes/tiling/numbering.h"
 
 /* More than any launch can have. */
 static const int64_t most_clusters = INT64_C(1) << 48;
-
-typedef struct Axis {
-    Value *low, *step;
-    Value *span, *points;
-    Value *boxes; /* of `box` points each */
-    int box;
-    int padding; /* the number of points grows to a multiple of this */
-    int64_t most_points;
-} Axis;
-
-typedef struct Numbering {
-    int rank;
-    Axis axis[MAX_GRID_RANK];
-    Value *total;
-    int64_t most; /* that the total can be */
-    Builder host; /* where more can be computed from these, once for all points */
-} Numbering;
-
-static int64_t most_points(const Facts *facts, const Op *grid, int axis)
-{
-    int64_t span = 0;
-    int64_t step = facts_of(facts, operand(grid, 3 * axis + 2)).min;
-    if (__builtin_sub_overflow(facts_of(facts, operand(grid, 3 * axis + 1)).max,
-                               facts_of(facts, operand(grid, 3 * axis)).min, &span))
-        span = INT64_MAX;
-    return span <= 0 ? 1 : (span - 1) / (step > 1 ? step : 1) + 1;
-}
-
-static Numbering count_points(Builder *b, const Facts *facts, const Op *grid, const Plan *plan, const ValueMap *map)
-{
-    Numbering numbering = {.rank = grid->operand_count / 3, .total = build_i64(b, 1), .most = 1};
-    Value *zero = build_i64(b, 0);
-    for (int i = 0; i < numbering.rank; i++) {
-        Axis *axis = &numbering.axis[i];
-        Value *high = value_map_apply(map, operand(grid, 3 * i + 1));
-        axis->low = value_map_apply(map, operand(grid, 3 * i));
-        axis->step = build_binary(b, OP_MAX, value_map_apply(map, operand(grid, 3 * i + 2)), zero);
-        axis->span = build_binary(b, OP_SUB, build_binary(b, OP_MAX, high, axis->low), axis->low);
-        axis->points = build_binary(b, OP_CDIV, axis->span, axis->step);
-        axis->box = plan->cluster.count ? plan->cluster.items[i] : 1;
-        axis->padding = plan->padding.count ? plan->padding.items[i] : 1;
-        axis->boxes = build_binary(b, OP_CDIV, axis->points, build_i64(b, most(axis->box, axis->padding)));
-        if (axis->padding > axis->box)
-            axis->boxes = build_binary(b, OP_MUL, axis->boxes, build_i64(b, axis->padding));
-        if (__builtin_add_overflow(most_points(facts, grid, i), axis->padding - 1, &axis->most_points))
-            axis->most_points = INT64_MAX;
-        numbering.total = build_binary(b, OP_MUL, numbering.total, axis->boxes);
-        if (__builtin_mul_overflow(numbering.most, axis->most_points, &numbering.most))
-            numbering.most = INT64_MAX;
-    }
-    numbering.host = builder_before(b->kernel, numbering.total->def);
-    return numbering;
-}
 
 static Value *build_bounded(Builder *b, OpKind kind, Value *const *operands, int count, int64_t max)
 {
     Value *value = build_value(b, kind, type_scalar(ELEM_I64), operands, count);
     attr_set(b->kernel, value->def, ATTR_MAX, max);
     return value;
-}
-
-/* A divisor, with 2⁶⁴ over it. The launcher computes that, and a division takes the GPU a multiplication. */
-typedef struct Radix {
-    Value *value, *inverse;
-} Radix;
-
-static Radix radix_of(Builder *b, Value *value)
-{
-    return (Radix){value,
-                   build_binary(b, OP_DIV, build_const(b, ELEM_U64, UINT64_MAX), build_convert(b, value, ELEM_U64))};
-}
-
-/* Takes the least significant digit off `*number`. The first guess at the rest may be one short. */
-static Value *take_digit(Builder *b, Value **number, Radix radix)
-{
-    Value *guess =
-        build_convert(b, build_binary(b, OP_MULHI, build_convert(b, *number, ELEM_U64), radix.inverse), ELEM_I64);
-    Value *digit = build_binary(b, OP_SUB, *number, build_binary(b, OP_MUL, guess, radix.value));
-    Value *right = build_binary(b, OP_LT, digit, radix.value);
-    *number = build_select(b, right, guess, build_binary(b, OP_ADD, guess, build_i64(b, 1)));
-    return build_select(b, right, digit, build_binary(b, OP_SUB, digit, radix.value));
-}
-
-/* Walks a band of rows column by column, so that the blocks running at one time share rows and columns in L2. */
-static void decode_grouped(Builder *b, Builder host, Value *rows, Value *columns, Value *number, int group,
-                           Value **index)
-{
-    Radix usual = radix_of(&host, build_i64(&host, group));
-    Radix last = radix_of(&host, build_binary(&host, OP_MOD, rows, usual.value));
-    Value *in_band = take_digit(b, &number, radix_of(&host, build_binary(&host, OP_MUL, usual.value, columns)));
-
-    Value *first_row = build_binary(b, OP_MUL, number, usual.value);
-    Value *is_full = build_binary(b, OP_LE, usual.value, build_binary(b, OP_SUB, rows, first_row));
-    Radix height = {build_select(b, is_full, usual.value, last.value),
-                    build_select(b, is_full, usual.inverse, last.inverse)};
-    index[0] = build_binary(b, OP_ADD, first_row, take_digit(b, &in_band, height));
-    index[1] = in_band;
-}
-
-/* A last column of narrow points comes after all the bands, to fill the gaps that their last round leaves. */
-static void decode_with_edge(Builder *b, const Numbering *numbering, Value *number, int group, Value **index)
-{
-    Builder host = numbering->host;
-    const Axis *last = &numbering->axis[numbering->rank - 1];
-    Value *rows = last[-1].boxes;
-    Value *short_by = build_binary(&host, OP_SUB, last->span, build_i64(&host, EDGE_COLUMNS));
-    Value *wide = build_binary(&host, OP_CDIV, short_by, last->step);
-    wide = build_binary(&host, OP_CDIV, wide, build_i64(&host, last->box));
-    Value *banded = build_binary(&host, OP_MUL, rows, wide);
-
-    decode_grouped(b, host, rows, wide, number, group, index);
-    Value *in_band = build_binary(b, OP_LT, number, banded);
-    index[0] = build_select(b, in_band, index[0], build_binary(b, OP_SUB, number, banded));
-    index[1] = build_select(b, in_band, index[1], wide);
-}
-
-/* Gives last, 0, last - 1, 1, and so on. */
-static Value *from_both_ends(Builder *b, Value *turn, Value *count)
-{
-    Value *one = build_i64(b, 1);
-    Value *half = build_binary(b, OP_SHR, turn, one);
-    Value *is_odd = build_binary(b, OP_EQ, build_binary(b, OP_AND, turn, one), one);
-    return build_select(b, is_odd, half, build_binary(b, OP_SUB, build_binary(b, OP_SUB, count, one), half));
-}
-
-static void decode_sloped(Builder *b, const Numbering *numbering, int slope, Value *number, Value **index)
-{
-    Builder host = numbering->host;
-    Value *count = numbering->axis[slope].boxes;
-    index[slope] = from_both_ends(b, take_digit(b, &number, radix_of(&host, count)), count);
-    for (int axis = numbering->rank - 1; axis >= 0; axis--) {
-        if (axis != slope)
-            index[axis] =
-                axis > (slope == 0) ? take_digit(b, &number, radix_of(&host, numbering->axis[axis].boxes)) : number;
-    }
-}
-
-static void decode_boxes(Builder *b, const Numbering *numbering, const Plan *plan, Value *number, Value **index)
-{
-    if (plan->slope != NO_SLOPE) {
-        decode_sloped(b, numbering, plan->slope, number, index);
-        return;
-    }
-    Builder host = numbering->host;
-    int axis = numbering->rank - 1;
-    if (axis > 0 && plan->order != ORDER_ROWS) {
-        const Axis *rows = &numbering->axis[axis - 1];
-        Value *columns = numbering->axis[axis].boxes;
-        Value *in_plane =
-            axis > 1 ? take_digit(b, &number, radix_of(&host, build_binary(&host, OP_MUL, rows->boxes, columns)))
-                     : number;
-        if (plan->narrow_last) {
-            decode_with_edge(b, numbering, in_plane, divide_up(plan->group, rows->box), &index[axis - 1]);
-        } else if (plan->order == ORDER_GROUPED) {
-            decode_grouped(b, host, rows->boxes, columns, in_plane, divide_up(plan->group, rows->box),
-                           &index[axis - 1]);
-        } else {
-            index[axis - 1] = take_digit(b, &in_plane, radix_of(&host, rows->boxes));
-            index[axis] = in_plane;
-        }
-        axis -= 2;
-    }
-    for (; axis >= 0; axis--)
-        index[axis] = axis ? take_digit(b, &number, radix_of(&host, numbering->axis[axis].boxes)) : number;
 }
 
 static void mask_effects(PassContext *cx, Block *body, Value *active)
@@ -239,10 +76,7 @@ static void run_point(PassContext *cx, Builder *b, Op *grid, const Numbering *nu
         replace_uses(argument(grid->regions[0], i),
                      build_binary(b, OP_ADD, axis->low, build_binary(b, OP_MUL, steps, axis->step)));
     }
-    FOR_OPS (op, grid->regions[0]) {
-        if (op->kind != OP_YIELD)
-            op_move(b, op);
-    }
+    move_body(b, grid->regions[0]);
 }
 
 /* Moves `b` into a new loop over points, and gives its variable. */
@@ -293,9 +127,9 @@ static void run_strided(PassContext *cx, Builder b, Op *grid, const Numbering *n
 {
     Value *cluster = build_bounded(&b, OP_CLUSTER_INDEX, NULL, 0, INT32_MAX - 1);
     Value *count = build_bounded(&b, OP_CLUSTER_COUNT, NULL, 0, INT32_MAX);
-    Value *number = (plan->slope != NO_SLOPE ? enter_pairs
-                     : plan->narrow_last     ? enter_turns
-                                             : enter_loop)(&b, cluster, numbering->total, count);
+    Value *number = plan->slope != NO_SLOPE ? enter_pairs(&b, cluster, numbering->total, count)
+                    : plan->narrow_last     ? enter_turns(&b, cluster, numbering->total, count)
+                                            : enter_loop(&b, cluster, numbering->total, count);
     run_point(cx, &b, grid, numbering, plan, build_bounded(&b, OP_BOUND, OPERANDS(number), numbering->most - 1));
 }
 

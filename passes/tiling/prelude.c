@@ -43,7 +43,7 @@ static void isolate_effects(PassContext *cx, Op *op)
     build_op(&b, OP_YIELD, NULL, 0);
 
     Ops effects = {0};
-    for (Op *inner = op; inner && op_ancestor_in(inner, op->block) == op; inner = op_next_nested(inner, op->block)) {
+    FOR_OP_AND_NESTED (inner, op) {
         if (op_is(inner, VISIBLE))
             PUSH(cx->scratch, &effects, inner);
     }

@@ -22,8 +22,7 @@ static void surround(PassContext *cx, Builder *b, Ops body, const Op *role, int 
 
     Ops roles = collect_ops(cx->scratch, outer->regions[0], OP_ROLE);
     inside = builder_before(cx->kernel, roles.items[number]);
-    while (roles.items[number]->regions[0]->first->kind != OP_YIELD)
-        op_move(&inside, roles.items[number]->regions[0]->first);
+    move_body(&inside, roles.items[number]->regions[0]);
     FOR_EACH (each, &roles)
         op_erase(*each);
 }
@@ -39,22 +38,6 @@ static void hoist_objects(PassContext *cx, Op *launch)
         Builder b = builder_at_start(cx->kernel, launch->regions[0]);
         op_move(&b, objects.items[i]);
     }
-}
-
-Op *wrap_in_role(Kernel *kernel, Op *launch)
-{
-    Builder b = builder_before(kernel, launch->regions[0]->last);
-    b.span = launch->span;
-    Op *role = build_op(&b, OP_ROLE, NULL, 0);
-    attr_set(kernel, role, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1));
-    attr_set(kernel, launch, ATTR_SPECIALIZE, true);
-    b = builder_at_end(kernel, role->regions[0]);
-    FOR_OPS (op, launch->regions[0]) {
-        if (!(op_declares(op) && attr_has(launch, ATTR_AUTHORED)) && op != role && op->kind != OP_YIELD)
-            op_move(&b, op);
-    }
-    close_regions(kernel, role);
-    return role;
 }
 
 /* Whole warpgroups go first, because wgmma needs them to start at a multiple of four warps. */

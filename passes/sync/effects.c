@@ -1,4 +1,4 @@
-#include "passes/effects.h"
+#include "passes/sync/effects.h"
 
 #include "ir/shared.h"
 #include "ir/transfer.h"
@@ -56,7 +56,7 @@ Footprint op_footprint(Arena *arena, const Op *op)
     if (space.bytes && !space.lasting && op->kind != OP_BUFFER && op->kind != OP_RING) {
         PUSH(arena, &footprint.before, (Effect){.op = op, .home = op, .writes = true});
         PUSH(arena, &footprint.after, (Effect){.op = op, .home = op});
-        footprint.has_barrier = attr_int(op, ATTR_VIA, VIA_THREADS) != VIA_STAGING;
+        footprint.has_barrier = via_of(op) != VIA_STAGING;
     }
     footprint.has_barrier |= op->kind == OP_BARRIER || op->kind == OP_ARRIVE ||
                              (op->kind == OP_RECEIVE && !channel_joins_roles(operand(op, 0)->def));

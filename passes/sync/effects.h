@@ -1,6 +1,6 @@
 /* What each operation does to memory that other threads of its role may also touch. */
-#ifndef TILEC_PASSES_EFFECTS_H
-#define TILEC_PASSES_EFFECTS_H
+#ifndef TILEC_PASSES_SYNC_EFFECTS_H
+#define TILEC_PASSES_SYNC_EFFECTS_H
 
 #include "passes/pass.h"
 
