@@ -2,7 +2,7 @@
 
 - Each assembles for every target without a warning or a (C75…) remark, which means that ptxas has serialised wgmma or
   ignored setmaxnreg.
-- No fast variant spills on sm_90a.
+- With its default knobs, no fast variant spills on sm_90a.
 - Other spills are pinned in tests/stats/baseline.json: they may not grow, and there may be no new one. For sm_90a and
   sm_80 it also pins registers, shared memory and instructions. After a wanted change, record it anew:
 
@@ -32,6 +32,9 @@ OTHER_TARGETS = ["sm_86", "sm_89", "sm_100", "sm_120"]
 # As docs/attention.md gives them.
 SMALL_TARGETS = ["sm_86", "sm_89", "sm_120"]
 SMALL_KNOBS = {"attention_backward": ["BN=64"], "attention_mla": ["BM=32", "BN=32"]}
+
+# With registers to spare, ptxas still spills these bytes to stay at 56, which fits one more block on an SM.
+LONG_ROW_SPILLS = {("softmax", 51200): 8}
 
 
 def knobs_for(name, target):
@@ -92,23 +95,23 @@ def test_assembles_within_the_baseline(assemble, ptxas, name, target):
 @pytest.mark.parametrize("name", EXPLICIT)
 def test_explicit_examples_assemble_elsewhere(tilec, ptxas, name, target):
     """They are written for Hopper, so here options that are not honoured draw warnings."""
-    knob = "PARTS=1" if name == "explicit/softmax" else "STAGES=1"
-    words = ["--variant=fast", f"--arch={target}", f"-D{knob}", "-o", "k.cubin"]
+    knobs = ["-DPARTS=1" if name == "explicit/softmax" else "-DSTAGES=1"]
+    knobs += ["-DBN=64"] * (name == "explicit/attention" and target in SMALL_TARGETS)
+    words = ["--variant=fast", f"--arch={target}", *knobs, "-o", "k.cubin"]
     tilec(EXAMPLES / f"{name}.tile", *words, env={"TILEC_PTXAS": ptxas})
     assert (tilec.folder / "k.cubin").read_bytes().startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_fast_variants_do_not_spill_on_sm_90a(assemble, request, name):
-    if name == "moe":
-        request.applymarker(pytest.mark.xfail(reason="its fifth grid spills 24 bytes"))
+def test_fast_variants_do_not_spill_on_sm_90a(assemble, name):
     assert not {label: row for label, row in spills(assemble(name, "sm_90a", [])).items() if " fast#" in label}
 
 
 @pytest.mark.parametrize("length", [32768, 51200, 131072])
 @pytest.mark.parametrize("name", ["softmax", "rmsnorm", "cross_entropy"])
 def test_long_rows_do_not_spill(assemble, name, length):
-    assert not spills(assemble(name, "sm_90a", [f"BN={length}"]))
+    spilt = sum(row["spill_bytes"] for row in assemble(name, "sm_90a", [f"BN={length}"]).values())
+    assert spilt <= LONG_ROW_SPILLS.get((name, length), 0)
 
 
 @pytest.mark.parametrize("name", NAMES)

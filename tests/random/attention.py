@@ -38,6 +38,10 @@ def attention_loop(site: Site) -> list[str]:
     product = f"{query} @ {loaded_operand(inner.fork('k'), elem, head, keys, 1, before, 0.85)}"
     values = loaded_operand(inner.fork("v"), elem, keys, grid_piece(site.fork("n"), 1, width, elem), 2, before, 0.15)
     body = [f"let {scores} = {masked(inner.fork('mask'), product, rows, keys) if dice.extra(0.7) else product};"]
+    if dice.extra(0.25):
+        early = inner.scope.define(f"{dice.path}.values", values, used=True).value
+        body.insert(0, f"let {early} = {values};")
+        values = early
 
     def carried(label: str, columns: int, start: int, bound: int) -> Value:
         value = Value("", "f32", (m, columns), bound, loose=True)
@@ -59,7 +63,12 @@ def attention_loop(site: Site) -> list[str]:
         body.append(f"let {weights} = clamp({scores}, -{RAMP}.0, {RAMP}.0);")
         update = f"{acc} += {elem}({weights}) @ {values};"
     if dice.extra(0.15):
+        inner.scope.variables.append(Variable(f"{dice.path}.sum", acc, used=True))
         body += statement(inner.fork("between"))
+    if dice.extra(0.1):
+        rest = loaded_operand(inner.fork("picked"), elem, keys, Piece("0", width, width), 2, before, 0.15)
+        picked, tile = carried("picked", width, 0, 2 * trips), program.name("v")
+        body += [f"let {tile} = {rest};", f"{picked} += f32({tile}[i32(max({acc})) % {n}, none, :]);"]
     body.append(update)
     if dice.extra(0.2):
         gradient = Value(f"({elem}({weights}).T @ {query})", "f32", (n, size), RAMP * m, loose=True)

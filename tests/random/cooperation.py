@@ -42,6 +42,7 @@ class Point:
     roles: list[Role]
     cluster: int
     syncing: list[Role]  # the roles that take part in each cluster_sync
+    bound: str = ""  # of the grid's variable
     declarations: list[str] = field(default_factory=list)
     channels: list[Channel] = field(default_factory=list)
     buffers: int = 0
@@ -67,6 +68,8 @@ def small_tile(dice: Dice, point: Point, elem: str) -> str:
     """An expression for a tile of integers from -4 to 4."""
     if dice.extra(0.25):
         return f"{elem}(hash % 9 - 4)"
+    if dice.extra(0.1):  # a point that pads the grid to whole clusters is past this bound
+        return f"{elem}(where(g < {point.bound}, minimum(g, {point.bound}) % 5, -4))"
     rows, columns = point.shape
     extents = (dice.choice([rows * 4, rows * 3 + 1, 1]), dice.choice([columns * 4, columns * 2 + 3, 64]))
     tensor = point.program.tensor(dice.fork(), "in", elem, extents, 4).name
@@ -253,6 +256,7 @@ def generate(seed: int, omitted: frozenset[str] = frozenset(), clusters: bool = 
     point = Point(program, shape, roles, cluster, dice.sample(roles, dice.randint(1, len(roles))))
     many = point.shape[0] < 64 and dice.extra(0.1)
     points = 300 if many else dice.randint(1, 6)
+    point.bound = program.scalar("i64", str(points))
     for _ in range(dice.randint(1, 3)):
         part = dice.fork()
         if part.kept():
@@ -266,7 +270,7 @@ def generate(seed: int, omitted: frozenset[str] = frozenset(), clusters: bool = 
     options = {"cluster": [cluster]} if cluster > 1 else {}
     options |= {"persistent": "true"} if many or dice.extra(0.3) else {}
     program.grids = [
-        f"grid g in 0..{program.scalar('i64', str(points))}{with_options(options)} {{",
+        f"grid g in 0..{point.bound}{with_options(options)} {{",
         *indent(lines),
         "}",
     ]
