@@ -83,3 +83,18 @@ def test_a_fold_with_a_loop_never_runs_on_padding(run, shape):
     v = np.outer(rows - np.arange(rows), columns - np.arange(columns)) * 6
     up, down = np.gcd.accumulate(v, 1), np.gcd.accumulate(v[:, ::-1], 1)[:, ::-1]
     assert_array_equal(run(source), np.broadcast_arrays(up[:, -1:], up, down))
+
+
+def test_a_producer_rounds_scalars_as_its_consumer_does(run):
+    """Only in the consumer does a loop part `t` from its subtraction. Fused with that, it would give more tiles."""
+    source = """kernel k(a: f16[64, K], s: f32, c: f32, out y: f32[2, 64, 64], out z: f32[K]) { grid p in 0..2 {
+        let t = (f32(p) + s) * s;
+        for i in p..K by 2 { z[i] = t; }
+        var acc = zeros([64, 64], f32);
+        for k in 0..where(t - c == 0, 1, 16) * 64 by 64 { acc += a[:, k +: 64] @ a[:, k +: 64].T; }
+        y[p, :, :] = acc;
+    } }"""
+    a, s = integers(64, 1024), np.float32(1.1)
+    first, second = run(source, a=a, s=float(s), c=float(s * s))
+    assert any(np.array_equal(first, each @ each.T) for each in (a, a[:, :64]))
+    assert_array_equal(second, a @ a.T)
