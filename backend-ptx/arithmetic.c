@@ -198,12 +198,11 @@ static Reg lower_element(Emitter *e, const Op *op, Reg *x)
     return shares_divisor(op) ? divide_by_shared(e, x[0], x[1]) : float_operation(e, op->kind, from, x);
 }
 
-/* Roles each compute the scalars that steer them, and must agree. Whether a sum is fused depends on its other users. */
-static bool may_steer_roles(const Emitter *e, const Op *op)
+/* Whether a sum is fused depends on the code around it, so copies of one would not always agree. */
+static bool must_round_alike(const Emitter *e, const Op *op)
 {
-    const Op *role = first_role(e->entry->launch);
-    return (op->kind == OP_ADD || op->kind == OP_SUB) && type_is_scalar(result(op, 0)->type) && role &&
-           role->next->kind == OP_ROLE && !op_enclosing(op, OP_REDUCE) && !op_enclosing(op, OP_SCAN);
+    return e->repeats_scalars && (op->kind == OP_ADD || op->kind == OP_SUB) && type_is_scalar(result(op, 0)->type) &&
+           !op_enclosing(op, OP_REDUCE) && !op_enclosing(op, OP_SCAN);
 }
 
 void lower_elementwise(Emitter *e, const Op *op)
@@ -211,7 +210,7 @@ void lower_elementwise(Emitter *e, const Op *op)
     if (lower_in_pairs(e, op))
         return;
     bool no_fusing = e->no_fusing;
-    e->no_fusing |= may_steer_roles(e, op);
+    e->no_fusing |= must_round_alike(e, op);
     Reg *regs = new_regs(e, register_count(result(op, 0)->type));
     for (int reg = 0; reg < register_count(result(op, 0)->type); reg++) {
         Reg x[MAX_INLINE_OPERANDS] = {0};
