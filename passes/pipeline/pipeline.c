@@ -18,6 +18,11 @@ int requested_stages(const PassContext *cx, const Op *op)
     return !loop ? 0 : cx->options->stages ? cx->options->stages : (int)attr_int(loop, ATTR_STAGES, 0);
 }
 
+bool may_run_ahead(const Op *launch)
+{
+    return attr_int(launch, ATTR_STAGES, 0) != 1;
+}
+
 static void set_depth(PassContext *cx, Op *channel, Ops copies)
 {
     const Op *copy = copies.items[0];

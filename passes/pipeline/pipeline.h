@@ -8,6 +8,10 @@
 /* The depth that the author or a flag asks for the loop around `op`, or 0. */
 int requested_stages(const PassContext *cx, const Op *op);
 
+/* False in a grid's last plan, where nothing overlaps unless the author asks: each tile in shared memory then lives
+ * only from its load to its last use. */
+bool may_run_ahead(const Op *launch);
+
 /* Makes a channel at `b` with a ring for each of the copies, which stand in one block. Their buffers' users get their
  * tiles from a `receive` ahead of `receive_before`, and release them after the last use. Until `send_copies`,
  * each copy's destination is its ring. */
@@ -59,8 +63,17 @@ void narrow_at_edge(PassContext *cx, NarrowEdge edge);
 /* Moves to a producer role the copies that can run ahead there. False after an error, if there are none. */
 bool specialize(PassContext *cx, Op *launch);
 
-/* Whether the blocks along this axis of the cluster could each make a part of the copy. */
-bool may_multicast(PassContext *cx, const Op *copy, int axis);
+/* What may differ between the blocks along one axis of a launch's clusters, and between any two of a cluster. */
+typedef struct Differences {
+    const Op *launch;
+    int axis;
+    Taint along, anywhere;
+} Differences;
+
+Differences find_differences(PassContext *cx, const Op *launch, int axis);
+
+/* Whether the blocks along that axis could each make a part of the copy. */
+bool may_multicast(const Differences *differences, const Op *copy);
 
 /* Has the blocks of a cluster share the copies that the author sends with `multicast`. */
 void multicast_sends(PassContext *cx, Op *channel);

@@ -118,8 +118,7 @@ void prefetch(PassContext *cx, Op *loop)
 {
     Block *body = loop->regions[0];
     int stages = requested_stages(cx, body->last);
-    if (source_loop(body->last) != loop || stages == 1 ||
-        (!stages && attr_int(op_enclosing(loop, OP_LAUNCH), ATTR_STAGES, 0) == 1))
+    if (source_loop(body->last) != loop || stages == 1 || (!stages && !may_run_ahead(op_enclosing(loop, OP_LAUNCH))))
         return;
     Ahead ahead = {cx, loop, .copies = find_copies(cx, loop)};
     if (!ahead.copies.count)

@@ -86,6 +86,8 @@ static void join_earlier_wait(Kernel *kernel, Op *wait)
 
 void start_products_early(PassContext *cx, Op *actor)
 {
+    if (!may_run_ahead(actor->kind == OP_ROLE ? op_parent(actor) : actor))
+        return;
     FOR_NESTED_OPS (op, actor->regions[0]) {
         if (may_be_asynchronous(op))
             start_early(cx->kernel, op);

@@ -66,9 +66,10 @@ static bool find_multicasts(PassContext *cx, Op *launch, Groups *groups)
 {
     bool found = false;
     for (int axis = 0; axis < attr_list(launch, ATTR_CLUSTER).count; axis++) {
+        Differences differences = find_differences(cx, launch, axis);
         FOR_EACH (group, groups) {
             FOR_EACH (copy, &group->copies) {
-                if (!may_multicast(cx, *copy, axis))
+                if (!may_multicast(&differences, *copy))
                     continue;
                 attr_set(cx->kernel, *copy, ATTR_MULTICAST, axis);
                 group->multicast = axis;

@@ -62,22 +62,31 @@ static bool follows_fence(const Op *release, const Op *ring)
     return false;
 }
 
+static bool is_filled(const Value *tile, bool by_tma)
+{
+    FOR_USES (use, tile) {
+        const Op *user = use->user;
+        if (renames_shared(user) ? is_filled(result(user, 0), by_tma)
+                                 : is_fill(user) && (via_of(user) == VIA_TMA) == by_tma)
+            return true;
+    }
+    return false;
+}
+
 /* Keeps a fill behind the ordinary loads that went before its slot's release. TMA writes through the async proxy, and
  * would overtake them without a fence. Threads need nothing more, but NVIDIA's racecheck does not see that one lane
  * can arrive for its warp. */
-static void order_refill(Kernel *kernel, const Op *fill)
+static void order_refills(Kernel *kernel, const Op *ring)
 {
-    const Op *ring = shared_home(filled_tile(fill));
-    Op *channel = shared_channel(filled_tile(fill));
-    if (!channel || !channel_joins_roles(channel))
-        return;
+    Op *channel = operand(ring, 0)->def;
+    bool by_tma = is_filled(result(ring, 0), true);
+    bool by_threads = is_filled(result(ring, 0), false);
     FOR_USES (use, result(channel, 0)) {
         if (use->user->kind != OP_RELEASE || !is_read_by_threads(result(ring, 0), actor_of(use->user)))
             continue;
-        bool by_tma = via_of(fill) == VIA_TMA;
         if (by_tma && !follows_fence(use->user, ring))
             attr_set(kernel, use->user, ATTR_FENCED, true);
-        else if (!by_tma && !attr_has(channel, ATTR_MULTICAST))
+        if (by_threads && !attr_has(channel, ATTR_MULTICAST))
             attr_set(kernel, channel, ATTR_EACH_THREAD, true);
     }
 }
@@ -90,7 +99,7 @@ void add_proxy_fences(Kernel *kernel, Op *launch)
             fence_for_wgmma(kernel, op);
     }
     FOR_NESTED_OPS (op, launch->regions[0]) {
-        if (is_fill(op))
-            order_refill(kernel, op);
+        if (op->kind == OP_RING && channel_joins_roles(operand(op, 0)->def))
+            order_refills(kernel, op);
     }
 }

@@ -98,3 +98,14 @@ def test_a_producer_rounds_scalars_as_its_consumer_does(run):
     first, second = run(source, a=a, s=float(s), c=float(s * s))
     assert any(np.array_equal(first, each @ each.T) for each in (a, a[:, :64]))
     assert_array_equal(second, a @ a.T)
+
+
+def test_unrolled_products_need_not_hold_all_their_operands(run):
+    source = """kernel k(a: f16[128, 1024], out y: f32[128, 128]) { grid p in 0..1 {
+        var acc = zeros([128, 128], f32);
+        static for i in 0..16 { acc += a[:, i * 64 +: 64] @ a[:, (15 - i) * 64 + 8 +: 64].T; }
+        y[:, :] = acc;
+    } }"""
+    a = integers(128, 1024)
+    b = np.pad(a, [(0, 0), (0, 8)])[:, 8:].reshape(128, 16, 64)[:, ::-1].reshape(128, 1024)
+    assert_array_equal(run(source, a=a), a @ b.T)
