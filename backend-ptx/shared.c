@@ -91,7 +91,7 @@ bool window_advance(Window *window, Shape tile)
     return false;
 }
 
-bool window_holds(const Window *window, Position position)
+static bool window_holds(const Window *window, Position position)
 {
     for (int axis = 0; axis < window->size.rank; axis++) {
         int from_start = position.at[axis] - window->start.at[axis];

@@ -43,8 +43,6 @@ typedef struct Window {
     bool is_warps; /* and just this warp's share of it */
 } Window;
 
-bool window_holds(const Window *window, Position position);
-
 /* Steps to the next window of a tile in row-major order; false after the last. */
 bool window_advance(Window *window, Shape tile);
 

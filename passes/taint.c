@@ -1,6 +1,7 @@
 #include "passes/taint.h"
 
 #include "ir/transfer.h"
+#include "passes/pass.h"
 
 Taint taint_create(Arena *arena, const Kernel *kernel)
 {
@@ -22,14 +23,13 @@ static void mark_all(Taint *taint, Values *pending, const Values *values)
 
 static void follow(Taint *taint, Values *pending, const Use *use)
 {
-    bool yields = use->user->kind == OP_YIELD;
-    Op *op = yields ? op_parent(use->user) : use->user;
-    int passed = use_index(use) - (use->user->operand_count - op->results.count); /* to which result, if any */
-    if (op_is(op, LOOP) && passed >= 0) {
-        mark(taint, pending, loop_carried(op, passed).inside);
-        mark(taint, pending, result(op, passed));
-    } else if (op->kind == OP_IF && yields) {
-        mark(taint, pending, result(op, passed));
+    Passage passage = passage_of(use);
+    const Op *op = passage.op;
+    if (op_is(op, LOOP) && passage.index >= 0) {
+        mark(taint, pending, loop_carried(op, passage.index).inside);
+        mark(taint, pending, result(op, passage.index));
+    } else if (op->kind == OP_IF && use->user != op) {
+        mark(taint, pending, result(op, passage.index));
     } else {
         taint->marked[op->id] = true;
         mark_all(taint, pending, &op->results);

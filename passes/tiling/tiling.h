@@ -25,7 +25,7 @@ typedef struct Plan {
 /* The grid's plan for this attempt. Warns of each option that it does not honour. False after an error. */
 bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan);
 
-/* Replaces the grid with a launch whose blocks loop over its points. */
+/* Replaces the grid with a launch whose blocks run its points. */
 void lower_grid(PassContext *cx, Op *grid, Plan *plan);
 
 /* Gives each of the author's roles its own loop over the launch's points. */
@@ -39,6 +39,7 @@ void narrow_comparisons(PassContext *cx);
 void skip_idle_masks(PassContext *cx);
 void keep_rows_narrow(PassContext *cx);
 
+/* Swaps the operands of products whose second is decoded from memory, so that it can stay in registers. */
 void transpose_products(PassContext *cx, Op *grid);
 
 bool suits_tensor_cores(const Op *mma);
