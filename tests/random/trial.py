@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 from program import Program
-
 from support.command import run_command
 
 SOURCE = "random.tile"
