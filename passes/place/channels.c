@@ -47,8 +47,8 @@ void lower_takes(Placer *placer)
         Type type = op->results.count ? result(op, 0)->type : (Type){0};
         int last = type.shape.rank - 1;
         if (op->kind == OP_RING)
-            set_type(result(op, 0),
-                     (Type){TYPE_SHARED, type.elem, last < 0 ? one_element : type.shape, .shared = {UNDECIDED}});
+            set_type(result(op, 0), (Type){TYPE_SHARED, type.elem, last < 0 ? one_element : type.shape,
+                                           .shared = {.inner = UNDECIDED}});
         else if (op->kind == OP_ARRAY && last >= 0)
             set_type(result(op, 0), shared_type(type.elem, type.shape, last, type.shape.dim[last]));
     }

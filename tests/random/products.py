@@ -205,10 +205,11 @@ def k_loop(site: Site) -> list[str] | None:
     total = site.scope.define(dice.path, derive("", elem, (m, n), term_bound(a, b) * k * trips))
     line, loose = accumulate(inner.fork("sum"), total.value, a, b, scales)
     total.value = replace(total.value, loose=loose and elem != "i32")
+    stage_bytes = (m + n) * k * max(bits(left) // 8, 2)
     return [
         *before,
         f"var {total.value} = {zeros}{value_options(site, zeros)};",
-        f"for {loop_range(site.fork('range'), depth, 0.2)}{loop_options(site, (m + n) * k * max(bits(left) // 8, 2))} {{",
+        f"for {loop_range(site.fork('range'), depth, 0.2)}{loop_options(site, stage_bytes)} {{",
         *indent([*body, line]),
         "}",
     ]
