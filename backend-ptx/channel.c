@@ -35,6 +35,26 @@ static int releasing_blocks(const Op *channel)
     return attr_has(channel, ATTR_MULTICAST) ? (int)attr_int(op_parent(channel), ATTR_CLUSTER_SIZE, 1) : 1;
 }
 
+/* A thread that works alone announces all of a slot's bytes when it commits, and an author's threads arrive after their
+ * announcements. But nothing keeps the arrival of a cp.async behind one, and the slot could seem full before its bytes
+ * are expected. So beside those, each announcement is an arrival itself. */
+void announce_copy(Emitter *e, const Op *copy, Reg guard, int bytes)
+{
+    Reg full = slot_barrier(e, access_of(copy).value);
+    if (!e->threads.solo && !attr_has(e->entry->launch, ATTR_AUTHORED))
+        mbarrier_arrive_expecting(e, guard, full, bytes);
+    else if (!e->threads.solo && bytes)
+        ptx_do(e, guard, arena_format(e->arena, "mbarrier.expect_tx.shared.b64 [$0], %d;", bytes), REGS(full));
+}
+
+static int announcing_arrivals(const Op *role, const Op *channel)
+{
+    int count = 0;
+    FOR_NESTED_OPS (op, role->regions[0])
+        count += op->kind == OP_COPY && via_of(op) == VIA_TMA && shared_channel(access_of(op).value) == channel;
+    return attr_has(op_parent(role), ATTR_AUTHORED) ? 0 : count;
+}
+
 void lower_channel(Emitter *e, const Op *op)
 {
     Reg *variables = e->values[op->id] = new_regs(e, VARIABLE_COUNT);
@@ -51,7 +71,7 @@ void lower_channel(Emitter *e, const Op *op)
     for (const Op *role = first_role(op_parent(op)); role->kind == OP_ROLE; role = role->next) {
         int warps = (int)attr_int(role, ATTR_WARPS, 1);
         if (actor_does(role, OP_COMMIT, result(op, 0)) && !attr_has(role, ATTR_SOLO))
-            senders = warps * WARP_LANES;
+            senders = warps * WARP_LANES + announcing_arrivals(role, op);
         if (actor_does(role, OP_RECEIVE, result(op, 0)))
             releasers += warps * (attr_has(op, ATTR_EACH_THREAD) ? WARP_LANES : releasing_blocks(op));
     }

@@ -40,6 +40,9 @@ void share_out(Emitter *e, const Op *op);
 /* The barrier that completes when this tile's slot is full. */
 Reg slot_barrier(Emitter *e, const Value *slot_tile);
 
+/* Tells that barrier how many bytes a TMA copy brings: none, where threads stand in for it. */
+void announce_copy(Emitter *e, const Op *copy, Reg guard, int bytes);
+
 /* The tensor map of a TMA copy or store. */
 Reg tensor_map(Emitter *e, const Op *op);
 

@@ -139,12 +139,7 @@ static void load_boxes(Emitter *e, const Op *op)
     Share share = multicast_share(e, op);
     int cut = tma_cut_axis(tile);
 
-    /* A thread that works alone announces all of a slot's bytes when it commits. */
-    int bytes = shape_elements(tile.shape) * elem_bytes(tile.elem);
-    if (!e->threads.solo)
-        ptx_do(e, NULL, arena_format(e->arena, "mbarrier.expect_tx.shared.b64 [$0], %d;", bytes),
-               REGS(slot_barrier(e, to)));
-
+    announce_copy(e, op, NULL, shape_elements(tile.shape) * elem_bytes(tile.elem));
     Shape mine = tile.shape;
     mine.dim[cut] /= multicast_blocks(op);
     Coordinates from = thread_coordinates(e, tile, LEVEL_LANE, LEVEL_LANE);
@@ -166,6 +161,7 @@ void lower_tma_copy(Emitter *e, const Op *op)
     end_alone(e, alone);
     if (inside) {
         after = begin_else(e, after);
+        announce_copy(e, op, equals(e, e->threads.thread, 0), 0);
         lower_copy(e, op);
     }
     end_if(e, after);

@@ -32,15 +32,16 @@ def assert_repeats(run):
     first = run()
     wait_for_gpu()
     assert not any(x.isnan().any() for x in first)
-    changed = torch.zeros((), dtype=torch.int64, device="cuda")
+    changed = torch.zeros(RUNS, dtype=torch.int64, device="cuda")
     for i in range(1, RUNS):
         for got, want in zip(run(), first, strict=True):
-            changed += (got.view(torch.int16) != want.view(torch.int16)).any()
+            changed[i] += (got.view(torch.int16) != want.view(torch.int16)).sum()
             got.fill_(torch.nan)
         if i % 20 == 0:
             wait_for_gpu()  # behind a hung kernel, a full queue would block the next launch for good
     wait_for_gpu()
-    assert int(changed) == 0
+    odd = [(i, count) for i, count in enumerate(changed.tolist()) if count]
+    assert not odd, f"{len(odd)} runs differ from the first; some, with their numbers of changed halfwords: {odd[:8]}"
 
 
 def random_heads(size=128):
