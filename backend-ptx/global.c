@@ -13,8 +13,8 @@ static bool has_one_mask(Emitter *e, const Walk *walk, const int *run, int count
     return true;
 }
 
-/* Whether the tensor's end cuts none of this warp's vectors, though that is not known in advance. */
-static Reg ends_between_vectors(Emitter *e, const Walk *walk)
+/* Whether the tensor's end cuts none of this thread's vectors. Null if that is known in advance. */
+static Reg misses_vectors(Emitter *e, const Walk *walk)
 {
     const Contiguity *contiguity = &walk->contiguity;
     Reg high = walk->locator.high[contiguity->source_axis];
@@ -27,6 +27,13 @@ static Reg ends_between_vectors(Emitter *e, const Walk *walk)
             last = start;
         }
     }
+    return misses;
+}
+
+/* The same of all the warp's vectors. */
+static Reg ends_between_vectors(Emitter *e, const Walk *walk)
+{
+    Reg misses = misses_vectors(e, walk);
     return misses ? ptx_get(e, e->i1, "vote.sync.all.pred $0, $1, -1;", REGS(misses)) : LLVMConstAllOnes(e->i1);
 }
 
@@ -61,6 +68,11 @@ static Reg *load_cut_vectors(Emitter *e, const Walk *walk, Reg cut)
     locator.base = add(e, locator.base, times(e, resize(e, cut, e->i64), elem_bytes(walk->type.elem)));
     locator.high[axis] = sub(e, locator.high[axis], cut);
     locator.low[axis] = sub(e, locator.low[axis] ? locator.low[axis] : int32(e, 0), cut);
+
+    /* Another thread's vector would go unused, but reading it could race with that thread's store. */
+    Reg misses = tensor_changes(walk->op, walk->access.source) ? misses_vectors(e, walk) : NULL;
+    if (misses)
+        locator.guard = both(e, locator.guard, LLVMBuildNot(e->builder, misses, ""));
 
     Reg *loaded = new_regs(e, register_count(walk->type));
     Reg *regs = new_regs(e, register_count(walk->type));

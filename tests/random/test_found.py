@@ -9,6 +9,14 @@ FOUND = {
             grid _ in 0..1 with warps = 1 { t[0 +: 256, 2 +: 2] = x[:, :]; }
             grid _ in 0..1 { y[:] = t[0 +: 256, 0]; }
         }""",
+    "a cut vector, read back by the thread that wrote it": """
+        kernel k(x: f32[16, 64], out y: f32[16, 64]) {
+            let t = scratch([16, 61], f32);
+            grid _ in 0..1 {
+                t[:, 0 +: 64] = x[:, :];
+                y[:, :] = t[:, 0 +: 64];
+            }
+        }""",
     "a reduction across blocks that comes round to its first slots again": """
         kernel k(x: i32[8, 17], out y: i32[8, 1]) {
             grid _ in 0..1 with blocks = 4 {
