@@ -69,6 +69,9 @@ Passage passage_of(const Use *use);
 /* Whether it gives a shared tile that lies in its operand's bytes. */
 bool renames_shared(const Op *op);
 
+/* Whether it fills a shared tile, from registers or from global memory. */
+bool is_fill(const Op *op);
+
 /* The operation of `block` that first uses `value`, itself or in its regions, or null. Uses of a shared tile's
  * rearrangements count as its own, and filling it does not count. */
 Op *first_user(const Value *value, const Block *block);

@@ -40,9 +40,14 @@ bool renames_shared(const Op *op)
     return op->results.count == 1 && result(op, 0)->type.kind == TYPE_SHARED;
 }
 
+bool is_fill(const Op *op)
+{
+    return op->kind == OP_WRITE || op->kind == OP_COPY;
+}
+
 static bool fills(const Use *use)
 {
-    return use->value->type.kind == TYPE_SHARED && (use->user->kind == OP_WRITE || use->user->kind == OP_COPY);
+    return use->value->type.kind == TYPE_SHARED && is_fill(use->user);
 }
 
 Op *first_user(const Value *value, const Block *block)

@@ -60,6 +60,8 @@ void lower_takes(Placer *placer)
 /* As the need allows, a ring lies like some load that is sent to it. */
 static void decide_ring(const Placer *placer, Op *ring, Need need)
 {
+    if (result(ring, 0)->type.shared.inner != UNDECIDED)
+        return;
     const Value *model = result(ring, 0);
     int index = 0;
     while (channel_ring(operand(ring, 0)->def, index) != ring)
@@ -68,8 +70,7 @@ static void decide_ring(const Placer *placer, Op *ring, Need need)
         if (use->user->kind == OP_SEND && plain_load(operand(use->user, 1 + index)))
             model = operand(use->user, 1 + index);
     }
-    if (result(ring, 0)->type.shared.inner == UNDECIDED)
-        set_type(result(ring, 0), type_for_need(placer, model, need));
+    set_type(result(ring, 0), type_for_need(placer, model, need));
 }
 
 Value *lent_slot(Placer *placer, const Value *value, Need need)

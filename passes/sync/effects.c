@@ -48,8 +48,7 @@ Footprint op_footprint(Arena *arena, const Op *op)
         if (op->kind == OP_WAIT)
             add_retired_reads(arena, &footprint.after, op, operand(op, i));
         else if (op->kind != OP_SLOT && !op_is(op, REARRANGES))
-            add_shared(arena, &footprint.before, op, operand(op, i),
-                       op->kind == OP_WRITE || op->kind == OP_COPY || op->kind == OP_PUT);
+            add_shared(arena, &footprint.before, op, operand(op, i), is_fill(op) || op->kind == OP_PUT);
     }
 
     Space space = op_space(op);

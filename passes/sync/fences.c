@@ -5,11 +5,6 @@
 #include "ir/transfer.h"
 #include "passes/pass.h"
 
-static bool is_fill(const Op *op)
-{
-    return op->kind == OP_WRITE || op->kind == OP_COPY;
-}
-
 static Value *filled_tile(const Op *fill)
 {
     return fill->kind == OP_WRITE ? operand(fill, 0) : access_of(fill).value;
@@ -42,7 +37,7 @@ static bool is_read_by_threads(const Value *tile, const Op *within)
 {
     FOR_USES (use, tile) {
         const Op *user = use->user;
-        bool reads = user->kind != OP_COPY && user->kind != OP_WRITE && unit_of(user) != UNIT_WGMMA;
+        bool reads = !is_fill(user) && unit_of(user) != UNIT_WGMMA;
         if (renames_shared(user) ? is_read_by_threads(result(user, 0), within)
                                  : reads && op_ancestor_in(user, within->block) == within)
             return true;

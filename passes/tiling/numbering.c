@@ -17,7 +17,7 @@ static int64_t most_points(const Facts *facts, const Op *grid, int axis)
 
 Numbering count_points(Builder *b, const Facts *facts, const Op *grid, const Plan *plan, const ValueMap *map)
 {
-    Numbering numbering = {.rank = grid->operand_count / 3, .total = build_i64(b, 1), .most = 1};
+    Numbering numbering = {.rank = grid_rank(grid), .total = build_i64(b, 1), .most = 1};
     Value *zero = build_i64(b, 0);
     for (int i = 0; i < numbering.rank; i++) {
         Axis *axis = &numbering.axis[i];

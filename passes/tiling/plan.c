@@ -18,7 +18,7 @@ static int cluster_blocks(IntList cluster)
 static int find_slope(const PassContext *cx, const Op *grid)
 {
     Ops loops = collect_ops(cx->scratch, grid->regions[0], OP_FOR);
-    for (int axis = grid->operand_count / 3 - 1; axis >= 0 && loops.count; axis--) {
+    for (int axis = grid_rank(grid) - 1; axis >= 0 && loops.count; axis--) {
         Taint taint = taint_create(cx->scratch, cx->kernel);
         taint_add(&taint, argument(grid->regions[0], axis));
         FOR_EACH (loop, &loops) {
@@ -33,7 +33,7 @@ static int find_slope(const PassContext *cx, const Op *grid)
  * between two rows of points makes up for most of that. */
 static IntList wanted_cluster(const PassContext *cx, const Op *grid, const Survey *survey)
 {
-    int rank = grid->operand_count / 3;
+    int rank = grid_rank(grid);
     if (attr_has(grid, ATTR_CLUSTER) || rank < 2 || !survey->askew_loads || survey->askew_loads < survey->looped_loads)
         return attr_list(grid, ATTR_CLUSTER);
     int *lengths = NEW_ARRAY(cx->scratch, int, rank);
@@ -48,7 +48,7 @@ static void plan_producer(const PassContext *cx, const Op *grid, const Survey *s
                        !cx->options->no_specialize && plan->blocks == 1 &&
                        plan->warps + WARPGROUP_WARPS <= BLOCK_WARPS && plan->persistence != PERSISTENT_DYNAMIC;
     IntList cluster = wanted_cluster(cx, grid, survey);
-    if (plan->specialize && cluster.count == grid->operand_count / 3 && cluster_blocks(cluster) > 1 &&
+    if (plan->specialize && cluster.count == grid_rank(grid) && cluster_blocks(cluster) > 1 &&
         cluster_blocks(cluster) <= cx->target->cluster_blocks)
         plan->cluster = cluster;
 }
@@ -89,7 +89,7 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const Survey *surve
     plan.slope = free_order && survey->product ? find_slope(cx, grid) : NO_SLOPE;
     uint64_t width = 0;
     plan.narrow_last = plan.specialize && plan.slope == NO_SLOPE && plan.order == ORDER_GROUPED &&
-                       grid->operand_count > 3 && constant_bits(operand(grid, grid->operand_count - 1), &width) &&
+                       grid_rank(grid) > 1 && constant_bits(operand(grid, grid->operand_count - 1), &width) &&
                        (int64_t)width / 2 >= EDGE_COLUMNS;
     return plan;
 }
