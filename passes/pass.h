@@ -85,6 +85,9 @@ Op *future_wait(const Value *future);
 /* Whether the tile is a load, transposed or reshaped at most. */
 bool is_merely_loaded(const Value *tile);
 
+/* Whether it is one of the operations that turn loaded tiles into an operand, and suit any layout. */
+bool decodes(const Op *op);
+
 /* Whether a wgmma reads this shared tile. */
 bool read_by_wgmma(const Value *tile);
 

@@ -94,6 +94,11 @@ bool is_merely_loaded(const Value *tile)
     return defined_by(tile, OP_LOAD);
 }
 
+bool decodes(const Op *op)
+{
+    return op_is(op, ELEMENTWISE | REARRANGES) || op->kind == OP_UNPACK4 || op->kind == OP_REPACK;
+}
+
 bool read_by_wgmma(const Value *tile)
 {
     FOR_USES (use, tile) {

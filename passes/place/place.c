@@ -274,6 +274,17 @@ static bool is_foreseeable(const Placer *placer, Op *load)
     return !taint_reaches_address(&sources, load);
 }
 
+/* Whether all that becomes of the tile is a product's operand. */
+static bool is_decoded_for_product(const Value *tile)
+{
+    if (!has_one_use(tile))
+        return false;
+    const Op *user = tile->uses->user;
+    if (op_is(user, MULTIPLIES))
+        return use_index(tile->uses) < 2;
+    return decodes(user) && is_decoded_for_product(result(user, 0));
+}
+
 /* Whether a load whose users want it in registers had better go through a ring: because the author has asked for
  * stages, or because the loop's products would stand still while it waits. */
 static bool runs_ahead(const Placer *placer, Op *load)
@@ -282,8 +293,9 @@ static bool runs_ahead(const Placer *placer, Op *load)
     if (loop != source_loop(load) || !plain_load(result(load, 0)))
         return false;
     Access access = access_of(load);
-    bool affordable = shape_elements(access.shape) * elem_bytes(access.source->type.elem) <= AFFORDABLE_BYTES &&
-                      !attr_has(placer->launch, ATTR_FRUGAL) && op_contains(loop, MULTIPLIES);
+    bool small = shape_elements(access.shape) * elem_bytes(access.source->type.elem) <= AFFORDABLE_BYTES;
+    bool affordable = (small || is_decoded_for_product(result(load, 0))) && !attr_has(placer->launch, ATTR_FRUGAL) &&
+                      op_contains(loop, MULTIPLIES);
     Type to = type_for_need(placer, result(load, 0), plain_need(access.shape));
     return attr_int(loop, ATTR_STAGES, affordable ? 2 : 1) > 1 && async_vector(placer, &access, to) &&
            !tensor_changes(load, access.source) && team_of(load).blocks == 1 && is_foreseeable(placer, load);

@@ -16,6 +16,10 @@ typedef struct Simplifier {
 Value *simpler_by_algebra(Simplifier *s, Op *op);
 Value *simpler_by_facts(Simplifier *s, Op *op);
 Value *simpler_before_broadcast(Simplifier *s, Op *op);
+
+/* Keeps next to an `unpack4` the conversion and the zero point, since the three can be done as one. */
+Value *simpler_before_reshape(Simplifier *s, Op *op);
+
 Value *simpler_rearrangement(Simplifier *s, Op *op);
 Value *simpler_as_product(Simplifier *s, Op *op);
 

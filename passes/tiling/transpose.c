@@ -7,14 +7,13 @@
 
 enum { MAX_STEPS = 32 };
 
-/* Whether it comes from loads and scalars by operations that suit any layout. */
+/* Whether it comes from loads and scalars by decoding alone. */
 static bool is_decoded(const Value *value, int *steps)
 {
     const Op *op = value->def;
     if (type_is_scalar(value->type) || defined_by(value, OP_LOAD) || defined_by(value, OP_IOTA))
         return true;
-    bool simple = op && ++*steps <= MAX_STEPS &&
-                  (op_is(op, ELEMENTWISE | REARRANGES) || op->kind == OP_UNPACK4 || op->kind == OP_REPACK);
+    bool simple = op && ++*steps <= MAX_STEPS && decodes(op);
     for (int i = 0; simple && i < op->operand_count; i++)
         simple = is_decoded(operand(op, i), steps);
     return simple;
