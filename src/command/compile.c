@@ -44,6 +44,12 @@ static bool package(Command *command, Bytes *code)
     TilecModule *module = tilec_module_load(code->data, code->length, &error);
     if (!module)
         return command_fail(command, TILEC_BUG, "the runtime refuses the compiled kernels: %s", error.message);
+    if (tilec_module_find(module, "tilec", NULL)) {
+        tilec_module_free(module);
+        return command_fail(command, TILEC_BAD_INPUT,
+                            "%s: a header cannot have a kernel named 'tilec', as tilec_launch is the runtime's own",
+                            command->path);
+    }
     const char *name =
         base_name(options->output && strcmp(options->output, "-") != 0 ? options->output : command->path);
     Text header = {.arena = command->arena};

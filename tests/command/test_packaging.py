@@ -34,6 +34,12 @@ def test_a_users_names_and_text_stay_harmless(tilec, examples, compiler):
     assert not compiles(compiler, f'#include <errno.h>\n#include "2 my-kernels.h"\n{use}\n', examples)
 
 
+def test_a_launcher_cannot_take_the_runtimes_name(tilec):
+    Path("k.tile").write_text("kernel tilec(out y: f32[1]) { grid i in 0..1 { y[i] = 1; } }")
+    assert "k.tile: a header cannot have a kernel named 'tilec'" in tilec("k.tile", "-o", "k.h", status=1).stderr
+    assert not Path("k.h").exists()
+
+
 def test_the_manuals_code_compiles(tilec, examples):
     tilec(examples / "matmul.tile", "--variant=fast", "-o", "matmul.h")
     blocks = re.findall(r"(?s)```c\n(.*?)```", (examples.parent / "docs/c.md").read_text())
