@@ -234,6 +234,20 @@ FUNCTION(infer)
     return list;
 }
 
+FUNCTION(serves)
+{
+    const TilecKernel *kernel = NULL;
+    PyObject *tuple = NULL;
+    int sm_count = 0;
+    int count = 0;
+    if (!PyArg_ParseTuple(args, "O&Oi", as_kernel, &kernel, &tuple, &sm_count))
+        return NULL;
+    TilecArgument *arguments = arguments_from(tuple, &count);
+    PyObject *answer = arguments ? PyBool_FromLong(tilec_check(kernel, arguments, count, sm_count, NULL)) : NULL;
+    PyMem_Free(arguments);
+    return answer;
+}
+
 FUNCTION(facts)
 {
     PyObject *tuple = NULL;
@@ -336,6 +350,7 @@ static PyMethodDef methods[] = {
     METHOD(parameters),
     METHOD(description),
     METHOD(infer),
+    METHOD(serves),
     METHOD(facts),
     METHOD(read_dlpack),
     METHOD(launch),

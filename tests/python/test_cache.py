@@ -1,5 +1,6 @@
 """The disk cache. Each `load` starts with nothing in memory, as a new process does."""
 
+import re
 import subprocess
 import sys
 
@@ -96,3 +97,19 @@ def test_follows_a_tuning_file(package, tmp_path, simulated, fake_torch):
         assert chosen == [small, large, small, small]
     with pytest.raises(package.CompileError, match="absent.tuning"):
         package.loads(source, tuning=tmp_path / "absent.tuning").show(np.zeros(4, np.float32))
+
+
+def test_compiles_again_when_scratch_outgrows_the_code(package, recorded, fake_torch):
+    """The tensor's facts are the same throughout, but only the first code relies on extents below 2^30."""
+    x = fake_torch(recorded).put(np.zeros(4, np.float32))
+    kernel = package.loads("""
+        kernel k(inout x: f32[N], rows: i64) {
+            let kept = scratch([maximum(rows, 1), 4], f32);
+            grid i in 0..1 { kept[rows - 1, :] = x[0 +: 4]; }
+            grid i in 0..1 { x[0 +: 4] = kept[rows - 1, :] + 1; }
+        }
+    """).k
+    for rows in 8, 1 << 30, 8:
+        recorded.log()
+        kernel(x, rows)
+        assert len(re.findall(r"(?m)^k_", recorded.log())) == 2

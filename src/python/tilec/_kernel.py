@@ -42,11 +42,14 @@ class Specialization:
         self.outputs = tuple(i for i, (_, role) in enumerate(self.parameters) if role == "out")
         self.compiled: dict[tuple[int, ...], _Kernel] = {}
 
-    def code(self, arguments: _Arguments) -> _Kernel:
+    def code(self, arguments: _Arguments, sm_count: int) -> _Kernel:
+        """Code for the same facts may still refuse a call, if it relies on the extents of scratch staying small."""
         facts = tuple(_native.facts(arguments))
         if facts not in self.compiled:
             name = _cache.key(self.source.fingerprint, self.ir, self.flags, facts)
             self.compiled[facts] = load_kernel(_cache.fetch(name) or self.compile(name, arguments))
+        if not _native.serves(self.compiled[facts], arguments, sm_count):
+            self.compiled[facts] = load_kernel(_native.compile(self.instance, self.flags, arguments)[0])
         return self.compiled[facts]
 
     def compile(self, name: str, arguments: _Arguments) -> bytes:
@@ -146,7 +149,7 @@ class Kernel(_native.Dispatcher):
         if device.handle is None:
             _native.interpret(specialization.instance, tuple(arguments), device.sm_count)
             return result, None
-        code = specialization.code(tuple(arguments))
+        code = specialization.code(tuple(arguments), device.sm_count)
         launch(code, tuple(arguments), device.handle, reader)
         shortcut = code, device.handle, tuple(sources), specialization.outputs
         return result, shortcut if reader.has_one_framework() else None

@@ -57,6 +57,9 @@ def description(kernel: _Kernel, /) -> str:
     """The text of the kernel's module."""
 
 def infer(kernel: _Kernel, arguments: _Arguments, sm_count: int, /) -> _Absent: ...
+def serves(kernel: _Kernel, arguments: _Arguments, sm_count: int, /) -> bool:
+    """Whether a launch would pass its checks."""
+
 def facts(arguments: _Arguments, /) -> list[int]:
     """A number for each tensor, which is equal for those with equal facts."""
 
