@@ -65,9 +65,24 @@ static bool widen_pairs(Emitter *e, const Op *op)
     return packed;
 }
 
+/* Left to ptxas, halves that are packed in a later basic block may be read from an accumulator that is still in flight,
+ * which serialises the kernel's wgmmas. */
+static bool narrow_pairs(Emitter *e, const Op *op)
+{
+    const Value *wide = operand(op, 0);
+    Elem to = result(op, 0)->type.elem;
+    if (wide->type.elem != ELEM_F32 || (to != ELEM_F16 && to != ELEM_BF16) || register_count(wide->type) % 2)
+        return false;
+    const char *text = arena_format(e->arena, "cvt.rn.%sx2.f32 $0, $2, $1;", elem_info[to].name);
+    Reg *regs = define_regs(e, result(op, 0));
+    for (int reg = 0; reg < register_count(wide->type); reg += 2)
+        unpack(e, to, ptx_pure(e, e->i32, text, &regs_of(e, wide)[reg], 2), &regs[reg], 2);
+    return true;
+}
+
 bool lower_in_pairs(Emitter *e, const Op *op)
 {
-    if (op->kind == OP_CONVERT && widen_pairs(e, op))
+    if (op->kind == OP_CONVERT && (widen_pairs(e, op) || narrow_pairs(e, op)))
         return true;
     Type type = result(op, 0)->type;
     int zero = zero_point(op);

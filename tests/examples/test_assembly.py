@@ -114,6 +114,22 @@ def test_long_rows_do_not_spill(assemble, name, length):
     assert spilt <= LONG_ROW_SPILLS.get((name, length), 0)
 
 
+def test_an_epilogue_of_several_blocks_leaves_wgmma_asynchronous(tilec, ptxas):
+    """A store to a view branches after each piece, which parts a transposed tile's conversions from their packing."""
+    (tilec.folder / "k.tile").write_text("""
+        kernel k(a: bf16[M, K], b: bf16[N, K], rows: i32[2], out c: bf16[N, M]) {
+            grid m in 0..M by 256 {
+                var acc = zeros([256, 128], f32);
+                for k in 0..K by 64 { acc += a[m +: 256, k +: 64] @ b[0 +: 128, k +: 64].T; }
+                let some = &c[rows[0]..rows[1], :];
+                some[0 +: 128, m +: 256] = bf16(acc).T;
+            }
+        }
+    """)
+    stats = tilec("k.tile", "--variant=fast", "--stats=json", env={"TILEC_PTXAS": ptxas}).stdout
+    assert json.loads(stats)["ptxas_remarks"] == 0
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_same_input_gives_the_same_bytes(tilec, name):
     """glibc fills fresh memory from MALLOC_PERTURB_, which exposes output that depends on uninitialised bytes."""
