@@ -86,19 +86,24 @@ def grouped(arguments):
 
 def moe(arguments):
     for experts, top, hidden, inner in MOE_LAYERS:
-        shapes = [arguments.shape(S=tokens, H=hidden, I=inner) for tokens in MOE_TOKENS]
-        yield [
-            "moe.tile",
-            f"-DE={min(experts, arguments.limit)}",
-            f"-DTOP={top}",
-            "--search=4:order,5:order,4:persistent,5:persistent",
-            *shapes,
-        ]
+        for tokens in MOE_TOKENS:
+            if tokens * top <= 32 * experts:
+                words, options = ["-DCHUNK=4", "-DBK=128"], ["order", "persistent", "stages"]
+            else:
+                words, options = ["-DCHUNK=16", "-DBM=128", "-DBK=64"], ["order", "persistent", "cluster"]
+            yield [
+                "moe.tile",
+                f"-DE={min(experts, arguments.limit)}",
+                f"-DTOP={top}",
+                *words,
+                f"--search={','.join(f'{grid}:{option}' for grid in (4, 5) for option in options)}",
+                arguments.shape(S=tokens, H=hidden, I=inner),
+            ]
 
 
 def w4a16(arguments):
     shapes = [arguments.shape(M=m, N=n, K=k, scales=arguments.scales(n, k)) for m, n, k in W4A16]
-    yield ["matmul_w4a16.tile", f"{FOR_FEW_ROWS},1:warps", *shapes]
+    yield ["matmul_w4a16.tile", "-DSPLITS=1", f"{FOR_FEW_ROWS},1:warps", *shapes]
 
 
 PLANS = {"gemm-sweep": gemm_sweep, "fp8": fp8, "grouped": grouped, "moe": moe, "w4a16": w4a16}

@@ -128,6 +128,7 @@ def test_quantize_fp8(device, examples, normal, kind, m, k):
         (1, 136, 672, {}),
         (19, 35, 135, dict(ZERO_POINTS=True)),
         (70, 72, 256, dict(BM=64, BN=64, SPLITS=1, GROUP=64, ZERO_POINTS=True)),
+        (9, 264, 352, dict(BM=8, BN=256, STEP=1, SPLITS=2)),
         large(16, 4104, 2048, {}),
     ],
     ids=str,
@@ -194,7 +195,7 @@ def route(logits, top, renormalize=True):
     ("s", "e", "h", "i", "knobs"),
     [
         (37, 4, 72, 136, dict(TOP=2, COUNTED=2)),  # the counts take two steps
-        (18, 11, 35, 21, dict(TOP=3, RENORMALIZE=False, BM=16, BI=64, BH=128)),
+        (18, 11, 35, 21, dict(TOP=3, RENORMALIZE=False, BM=16, BI=32, BH=64, CHUNK=4)),
         (0, 4, 8, 8, dict(TOP=2)),
         large(4200, 128, 136, 200, dict(TOP=8)),
         large(64, 8, 1032, 520, dict(TOP=2, BM=32)),

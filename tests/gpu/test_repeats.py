@@ -1,4 +1,4 @@
-"""Each attention kernel gives the same bits on every run, which a missing barrier or an early release would spoil.
+"""Each pipelined kernel gives the same bits on every run, which a missing barrier or an early release would spoil.
 
 The shapes are ragged, and give each multiprocessor several points. tests/examples checks the values.
 """
@@ -95,3 +95,16 @@ def test_mla():
     decode, (table, lengths) = kernel("attention_mla", "WAVES=3"), random_table()
     q, cache = normal(len(LENGTHS), 128, 576), normal(table.numel(), 64, 576)
     assert_repeats(lambda: (decode(q, cache, table, lengths, SCALE),))
+
+
+@pytest.mark.parametrize("words", [[], ["BM=16", "BI=32", "BH=64", "BK=128", "--persistent=false"]], ids=str)
+def test_moe(words):
+    moe, logits = kernel("moe", "TOP=4", *words), torch.randn(1500, 16, device="cuda")
+    x, gate_up, down = normal(1500, 520), normal(16, 2, 392, 520) / 32, normal(16, 520, 392)
+    assert_repeats(lambda: (moe(x, gate_up, down, logits),))
+
+
+def test_w4a16():
+    matmul, packed = kernel("matmul_w4a16"), torch.randint(256, (9000, 2064), dtype=torch.uint8, device="cuda")
+    a, scales = normal(13, 4128), normal(33, 9000).T
+    assert_repeats(lambda: (matmul(a, packed, scales),))
