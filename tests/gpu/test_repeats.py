@@ -1,6 +1,7 @@
 """Each pipelined kernel gives the same bits on every run, which a missing barrier or an early release would spoil.
 
-The shapes are ragged, and give each multiprocessor several points. tests/examples checks the values.
+The shapes are ragged, and give each multiprocessor several points. tests/examples checks the values. With one
+stage, each consumer is already waiting when its slot fills, which makes a fault of a channel far more likely to show.
 """
 
 import pytest
@@ -13,6 +14,8 @@ pytestmark = [pytest.mark.gpu, pytest.mark.isolated]
 RUNS = 1000
 SCALE = 0.1
 LENGTHS = [1, 127, 1020, 0, 700] * 4
+
+either_depth = pytest.mark.parametrize("depth", [[], ["--stages=1"]], ids=["usual", "one stage"])
 
 
 def normal(*shape):
@@ -66,13 +69,15 @@ def test_explicit(size, causal):
     assert_repeats(lambda: (attention(*arguments),))
 
 
-def test_window():
-    attention, arguments = kernel("attention_window"), random_heads()
+@either_depth
+def test_window(depth):
+    attention, arguments = kernel("attention_window", *depth), random_heads()
     assert_repeats(lambda: (attention(*arguments, 300, 30.0),))
 
 
-def test_varlen():
-    attention, starts = kernel("attention_varlen", "CAUSAL=true"), integers([0, *LENGTHS]).cumsum(0).int()
+@either_depth
+def test_varlen(depth):
+    attention, starts = kernel("attention_varlen", "CAUSAL=true", *depth), integers([0, *LENGTHS]).cumsum(0).int()
     q, k, v = (normal(sum(LENGTHS), heads, 128) for heads in (8, 4, 4))
     assert_repeats(lambda: (attention(q, k, v, starts, starts, max(LENGTHS), SCALE),))
 
@@ -85,26 +90,30 @@ def test_backward():
     assert_repeats(lambda: backward(*arguments, o, lse, do)[1:])
 
 
-def test_decode():
-    decode, (table, lengths) = kernel("attention_decode"), random_table()
+@either_depth
+def test_decode(depth):
+    decode, (table, lengths) = kernel("attention_decode", *depth), random_table()
     q, k, v = normal(len(LENGTHS), 32, 128), normal(table.numel(), 64, 8, 128), normal(table.numel(), 64, 8, 128)
     assert_repeats(lambda: (decode(q, k, v, table, lengths, SCALE),))
 
 
-def test_mla():
-    decode, (table, lengths) = kernel("attention_mla", "WAVES=3"), random_table()
+@either_depth
+def test_mla(depth):
+    decode, (table, lengths) = kernel("attention_mla", "WAVES=3", *depth), random_table()
     q, cache = normal(len(LENGTHS), 128, 576), normal(table.numel(), 64, 576)
     assert_repeats(lambda: (decode(q, cache, table, lengths, SCALE),))
 
 
 @pytest.mark.parametrize("words", [[], ["BM=16", "BI=32", "BH=64", "BK=128", "--persistent=false"]], ids=str)
-def test_moe(words):
-    moe, logits = kernel("moe", "TOP=4", *words), torch.randn(1500, 16, device="cuda")
+@either_depth
+def test_moe(words, depth):
+    moe, logits = kernel("moe", "TOP=4", *words, *depth), torch.randn(1500, 16, device="cuda")
     x, gate_up, down = normal(1500, 520), normal(16, 2, 392, 520) / 32, normal(16, 520, 392)
     assert_repeats(lambda: (moe(x, gate_up, down, logits),))
 
 
-def test_w4a16():
-    matmul, packed = kernel("matmul_w4a16"), torch.randint(256, (9000, 2064), dtype=torch.uint8, device="cuda")
+@either_depth
+def test_w4a16(depth):
+    matmul, packed = kernel("matmul_w4a16", *depth), torch.randint(256, (9000, 2064), dtype=torch.uint8, device="cuda")
     a, scales = normal(13, 4128), normal(33, 9000).T
     assert_repeats(lambda: (matmul(a, packed, scales),))

@@ -65,12 +65,17 @@ typedef struct NamedBarrier {
     Clock clock;
 } NamedBarrier;
 
+/* What has followed a phase's last plain `expect_tx`. An ordinary arrival keeps the phase open until the bytes are
+ * expected, but that of a cp.async may overtake it. */
+typedef enum Expectation { EXPECTATION_SAFE, EXPECTATION_ALONE, EXPECTATION_BEFORE_COPIES } Expectation;
+
 typedef struct Mbarrier {
     Block *block;
     uint32_t offset;
     int agent;
     uint32_t phase;
     int32_t arrivals, pending, bytes;
+    Expectation expectation;
     Clock gathered, finished;
 } Mbarrier;
 

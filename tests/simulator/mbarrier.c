@@ -54,6 +54,12 @@ void mbarrier_update(Warp *warp, Lanes lanes, Mbarrier *barrier, int64_t arrival
     barrier->pending -= (int32_t)arrivals;
     if (barrier->pending || barrier->bytes)
         return;
+    if (barrier->expectation == EXPECTATION_BEFORE_COPIES)
+        fault(warp, lanes, ERROR_LAUNCH_FAILED,
+              "phase %u of the mbarrier at shared address %u may end early: only arrivals of cp.async follow its "
+              "expect_tx, and they may overtake it",
+              barrier->phase, barrier->offset);
+    barrier->expectation = EXPECTATION_SAFE;
     barrier->pending = barrier->arrivals;
     barrier->phase++;
     clock_join(pool_of(warp), &barrier->finished, &barrier->gathered);
@@ -120,6 +126,7 @@ static void run_arrive(Warp *warp, const Instr *in, Lanes lanes)
         if (!barrier)
             return;
         order_release(warp, group, &barrier->gathered);
+        barrier->expectation = EXPECTATION_SAFE;
         FOR_LANES (lane, group) {
             uint32_t count = in->operand_count > 2 ? (uint32_t)source(warp, in, 2)[lane] : 1;
             target(warp, in, 0)[lane] = barrier->phase;
@@ -133,8 +140,11 @@ static void run_count_bytes(Warp *warp, const Instr *in, Lanes lanes)
     FOR_LANES (lane, lanes) {
         Mbarrier *barrier = mbarrier_at(warp, (Touch){.lanes = 1U << lane}, locate_operand(warp, in, 0, lane));
         int64_t bytes = (uint32_t)source(warp, in, 1)[lane];
-        if (barrier)
-            mbarrier_update(warp, 1U << lane, barrier, 0, in->op->flags & FLAG_EXPECT ? bytes : -bytes);
+        if (!barrier)
+            return;
+        if (in->op->flags & FLAG_EXPECT)
+            barrier->expectation = EXPECTATION_ALONE;
+        mbarrier_update(warp, 1U << lane, barrier, 0, in->op->flags & FLAG_EXPECT ? bytes : -bytes);
     }
 }
 
@@ -190,6 +200,8 @@ static void run_copies_arrive(Warp *warp, const Instr *in, Lanes lanes)
             signal.first = MIN(signal.first, queue->cursors[CURSOR_SECOND][lane]);
             queue->cursors[CURSOR_SECOND][lane] = signal.end;
         }
+        if (barrier->expectation == EXPECTATION_ALONE)
+            barrier->expectation = EXPECTATION_BEFORE_COPIES;
         barrier->pending += in->op->form->variant * signal.count;
         signal_send(warp, signal);
     }

@@ -282,3 +282,17 @@ def test_dependent_launch_must_wait(gpu):
     assert data[0] == 64
     with pytest.raises(gpu.Fault, match="before griddepcontrol.wait"):
         gpu.launch(gpu.kernel(add, data), [address], dependent=True)
+
+
+@pytest.mark.parametrize("arrives", [True, False])
+def test_arrival_of_copies_may_overtake_expected_bytes(scheduled, arrives):
+    announce = "mbarrier.arrive.expect_tx.shared.b64 _," if arrives else "mbarrier.expect_tx.shared.b64"
+    body = f"""{init(64 + arrives)} bar.sync 0; @%first {announce} [{BARRIER}], 256;
+        @%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%a0], 256, [{BARRIER}];
+        cp.async.mbarrier.arrive.noinc.shared.b64 [{BARRIER}]; {wait()} {partner(32)} {READ_BACK}"""
+    data = (100 + THREADS).astype(np.uint32)
+    if arrives:
+        scheduled.run(body, data, threads=64)
+        assert data.tolist() == (100 + (THREADS ^ 32)).tolist()
+    else:
+        scheduled.fails("may end early", body, data, threads=64)
