@@ -117,3 +117,59 @@ def test_w4a16(depth):
     matmul, packed = kernel("matmul_w4a16", *depth), torch.randint(256, (9000, 2064), dtype=torch.uint8, device="cuda")
     a, scales = normal(13, 4128), normal(33, 9000).T
     assert_repeats(lambda: (matmul(a, packed, scales),))
+
+
+@either_depth
+@pytest.mark.parametrize("words", ["", "BM=16", "--cluster=2,1", "--no-tma", "--arch=sm_80"])
+def test_matmul(words, depth):
+    matmul, a, b = kernel("matmul", *words.split(), *depth), normal(1900, 520), normal(4104, 520)
+    assert_repeats(lambda: (matmul(a, b),))
+
+
+@either_depth
+def test_fp8_blocks(depth):
+    matmul = load_kernel("matmul_fp8_blocks", ["matmul_fp8.tile", *depth])
+    a, b = (normal(rows, 1040).to(torch.float8_e4m3fn) for rows in (1900, 4104))
+    scales = normal(9, 1900).float().T, normal(33, 9).float()
+    assert_repeats(lambda: (matmul(a, b, *scales),))
+
+
+def test_explicit_matmul():
+    matmul, a, b = load_kernel("matmul", [str(EXAMPLES / "explicit/matmul.tile")]), normal(1900, 520), normal(4104, 520)
+    assert_repeats(lambda: (matmul(a, b),))
+
+
+@pytest.mark.parametrize(
+    ("name", "source"), [("softmax", "softmax.tile"), ("softmax_cluster", "explicit/softmax.tile")]
+)
+def test_rows_across_a_cluster(name, source):
+    softmax, x = load_kernel(name, [str(EXAMPLES / source)]), normal(300, 30000)
+    assert_repeats(lambda: (softmax(x),))
+
+
+@pytest.mark.parametrize("rows", ["ids[m +: 64]", "m +: 64"], ids=["gathered", "by TMA"])
+def test_authored_channel_of_one_slot(tmp_path, rows):
+    """The last copy crosses a view's edge now and then, so that threads make it in place of TMA."""
+    (tmp_path / "k.tile").write_text(f"""
+        kernel k(a: bf16[M, K], ids: i32[M], b: bf16[64, K], out c: f32[M, 64]) {{
+            grid m in 0..M by 64 {{
+                let tiles = channel([64, 64], bf16, [64, 64], bf16) with stages = 1;
+                role fetch with warps = 4 {{
+                    let some = &b[0..60 + m / 64 % 8, :];
+                    for k in 0..K by 64 {{ send(tiles, a[{rows}, k +: 64], some[0 +: 64, k +: 64]); }}
+                }}
+                role multiply with warps = 4 {{
+                    var acc = zeros([64, 64], f32);
+                    for k in 0..K by 64 {{
+                        let (x, y) = receive(tiles);
+                        acc += x @ y.T;
+                        release(tiles);
+                    }}
+                    c[m +: 64, :] = acc;
+                }}
+            }}
+        }}
+    """)
+    product, ids = load_kernel("k", [str(tmp_path / "k.tile")]), torch.randperm(20000, dtype=torch.int32, device="cuda")
+    a, b = normal(20000, 1032), normal(64, 1032)
+    assert_repeats(lambda: (product(a, ids, b),))
