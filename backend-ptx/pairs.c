@@ -2,6 +2,7 @@
 #include "backend-ptx/lower.h"
 
 #include "ir/scalar.h"
+#include "ir/transfer.h"
 
 static LLVMTypeRef pair_type(Emitter *e, Elem elem)
 {
@@ -65,13 +66,23 @@ static bool widen_pairs(Emitter *e, const Op *op)
     return packed;
 }
 
+/* Such a store branches after each piece. */
+static bool goes_by_tma_to_view(const Value *tile)
+{
+    const Op *user = has_one_use(tile) ? tile->uses->user : NULL;
+    if (user && op_is(user, REARRANGES))
+        return goes_by_tma_to_view(result(user, 0));
+    return user && is_bulk_store(user) && defined_by(operand(user, 0), OP_VIEW);
+}
+
 /* Left to ptxas, halves that are packed in a later basic block may be read from an accumulator that is still in flight,
- * which serialises the kernel's wgmmas. */
+ * which serialises the kernel's wgmmas. Elsewhere ptxas pairs them better, in fewer registers. */
 static bool narrow_pairs(Emitter *e, const Op *op)
 {
     const Value *wide = operand(op, 0);
     Elem to = result(op, 0)->type.elem;
-    if (wide->type.elem != ELEM_F32 || (to != ELEM_F16 && to != ELEM_BF16) || register_count(wide->type) % 2)
+    if (wide->type.elem != ELEM_F32 || (to != ELEM_F16 && to != ELEM_BF16) || register_count(wide->type) % 2 ||
+        !goes_by_tma_to_view(result(op, 0)))
         return false;
     const char *text = arena_format(e->arena, "cvt.rn.%sx2.f32 $0, $2, $1;", elem_info[to].name);
     Reg *regs = define_regs(e, result(op, 0));

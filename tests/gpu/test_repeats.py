@@ -140,7 +140,7 @@ def test_explicit_matmul():
 
 
 @pytest.mark.parametrize(
-    ("name", "source"), [("softmax", "softmax.tile"), ("softmax_cluster", "explicit/softmax.tile")]
+    ("name", "source"), [("softmax_rows", "softmax.tile"), ("softmax_cluster", "explicit/softmax.tile")]
 )
 def test_rows_across_a_cluster(name, source):
     softmax, x = load_kernel(name, [str(EXAMPLES / source)]), normal(300, 30000)
