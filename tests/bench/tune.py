@@ -85,20 +85,23 @@ def grouped(arguments):
 
 
 def moe(arguments):
+    """Grids 4 and 5 are the products. With a few rows an expert, they do best as many small blocks that come and go."""
+
+    def search(*options):
+        return f"--search={','.join(f'{grid}:{option}' for grid in (4, 5) for option in options)}"
+
     for experts, top, hidden, inner in MOE_LAYERS:
         for tokens in MOE_TOKENS:
-            if tokens * top <= 32 * experts:
-                words, options = ["-DCHUNK=4", "-DBK=128"], ["order", "persistent", "stages"]
+            rows = tokens * top / experts
+            if rows <= 8:
+                fixed = [f"--with={grid}:{option}" for grid in (4, 5) for option in ("persistent=false", "stages=2")]
+                words = ["-DCHUNK=4", "-DBM=16", *fixed, search("order")]
+            elif rows <= 32:
+                words = ["-DCHUNK=4", search("order", "persistent", "stages")]
             else:
-                words, options = ["-DCHUNK=16", "-DBM=128", "-DBK=64"], ["order", "persistent", "cluster"]
-            yield [
-                "moe.tile",
-                f"-DE={min(experts, arguments.limit)}",
-                f"-DTOP={top}",
-                *words,
-                f"--search={','.join(f'{grid}:{option}' for grid in (4, 5) for option in options)}",
-                arguments.shape(S=tokens, H=hidden, I=inner),
-            ]
+                words = ["-DCHUNK=16", "-DBM=128", "-DBK=64", search("order", "persistent", "cluster")]
+            knobs = [f"-DE={min(experts, arguments.limit)}", f"-DTOP={top}"]
+            yield ["moe.tile", *knobs, *words, arguments.shape(S=tokens, H=hidden, I=inner)]
 
 
 def w4a16(arguments):
