@@ -22,6 +22,12 @@ static void work_end(Cluster *cluster, int work, int which, Moment moment)
         *end = moment;
 }
 
+static void issued_end(Cluster *cluster, Issued issued, int which, Moment moment)
+{
+    if (issued.lanes & moment.lanes)
+        work_end(cluster, issued.work, which, moment);
+}
+
 Queue *queue_of(Warp *warp, QueueKind kind)
 {
     if (!warp->queues[kind])
@@ -29,10 +35,11 @@ Queue *queue_of(Warp *warp, QueueKind kind)
     return warp->queues[kind];
 }
 
-void queue_add(Warp *warp, QueueKind kind, int work)
+void queue_add(Warp *warp, QueueKind kind, Lanes lanes, int work)
 {
     Queue *queue = queue_of(warp, kind);
-    PUSH(pool_of(warp), queue->work, work);
+    Issued issued = {work, lanes};
+    PUSH(pool_of(warp), queue->work, issued);
 }
 
 void queue_commit(Warp *warp, QueueKind kind, Lanes lanes)
@@ -65,7 +72,7 @@ void queue_wait(Warp *warp, QueueKind kind, Cursor cursor, Lanes lanes, uint64_t
         int end = groups > 0 ? queue->group_ends[lane][(groups - 1) % GROUP_HISTORY] : 0;
         Moment now = {warp->observer.agent, warp->observer.time, 1U << lane};
         for (int *next = &queue->cursors[cursor][lane]; *next < end; *next += cursor == CURSOR_SECOND ? 2 : 1)
-            work_end(cluster, queue->work.items[*next], which, now);
+            issued_end(cluster, queue->work.items[*next], which, now);
     }
     if (kind == QUEUE_BULK && cursor == CURSOR_WAITED)
         deliver_finished_stores(cluster);
@@ -104,7 +111,7 @@ static void deliver(Cluster *cluster, const Signal *signal)
         mbarrier_update(warp, signal->lanes, barrier, 0, -signal->count);
     } else {
         for (int i = signal->first; i < signal->end; i++)
-            work_end(cluster, warp->queues[QUEUE_COPY]->work.items[i], END_SIGNALLED, phase_end);
+            issued_end(cluster, warp->queues[QUEUE_COPY]->work.items[i], END_SIGNALLED, phase_end);
         for (int i = 0; i < signal->count; i++)
             mbarrier_update(warp, signal->lanes, barrier, 1, 0);
     }

@@ -12,7 +12,7 @@ static void run_cp_async(Warp *warp, const Instr *in, Lanes lanes)
         return;
     }
     int work = work_begin(warp);
-    queue_add(warp, QUEUE_COPY, work);
+    queue_add(warp, QUEUE_COPY, lanes, work);
     FOR_LANES (lane, lanes) {
         uint32_t present = clipped ? (uint32_t)source(warp, in, 3)[lane] : size;
         if (clipped && in->operands[3].is_predicate)
@@ -205,8 +205,8 @@ static void store_box(Warp *warp, unsigned lane, const Box *box, Location start)
 {
     Touch read = {TOUCH_ASYNC | TOUCH_PROXY, 1U << lane, work_begin(warp)};
     Touch write = {read.kind | TOUCH_WRITE | (warp->in->op->combine ? TOUCH_STRONG : 0), read.lanes, work_begin(warp)};
-    queue_add(warp, QUEUE_BULK, read.work);
-    queue_add(warp, QUEUE_BULK, write.work);
+    queue_add(warp, QUEUE_BULK, read.lanes, read.work);
+    queue_add(warp, QUEUE_BULK, write.lanes, write.work);
     Signal signal = {SIGNAL_STORE, .lanes = write.lanes, .work = write.work, .type = box->map.type};
     signal.chunks = pool_raw(pool_of(warp), box->bytes / CHUNK * sizeof(StoreChunk));
     for (uint32_t offset = 0; offset < box->bytes; offset += CHUNK) {

@@ -23,9 +23,15 @@ typedef struct Path {
 typedef enum { QUEUE_COPY, QUEUE_BULK, QUEUE_WGMMA, QUEUE_COUNT } QueueKind;
 typedef enum { CURSOR_WAITED, CURSOR_SECOND, CURSOR_COUNT } Cursor;
 
+/* Work in a queue. Only the lanes that issued it can wait for it or announce it. */
+typedef struct Issued {
+    int work;
+    Lanes lanes;
+} Issued;
+
 /* A warp's asynchronous operations of one kind, in order of issue. Each thread commits and waits for itself. */
 typedef struct Queue {
-    LIST(int) work;
+    LIST(Issued) work;
     int groups[WARP_SIZE];
     int group_ends[WARP_SIZE][GROUP_HISTORY];
     int cursors[CURSOR_COUNT][WARP_SIZE]; /* how much work each lane has seen finish */
@@ -291,7 +297,7 @@ void check_block_exit(Warp *last);
 
 /* New work. Only a signal finishes it, unless it is also put in a queue. */
 int work_begin(Warp *warp);
-void queue_add(Warp *warp, QueueKind kind, int work);
+void queue_add(Warp *warp, QueueKind kind, Lanes lanes, int work);
 Queue *queue_of(Warp *warp, QueueKind kind);
 void queue_commit(Warp *warp, QueueKind kind, Lanes lanes);
 /* Finishes all but the newest `pending` groups. A bulk store is two pieces of work, its read and then its write,

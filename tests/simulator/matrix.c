@@ -288,7 +288,7 @@ static void issue_wgmma(Warp *group, const Instr *in)
             return;
         for (int j = 0; options.negates && j < op->k * ROWS; j++)
             product.a[j] = -product.a[j];
-        queue_add(warp, QUEUE_WGMMA, work);
+        queue_add(warp, QUEUE_WGMMA, ALL_LANES, work);
         flight_begin(warp, in);
         multiply_add(warp, in, &product, truth(warp, in, 3, 0) ? 0 : -1);
     }

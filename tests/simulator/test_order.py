@@ -8,15 +8,16 @@ import pytest
 OWN = "mad.lo.u32 %r0, %t, 4, %s;"
 OUT = "mad.wide.u32 %d0, %t, 4, %a0;"
 BARRIER = "%s + 1024"
+OTHER_BARRIER = "%s + 1032"
 
 
-def wait(parity=0, scope="cta"):
-    test = f"mbarrier.try_wait.parity.acquire.{scope}.shared::cta.b64 %p0, [{BARRIER}], {parity};"
+def wait(parity=0, scope="cta", barrier=BARRIER):
+    test = f"mbarrier.try_wait.parity.acquire.{scope}.shared::cta.b64 %p0, [{barrier}], {parity};"
     return f"{{ again: {test} @!%p0 bra again; }}"
 
 
-def init(count):
-    return f"@%first mbarrier.init.shared.b64 [{BARRIER}], {count};"
+def init(count, barrier=BARRIER):
+    return f"@%first mbarrier.init.shared.b64 [{barrier}], {count};"
 
 
 def partner(mask):
@@ -29,6 +30,11 @@ READ_BACK = f"ld.shared.u32 %r2, [%r1]; {OUT} st.global.u32 [%d0], %r2;"
 BULK_OUT = "cp.async.bulk.global.shared::cta.bulk_group [%a0], [%s], 256; cp.async.bulk.commit_group;"
 BULK_IN = f"""mbarrier.arrive.expect_tx.shared.b64 _, [{BARRIER}], 256;
     cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%a0], 256, [{BARRIER}];"""
+# Odd lanes copy, and arrive at BARRIER. Before them, even lanes arrive at OTHER_BARRIER.
+ODD_LANES_COPY = f"""{init(32)} {init(32, OTHER_BARRIER)} bar.sync 0; {OWN} {OUT}
+    and.b32 %r3, %t, 1; setp.eq.u32 %p1, %r3, 1; @%p1 cp.async.ca.shared.global [%r0], [%d0], 4;
+    @!%p1 cp.async.mbarrier.arrive.noinc.shared.b64 [{OTHER_BARRIER}];
+    @%p1 cp.async.mbarrier.arrive.noinc.shared.b64 [{BARRIER}]; or.b32 %r1, %t, 1; mad.lo.u32 %r1, %r1, 4, %s;"""
 THREADS = np.arange(64)
 
 # name: kernel with <<the part that it needs>>, its result, the message without that part
@@ -101,6 +107,16 @@ CASES = {
         f"""{init(64)} bar.sync 0; {OWN} {OUT} cp.async.ca.shared.global [%r0], [%d0], 4, 1;
         cp.async.mbarrier.arrive.noinc.shared.b64 [{BARRIER}]; <<{wait()}>> {partner(32)} {READ_BACK}""",
         100 + (THREADS ^ 32),
+        "in flight|unwritten",
+    ),
+    "lanes announce their own copies": (
+        f"{ODD_LANES_COPY} <<{wait()}>> {READ_BACK}",
+        100 + (THREADS | 1),
+        "in flight|unwritten",
+    ),
+    "lanes do not announce the copies of others": (
+        f"{ODD_LANES_COPY} {wait(barrier=OTHER_BARRIER)} <<{wait()}>> {READ_BACK}",
+        100 + (THREADS | 1),
         "in flight|unwritten",
     ),
     "writer's proxy fence": (
