@@ -4,7 +4,7 @@ project(tilec VERSION 0.1.0 DESCRIPTION "A compiler for a GPU tile language" LAN
 
 option(TILEC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TILEC_WERROR "Treat compiler warnings as errors" ON)
-option(TILEC_TESTS "Build the tests and the simulator" ON)
+option(TILEC_TESTS "Build the tests" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, RelWithDebInfo or Debug" FORCE)
@@ -51,7 +51,7 @@ foreach(folder ir frontend passes backend-ptx runtime src)
     add_subdirectory(${folder})
 endforeach()
 if(NOT SKBUILD)
-    add_subdirectory(cmake)
+    add_subdirectory(src/packaging)
 endif()
 if(TILEC_TESTS)
     add_subdirectory(tests)

@@ -5,7 +5,7 @@ find_file(TILEC_LIBDEVICE libdevice.10.bc HINTS ${TILEC_CUDA_ROOTS} PATHS /usr/l
 if(NOT TILEC_LIBDEVICE)
     message(FATAL_ERROR "libdevice.10.bc was not found. Run tests/setup.sh, or pass -DTILEC_LIBDEVICE=PATH.")
 endif()
-set_source_files_properties(libdevice.c PROPERTIES COMPILE_DEFINITIONS "LIBDEVICE_PATH=\"${TILEC_LIBDEVICE}\""
+set_source_files_properties(emit/libdevice.c PROPERTIES COMPILE_DEFINITIONS "LIBDEVICE_PATH=\"${TILEC_LIBDEVICE}\""
                                                    OBJECT_DEPENDS ${TILEC_LIBDEVICE})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

@@ -1,7 +1,7 @@
 /* Drives LLVM: one module for all entries, a short fixed list of passes, and NVPTX. */
-#include "backend-ptx/libdevice.h"
-#include "backend-ptx/lines.h"
-#include "backend-ptx/lower.h"
+#include "backend-ptx/control/function.h"
+#include "backend-ptx/emit/libdevice.h"
+#include "backend-ptx/emit/line_info.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>

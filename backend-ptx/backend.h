@@ -3,7 +3,7 @@
 #define TILEC_BACKEND_PTX_BACKEND_H
 
 #include "backend-ptx/entry.h"
-#include "ir/target.h"
+#include "ir/target/target.h"
 
 typedef struct BackendOptions {
     const Target *target;

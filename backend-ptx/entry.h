@@ -2,7 +2,7 @@
 #ifndef TILEC_BACKEND_PTX_ENTRY_H
 #define TILEC_BACKEND_PTX_ENTRY_H
 
-#include "ir/ir.h"
+#include "ir/core/ir.h"
 
 enum { MAX_MAP_RANK = 5 };
 
@@ -15,7 +15,7 @@ typedef struct TensorMap {
 } TensorMap;
 
 typedef enum {
-    ARGUMENT_VALUE,   /* a scalar that the launcher computes: 8 bytes, encoded as in ir/scalar.h */
+    ARGUMENT_VALUE,   /* a scalar that the launcher computes: 8 bytes, encoded as in ir/core/scalar.h */
     ARGUMENT_ADDRESS, /* 8 bytes */
     ARGUMENT_STRIDE,  /* in elements: 8 bytes */
     ARGUMENT_MAP,     /* 128 bytes */

@@ -1,8 +1,13 @@
 /* Sends each operation to its lowering. */
-#include "backend-ptx/lower.h"
+#include "backend-ptx/arithmetic/arithmetic.h"
+#include "backend-ptx/control/control.h"
+#include "backend-ptx/memory/memory_ops.h"
+#include "backend-ptx/product/product.h"
+#include "backend-ptx/reduce/reduce.h"
+#include "backend-ptx/sync/sync_ops.h"
 
-#include "backend-ptx/lines.h"
-#include "ir/shared.h"
+#include "backend-ptx/emit/line_info.h"
+#include "ir/target/shared_geometry.h"
 
 #include <assert.h>
 

@@ -3,7 +3,7 @@
 #ifndef TILEC_FRONTEND_FRONTEND_H
 #define TILEC_FRONTEND_FRONTEND_H
 
-#include "ir/ir.h"
+#include "ir/core/ir.h"
 
 /* A parsed file with all that it imports. Lowering never changes it, so threads may share one. */
 typedef struct Program Program;

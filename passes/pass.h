@@ -2,9 +2,9 @@
 #ifndef TILEC_PASSES_PASS_H
 #define TILEC_PASSES_PASS_H
 
-#include "ir/access.h"
-#include "ir/integers.h"
-#include "passes/passes.h"
+#include "ir/core/access.h"
+#include "ir/support/integers.h"
+#include "passes/runner.h"
 
 /* Tiling ranks a few plans for each grid. When a later pass finds that one cannot work, it reports why and declines the
  * launch, and the runner starts again with that grid's next plan. */
@@ -59,12 +59,12 @@ Op *source_loop(const Op *op);
 bool comes_before(const Op *a, const Op *b);
 
 /* The last operands of a loop, a wait, a product or a yield become results. */
-typedef struct Passage {
+typedef struct Forwarding {
     Op *op;    /* the user, or the operation around a yield */
     int index; /* of its result; negative for an earlier operand */
-} Passage;
+} Forwarding;
 
-Passage passage_of(const Use *use);
+Forwarding forwarding_of(const Use *use);
 
 /* Whether it gives a shared tile that lies in its operand's bytes. */
 bool renames_shared(const Op *op);

@@ -1,8 +1,8 @@
 /* Orders, verifies, times and dumps the passes, and starts over when a plan is declined. */
-#include "ir/print.h"
-#include "ir/verify.h"
+#include "ir/text/print.h"
+#include "ir/verify/verify.h"
 #include "passes/pass.h"
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 
 #include <string.h>
 #include <time.h>

@@ -2,12 +2,12 @@
  * read at a later stage has to show them. Whether its barriers and offsets are enough is for the simulator to say. */
 #include "passes/verify_stage.h"
 
-#include "ir/explicit.h"
-#include "ir/layout.h"
-#include "ir/shared.h"
-#include "ir/target.h"
-#include "ir/transfer.h"
-#include "ir/verifier.h"
+#include "ir/core/explicit.h"
+#include "ir/core/layout.h"
+#include "ir/target/shared_geometry.h"
+#include "ir/target/target.h"
+#include "ir/target/transfer.h"
+#include "ir/verify/rules.h"
 #include "passes/layout/relations.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 find_package(Threads REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 
 add_library(tilec-runtime STATIC ${sources})
 add_library(tilec-runtime-shared SHARED ${sources})

@@ -1,5 +1,5 @@
 # The compile driver, and libtilec.so, which holds it with every folder below it.
-file(GLOB sources CONFIGURE_DEPENDS *.c explain/*.c)
+file(GLOB sources CONFIGURE_DEPENDS support/*.c options/*.c driver/*.c explain/*.c)
 set(page ${CMAKE_CURRENT_SOURCE_DIR}/explain/page)
 set_source_files_properties(${page}.c PROPERTIES COMPILE_DEFINITIONS "PAGE_PATH=\"${page}\""
                                                  OBJECT_DEPENDS "${page}.html;${page}.css;${page}.js")
@@ -20,12 +20,12 @@ if(NOT TILEC_SANITIZE)
 endif()
 
 # The command compiles only through the public API. It takes small helpers from the static libraries.
-file(GLOB sources CONFIGURE_DEPENDS command/*.c command/tune/*.c)
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+file(GLOB sources CONFIGURE_DEPENDS tensors/*.c command/*.c tune/*.c)
 add_library(tilec-command STATIC ${sources})
 target_link_libraries(tilec-command PUBLIC tilec-driver)
 
-add_executable(tilec command/main.c)
+add_executable(tilec main.c)
 target_link_libraries(tilec PRIVATE libtilec tilec-command)
 
+add_subdirectory(simulator)
 add_subdirectory(python)

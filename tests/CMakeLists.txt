@@ -5,7 +5,6 @@ endif()
 
 add_subdirectory(fuzz)
 add_subdirectory(runtime)
-add_subdirectory(simulator)
 
 add_executable(resident support/resident.c)
 target_link_libraries(resident PRIVATE libtilec tilec-command)

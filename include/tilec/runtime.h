@@ -114,11 +114,11 @@ void tilec_set_tensor(TilecArgument *argument, const void *data, TilecType type,
 
 /* What the compiler may assume about a tensor. Axes whose extent is at most 1 have no stride that counts. */
 typedef struct TilecFacts {
-    int contiguous; /* an axis with stride 1, or -1 */
-    int aligned;    /* 4, 8 or 16 bytes that divide the address and the other axes' strides, or 0 */
-    bool whole;     /* they also divide the length of the contiguous axis */
-    bool bounded;   /* extents are positive and below 2^30, and strides positive and below 2^40 bytes */
-    bool askew; /* it is large, and its rows start within cache lines; this steers choices, and is never relied on */
+    int contiguous;       /* an axis with stride 1, or -1 */
+    int aligned;          /* 4, 8 or 16 bytes that divide the address and the other axes' strides, or 0 */
+    bool whole;           /* they also divide the length of the contiguous axis */
+    bool bounded;         /* extents are positive and below 2^30, and strides positive and below 2^40 bytes */
+    bool unaligned_pitch; /* it is large, and its row pitch is no multiple of 128 bytes; only a hint */
 } TilecFacts;
 
 /* The strongest facts that hold, for compiling on demand. */

@@ -6,8 +6,8 @@
  * lanes over as many cache lines. So an access takes a layout that reaches it only if that coalesces. */
 #include "passes/layout/choose.h"
 
-#include "ir/transfer.h"
-#include "passes/layout/accesses.h"
+#include "ir/target/transfer.h"
+#include "passes/layout/access_layouts.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -70,9 +70,9 @@ static bool passes_through(const Op *op)
 static void spread_to_user(Chooser *chooser, const Use *use, const Layout *layout)
 {
     Op *user = use->user;
-    Passage passage = passage_of(use);
-    if (passes_through(passage.op)) {
-        offer_through(chooser, passage.op, passage.index, layout);
+    Forwarding forwarding = forwarding_of(use);
+    if (passes_through(forwarding.op)) {
+        offer_through(chooser, forwarding.op, forwarding.index, layout);
         return;
     }
     const Layout *given = layout_forward(chooser->arena, user, use_index(use), layout);
@@ -113,11 +113,11 @@ static void seed_product(Chooser *chooser, const Op *mma)
     const Layout *layout = accumulator_layout(chooser->arena, result(mma, 0)->type.shape, attr_list(mma, ATTR_SPLIT));
     offer(chooser, result(mma, 0), layout);
     for (const Value *future = result(mma, 0); future->type.kind == TYPE_FUTURE && future->uses;) {
-        Passage passage = passage_of(future->uses);
-        if (!passes_through(passage.op))
+        Forwarding forwarding = forwarding_of(future->uses);
+        if (!passes_through(forwarding.op))
             return;
-        offer_through(chooser, passage.op, passage.index, layout);
-        future = result(passage.op, passage.index);
+        offer_through(chooser, forwarding.op, forwarding.index, layout);
+        future = result(forwarding.op, forwarding.index);
     }
 }
 

@@ -2,7 +2,7 @@
 #ifndef TILEC_PASSES_LAYOUT_CHOOSE_H
 #define TILEC_PASSES_LAYOUT_CHOOSE_H
 
-#include "ir/facts.h"
+#include "ir/analysis/facts.h"
 #include "passes/layout/relations.h"
 #include "passes/pass.h"
 

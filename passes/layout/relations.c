@@ -1,6 +1,6 @@
 #include "passes/layout/relations.h"
 
-#include "ir/transfer.h"
+#include "ir/target/transfer.h"
 
 static const Layout *permuted(Arena *arena, const Op *permute, const Layout *layout, bool forward)
 {

@@ -2,7 +2,7 @@
 #ifndef TILEC_PASSES_LAYOUT_RELATIONS_H
 #define TILEC_PASSES_LAYOUT_RELATIONS_H
 
-#include "ir/layouts.h"
+#include "ir/target/hardware_layouts.h"
 
 /* Whether the value is held in registers and has axes. */
 static inline bool takes_layout(const Value *value)

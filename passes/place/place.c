@@ -5,10 +5,10 @@
  * registers and written. Subscripts of tiles read from shared memory too, since they may cross threads at will. */
 #include "passes/place/place.h"
 
-#include "ir/shared.h"
-#include "ir/transfer.h"
-#include "passes/simplify.h"
-#include "passes/taint.h"
+#include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
+#include "passes/analysis/dependence.h"
+#include "passes/simplify/simplify.h"
 
 enum { AFFORDABLE_BYTES = 16 * 1024, FEW_ELEMENTS = 512 };
 
@@ -263,15 +263,15 @@ static void read_at_users(Placer *placer, Value *value, Value *shared)
 /* Whether a producer could know the load's address, and would not need its result. */
 static bool is_foreseeable(const Placer *placer, Op *load)
 {
-    Taint sources = taint_create(placer->cx->scratch, placer->cx->kernel);
-    taint_unrepeatable(&sources, op_parent(load)->regions[0]);
-    Taint users = taint_create(placer->cx->scratch, placer->cx->kernel);
-    taint_add(&users, result(load, 0));
+    Dependents sources = dependents_create(placer->cx->scratch, placer->cx->kernel);
+    dependents_add_unrepeatable(&sources, op_parent(load)->regions[0]);
+    Dependents users = dependents_create(placer->cx->scratch, placer->cx->kernel);
+    dependents_add(&users, result(load, 0));
     FOR_NESTED_OPS (op, op_parent(load)->regions[0]) {
-        if (op->kind == OP_COPY && taint_reaches_address(&users, op))
+        if (op->kind == OP_COPY && address_depends(&users, op))
             return false;
     }
-    return !taint_reaches_address(&sources, load);
+    return !address_depends(&sources, load);
 }
 
 /* Whether all that becomes of the tile is a product's operand. */
@@ -294,8 +294,8 @@ static bool runs_ahead(const Placer *placer, Op *load)
         return false;
     Access access = access_of(load);
     bool small = shape_elements(access.shape) * elem_bytes(access.source->type.elem) <= AFFORDABLE_BYTES;
-    bool affordable = (small || is_decoded_for_product(result(load, 0))) && !attr_has(placer->launch, ATTR_FRUGAL) &&
-                      op_contains(loop, MULTIPLIES);
+    bool affordable = (small || is_decoded_for_product(result(load, 0))) &&
+                      !attr_has(placer->launch, ATTR_NO_STAGING) && op_contains(loop, MULTIPLIES);
     Type to = type_for_need(placer, result(load, 0), plain_need(access.shape));
     return attr_int(loop, ATTR_STAGES, affordable ? 2 : 1) > 1 && async_vector(placer, &access, to) &&
            !tensor_changes(load, access.source) && team_of(load).blocks == 1 && is_foreseeable(placer, load);

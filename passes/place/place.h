@@ -2,7 +2,7 @@
 #ifndef TILEC_PASSES_PLACE_PLACE_H
 #define TILEC_PASSES_PLACE_PLACE_H
 
-#include "ir/facts.h"
+#include "ir/analysis/facts.h"
 #include "passes/pass.h"
 
 enum { EITHER_AXIS = -1 };

@@ -4,7 +4,7 @@
  * A constant goes to the right of an operation that commutes, and x - c becomes x + -c, so rules look for one form. */
 #include "passes/simplify/simplifier.h"
 
-#include "ir/scalar.h"
+#include "ir/core/scalar.h"
 
 static Value *fold_constants(Builder *b, const Op *op)
 {

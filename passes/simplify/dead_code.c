@@ -1,8 +1,8 @@
 /* Dead code, by marking from the effects and sweeping the rest. Counting uses would not do: a carried value that only
  * feeds its own next value has a use, and is dead. */
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 
-#include "ir/build.h"
+#include "ir/core/build.h"
 
 typedef struct Marks {
     Arena *arena;

@@ -2,7 +2,7 @@
  * divisor's sign, so by a power of two they are a shift and a mask for negative numbers too. */
 #include "passes/simplify/simplifier.h"
 
-#include "ir/scalar.h"
+#include "ir/core/scalar.h"
 
 /* The k of a constant 2^k, or -1. */
 static int exponent_of(const Value *value)

@@ -2,8 +2,8 @@
 #ifndef TILEC_PASSES_SIMPLIFY_SIMPLIFIER_H
 #define TILEC_PASSES_SIMPLIFY_SIMPLIFIER_H
 
-#include "ir/access.h"
-#include "ir/facts.h"
+#include "ir/analysis/facts.h"
+#include "ir/core/access.h"
 
 typedef struct Simplifier {
     Builder at; /* just ahead of the operation under study */
@@ -40,8 +40,8 @@ void available_leave(Available *available);
 bool share_operation(Available *available, Op *op);
 
 /* Between these, no rule can bring a use of a received tile past its release. The first says whether it was needed. */
-bool raise_shields(Arena *scratch, Kernel *kernel);
-void lower_shields(Kernel *kernel, const Block *block);
+bool guard_borrows(Arena *scratch, Kernel *kernel);
+void remove_borrow_guards(Kernel *kernel, const Block *block);
 
 /* Whether anything moved. */
 bool hoist_invariants(Arena *scratch, Kernel *kernel);

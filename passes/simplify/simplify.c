@@ -3,7 +3,7 @@
  * needs to simplify its own output. What a rule leaves unused is removed as dead code.
  *
  * Loops and hoisting can open chances behind the walk, so it repeats, but only a few times: the time stays linear. */
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 
 #include "passes/simplify/simplifier.h"
 
@@ -119,7 +119,7 @@ void simplify(Arena *scratch, Kernel *kernel)
 {
     bool laid_out = has_layouts(kernel), changed = true;
     remove_dead_code(scratch, kernel);
-    bool shielded = raise_shields(scratch, kernel);
+    bool shielded = guard_borrows(scratch, kernel);
     for (int round = 0; round < MAX_ROUNDS && changed; round++) {
         Walk walk = {
             .simplifier = {.at = {.kernel = kernel}, .facts = facts_compute(scratch, kernel), .laid_out = laid_out},
@@ -130,5 +130,5 @@ void simplify(Arena *scratch, Kernel *kernel)
         changed = hoist_invariants(scratch, kernel) || walk.changed;
     }
     if (shielded)
-        lower_shields(kernel, kernel->body);
+        remove_borrow_guards(kernel, kernel->body);
 }

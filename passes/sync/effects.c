@@ -1,7 +1,7 @@
 #include "passes/sync/effects.h"
 
-#include "ir/shared.h"
-#include "ir/transfer.h"
+#include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
 
 static void add_shared(Arena *arena, Effects *effects, const Op *op, const Value *tile, bool writes)
 {

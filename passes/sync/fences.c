@@ -1,8 +1,8 @@
 #include "passes/sync/fences.h"
 
-#include "ir/explicit.h"
-#include "ir/shared.h"
-#include "ir/transfer.h"
+#include "ir/core/explicit.h"
+#include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
 #include "passes/pass.h"
 
 static Value *filled_tile(const Op *fill)

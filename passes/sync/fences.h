@@ -2,7 +2,7 @@
 #ifndef TILEC_PASSES_SYNC_FENCES_H
 #define TILEC_PASSES_SYNC_FENCES_H
 
-#include "ir/ir.h"
+#include "ir/core/ir.h"
 
 void add_proxy_fences(Kernel *kernel, Op *launch);
 

@@ -1,9 +1,9 @@
 /* From NAME=VALUE words to a kernel's arguments. Knobs follow the shapes of files, so files are read before the
  * kernel's parameters are known, and converted to their types afterwards. The runtime checks shapes and ranges. */
 #include "src/command/run.h"
-#include "src/command/safetensors.h"
-#include "src/command/tensor.h"
-#include "src/file.h"
+#include "src/support/file.h"
+#include "src/tensors/host_tensor.h"
+#include "src/tensors/safetensors.h"
 
 #include <errno.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef TILEC_SRC_COMMAND_COMMAND_H
 #define TILEC_SRC_COMMAND_COMMAND_H
 
-#include "src/options.h"
+#include "src/options/options.h"
 #include "tilec/tilec.h"
 
 typedef struct Command {

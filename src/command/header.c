@@ -3,7 +3,7 @@
  *
  * A user's name might be a keyword or one of the header's own. The first get an underscore, and the second cannot meet,
  * because users' names are only ever fields, or stand before a suffix. */
-#include "src/command/compile.h"
+#include "src/command/compile_command.h"
 #include "src/command/run.h"
 
 #include <ctype.h>

@@ -2,7 +2,7 @@
 #ifndef TILEC_SRC_COMMAND_HELP_H
 #define TILEC_SRC_COMMAND_HELP_H
 
-#include "src/options.h"
+#include "src/options/options.h"
 
 void write_help(Text *out, bool hidden);
 void write_man_page(Text *out, const char *version);

@@ -2,8 +2,8 @@
 #include "src/command/run.h"
 
 #include "src/command/output.h"
-#include "src/command/tensor.h"
-#include "src/file.h"
+#include "src/support/file.h"
+#include "src/tensors/host_tensor.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,10 +2,10 @@
 #ifndef TILEC_SRC_COMMAND_RUN_H
 #define TILEC_SRC_COMMAND_RUN_H
 
-#include "runtime/device.h"
+#include "runtime/cuda/device.h"
 #include "src/command/command.h"
-#include "src/command/npy.h"
 #include "src/command/timing.h"
+#include "src/tensors/npy.h"
 
 /* A NAME=VALUE word. */
 typedef struct Given {
@@ -62,7 +62,7 @@ int find_parameter(Run *run, const char *name);
 /* Gives the tensor memory that lasts for the run. */
 bool allocate_tensor(Run *run, const char *name, TilecTensor *tensor);
 
-/* check.c */
+/* compare_results.c */
 
 /* Runs on the GPU, and on the interpreter with its own copies of the written tensors. */
 bool checked_run(Run *run);
@@ -70,7 +70,7 @@ bool checked_run(Run *run);
 /* The relative difference allowed in an output of this type. */
 double tolerance_for(const Run *run, Elem elem);
 
-/* gpu.c */
+/* run_on_gpu.c */
 
 /* Opens the first GPU, and makes it the default target. */
 bool gpu_open(Run *run);

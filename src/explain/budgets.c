@@ -1,7 +1,7 @@
 /* What a launch takes of an SM's registers and shared memory. */
-#include "ir/integers.h"
-#include "ir/shared.h"
-#include "passes/registers.h"
+#include "ir/support/integers.h"
+#include "ir/target/shared_geometry.h"
+#include "passes/analysis/registers.h"
 #include "src/explain/explainer.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Products, and the other operations that take elements from one thread to another. */
-#include "ir/integers.h"
-#include "ir/shared.h"
+#include "ir/support/integers.h"
+#include "ir/target/shared_geometry.h"
 #include "src/explain/explainer.h"
 
 static const char *split_string(Arena *arena, IntList split)

@@ -1,8 +1,8 @@
 /* Compiles an instance once more, keeping every stage and tracing the PTX, and gives an account of each variant. */
 #include "backend-ptx/backend.h"
-#include "src/driver.h"
+#include "src/driver/driver.h"
+#include "src/driver/variants.h"
 #include "src/explain/explainer.h"
-#include "src/variants.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
 #ifndef TILEC_SRC_EXPLAIN_EXPLAINER_H
 #define TILEC_SRC_EXPLAIN_EXPLAINER_H
 
-#include "ir/facts.h"
+#include "ir/analysis/facts.h"
 #include "src/explain/explanation.h"
-#include "src/ptxas.h"
+#include "src/support/ptxas.h"
 
 typedef struct Explainer {
     Arena *arena;

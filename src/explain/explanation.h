@@ -6,7 +6,7 @@
 #define TILEC_SRC_EXPLAIN_EXPLANATION_H
 
 #include "src/explain/trace.h"
-#include "src/options.h"
+#include "src/options/options.h"
 
 /* One thing that is said about one place in the source. */
 typedef struct Finding {

@@ -2,8 +2,8 @@
  *
  * The user's text reaches the page only within JSON strings, in which nothing can end the element around them, and the
  * script sets it only as text. */
-#include "ir/layout.h"
-#include "ir/syntax.h"
+#include "ir/core/layout.h"
+#include "ir/text/spelling.h"
 #include "src/explain/explanation.h"
 
 #include <string.h>

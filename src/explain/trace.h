@@ -3,7 +3,7 @@
 #define TILEC_SRC_EXPLAIN_TRACE_H
 
 #include "backend-ptx/entry.h"
-#include "ir/print.h"
+#include "ir/text/print.h"
 
 /* Appends the entry's lines of `ptx`, which the back end has traced, without the directives that say so. */
 void trace_entry(Arena *arena, const char *ptx, const Kernel *kernel, const Entry *entry, PrintedLines *lines);

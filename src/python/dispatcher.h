@@ -2,7 +2,7 @@
 #ifndef TILEC_PYTHON_DISPATCHER_H
 #define TILEC_PYTHON_DISPATCHER_H
 
-#include "src/python/convert.h"
+#include "src/python/conversions.h"
 
 /* Adds the class Dispatcher to the module, or returns -1. */
 int dispatcher_add_to(PyObject *module);

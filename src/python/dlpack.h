@@ -2,7 +2,7 @@
 #ifndef TILEC_PYTHON_DLPACK_H
 #define TILEC_PYTHON_DLPACK_H
 
-#include "src/python/convert.h"
+#include "src/python/conversions.h"
 
 enum { DLPACK_MAJOR = 1, DLPACK_CUDA = 2 };
 

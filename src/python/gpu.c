@@ -1,7 +1,7 @@
 /* Devices, streams and launches. */
 #include "src/python/gpu.h"
 
-#include "ir/target.h"
+#include "ir/target/target.h"
 
 UNWRAPPER(kernel)
 UNWRAPPER(driver)

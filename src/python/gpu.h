@@ -2,9 +2,9 @@
 #ifndef TILEC_PYTHON_GPU_H
 #define TILEC_PYTHON_GPU_H
 
-#include "src/python/convert.h"
+#include "src/python/conversions.h"
 
-#include "runtime/device.h"
+#include "runtime/cuda/device.h"
 
 /* Keeps the thread's context if it is on the device, and otherwise borrows the device's primary one. */
 bool launch_on(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,

@@ -4,7 +4,7 @@
 #include "src/python/dlpack.h"
 #include "src/python/gpu.h"
 
-#include "runtime/description.h"
+#include "runtime/description/description.h"
 
 #include <dlfcn.h>
 #include <link.h>

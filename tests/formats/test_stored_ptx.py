@@ -66,7 +66,7 @@ def test_a_cubins_description_is_read(tilec, simulator):
 
 
 def test_the_files_use_every_word_of_the_format():
-    runtime = HERE.parents[1] / "runtime"
+    runtime = HERE.parents[1] / "runtime/description"
     readers = "".join(path.read_text() for path in [runtime / "description.c", *runtime.glob("read_*.c")])
     words = re.findall(r'tokens_(?:accept|expect)\([^,]+, "(\w+)"\)', readers)
     words += re.findall(r'\{"(\w+)", IN_', readers) + re.findall(

@@ -2,9 +2,9 @@
 #ifndef TILEC_TESTS_FUZZ_MODULE_CHECKS_H
 #define TILEC_TESTS_FUZZ_MODULE_CHECKS_H
 
-#include "ir/interpret.h"
-#include "ir/print.h"
-#include "ir/read.h"
+#include "ir/interpret/interpret.h"
+#include "ir/read/read.h"
+#include "ir/text/print.h"
 #include "tests/fuzz/harness.h"
 
 #include <string.h>

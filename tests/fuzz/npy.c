@@ -1,5 +1,5 @@
 /* Any .npy file is refused with a reason, or else holds exactly the elements that it claims. */
-#include "src/command/npy.h"
+#include "src/tensors/npy.h"
 #include "tests/fuzz/harness.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,5 +1,5 @@
 /* Any header of a .safetensors file is refused with a reason, or else gives a tensor that lies within the file. */
-#include "src/command/safetensors.h"
+#include "src/tensors/safetensors.h"
 #include "tests/fuzz/harness.h"
 
 enum { DATA_BYTES = 4096 };

@@ -1,6 +1,6 @@
 /* Any .tile file is refused with an error, or else gives IR that verifies, round-trips and is safe to interpret. */
 #include "frontend/frontend.h"
-#include "ir/verify.h"
+#include "ir/verify/verify.h"
 #include "tests/fuzz/module_checks.h"
 
 /* What follows a form feed in the input serves as each file whose name begins with i. No real file is read. */

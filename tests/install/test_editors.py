@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-RESERVED = re.findall(r'PLAIN\(\w+, +"([a-z]+)"\)', (ROOT / "frontend/tokens.def").read_text())
+RESERVED = re.findall(r'PLAIN\(\w+, +"([a-z]+)"\)', (ROOT / "frontend/tile/token_kinds.def").read_text())
 TYPES = re.findall(r"    TILEC_(\w+),\n", (ROOT / "include/tilec/runtime.h").read_text())
 
 # What is at the start of each line.
@@ -24,7 +24,7 @@ KINDS |= {'"a \\" // b"': "string", "// let": "comment", "/* let */": "comment"}
 def test_vim(tmp_path):
     (tmp_path / "k.tile").write_text("\n".join(KINDS))
     ask = """call writefile(map(range(1, line('$')), 'synIDattr(synID(v:val, 1, 1), "name")'), 'groups')"""
-    setup = ["--cmd", f"set runtimepath^={ROOT}/editors/vim", "--cmd", "filetype plugin on", "--cmd", "syntax on"]
+    setup = ["--cmd", f"set runtimepath^={ROOT}/src/editors/vim", "--cmd", "filetype plugin on", "--cmd", "syntax on"]
     command = ["vim", "-es", "-N", "-u", "NORC", "-i", "NONE", *setup, "-c", ask, "-c", "quit", "k.tile"]
     subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, timeout=30, check=True)
     groups = (tmp_path / "groups").read_text().splitlines()
@@ -34,7 +34,7 @@ def test_vim(tmp_path):
 def test_textmate():
     """The grammar keeps to patterns that Python reads in the same way."""
     assert {"kernel", "e5m2(x)"} < set(KINDS)
-    rules = json.loads((ROOT / "editors/vscode/tile.tmLanguage.json").read_text())["patterns"]
+    rules = json.loads((ROOT / "src/editors/vscode/tile.tmLanguage.json").read_text())["patterns"]
 
     def kind(line):
         scope = next((rule["name"] for rule in rules if re.match(rule.get("match") or rule["begin"], line)), "")

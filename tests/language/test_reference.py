@@ -19,7 +19,7 @@ def test_an_example_compiles_without_a_warning(language, name):
 
 
 def test_every_function_is_described():
-    names = re.findall(r"^BUILTIN\(([a-z]\w*)", (ROOT / "frontend/builtins.def").read_text(), re.M)
-    names += re.findall(r"^fn ([a-z]\w*)", (ROOT / "frontend/library.tile").read_text(), re.M)
+    names = re.findall(r"^BUILTIN\(([a-z]\w*)", (ROOT / "frontend/check/builtin_table.def").read_text(), re.M)
+    names += re.findall(r"^fn ([a-z]\w*)", (ROOT / "frontend/check/library.tile").read_text(), re.M)
     assert {"zeros", "philox"} <= set(names)
     assert [name for name in names if not re.search(rf"`{name}[`(]", PAGE)] == []

@@ -15,7 +15,7 @@ endforeach()
 
 target_link_libraries(runtime_number_test PRIVATE tilec-ir)
 target_link_libraries(runtime_describe_test PRIVATE tilec-ir)
-target_sources(runtime_describe_test PRIVATE ${PROJECT_SOURCE_DIR}/backend-ptx/describe.c)
+target_sources(runtime_describe_test PRIVATE ${PROJECT_SOURCE_DIR}/backend-ptx/describe/describe.c)
 target_link_libraries(runtime_launch_test PRIVATE tilec-mock-driver)
 target_compile_definitions(runtime_launch_test PRIVATE MOCK_DRIVER="$<TARGET_FILE:tilec-mock-driver>")
 if(TILEC_CUDA_INCLUDE)

@@ -1,7 +1,7 @@
 /* What the compiler writes about a kernel, and that the runtime reads it. */
-#include "backend-ptx/describe.h"
-#include "ir/build.h"
-#include "ir/host.h"
+#include "backend-ptx/describe/describe.h"
+#include "ir/analysis/host_values.h"
+#include "ir/core/build.h"
 #include "tests/runtime/support.h"
 
 static Arena *arena;

@@ -1,5 +1,5 @@
 /* The runtime's own declarations of the driver agree with cuda.h. */
-#include "runtime/driver.h"
+#include "runtime/cuda/cuda_driver.h"
 #include "tests/runtime/support.h"
 
 #if __has_include(<cuda.h>)
@@ -85,7 +85,7 @@ static void prototypes_agree(void **state)
     typedef CUtensorMapL2promotion CuMapPromotion;
     typedef CUtensorMapFloatOOBfill CuMapFill;
 #define DRIVER(field, symbol, ...) assert_true(__builtin_types_compatible_p(__typeof__(symbol), CUresult(__VA_ARGS__)));
-#include "runtime/driver.def"
+#include "runtime/cuda/cuda_driver.def"
 }
 
 static const struct CMUnitTest tests[] = {cmocka_unit_test(constants_agree), cmocka_unit_test(layouts_agree),

@@ -1,5 +1,5 @@
 /* What a launch asks of the driver. */
-#include "runtime/device.h"
+#include "runtime/cuda/device.h"
 #include "tests/runtime/mock_driver.h"
 #include "tests/runtime/support.h"
 

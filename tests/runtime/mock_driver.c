@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define DRIVER(field, symbol, ...) CuResult symbol(__VA_ARGS__);
-#include "runtime/driver.def"
+#include "runtime/cuda/cuda_driver.def"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 

@@ -3,7 +3,7 @@
 #ifndef TILEC_TESTS_RUNTIME_MOCK_DRIVER_H
 #define TILEC_TESTS_RUNTIME_MOCK_DRIVER_H
 
-#include "runtime/driver.h"
+#include "runtime/cuda/cuda_driver.h"
 
 enum { MOCK_SMS = 10, MOCK_CACHE_BYTES = 1 << 20 };
 

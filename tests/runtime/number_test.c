@@ -1,6 +1,6 @@
 /* The launcher's arithmetic equals the compiler's, for every operation with the HOST trait and every type. */
-#include "ir/scalar.h"
-#include "runtime/number.h"
+#include "ir/core/scalar.h"
+#include "runtime/description/number.h"
 #include "tests/runtime/support.h"
 
 #include <inttypes.h>

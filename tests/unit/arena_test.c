@@ -1,7 +1,7 @@
 /* Arenas, and the arrays, texts and tables of names that grow in them. */
 #include "tests/unit/tir.h"
 
-#include "ir/names.h"
+#include "ir/support/name_table.h"
 
 #include <stdalign.h>
 

@@ -1,8 +1,8 @@
 /* Making, changing, walking and cloning IR. */
 #include "tests/unit/tir.h"
 
-#include "ir/access.h"
-#include "ir/verify.h"
+#include "ir/core/access.h"
+#include "ir/verify/verify.h"
 
 static const char loop[] = "    %0: i64 = const 0\n"
                            "    %1: i64 = const 1\n"

@@ -1,6 +1,6 @@
 /* The command's .npy parser on damaged bytes, and the comparison behind --check. */
-#include "src/command/npy.h"
-#include "src/command/tensor.h"
+#include "src/tensors/host_tensor.h"
+#include "src/tensors/npy.h"
 
 #include <math.h>
 #include <setjmp.h>

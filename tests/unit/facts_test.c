@@ -1,8 +1,8 @@
 /* Facts about integers: chosen cases for their precision, and random expressions for their soundness. */
-#include "ir/facts.h"
+#include "ir/analysis/facts.h"
 
-#include "ir/build.h"
-#include "ir/scalar.h"
+#include "ir/core/build.h"
+#include "ir/core/scalar.h"
 
 #include <setjmp.h>
 

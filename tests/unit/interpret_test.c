@@ -1,8 +1,8 @@
 /* The interpreter. Most behaviours are files in which each `// => ` gives the next line that must be printed. */
 #include "tests/unit/tir.h"
 
-#include "ir/interpret.h"
-#include "ir/scalar.h"
+#include "ir/core/scalar.h"
+#include "ir/interpret/interpret.h"
 
 #include <glob.h>
 

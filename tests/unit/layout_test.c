@@ -1,9 +1,9 @@
 /* The algebra of layouts, against an enumeration of what each register holds. */
 #include "tests/unit/layouts.h"
 
-#include "ir/integers.h"
+#include "ir/support/integers.h"
 
-/* The example that ir/layout.h teaches with. */
+/* The example that ir/core/layout.h teaches with. */
 static const Layout fragment = {
     4, {{LEVEL_REGISTER, 2, 1, 1}, {LEVEL_REGISTER, 2, 0, 8}, {LEVEL_LANE, 4, 1, 2}, {LEVEL_LANE, 8, 0, 1}}};
 

@@ -4,7 +4,7 @@
 
 #include "tests/unit/tir.h"
 
-#include "ir/layouts.h"
+#include "ir/target/hardware_layouts.h"
 
 #define SHAPE(...) ((Shape){LENGTH(((int[]){__VA_ARGS__})), {__VA_ARGS__}})
 #define LIST(...) ((IntList){.items = (int[]){__VA_ARGS__}, .count = LENGTH(((int[]){__VA_ARGS__}))})

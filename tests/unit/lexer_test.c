@@ -1,7 +1,7 @@
 /* Tokens: their kinds, values and places. */
 #include "tests/unit/tir.h"
 
-#include "frontend/lexer.h"
+#include "frontend/tile/lexer.h"
 
 static Lexer lexer_of(Arena *arena, const char *text)
 {

@@ -2,7 +2,7 @@
 #include "tests/unit/tir.h"
 
 #include "frontend/frontend.h"
-#include "frontend/syntax.h"
+#include "frontend/tile/syntax.h"
 
 /* Writes an expression with each operation in braces. */
 static void put_grouped(Text *out, const Expr *expr)

@@ -1,6 +1,6 @@
 /* Scalar arithmetic. The narrow floats are checked against a method that shares nothing with the real one: list every
  * value from the format's definition, and demand the nearer of each two neighbours on both sides of their midpoint. */
-#include "ir/scalar.h"
+#include "ir/core/scalar.h"
 
 #include <math.h>
 #include <setjmp.h>

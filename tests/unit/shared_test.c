@@ -1,8 +1,8 @@
 /* The geometry of shared memory, against the rules of TMA and wgmma and an enumeration of what each thread holds. */
 #include "tests/unit/layouts.h"
 
-#include "ir/build.h"
-#include "ir/shared.h"
+#include "ir/core/build.h"
+#include "ir/target/shared_geometry.h"
 
 /* Where the hardware expects a byte of a row. */
 static int byte_address(Type tile, int row, int byte)

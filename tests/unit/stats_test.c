@@ -1,6 +1,6 @@
 /* Statistics of a hand-written module, whose counts are known. */
-#include "ir/build.h"
-#include "src/stats.h"
+#include "ir/core/build.h"
+#include "src/driver/stats.h"
 
 #include <setjmp.h>
 #include <stdlib.h>

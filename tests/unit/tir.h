@@ -2,8 +2,8 @@
 #ifndef TILEC_TESTS_UNIT_TIR_H
 #define TILEC_TESTS_UNIT_TIR_H
 
-#include "ir/print.h"
-#include "ir/read.h"
+#include "ir/read/read.h"
+#include "ir/text/print.h"
 
 #include <setjmp.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* The printer and the reader. */
 #include "tests/unit/tir.h"
 
-#include "ir/build.h"
-#include "ir/scalar.h"
-#include "ir/syntax.h"
+#include "ir/core/build.h"
+#include "ir/core/scalar.h"
+#include "ir/text/spelling.h"
 
 #include <glob.h>
 

@@ -1,8 +1,8 @@
 /* The verifier. Each case is a line or two with one fault, set among values that are sound. */
 #include "tests/unit/tir.h"
 
-#include "ir/build.h"
-#include "ir/verify.h"
+#include "ir/core/build.h"
+#include "ir/verify/verify.h"
 
 static const char prelude[] = "%N: i64 = extent\n"
                               "%in: f32[?] = tensor %N {index = 0}\n"

@@ -1,0 +1,19 @@
+/* Operations that a thread does on its own registers. Operands arrive in the result's layout, so register i of the
+ * result comes from register i of each operand, or from a renaming of them. Nothing here touches memory or waits. */
+#ifndef TILEC_BACKEND_PTX_ARITHMETIC_ARITHMETIC_H
+#define TILEC_BACKEND_PTX_ARITHMETIC_ARITHMETIC_H
+
+#include "backend-ptx/emit/vectors.h"
+
+Lowering lower_elementwise;                                            /* elementwise_ops.c */
+Lowering lower_iota, lower_rearrangement, lower_repack, lower_unpack4; /* rearrange.c */
+
+/* False, having done nothing, unless the elementwise operation can go two elements at a time. */
+bool lower_in_pairs(Emitter *e, const Op *op);
+
+/* One element. */
+Reg convert_element(Emitter *e, Reg x, Elem from, Elem to);
+Reg float_operation(Emitter *e, OpKind kind, Elem elem, Reg *x);
+Reg maths_function(Emitter *e, OpKind kind, Elem elem, Reg *x); /* in f32 or f64 */
+
+#endif

@@ -1,0 +1,127 @@
+/* Conversions between element types. Each rounds once: where the way leads through f32, the first step rounds to odd,
+ * which keeps all that the second needs to round to nearest even. */
+#include "backend-ptx/arithmetic/arithmetic.h"
+
+#include "ir/core/scalar.h"
+
+static Reg f32_bits(Emitter *e, Reg x)
+{
+    return reinterpret(e, x, e->i32);
+}
+
+static Reg f32_constant(const Emitter *e, double number)
+{
+    return LLVMConstReal(e->f32, number);
+}
+
+static Reg bits_or(Emitter *e, Reg a, Reg b)
+{
+    return LLVMBuildOr(e->builder, a, b, "");
+}
+
+static Reg is_nan(Emitter *e, Reg x)
+{
+    return LLVMBuildFCmp(e->builder, LLVMRealUNO, x, x, "");
+}
+
+static Reg to_odd_f32(Emitter *e, Reg x, Elem from)
+{
+    LLVMBuilderRef b = e->builder;
+    bool is_signed = elem_is(from, CLASS_SIGNED);
+    const char *type = from == ELEM_F64 ? "f" : is_signed ? "s" : "u";
+    Reg cut =
+        ptx_pure(e, e->f32, arena_format(e->arena, "cvt.rz.f32.%s%d $0, $1;", type, 8 * elem_bytes(from)), REGS(x));
+    Reg inexact =
+        from == ELEM_F64
+            ? LLVMBuildFCmp(b, LLVMRealONE, LLVMBuildFPExt(b, cut, e->f64, ""), x, "")
+            : compare(e, LLVMIntNE, (is_signed ? LLVMBuildFPToSI : LLVMBuildFPToUI)(b, cut, LLVMTypeOf(x), ""), x);
+    return reinterpret(e, bits_or(e, f32_bits(e, cut), LLVMBuildZExt(b, inexact, e->i32, "")), e->f32);
+}
+
+/* An e5m2 is the high byte of an f16. An e4m3's bits, moved into an f16's fields, are 2^-8 of its value. */
+static Reg float8_to_f16(Emitter *e, Reg x, Elem from)
+{
+    Reg wide = LLVMBuildZExt(e->builder, x, e->i16, "");
+    if (from == ELEM_E5M2)
+        return reinterpret(e, times(e, wide, 256), e->f16);
+    if (e->target->has_fp8)
+        return reinterpret(e, resize(e, ptx_pure(e, e->i32, "cvt.rn.f16x2.e4m3x2 $0, $1;", REGS(wide)), e->i16),
+                           e->f16);
+    Reg size = bits_and(e, wide, 0x7f);
+    Reg moved = reinterpret(e, bits_or(e, times(e, size, 128), times(e, bits_and(e, wide, 0x80), 256)), e->f16);
+    return pick(e, equals(e, size, 0x7f), elem_constant(e, ELEM_F16, 0x7e00),
+                LLVMBuildFMul(e->builder, moved, LLVMConstReal(e->f16, 256), ""));
+}
+
+/* The seven low bits of the 8-bit float nearest to `size`, which is no more than the largest. */
+static Reg round_to_float8(Emitter *e, Reg size, Elem to)
+{
+    int dropped = elem_info[ELEM_F32].fraction_bits - elem_info[to].fraction_bits;
+    int rebias = 127 - ((1 << (elem_info[to].exponent_bits - 1)) - 1);
+    Reg bits = f32_bits(e, size);
+    Reg odd = bits_and(e, over(e, bits, 1 << dropped), 1);
+    Reg normal = over(e, add(e, plus(e, bits, (1 << (dropped - 1)) - 1 - (rebias << 23)), odd), 1 << dropped);
+
+    /* Adding a number whose last place is the least subnormal has the hardware do the rounding. */
+    Reg magic = elem_constant(e, ELEM_F32, (uint64_t)(rebias + 1 + dropped) << 23);
+    Reg subnormal = sub(e, f32_bits(e, LLVMBuildFAdd(e->builder, size, magic, "")), f32_bits(e, magic));
+    return pick(e, below(e, bits, (rebias + 1) << 23), subnormal, normal);
+}
+
+static Reg f32_to_float8(Emitter *e, Reg x, Elem to)
+{
+    Reg size = call_overloaded(e, "llvm.fabs", REGS(x));
+    Reg sign = bits_and(e, over(e, f32_bits(e, x), 1 << 24), 0x80);
+    Reg code = NULL;
+    if (e->target->has_fp8) {
+        const char *text = arena_format(e->arena, "cvt.rn.satfinite.%sx2.f32 $0, $1, $1;", elem_info[to].name);
+        code = resize(e, ptx_pure(e, e->i16, text, REGS(x)), e->i32);
+    } else {
+        Reg capped =
+            call_overloaded(e, "llvm.minnum", REGS(size, f32_constant(e, scalar_to_double(to, scalar_max(to)))));
+        code = pick(e, is_nan(e, x), int32(e, 0x7f), bits_or(e, sign, round_to_float8(e, capped, to)));
+    }
+    if (to == ELEM_E5M2)
+        code = pick(e, equals(e, f32_bits(e, size), 0x7f800000), bits_or(e, sign, int32(e, 0x7c)), code);
+    return resize(e, code, e->i8);
+}
+
+/* cvt saturates at 32 and 64 bits, but gives NaN no fixed answer for all of them. */
+static Reg float_to_integer(Emitter *e, Reg x, Elem from, Elem to)
+{
+    int bits = most(32, 8 * elem_bytes(to));
+    bool is_signed = elem_is(to, CLASS_SIGNED) || elem_bytes(to) < 4;
+    const char *text =
+        arena_format(e->arena, "cvt.rzi.%c%d.%s $0, $1;", is_signed ? 's' : 'u', bits, elem_info[from].name);
+    Reg whole = ptx_pure(e, LLVMIntTypeInContext(e->context, (unsigned)bits), text, REGS(x));
+    if (elem_bytes(to) < 4)
+        whole = clamp(e, whole, (int64_t)scalar_min(to), (int64_t)scalar_max(to));
+    return resize(e, pick(e, is_nan(e, x), like(whole, 0), whole), elem_type(e, to));
+}
+
+Reg convert_element(Emitter *e, Reg x, Elem from, Elem to)
+{
+    LLVMBuilderRef b = e->builder;
+    LLVMTypeRef type = elem_type(e, to);
+    bool is_signed = elem_is(from, CLASS_SIGNED);
+    if (from == to)
+        return x;
+    if (elem_is(from, CLASS_FLOAT8))
+        return convert_element(e, float8_to_f16(e, x, from), ELEM_F16, to);
+    if (elem_is(from, CLASS_FLOAT) && elem_bytes(from) == 2)
+        return convert_element(e, LLVMBuildFPExt(b, x, e->f32, ""), ELEM_F32, to);
+
+    if (to == ELEM_BOOL)
+        return elem_is(from, CLASS_FLOAT) ? LLVMBuildFCmp(b, LLVMRealUNE, x, LLVMConstNull(LLVMTypeOf(x)), "")
+                                          : compare(e, LLVMIntNE, x, like(x, 0));
+    if (elem_is(to, CLASS_INTEGER))
+        return elem_is(from, CLASS_FLOAT) ? float_to_integer(e, x, from, to)
+                                          : LLVMBuildIntCast2(b, x, type, is_signed, "");
+    if (elem_bytes(to) >= 4)
+        return elem_is(from, CLASS_FLOAT) ? LLVMBuildFPCast(b, x, type, "")
+                                          : (is_signed ? LLVMBuildSIToFP : LLVMBuildUIToFP)(b, x, type, "");
+
+    Reg single =
+        from == ELEM_F32 || elem_bytes(from) < 4 ? convert_element(e, x, from, ELEM_F32) : to_odd_f32(e, x, from);
+    return elem_is(to, CLASS_FLOAT8) ? f32_to_float8(e, single, to) : LLVMBuildFPTrunc(b, single, type, "");
+}

@@ -1,0 +1,98 @@
+/* `print` and `assert`, through the driver's vprintf and __assertfail. */
+#include "backend-ptx/arithmetic/arithmetic.h"
+#include "backend-ptx/control/control.h"
+#include "backend-ptx/emit/trap.h"
+#include "backend-ptx/memory/shared.h"
+
+#include <string.h>
+
+enum { MOST_ARGUMENTS = 32 /* that vprintf takes */ };
+
+void lower_assert(Emitter *e, const Op *op)
+{
+    const char *text = attr_string(op, ATTR_TEXT);
+    fail_if(e, both(e, is_owner(e, NULL, LEVEL_BLOCK), equals(e, scalar_of(e, operand(op, 0)), 0)), op->span,
+            text ? text : "");
+}
+
+/* Output that is still to be sent. A short line goes in one call, so that other points' lines cannot cut into it. */
+typedef struct Output {
+    Text format;
+    Regs arguments; /* of 8 bytes each */
+} Output;
+
+static void flush(Emitter *e, Output *output)
+{
+    Reg buffer = variable(e, LLVMArrayType2(e->i64, (uint64_t)most(1, output->arguments.count)));
+    for (int i = 0; i < output->arguments.count; i++)
+        LLVMBuildStore(e->builder, output->arguments.items[i],
+                       LLVMBuildGEP2(e->builder, e->i64, buffer, (Reg[]){int32(e, i)}, 1, ""));
+    call(e, "vprintf", e->i32, REGS(string_constant(e, text_string(&output->format)), buffer));
+    *output = (Output){.format = {.arena = e->arena}};
+}
+
+static void put_number(Emitter *e, Output *output, Elem elem, Reg x)
+{
+    if (output->arguments.count == MOST_ARGUMENTS)
+        flush(e, output);
+    if (elem == ELEM_BOOL) {
+        text_put(&output->format, "%s");
+        x = pick(e, x, string_constant(e, "true"), string_constant(e, "false"));
+    } else {
+        text_put(&output->format, elem_is(elem, CLASS_SIGNED) ? "%lld" : elem_is(elem, CLASS_UNSIGNED) ? "%llu" : "%g");
+        x = convert_element(e, x, elem, elem_is(elem, CLASS_INTEGER) ? ELEM_I64 : ELEM_F64);
+    }
+    PUSH(e->arena, &output->arguments, x);
+}
+
+static void put_element(Emitter *e, Output *output, SharedTile tile, Reg number)
+{
+    Coordinates at = element_coordinates(e, tile.type.shape, tile.type.shape.rank - 1, number);
+    Reg element = NULL;
+    load_vector(e, (Transfer){"ld.shared", NULL, shared_address(e, tile, at, (Position){{0}}), NULL, tile.type.elem,
+                              &element, 1});
+    put_number(e, output, tile.type.elem, element);
+}
+
+static void put_tile(Emitter *e, Output *output, SharedTile tile)
+{
+    int count = shape_elements(tile.type.shape);
+    int unrolled = count < MOST_ARGUMENTS ? count : 1;
+    for (int i = 0; i < unrolled; i++) {
+        text_put(&output->format, i ? ", " : "[");
+        put_element(e, output, tile, int32(e, i));
+    }
+    if (unrolled < count) {
+        flush(e, output);
+        Reg counter = variable(e, e->i32);
+        variable_set(e, counter, int32(e, unrolled));
+        LLVMBasicBlockRef head = begin_repeat(e);
+        Reg number = variable_get(e, counter);
+        text_put(&output->format, ", ");
+        put_element(e, output, tile, number);
+        flush(e, output);
+        variable_set(e, counter, plus(e, number, 1));
+        end_repeat(e, head, below(e, number, count - 1));
+    }
+    text_put(&output->format, "]");
+}
+
+void lower_print(Emitter *e, const Op *op)
+{
+    LLVMBasicBlockRef after = begin_if(e, is_owner(e, NULL, LEVEL_BLOCK));
+    Output output = {.format = {.arena = e->arena}};
+    int next = 0;
+    for (const char *c = attr_string(op, ATTR_TEXT); *c; c++) {
+        if (*c != '%')
+            text_append(&output.format, c, 1);
+        else if (*++c != 'v')
+            text_put(&output.format, "%%");
+        else if (operand(op, next++)->type.kind == TYPE_SHARED)
+            put_tile(e, &output, shared_tile(e, operand(op, next - 1)));
+        else
+            put_number(e, &output, operand(op, next - 1)->type.elem, scalar_of(e, operand(op, next - 1)));
+    }
+    text_put(&output.format, "\n");
+    flush(e, &output);
+    end_if(e, after);
+}

@@ -1,0 +1,33 @@
+#include "backend-ptx/memory/access_runs.h"
+
+void start_walk(Emitter *e, Walk *walk, const Op *op, Type type)
+{
+    *walk = (Walk){.op = op, .access = access_of(op), .type = type};
+    walk->locator = locate_tile(e, &walk->access, type.layout);
+    Contiguity *contiguity = &walk->contiguity;
+    *contiguity = access_contiguity(e->facts, &walk->access);
+    if (contiguity->vector > 1)
+        contiguity->vector =
+            power_of_two_in(layout_run(type.layout, contiguity->axis, LEVEL_REGISTER), contiguity->vector);
+    contiguity->whole |= contiguity->vector == 1 || !walk->locator.high[contiguity->source_axis];
+}
+
+bool find_run(const Walk *walk, int reg, int count, int *run)
+{
+    Position position = layout_position(walk->type.layout, reg);
+    run[0] = reg;
+    if (count > 1 && position.at[walk->contiguity.axis] % count)
+        return false;
+    for (int i = 1; i < count; i++) {
+        position.at[walk->contiguity.axis]++;
+        run[i] = layout_register(walk->type.layout, position);
+    }
+    return true;
+}
+
+Transfer load_transfer(Emitter *e, const Op *op, Location location, Reg *elements, int count)
+{
+    const char *instruction = tensor_changes(op, operand(op, 0)) ? "ld.global" : "ld.global.nc";
+    return (Transfer){instruction, location.guard, location.address, cache_policy(e, op), operand(op, 0)->type.elem,
+                      elements,    count};
+}

@@ -1,0 +1,25 @@
+/* An access to global memory of a tile that threads hold, taken in runs along the tensor's contiguous axis. */
+#ifndef TILEC_BACKEND_PTX_MEMORY_ACCESS_RUNS_H
+#define TILEC_BACKEND_PTX_MEMORY_ACCESS_RUNS_H
+
+#include "backend-ptx/memory/address.h"
+#include "ir/target/transfer.h"
+
+typedef struct Walk {
+    const Op *op;
+    Access access;
+    Type type;
+    Locator locator;
+    Contiguity contiguity;
+} Walk;
+
+/* The locator points into the walk, which must then stay where it is. */
+void start_walk(Emitter *e, Walk *walk, const Op *op, Type type);
+
+/* If `reg` starts a run of `count` along the contiguous axis, gives that run's registers. */
+bool find_run(const Walk *walk, int reg, int count, int *run);
+
+/* It goes by the read-only path unless the launch writes the tensor. */
+Transfer load_transfer(Emitter *e, const Op *op, Location location, Reg *elements, int count);
+
+#endif

@@ -1,0 +1,138 @@
+#include "backend-ptx/memory/address.h"
+
+Reg access_index(Emitter *e, const Access *access, int axis, Position position)
+{
+    const Value *index = access->index[axis];
+    Position among = {0};
+    for (int i = 0; i < index->type.shape.rank; i++)
+        among.at[i] = position.at[access->gather_axis + i];
+    return regs_of(e, index)[layout_register(index->type.layout, among)];
+}
+
+static Reg stride_bytes(Emitter *e, const Op *root, int axis)
+{
+    const Value *tensor = result(root, 0);
+    bool unit = attr_int(root, ATTR_CONTIGUOUS, -1) == axis;
+    Reg stride =
+        unit ? int64(e, 1) : entry_argument(e, (EntryArgument){.kind = ARGUMENT_STRIDE, .value = tensor, .axis = axis});
+    return times(e, stride, elem_bytes(tensor->type.elem));
+}
+
+/* Null if the facts say that it is. */
+static Reg is_in_range(Emitter *e, const Access *access, int axis, Reg index)
+{
+    const Value *extent = tensor_extent(access->source, axis);
+    IntFacts facts = facts_of(e->facts, access->index[axis]);
+    if (facts.min >= 0 && facts.max < facts_of(e->facts, extent).min)
+        return NULL;
+    return compare(e, LLVMIntULT, index, scalar_of(e, extent));
+}
+
+static void limit_slice(Emitter *e, Locator *locator, int axis, Reg thread, int reach)
+{
+    const Access *access = locator->access;
+    int length = access->box[axis];
+    const Value *extent = tensor_extent(access->source, axis);
+    IntFacts index = facts_of(e->facts, access->index[axis]);
+    IntFacts size = facts_of(e->facts, extent);
+    bool narrow = index.min > -(1 << 30) && index.max <= INT32_MAX && size.max <= 1 << 30;
+    Reg start = resize(e, scalar_of(e, access->index[axis]), narrow ? e->i32 : e->i64);
+    if (index.min < 0) {
+        start = call_overloaded(e, "llvm.smax", REGS(start, like(start, -length)));
+        locator->low[axis] =
+            sub(e, resize(e, clamp(e, LLVMBuildNeg(e->builder, start, ""), 0, length), e->i32), thread);
+    }
+    if (size.min < length || index.max > size.min - length) {
+        Reg left = sub(e, resize(e, scalar_of(e, extent), LLVMTypeOf(start)), start);
+        locator->high[axis] = sub(e, resize(e, clamp(e, left, 0, length), e->i32), thread);
+    } else if (reach > length) {
+        locator->high[axis] = sub(e, int32(e, length), thread);
+    }
+}
+
+Locator locate(Emitter *e, const Access *access, Coordinates thread, Shape reach)
+{
+    const Op *root = tensor_root(access->source);
+    Locator locator = {access,
+                       .base = entry_argument(e, (EntryArgument){.kind = ARGUMENT_ADDRESS, .value = result(root, 0)})};
+    Reg of_thread = int64(e, 0);
+    for (int axis = 0; axis < access->rank; axis++) {
+        Reg stride = locator.stride[axis] = stride_bytes(e, root, axis);
+        const Value *origin = tensor_origin(access->source, axis);
+        if (origin)
+            locator.base = add(e, locator.base, mul(e, scalar_of(e, origin), stride));
+        if (access->box[axis] == BOX_GATHER)
+            continue;
+        Reg index = scalar_of(e, access->index[axis]);
+        locator.base = add(e, locator.base, mul(e, index, stride));
+        int along = access->tile_axis[axis];
+        if (access->box[axis] == BOX_POINT) {
+            locator.guard = both(e, locator.guard, is_in_range(e, access, axis, index));
+        } else {
+            of_thread = add(e, of_thread, mul(e, LLVMBuildZExt(e->builder, thread.at[along], e->i64, ""), stride));
+            limit_slice(e, &locator, axis, thread.at[along], reach.dim[along]);
+        }
+    }
+    for (int i = 0; i < access->gather_shape.rank; i++) {
+        if (reach.dim[access->gather_axis + i] > access->gather_shape.dim[i])
+            locator.gather_high[i] = sub(e, int32(e, access->gather_shape.dim[i]), thread.at[access->gather_axis + i]);
+    }
+    locator.base = add(e, locator.base, of_thread);
+    return locator;
+}
+
+Locator locate_tile(Emitter *e, const Access *access, const Layout *layout)
+{
+    Shape reach = layout_shape(layout, access->shape.rank);
+    return locate(e, access,
+                  thread_coordinates(e, (Type){.shape = access->shape, .layout = layout}, LEVEL_LANE, LEVEL_BLOCK),
+                  reach);
+}
+
+void locator_step(Emitter *e, Locator *locator, Position to)
+{
+    for (int axis = 0; axis < locator->access->rank; axis++) {
+        int along = locator->access->tile_axis[axis];
+        if (locator->access->box[axis] <= 0 || LLVMIsAConstantInt(locator->stride[axis]))
+            continue;
+        Reg step = times(e, locator->stride[axis], to.at[along] - locator->at.at[along]);
+        if (!LLVMIsNull(step))
+            locator->base = ptx_pure(e, e->i64, "add.s64 $0, $1, $2;", REGS(locator->base, step));
+        locator->at.at[along] = to.at[along];
+    }
+}
+
+static Reg is_short_of(Emitter *e, int offset, Reg high)
+{
+    return high ? compare(e, LLVMIntSLT, int32(e, offset), high) : NULL;
+}
+
+Location locate_element(Emitter *e, const Locator *locator, Position position)
+{
+    const Access *access = locator->access;
+    Location location = {locator->base, locator->guard};
+    int64_t constant = 0; /* added last, so that ptxas can put it in the instruction */
+    for (int axis = 0; axis < access->rank; axis++) {
+        Reg stride = locator->stride[axis];
+        if (access->box[axis] == BOX_GATHER) {
+            Reg index = access_index(e, access, axis, position);
+            location.address = add(e, location.address, mul(e, index, stride));
+            location.guard = both(e, location.guard, is_in_range(e, access, axis, index));
+        } else if (access->box[axis] != BOX_POINT) {
+            int offset = position.at[access->tile_axis[axis]];
+            if (LLVMIsAConstantInt(stride))
+                constant += offset * LLVMConstIntGetSExtValue(stride);
+            else
+                location.address =
+                    add(e, location.address, times(e, stride, offset - locator->at.at[access->tile_axis[axis]]));
+            location.guard = both(e, location.guard, is_short_of(e, offset, locator->high[axis]));
+            location.guard =
+                both(e, location.guard, locator->low[axis] ? below(e, locator->low[axis], offset + 1) : NULL);
+        }
+    }
+    for (int i = 0; i < access->gather_shape.rank; i++)
+        location.guard =
+            both(e, location.guard, is_short_of(e, position.at[access->gather_axis + i], locator->gather_high[i]));
+    location.address = plus(e, location.address, constant);
+    return location;
+}

@@ -1,0 +1,124 @@
+/* The operations by which threads trade elements through shared memory. */
+#include "backend-ptx/memory/address.h"
+#include "backend-ptx/memory/memory_ops.h"
+#include "backend-ptx/memory/shared.h"
+#include "backend-ptx/sync/barriers.h"
+
+#include "ir/target/shared_geometry.h"
+
+void lower_write(Emitter *e, const Op *op)
+{
+    write_shared(e, shared_tile(e, operand(op, 0)), operand(op, 1)->type, regs_of(e, operand(op, 1)), (Window){0});
+}
+
+void lower_read(Emitter *e, const Op *op)
+{
+    read_shared(e, shared_tile(e, operand(op, 0)), result(op, 0)->type, define_regs(e, result(op, 0)), (Window){0});
+}
+
+void lower_relayout(Emitter *e, const Op *op)
+{
+    Type from = operand(op, 0)->type;
+    Type to = result(op, 0)->type;
+    SharedTile written = {relayout_staging(op).piece, space_address(e, op)};
+    SharedTile read = written;
+    Window window = {.size = written.type.shape, .is_piece = true};
+    if (!shape_equal(from.shape, to.shape)) {
+        read.type = shared_type(to.elem, to.shape, to.shape.rank - 1, 1);
+        window = (Window){0};
+    }
+
+    Reg *regs = define_regs(e, result(op, 0));
+    for (int reg = 0; reg < register_count(to); reg++)
+        regs[reg] = elem_constant(e, to.elem, 0);
+    for (bool more = true; more;) {
+        write_shared(e, written, from, regs_of(e, operand(op, 0)), window);
+        role_barrier(e);
+        read_shared(e, read, to, regs, window);
+        more = window_advance(&window, to.shape);
+        if (more)
+            role_barrier(e);
+    }
+}
+
+void broadcast_from_owners(Emitter *e, const Op *op)
+{
+    Type type = result(op, 0)->type;
+    Reg *regs = regs_of(e, result(op, 0));
+    if (!type.layout) {
+        type.shape = (Shape){1, {1}};
+        type.layout = replicated_layout(e->arena, team_of(op));
+    }
+    SharedTile space = {shared_type(type.elem, type.shape, type.shape.rank - 1, 1), space_address(e, op)};
+    write_shared(e, space, type, regs, (Window){0});
+    role_barrier(e);
+    read_shared(e, space, type, regs, (Window){0});
+}
+
+/* Whether it takes all of a tile in this block's shared memory, as it lies. */
+static bool is_whole(const Access *access)
+{
+    bool whole = access->rank > 0 && is_constant(access->mask, true) && !defined_by(access->source, OP_PEER);
+    for (int axis = 0; axis < access->rank; axis++)
+        whole &= access->box[axis] == access->source->type.shape.dim[axis] && is_constant(access->index[axis], 0);
+    return whole;
+}
+
+/* The transfer of one register of a tile of this type, to or from any position. */
+static Transfer element_transfer(Emitter *e, const Access *access, Type type, int reg, Reg *element)
+{
+    SharedTile source = shared_tile(e, access->source);
+    Coordinates thread = thread_coordinates(e, type, LEVEL_LANE, LEVEL_BLOCK);
+    Position position = layout_position(type.layout, reg);
+    Reg guard = reg_of(e, access->mask, reg);
+    Coordinates at = {{int32(e, 0)}};
+    for (int axis = 0; axis < access->rank; axis++) {
+        int extent = source.type.shape.dim[axis];
+        int along = access->tile_axis[axis];
+        Reg index = access_index(e, access, axis, position);
+        at.at[axis] = resize(e, clamp(e, index, -2 * MAX_TILE_ELEMENTS, extent), e->i32);
+        if (access->box[axis] > 0)
+            at.at[axis] = add(e, at.at[axis], plus(e, thread.at[along], position.at[along]));
+        guard = both(e, guard, compare(e, LLVMIntULT, at.at[axis], int32(e, extent)));
+    }
+    if (defined_by(access->source, OP_ARRAY) || defined_by(access->source, OP_PEER))
+        guard = both(e, guard, is_not_padding(e, type, thread, position));
+    Reg address = access->rank ? shared_address(e, source, at, (Position){{0}}) : source.address;
+    return (Transfer){NULL, guard, address, NULL, type.elem, element, 1};
+}
+
+void lower_extract(Emitter *e, const Op *op)
+{
+    Access access = access_of(op);
+    Type type = result(op, 0)->type;
+    Reg *regs = define_regs(e, result(op, 0));
+    if (access.source->type.kind != TYPE_SHARED) {
+        *regs = pick(e, scalar_of(e, access.mask), scalar_of(e, access.source), scalar_of(e, access.value));
+    } else if (is_whole(&access)) {
+        read_shared(e, shared_tile(e, access.source), type, regs, (Window){0});
+    } else {
+        for (int reg = 0; reg < register_count(type); reg++) {
+            regs[reg] = reg_of(e, access.value, reg);
+            Transfer transfer = element_transfer(e, &access, type, reg, &regs[reg]);
+            transfer.instruction = defined_by(access.source, OP_PEER) ? "ld.shared::cluster" : "ld.shared";
+            load_vector(e, transfer);
+        }
+    }
+}
+
+void lower_put(Emitter *e, const Op *op)
+{
+    Access access = access_of(op);
+    Type type = access.value->type;
+    Reg *regs = regs_of(e, access.value);
+    if (is_whole(&access)) {
+        write_shared(e, shared_tile(e, access.source), type, regs, (Window){0});
+        return;
+    }
+    for (int reg = 0; reg < register_count(type); reg++) {
+        Transfer transfer = element_transfer(e, &access, type, reg, &regs[reg]);
+        transfer.instruction = defined_by(access.source, OP_PEER) ? "st.shared::cluster" : "st.shared";
+        transfer.guard = both(e, transfer.guard, is_owner(e, type.layout, LEVEL_WARP));
+        store_vector(e, transfer);
+    }
+}

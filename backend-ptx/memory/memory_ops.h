@@ -1,0 +1,24 @@
+/* Operations that move tiles among global memory, shared memory and registers.
+ *
+ * The passes have chosen each one's engine (`via`), layout and shared offset, and have placed the barriers between
+ * operations. A lowering here adds only the waits inside its own operation. No access to global memory leaves its
+ * tensor: each is guarded, or clipped by TMA. */
+#ifndef TILEC_BACKEND_PTX_MEMORY_MEMORY_OPS_H
+#define TILEC_BACKEND_PTX_MEMORY_MEMORY_OPS_H
+
+#include "backend-ptx/emit/vectors.h"
+
+Lowering lower_write, lower_read, lower_relayout, lower_extract, lower_put; /* exchange.c */
+Lowering lower_load, lower_store;                                           /* global.c */
+Lowering lower_copy;                                                        /* copy.c */
+Lowering lower_staged_load, lower_staged_store;                             /* unaligned.c */
+Lowering lower_atomic;                                                      /* atomic.c */
+Lowering lower_tma_copy, lower_tma_store;                                   /* tma.c */
+
+/* Gives every thread the owners' copy of the result. */
+void broadcast_from_owners(Emitter *e, const Op *op);
+
+/* The tensor map of a TMA copy or store. */
+Reg tensor_map(Emitter *e, const Op *op);
+
+#endif

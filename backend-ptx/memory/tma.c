@@ -1,0 +1,261 @@
+/* Copies and stores by the Tensor Memory Accelerator. */
+#include "backend-ptx/memory/address.h"
+#include "backend-ptx/memory/memory_ops.h"
+#include "backend-ptx/sync/sync_ops.h"
+
+#include "ir/core/explicit.h"
+#include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
+
+/* No extent is larger, so a coordinate that saturates here stays out of range, and aligned. */
+enum { FARTHEST_COORDINATE = 1 << 30 };
+
+static int contiguous_axis(const Access *access)
+{
+    return (int)attr_int(tensor_root(access->source), ATTR_CONTIGUOUS, 0);
+}
+
+static int multicast_blocks(const Op *op)
+{
+    if (!attr_has(op, ATTR_MULTICAST))
+        return 1;
+    return attr_list(op_enclosing(op, OP_LAUNCH), ATTR_CLUSTER).items[attr_int(op, ATTR_MULTICAST, 0)];
+}
+
+/* The shared tile that the operation fills or drains. */
+static Type moved_tile(const Op *op, const Access *access)
+{
+    Type type = access->value->type;
+    return op->kind == OP_COPY ? type : store_staging(type, access->tile_axis[contiguous_axis(access)]).piece;
+}
+
+/* The tensor's axis at each place in a map: the contiguous one, and then the others from the last. */
+static int map_axis(const Access *access, int place)
+{
+    int inner = contiguous_axis(access);
+    int axis = access->rank - place;
+    return place == 0 ? inner : axis > inner ? axis : axis - 1;
+}
+
+Reg tensor_map(Emitter *e, const Op *op)
+{
+    Access access = access_of(op);
+    Type tile = moved_tile(op, &access);
+    Shape box = tma_box(tile, multicast_blocks(op));
+    TensorMap map = {.rank = access.rank, .swizzle = tile.shared.swizzle > 16 ? tile.shared.swizzle : 0};
+    for (int place = 0; place < access.rank; place++) {
+        int axis = map.axis[place] = map_axis(&access, place);
+        map.box[place] = access.box[axis] == BOX_POINT ? 1 : box.dim[access.tile_axis[axis]];
+    }
+    Reg parameter = entry_argument(
+        e, (EntryArgument){.kind = ARGUMENT_MAP, .value = result(tensor_root(access.source), 0), .map = map});
+    return LLVMBuildPtrToInt(e->builder, parameter, e->i64, "");
+}
+
+/* Appends the map and the coordinates of the box at `from + position` in the tile. */
+static void add_box(Emitter *e, const Op *op, Regs *inputs, Coordinates from, Position position)
+{
+    Access access = access_of(op);
+    PUSH(e->arena, inputs, tensor_map(e, op));
+    for (int place = 0; place < access.rank; place++) {
+        int axis = map_axis(&access, place);
+        int along = access.tile_axis[axis];
+        IntFacts facts = facts_of(e->facts, access.index[axis]);
+        Reg index = scalar_of(e, access.index[axis]);
+        if (facts.min < -FARTHEST_COORDINATE || facts.max > FARTHEST_COORDINATE)
+            index = clamp(e, index, -FARTHEST_COORDINATE, FARTHEST_COORDINATE);
+        index = resize(e, index, e->i32);
+        if (tensor_origin(access.source, axis))
+            index = add(e, index, resize(e, scalar_of(e, tensor_origin(access.source, axis)), e->i32));
+        PUSH(e->arena, inputs, along < 0 ? index : plus(e, add(e, index, from.at[along]), position.at[along]));
+    }
+}
+
+/* Whether a box at `from + position` in the tile lies within the view. Null if there is no view. */
+static Reg lies_in_view(Emitter *e, const Access *access, Coordinates from, Position position, Shape box)
+{
+    Reg inside = NULL;
+    for (int axis = 0; axis < access->rank; axis++) {
+        if (!tensor_origin(access->source, axis))
+            continue;
+        int along = access->tile_axis[axis];
+        Reg extent = resize(e, scalar_of(e, tensor_extent(access->source, axis)), e->i32);
+        Reg reach = along < 0 ? int32(e, 1) : plus(e, from.at[along], position.at[along] + box.dim[along]);
+        Reg index = resize(e, clamp(e, scalar_of(e, access->index[axis]), -1, FARTHEST_COORDINATE), e->i32);
+        inside = both(e, inside, compare(e, LLVMIntSGE, index, int32(e, 0)));
+        inside = both(e, inside, compare(e, LLVMIntSLE, add(e, index, reach), extent));
+    }
+    return inside;
+}
+
+/* Which part of each panel this block copies, and the blocks that get it. */
+typedef struct Share {
+    Reg part, mask;
+} Share;
+
+static Share multicast_share(Emitter *e, const Op *op)
+{
+    if (!attr_has(op, ATTR_MULTICAST))
+        return (Share){int32(e, 0), NULL};
+    int stride = cluster_stride(attr_list(e->entry->launch, ATTR_CLUSTER), (int)attr_int(op, ATTR_MULTICAST, 0));
+    Reg rank = special_register(e, "cluster.ctarank");
+    Reg part = modulo(e, over(e, rank, stride), multicast_blocks(op));
+    int line = 0;
+    for (int i = 0; i < multicast_blocks(op); i++)
+        line |= 1 << (i * stride);
+    return (Share){
+        part, resize(e, LLVMBuildShl(e->builder, int32(e, line), sub(e, rank, times(e, part, stride)), ""), e->i16)};
+}
+
+static void load_box(Emitter *e, const Op *op, Share share, Coordinates from, Position position)
+{
+    const Value *to = access_of(op).value;
+    Regs inputs = {0};
+    PUSH(e->arena, &inputs, shared_address(e, shared_tile(e, to), from, position));
+    PUSH(e->arena, &inputs, slot_barrier(e, to));
+    add_box(e, op, &inputs, from, position);
+    int rank = inputs.count - 3;
+
+    Text options = {.arena = e->arena};
+    Text operands = {.arena = e->arena};
+    Reg extras[] = {share.mask, cache_policy(e, op)};
+    for (int i = 0; i < LENGTH(extras); i++) {
+        if (extras[i]) {
+            text_put(&options, i == 0 ? ".multicast::cluster" : ".L2::cache_hint");
+            text_format(&operands, ", $%d", inputs.count);
+            PUSH(e->arena, &inputs, extras[i]);
+        }
+    }
+    const char *text = arena_format(
+        e->arena,
+        "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s [$0], [$2, %s], [$1]%s;", rank,
+        text_string(&options), ptx_list(e, 3, rank), text_string(&operands));
+    ptx_do(e, NULL, text, inputs.items, inputs.count);
+}
+
+static void load_boxes(Emitter *e, const Op *op)
+{
+    const Value *to = access_of(op).value;
+    Type tile = to->type;
+    Share share = multicast_share(e, op);
+    int cut = tma_cut_axis(tile);
+
+    announce_copy(e, op, NULL, shape_elements(tile.shape) * elem_bytes(tile.elem));
+    Shape mine = tile.shape;
+    mine.dim[cut] /= multicast_blocks(op);
+    Coordinates from = thread_coordinates(e, tile, LEVEL_LANE, LEVEL_LANE);
+    from.at[cut] = times(e, share.part, mine.dim[cut]);
+    Window window = {.size = tma_box(tile, multicast_blocks(op))};
+    do
+        load_box(e, op, share, from, window.start);
+    while (window_advance(&window, mine));
+}
+
+void lower_tma_copy(Emitter *e, const Op *op)
+{
+    Access access = access_of(op);
+    Coordinates corner = thread_coordinates(e, access.value->type, LEVEL_LANE, LEVEL_LANE);
+    Reg inside = lies_in_view(e, &access, corner, (Position){{0}}, access.shape);
+    LLVMBasicBlockRef after = begin_if(e, inside);
+    Alone alone = begin_alone(e);
+    load_boxes(e, op);
+    end_alone(e, alone);
+    if (inside) {
+        after = begin_else(e, after);
+        announce_copy(e, op, equals(e, e->threads.thread, 0), 0);
+        lower_copy(e, op);
+    }
+    end_if(e, after);
+}
+
+static int count_pieces(const Op *store)
+{
+    Access access = access_of(store);
+    return register_count(access.value->type) * WARP_LANES / shape_elements(moved_tile(store, &access).shape);
+}
+
+/* Whether each of the role's stores begins in the buffer that the one before did not end in. */
+static bool buffers_alternate(const Op *store)
+{
+    FOR_NESTED_OPS (op, actor_of(store)->regions[0]) {
+        if (is_bulk_store(op) && count_pieces(op) % 2)
+            return false;
+    }
+    return true;
+}
+
+/* For a piece that crosses the edge of a view: the warp's lanes move it, a vector each at a time. */
+static void drain_by_lanes(Emitter *e, const Op *op, SharedTile piece, Coordinates of_warp, Position start)
+{
+    Access access = access_of(op);
+    int count = VECTOR_BYTES / elem_bytes(piece.type.elem);
+    Reg counter = variable(e, e->i32);
+    variable_set(e, counter, times(e, e->threads.lane, count));
+    LLVMBasicBlockRef head = begin_repeat(e);
+    Reg number = variable_get(e, counter);
+    Coordinates in_piece = element_coordinates(e, piece.type.shape, piece.type.shared.inner, number);
+    Coordinates in_tile = in_piece;
+    for (int axis = 0; axis < access.shape.rank; axis++)
+        in_tile.at[axis] = plus(e, add(e, in_piece.at[axis], of_warp.at[axis]), start.at[axis]);
+
+    Locator locator = locate(e, &access, in_tile, access.shape);
+    Location location = locate_element(e, &locator, (Position){{0}});
+    Reg guard =
+        both(e, both(e, location.guard, scalar_of(e, access.mask)), below(e, number, shape_elements(piece.type.shape)));
+    Reg words[VECTOR_BYTES / 4];
+    for (int i = 0; i < LENGTH(words); i++)
+        words[i] = int32(e, 0);
+    load_vector(e, (Transfer){"ld.shared", guard, shared_address(e, piece, in_piece, (Position){{0}}), NULL, ELEM_I32,
+                              words, LENGTH(words)});
+    store_vector(e, (Transfer){"st.global", guard, location.address, NULL, ELEM_I32, words, LENGTH(words)});
+    variable_set(e, counter, plus(e, number, (int64_t)count * WARP_LANES));
+    end_repeat(
+        e, head,
+        below(e, bits_and(e, number, -count * WARP_LANES), shape_elements(piece.type.shape) - count * WARP_LANES));
+}
+
+static void drain_piece(Emitter *e, const Op *op, SharedTile piece, Position start)
+{
+    Access access = access_of(op);
+    Coordinates of_warp = thread_coordinates(e, access.value->type, LEVEL_WARP, LEVEL_BLOCK);
+    Reg inside = lies_in_view(e, &access, of_warp, start, piece.type.shape);
+    Regs inputs = {0};
+    PUSH(e->arena, &inputs, piece.address);
+    add_box(e, op, &inputs, of_warp, start);
+    const char *text =
+        arena_format(e->arena, "cp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group [$1, %s], [$0];",
+                     op->kind == OP_ATOMIC ? ".reduce" : "", access.rank, op->kind == OP_ATOMIC ? ".add" : "",
+                     ptx_list(e, 2, access.rank));
+    Reg sends = both(e, equals(e, e->threads.lane, 0), both(e, inside, scalar_of(e, access.mask)));
+    ptx_do(e, sends, text, inputs.items, inputs.count);
+    ptx_do(e, NULL, "cp.async.bulk.commit_group;", NULL, 0);
+    if (inside) {
+        LLVMBasicBlockRef after = begin_if(e, LLVMBuildNot(e->builder, inside, ""));
+        drain_by_lanes(e, op, piece, of_warp, start);
+        end_if(e, after);
+    }
+}
+
+/* Each warp sends its own pieces, through two buffers by turns. Bulk groups belong to the thread that commits them,
+ * so that one also waits for them. */
+void lower_tma_store(Emitter *e, const Op *op)
+{
+    Access access = access_of(op);
+    Type type = access.value->type;
+    Type piece = moved_tile(op, &access);
+    Reg buffers = add(e, space_address(e, op), times(e, e->threads.warp, 2 * (int64_t)STORE_PIECE_BYTES));
+    for (int reg = 0, sent = 0; reg < register_count(type); reg++) {
+        Position start = layout_position(type.layout, reg);
+        if (start.at[0] % piece.shape.dim[0] || start.at[1] % piece.shape.dim[1])
+            continue;
+        ptx_do(e, NULL, arena_format(e->arena, "cp.async.bulk.wait_group.read %d;", sent || buffers_alternate(op)),
+               NULL, 0);
+        warp_barrier(e);
+        SharedTile buffer = {piece, plus(e, buffers, (int64_t)(sent++ % 2) * STORE_PIECE_BYTES)};
+        write_shared(e, buffer, type, regs_of(e, access.value),
+                     (Window){start, piece.shape, .is_piece = true, .is_warps = true});
+        proxy_fence(e);
+        warp_barrier(e);
+        drain_piece(e, op, buffer, start);
+    }
+}

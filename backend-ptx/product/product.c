@@ -1,0 +1,200 @@
+/* Products that finish before the next operation starts: on mma.sync, or on plain FMAs. */
+#include "backend-ptx/product/product.h"
+
+#include "backend-ptx/arithmetic/arithmetic.h"
+#include "backend-ptx/sync/barriers.h"
+
+enum { MOST_PARTIAL_SUMS = 96 /* registers, beside those of the accumulator */ };
+
+static const char *operand_type(Elem elem)
+{
+    return elem == ELEM_F32 ? "tf32" : elem == ELEM_I8 ? "s8" : elem_info[elem].name;
+}
+
+const char *operand_types(Emitter *e, const Op *mma)
+{
+    return arena_format(e->arena, ".%s.%s", operand_type(operand(mma, 0)->type.elem),
+                        operand_type(operand(mma, 1)->type.elem));
+}
+
+void fragment_words(Emitter *e, Type type, const Reg *regs, int which, Position position, int k, Reg *words)
+{
+    int run = 4 / elem_bytes(type.elem);
+    int k_axis = type.shape.rank - 1 - which;
+    for (int word = 0; word < (which ? 2 : 4); word++) {
+        Position at = position;
+        Reg elements[4];
+        if (which == 0)
+            at.at[type.shape.rank - 2] += word % 2 * FRAGMENT_M / 2;
+        for (int i = 0; i < run; i++) {
+            at.at[k_axis] = k + (which ? word : word / 2) * 4 * run + i;
+            elements[i] = regs[layout_register(type.layout, at)];
+        }
+        words[word] = pack(e, type.elem, elements, run);
+    }
+}
+
+int fragment_register(Type accumulator, Position position, int i)
+{
+    position.at[accumulator.shape.rank - 2] += i / 2 % 2 * FRAGMENT_M / 2;
+    position.at[accumulator.shape.rank - 1] += i / 4 * FRAGMENT_N + i % 2;
+    return layout_register(accumulator.layout, position);
+}
+
+typedef struct Fragments {
+    Type type;
+    Reg *regs;
+} Fragments;
+
+/* An operand in registers, with zeros in its padding. One in shared memory is read later, a step at a time. */
+static Fragments start_operand(Emitter *e, const Op *mma, int which)
+{
+    const Value *value = operand(mma, which);
+    Fragments fragments = {type_tile(value->type.elem, value->type.shape), NULL};
+    fragments.type.layout = operand_layout(e->arena, result(mma, 0)->type.layout, which, value->type);
+    fragments.regs = new_regs(e, register_count(fragments.type));
+    Coordinates thread = thread_coordinates(e, fragments.type, LEVEL_LANE, LEVEL_WARP);
+    for (int reg = 0; reg < register_count(fragments.type) && value->type.kind == TYPE_TILE; reg++) {
+        Reg real = is_not_padding(e, fragments.type, thread, layout_position(fragments.type.layout, reg));
+        fragments.regs[reg] = pick(e, real, reg_of(e, value, reg), elem_constant(e, value->type.elem, 0));
+    }
+    return fragments;
+}
+
+static void read_step(Emitter *e, const Op *mma, int which, Fragments fragments, int k)
+{
+    Window step = {.size = layout_shape(fragments.type.layout, fragments.type.shape.rank)};
+    step.start.at[step.size.rank - 1 - which] = k;
+    step.size.dim[step.size.rank - 1 - which] = k_step(mma);
+    if (operand(mma, which)->type.kind == TYPE_SHARED)
+        read_shared(e, shared_tile(e, operand(mma, which)), fragments.type, fragments.regs, step);
+}
+
+static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums, Terms terms)
+{
+    Type type = result(mma, 0)->type;
+    const char *sum_type = type.elem == ELEM_I32 ? "s32" : "f32";
+    const char *text = arena_format(e->arena, "mma.sync.aligned.m16n8k%d.row.col.%s%s.%s %s, %s, %s, %s;", k_step(mma),
+                                    sum_type, operand_types(e, mma), sum_type, ptx_list(e, 0, 4), ptx_list(e, 4, 4),
+                                    ptx_list(e, 8, 2), ptx_list(e, 10, 4));
+    Fragments a = start_operand(e, mma, 0);
+    Fragments b = start_operand(e, mma, 1);
+    for (int k = terms.first; k < terms.end; k += k_step(mma)) {
+        read_step(e, mma, 0, a, k);
+        read_step(e, mma, 1, b, k);
+        for (int reg = 0; reg < register_count(type); reg++) {
+            Position position = layout_position(type.layout, reg);
+            if (position.at[type.shape.rank - 2] % FRAGMENT_M || position.at[type.shape.rank - 1] % FRAGMENT_N)
+                continue;
+            Reg inputs[10];
+            Reg outputs[4];
+            fragment_words(e, a.type, a.regs, 0, position, k, inputs);
+            fragment_words(e, b.type, b.regs, 1, position, k, inputs + 4);
+            for (int i = 0; i < 4; i++) {
+                Reg sum = sums[fragment_register(type, position, i)];
+                inputs[6 + i] = sum ? sum : elem_constant(e, type.elem, 0);
+            }
+            emit_ptx(e, (Ptx){text, NULL, outputs, 4, elem_type(e, type.elem), inputs, LENGTH(inputs), .pure = false});
+            for (int i = 0; i < 4; i++)
+                sums[fragment_register(type, position, i)] = outputs[i];
+        }
+    }
+}
+
+/* One column of a or row of b, in the accumulator's layout without the axis that it lacks. */
+static Fragments read_line(Emitter *e, const Op *mma, int which, Reg k)
+{
+    SharedTile from = shared_tile(e, operand(mma, which));
+    int k_axis = from.type.shape.rank - 1 - which;
+    Fragments line = {type_tile(from.type.elem, from.type.shape), NULL};
+    line.type.layout = layout_without(e->arena, result(mma, 0)->type.layout, k_axis);
+    line.regs = new_regs(e, register_count(line.type));
+    Coordinates thread = thread_coordinates(e, line.type, LEVEL_LANE, LEVEL_WARP);
+    thread.at[k_axis] = k;
+    for (int reg = 0; reg < register_count(line.type); reg++) {
+        Position position = layout_position(line.type.layout, reg);
+        line.regs[reg] = elem_constant(e, line.type.elem, 0);
+        load_vector(e, (Transfer){"ld.shared", is_not_padding(e, line.type, thread, position),
+                                  shared_address(e, from, thread, position), NULL, line.type.elem, &line.regs[reg], 1});
+    }
+    return line;
+}
+
+/* A rolled loop of outer products, which keeps the operands' full precision. */
+static void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums, Terms terms)
+{
+    Type type = result(mma, 0)->type;
+    Reg *variables = new_regs(e, register_count(type));
+    for (int reg = 0; reg < register_count(type); reg++)
+        variable_set(e, variables[reg] = variable(e, LLVMTypeOf(sums[reg])), sums[reg]);
+    Reg counter = variable(e, e->i32);
+    variable_set(e, counter, int32(e, terms.first));
+
+    LLVMBasicBlockRef head = begin_repeat(e);
+    Reg k = variable_get(e, counter);
+    Fragments a = read_line(e, mma, 0, k);
+    Fragments b = read_line(e, mma, 1, k);
+    for (int reg = 0; reg < register_count(type); reg++) {
+        Position position = layout_position(type.layout, reg);
+        Reg x[] = {a.regs[layout_register(a.type.layout, position)], b.regs[layout_register(b.type.layout, position)],
+                   variable_get(e, variables[reg])};
+        variable_set(e, variables[reg], sums[reg] = float_operation(e, OP_FMA, type.elem, x));
+    }
+    variable_set(e, counter, plus(e, k, 1));
+    end_repeat(e, head, below(e, k, terms.end - 1));
+}
+
+/* A large accumulator is promoted in halves: of its rows where each thread has several groups, or else of its columns.
+ */
+static Window promotion_window(const Op *op)
+{
+    Type type = result(op, 0)->type;
+    if (unit_of(op) != UNIT_WGMMA || register_count(type) <= MOST_PARTIAL_SUMS)
+        return (Window){0};
+    Window window = {.size = type.shape};
+    int columns = layout_run(type.layout, 1, LEVEL_LANE);
+    if (type.shape.dim[0] % (2 * FRAGMENT_M * attr_list(op, ATTR_SPLIT).items[0]) == 0)
+        window.size.dim[0] /= 2;
+    else if (columns % (2 * FRAGMENT_N) == 0)
+        window.size.dim[1] = columns / 2;
+    return window;
+}
+
+static void promote(Emitter *e, const Op *op, Accumulate *accumulate, Reg *sums, Terms terms)
+{
+    Type type = result(op, 0)->type;
+    Reg *part = new_regs(e, register_count(type));
+    if (terms.first || terms.window.start.at[0] || terms.window.start.at[1])
+        schedule_fence(e, sums, register_count(type)); /* or the last piece's registers would not yet be free */
+    accumulate(e, op, part, terms);
+    for (int reg = 0; reg < register_count(type); reg++) {
+        if (part[reg] && op->kind == OP_MMA_SCALED)
+            sums[reg] =
+                float_operation(e, OP_FMA, ELEM_F32, (Reg[]){part[reg], reg_of(e, operand(op, 3), reg), sums[reg]});
+        else if (part[reg])
+            sums[reg] = float_operation(e, OP_ADD, ELEM_F32, (Reg[]){sums[reg], part[reg]});
+    }
+}
+
+void lower_mma(Emitter *e, const Op *op)
+{
+    static Accumulate *const units[] = {accumulate_by_fma, accumulate_by_mma_sync, accumulate_by_wgmma};
+    Accumulate *accumulate = units[unit_of(op)];
+    Type type = result(op, 0)->type;
+    int length = operand(op, 0)->type.shape.dim[type.shape.rank - 1];
+    Reg *sums = arena_copy(e->arena, (void *)regs_of(e, operand(op, 2)), (size_t)register_count(type) * sizeof(Reg));
+    e->values[result(op, 0)->id] = sums;
+    if (op->kind != OP_MMA_SCALED && !promotes_sums(op)) {
+        accumulate(e, op, sums, (Terms){.end = length});
+        return;
+    }
+    Shape mine = type.shape;
+    mine.dim[type.shape.rank - 1] = layout_run(type.layout, type.shape.rank - 1, LEVEL_LANE);
+    int step = attr_has(op, ATTR_FAST) ? length : PROMOTION_TERMS;
+    for (int first = 0; first < length; first += step) {
+        Terms terms = {first, least(first + step, length), promotion_window(op)};
+        do
+            promote(e, op, accumulate, sums, terms);
+        while (window_advance(&terms.window, mine));
+    }
+}

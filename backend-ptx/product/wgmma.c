@@ -1,0 +1,193 @@
+/* Products on wgmma.
+ *
+ * LLVM knows nothing of its asynchrony. So each instruction has its accumulators tied in and out, and they are tied
+ * again through the fence before and the wait after: no use or definition can then move across either. */
+#include "backend-ptx/product/product.h"
+#include "backend-ptx/sync/barriers.h"
+
+#include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
+
+enum { WGMMA_M = WARPGROUP_WARPS * FRAGMENT_M };
+
+/* An operand in shared memory: the low word of its descriptor at this warpgroup's share, and the high word. */
+typedef struct Descriptor {
+    Type type;
+    Reg low;
+    uint32_t high;
+    bool transposed; /* M or N is contiguous, and not K */
+} Descriptor;
+
+static Descriptor describe_operand(Emitter *e, const Op *mma, int which)
+{
+    SharedTile tile = shared_tile(e, operand(mma, which));
+    Panels panels = shared_panels(tile.type);
+    bool transposed = tile.type.shared.inner == which;
+
+    /* Steps to the next panel and the next 8 rows. Without a swizzle, which only a transposed operand
+     * lacks, the two fields trade places. */
+    int to_panel = panels.rows * panels.width;
+    int to_rows = SWIZZLE_ROWS * panels.width;
+    bool plain = panels.width == VECTOR_BYTES;
+    int leading = plain ? to_rows : transposed ? to_panel : VECTOR_BYTES;
+    int stride = plain ? to_panel : to_rows;
+    uint32_t mode = plain ? 0 : panels.width == 128 ? 1 : panels.width == 64 ? 2 : 3;
+
+    Reg start = thread_coordinate(e, result(mma, 0)->type.layout, which, LEVEL_WARP, LEVEL_WARP);
+    Coordinates at = {{int32(e, 0), int32(e, 0)}};
+    at.at[which] = which == 0 ? bits_and(e, start, -WGMMA_M) : start;
+    Reg address = bits_and(e, shared_address(e, tile, at, (Position){0}), 0x3ffff);
+    return (Descriptor){tile.type, plus(e, over(e, address, 16), leading / 16 << 16),
+                        mode << 30 | (uint32_t)stride / 16, transposed};
+}
+
+static Reg descriptor_at(Emitter *e, const Descriptor *descriptor, int which, Position position, int k)
+{
+    position.at[1 - which] = k;
+    Reg low = plus(e, descriptor->low, shared_offset(descriptor->type, position) / 16);
+    return pack(e, ELEM_I32, REGS(low, int32(e, descriptor->high)));
+}
+
+typedef struct Batch {
+    const Op *mma;
+    Descriptor a, b;
+    Reg *a_words; /* if it is in registers: four for each instruction's rows and step, in order */
+    int columns;
+    Reg *sums;
+} Batch;
+
+static const char *instruction_text(Emitter *e, const Batch *batch, bool adds)
+{
+    Elem elem = operand(batch->mma, 0)->type.elem;
+    int count = batch->columns / 2;
+    int a_count = batch->a_words ? 4 : 1;
+    Text text = {.arena = e->arena};
+    text_format(&text, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s%s %s, %s, $%d, %d", batch->columns,
+                k_step(batch->mma), elem_is(elem, CLASS_INTEGER) ? "s32" : "f32", operand_types(e, batch->mma),
+                ptx_list(e, 0, count), batch->a_words ? ptx_list(e, count, 4) : arena_format(e->arena, "$%d", count),
+                count + a_count, adds);
+    if (!elem_is(elem, CLASS_INTEGER))
+        text_put(&text, ", 1, 1");
+    if (elem_bytes(elem) == 2 && !batch->a_words)
+        text_format(&text, ", %d", batch->a.transposed);
+    if (elem_bytes(elem) == 2)
+        text_format(&text, ", %d", batch->b.transposed);
+    text_put(&text, ";");
+    return text_string(&text);
+}
+
+static void issue_one(Emitter *e, const Batch *batch, Position position, int k, const Reg *a_words)
+{
+    Type type = result(batch->mma, 0)->type;
+    int count = batch->columns / 2;
+    Reg *sums = new_regs(e, count);
+    for (int i = 0; i < count; i++)
+        sums[i] = batch->sums[fragment_register(type, position, i)];
+
+    Regs inputs = {0};
+    for (int i = 0; i < (a_words ? 4 : 1); i++)
+        PUSH(e->arena, &inputs, a_words ? a_words[i] : descriptor_at(e, &batch->a, 0, position, k));
+    PUSH(e->arena, &inputs, descriptor_at(e, &batch->b, 1, position, k));
+    bool adds = sums[0] != NULL;
+    emit_ptx(e, (Ptx){instruction_text(e, batch, adds), NULL, sums, count, adds ? NULL : elem_type(e, type.elem),
+                      inputs.items, inputs.count, .pure = false});
+    for (int i = 0; i < count; i++)
+        batch->sums[fragment_register(type, position, i)] = sums[i];
+}
+
+/* Ties the registers through an instruction that names none of them. */
+static void tie_through(Emitter *e, const char *text, Reg *regs, int count)
+{
+    emit_ptx(e, (Ptx){.text = text, .outputs = regs, .output_count = count});
+}
+
+static void issue(Emitter *e, const Op *mma, Reg *sums, Terms terms)
+{
+    Type type = result(mma, 0)->type;
+    const Value *a = operand(mma, 0);
+    Position start = terms.window.start;
+    Shape size = terms.window.size.rank ? terms.window.size : type.shape;
+    int columns = least(size.dim[1], layout_run(type.layout, 1, LEVEL_LANE));
+    int row_step = layout_run(type.layout, 0, LEVEL_LANE) * attr_list(mma, ATTR_SPLIT).items[0];
+    Batch batch = {mma, .b = describe_operand(e, mma, 1), .columns = wgmma_columns(columns, a->type.elem),
+                   .sums = sums};
+    if (a->type.kind == TYPE_SHARED)
+        batch.a = describe_operand(e, mma, 0);
+
+    Regs words = {0};
+    for (int k = terms.first; k < terms.end && a->type.kind == TYPE_TILE; k += k_step(mma)) {
+        for (int m = start.at[0]; m < start.at[0] + size.dim[0]; m += row_step) {
+            Reg fragment[4];
+            fragment_words(e, a->type, regs_of(e, a), 0, (Position){{m}}, k, fragment);
+            for (int i = 0; i < 4; i++)
+                PUSH(e->arena, &words, fragment[i]);
+        }
+    }
+    if (words.count)
+        tie_through(e, "", words.items, words.count);
+    batch.a_words = words.items;
+    bool at_rest = sums[0] && operand(mma, 2)->type.kind == TYPE_TILE;
+    tie_through(e, "wgmma.fence.sync.aligned;", sums, at_rest ? register_count(type) : 0);
+
+    for (int k = terms.first, next = 0; k < terms.end; k += k_step(mma)) {
+        for (int m = start.at[0]; m < start.at[0] + size.dim[0]; m += row_step, next += 4) {
+            for (int n = start.at[1]; n < start.at[1] + columns; n += batch.columns)
+                issue_one(e, &batch, (Position){{m, n}}, k, batch.a_words ? &batch.a_words[next] : NULL);
+        }
+    }
+    ptx_do(e, NULL, "wgmma.commit_group.sync.aligned;", NULL, 0);
+}
+
+static void await_products(Emitter *e, int pending, Reg *sums, int count)
+{
+    tie_through(e, arena_format(e->arena, "wgmma.wait_group.sync.aligned %d;", pending), sums, count);
+}
+
+void accumulate_by_wgmma(Emitter *e, const Op *mma, Reg *sums, Terms terms)
+{
+    issue(e, mma, sums, terms);
+    Regs running = {0};
+    int count = register_count(result(mma, 0)->type);
+    for (int reg = 0; reg < count; reg++) {
+        if (sums[reg])
+            PUSH(e->arena, &running, sums[reg]);
+    }
+    await_products(e, 0, running.items, running.count);
+    for (int reg = 0; reg < count; reg++)
+        sums[reg] = sums[reg] ? *running.items++ : NULL;
+}
+
+void lower_mma_async(Emitter *e, const Op *op)
+{
+    Reg *sums = new_regs(e, register_count(result(op, 0)->type));
+    for (int reg = 0; reg < register_count(result(op, 0)->type) && !is_constant(operand(op, 2), 0); reg++)
+        sums[reg] = reg_of(e, operand(op, 2), reg);
+    Window window = {.size = result(op, 0)->type.shape};
+    window.size.dim[1] = (int)attr_int(op, ATTR_COLUMNS, window.size.dim[1]);
+    issue(e, op, sums, (Terms){0, operand(op, 0)->type.shape.dim[1], window});
+    e->values[result(op, 0)->id] = sums;
+}
+
+/* Whether the operations since the last product or wait do enough to hide a product under. */
+static bool follows_work(const Op *op)
+{
+    for (op = op->prev; op && op->kind != OP_MMA_ASYNC && op->kind != OP_WAIT; op = op->prev) {
+        if (op_is(op, ELEMENTWISE) && register_count(result(op, 0)->type) >= FRAGMENT_M)
+            return true;
+    }
+    return false;
+}
+
+void lower_wait(Emitter *e, const Op *op)
+{
+    if (follows_work(op))
+        schedule_fence(e, NULL, 0); /* ptxas takes a wait for free, and would hoist it above that work */
+    Regs sums = {0};
+    for (int i = 0; i < op->operand_count; i++) {
+        for (int reg = 0; reg < register_count(operand(op, i)->type); reg++)
+            PUSH(e->arena, &sums, reg_of(e, operand(op, i), reg));
+    }
+    await_products(e, (int)attr_int(op, ATTR_PENDING, 0), sums.items, sums.count);
+    for (int i = 0, next = 0; i < op->operand_count; next += register_count(operand(op, i++)->type))
+        e->values[result(op, i)->id] = &sums.items[next];
+}

@@ -1,0 +1,87 @@
+/* The built-in functions that work element by element, and mma. */
+#include "frontend/check/builtin.h"
+
+Term builtin_elementwise(Checker *cx, const Call *call)
+{
+    return apply(cx, (OpKind)call->builtin->variant, call->builtin->name, call->arguments, call->count);
+}
+
+static bool is_integer(Term x)
+{
+    return is_tile(x) && elem_is(x.elem, CLASS_INTEGER);
+}
+
+Term builtin_rounding(Checker *cx, const Call *call)
+{
+    return is_integer(call->arguments[0]) ? call->arguments[0] : builtin_elementwise(cx, call);
+}
+
+Term builtin_where(Checker *cx, const Call *call)
+{
+    return choose(cx, call->arguments[0], call->arguments[1], call->arguments[2]);
+}
+
+/* Gives three numbers their common type, unless none has a type. */
+static bool unify_three(Checker *cx, const Call *call, Term *x)
+{
+    bool untyped = true;
+    for (int i = 0; i < 3; i++) {
+        x[i] = call->arguments[i];
+        untyped &= is_untyped(x[i]);
+        if (!want_class(cx, x[i], CLASS_NUMBER, call->builtin->name))
+            return false;
+    }
+    return untyped || unify(cx, x, 3, call->builtin->name);
+}
+
+Term builtin_clamp(Checker *cx, const Call *call)
+{
+    Term x[3];
+    return unify_three(cx, call, x) ? compute(cx, OP_MIN, compute(cx, OP_MAX, x[0], x[1]), x[2]) : ERROR_TERM;
+}
+
+Term builtin_fma(Checker *cx, const Call *call)
+{
+    Term x[3];
+    if (!unify_three(cx, call, x))
+        return ERROR_TERM;
+    if (is_integer(x[0]) && is_integer(x[1]) && is_integer(x[2]))
+        return compute(cx, OP_ADD, compute(cx, OP_MUL, x[0], x[1]), x[2]);
+    return apply(cx, OP_FMA, "fma", x, 3);
+}
+
+Term builtin_isnan(Checker *cx, const Call *call)
+{
+    Term x = call->arguments[0];
+    if (!want_class(cx, x, CLASS_NUMBER, "isnan"))
+        return ERROR_TERM;
+    if (is_integer(x) && shape_of(x).rank == 0)
+        return term_bool(false);
+    return compute(cx, OP_NE, x, x);
+}
+
+Term builtin_mma(Checker *cx, const Call *call)
+{
+    bool fast;
+    if (!want_optional_flag(cx, call, 3, &fast))
+        return ERROR_TERM;
+    return product(cx, call->arguments[0], call->arguments[1], call->arguments[2], fast);
+}
+
+Term builtin_real(Checker *cx, const Call *call)
+{
+    Term x = call->arguments[0];
+    if (!want_class(cx, x, CLASS_NUMBER, "it"))
+        return ERROR_TERM;
+    if (is_untyped(x))
+        return x.kind == TERM_INTEGER ? term_float((double)x.integer) : x;
+    return x.elem == ELEM_F64 ? x : convert(cx, x, ELEM_F32);
+}
+
+Term builtin_word(Checker *cx, const Call *call)
+{
+    Term x = call->arguments[0];
+    if (!want_class(cx, x, CLASS_INTEGER, "it"))
+        return ERROR_TERM;
+    return x.kind == TERM_INTEGER ? term_constant(ELEM_U64, (uint64_t)x.integer) : convert(cx, x, ELEM_U64);
+}

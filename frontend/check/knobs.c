@@ -1,0 +1,204 @@
+/* Where a knob's value comes from: -D, then the arguments' shapes and types, then its default.
+ *
+ * A default that names extents is computed twice. With the extents' known values it gives the knob; with their run-time
+ * values it gives the `wanted` operand of a choice, by which the launcher tells whether this kernel serves a call. */
+#include "frontend/check/checker.h"
+
+#include <string.h>
+
+typedef VEC(Binding *) Bindings;
+
+static const KnownTensor *known_tensor(const Checker *cx, const Parameter *parameter)
+{
+    for (int i = 0; i < cx->options->tensor_count; i++) {
+        if (strcmp(cx->options->tensors[i].name, parameter->name.text) == 0)
+            return &cx->options->tensors[i];
+    }
+    return NULL;
+}
+
+/* What one argument says of a name that is its element type or a whole extent. */
+static Term told_by(const Checker *cx, const Parameter *parameter, const char *name)
+{
+    const KnownTensor *tensor = known_tensor(cx, parameter);
+    if (!tensor || tensor->rank != parameter->shape.count)
+        return NOTHING_TERM;
+    if (tensor->typed && expr_is_name(parameter->elem, name))
+        return term_type(tensor->elem);
+    for (int axis = 0; axis < tensor->rank && axis < MAX_RANK; axis++) {
+        if (expr_is_name(parameter->shape.items[axis].expr, name))
+            return term_integer(tensor->shape[axis]);
+    }
+    return NOTHING_TERM;
+}
+
+/* Inputs are asked before outputs. Nothing, if none tells. */
+static Term told_by_arguments(const Checker *cx, const KernelSyntax *kernel, const char *name)
+{
+    for (int outputs = 0; outputs < 2; outputs++) {
+        FOR_EACH (parameter, &kernel->parameters) {
+            Term told = (parameter->access == ACCESS_OUT) == outputs ? told_by(cx, parameter, name) : NOTHING_TERM;
+            if (told.kind != TERM_NOTHING)
+                return told;
+        }
+    }
+    return NOTHING_TERM;
+}
+
+static Term known_extent(const Checker *cx, const KernelSyntax *kernel, const char *name)
+{
+    Term told = told_by_arguments(cx, kernel, name);
+    for (int i = 0; told.kind != TERM_INTEGER && i < cx->options->extent_count; i++) {
+        if (strcmp(cx->options->extents[i].name, name) == 0)
+            told = term_integer(cx->options->extents[i].value);
+    }
+    return told;
+}
+
+/* At this point the only local names with run-time values are extents. */
+static void find_extents(Checker *cx, const Expr *expr, Bindings *found)
+{
+    Binding *binding = expr->kind == EXPR_NAME ? find_local(cx, expr->text) : NULL;
+    if (!spend(cx, 1 + found->count / 8))
+        return;
+    if (binding && binding->value.kind == TERM_VALUE) {
+        FOR_EACH (earlier, found) {
+            if (*earlier == binding)
+                return;
+        }
+        PUSH(cx->arena, found, binding);
+    }
+    if (expr->base)
+        find_extents(cx, expr->base, found);
+    FOR_EACH (item, &expr->items)
+        find_extents(cx, item->expr, found);
+}
+
+static bool is_choosable(Term term)
+{
+    return is_tile(term) && shape_of(term).rank == 0 && elem_is(term.elem, CLASS_BITS);
+}
+
+static void emit_choice(Checker *cx, const char *name, Term wanted, Term compiled)
+{
+    Value *operands[2];
+    operands[0] = materialize(cx, convert(cx, wanted, ELEM_I64));
+    operands[1] = materialize(cx, convert(cx, compiled, ELEM_I64));
+    attr_set_string(cx->b.kernel, build_op(&cx->b, OP_CHOICE, operands, 2), ATTR_NAME, name);
+}
+
+/* The default as the launcher would compute it; nothing, with no trace left, if it cannot. Floats are f64 at compile
+ * time and f32 at run time, so with `exact` a default that uses them does not count. */
+static Term default_at_launch(Checker *cx, const Expr *expr, bool exact)
+{
+    const Op *last = cx->b.block->last;
+    int errors = cx->errors;
+    bool quiet = cx->quiet;
+    cx->quiet = true;
+    Term wanted = check_expr(cx, expr);
+    cx->quiet = quiet;
+
+    bool computable = cx->errors == errors && is_choosable(wanted);
+    for (const Op *op = last->next; op && computable; op = op->next)
+        computable = op_is(op, HOST) && type_is_scalar(result(op, 0)->type) &&
+                     (!exact || elem_is(result(op, 0)->type.elem, CLASS_BITS));
+    if (computable || cx->halted)
+        return wanted;
+    cx->errors = errors;
+    while (cx->b.block->last != last)
+        op_erase(cx->b.block->last);
+    return NOTHING_TERM;
+}
+
+/* Where the launcher cannot compute the default, the kernel serves just the extents that it was compiled for. */
+static Term follow_extents(Checker *cx, const KernelSyntax *kernel, const Knob *knob, const Expr *expr,
+                           Bindings extents)
+{
+    const Binding *newest = cx->newest;
+    FOR_EACH (extent, &extents)
+        bind_name(cx, BINDING_LET, (*extent)->name, known_extent(cx, kernel, (*extent)->name.text));
+    Term value = check_expr(cx, expr);
+    unbind_to(cx, newest);
+
+    Term wanted = is_choosable(value) && is_known(value) ? default_at_launch(cx, expr, true) : NOTHING_TERM;
+    if (wanted.kind != TERM_NOTHING) {
+        emit_choice(cx, knob->name.text, wanted, value);
+        return value;
+    }
+    FOR_EACH (extent, &extents)
+        emit_choice(cx, (*extent)->name.text, (*extent)->value, known_extent(cx, kernel, (*extent)->name.text));
+    return value;
+}
+
+static Term pick_choice(Checker *cx, const Knob *knob, const Expr *expr, Term list, Choices *choices)
+{
+    const char *name = knob->name.text;
+    Term wanted = default_at_launch(cx, expr, false);
+    if (wanted.kind == TERM_NOTHING) {
+        if (is_error(check_expr(cx, expr)))
+            return ERROR_TERM;
+        return fail(cx,
+                    "the launcher picks among the choices of '%s' by computing its default, which must be an "
+                    "integer or a bool made by plain arithmetic, without loops; or give -D %s=...",
+                    name, name);
+    }
+    choices->available[choices->count] = list.group->count;
+    Term value = list.group->items[choices->picked[choices->count++]];
+    if (!is_choosable(value) || (value.elem == ELEM_BOOL) != (wanted.elem == ELEM_BOOL))
+        return fail(cx, "the default of '%s' is %s, but one of its choices is %s", name, describe(cx, wanted),
+                    describe(cx, value));
+    emit_choice(cx, name, wanted, value);
+    return value;
+}
+
+static Term check_choices(Checker *cx, const Knob *knob)
+{
+    if (!knob->choices)
+        return NOTHING_TERM;
+    Term list = check_expr(cx, knob->choices);
+    if (!is_error(list) && (!is_known(list) || list.group->count == 0))
+        return fail(cx, "the choices of '%s' must be one or more values that are known at compile time",
+                    knob->name.text);
+    return list;
+}
+
+static Term knob_value(Checker *cx, const KernelSyntax *kernel, const Knob *knob, Choices *choices)
+{
+    const char *name = knob->name.text;
+    Term list = check_choices(cx, knob);
+    const Expr *expr = definition_of(cx, name);
+    Term told = expr ? NOTHING_TERM : told_by_arguments(cx, kernel, name);
+    if (told.kind != TERM_NOTHING)
+        return told;
+
+    expr = expr ? expr : knob->value;
+    move_to(cx, expr->span);
+    Bindings extents = {0};
+    find_extents(cx, expr, &extents);
+    if (!extents.count)
+        return check_expr(cx, expr);
+    FOR_EACH (extent, &extents) {
+        if (known_extent(cx, kernel, (*extent)->name.text).kind == TERM_INTEGER)
+            continue;
+        if (list.kind != TERM_NOTHING)
+            return is_error(list) ? list : pick_choice(cx, knob, expr, list, choices);
+        return fail(cx,
+                    "the knob '%s' follows the extent '%s', which is not known yet; give -D %s=..., or list its "
+                    "choices, as in '%s = %s in [64, 128]'",
+                    name, (*extent)->name.text, name, name, span_excerpt(cx->arena, expr->span));
+    }
+    return follow_extents(cx, kernel, knob, expr, extents);
+}
+
+void declare_knobs(Checker *cx, const KernelSyntax *kernel, Choices *choices)
+{
+    choices->count = 0;
+    FOR_EACH (knob, &kernel->knobs) {
+        move_to(cx, knob->name.span);
+        Term value = knob_value(cx, kernel, knob, choices);
+        if (!is_known(value) || value.kind == TERM_NOTHING)
+            value = fail(cx, "the knob '%s' must be known at compile time, but it is %s", knob->name.text,
+                         describe(cx, value));
+        bind_name(cx, BINDING_LET, knob->name, value);
+    }
+}

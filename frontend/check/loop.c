@@ -1,0 +1,329 @@
+/* Loops and grids. A loop's body is checked before its operation is made, since only then is it known which vars it
+ * assigns, and whether it can stop early. A `for` that can becomes a `while` that counts for itself. */
+#include "frontend/check/builtin.h"
+
+#include "ir/verify/verify.h"
+
+typedef struct Bounds {
+    Term low, high, step;
+} Bounds;
+
+typedef struct Loop {
+    Region region;
+    Flow flow; /* at the end of the body */
+    Op *op, *yield;
+    Value **meanings; /* what each stand-in turned out to be */
+} Loop;
+
+static Term check_bound(Checker *cx, const Expr *expr, const char *what)
+{
+    Term bound = check_expr(cx, expr);
+    Span before = move_to(cx, expr->span);
+    bound = to_index(cx, bound, what);
+    cx->b.span = before;
+    return bound;
+}
+
+static Bounds check_bounds(Checker *cx, const LoopRange *range)
+{
+    Bounds bounds;
+    bounds.low = check_bound(cx, range->low, "a range's start");
+    bounds.high = check_bound(cx, range->high, "a range's end");
+    bounds.step = range->step ? check_bound(cx, range->step, "a range's step") : term_integer(1);
+    return bounds;
+}
+
+static void open_loop(Checker *cx, Loop *loop)
+{
+    *loop = (Loop){.op = NULL};
+    region_open(cx, &loop->region, REGION_LOOP, NEW(cx->b.kernel->arena, Block));
+}
+
+/* Ends the body with a yield of `next`, and makes the loop around it. */
+static void close_loop(Checker *cx, Loop *loop, OpKind kind, const Values *operands, const Values *next)
+{
+    loop->yield = build_op(&cx->b, OP_YIELD, next->items, next->count);
+    region_close(cx, &loop->region);
+    loop->op = build_op(&cx->b, kind, operands->items, operands->count);
+    loop->op->regions[0] = loop->region.block;
+    loop->region.block->owner = loop->op;
+}
+
+/* Gives the loop's result, and in `inside` the body's argument. */
+static Term carry(Checker *cx, Loop *loop, Value *initial, Value *next, Value **inside)
+{
+    Kernel *kernel = cx->b.kernel;
+    op_add_operand(kernel, loop->op, initial);
+    op_add_operand(kernel, loop->yield, next);
+    *inside = block_add_argument(kernel, loop->region.block, initial->type);
+    return term_value(op_add_result(kernel, loop->op, initial->type));
+}
+
+static Term carry_variable(Checker *cx, void *context, Term first, Term last)
+{
+    Loop *loop = context;
+    if (first.kind != TERM_VALUE)
+        return term_same(cx, first, last) ? first
+                                          : fail(cx, "a var's view takes a whole axis of constant extent before this "
+                                                     "loop, so the loop cannot narrow it; start it as a range");
+    Value *initial = loop->region.initial.items[first.value->index];
+    if (term_same(cx, first, last))
+        return term_value(initial);
+    Builder end = builder_before(cx->b.kernel, loop->yield);
+    Value *next = last.kind == TERM_VALUE ? last.value : build_i64(&end, (int64_t)last.integer);
+    return carry(cx, loop, initial, next, &loop->meanings[first.value->index]);
+}
+
+/* Brings out a value that only the last iteration gives, and that is false or unused if there is none. */
+static Term carry_out(Checker *cx, void *context, Term leaf, Term same)
+{
+    (void)same;
+    Loop *loop = context;
+    if (leaf.kind != TERM_VALUE)
+        return leaf;
+    Builder ahead = builder_before(cx->b.kernel, loop->op);
+    Value *unused;
+    return carry(cx, loop, build_filler(&ahead, leaf.value->type), leaf.value, &unused);
+}
+
+static void carry_return(Checker *cx, Loop *loop, bool endless)
+{
+    cx->flow = FLOW_ON;
+    if (!(loop->flow.ways & WAY_BIT(WAY_RETURN)))
+        return;
+    cx->flow.result = term_zip(cx, loop->flow.result, loop->flow.result, carry_out, loop, "");
+    if (endless && !(loop->flow.ways & WAY_BIT(WAY_BREAK))) {
+        cx->flow.ways = WAY_BIT(WAY_RETURN);
+        return;
+    }
+    Term returned = flow_taken(&loop->flow, WAY_RETURN);
+    Builder end = builder_before(cx->b.kernel, loop->yield);
+    returned = returned.kind == TERM_VALUE ? returned : term_value(build_bool(&end, true));
+    cx->flow.ways |= WAY_BIT(WAY_RETURN);
+    cx->flow.taken[WAY_RETURN] = carry_out(cx, loop, returned, returned).value;
+}
+
+static void finish_loop(Checker *cx, Loop *loop, bool endless)
+{
+    const Values *initial = &loop->region.initial;
+    loop->meanings = arena_copy(cx->arena, initial->items, (size_t)initial->count * sizeof(Value *));
+    FOR_EACH (saved, &loop->region.saved) {
+        const char *what = arena_format(cx->arena, "'%s'", saved->binding->name.text);
+        saved->binding->value = term_zip(cx, saved->first, saved->last, carry_variable, loop, what);
+    }
+    carry_return(cx, loop, endless);
+    for (int i = 0; i < initial->count; i++)
+        replace_uses(argument(&loop->region.stand_ins, i), loop->meanings[i]);
+}
+
+static bool may_stop(const Flow *flow)
+{
+    return flow->ways >= WAY_BIT(WAY_BREAK);
+}
+
+Term precedes(Checker *cx, Term a, Term b, Term step)
+{
+    Term up = compute(cx, OP_LT, term_integer(0), step);
+    Term down = compute(cx, OP_LT, step, term_integer(0));
+    if (!is_truth(up, false))
+        up = compute(cx, OP_AND, up, compute(cx, OP_LT, a, b));
+    if (!is_truth(down, false))
+        down = compute(cx, OP_AND, down, compute(cx, OP_LT, b, a));
+    return compute(cx, OP_OR, up, down);
+}
+
+#define VALUES(...) (&(Values){OPERANDS(__VA_ARGS__), 0})
+
+/* A step that wraps around the ends of i64 goes backwards, which ends the loop as well. */
+static void close_as_while(Checker *cx, Loop *loop, Bounds bounds, Term variable)
+{
+    Term next = compute(cx, OP_ADD, variable, bounds.step);
+    Term more = precedes(cx, next, bounds.high, bounds.step);
+    if (!term_same(cx, bounds.step, term_integer(1)))
+        more = compute(cx, OP_AND, more, precedes(cx, variable, next, bounds.step));
+    more = compute(cx, OP_AND, more, negation(cx, flow_taken(&loop->flow, WAY_BREAK)));
+    const Values *yielded = VALUES(materialize(cx, more), materialize(cx, next));
+
+    cx->b.block = loop->region.outside;
+    Value *enter = materialize(cx, precedes(cx, bounds.low, bounds.high, bounds.step));
+    Value *low = materialize(cx, bounds.low);
+    cx->b.block = loop->region.block;
+    close_loop(cx, loop, OP_WHILE, VALUES(enter, low), yielded);
+    op_add_result(cx->b.kernel, loop->op, low->type);
+}
+
+static void add_bounds(Checker *cx, Values *operands, Bounds bounds)
+{
+    PUSH(cx->arena, operands, materialize(cx, bounds.low));
+    PUSH(cx->arena, operands, materialize(cx, bounds.high));
+    PUSH(cx->arena, operands, materialize(cx, bounds.step));
+}
+
+static Term add_variable(Checker *cx, const LoopRange *range)
+{
+    Term variable = term_value(block_add_argument(cx->b.kernel, cx->b.block, type_scalar(ELEM_I64)));
+    return bind_name(cx, BINDING_LET, range->variable, variable)->value;
+}
+
+void check_for(Checker *cx, const Stmt *stmt)
+{
+    Bounds bounds = check_bounds(cx, stmt->ranges.items);
+    const Binding *newest = cx->newest;
+    Loop loop;
+    open_loop(cx, &loop);
+    Term variable = add_variable(cx, stmt->ranges.items);
+    check_body(cx, stmt->body);
+    unbind_to(cx, newest);
+    loop.flow = cx->flow;
+
+    if (may_stop(&loop.flow)) {
+        close_as_while(cx, &loop, bounds, variable);
+    } else {
+        Values operands = {0};
+        cx->b.block = loop.region.outside;
+        add_bounds(cx, &operands, bounds);
+        cx->b.block = loop.region.block;
+        close_loop(cx, &loop, OP_FOR, &operands, &(Values){0});
+    }
+    finish_loop(cx, &loop, false);
+
+    apply_options(cx, stmt->options, OP_FOR, may_stop(&loop.flow) ? NULL : loop.op);
+    if (stmt->options.count && may_stop(&loop.flow))
+        caution(cx, "this loop's options have no effect, because 'break' or 'return' can end it early");
+}
+
+/* A `continue` has done its work at the end of the body; a `break`, at the end of the loop. */
+static void arrive(Flow *flow, Way way)
+{
+    if (flow->ways & WAY_BIT(way))
+        flow->ways = (flow->ways & ~WAY_BIT(way)) | WAY_BIT(WAY_ON);
+}
+
+typedef struct Retest {
+    const Expr *condition;
+    Binding *again;
+    bool *endless;
+} Retest;
+
+static void retest(Checker *cx, const void *context)
+{
+    const Retest *test = context;
+    Term condition = check_condition(cx, test->condition);
+    *test->endless &= is_truth(condition, true);
+    assign_variable(cx, test->again, condition);
+}
+
+/* The condition is emitted twice: ahead of the loop, and at the end of each iteration that has not stopped it. */
+void check_while(Checker *cx, const Stmt *stmt)
+{
+    Term enter = check_condition(cx, stmt->value);
+    if (is_error(enter) || is_truth(enter, false))
+        return;
+    const Values *operands = VALUES(materialize(cx, enter));
+    bool endless = is_known(enter);
+    const Binding *newest = cx->newest;
+    Loop loop;
+    open_loop(cx, &loop);
+    check_body(cx, stmt->body);
+    arrive(&cx->flow, WAY_CONTINUE);
+    loop.flow = cx->flow;
+
+    Binding *again = bind_name(cx, BINDING_VAR, (Name){"", stmt->span}, to_variable(cx, term_bool(false)));
+    unless_left(cx, retest, &(Retest){stmt->value, again, &endless});
+    const Values *next = VALUES(materialize(cx, again->value));
+    unbind_to(cx, newest);
+    close_loop(cx, &loop, OP_WHILE, operands, next);
+    finish_loop(cx, &loop, endless);
+}
+
+typedef struct Iteration {
+    const Stmt *loop;
+    Integer number;
+} Iteration;
+
+static void check_iteration(Checker *cx, const void *context)
+{
+    const Iteration *iteration = context;
+    const Binding *newest = cx->newest;
+    bind_name(cx, BINDING_LET, iteration->loop->ranges.items[0].variable, term_integer(iteration->number));
+    check_body(cx, iteration->loop->body);
+    unbind_to(cx, newest);
+    arrive(&cx->flow, WAY_CONTINUE);
+}
+
+void check_static_for(Checker *cx, const Stmt *stmt)
+{
+    int errors = cx->errors;
+    Bounds bounds = check_bounds(cx, stmt->ranges.items);
+    if (!is_known(bounds.low) || !is_known(bounds.high) || !is_known(bounds.step))
+        fail(cx, "'static for' needs a range that is known at compile time; a plain 'for' takes any");
+    apply_options(cx, stmt->options, OP_FOR, NULL);
+    if (stmt->options.count)
+        caution(cx, "this loop's options have no effect, because it is unrolled");
+    if (cx->errors > errors || is_error(bounds.low) || is_error(bounds.high) || is_error(bounds.step)) {
+        cx->frame->failed = true;
+        return;
+    }
+
+    Integer step = bounds.step.integer;
+    for (Integer i = bounds.low.integer; step > 0 ? i < bounds.high.integer : step < 0 && i > bounds.high.integer;
+         i += step) {
+        if (!spend(cx, 1) || !(cx->flow.ways & WAY_BIT(WAY_ON)))
+            break;
+        unless_left(cx, check_iteration, &(Iteration){stmt, i});
+        if (cx->errors > errors) {
+            note(cx, stmt->ranges.items[0].variable.span, "that was with %s = %s", stmt->ranges.items[0].variable.text,
+                 integer_string(cx, i));
+            cx->frame->failed = true;
+            break;
+        }
+    }
+    arrive(&cx->flow, WAY_BREAK);
+}
+
+/* An empty range may have any run-time step, since one such as cdiv(N, sm_count) is 0 just then. */
+static Term grid_step(Checker *cx, const LoopRange *range, Bounds bounds)
+{
+    Term step = bounds.step;
+    Span before = move_to(cx, range->step->span);
+    if (step.kind == TERM_INTEGER && step.integer <= 0) {
+        fail(cx, "a grid's step must be positive, but it is %s", integer_string(cx, step.integer));
+    } else if (step.kind == TERM_VALUE) {
+        Term empty = compute(cx, OP_LE, bounds.high, bounds.low);
+        Term positive = compute(cx, OP_LT, term_integer(0), step);
+        emit_assert(cx, compute(cx, OP_OR, positive, empty), "a grid's step must be positive");
+        step = compute(cx, OP_MAX, step, term_integer(1));
+    }
+    cx->b.span = before;
+    return step;
+}
+
+void check_grid(Checker *cx, const Stmt *stmt)
+{
+    if (stmt->ranges.count > MAX_GRID_RANK)
+        fail(cx, "this grid has %d axes, and the limit is %d", stmt->ranges.count, MAX_GRID_RANK);
+    Values operands = {0};
+    FOR_EACH (range, &stmt->ranges) {
+        Bounds bounds = check_bounds(cx, range);
+        if (range->step)
+            bounds.step = grid_step(cx, range, bounds);
+        add_bounds(cx, &operands, bounds);
+    }
+    Op *grid = build_op(&cx->b, OP_GRID, operands.items, operands.count);
+    apply_grid_options(cx, stmt->options, grid);
+
+    Region region;
+    const Binding *newest = cx->newest;
+    region_open(cx, &region, REGION_GRID, grid->regions[0]);
+    cx->in_grid = true;
+    cx->point = (Point){.grid = grid};
+    FOR_EACH (range, &stmt->ranges)
+        add_variable(cx, range);
+    check_body(cx, stmt->body);
+    build_op(&cx->b, OP_YIELD, NULL, 0);
+    cx->in_grid = false;
+    cx->flow = FLOW_ON;
+    unbind_to(cx, newest);
+    region_close(cx, &region);
+    finish_point(cx);
+}

@@ -1,0 +1,179 @@
+/* The operators: elementwise operations, selection and the matrix product. */
+#include "frontend/check/checker.h"
+
+#include "ir/core/scalar.h"
+
+static Value *operand_for(Checker *cx, Term tile, Shape shape)
+{
+    return shape_of(tile).rank ? build_broadcast(&cx->b, tile.value, shape) : materialize(cx, tile);
+}
+
+/* The operands have their types already. */
+static Term emit(Checker *cx, OpKind kind, Elem elem, const Term *operands, int count)
+{
+    bool known = true;
+    uint64_t bits[MAX_OPERANDS];
+    for (int i = 0; i < count; i++) {
+        known &= is_known(operands[i]);
+        bits[i] = operands[i].bits;
+    }
+    if (known)
+        return term_constant(elem, scalar_evaluate(kind, elem, operands[count - 1].elem, bits));
+
+    Shape shape;
+    if (!common_shape(cx, operands, count, &shape))
+        return ERROR_TERM;
+    Value *values[MAX_OPERANDS];
+    for (int i = 0; i < count; i++)
+        values[i] = operand_for(cx, operands[i], shape);
+    return term_value(build_value(&cx->b, kind, type_tile(elem, shape), values, count));
+}
+
+/* `and` or `or` of bools, where the first is known. If it decides a scalar, that is known too. */
+static bool settle(OpKind kind, Term known, Term other, Term *result)
+{
+    bool decides = is_truth(known, kind == OP_OR);
+    *result = decides ? known : other;
+    return decides ? shape_of(other).rank == 0 : is_truth(known, kind != OP_OR);
+}
+
+Term apply(Checker *cx, OpKind kind, const char *what, const Term *operands, int count)
+{
+    bool floats_only = op_info[kind].classes == CLASS_FLOAT;
+    bool untyped = true;
+    Term tiles[MAX_OPERANDS];
+    for (int i = 0; i < count; i++) {
+        tiles[i] = operands[i];
+        untyped &= is_untyped(tiles[i]);
+        if (!want_class(cx, tiles[i], floats_only ? CLASS_NUMBER : op_info[kind].classes, what))
+            return ERROR_TERM;
+    }
+    if (untyped)
+        return fold_untyped(cx, kind, what, tiles, count);
+    if (!unify(cx, tiles, count, what))
+        return ERROR_TERM;
+    for (int i = 0; floats_only && i < count; i++)
+        tiles[i] = elem_is(tiles[i].elem, CLASS_INTEGER) ? convert(cx, tiles[i], ELEM_F32) : tiles[i];
+
+    Term settled;
+    if ((kind == OP_AND || kind == OP_OR) &&
+        (settle(kind, tiles[0], tiles[1], &settled) || settle(kind, tiles[1], tiles[0], &settled)))
+        return settled;
+    return emit(cx, kind, kind_compares(kind) ? ELEM_BOOL : tiles[0].elem, tiles, count);
+}
+
+Term compute(Checker *cx, OpKind kind, Term a, Term b)
+{
+    return apply(cx, kind, op_info[kind].name, (Term[]){a, b}, 2);
+}
+
+Term negation(Checker *cx, Term truth)
+{
+    const Op *negated = truth.kind == TERM_VALUE ? defined_by(truth.value, OP_NOT) : NULL;
+    return negated ? term_value(operand(negated, 0)) : apply(cx, OP_NOT, "'!'", &truth, 1);
+}
+
+Term choose(Checker *cx, Term condition, Term a, Term b)
+{
+    if (!want_class(cx, condition, CLASS_BOOLEAN, "the condition of where") || is_error(a) || is_error(b))
+        return ERROR_TERM;
+    if (is_known(condition) && !is_tile(a) && !is_tile(b))
+        return condition.bits ? a : b;
+    if (is_known(condition) && is_untyped(a) && is_untyped(b)) {
+        Term chosen = condition.bits ? a : b;
+        return a.kind != b.kind && chosen.kind == TERM_INTEGER ? term_float((double)chosen.integer) : chosen;
+    }
+
+    Term tiles[] = {condition, a, b};
+    if (!want_tile(cx, a, "where") || !want_tile(cx, b, "where") || !unify(cx, tiles + 1, 2, "where"))
+        return ERROR_TERM;
+    return emit(cx, OP_SELECT, tiles[1].elem, tiles, 3);
+}
+
+/* Types, lists and functions are equal or not, and nothing more. */
+static Term compare_known(Checker *cx, TokenKind op, Term a, Term b)
+{
+    if (a.kind != b.kind || !is_known(a) || !is_known(b))
+        return fail(cx, "'%s' cannot compare %s with %s", token_info[op].spelling, describe(cx, a), describe(cx, b));
+    return term_bool(term_same(cx, a, b) == (op == TOKEN_EQUAL));
+}
+
+Term apply_operator(Checker *cx, TokenKind op, Term a, Term b)
+{
+    if (is_error(a) || is_error(b))
+        return ERROR_TERM;
+    OpKind kind = token_info[op].operation;
+    if (kind == OP_MMA)
+        return product(cx, a, b, NOTHING_TERM, false);
+    if (kind == OP_ADD && (a.kind == TERM_FUTURE || b.kind == TERM_FUTURE))
+        return a.kind == TERM_FUTURE ? add_to_future(cx, a, b) : add_to_future(cx, b, a);
+    if ((kind == OP_EQ || kind == OP_NE) && !is_tile(a) && (!is_group(a) || is_sequence(a)))
+        return compare_known(cx, op, a, b);
+
+    const char *what = token_info[op].quoted;
+    if ((op == TOKEN_AND_AND || op == TOKEN_OR_OR) &&
+        !(want_class(cx, a, CLASS_BOOLEAN, what) && want_class(cx, b, CLASS_BOOLEAN, what)))
+        return ERROR_TERM;
+    bool exchanged = op == TOKEN_GREATER || op == TOKEN_GREATER_EQUAL;
+    return apply(cx, kind, what, (Term[]){exchanged ? b : a, exchanged ? a : b}, 2);
+}
+
+static bool is_byte(Elem elem)
+{
+    return elem == ELEM_I8 || elem == ELEM_U8;
+}
+
+static bool product_elem(Checker *cx, Elem a, Elem b, Elem *result)
+{
+    *result = is_byte(a) ? ELEM_I32 : a == ELEM_F64 ? ELEM_F64 : ELEM_F32;
+    if ((is_byte(a) && is_byte(b)) || (elem_is(a, CLASS_FLOAT8) && elem_is(b, CLASS_FLOAT8)) ||
+        (a == b && elem_is(a, CLASS_FLOAT)))
+        return true;
+    if (a == b)
+        fail(cx, "a product takes floats or 8-bit integers, but got %s; convert the operands", elem_info[a].name);
+    else
+        fail(cx, "a product's operands must have one element type, but they are %s and %s; convert one",
+             elem_info[a].name, elem_info[b].name);
+    return false;
+}
+
+static bool product_shape(Checker *cx, Shape a, Shape b, Shape *result)
+{
+    const char *fault = NULL;
+    int last = a.rank - 1;
+    if (a.rank != b.rank || a.rank < 2 || a.rank > 3)
+        fault = "both need two axes, or both three for a batch";
+    else if (a.rank == 3 && a.dim[0] != b.dim[0])
+        fault = "their batches differ";
+    else if (a.dim[last] != b.dim[last - 1])
+        fault = arena_format(cx->arena, "the first has %d columns, but the second has %d rows%s", a.dim[last],
+                             b.dim[last - 1], a.dim[last] == b.dim[last] ? "; is a .T missing?" : "");
+    if (fault) {
+        fail(cx, "cannot multiply %s by %s: %s", shape_string(cx->arena, a), shape_string(cx->arena, b), fault);
+        return false;
+    }
+    *result = a;
+    result->dim[last] = b.dim[last];
+    return want_fitting(cx, *result);
+}
+
+Term product(Checker *cx, Term a, Term b, Term acc, bool fast)
+{
+    Elem elem;
+    Shape shape;
+    if (!want_tile(cx, a, "a product") || !want_tile(cx, b, "a product") ||
+        !product_shape(cx, shape_of(a), shape_of(b), &shape) || !product_elem(cx, a.elem, b.elem, &elem))
+        return ERROR_TERM;
+
+    bool accumulates = acc.kind == TERM_VALUE && acc.elem == elem && broadcasts_to(shape_of(acc), shape);
+    Value *start =
+        accumulates ? build_broadcast(&cx->b, acc.value, shape) : build_filler(&cx->b, type_tile(elem, shape));
+    Value *sum = build_value(&cx->b, OP_MMA, start->type, OPERANDS(a.value, b.value, start));
+    if (fast)
+        attr_set(cx->b.kernel, sum->def, ATTR_FAST, 1);
+    if (accumulates || acc.kind == TERM_NOTHING)
+        return term_value(sum);
+    if (acc.kind == TERM_FUTURE)
+        return add_to_future(cx, acc, term_value(sum));
+    return apply(cx, OP_ADD, "mma", (Term[]){acc, term_value(sum)}, 2);
+}

@@ -1,0 +1,21 @@
+/* Which values the launcher computes: scalars of any type that stand directly in a kernel's body, and come from
+ * operations with the HOST trait whose operands it computes too. Its arithmetic is exactly that of ir/core/scalar.h. */
+#ifndef TILEC_IR_ANALYSIS_HOST_VALUES_H
+#define TILEC_IR_ANALYSIS_HOST_VALUES_H
+
+#include "ir/core/ir.h"
+
+typedef struct HostValues {
+    const bool *by_id;
+    int ids;
+} HostValues;
+
+/* Analyses the kernel as it is now, at any stage. A later value counts as not computed. */
+HostValues host_values(Arena *arena, const Kernel *kernel);
+
+static inline bool host_computes(HostValues host, const Value *value)
+{
+    return value->id < host.ids && host.by_id[value->id];
+}
+
+#endif

@@ -1,0 +1,97 @@
+#include "ir/core/access.h"
+
+static void add_axis(Shape *shape, int extent)
+{
+    if (shape->rank < MAX_RANK)
+        shape->dim[shape->rank] = extent;
+    shape->rank++;
+}
+
+void access_derive(Access *access)
+{
+    access->shape = access->gather_shape = (Shape){0};
+    access->gather_axis = -1;
+    for (int axis = 0; axis < access->rank; axis++) {
+        int box = access->box[axis];
+        if (box == BOX_GATHER && access->gather_axis < 0) {
+            access->gather_axis = access->shape.rank;
+            access->gather_shape = access->index[axis]->type.shape;
+            for (int i = 0; i < access->gather_shape.rank; i++)
+                add_axis(&access->shape, access->gather_shape.dim[i]);
+        }
+        access->tile_axis[axis] = box == BOX_GATHER ? access->gather_axis : box == BOX_POINT ? -1 : access->shape.rank;
+        if (box > 0)
+            add_axis(&access->shape, box);
+    }
+}
+
+Access access_of(const Op *op)
+{
+    IntList box = attr_list(op, ATTR_BOX);
+    Access access = {.source = operand(op, 0), .rank = box.count};
+    for (int axis = 0; axis < box.count; axis++) {
+        access.index[axis] = operand(op, 1 + axis);
+        access.box[axis] = box.items[axis];
+    }
+    access.mask = operand(op, 1 + box.count);
+    access.value = operand(op, 2 + box.count);
+    if (attr_int(op, ATTR_UPDATE, UPDATE_ADD) == UPDATE_CAS)
+        access.expected = operand(op, 3 + box.count);
+    access_derive(&access);
+    return access;
+}
+
+Op *build_access(Builder *b, OpKind kind, Access access)
+{
+    access_derive(&access);
+    Op *op = build_op(b, kind, OPERANDS(access.source));
+    for (int axis = 0; axis < access.rank; axis++)
+        op_add_operand(b->kernel, op, access.index[axis]);
+    op_add_operand(b->kernel, op, access.mask);
+    op_add_operand(b->kernel, op, access.value);
+    if (access.expected)
+        op_add_operand(b->kernel, op, access.expected);
+    attr_set_list(b->kernel, op, ATTR_BOX, access.box, access.rank);
+    if (op_info[kind].results == 1)
+        op_add_result(b->kernel, op, type_tile(access.source->type.elem, access.shape));
+    return op;
+}
+
+Op *tensor_root(const Value *tensor)
+{
+    return defined_by(tensor, OP_VIEW) ? operand(tensor->def, 0)->def : tensor->def;
+}
+
+int tensor_rank(const Op *root)
+{
+    return result(root, 0)->type.shape.rank;
+}
+
+bool tensor_is_read_only(const Value *tensor)
+{
+    const Op *root = tensor_root(tensor);
+    return root->kind == OP_TENSOR && attr_int(root, ATTR_ACCESS, ACCESS_IN) == ACCESS_IN;
+}
+
+Value *tensor_extent(const Value *tensor, int axis)
+{
+    return operand(tensor->def, defined_by(tensor, OP_VIEW) ? 2 + 2 * axis : axis);
+}
+
+Value *tensor_origin(const Value *tensor, int axis)
+{
+    if (!defined_by(tensor, OP_VIEW))
+        return NULL;
+    Value *origin = operand(tensor->def, 1 + 2 * axis);
+    bool whole = is_constant(origin, 0) && tensor_extent(tensor, axis) == operand(tensor_root(tensor), axis);
+    return whole ? NULL : origin;
+}
+
+bool atomic_works_on(Update update, Elem elem)
+{
+    if (elem_is(elem, CLASS_INTEGER))
+        return elem_bytes(elem) >= 4;
+    if (update == UPDATE_MIN || update == UPDATE_MAX)
+        return elem == ELEM_F32;
+    return update == UPDATE_ADD && elem_is(elem, CLASS_FLOAT);
+}

@@ -1,0 +1,53 @@
+/* One reading of every operation with the ACCESS trait.
+ *
+ * Its operands are a source, an index for each axis of the source, a mask, and then its values. The attribute `box`
+ * has an entry for each axis:
+ *
+ *     x[i, j +: 64, rows]        box = [BOX_POINT, 64, BOX_GATHER]
+ *
+ * Indices are i64: scalars, except at BOX_GATHER, where they are tiles of one shape and only BOX_POINT may lie
+ * between them. The accessed tile has an axis for each length in the box, and that shape's axes where the gathers
+ * stand. The mask and each value are scalars or have the accessed tile's shape. */
+#ifndef TILEC_IR_CORE_ACCESS_H
+#define TILEC_IR_CORE_ACCESS_H
+
+#include "ir/core/build.h"
+
+enum { BOX_GATHER = -1, BOX_POINT = 0 };
+
+typedef struct Access {
+    Value *source;
+    int rank; /* of the source */
+    Value *index[MAX_RANK];
+    int box[MAX_RANK];
+    Value *mask;
+    Value *value;    /* what is stored, or the pad */
+    Value *expected; /* of a compare-and-swap, or null */
+
+    /* These follow from the rest. */
+    Shape shape;             /* of the accessed tile */
+    int tile_axis[MAX_RANK]; /* where each source axis begins in it; -1 for a point */
+    int gather_axis;         /* where the gathers' axes begin in it; -1 without gathers */
+    Shape gather_shape;
+} Access;
+
+Access access_of(const Op *op);
+
+/* Fills in the fields that follow from the rest. The shape's rank may exceed MAX_RANK; its axes are then cut short. */
+void access_derive(Access *access);
+
+/* Makes the operation, with a result unless it is a store. */
+Op *build_access(Builder *b, OpKind kind, Access access);
+
+bool atomic_works_on(Update update, Elem elem);
+
+/* The `tensor` or `scratch` operation behind a tensor value. */
+Op *tensor_root(const Value *tensor);
+int tensor_rank(const Op *root);
+bool tensor_is_read_only(const Value *tensor);
+Value *tensor_extent(const Value *tensor, int axis);
+
+/* Where an axis of a view begins in its root; null when the axis is the root's whole axis. */
+Value *tensor_origin(const Value *tensor, int axis);
+
+#endif

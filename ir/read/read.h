@@ -1,0 +1,11 @@
+/* Reads the text that ir/text/print.h writes. */
+#ifndef TILEC_IR_READ_READ_H
+#define TILEC_IR_READ_READ_H
+
+#include "ir/core/ir.h"
+
+/* Reads and verifies a file of any stage, in linear time. Spans point into `source`, which must outlive the module.
+ * Null after an error. */
+Module *read_module(Arena *arena, Diagnostics *diagnostics, const Source *source);
+
+#endif

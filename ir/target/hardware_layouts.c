@@ -1,0 +1,175 @@
+#include "ir/target/hardware_layouts.h"
+
+#include "ir/support/integers.h"
+
+Team team_of(const Op *op)
+{
+    const Op *launch = op_enclosing(op, OP_LAUNCH);
+    const Op *role = op_enclosing(op, OP_ROLE);
+    return (Team){(int)attr_int(role ? role : launch, ATTR_WARPS, 1), (int)attr_int(launch, ATTR_BLOCKS, 1)};
+}
+
+int cluster_stride(IntList cluster, int axis)
+{
+    int stride = 1;
+    while (++axis < cluster.count)
+        stride *= cluster.items[axis];
+    return stride;
+}
+
+/* A blocked layout on its way: each new digit goes on top of its axis. */
+typedef struct Stack {
+    Layout layout;
+    Shape shape;
+    int order[MAX_RANK]; /* the axes, from the contiguous one out */
+} Stack;
+
+static int remaining(const Stack *stack, int axis)
+{
+    return divide_up(stack->shape.dim[axis], layout_reach(&stack->layout, axis));
+}
+
+static void stack_digit(Stack *stack, Level level, int radix, int axis)
+{
+    layout_add(&stack->layout, level, radix, axis, axis == NO_AXIS ? 0 : layout_reach(&stack->layout, axis));
+}
+
+/* Whether sharing `count` things among `threads` idles at most a fifth of them. */
+static bool shares_well(int count, int threads)
+{
+    return 4 * round_up(count, threads) <= 5 * count;
+}
+
+static void stack_lanes(Stack *stack, int inner_limit)
+{
+    int lanes[MAX_RANK];
+    int left = WARP_LANES;
+    for (int i = 0; i < stack->shape.rank; i++) {
+        int count = remaining(stack, stack->order[i]);
+        lanes[i] = least(i == 0 ? inner_limit : left, power_of_two_above(count));
+        while (lanes[i] > (i == 0 ? 4 : 1) && !shares_well(count, lanes[i]))
+            lanes[i] /= 2;
+        left /= lanes[i];
+    }
+    for (int i = 0; i < stack->shape.rank; i++) {
+        for (; left > 1 && lanes[i] < remaining(stack, stack->order[i]); left /= 2)
+            lanes[i] *= 2;
+        stack_digit(stack, LEVEL_LANE, lanes[i], stack->order[i]);
+    }
+    stack_digit(stack, LEVEL_LANE, left, NO_AXIS);
+}
+
+/* The outermost axis that `radix` more threads share well, or else the one with most left to share. */
+static int axis_to_share(const Stack *stack, int radix)
+{
+    int best = NO_AXIS;
+    for (int i = stack->shape.rank - 1; i >= 0; i--) {
+        int axis = stack->order[i];
+        if (shares_well(remaining(stack, axis), radix))
+            return axis;
+        if (remaining(stack, axis) > (best == NO_AXIS ? 1 : remaining(stack, best)))
+            best = axis;
+    }
+    return best;
+}
+
+static void stack_level(Stack *stack, Level level, int count)
+{
+    for (int prime = 2; count > 1; prime++) {
+        for (; count % prime == 0; count /= prime)
+            stack_digit(stack, level, prime, axis_to_share(stack, prime));
+    }
+}
+
+const Layout *blocked_layout(Arena *arena, Blocked blocked)
+{
+    Stack stack = {.shape = blocked.shape, .order = {blocked.axis}};
+    for (int axis = blocked.shape.rank - 1, next = 1; axis >= 0; axis--) {
+        if (axis != blocked.axis)
+            stack.order[next++] = axis;
+    }
+
+    stack_digit(&stack, LEVEL_REGISTER, power_of_two_in(blocked.shape.dim[blocked.axis], blocked.vector), blocked.axis);
+    stack_lanes(&stack, blocked.lanes ? blocked.lanes : WARP_LANES);
+    for (int axis = 0; axis < blocked.split.count; axis++)
+        stack_digit(&stack, LEVEL_WARP, blocked.split.items[axis], axis);
+    stack_level(&stack, LEVEL_WARP, blocked.split.count ? 1 : blocked.team.warps);
+    stack_level(&stack, LEVEL_BLOCK, blocked.team.blocks);
+    for (int axis = 0; axis < blocked.shape.rank; axis++)
+        stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, axis), axis);
+    return layout_keep(arena, &stack.layout);
+}
+
+const Layout *warp_runs_layout(Arena *arena, Shape shape, Team team, int axis, int vector)
+{
+    Stack stack = {.shape = shape};
+    stack_digit(&stack, LEVEL_REGISTER, vector, axis);
+    stack_digit(&stack, LEVEL_LANE, WARP_LANES, axis);
+    stack_digit(&stack, LEVEL_REGISTER, divide_up(remaining(&stack, axis), team.warps * team.blocks), axis);
+    stack_digit(&stack, LEVEL_WARP, team.warps, axis);
+    stack_digit(&stack, LEVEL_BLOCK, team.blocks, axis);
+    return layout_keep(arena, &stack.layout);
+}
+
+const Layout *replicated_layout(Arena *arena, Team team)
+{
+    return blocked_layout(arena, (Blocked){.shape = {1, {1}}, .team = team, .vector = 1});
+}
+
+const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split)
+{
+    int m = shape.rank - 2;
+    int n = shape.rank - 1;
+    Stack stack = {.shape = shape};
+    stack_digit(&stack, LEVEL_REGISTER, 2, n);
+    stack_digit(&stack, LEVEL_LANE, 4, n);
+    stack_digit(&stack, LEVEL_LANE, 8, m);
+    stack_digit(&stack, LEVEL_REGISTER, 2, m);
+
+    /* A warpgroup's four warps hold successive rows, and a wgmma's columns are successive too. */
+    stack_digit(&stack, LEVEL_WARP, split.items[m], m);
+    stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, m), m);
+    stack_digit(&stack, LEVEL_REGISTER, divide_up(remaining(&stack, n), split.items[n]), n);
+    stack_digit(&stack, LEVEL_WARP, split.items[n], n);
+    if (shape.rank == 3) {
+        stack_digit(&stack, LEVEL_WARP, split.items[0], 0);
+        stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, 0), 0);
+    }
+    return layout_keep(arena, &stack.layout);
+}
+
+const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which, Type type)
+{
+    int k = type.shape.rank - 1 - which;
+    int kept = type.shape.rank - 2 + which;
+    Stack stack = {.shape = type.shape};
+    stack_digit(&stack, LEVEL_REGISTER, 4 / elem_bytes(type.elem), k);
+    stack_digit(&stack, LEVEL_LANE, 4, k);
+    stack_digit(&stack, LEVEL_REGISTER, round_up(remaining(&stack, k), 2), k);
+    stack_digit(&stack, LEVEL_LANE, 8, kept);
+
+    /* Above those 8 rows or columns, it is spread as the accumulator is. */
+    FOR_DIGITS (digit, accumulator) {
+        if (digit->level == LEVEL_WARP || (digit->axis != k && (digit->axis != kept || digit->step >= 8)))
+            layout_add(&stack.layout, digit->level, digit->radix, digit->axis == k ? NO_AXIS : digit->axis,
+                       digit->step);
+    }
+    return layout_keep(arena, &stack.layout);
+}
+
+bool promotes_sums(const Op *mma)
+{
+    Type a = operand(mma, 0)->type;
+    return elem_is(a.elem, CLASS_FLOAT8) && !attr_has(mma, ATTR_FAST) &&
+           (a.shape.dim[a.shape.rank - 1] > PROMOTION_TERMS || !is_constant(operand(mma, 2), 0));
+}
+
+int wgmma_columns(int columns, Elem operand)
+{
+    for (int n = least(columns, 256); n > 0; n--) {
+        int multiple = elem_is(operand, CLASS_INTEGER) && n > 32 ? 16 : FRAGMENT_N;
+        if (n % multiple == 0 && columns % n == 0)
+            return n;
+    }
+    return 0;
+}

@@ -1,0 +1,56 @@
+/* The two families of layouts that the hardware asks for: those of wide, coalesced accesses, and those of products. */
+#ifndef TILEC_IR_TARGET_HARDWARE_LAYOUTS_H
+#define TILEC_IR_TARGET_HARDWARE_LAYOUTS_H
+
+#include "ir/core/ir.h"
+#include "ir/core/layout.h"
+
+/* The threads that share a tile: those of a role or launch, in each of `blocks` blocks. */
+typedef struct Team {
+    int warps, blocks;
+} Team;
+
+Team team_of(const Op *op);
+
+/* Ranks in a cluster count row-major over its axes; this is the distance between neighbours along one. */
+int cluster_stride(IntList cluster, int axis);
+
+typedef struct Blocked {
+    Shape shape;
+    Team team;
+    int axis;      /* that is contiguous in memory */
+    int vector;    /* elements that a thread may access at once */
+    int lanes;     /* at most so many lie along that axis; 0 for no limit */
+    IntList split; /* warps on each axis; empty to choose */
+} Blocked;
+
+/* Neighbouring lanes hold neighbouring vectors. Warps take whole rows where they can, so that reductions along the
+ * contiguous axis need no shared memory. */
+const Layout *blocked_layout(Arena *arena, Blocked blocked);
+
+/* Each warp holds one run of a tile that has only one long axis, and neighbouring lanes neighbouring vectors. */
+const Layout *warp_runs_layout(Arena *arena, Shape shape, Team team, int axis, int vector);
+
+/* Every thread holds the one element. */
+const Layout *replicated_layout(Arena *arena, Team team);
+
+/* The accumulator of a product whose warps are `split` over its axes. It is one layout for every unit: mma.sync's
+ * 16 x 8 fragment is also wgmma's, and a fair register tile for plain FMAs. */
+const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split);
+
+/* The Tensor Core fragments of operand 0 (a) or 1 (b), of this type, for such an accumulator. */
+const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which, Type type);
+
+/* Tensor Cores take 32 bytes of K at a time. */
+enum { FRAGMENT_M = 16, FRAGMENT_N = 8, FRAGMENT_K_BYTES = 32 };
+
+/* Tensor Cores keep few bits of a sum of 8-bit floats, so it moves into a full f32 after this many terms. */
+enum { PROMOTION_TERMS = 128 };
+
+/* Whether a product needs that: it does not if it has no more terms, and adds them to nothing. */
+bool promotes_sums(const Op *mma);
+
+/* The N of each wgmma that covers a warp's `columns`; 0 if there is none. */
+int wgmma_columns(int columns, Elem operand);
+
+#endif

@@ -1,0 +1,237 @@
+#include "ir/target/shared_geometry.h"
+
+#include "ir/support/integers.h"
+#include "ir/target/transfer.h"
+
+enum {
+    RELAYOUT_PIECE_BYTES = 16 * 1024,
+    TMA_ALIGNMENT = 128,
+};
+
+Panels shared_panels(Type tile)
+{
+    if (!tile.shape.rank)
+        return (Panels){elem_bytes(tile.elem), 1, 1};
+    int row_bytes = tile.shape.dim[tile.shared.inner] * elem_bytes(tile.elem);
+    int rows = shape_elements(tile.shape) / tile.shape.dim[tile.shared.inner];
+    if (!tile.shared.swizzle)
+        return (Panels){row_bytes, rows, 1};
+    return (Panels){tile.shared.swizzle, round_up(rows, SWIZZLE_ROWS), divide_up(row_bytes, tile.shared.swizzle)};
+}
+
+int shared_alignment(Type tile)
+{
+    return tile.shared.swizzle ? SWIZZLE_ROWS * tile.shared.swizzle : TMA_ALIGNMENT;
+}
+
+int shared_bytes(Type tile)
+{
+    Panels panels = shared_panels(tile);
+    return round_up(panels.width * panels.rows * panels.count, shared_alignment(tile));
+}
+
+Type shared_type(Elem elem, Shape shape, int inner, int run)
+{
+    int swizzle = power_of_two_in(run * elem_bytes(elem), WIDEST_SWIZZLE);
+    if (swizzle < VECTOR_BYTES || shape_elements(shape) / shape.dim[inner] < SWIZZLE_ROWS)
+        swizzle = 0;
+    return (Type){.kind = TYPE_SHARED, .elem = elem, .shape = shape, .shared = {inner, swizzle}};
+}
+
+int tma_cut_axis(Type tile)
+{
+    return tile.shape.rank > 1 && tile.shared.inner == 0 ? 1 : 0;
+}
+
+Shape tma_box(Type tile, int parts)
+{
+    Shape box = tile.shape;
+    int cut = tma_cut_axis(tile);
+    if (tile.shared.swizzle)
+        box.dim[tile.shared.inner] = tile.shared.swizzle / elem_bytes(tile.elem);
+    int pieces = parts;
+    while (box.dim[cut] % pieces == 0 && box.dim[cut] / pieces > TMA_MAX_BOX)
+        pieces *= 2;
+    bool fits = box.dim[cut] % pieces == 0;
+    box.dim[cut] /= pieces;
+    fits &= pieces == 1 || shape_elements(box) * elem_bytes(tile.elem) % shared_alignment(tile) == 0;
+    for (int axis = 0; axis < box.rank; axis++)
+        fits &= box.dim[axis] <= TMA_MAX_BOX;
+    return fits ? box : (Shape){0};
+}
+
+Op *shared_home(const Value *tile)
+{
+    while (tile->def->kind != OP_RING && tile->def->operand_count)
+        tile = operand(tile->def, 0);
+    return tile->def;
+}
+
+Op *shared_channel(const Value *tile)
+{
+    Op *home = shared_home(tile);
+    return home->kind == OP_RING ? operand(home, 0)->def : NULL;
+}
+
+bool channel_joins_roles(const Op *channel)
+{
+    return op_parent(channel)->kind == OP_LAUNCH && attr_int(op_parent(channel), ATTR_SPECIALIZE, false);
+}
+
+/* Whether cutting `axis` every `length` positions leaves each thread's share of every piece in the same registers. */
+static bool cuts_between_registers(const Layout *layout, int axis, int length)
+{
+    FOR_DIGITS (digit, layout) {
+        if (digit->axis == axis && digit->level != LEVEL_REGISTER && length % (digit->step * digit->radix))
+            return false;
+    }
+    return true;
+}
+
+/* The axis along which a warp's neighbouring elements lie. */
+static int fastest_axis(Type tile)
+{
+    int best = tile.shape.rank - 1;
+    for (Level level = LEVEL_REGISTER; level <= LEVEL_LANE; level++) {
+        for (int axis = 0; axis < tile.shape.rank; axis++) {
+            if (layout_run(tile.layout, axis, level) > layout_run(tile.layout, best, level))
+                best = axis;
+        }
+        if (layout_run(tile.layout, best, level) > 1)
+            break;
+    }
+    return best;
+}
+
+Staging relayout_staging(const Op *relayout)
+{
+    Type from = operand(relayout, 0)->type;
+    Type to = result(relayout, 0)->type;
+    if (!shape_equal(from.shape, to.shape))
+        return (Staging){shared_type(from.elem, from.shape, from.shape.rank - 1, 1), 1};
+
+    Shape piece = from.shape;
+    for (int axis = 0; axis < piece.rank; axis++) {
+        for (int length = piece.dim[axis] - 1;
+             length > 0 && shape_elements(piece) * elem_bytes(from.elem) > RELAYOUT_PIECE_BYTES; length--) {
+            if (cuts_between_registers(from.layout, axis, length) && cuts_between_registers(to.layout, axis, length))
+                piece.dim[axis] = length;
+        }
+    }
+    int inner = fastest_axis(to);
+    return (Staging){shared_type(from.elem, piece, inner, piece.dim[inner]), 1};
+}
+
+Staging store_staging(Type tile, int inner)
+{
+    const Layout *layout = tile.layout;
+    if (tile.shape.rank != 2 || layout_replicates(layout) || layout_pads(layout, tile.shape))
+        return (Staging){0};
+    int bytes = elem_bytes(tile.elem);
+    int outer = 1 - inner;
+    Shape piece = {.rank = 2};
+    piece.dim[inner] = power_of_two_in(layout_run(layout, inner, LEVEL_LANE), WIDEST_SWIZZLE / bytes);
+    piece.dim[outer] =
+        power_of_two_in(layout_run(layout, outer, LEVEL_LANE), STORE_PIECE_BYTES / bytes / piece.dim[inner]);
+
+    bool dense = piece.dim[inner] * bytes >= SECTOR_BYTES && piece.dim[outer] >= SWIZZLE_ROWS;
+    FOR_DIGITS (digit, layout)
+        dense &= digit->level != LEVEL_LANE || digit->step * digit->radix <= piece.dim[digit->axis];
+    return (Staging){shared_type(tile.elem, piece, inner, piece.dim[inner]),
+                     dense ? 2 * layout_size(layout, LEVEL_WARP) : 0};
+}
+
+bool result_is_shared_out(const Op *op)
+{
+    if (op->kind != OP_LOAD && op->kind != OP_ATOMIC)
+        return false;
+    const Value *value = result(op, 0);
+    return value->uses && layout_replicates(value->type.layout) && tensor_changes(op, operand(op, 0));
+}
+
+int fold_word_bytes(Elem elem)
+{
+    return most(4, elem_bytes(elem));
+}
+
+bool fold_crosses_blocks(const Op *fold)
+{
+    return layout_span(operand(fold, 0)->type.layout, (int)attr_int(fold, ATTR_AXIS, 0), LEVEL_BLOCK) > 0;
+}
+
+int fold_round_words(const Op *fold)
+{
+    const Layout *layout = operand(fold, 0)->type.layout;
+    int axis = (int)attr_int(fold, ATTR_AXIS, 0);
+    if (layout_span(layout, axis, LEVEL_WARP) == 0)
+        return 0;
+
+    /* The first round is the largest: it has all that the registers and lanes before it did not combine. */
+    bool any_order = fold->kind == OP_REDUCE && attr_has(fold, ATTR_COMMUTATIVE);
+    int combined = any_order ? layout_reach(layout, axis) : layout_run(layout, axis, LEVEL_LANE);
+    int words = layout_size(layout, LEVEL_WARP) * (fold_crosses_blocks(fold) ? layout_size(layout, LEVEL_BLOCK) : 1);
+    FOR_DIGITS (digit, layout) {
+        if (digit->level <= LEVEL_LANE && digit->axis != NO_AXIS && (digit->axis != axis || digit->step >= combined))
+            words *= digit->radix;
+    }
+    return round_up(words, 4);
+}
+
+static Space fold_space(const Op *fold)
+{
+    int bytes = 0;
+    FOR_EACH (value, &fold->results)
+        bytes += fold_round_words(fold) * fold_word_bytes((*value)->type.elem);
+    if (fold_crosses_blocks(fold))
+        return (Space){2 * (MBARRIER_BYTES + bytes), VECTOR_BYTES, true};
+    return (Space){bytes, VECTOR_BYTES, false};
+}
+
+static Space staging_space(Staging staging, bool lasting)
+{
+    int64_t bytes = (int64_t)staging.copies * shared_bytes(staging.piece);
+    return (Space){bytes < MAX_SPACE_BYTES ? (int)bytes : MAX_SPACE_BYTES, shared_alignment(staging.piece), lasting};
+}
+
+static Space array_space(const Op *first)
+{
+    Space space = staging_space((Staging){result(first, 0)->type, 1}, true);
+    FOR_USES (use, result(first, 0)) {
+        Space other = use->user->kind == OP_ARRAY ? array_space(use->user) : space;
+        space = (Space){most(space.bytes, other.bytes), most(space.alignment, other.alignment), true};
+    }
+    return space;
+}
+
+Space op_space(const Op *op)
+{
+    if (op->kind == OP_ARRAY && !op->operand_count)
+        return array_space(op);
+    if (op->kind == OP_SIGNAL)
+        return (Space){SIGNAL_BYTES, MBARRIER_BYTES, true};
+    if (op->kind == OP_BUFFER)
+        return staging_space((Staging){result(op, 0)->type, 1}, false);
+    if (op->kind == OP_RING) {
+        const Op *channel = operand(op, 0)->def;
+        Staging slots = {result(op, 0)->type, stages_of(channel)};
+        return staging_space(slots, channel_joins_roles(channel));
+    }
+    if (op->kind == OP_CHANNEL && channel_joins_roles(op))
+        return (Space){2 * MBARRIER_BYTES * stages_of(op), MBARRIER_BYTES, true};
+    if (op->kind == OP_RELAYOUT)
+        return staging_space(relayout_staging(op), false);
+    if (is_bulk_store(op))
+        return (Space){2 * team_of(op).warps * STORE_PIECE_BYTES, SWIZZLE_ROWS * WIDEST_SWIZZLE, true};
+    if (via_of(op) == VIA_STAGING) {
+        Type row = op->kind == OP_LOAD ? result(op, 0)->type : access_of(op).value->type;
+        int run = layout_size(row.layout, LEVEL_REGISTER) * WARP_LANES * elem_bytes(row.elem);
+        return (Space){layout_size(row.layout, LEVEL_WARP) * (run + VECTOR_BYTES), VECTOR_BYTES, false};
+    }
+    if (op->kind == OP_REDUCE || op->kind == OP_SCAN)
+        return fold_space(op);
+    if (result_is_shared_out(op)) {
+        Type type = result(op, 0)->type;
+        return (Space){shape_elements(type.shape) * elem_bytes(type.elem), VECTOR_BYTES, false};
+    }
+    return (Space){0};
+}

@@ -1,0 +1,46 @@
+#include "ir/target/target.h"
+
+#include "ir/core/layout.h"
+#include "ir/support/arena.h"
+#include "ir/support/integers.h"
+
+#include <string.h>
+
+/* clang-format off */
+const Target targets[] = {
+    /* name    capability  PTX  shared      warps  cluster  wgmma  TMA    fp8 */
+    {"sm_80",  80,         78,  163 * 1024, 64,    1,       false, false, false},
+    {"sm_86",  86,         78,  99 * 1024,  48,    1,       false, false, false},
+    {"sm_89",  89,         84,  99 * 1024,  48,    1,       false, false, true},
+    {"sm_90a", 90,         84,  227 * 1024, 64,    8,       true,  true,  true},
+    {"sm_100", 100,        86,  227 * 1024, 64,    8,       false, true,  true},
+    {"sm_120", 120,        87,  99 * 1024,  48,    8,       false, true,  true},
+};
+/* clang-format on */
+const int target_count = LENGTH(targets);
+
+/* Each scheduler has its own share of the register file, so the fullest one sets the limit. */
+int allotted_registers(int resident_warps)
+{
+    int share = SM_REGISTERS / WARP_LANES / round_up(resident_warps, WARP_SCHEDULERS);
+    return least(THREAD_REGISTERS + 1, share / REGISTER_GRAIN * REGISTER_GRAIN);
+}
+
+const Target *target_named(const char *name)
+{
+    for (int i = 0; i < target_count; i++) {
+        if (strcmp(targets[i].name, name) == 0)
+            return &targets[i];
+    }
+    return NULL;
+}
+
+const Target *target_for_capability(int capability)
+{
+    for (int i = target_count - 1; i >= 0; i--) {
+        /* Code that may use wgmma runs on that one architecture alone. */
+        if (targets[i].has_wgmma ? targets[i].capability == capability : targets[i].capability <= capability)
+            return &targets[i];
+    }
+    return NULL;
+}

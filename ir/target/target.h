@@ -1,0 +1,34 @@
+/* The GPUs that tilec compiles for. Every number that differs between them is in this table. */
+#ifndef TILEC_IR_TARGET_TARGET_H
+#define TILEC_IR_TARGET_TARGET_H
+
+#include <stdbool.h>
+
+typedef struct Target {
+    const char *name;
+    int capability;   /* 90 for sm_90a */
+    int ptx_version;  /* 80 for PTX 8.0 */
+    int shared_bytes; /* that one block may use; an SM has 1 KiB more */
+    int sm_warps;     /* resident on one SM */
+    int cluster_blocks;
+    bool has_wgmma; /* and setmaxnreg */
+    bool has_tma;   /* and stmatrix, try_wait and bf16 arithmetic */
+    bool has_fp8;   /* conversions and mma.sync */
+} Target;
+
+enum { REGISTER_GRAIN = 8, WARP_SCHEDULERS = 4 };
+enum { SM_REGISTERS = 65536, THREAD_REGISTERS = 255, BLOCK_WARPS = 32, WARPGROUP_WARPS = 4, NAMED_BARRIERS = 16 };
+
+extern const Target targets[];
+extern const int target_count;
+
+/* The registers that each thread is allotted, up to one more than it can use, when an SM holds so many warps. */
+int allotted_registers(int resident_warps);
+
+/* Null for an unknown name. */
+const Target *target_named(const char *name);
+
+/* The best target whose PTX runs on a GPU of this capability, or null. */
+const Target *target_for_capability(int capability);
+
+#endif

@@ -1,0 +1,42 @@
+/* How wide an access to global memory may be, and whether TMA or cp.async can do it. Passes ask this to choose, and
+ * the back end to carry the choice out. */
+#ifndef TILEC_IR_TARGET_TRANSFER_H
+#define TILEC_IR_TARGET_TRANSFER_H
+
+#include "ir/analysis/facts.h"
+#include "ir/core/access.h"
+#include "ir/target/hardware_layouts.h"
+
+enum { VECTOR_BYTES = 16, SECTOR_BYTES = 32, TMA_MAX_RANK = 5, TMA_MAX_BOX = 256 };
+
+typedef struct Contiguity {
+    int source_axis; /* of the tensor that has stride 1 and a length in the box; -1 if none is known */
+    int axis;        /* the tile's axis that runs along it, or else the last */
+    int vector;      /* runs of this many elements start aligned */
+    bool whole;      /* and the tensor ends between two of them */
+} Contiguity;
+
+Contiguity access_contiguity(const Facts *facts, const Access *access);
+
+/* Whether the tensor can have a map, and these coordinates suit it. */
+bool access_suits_tma(const Facts *facts, const Access *access);
+
+/* Whether it goes through a view. A map clips only at its tensor's edges, so threads move what crosses the view's. */
+bool access_has_own_edges(const Access *access);
+
+/* Whether threads may do this `copy`, and not TMA. */
+bool copies_by_threads(const Op *copy);
+
+/* Whether TMA does this store or atomic. */
+bool is_bulk_store(const Op *op);
+
+/* How threads share a `copy` via cp.async. The indices of its gathers are laid out to match. */
+const Layout *copy_layout(Arena *arena, const Op *copy);
+
+/* The layout of a gather's indices, given that of the accessed tile. */
+const Layout *gather_layout(Arena *arena, const Access *access, const Layout *accessed);
+
+/* Whether anything in the launch around `op` writes the tensor. */
+bool tensor_changes(const Op *op, const Value *tensor);
+
+#endif

@@ -1,0 +1,101 @@
+/* The rules of grids, loops and branches, and of the debugging operations. */
+#include "ir/verify/rules.h"
+
+#include <string.h>
+
+enum { CARRIED_KINDS = KIND(TILE) | KIND(SHARED) | KIND(FUTURE) };
+
+static bool expect_grid_options(Verifier *v, const Op *op, int rank)
+{
+    if (attr_has(op, ATTR_CLUSTER) && attr_list(op, ATTR_CLUSTER).count != rank)
+        return refuse(v, "`cluster` needs an entry for each of the %d axes", rank);
+    return attr_int(op, ATTR_ORDER, ORDER_ROWS) != ORDER_GROUPED || expect_attr(v, ATTR_GROUP);
+}
+
+bool rule_grid(Verifier *v, const Op *op)
+{
+    const Block *body = op->regions[0];
+    int rank = body->arguments.count;
+    if (rank < 1 || rank > MAX_GRID_RANK)
+        return refuse(v, "it needs from 1 to %d variables, but has %d", MAX_GRID_RANK, rank);
+    FOR_EACH (each, &body->arguments) {
+        if (!expect_scalar(v, *each, ELEM_I64, "a variable"))
+            return false;
+    }
+    return expect_in_body(v) && expect_operands(v, 3 * rank) && expect_i64s(v, 0, 3 * rank, "a bound or a step") &&
+           expect_region(v, 0, rank, 0) && expect_grid_options(v, op, rank) &&
+           (v->stage || verify_cooperation(v->diagnostics, v->severity, v->kernel, op));
+}
+
+static bool expect_carried(Verifier *v, const Op *loop)
+{
+    for (int i = 0; i < loop->results.count; i++) {
+        Carried carried = loop_carried(loop, i);
+        Type type = carried.initial->value->type;
+        if (!expect_kind(v, carried.initial->value, CARRIED_KINDS, "an initial value") ||
+            !expect_type(v, carried.inside, type, "a region argument") ||
+            !expect_type(v, carried.next->value, type, "a yielded value") ||
+            !expect_type(v, carried.result, type, "a result"))
+            return false;
+    }
+    return true;
+}
+
+bool rule_for(Verifier *v, const Op *op)
+{
+    int carried = op->results.count;
+    return expect_operands(v, 3 + carried) && expect_region(v, 0, 1 + carried, carried) &&
+           expect_i64s(v, 0, 3, "a bound or the step") &&
+           expect_scalar(v, argument(op->regions[0], 0), ELEM_I64, "the variable") && expect_carried(v, op);
+}
+
+bool rule_while(Verifier *v, const Op *op)
+{
+    int carried = op->results.count;
+    return expect_operands(v, 1 + carried) && expect_region(v, 0, carried, 1 + carried) &&
+           expect_scalar(v, operand(op, 0), ELEM_BOOL, "the condition") &&
+           expect_scalar(v, operand(op->regions[0]->last, 0), ELEM_BOOL, "the yielded condition") &&
+           expect_carried(v, op);
+}
+
+bool rule_if(Verifier *v, const Op *op)
+{
+    for (int region = 0; region < 2; region++) {
+        if (!expect_region(v, region, 0, op->results.count))
+            return false;
+        for (int i = 0; i < op->results.count; i++) {
+            if (!expect_kind(v, result(op, i), CARRIED_KINDS, "a result") ||
+                !expect_type(v, operand(op->regions[region]->last, i), result(op, i)->type, "a yielded value"))
+                return false;
+        }
+    }
+    return expect_scalar(v, operand(op, 0), ELEM_BOOL, "the condition");
+}
+
+/* What a yield must give is the business of the operation around it. */
+bool rule_yield(Verifier *v, const Op *op)
+{
+    (void)v;
+    (void)op;
+    return true;
+}
+
+bool rule_print(Verifier *v, const Op *op)
+{
+    int holes = 0;
+    for (const char *at = strchr(attr_string(op, ATTR_TEXT), '%'); at; at = strchr(at + 2, '%')) {
+        if (at[1] != 'v' && at[1] != '%')
+            return refuse(v, "in its text, each %% must begin %%v or %%%%");
+        holes += at[1] == 'v';
+    }
+    for (int i = 0; i < op->operand_count; i++) {
+        if (!expect_kind(v, operand(op, i), KIND(TILE) | KIND(SHARED), "an operand"))
+            return false;
+    }
+    return expect_operands(v, holes);
+}
+
+bool rule_assert(Verifier *v, const Op *op)
+{
+    return expect_scalar(v, operand(op, 0), ELEM_BOOL, "the condition");
+}

@@ -1,0 +1,111 @@
+/* The rules of a kernel's interface: its parameters, extents, scratch tensors and choices. */
+#include "ir/verify/rules.h"
+
+#include "ir/support/name_table.h"
+#include "ir/text/spelling.h"
+
+#include <string.h>
+
+static bool expect_name(Verifier *v, const Op *op)
+{
+    return is_identifier(attr_string(op, ATTR_NAME)) || refuse(v, "its name must be an identifier");
+}
+
+/* A tensor, whose extents are the first operands. */
+static bool expect_extents(Verifier *v, const Op *op, int other_operands)
+{
+    Type type = result(op, 0)->type;
+    return expect_type(v, result(op, 0), type_tensor(type.elem, type.shape.rank), "the result") &&
+           expect_operands(v, type.shape.rank + other_operands) && expect_i64s(v, 0, type.shape.rank, "an extent");
+}
+
+bool rule_extent(Verifier *v, const Op *op)
+{
+    return expect_scalar(v, result(op, 0), ELEM_I64, "the result");
+}
+
+bool rule_scalar(Verifier *v, const Op *op)
+{
+    return expect_scalar(v, result(op, 0), result(op, 0)->type.elem, "the result");
+}
+
+bool rule_tensor(Verifier *v, const Op *op)
+{
+    if (attr_int(op, ATTR_ALIGNED, 0) & (attr_int(op, ATTR_ALIGNED, 0) - 1))
+        return refuse(v, "`aligned` must be a power of two");
+    if (attr_has(op, ATTR_WHOLE) && !(expect_attr(v, ATTR_CONTIGUOUS) && expect_attr(v, ATTR_ALIGNED)))
+        return false;
+    return expect_extents(v, op, 0) && expect_range(v, ATTR_CONTIGUOUS, 0, op->operand_count - 1);
+}
+
+bool rule_scratch(Verifier *v, const Op *op)
+{
+    Type type = result(op, 0)->type;
+    bool filled = op->operand_count > type.shape.rank;
+    return expect_extents(v, op, filled) &&
+           expect_range(v, ATTR_CONTIGUOUS, type.shape.rank - 1, type.shape.rank - 1) &&
+           (!attr_has(op, ATTR_ALIGNED) || expect_attr(v, ATTR_CONTIGUOUS)) &&
+           (!filled || expect_scalar(v, operand(op, type.shape.rank), type.elem, "the fill"));
+}
+
+bool rule_choice(Verifier *v, const Op *op)
+{
+    return expect_name(v, op) && expect_i64s(v, 0, 2, "an operand");
+}
+
+static bool is_parameter(const Op *op)
+{
+    return op->kind == OP_SCALAR || op->kind == OP_TENSOR;
+}
+
+static bool verify_index(Verifier *v, const Op *op, bool *taken, int parameters)
+{
+    if (!expect_range(v, ATTR_INDEX, 0, parameters - 1))
+        return false;
+    int index = (int)attr_int(op, ATTR_INDEX, 0);
+    if (taken[index])
+        return refuse(v, "another parameter has the index %d", index);
+    taken[index] = true;
+    return true;
+}
+
+static bool verify_bound(Verifier *v, const Op *extent)
+{
+    FOR_USES (use, result(extent, 0)) {
+        if (use->user->kind == OP_TENSOR)
+            return true;
+    }
+    return refuse(v, "`%s` is the extent of no tensor's axis, so nothing binds it", attr_string(extent, ATTR_NAME));
+}
+
+static bool verify_name(Verifier *v, const Op *op, NameTable *names)
+{
+    if (!expect_name(v, op))
+        return false;
+    const char *name = attr_string(op, ATTR_NAME);
+    const void **earlier = name_entry(v->arena, names, name, strlen(name));
+    if (*earlier)
+        return refuse(v, "another parameter or extent is named `%s`", name);
+    *earlier = op;
+    return true;
+}
+
+bool verify_interface(Verifier *v)
+{
+    int parameters = 0;
+    FOR_OPS (op, v->kernel->body)
+        parameters += is_parameter(op);
+
+    NameTable names = {0};
+    bool *taken = NEW_ARRAY(v->arena, bool, parameters);
+    FOR_OPS (op, v->kernel->body) {
+        v->op = op;
+        if (!names_its_result(op))
+            continue;
+        if (!verify_name(v, op, &names))
+            return false;
+        if (is_parameter(op) ? !verify_index(v, op, taken, parameters) : !verify_bound(v, op))
+            return false;
+    }
+    return true;
+}

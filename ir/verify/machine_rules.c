@@ -1,0 +1,98 @@
+/* The rules of the operations that passes make. */
+#include "ir/verify/rules.h"
+
+#include "ir/core/explicit.h"
+#include "ir/target/target.h"
+
+enum { MAX_SHARED_BYTES = 1 << 30 };
+
+bool rule_launch(Verifier *v, const Op *op)
+{
+    return expect_in_body(v) && expect_scalar(v, operand(op, 0), ELEM_I64, "the number of blocks") &&
+           expect_region(v, 0, 0, 0) && expect_range(v, ATTR_WARPS, 1, BLOCK_WARPS) &&
+           expect_range(v, ATTR_CLUSTER_SIZE, 1, MAX_CLUSTER_BLOCKS) &&
+           expect_range(v, ATTR_SHARED_BYTES, 0, MAX_SHARED_BYTES);
+}
+
+bool rule_position(Verifier *v, const Op *op)
+{
+    return expect_on_device(v) && expect_scalar(v, result(op, 0), ELEM_I64, "the result") && expect_attr(v, ATTR_MAX);
+}
+
+bool rule_bound(Verifier *v, const Op *op)
+{
+    return rule_position(v, op) && expect_i64s(v, 0, 1, "the operand");
+}
+
+bool rule_buffer(Verifier *v, const Op *op)
+{
+    return expect_on_device(v) && expect_kind(v, result(op, 0), KIND(SHARED), "the result");
+}
+
+bool rule_write(Verifier *v, const Op *op)
+{
+    return expect_kind(v, operand(op, 0), KIND(SHARED), "the destination") &&
+           expect_like(v, operand(op, 1), KIND(TILE), operand(op, 0), "the tile");
+}
+
+bool rule_read(Verifier *v, const Op *op)
+{
+    return expect_kind(v, operand(op, 0), KIND(SHARED), "the source") &&
+           expect_like(v, result(op, 0), KIND(TILE), operand(op, 0), "the result");
+}
+
+bool rule_copy(Verifier *v, const Op *op)
+{
+    Access access;
+    return expect_on_device(v) && expect_access(v, KIND(TENSOR), 0, &access) && expect_attr(v, ATTR_VIA) &&
+           expect_shaped(v, access.value, KIND(SHARED), operand(op, 0)->type.elem, access.shape, "the destination");
+}
+
+bool rule_fence(Verifier *v, const Op *op)
+{
+    (void)op;
+    return expect_on_device(v);
+}
+
+bool rule_lookahead(Verifier *v, const Op *op)
+{
+    return rule_release(v, op) && expect_scalar(v, result(op, 0), ELEM_I64, "the result");
+}
+
+bool rule_advance(Verifier *v, const Op *op)
+{
+    return rule_release(v, op) && expect_scalar(v, result(op, 0), ELEM_I32, "the slot");
+}
+
+bool rule_holds_several(Verifier *v, const Op *op)
+{
+    return rule_release(v, op) && expect_scalar(v, result(op, 0), ELEM_BOOL, "the result");
+}
+
+bool rule_commit(Verifier *v, const Op *op)
+{
+    return rule_release(v, op) && expect_scalar(v, operand(op, 1), ELEM_I32, "the slot");
+}
+
+bool rule_slot(Verifier *v, const Op *op)
+{
+    return expect_made_by(v, operand(op, 0), OP_RING) && expect_scalar(v, operand(op, 1), ELEM_I32, "the slot") &&
+           expect_type(v, result(op, 0), operand(op, 0)->type, "the result");
+}
+
+bool rule_mma_scaled(Verifier *v, const Op *op)
+{
+    const Value *scales = operand(op, 3);
+    return rule_mma(v, op) &&
+           (type_is_scalar(scales->type) ? expect_scalar(v, scales, ELEM_F32, "the scale")
+                                         : expect_like(v, scales, KIND(TILE), result(op, 0), "the scales"));
+}
+
+bool rule_relayout(Verifier *v, const Op *op)
+{
+    const Value *from = operand(op, 0);
+    const Value *to = result(op, 0);
+    return expect_kind(v, from, KIND(TILE), "the operand") &&
+           expect_tile(v, to, from->type.elem, to->type.shape, "the result") &&
+           expect_count(v, shape_elements(to->type.shape), shape_elements(from->type.shape), "element");
+}

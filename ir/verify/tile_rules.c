@@ -1,0 +1,250 @@
+/* The rules of the operations that compute tiles: sources, elementwise operations, shapes, products and folds. */
+#include "ir/verify/rules.h"
+
+#include "ir/core/scalar.h"
+#include "ir/text/print.h"
+
+static Type operand_type(const Op *op, int index)
+{
+    return operand(op, index)->type;
+}
+
+static bool expect_elem(Verifier *v, const Value *value, Elem elem, const char *what)
+{
+    return expect_tile(v, value, elem, value->type.shape, what);
+}
+
+static bool expect_result(Verifier *v, Elem elem, Shape shape)
+{
+    return expect_tile(v, result(v->op, 0), elem, shape, "the result");
+}
+
+/* The first operand is of one of `kinds`, and has axes. */
+static bool expect_axes(Verifier *v, int kinds)
+{
+    return expect_kind(v, operand(v->op, 0), kinds, "the operand") &&
+           (operand_type(v->op, 0).shape.rank > 0 || refuse(v, "the operand cannot be a scalar"));
+}
+
+static bool expect_axis(Verifier *v)
+{
+    return expect_axes(v, KIND(TILE)) && expect_range(v, ATTR_AXIS, 0, operand_type(v->op, 0).shape.rank - 1);
+}
+
+static bool cannot_give_result(Verifier *v)
+{
+    return refuse(v, "it cannot turn %s into %s", type_string(v->arena, operand_type(v->op, 0)),
+                  type_string(v->arena, result(v->op, 0)->type));
+}
+
+bool rule_const(Verifier *v, const Op *op)
+{
+    Elem elem = result(op, 0)->type.elem;
+    uint64_t bits = (uint64_t)attr_int(op, ATTR_BITS, 0);
+    return expect_scalar(v, result(op, 0), elem, "the result") &&
+           (scalar_wrap(elem, bits) == bits || refuse(v, "its bits are not those of any %s", elem_info[elem].name));
+}
+
+bool rule_iota(Verifier *v, const Op *op)
+{
+    return expect_result(v, ELEM_I32, (Shape){1, {shape_elements(result(op, 0)->type.shape)}});
+}
+
+/* The operands from `first` on have one element type. */
+static bool expect_alike(Verifier *v, const Op *op, int first)
+{
+    for (int i = first + 1; i < op->operand_count; i++) {
+        if (!expect_elem(v, operand(op, i), operand_type(op, first).elem, "an operand"))
+            return false;
+    }
+    return true;
+}
+
+bool rule_same(Verifier *v, const Op *op)
+{
+    return expect_alike(v, op, 0) && expect_elem(v, result(op, 0), operand_type(op, 0).elem, "the result");
+}
+
+bool rule_compare(Verifier *v, const Op *op)
+{
+    return expect_alike(v, op, 0) && expect_elem(v, result(op, 0), ELEM_BOOL, "the result");
+}
+
+bool rule_select(Verifier *v, const Op *op)
+{
+    return expect_elem(v, operand(op, 0), ELEM_BOOL, "the condition") && expect_alike(v, op, 1) &&
+           expect_elem(v, result(op, 0), operand_type(op, 1).elem, "the result");
+}
+
+/* Any element type converts to any. */
+bool rule_convert(Verifier *v, const Op *op)
+{
+    return expect_result(v, result(op, 0)->type.elem, operand_type(op, 0).shape);
+}
+
+bool rule_bitcast(Verifier *v, const Op *op)
+{
+    Elem from = operand_type(op, 0).elem;
+    Elem to = result(op, 0)->type.elem;
+    return (from != ELEM_BOOL && to != ELEM_BOOL && elem_bytes(from) == elem_bytes(to)) || cannot_give_result(v);
+}
+
+/* The operand and the result are tiles of one element type. */
+static bool expect_rearranged(Verifier *v, const Op *op)
+{
+    return expect_kind(v, operand(op, 0), KIND(TILE), "the operand") &&
+           expect_elem(v, result(op, 0), operand_type(op, 0).elem, "the result");
+}
+
+bool rule_broadcast(Verifier *v, const Op *op)
+{
+    Shape from = operand_type(op, 0).shape;
+    Shape to = result(op, 0)->type.shape;
+    bool grows = from.rank == 0 || from.rank == to.rank;
+    for (int axis = 0; axis < from.rank; axis++)
+        grows &= from.dim[axis] == 1 || from.dim[axis] == to.dim[axis];
+    return expect_rearranged(v, op) && (grows || cannot_give_result(v));
+}
+
+bool rule_reshape(Verifier *v, const Op *op)
+{
+    Type from = operand_type(op, 0);
+    bool in_shared =
+        from.kind == TYPE_SHARED && result(op, 0)->type.kind == TYPE_SHARED && from.elem == result(op, 0)->type.elem;
+    return (in_shared || expect_rearranged(v, op)) &&
+           (shape_elements(operand_type(op, 0).shape) == shape_elements(result(op, 0)->type.shape) ||
+            cannot_give_result(v));
+}
+
+bool rule_permute(Verifier *v, const Op *op)
+{
+    Type from = operand_type(op, 0);
+    IntList axes = attr_list(op, ATTR_AXES);
+    if (!expect_axes(v, KIND(TILE) | KIND(SHARED)) || !expect_range(v, ATTR_AXES, 0, from.shape.rank - 1))
+        return false;
+    Shape shape = from.shape;
+    int named = 0;
+    for (int axis = 0; axis < axes.count && axis < shape.rank; axis++) {
+        shape.dim[axis] = from.shape.dim[axes.items[axis]];
+        named |= 1 << axes.items[axis];
+    }
+    if (axes.count != shape.rank || named != (1 << shape.rank) - 1)
+        return refuse(v, "`axes` must name each of the %d axes once", shape.rank);
+    return expect_shaped(v, result(op, 0), 1 << from.kind, from.elem, shape, "the result");
+}
+
+bool rule_concat(Verifier *v, const Op *op)
+{
+    if (!expect_axis(v))
+        return false;
+    int axis = (int)attr_int(op, ATTR_AXIS, 0);
+    Type first = operand_type(op, 0);
+    Shape shape = first.shape;
+    shape.dim[axis] = operand_type(op, 1).shape.dim[axis];
+    if (!expect_tile(v, operand(op, 1), first.elem, shape, "the second operand"))
+        return false;
+    shape.dim[axis] += first.shape.dim[axis];
+    return expect_result(v, first.elem, shape);
+}
+
+bool rule_repack(Verifier *v, const Op *op)
+{
+    if (!expect_axes(v, KIND(TILE)))
+        return false;
+    Type from = operand_type(op, 0);
+    Elem to = result(op, 0)->type.elem;
+    Shape shape = from.shape;
+    int row_bytes = shape.dim[shape.rank - 1] * elem_bytes(from.elem);
+    if (from.elem == ELEM_BOOL || to == ELEM_BOOL || elem_bytes(from.elem) == elem_bytes(to) ||
+        row_bytes % elem_bytes(to) != 0)
+        return cannot_give_result(v);
+    shape.dim[shape.rank - 1] = row_bytes / elem_bytes(to);
+    return expect_result(v, to, shape);
+}
+
+static bool is_byte(Elem elem)
+{
+    return elem == ELEM_I8 || elem == ELEM_U8;
+}
+
+bool rule_unpack4(Verifier *v, const Op *op)
+{
+    if (!expect_axes(v, KIND(TILE)))
+        return false;
+    Type type = operand_type(op, 0);
+    if (!is_byte(type.elem))
+        return refuse(v, "it does not work on %s", elem_info[type.elem].name);
+    type.shape.dim[type.shape.rank - 1] *= 2;
+    return expect_result(v, type.elem, type.shape);
+}
+
+bool rule_identity(Verifier *v, const Op *op)
+{
+    Type type = operand_type(op, 0);
+    if (attr_has(op, ATTR_SPLIT) && attr_list(op, ATTR_SPLIT).count != type.shape.rank)
+        return refuse(v, "`split` needs an entry for each of the %d axes", type.shape.rank);
+    return expect_kind(v, operand(op, 0), KIND(TILE), "the operand") && expect_result(v, type.elem, type.shape);
+}
+
+static bool can_multiply(Elem a, Elem b)
+{
+    if (elem_is(a, CLASS_FLOAT))
+        return a == b;
+    return elem_is(a, CLASS_FLOAT8) ? elem_is(b, CLASS_FLOAT8) : is_byte(a) && is_byte(b);
+}
+
+bool expect_product(Verifier *v, Type a, Type b, Type c)
+{
+    int rank = a.shape.rank;
+    bool meet = (rank == 2 || rank == 3) && b.shape.rank == rank && a.shape.dim[rank - 1] == b.shape.dim[rank - 2] &&
+                (rank == 2 || a.shape.dim[0] == b.shape.dim[0]);
+    if (!meet || !can_multiply(a.elem, b.elem))
+        return refuse(v, "it cannot multiply %s by %s", type_string(v->arena, a), type_string(v->arena, b));
+
+    Type sum = type_tile(is_byte(a.elem) ? ELEM_I32 : a.elem == ELEM_F64 ? ELEM_F64 : ELEM_F32, a.shape);
+    sum.shape.dim[rank - 1] = b.shape.dim[rank - 1];
+    return (c.elem == sum.elem && shape_equal(c.shape, sum.shape)) ||
+           refuse(v, "the accumulator is %s, but must be %s", type_string(v->arena, c), type_string(v->arena, sum));
+}
+
+bool rule_mma(Verifier *v, const Op *op)
+{
+    Type c = operand_type(op, 2);
+    return expect_kind(v, operand(op, 0), KIND(TILE) | KIND(SHARED), "the first operand") &&
+           expect_kind(v, operand(op, 1), KIND(TILE) | KIND(SHARED), "the second operand") &&
+           expect_kind(v, operand(op, 2), KIND(TILE), "the accumulator") &&
+           expect_product(v, operand_type(op, 0), operand_type(op, 1), c) && expect_result(v, c.elem, c.shape);
+}
+
+static bool expect_fold(Verifier *v, const Op *op, bool keeps_length)
+{
+    int count = op->operand_count;
+    if (!expect_operands_from(v, 1) || !expect_axis(v) || !expect_results(v, count) ||
+        !expect_region(v, 0, 2 * count, count))
+        return false;
+    const Block *region = op->regions[0];
+    Shape shape = operand_type(op, 0).shape;
+    Shape folded = shape;
+    if (!keeps_length)
+        folded.dim[attr_int(op, ATTR_AXIS, 0)] = 1;
+    for (int i = 0; i < count; i++) {
+        Elem elem = operand_type(op, i).elem;
+        if (!expect_tile(v, operand(op, i), elem, shape, "an operand") ||
+            !expect_tile(v, result(op, i), elem, folded, "a result") ||
+            !expect_scalar(v, argument(region, i), elem, "a left argument") ||
+            !expect_scalar(v, argument(region, count + i), elem, "a right argument") ||
+            !expect_scalar(v, operand(region->last, i), elem, "a yielded value"))
+            return false;
+    }
+    return true;
+}
+
+bool rule_reduce(Verifier *v, const Op *op)
+{
+    return expect_fold(v, op, false);
+}
+
+bool rule_scan(Verifier *v, const Op *op)
+{
+    return expect_fold(v, op, true);
+}

@@ -1,0 +1,110 @@
+/* Questions about who uses a value, and when. */
+#include "passes/pass.h"
+
+Ops collect_ops(Arena *arena, Block *block, OpKind kind)
+{
+    Ops ops = {0};
+    FOR_NESTED_OPS (op, block) {
+        if (op->kind == kind)
+            PUSH(arena, &ops, op);
+    }
+    return ops;
+}
+
+Op *source_loop(const Op *op)
+{
+    Op *loop = op_enclosing(op, OP_FOR);
+    return loop && !attr_has(loop, ATTR_POINTS) ? loop : NULL;
+}
+
+/* Walks out from `a` both ways at once, so that the cost is their distance and not the block's length. */
+bool comes_before(const Op *a, const Op *b)
+{
+    const Op *ahead = a;
+    const Op *behind = a;
+    while (behind != b && ahead != b && ahead && behind) {
+        ahead = ahead->next;
+        behind = behind->prev;
+    }
+    return behind != b && (ahead == b || !behind);
+}
+
+Forwarding forwarding_of(const Use *use)
+{
+    Op *op = use->user->kind == OP_YIELD ? op_parent(use->user) : use->user;
+    return (Forwarding){op, use_index(use) - (use->user->operand_count - op->results.count)};
+}
+
+bool renames_shared(const Op *op)
+{
+    return op->results.count == 1 && result(op, 0)->type.kind == TYPE_SHARED;
+}
+
+bool is_fill(const Op *op)
+{
+    return op->kind == OP_WRITE || op->kind == OP_COPY;
+}
+
+static bool fills(const Use *use)
+{
+    return use->value->type.kind == TYPE_SHARED && is_fill(use->user);
+}
+
+Op *first_user(const Value *value, const Block *block)
+{
+    Op *first = NULL;
+    FOR_USES (use, value) {
+        Op *user =
+            renames_shared(use->user) ? first_user(result(use->user, 0), block) : op_ancestor_in(use->user, block);
+        if (user && !fills(use) && (!first || comes_before(user, first)))
+            first = user;
+    }
+    return first;
+}
+
+Op *future_wait(const Value *future)
+{
+    while (future->uses && future->uses->user->kind != OP_WAIT) {
+        Forwarding forwarding = forwarding_of(future->uses);
+        future = result(forwarding.op, forwarding.index);
+    }
+    return future->uses ? future->uses->user : NULL;
+}
+
+Op *last_user(const Value *value, const Block *block)
+{
+    Op *last = NULL;
+    FOR_USES (use, value) {
+        Op *user = use->user;
+        if (renames_shared(user))
+            user = last_user(result(user, 0), block);
+        else if (user->kind == OP_MMA_ASYNC)
+            user = future_wait(result(user, 0));
+        user = op_ancestor_in(user, block);
+        if (user && (!last || comes_before(last, user)))
+            last = user;
+    }
+    return last;
+}
+
+bool is_merely_loaded(const Value *tile)
+{
+    while (defined_by(tile, OP_PERMUTE) || defined_by(tile, OP_RESHAPE))
+        tile = operand(tile->def, 0);
+    return defined_by(tile, OP_LOAD);
+}
+
+bool decodes(const Op *op)
+{
+    return op_is(op, ELEMENTWISE | REARRANGES) || op->kind == OP_UNPACK4 || op->kind == OP_REPACK;
+}
+
+bool read_by_wgmma(const Value *tile)
+{
+    FOR_USES (use, tile) {
+        const Op *user = use->user;
+        if (renames_shared(user) ? read_by_wgmma(result(user, 0)) : unit_of(user) == UNIT_WGMMA)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,160 @@
+#include "passes/layout/access_layouts.h"
+
+#include "ir/core/explicit.h"
+#include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
+
+enum { LINE_BYTES = 128, MANY_REGISTERS = 128 };
+
+/* The layout in which a long row of narrow elements can move in vectors wherever it starts; null for anything else. */
+static const Layout *staged_layout(const Choices *choices, const Op *op)
+{
+    Access access = access_of(op);
+    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    Team team = team_of(op);
+    int elements = shape_elements(access.shape);
+    int bytes = elem_bytes(access.source->type.elem);
+    if (op->kind == OP_ATOMIC || contiguity.source_axis < 0 || contiguity.vector * bytes > 2 ||
+        access.gather_axis >= 0 || (op->kind == OP_LOAD && !type_is_scalar(access.value->type)) ||
+        elements != access.shape.dim[contiguity.axis] ||
+        elements * bytes < VECTOR_BYTES * WARP_LANES * team.warps * team.blocks || !type_is_scalar(access.mask->type) ||
+        attr_has(op, ATTR_CACHE) || attr_has(op_enclosing(op, OP_LAUNCH), ATTR_NO_STAGING))
+        return NULL;
+    return warp_runs_layout(choices->cx->kernel->arena, access.shape, team, contiguity.axis, VECTOR_BYTES / bytes);
+}
+
+const Layout *coalesced_layout(const Choices *choices, const Op *op, bool converted)
+{
+    const Layout *staged = staged_layout(choices, op);
+    if (staged)
+        return staged;
+    Access access = access_of(op);
+    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    Team team = team_of(op);
+    int share = power_of_two_above(divide_up(shape_elements(access.shape), team.warps * team.blocks * WARP_LANES));
+    int vector = op->kind == OP_ATOMIC ? 1 : least(contiguity.vector, share);
+
+    /* With a cache line to a row, registers top both axes, and a conversion can go in pieces whichever it must cut. */
+    int lanes = converted ? least(WARP_LANES, LINE_BYTES / vector / elem_bytes(access.source->type.elem)) : 0;
+    return blocked_layout(choices->cx->kernel->arena,
+                          (Blocked){access.shape, team, contiguity.axis, vector, lanes, {0}});
+}
+
+/* Whether nothing shows when this update happens. */
+static bool is_blind_addition(const Op *op)
+{
+    return op->kind == OP_ATOMIC && attr_int(op, ATTR_UPDATE, UPDATE_ADD) == UPDATE_ADD && !result(op, 0)->uses &&
+           attr_int(op, ATTR_SCOPE, SCOPE_GPU) == SCOPE_GPU && elem_is(result(op, 0)->type.elem, CLASS_FLOAT) &&
+           result(op, 0)->type.elem != ELEM_F64;
+}
+
+/* Whether another role or block could learn that this access is done. */
+static bool is_announced(const Op *access)
+{
+    const Op *role = op_enclosing(access, OP_ROLE);
+    const Op *from = access;
+    for (const Op *around = op_parent(access); around != role; around = op_parent(around))
+        from = op_is(around, LOOP) && !attr_has(around, ATTR_POINTS) ? around : from;
+    for (const Op *op = from; op; op = op_next_nested(op, role->regions[0])) {
+        if (op_coordinates(op))
+            return true;
+    }
+    return false;
+}
+
+/* Whether the point's other accesses need no order with this one. */
+static bool is_independent(const Op *store)
+{
+    const Op *launch = op_enclosing(store, OP_LAUNCH);
+    bool authored = attr_has(launch, ATTR_AUTHORED);
+    if (authored && attr_has(launch, ATTR_CLUSTER) && is_announced(store))
+        return false;
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (attr_int(op, ATTR_ORDERING, ORDERING_RELAXED) != ORDERING_RELAXED)
+            return false;
+        if (op != store && op_is(op, ACCESS) && operand(op, 0)->type.kind == TYPE_TENSOR &&
+            tensor_root(operand(op, 0)) == tensor_root(operand(store, 0)) &&
+            !(is_blind_addition(op) && is_blind_addition(store)) &&
+            (actor_of(op) == actor_of(store) || is_announced(op) || is_announced(store)))
+            return false;
+    }
+    for (const Op *around = op_parent(store); around != launch && store->kind == OP_STORE; around = op_parent(around)) {
+        if (op_is(around, LOOP) && !attr_has(around, ATTR_POINTS))
+            return false;
+    }
+    return true;
+}
+
+/* TMA pays where warps have better things to do: in a consumer role. */
+static bool might_store_by_tma(const Choices *choices, const Op *store)
+{
+    const Op *launch = op_enclosing(store, OP_LAUNCH);
+    if ((store->kind != OP_STORE && !is_blind_addition(store)) || !choices->cx->target->has_tma ||
+        choices->cx->options->no_tma || !attr_int(launch, ATTR_SPECIALIZE, false) || attr_has(launch, ATTR_NO_STAGING))
+        return false;
+    Access access = access_of(store);
+    return access_suits_tma(choices->facts, &access) && access.source->type.elem != ELEM_BOOL &&
+           (store->kind == OP_STORE || !(type_is_scalar(access.value->type) || access_has_own_edges(&access)));
+}
+
+static const char *why_not_by_tma(const Choices *choices, const Op *store, const Layout *layout)
+{
+    Access access = access_of(store);
+    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    if (!contiguity.whole)
+        return "it clips in whole 16 bytes, and the rows may end within those; make their length a multiple";
+    if (!type_is_scalar(access.mask->type))
+        return "it takes no mask for each element; store through a view, whose bounds clip";
+    for (int axis = 0; axis < access.rank; axis++) {
+        if (facts_of(choices->facts, access.index[axis]).min < 0)
+            return "it refuses negative coordinates, and an index may be one; use `maximum(index, 0)` if it never is";
+    }
+    Type type = type_tile(access.source->type.elem, access.shape);
+    type.layout = layout;
+    if (!store_staging(type, contiguity.axis).copies)
+        return "each warp must hold a dense box of at least 8 rows of 32 bytes";
+    if (!is_independent(store))
+        return "nothing orders it with other accesses, so it must be the point's only one to this tensor, outside "
+               "loops, in a grid without ordered atomics";
+    return NULL;
+}
+
+static bool stores_by_tma(const Choices *choices, const Op *store, const Layout *layout)
+{
+    return might_store_by_tma(choices, store) && !why_not_by_tma(choices, store, layout);
+}
+
+Via choose_via(const Choices *choices, Op *access, const Layout *layout)
+{
+    if (might_store_by_tma(choices, access) &&
+        !remark(choices->cx, access, "TMA", why_not_by_tma(choices, access, layout)))
+        return VIA_TMA;
+    return layout_equal(layout, staged_layout(choices, access)) ? VIA_STAGING : VIA_THREADS;
+}
+
+/* Whether each of many stores fills only half a sector, as an accumulator's do, where vectors could fill them. */
+static bool splits_sectors(const Layout *layout, Contiguity contiguity, int bytes)
+{
+    int run = layout_run(layout, contiguity.axis, LEVEL_REGISTER);
+    int lanes = 1;
+    FOR_DIGITS (digit, layout)
+        lanes *= digit->level == LEVEL_LANE && digit->axis == contiguity.axis ? digit->radix : 1;
+    return contiguity.vector * bytes == VECTOR_BYTES && run * lanes * bytes < SECTOR_BYTES &&
+           layout_size(layout, LEVEL_REGISTER) >= MANY_REGISTERS;
+}
+
+bool coalesces(const Choices *choices, const Op *op, const Layout *layout)
+{
+    if (op->kind != OP_LOAD && op->kind != OP_STORE)
+        return true;
+    Access access = access_of(op);
+    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    int bytes = elem_bytes(access.source->type.elem);
+    int wanted = least((op->kind == OP_LOAD ? SECTOR_BYTES / 2 : SECTOR_BYTES) / bytes,
+                       layout_run(coalesced_layout(choices, op, false), contiguity.axis, LEVEL_LANE));
+    return contiguity.source_axis < 0 || layout_size(layout, LEVEL_REGISTER) <= 4 ||
+           (layout_run(layout, contiguity.axis, LEVEL_LANE) >= wanted &&
+            !(op->kind == OP_STORE && splits_sectors(layout, contiguity, bytes))) ||
+           stores_by_tma(choices, op, layout) ||
+           (op->kind == OP_STORE && attr_has(op_enclosing(op, OP_LAUNCH), ATTR_NO_STAGING));
+}

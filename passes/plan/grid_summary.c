@@ -1,0 +1,126 @@
+#include "passes/plan/grid_summary.h"
+
+#include "ir/core/explicit.h"
+#include "ir/target/hardware_layouts.h"
+
+enum {
+    USUAL_WARPS = 8,         /* in a block without products: several such blocks fit an SM, and overlap each other */
+    CLUSTERED_WARPS = 4,     /* in one that waits for its cluster: it takes more of them to keep loads in flight */
+    USUAL_ELEMENTS = 32,     /* a thread, of its largest tile: enough loads in flight to cover their latency */
+    CROWDED_ELEMENTS = 64,   /* beyond this, registers limit how many blocks overlap */
+    ACCUMULATOR_WORDS = 128, /* a thread, leaving room for operands and addresses */
+    WGMMA_ACCUMULATOR_WORDS = 192,
+    VECTOR_ELEMENTS = 8, /* of 16 bits */
+};
+
+static int accumulator_words(const Op *mma)
+{
+    Type type = result(mma, 0)->type;
+    int m = type.shape.rank - 2;
+    type.shape.dim[m] = round_up(type.shape.dim[m], FRAGMENT_M);
+    type.shape.dim[m + 1] = round_up(type.shape.dim[m + 1], FRAGMENT_N);
+    return shape_elements(type.shape) / 4 * elem_bytes(type.elem);
+}
+
+GridSummary summarize_grid(const PassContext *cx, Op *grid)
+{
+    GridSummary summary = {.largest_tile = 1};
+    FOR_NESTED_OPS (op, grid->regions[0]) {
+        Shape shape = op_is(op, ACCESS)   ? access_of(op).shape
+                      : op->results.count ? result(op, 0)->type.shape
+                                          : (Shape){0};
+        summary.largest_tile = most(summary.largest_tile, shape_elements(shape));
+        if (op->kind == OP_HINT && !summary.split.count)
+            summary.split = attr_list(op, ATTR_SPLIT);
+        summary.has_aligned_loads |= op->kind == OP_LOAD && attr_has(tensor_root(operand(op, 0)), ATTR_ALIGNED);
+        if (op->kind == OP_LOAD && source_loop(op)) {
+            summary.looped_loads++;
+            summary.unaligned_pitch_loads += attr_has(tensor_root(operand(op, 0)), ATTR_UNALIGNED_PITCH);
+        }
+        summary.role_warps += op->kind == OP_ROLE ? (int)attr_int(op, ATTR_WARPS, 0) : 0;
+        summary.cooperates |=
+            op_declares(op) || op->kind == OP_ROLE || op->kind == OP_CLUSTER_SYNC || op->kind == OP_CLUSTER_RANK;
+        if (op->kind == OP_PEER || op->kind == OP_CLUSTER_SYNC)
+            summary.reaches_peer = op;
+        if (op_is(op, MULTIPLIES)) {
+            bool chained = operand(op, 2)->def && op_is(operand(op, 2)->def, MULTIPLIES);
+            bool passes_on = promotes_sums(op) || (source_loop(op) && is_constant(operand(op, 2), 0));
+            int copies = chained ? 0 : passes_on ? 2 : 1;
+            summary.sum_words = least(summary.sum_words + copies * accumulator_words(op), SM_REGISTERS);
+            summary.has_loop_of_products |= source_loop(op) && suits_tensor_cores(op);
+            summary.has_wgmma |= suits_wgmma(cx, op);
+            if (!summary.product || accumulator_words(op) > accumulator_words(summary.product))
+                summary.product = op;
+        }
+    }
+    return summary;
+}
+
+static int warps_for_products(const PassContext *cx, const GridSummary *summary)
+{
+    const Op *mma = summary->product;
+    int words = accumulator_words(mma) / WARP_LANES;
+    if (suits_wgmma(cx, mma)) {
+        /* Two warpgroups keep the Tensor Cores busier than one. */
+        int row_groups = result(mma, 0)->type.shape.dim[0] / (WARPGROUP_WARPS * FRAGMENT_M);
+        int warps = WARPGROUP_WARPS * (row_groups % 2 == 0 ? 2 : row_groups == 3 ? 3 : 1);
+        return words > warps * WGMMA_ACCUMULATOR_WORDS ? 2 * warps : warps;
+    }
+    int fragments = divide_up(shape_elements(result(mma, 0)->type.shape), FRAGMENT_M * FRAGMENT_N);
+    int warps = most(least(WARPGROUP_WARPS, fragments), divide_up(words, ACCUMULATOR_WORDS));
+    warps = most(warps, least(USUAL_WARPS, divide_up(summary->sum_words / WARP_LANES, ACCUMULATOR_WORDS)));
+    return least(power_of_two_above(warps), 16);
+}
+
+static int warps_for_tiles(int elements, int usual)
+{
+    int warps = divide_up(elements, WARP_LANES * USUAL_ELEMENTS);
+    warps = most(warps, least(WARPGROUP_WARPS, elements / (WARP_LANES * 8)));
+    warps = most(least(warps, usual), divide_up(elements, WARP_LANES * CROWDED_ELEMENTS));
+    return least(power_of_two_above(warps), BLOCK_WARPS);
+}
+
+/* Padding costs work, and a test in every step of a reduction. A few more warps may do without. */
+static int warps_without_padding(int elements, int warps)
+{
+    for (int more = warps; warps >= CLUSTERED_WARPS && more < least(2 * warps, BLOCK_WARPS + 1); more++) {
+        if (elements % (more * WARP_LANES * VECTOR_ELEMENTS) == 0)
+            return more;
+    }
+    return warps;
+}
+
+int choose_warps(const PassContext *cx, const Op *grid, const GridSummary *summary, int blocks)
+{
+    int split = 1;
+    for (int i = 0; i < summary->split.count && split <= BLOCK_WARPS; i++)
+        split *= least(summary->split.items[i], 2 * BLOCK_WARPS);
+    if (summary->role_warps)
+        return summary->role_warps;
+    if (cx->options->warps || attr_has(grid, ATTR_WARPS))
+        return cx->options->warps ? cx->options->warps : (int)attr_int(grid, ATTR_WARPS, 0);
+    if (summary->split.count)
+        return split;
+    if (summary->product)
+        return warps_for_products(cx, summary);
+    int elements = summary->largest_tile / blocks;
+    return blocks > 1 ? warps_without_padding(elements, warps_for_tiles(elements, CLUSTERED_WARPS))
+                      : warps_for_tiles(elements, USUAL_WARPS);
+}
+
+int choose_blocks(const PassContext *cx, const Op *grid, const GridSummary *summary)
+{
+    int warps = divide_up(summary->largest_tile, WARP_LANES * CROWDED_ELEMENTS);
+    int blocks = warps > USUAL_WARPS ? power_of_two_above(divide_up(warps, CLUSTERED_WARPS)) : 1;
+    blocks =
+        (int)attr_int(grid, ATTR_BLOCKS, attr_has(grid, ATTR_WARPS) ? 1 : least(blocks, cx->target->cluster_blocks));
+    return summary->product || summary->cooperates || blocks > cx->target->cluster_blocks ? 1 : blocks;
+}
+
+/* For wgmma; and for a loop of products too thin for it, which memory bounds, and whose registers are few. */
+bool wants_producer(const PassContext *cx, const GridSummary *summary, int warps)
+{
+    bool thin = cx->target->has_wgmma && !cx->options->no_wgmma && summary->has_loop_of_products &&
+                summary->sum_words <= warps * WARP_LANES * ACCUMULATOR_WORDS / 2;
+    return (summary->has_wgmma || thin) && summary->has_aligned_loads && warps % WARPGROUP_WARPS == 0;
+}

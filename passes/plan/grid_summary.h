@@ -1,0 +1,28 @@
+/* What a grid's body holds, and the blocks and warps that it calls for. */
+#ifndef TILEC_PASSES_PLAN_GRID_SUMMARY_H
+#define TILEC_PASSES_PLAN_GRID_SUMMARY_H
+
+#include "passes/plan/tiling.h"
+
+typedef struct GridSummary {
+    int largest_tile;
+    const Op *product; /* the one with the largest accumulator */
+    int sum_words;     /* of all the accumulators that may be live together */
+    int role_warps;
+    int looped_loads, unaligned_pitch_loads; /* in loops */
+    bool has_wgmma, has_aligned_loads, has_loop_of_products, cooperates;
+    const Op *reaches_peer; /* an operation that needs the blocks of a cluster to run together */
+    IntList split;          /* the first that the author gave */
+} GridSummary;
+
+GridSummary summarize_grid(const PassContext *cx, Op *grid);
+
+/* A point too large for one block spreads over a cluster, so that it is still read only once. */
+int choose_blocks(const PassContext *cx, const Op *grid, const GridSummary *summary);
+
+/* Of each of those blocks, without a producer's. */
+int choose_warps(const PassContext *cx, const Op *grid, const GridSummary *summary, int blocks);
+
+bool wants_producer(const PassContext *cx, const GridSummary *summary, int warps);
+
+#endif

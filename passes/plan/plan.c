@@ -1,0 +1,216 @@
+/* Ranks the ways to run a grid. The first plan is the one that an expert would try; each later one gives something up
+ * to save shared memory or registers, or to avoid what a later pass found it could not do. */
+#include "ir/core/explicit.h"
+#include "passes/analysis/dependence.h"
+#include "passes/plan/grid_summary.h"
+
+enum { DEFAULT_GROUP = 8 };
+
+static int cluster_blocks(IntList cluster)
+{
+    int blocks = 1;
+    for (int i = 0; i < cluster.count; i++)
+        blocks = least(blocks * least(cluster.items[i], 1024), 1024);
+    return blocks;
+}
+
+/* The last axis whose variable moves one end of some loop, and not the other. */
+static int find_slope(const PassContext *cx, const Op *grid)
+{
+    Ops loops = collect_ops(cx->scratch, grid->regions[0], OP_FOR);
+    for (int axis = grid_rank(grid) - 1; axis >= 0 && loops.count; axis--) {
+        Dependents dependents = dependents_create(cx->scratch, cx->kernel);
+        dependents_add(&dependents, argument(grid->regions[0], axis));
+        FOR_EACH (loop, &loops) {
+            if (dependents.marked[operand(*loop, 0)->id] != dependents.marked[operand(*loop, 1)->id])
+                return axis;
+        }
+    }
+    return NO_SLOPE;
+}
+
+/* A box whose rows start within cache lines takes twice the requests, and L2 then bounds a product. Sharing loads
+ * between two rows of points makes up for most of that. */
+static IntList wanted_cluster(const PassContext *cx, const Op *grid, const GridSummary *summary)
+{
+    int rank = grid_rank(grid);
+    if (attr_has(grid, ATTR_CLUSTER) || rank < 2 || !summary->unaligned_pitch_loads ||
+        summary->unaligned_pitch_loads < summary->looped_loads)
+        return attr_list(grid, ATTR_CLUSTER);
+    int *lengths = NEW_ARRAY(cx->scratch, int, rank);
+    for (int axis = 0; axis < rank; axis++)
+        lengths[axis] = axis == rank - 2 ? 2 : 1;
+    return (IntList){lengths, rank};
+}
+
+static void plan_producer(const PassContext *cx, const Op *grid, const GridSummary *summary, Plan *plan)
+{
+    plan->specialize = attr_int(grid, ATTR_SPECIALIZE, wants_producer(cx, summary, plan->warps)) &&
+                       !cx->options->no_specialize && plan->blocks == 1 &&
+                       plan->warps + WARPGROUP_WARPS <= BLOCK_WARPS && plan->persistence != PERSISTENT_DYNAMIC;
+    IntList cluster = wanted_cluster(cx, grid, summary);
+    if (plan->specialize && cluster.count == grid_rank(grid) && cluster_blocks(cluster) > 1 &&
+        cluster_blocks(cluster) <= cx->target->cluster_blocks)
+        plan->cluster = cluster;
+}
+
+static void plan_authored(const PassContext *cx, const Op *grid, const GridSummary *summary, Plan *plan)
+{
+    if (cluster_observer(grid) && cluster_points(grid) > 1) {
+        plan->padding = attr_list(grid, ATTR_CLUSTER);
+        plan->cluster = cx->target->cluster_blocks > 1 ? plan->padding : (IntList){0};
+    }
+    if (plan->persistence == PERSISTENT_DYNAMIC && (summary->role_warps || plan->cluster.count))
+        plan->persistence = PERSISTENT_TRUE;
+}
+
+static Plan best_plan(const PassContext *cx, const Op *grid, const GridSummary *summary)
+{
+    const PassOptions *options = cx->options;
+    Plan plan = {.blocks = choose_blocks(cx, grid, summary), .authored = summary->cooperates, .prefetch = true};
+    plan.warps = choose_warps(cx, grid, summary, plan.blocks);
+    plan.persistence = (Persistence)attr_int(grid, ATTR_PERSISTENT, PERSISTENT_FALSE);
+
+    if (plan.authored)
+        plan_authored(cx, grid, summary, &plan);
+    else
+        plan_producer(cx, grid, summary, &plan);
+    if ((plan.specialize || summary->role_warps) && !attr_has(grid, ATTR_PERSISTENT))
+        plan.persistence = PERSISTENT_TRUE;
+    if (options->no_persistent)
+        plan.persistence = PERSISTENT_FALSE;
+
+    plan.order = (PointOrder)attr_int(grid, ATTR_ORDER, summary->product ? ORDER_GROUPED : ORDER_ROWS);
+    plan.group = (int)attr_int(grid, ATTR_GROUP, DEFAULT_GROUP);
+    if (options->has_order) {
+        plan.order = options->order;
+        plan.group = options->group;
+    }
+    bool free_order = !options->has_order && !attr_has(grid, ATTR_ORDER) && !plan.cluster.count;
+    plan.slope = free_order && summary->product ? find_slope(cx, grid) : NO_SLOPE;
+    uint64_t width = 0;
+    plan.narrow_last = plan.specialize && plan.slope == NO_SLOPE && plan.order == ORDER_GROUPED &&
+                       grid_rank(grid) > 1 && constant_bits(operand(grid, grid->operand_count - 1), &width) &&
+                       (int64_t)width / 2 >= EDGE_COLUMNS;
+    return plan;
+}
+
+typedef VEC(Plan) Plans;
+
+static Plans rank_plans(PassContext *cx, const Op *grid, const GridSummary *summary)
+{
+    Plans plans = {0};
+    Plan plan = best_plan(cx, grid, summary);
+    PUSH(cx->scratch, &plans, plan);
+    if (plan.cluster.count && !plan.authored) {
+        plan.cluster = (IntList){0};
+        PUSH(cx->scratch, &plans, plan);
+    }
+    if (plan.blocks > 1) {
+        plan.blocks = 1;
+        plan.warps = choose_warps(cx, grid, summary, 1);
+        PUSH(cx->scratch, &plans, plan);
+    }
+    if (plan.specialize) {
+        plan.no_staging = true;
+        PUSH(cx->scratch, &plans, plan);
+        plan.no_staging = plan.specialize = false;
+        if (!attr_has(grid, ATTR_PERSISTENT))
+            plan.persistence = PERSISTENT_FALSE;
+        PUSH(cx->scratch, &plans, plan);
+    }
+    plan.no_staging = true;
+    PUSH(cx->scratch, &plans, plan);
+    plan.prefetch = false;
+    PUSH(cx->scratch, &plans, plan);
+    return plans;
+}
+
+static const char *why_no_cluster(const PassContext *cx, int blocks)
+{
+    if (cx->target->cluster_blocks == 1)
+        return arena_format(cx->scratch, "%s has no clusters", cx->target->name);
+    if (blocks > cx->target->cluster_blocks)
+        return arena_format(cx->scratch, "a cluster has at most %d blocks", cx->target->cluster_blocks);
+    return NULL;
+}
+
+static const char *either(const char *reason, const char *otherwise)
+{
+    return reason ? reason : otherwise;
+}
+
+static void warn_of(PassContext *cx, const Op *grid, AttrKey option, const char *reason)
+{
+    report_warning(cx->diagnostics, grid->span, "'%s' is not honoured: %s", attr_info[option].name, reason);
+}
+
+/* `declined` is why a later pass refused the first plan, if one did. */
+static void warn_of_dropped_options(PassContext *cx, const Op *grid, const Plan *plan, const char *declined)
+{
+    int blocks = (int)attr_int(grid, ATTR_BLOCKS, 1);
+    if (blocks > 1 && plan->blocks != blocks) {
+        const char *rule = plan->authored ? "an explicit point is one block" : "a product stays within one block";
+        warn_of(cx, grid, ATTR_BLOCKS, either(why_no_cluster(cx, blocks), either(declined, rule)));
+    }
+    int points = cluster_blocks(attr_list(grid, ATTR_CLUSTER));
+    if (points > 1 && !plan->cluster.count) {
+        const char *rule = plan->authored ? "no send has 'multicast'" : "only producer warps share loads";
+        warn_of(cx, grid, ATTR_CLUSTER, either(why_no_cluster(cx, points), either(declined, rule)));
+    }
+    if (attr_int(grid, ATTR_PERSISTENT, PERSISTENT_TRUE) == PERSISTENT_DYNAMIC && plan->persistence == PERSISTENT_TRUE)
+        warn_of(cx, grid, ATTR_PERSISTENT, "roles and clusters take their points in a fixed order");
+    if (attr_int(grid, ATTR_SPECIALIZE, false) && !plan->specialize && !cx->options->no_specialize) {
+        warn_of(cx, grid, ATTR_SPECIALIZE,
+                plan->authored                            ? "an explicit grid has only the roles that it declares"
+                : plan->persistence == PERSISTENT_DYNAMIC ? "a producer cannot foresee dynamic points"
+                : plan->blocks > 1 ? "each point spans several blocks"
+                                   : either(declined, "the block has no room for a producer's warps"));
+    }
+}
+
+/* Null where a producer is not to be expected, or was lost with a declined plan. */
+static const char *why_no_producer(const PassContext *cx, const Op *grid, const GridSummary *summary, const Plan *first)
+{
+    if (first->specialize || first->authored || !summary->product || !cx->target->has_wgmma)
+        return NULL;
+    if (cx->options->no_specialize || !attr_int(grid, ATTR_SPECIALIZE, true))
+        return "the options forbid one";
+    if (first->persistence == PERSISTENT_DYNAMIC)
+        return "it cannot foresee dynamic points; use `persistent = true`";
+    if (!summary->has_aligned_loads)
+        return "no tensor that the grid loads is known to be aligned";
+    if (first->warps % WARPGROUP_WARPS || first->warps + WARPGROUP_WARPS > BLOCK_WARPS)
+        return "it takes whole warpgroups, and room for one more; set `warps` to a multiple of 4, up to 28";
+    return "it seldom pays without wgmma; `with specialize = true` asks for one";
+}
+
+bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan)
+{
+    GridSummary summary = summarize_grid(cx, grid);
+    Plans plans = rank_plans(cx, grid, &summary);
+    attempt->plan_count = plans.count;
+    *plan = plans.items[attempt->plan];
+
+    int64_t resident = attr_int(grid, ATTR_BLOCKS_PER_SM, 1);
+    if (plan->warps > BLOCK_WARPS) {
+        report_error(cx->diagnostics, grid->span, "a block has at most %d warps, but this grid asks for %d",
+                     BLOCK_WARPS, plan->warps);
+        return false;
+    }
+    if (resident * plan->warps > cx->target->sm_warps) {
+        report_error(cx->diagnostics, grid->span, "%d blocks of %d warps do not fit an SM of %s, which holds %d warps",
+                     (int)resident, plan->warps, cx->target->name, cx->target->sm_warps);
+        return false;
+    }
+    if (summary.reaches_peer && plan->padding.count && !plan->cluster.count) {
+        report_error(cx->diagnostics, summary.reaches_peer->span,
+                     "this needs a cluster of %d blocks, and %s has no clusters", cluster_points(grid),
+                     cx->target->name);
+        return false;
+    }
+    warn_of_dropped_options(cx, grid, plan, attempt->reason);
+    remark(cx, grid, "the first plan", attempt->reason);
+    remark(cx, grid, "a producer", why_no_producer(cx, grid, &summary, plans.items));
+    return true;
+}

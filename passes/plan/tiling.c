@@ -1,0 +1,33 @@
+/* Turns each grid into a launch: picks a plan, maps points to blocks, and gives each product its instruction. */
+#include "passes/plan/tiling.h"
+
+#include "passes/simplify/simplify.h"
+
+bool run_tiling(PassContext *cx)
+{
+    if (!check_grid_count(cx))
+        return false;
+    sink_into_grids(cx);
+    remove_dead_code(cx->scratch, cx->kernel);
+
+    Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
+    for (int i = 0; i < grids.count; i++) {
+        if (i == cx->attempts.count)
+            PUSH(cx->kernel->arena, &cx->attempts, (Attempt){0});
+        transpose_products(cx, grids.items[i]);
+        Plan plan;
+        if (!choose_plan(cx, grids.items[i], &cx->attempts.items[i], &plan))
+            return false;
+        lower_grid(cx, grids.items[i], &plan);
+    }
+    if (!check_code_size(cx))
+        return false;
+    narrow_comparisons(cx);
+    simplify(cx->scratch, cx->kernel);
+    skip_idle_masks(cx);
+    keep_rows_narrow(cx);
+    if (!for_each_launch(cx, separate_roles))
+        return false;
+    remove_dead_code(cx->scratch, cx->kernel);
+    return for_each_launch(cx, assign_products);
+}

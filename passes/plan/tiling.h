@@ -1,0 +1,58 @@
+/* The parts of the tiling pass. */
+#ifndef TILEC_PASSES_PLAN_TILING_H
+#define TILEC_PASSES_PLAN_TILING_H
+
+#include "passes/pass.h"
+
+enum { NO_SLOPE = -1 };
+
+typedef struct Plan {
+    int warps;  /* that compute; a producer's come on top */
+    int blocks; /* that share each point's tiles */
+    IntList cluster;
+    IntList padding; /* the multiples to which axes grow, where points can tell that they form clusters */
+    Persistence persistence;
+    PointOrder order;
+    int group;
+    int slope;        /* the axis along which points' work grows or shrinks, or NO_SLOPE */
+    bool narrow_last; /* points with few columns in range come last */
+    bool authored;    /* the grid has its own roles, channels, barriers or buffers */
+    bool specialize;  /* loads run ahead on producer warps */
+    bool prefetch;    /* or else on the same ones */
+    bool no_staging;
+} Plan;
+
+/* The grid's plan for this attempt. Warns of each option that it does not honour. False after an error. */
+bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan);
+
+/* Replaces the grid with a launch whose blocks run its points. */
+void lower_grid(PassContext *cx, Op *grid, Plan *plan);
+
+/* Gives each of the author's roles its own loop over the launch's points. */
+bool separate_roles(PassContext *cx, Op *launch);
+
+/* Leaves in the kernel's body only what the launcher can compute or check. The rest goes to the grids that need it. */
+void sink_into_grids(PassContext *cx);
+
+/* Rewrites that pay only on a GPU. The simplifier tidies up after the first, and would undo the others. */
+void narrow_comparisons(PassContext *cx);
+void skip_idle_masks(PassContext *cx);
+void keep_rows_narrow(PassContext *cx);
+
+/* Swaps the operands of products whose second is decoded from memory, so that it can stay in registers. */
+void transpose_products(PassContext *cx, Op *grid);
+
+bool suits_tensor_cores(const Op *mma);
+
+/* Whether wgmma can do this product, given enough warps. */
+bool suits_wgmma(const PassContext *cx, const Op *mma);
+
+/* These refuse a kernel that would take unreasonable time and memory to compile: before its grids are lowered, and
+ * after. */
+bool check_grid_count(PassContext *cx);
+bool check_code_size(PassContext *cx);
+
+/* Gives each product of the launch its unit and its split over the warps. */
+bool assign_products(PassContext *cx, Op *launch);
+
+#endif

@@ -1,0 +1,77 @@
+/* Opens the CUDA driver. Its symbols carry their versions, so plain dlsym finds exactly what cuda_driver.def declares.
+ */
+#include "runtime/cuda/cuda_driver.h"
+
+#include "runtime/error.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+    const char *symbol;
+    size_t offset;
+    bool for_graphs;
+} entry_points[] = {
+#define DRIVER(field, symbol, ...) {#symbol, offsetof(Driver, field), false},
+#define GRAPHS(field, symbol, ...) {#symbol, offsetof(Driver, field), true},
+#include "runtime/cuda/cuda_driver.def"
+};
+
+bool driver_open(Driver *driver, TilecError *error)
+{
+    const char *named = getenv("TILEC_CUDA_DRIVER");
+    bool is_named = named && *named;
+    const char *path = is_named ? named : "libcuda.so.1";
+
+    /* The driver starts threads, so its code must outlive the handle. */
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library)
+        return FAIL(error, "cannot open the CUDA driver%s: %s", is_named ? " that TILEC_CUDA_DRIVER names" : "",
+                    dlerror());
+
+    const char *missing = NULL;
+    bool has_graphs = true;
+    for (size_t i = 0; i < sizeof entry_points / sizeof *entry_points && !missing; i++) {
+        void *function = dlsym(library, entry_points[i].symbol);
+        memcpy((char *)driver + entry_points[i].offset, (const void *)&function, sizeof function);
+        missing = function || entry_points[i].for_graphs ? NULL : entry_points[i].symbol;
+        has_graphs = has_graphs && function;
+    }
+    if (!has_graphs)
+        driver->graph_launch = NULL;
+    dlclose(library);
+    if (missing)
+        return FAIL(error, "the CUDA driver %s lacks %s; one for CUDA 12.0 or later is needed", path, missing);
+
+    CuResult result = driver->init(0);
+    return !result || driver_fail(driver, result, error, "cannot start the CUDA driver %s", path);
+}
+
+CuResult driver_describe(const Driver *driver, CuDevice device, int *capability, int *sm_count)
+{
+    int major = 0;
+    int minor = 0;
+    CuResult result = driver->device_attribute(&major, DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+    if (!result)
+        result = driver->device_attribute(&minor, DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+    *capability = 10 * major + minor;
+    return result ? result : driver->device_attribute(sm_count, DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+}
+
+bool driver_fail(const Driver *driver, CuResult result, TilecError *error, const char *format, ...)
+{
+    error_set(error, "%s", "");
+    va_list arguments;
+    va_start(arguments, format);
+    error_vappend(error, format, arguments);
+    va_end(arguments);
+
+    const char *name = NULL;
+    const char *words = NULL;
+    if (driver->error_name(result, &name) || driver->error_string(result, &words) || !name || !words)
+        error_append(error, ": CUDA error %u", result);
+    else
+        error_append(error, ": %s (%s)", words, name);
+    return false;
+}

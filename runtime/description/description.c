@@ -1,0 +1,240 @@
+/* Reads a description, with a function for each kind of line. A line adds to the last kernel, variant or launch, and
+ * may only name what earlier lines have defined. */
+#include "runtime/description/reader.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The tensor parameter whose `shape` line must come next, or -1. */
+static int next_shaped(const Reader *r)
+{
+    int count = r->variant->demands.count;
+    for (int i = count ? r->variant->demands.items[count - 1].parameter + 1 : 0; i < r->kernel->parameters.count; i++)
+        if (parameter_is_tensor(&r->kernel->parameters.items[i]))
+            return i;
+    return -1;
+}
+
+static void finish_variant(Reader *r)
+{
+    if (r->variant && next_shaped(r) >= 0)
+        tokens_fail(r->tokens, "the last variant gave no shape for '%s'",
+                    r->kernel->parameters.items[next_shaped(r)].name);
+    r->variant = NULL;
+    r->launch = NULL;
+    r->numbered_count = 0;
+}
+
+static void finish_kernel(Reader *r)
+{
+    if (r->kernel && !r->variant)
+        tokens_fail(r->tokens, "kernel '%s' has no variant", r->kernel->name);
+    finish_variant(r);
+}
+
+/* kernel NAME */
+static void read_kernel(Reader *r)
+{
+    finish_kernel(r);
+    const char *name = tokens_name(r->tokens);
+    r->kernel = APPEND(r, r->module->kernels, (TilecKernel){.module = r->module, .name = name});
+}
+
+static void add_parameter(Reader *r, TilecParameter parameter)
+{
+    int count = r->kernel->parameters.count;
+    reader_limit(r, count, LIMIT_PARAMETERS, "parameters");
+    if (r->variant)
+        tokens_fail(r->tokens, "a parameter comes after a variant");
+    if (count && r->kernel->parameters.items[count - 1].role == TILEC_EXTENT && parameter.role != TILEC_EXTENT)
+        tokens_fail(r->tokens, "a parameter comes after an extent");
+    if (parameter_named(r->kernel, (Word){parameter.name, (int)strlen(parameter.name)}) >= 0)
+        tokens_fail(r->tokens, "'%s' is declared twice", parameter.name);
+    (void)APPEND(r, r->kernel->parameters, parameter);
+}
+
+/* tensor NAME ("in" | "out" | "inout") TYPE "rank" NUMBER */
+static void read_tensor(Reader *r)
+{
+    TilecParameter parameter = {.name = tokens_name(r->tokens), .role = TILEC_IN};
+    if (tokens_accept(r->tokens, "out"))
+        parameter.role = TILEC_OUT;
+    else if (tokens_accept(r->tokens, "inout"))
+        parameter.role = TILEC_INOUT;
+    else
+        tokens_expect(r->tokens, "in");
+    parameter.type = read_type(r);
+    tokens_expect(r->tokens, "rank");
+    parameter.rank = read_int(r, "a rank", 0, TILEC_MAX_RANK);
+    add_parameter(r, parameter);
+}
+
+/* scalar NAME TYPE */
+static void read_scalar(Reader *r)
+{
+    const char *name = tokens_name(r->tokens);
+    add_parameter(r, (TilecParameter){.name = name, .role = TILEC_SCALAR, .type = read_type(r)});
+}
+
+/* extent NAME */
+static void read_extent(Reader *r)
+{
+    add_parameter(r, (TilecParameter){.name = tokens_name(r->tokens), .role = TILEC_EXTENT, .type = TILEC_I64});
+}
+
+/* variant */
+static void read_variant(Reader *r)
+{
+    finish_variant(r);
+    r->variant = APPEND(r, r->kernel->variants, (KernelVariant){0});
+}
+
+/* tuned "[" {NUMBER} "]" */
+static void read_tuned(Reader *r)
+{
+    tokens_expect(r->tokens, "[");
+    FOR_EACH (parameter, &r->kernel->parameters) {
+        if (parameter->role != TILEC_EXTENT)
+            continue;
+        int64_t extent = tokens_integer(r->tokens, "a value for each extent", 0, INT64_MAX);
+        (void)APPEND(r, r->variant->tuned, extent);
+    }
+    tokens_expect(r->tokens, "]");
+    r->variant->tuned_shapes++;
+}
+
+/* choice NAME value INTEGER */
+static void read_choice(Reader *r)
+{
+    Choice choice = {.knob = tokens_name(r->tokens)};
+    choice.wanted = read_typed(r, TILEC_I64);
+    choice.compiled = tokens_integer(r->tokens, "a knob's value", INT64_MIN, INT64_MAX);
+    (void)APPEND(r, r->variant->choices, choice);
+}
+
+/* shape NAME shape ["contiguous" AXIS] ["aligned" BYTES] ["whole"] ["bounded"] */
+static void read_demand(Reader *r)
+{
+    int rank = 0;
+    Demand demand = {.parameter = read_tensor_name(r, &rank), .facts.contiguous = -1};
+    if (demand.parameter != next_shaped(r))
+        tokens_fail(r->tokens, "shapes must come once each, in the order of the parameters");
+    if (read_shape(r, demand.shape) != rank)
+        tokens_fail(r->tokens, "the shape must have rank %d", rank);
+    for (int axis = 0; axis < rank && !r->tokens->failed; axis++)
+        if (demand.shape[axis] < r->kernel->parameters.count) {
+            TilecParameter *named = &r->kernel->parameters.items[demand.shape[axis]];
+            named->bound = named->role == TILEC_EXTENT;
+        }
+    if (tokens_accept(r->tokens, "contiguous"))
+        demand.facts.contiguous = read_int(r, "an axis", 0, rank - 1);
+    if (tokens_accept(r->tokens, "aligned"))
+        demand.facts.aligned = read_int(r, "an alignment", 1, INT_MAX);
+    if (demand.facts.aligned & (demand.facts.aligned - 1))
+        tokens_fail(r->tokens, "an alignment must be a power of two");
+    demand.facts.whole = tokens_accept(r->tokens, "whole");
+    demand.facts.bounded = tokens_accept(r->tokens, "bounded");
+    (void)APPEND(r, r->variant->demands, demand);
+}
+
+/* assert value STRING STRING */
+static void read_assert(Reader *r)
+{
+    Assertion assertion = {.holds = read_typed(r, TILEC_BOOL)};
+    assertion.place = tokens_string(r->tokens);
+    assertion.text = tokens_string(r->tokens);
+    (void)APPEND(r, r->variant->assertions, assertion);
+}
+
+/* scratch "$" NUMBER TYPE shape ["fill" value] ["bounded"] */
+static void read_scratch(Reader *r)
+{
+    int count = r->variant->scratch.count;
+    reader_limit(r, count, LIMIT_SCRATCH, "scratch tensors");
+    if (reader_accept_numbered(r, '$', "the next scratch tensor's number", INT_MAX) != count)
+        tokens_fail(r->tokens, "the next scratch tensor must be $%d", count);
+    Scratch scratch = {.type = read_type(r)};
+    scratch.rank = read_shape(r, scratch.shape);
+    scratch.fill = tokens_accept(r->tokens, "fill") ? read_typed(r, scratch.type) : NO_SLOT;
+    scratch.bounded = tokens_accept(r->tokens, "bounded");
+    (void)APPEND(r, r->variant->scratch, scratch);
+}
+
+typedef enum { IN_MODULE, IN_KERNEL, IN_VARIANT, IN_LAUNCH } Depth;
+
+static const struct {
+    const char *word;
+    Depth depth;
+    void (*read)(Reader *r);
+} rules[] = {
+    {"kernel", IN_MODULE, read_kernel},   {"tensor", IN_KERNEL, read_tensor},
+    {"scalar", IN_KERNEL, read_scalar},   {"extent", IN_KERNEL, read_extent},
+    {"variant", IN_KERNEL, read_variant}, {"let", IN_VARIANT, read_let},
+    {"choice", IN_VARIANT, read_choice},  {"shape", IN_VARIANT, read_demand},
+    {"assert", IN_VARIANT, read_assert},  {"scratch", IN_VARIANT, read_scratch},
+    {"launch", IN_VARIANT, read_launch},  {"value", IN_LAUNCH, read_passed_value},
+    {"address", IN_LAUNCH, read_address}, {"stride", IN_LAUNCH, read_stride},
+    {"map", IN_LAUNCH, read_map},         {"tuned", IN_VARIANT, read_tuned},
+};
+
+static void read_line(Reader *r)
+{
+    int depth = (r->kernel != NULL) + (r->variant != NULL) + (r->launch != NULL);
+    for (size_t i = 0; i < sizeof rules / sizeof *rules; i++) {
+        if ((int)rules[i].depth <= depth && tokens_accept(r->tokens, rules[i].word)) {
+            rules[i].read(r);
+            return;
+        }
+    }
+    tokens_expected(r->tokens, "a kind of line that may stand here");
+}
+
+bool description_read(TilecModule *module, TilecError *error)
+{
+    module->strings = malloc(strlen(module->text) + 1);
+    if (!module->strings)
+        return FAIL(error, "out of memory");
+    Tokens tokens = {.at = module->text, .strings = module->strings, .error = error};
+    if (!tokens_seek_line(&tokens, DESCRIPTION_OPENING))
+        return FAIL(error, "this is not PTX from tilec: it has no '// tilec description' block");
+    Reader r = {.tokens = &tokens, .module = module};
+    int version = read_int(&r, "a version", 1, INT_MAX);
+    if (version > DESCRIPTION_VERSION)
+        return FAIL(error, "the description has version %d, but this runtime reads up to version %d: use a newer one",
+                    version, DESCRIPTION_VERSION);
+
+    tokens_next_line(&tokens);
+    tokens_expect(&tokens, "target");
+    module->target = tokens_name(&tokens);
+    while (tokens_next_line(&tokens) && !tokens_accept(&tokens, "end"))
+        read_line(&r);
+    if (!tokens.failed)
+        finish_kernel(&r);
+    return !tokens.failed;
+}
+
+static void free_variant(KernelVariant *variant)
+{
+    FOR_EACH (launch, &variant->launches)
+        free(launch->arguments.items);
+    free(variant->tuned.items);
+    free(variant->formulas.items);
+    free(variant->demands.items);
+    free(variant->choices.items);
+    free(variant->assertions.items);
+    free(variant->scratch.items);
+    free(variant->launches.items);
+}
+
+void description_free(TilecModule *module)
+{
+    FOR_EACH (kernel, &module->kernels) {
+        FOR_EACH (variant, &kernel->variants)
+            free_variant(variant);
+        free(kernel->variants.items);
+        free(kernel->parameters.items);
+    }
+    free(module->kernels.items);
+    free(module->strings);
+}

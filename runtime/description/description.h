@@ -1,0 +1,131 @@
+/* A module's description once it has been read. Every index in it is valid, and every value has the type that its
+ * place needs, so launching trusts it. docs/runtime.md has the text form.
+ *
+ * A call computes its values in one array of slots: first one for each parameter, then one for each of the chosen
+ * variant's formulas. Tensors are numbered likewise: the parameters, then the variant's scratch tensors. */
+#ifndef TILEC_RUNTIME_DESCRIPTION_DESCRIPTION_H
+#define TILEC_RUNTIME_DESCRIPTION_DESCRIPTION_H
+
+#include "runtime/description/number.h"
+
+#include <pthread.h>
+
+#define DESCRIPTION_OPENING "// tilec description " /* and the version */
+enum { DESCRIPTION_VERSION = 1 };
+
+/* These bound a call's state, so that it fits on the stack. */
+enum {
+    LIMIT_PARAMETERS = 512, /* of a kernel, with its extents */
+    LIMIT_SLOTS = 4096,
+    LIMIT_SCRATCH = 64,    /* of a variant */
+    LIMIT_ARGUMENTS = 512, /* of a launch */
+    LIMIT_MAPS = 32,
+};
+
+enum { MAP_RANK = 5, NO_SLOT = -1 };
+
+#define LIST(T)                                                                                                        \
+    struct {                                                                                                           \
+        T *items;                                                                                                      \
+        int count;                                                                                                     \
+    }
+#define FOR_EACH(item, list)                                                                                           \
+    for (__typeof__(&*(list)->items) item = (list)->items; item && item < (list)->items + (list)->count; item++)
+
+typedef struct Formula {
+    FormulaKind kind;
+    TilecType to, from;
+    int operands[3]; /* slots; one that the operation lacks repeats the first */
+    uint64_t bits;   /* of a constant */
+} Formula;
+
+/* A tensor parameter in one variant. */
+typedef struct Demand {
+    int parameter;
+    int shape[TILEC_MAX_RANK]; /* slots */
+    TilecFacts facts;
+} Demand;
+
+typedef struct Choice {
+    const char *knob;
+    int wanted; /* a slot */
+    int64_t compiled;
+} Choice;
+
+typedef struct Assertion {
+    int holds; /* a slot */
+    const char *place, *text;
+} Assertion;
+
+typedef struct Scratch {
+    TilecType type;
+    int rank;
+    int shape[TILEC_MAX_RANK]; /* slots */
+    int fill;                  /* a slot, or NO_SLOT */
+    bool bounded;
+} Scratch;
+
+typedef enum { PASS_VALUE, PASS_ADDRESS, PASS_STRIDE, PASS_MAP } PassKind;
+
+/* One argument of an entry point. */
+typedef struct Passed {
+    PassKind kind;
+    int source;         /* a slot for a value, and otherwise a tensor */
+    int axis[MAP_RANK]; /* a stride's one axis, or a map's from the contiguous one out */
+    int rank;
+    uint32_t box[MAP_RANK];
+    CuMapSwizzle swizzle;
+} Passed;
+
+typedef struct Launch {
+    const char *symbol;
+    int index;  /* among all of the module's launches */
+    int blocks; /* a slot */
+    int warps, cluster, shared_bytes;
+    bool resident, dependent;
+    LIST(Passed) arguments;
+} Launch;
+
+typedef struct KernelVariant {
+    int tuned_shapes;
+    LIST(int64_t) tuned; /* the extents of each of those shapes in turn */
+    LIST(Formula) formulas;
+    LIST(Demand) demands; /* one for each tensor parameter, in order */
+    LIST(Choice) choices;
+    LIST(Assertion) assertions;
+    LIST(Scratch) scratch;
+    LIST(Launch) launches;
+} KernelVariant;
+
+struct TilecKernel {
+    TilecModule *module;
+    const char *name;
+    LIST(TilecParameter) parameters;
+    LIST(KernelVariant) variants;
+};
+
+struct TilecModule {
+    char *text;    /* PTX, or only the description of a cubin */
+    char *cubin;   /* or null */
+    char *strings; /* holds every name and message */
+    const char *target;
+    LIST(TilecKernel) kernels;
+    int launch_count;
+
+    /* The only parts that change after loading: see runtime/launch/loaded_module.h. */
+    pthread_mutex_t lock;
+    _Atomic bool has_driver;
+    Driver driver;
+    struct Residence *_Atomic residences;
+};
+
+static inline bool parameter_is_tensor(const TilecParameter *parameter)
+{
+    return parameter->role != TILEC_SCALAR && parameter->role != TILEC_EXTENT;
+}
+
+/* Fills in a zeroed module from its `text`. Whether or not that succeeds, description_free must follow. */
+bool description_read(TilecModule *module, TilecError *error);
+void description_free(TilecModule *module);
+
+#endif

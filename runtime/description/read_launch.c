@@ -1,0 +1,84 @@
+/* The lines of a launch and of its arguments. */
+#include "runtime/description/reader.h"
+
+#include <limits.h>
+
+enum { MOST_WARPS = 32, MOST_CLUSTER_BLOCKS = 16, MOST_BOX = 256 };
+
+/* launch STRING "blocks" value "warps" NUMBER ["cluster_size" NUMBER] ["shared_bytes" NUMBER]
+ *     ["resident"] ["dependent"] */
+void read_launch(Reader *r)
+{
+    Launch launch = {.symbol = tokens_string(r->tokens), .index = r->module->launch_count++};
+    tokens_expect(r->tokens, "blocks");
+    launch.blocks = read_typed(r, TILEC_I64);
+    tokens_expect(r->tokens, "warps");
+    launch.warps = read_int(r, "a count of warps", 1, MOST_WARPS);
+    launch.cluster =
+        tokens_accept(r->tokens, "cluster_size") ? read_int(r, "a cluster's size", 1, MOST_CLUSTER_BLOCKS) : 1;
+    launch.shared_bytes = tokens_accept(r->tokens, "shared_bytes") ? read_int(r, "a count of bytes", 0, INT_MAX) : 0;
+    launch.resident = tokens_accept(r->tokens, "resident");
+    launch.dependent = tokens_accept(r->tokens, "dependent");
+    r->launch = APPEND(r, r->variant->launches, launch);
+    r->maps = 0;
+}
+
+static void add_argument(Reader *r, Passed passed)
+{
+    reader_limit(r, r->launch->arguments.count, LIMIT_ARGUMENTS, "arguments");
+    (void)APPEND(r, r->launch->arguments, passed);
+}
+
+/* value value */
+void read_passed_value(Reader *r)
+{
+    add_argument(r, (Passed){.kind = PASS_VALUE, .source = read_value(r)});
+}
+
+/* address tensor */
+void read_address(Reader *r)
+{
+    int rank = 0;
+    add_argument(r, (Passed){.kind = PASS_ADDRESS, .source = read_tensor_name(r, &rank)});
+}
+
+/* stride tensor AXIS */
+void read_stride(Reader *r)
+{
+    int rank = 0;
+    Passed stride = {.kind = PASS_STRIDE, .source = read_tensor_name(r, &rank)};
+    stride.axis[0] = read_int(r, "an axis", 0, rank - 1);
+    add_argument(r, stride);
+}
+
+static CuMapSwizzle read_swizzle(Reader *r)
+{
+    static const char *const widths[] = {"0", "32", "64", "128"};
+    for (CuMapSwizzle swizzle = TENSOR_MAP_SWIZZLE_NONE; swizzle <= TENSOR_MAP_SWIZZLE_128B; swizzle++)
+        if (tokens_accept(r->tokens, widths[swizzle]))
+            return swizzle;
+    tokens_expected(r->tokens, "0, 32, 64 or 128");
+    return TENSOR_MAP_SWIZZLE_NONE;
+}
+
+/* map tensor "axes" "[" AXIS {AXIS} "]" "box" "[" {NUMBER} "]" "swizzle" BYTES */
+void read_map(Reader *r)
+{
+    int rank = 0;
+    Passed map = {.kind = PASS_MAP, .source = read_tensor_name(r, &rank)};
+    reader_limit(r, r->maps++, LIMIT_MAPS, "tensor maps");
+    tokens_expect(r->tokens, "axes");
+    tokens_expect(r->tokens, "[");
+    do
+        map.axis[map.rank++] = read_int(r, "an axis", 0, rank - 1);
+    while (map.rank < MAP_RANK && !word_is(tokens_peek(r->tokens), "]"));
+    tokens_expect(r->tokens, "]");
+    tokens_expect(r->tokens, "box");
+    tokens_expect(r->tokens, "[");
+    for (int i = 0; i < map.rank; i++)
+        map.box[i] = (uint32_t)read_int(r, "a box's extent", 1, MOST_BOX);
+    tokens_expect(r->tokens, "]");
+    tokens_expect(r->tokens, "swizzle");
+    map.swizzle = read_swizzle(r);
+    add_argument(r, map);
+}

@@ -1,0 +1,62 @@
+/* What the files that read a description share. After a fault, each function gives something harmless. */
+#ifndef TILEC_RUNTIME_DESCRIPTION_READER_H
+#define TILEC_RUNTIME_DESCRIPTION_READER_H
+
+#include "runtime/description/description.h"
+#include "runtime/description/tokens.h"
+
+typedef struct Reader {
+    Tokens *tokens;
+    TilecModule *module;
+    TilecKernel *kernel; /* the last of each, or null */
+    KernelVariant *variant;
+    Launch *launch;
+    int numbered[LIMIT_SLOTS]; /* the slot of %0, %1, ... */
+    int numbered_count;
+    int maps; /* of the launch */
+} Reader;
+
+/* read_value.c */
+
+/* Returns `items` with room for one more, or unchanged after a fault. */
+void *reader_reserve(Reader *r, void *items, int count, size_t item_bytes);
+
+/* Appends an item and points to it. Null after any fault. */
+#define APPEND(r, list, ...)                                                                                           \
+    ((list).items = reader_reserve(r, (list).items, (list).count, sizeof *(list).items),                               \
+     (r)->tokens->failed ? NULL : ((list).items[(list).count] = (__VA_ARGS__), &(list).items[(list).count++]))
+
+/* Fails unless there is room for one more than `count`. */
+void reader_limit(Reader *r, int count, int limit, const char *what);
+
+/* The parameter's index, or -1. */
+int parameter_named(const TilecKernel *kernel, Word name);
+
+/* %3 or $0: the number, if the sigil is there. Otherwise -1. */
+int reader_accept_numbered(Reader *r, char sigil, const char *what, int count);
+
+int read_int(Reader *r, const char *what, int least, int most);
+TilecType read_type(Reader *r);
+
+/* These two give a slot. */
+int read_value(Reader *r);
+int read_typed(Reader *r, TilecType wanted);
+
+/* Gives the rank. */
+int read_shape(Reader *r, int *slots);
+
+/* Gives the tensor's number. */
+int read_tensor_name(Reader *r, int *rank);
+
+/* This and those below each read the rest of a line. */
+void read_let(Reader *r);
+
+/* read_launch.c */
+
+void read_launch(Reader *r);
+void read_passed_value(Reader *r);
+void read_address(Reader *r);
+void read_stride(Reader *r);
+void read_map(Reader *r);
+
+#endif

@@ -1,0 +1,232 @@
+/* Picks the variant that serves a call, or says why none does.
+ *
+ * A shape may depend on a knob that was chosen from a list, so shapes are compared only once a variant has been
+ * picked. Until then an extent has the value of the first axis that names it. */
+#include "runtime/launch/argument_checks.h"
+
+#include "runtime/launch/distance.h"
+#include "runtime/launch/strided.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+static const uint64_t unbound = UINT64_MAX;
+
+static bool bind_extents(Call *call, const KernelVariant *variant)
+{
+    int count = call->kernel->parameters.count, first = count;
+    while (first > 0 && is_extent(call, first - 1))
+        if (!is_given(call, --first))
+            call->slots[first] = unbound;
+    FOR_EACH (demand, &variant->demands) {
+        if (!is_given(call, demand->parameter))
+            continue;
+        const TilecTensor *tensor = call_tensor(call, demand->parameter);
+        for (int axis = 0; axis < tensor->rank; axis++)
+            if (is_extent(call, demand->shape[axis]) && call->slots[demand->shape[axis]] == unbound)
+                call->slots[demand->shape[axis]] = (uint64_t)tensor->shape[axis];
+    }
+    for (int i = first; i < count; i++)
+        if (call->slots[i] == unbound)
+            return call_refuse(call, "the extent '%s' is unbound: give its value, or a tensor whose shape names it",
+                               parameter_at(call, i)->name);
+    return true;
+}
+
+static void evaluate(Call *call, const KernelVariant *variant)
+{
+    uint64_t *result = &call->slots[call->kernel->parameters.count];
+    FOR_EACH (formula, &variant->formulas) {
+        const int *from = formula->operands;
+        if (formula->kind == FORMULA_CONST)
+            *result++ = formula->bits;
+        else if (formula->kind == FORMULA_SM_COUNT)
+            *result++ = (uint64_t)call->sm_count;
+        else
+            *result++ = number_evaluate(formula->kind, formula->to, formula->from,
+                                        (uint64_t[]){call->slots[from[0]], call->slots[from[1]], call->slots[from[2]]});
+    }
+}
+
+/* How many of the variant's first choices agree with the values. */
+static int choices_met(const Call *call, const KernelVariant *variant)
+{
+    int met = 0;
+    FOR_EACH (choice, &variant->choices) {
+        if ((int64_t)call->slots[choice->wanted] != choice->compiled)
+            break;
+        met++;
+    }
+    return met;
+}
+
+/* Whether the evaluated variant's scratch tensors are bounded where it relies on that. */
+static bool scratch_suits(const Call *call, const KernelVariant *variant)
+{
+    FOR_EACH (scratch, &variant->scratch) {
+        if (!scratch->bounded)
+            continue;
+        TilecTensor tensor = {.type = scratch->type, .rank = scratch->rank};
+        size_t bytes = 0;
+        for (int axis = 0; axis < tensor.rank; axis++)
+            if ((tensor.shape[axis] = (int64_t)call->slots[scratch->shape[axis]]) < 1)
+                return false;
+        if (!strided_pad(&tensor, &bytes) ||
+            !strided_satisfies(&tensor, (TilecFacts){.contiguous = -1, .bounded = true}))
+            return false;
+    }
+    return true;
+}
+
+static const Demand *unmet_demand(const Call *call, const KernelVariant *variant)
+{
+    FOR_EACH (demand, &variant->demands)
+        if (!strided_satisfies(call_tensor(call, demand->parameter), demand->facts))
+            return demand;
+    return NULL;
+}
+
+static bool refuse_facts(const Call *call, const Demand *demand)
+{
+    TilecFacts facts = demand->facts;
+    call_refuse(call, "no variant was compiled for these arguments: the last one needs '%s' with",
+                parameter_at(call, demand->parameter)->name);
+    if (facts.contiguous >= 0)
+        error_append(call->error, " axis %d contiguous%s", facts.contiguous, facts.aligned || facts.bounded ? "," : "");
+    if (facts.aligned)
+        error_append(call->error, " rows aligned to %d bytes%s%s", facts.aligned, facts.whole ? " at both ends" : "",
+                     facts.bounded ? "," : "");
+    if (facts.bounded)
+        error_append(call->error, " extents in 1..2^30 and strides in 1..2^40 bytes");
+    return call_show_tensor(call, demand->parameter);
+}
+
+/* The variant's value for a knob that stands at `position` among its choices, or null. */
+static const int64_t *compiled_for(const KernelVariant *variant, int position, const char *knob)
+{
+    const Choice *choice = position < variant->choices.count ? &variant->choices.items[position] : NULL;
+    return choice && strcmp(choice->knob, knob) == 0 ? &choice->compiled : NULL;
+}
+
+static bool refuse_choice(const Call *call, const KernelVariant *nearest, int position)
+{
+    enum { MOST_LISTED = 32 };
+    const Choice *choice = &nearest->choices.items[position];
+    int64_t listed[MOST_LISTED];
+    int count = 0;
+    FOR_EACH (variant, &call->kernel->variants) {
+        const int64_t *compiled = compiled_for(variant, position, choice->knob);
+        bool is_new = compiled && count < MOST_LISTED;
+        for (int i = 0; i < count && is_new; i++)
+            is_new = listed[i] != *compiled;
+        if (is_new)
+            listed[count++] = *compiled;
+    }
+    call_refuse(call, "these arguments need %s = %" PRId64 ", which is missing: it was compiled for %s in ",
+                choice->knob, (int64_t)call->slots[choice->wanted], choice->knob);
+    error_append_list(call->error, listed, count);
+    return false;
+}
+
+/* Blames the last variant with the right choices, or else the first choice that the nearest one misses. */
+static bool refuse_variants(Call *call)
+{
+    const KernelVariant *nearest = call->kernel->variants.items;
+    const Demand *unmet = NULL;
+    bool chosen = false;
+    int most = -1;
+    FOR_EACH (variant, &call->kernel->variants) {
+        if (variant->tuned_shapes)
+            continue;
+        if (!bind_extents(call, variant))
+            return false;
+        evaluate(call, variant);
+        int met = choices_met(call, variant);
+        chosen = chosen || met == variant->choices.count;
+        if (met == variant->choices.count)
+            unmet = unmet_demand(call, variant);
+        if (met > most) {
+            nearest = variant;
+            most = met;
+        }
+    }
+    if (unmet)
+        return refuse_facts(call, unmet);
+    if (chosen)
+        return call_refuse(
+            call,
+            "no variant was compiled for these arguments: the last one needs scratch tensors with extents in 1..2^30");
+    if (most < 0)
+        return call_refuse(call, "none of its tuned variants serves these arguments, and it has no other");
+    bind_extents(call, nearest);
+    evaluate(call, nearest);
+    return refuse_choice(call, nearest, most);
+}
+
+/* Facts are looked at first, because that is cheaper than evaluating. */
+static bool pick_untuned(Call *call, bool inferring)
+{
+    FOR_EACH (variant, &call->kernel->variants) {
+        if (variant->tuned_shapes || (!inferring && unmet_demand(call, variant)))
+            continue;
+        if (!bind_extents(call, variant))
+            return false;
+        evaluate(call, variant);
+        if (choices_met(call, variant) == variant->choices.count && (inferring || scratch_suits(call, variant))) {
+            call->variant = variant;
+            return true;
+        }
+    }
+    refuse_variants(call);
+    return false;
+}
+
+/* From the bound extents to the nearest shape that the variant was tuned for. */
+static double tuned_distance(const Call *call, const KernelVariant *variant)
+{
+    int extents = variant->tuned.count / variant->tuned_shapes;
+    const uint64_t *wanted = &call->slots[call->kernel->parameters.count - extents];
+    double nearest = INFINITY;
+    for (int shape = 0; shape < variant->tuned_shapes; shape++) {
+        double distance = 1;
+        for (int i = 0; i < extents; i++)
+            distance *= extent_distance((int64_t)wanted[i], variant->tuned.items[shape * extents + i]);
+        nearest = fmin(nearest, distance);
+    }
+    return nearest;
+}
+
+static bool try_variant(Call *call, const KernelVariant *variant)
+{
+    call->variant = variant;
+    evaluate(call, variant);
+    return choices_met(call, variant) == variant->choices.count && scratch_suits(call, variant) &&
+           call_check_variant(call);
+}
+
+/* The nearest tuned variant that has nothing against the call. What one has against it is no fault, since the
+ * variants that are not tuned come next. */
+static bool pick_tuned(Call *call)
+{
+    TilecError *error = call->error;
+    call->error = NULL;
+    const KernelVariant *nearest = NULL;
+    double least = INFINITY;
+    FOR_EACH (variant, &call->kernel->variants) {
+        if (!variant->tuned_shapes || unmet_demand(call, variant) || !bind_extents(call, variant))
+            continue;
+        double distance = tuned_distance(call, variant);
+        if (distance < least && try_variant(call, variant)) {
+            nearest = variant;
+            least = distance;
+        }
+    }
+    call->error = error;
+    return nearest && bind_extents(call, nearest) && try_variant(call, nearest);
+}
+
+bool call_choose_variant(Call *call, bool inferring)
+{
+    return (!inferring && pick_tuned(call)) || (pick_untuned(call, inferring) && call_check_variant(call));
+}

@@ -1,0 +1,187 @@
+/* Queues a prepared call: scratch tensors, each launch with its arguments, and the release of the scratch.
+ * All of it is stream-ordered, so a CUDA graph can capture it. A call without scratch that keeps coming is
+ * remembered, and then only its launches are repeated. */
+#include "runtime/error.h"
+#include "runtime/launch/loaded_module.h"
+#include "runtime/launch/prepare.h"
+#include "runtime/launch/strided.h"
+
+enum { MAP_STRIDE_UNIT = 16, MOST_ROWS = 65535 /* of blocks, in a launch */ };
+
+/* The driver has no 8-byte fill, so the halves of such elements are filled as two columns. */
+static CuResult fill(const Driver *driver, const TilecTensor *tensor, size_t bytes, uint64_t bits, CuStream stream)
+{
+    uint32_t low = (uint32_t)bits;
+    uint32_t high = (uint32_t)(bits >> 32);
+    int width = number_types[tensor->type].bytes;
+    if (width == 1)
+        return driver->fill_8(tensor->address, (unsigned char)low, bytes, stream);
+    if (width == 2)
+        return driver->fill_16(tensor->address, (unsigned short)low, bytes / 2, stream);
+    if (width == 4 || low == high)
+        return driver->fill_32(tensor->address, low, bytes / 4, stream);
+    CuResult result = driver->fill_rows_32(tensor->address, 8, low, 1, bytes / 8, stream);
+    return result ? result : driver->fill_rows_32(tensor->address + 4, 8, high, 1, bytes / 8, stream);
+}
+
+/* Those that start as zeros come first in the block, and are filled together. */
+static bool make_scratch(Residence *residence, const Driver *driver, Call *call, CuStream stream, Borrow *borrow)
+{
+    if (call->block_bytes == 0)
+        return true;
+    CuResult result = workspace_lend(residence->workspace, driver, stream, call->block_bytes, borrow);
+    if (!result && call->zeroed_bytes)
+        result = driver->fill_32(borrow->address, 0, call->zeroed_bytes / 4, stream);
+    for (int i = 0; i < call->variant->scratch.count && !result; i++) {
+        TilecTensor *tensor = &call->scratch[i];
+        int slot = call->variant->scratch.items[i].fill;
+        tensor->address += borrow->address;
+        if (call->scratch_bytes[i] && slot != NO_SLOT && call->slots[slot])
+            result = fill(driver, tensor, call->scratch_bytes[i], call->slots[slot], stream);
+    }
+    return !result || driver_fail(driver, result, call->error, "%s: cannot make scratch tensors of %zu bytes",
+                                  call->kernel->name, call->block_bytes);
+}
+
+/* An empty tensor can have no map, and the code never uses it. The stride of an axis that never steps could be
+ * anything, while the driver accepts only some. */
+static bool encode_map(const Driver *driver, const Call *call, const Passed *passed, CuTensorMap *map)
+{
+    static const uint32_t steps[MAP_RANK] = {1, 1, 1, 1, 1};
+    const TilecTensor *tensor = call_tensor(call, passed->source);
+    const NumberType *type = &number_types[tensor->type];
+    if (strided_is_empty(tensor)) {
+        *map = (CuTensorMap){0};
+        return true;
+    }
+    uint64_t extents[MAP_RANK] = {0};
+    uint64_t strides[MAP_RANK] = {0};
+    for (int i = 0; i < passed->rank; i++) {
+        int axis = passed->axis[i];
+        extents[i] = (uint64_t)tensor->shape[axis];
+        strides[i] = extents[i] > 1 ? (uint64_t)tensor->strides[axis] * (uint64_t)type->bytes : MAP_STRIDE_UNIT;
+    }
+    CuResult result =
+        driver->encode_map(map, type->map_type, (uint32_t)passed->rank, driver_pointer(tensor->address), extents,
+                           strides + 1, passed->box, steps, TENSOR_MAP_INTERLEAVE_NONE, passed->swizzle,
+                           TENSOR_MAP_L2_PROMOTION_L2_128B, TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    if (!result)
+        return true;
+    driver_fail(driver, result, call->error, "%s: cannot make a tensor map", call->kernel->name);
+    error_append(call->error, "; the %s tensor has shape ", type->name);
+    error_append_list(call->error, tensor->shape, tensor->rank);
+    error_append(call->error, " and strides ");
+    error_append_list(call->error, tensor->strides, tensor->rank);
+    return false;
+}
+
+typedef struct Arguments {
+    CuTensorMap maps[LIMIT_MAPS];
+    uint64_t words[LIMIT_ARGUMENTS];
+    void *pointers[LIMIT_ARGUMENTS];
+} Arguments;
+
+/* An axis that never steps gets the stride 0, which is as aligned as the code may assume. */
+static uint64_t stride_of(const TilecTensor *tensor, int axis)
+{
+    return tensor->shape[axis] > 1 ? (uint64_t)tensor->strides[axis] : 0;
+}
+
+static bool gather_arguments(const Driver *driver, const Call *call, const Launch *launch, Arguments *arguments)
+{
+    CuTensorMap *map = arguments->maps;
+    for (int i = 0; i < launch->arguments.count; i++) {
+        const Passed *passed = &launch->arguments.items[i];
+        uint64_t *word = arguments->pointers[i] = &arguments->words[i];
+        switch (passed->kind) {
+        case PASS_VALUE: *word = call->slots[passed->source]; break;
+        case PASS_ADDRESS: *word = call_tensor(call, passed->source)->address; break;
+        case PASS_STRIDE: *word = stride_of(call_tensor(call, passed->source), passed->axis[0]); break;
+        case PASS_MAP:
+            if (!encode_map(driver, call, passed, map))
+                return false;
+            arguments->pointers[i] = map++;
+            break;
+        }
+    }
+    return true;
+}
+
+static bool fire(const TilecKernel *kernel, Queued *queued, CuStream stream, TilecError *error)
+{
+    const Driver *driver = &kernel->module->driver;
+    queued->config.stream = stream;
+    CuResult result = driver->launch(&queued->config, queued->function, queued->arguments, NULL);
+    return !result ||
+           driver_fail(driver, result, error, "%s: cannot launch %u blocks of %d warps and %d bytes of shared memory",
+                       kernel->name, queued->config.grid[0], queued->launch->warps, queued->launch->shared_bytes);
+}
+
+/* Adds the launch to `memo`, which becomes null if that fails. */
+static bool start(const Driver *driver, const Call *call, const Launch *launch, EntryPoint entry, CuStream stream,
+                  Memo **memo)
+{
+    int64_t wanted = (int64_t)call->slots[launch->blocks];
+    if (wanted <= 0)
+        return true;
+    if (entry.most_blocks == 0)
+        return FAIL(call->error, "%s: this GPU has no room for %d block(s) of %d warps and %d bytes of shared memory",
+                    call->kernel->name, launch->cluster, launch->warps, launch->shared_bytes);
+    int64_t rows = launch->resident ? 1 : (wanted - 1) / entry.most_blocks + 1;
+    if (rows > MOST_ROWS)
+        return FAIL(call->error, "%s: a grid needs %lld blocks, and a launch can have %lld", call->kernel->name,
+                    (long long)wanted, (long long)MOST_ROWS * entry.most_blocks);
+    if (rows > 1)
+        wanted = ((wanted - 1) / (rows * launch->cluster) + 1) * launch->cluster;
+    unsigned blocks = wanted < entry.most_blocks ? (unsigned)wanted : entry.most_blocks;
+
+    Arguments arguments;
+    if (!gather_arguments(driver, call, launch, &arguments))
+        return false;
+    CuLaunchAttribute attributes[2];
+    Queued queued = {NULL, launch, entry.function, launch_configure(launch, blocks, stream, attributes),
+                     arguments.pointers};
+    queued.config.grid[1] = (unsigned)rows;
+    if (*memo && !memo_add(*memo, &queued))
+        *memo = NULL;
+    return fire(call->kernel, &queued, stream, call->error);
+}
+
+/* `memo` may be null. */
+static bool launch_afresh(Residence *residence, Call *call, CuStream stream, Memo *memo, const MemoKey *key)
+{
+    const Driver *driver = &call->kernel->module->driver;
+    memo = memo && !call->variant->scratch.count && memo_admits(memo, key) ? memo : NULL;
+    if (memo)
+        memo_clear(memo);
+    Borrow borrow = {0};
+    bool queued = make_scratch(residence, driver, call, stream, &borrow);
+    FOR_EACH (launch, &call->variant->launches)
+        queued = queued && start(driver, call, launch, residence->entries[launch->index], stream, &memo);
+    if (queued && memo)
+        memo_seal(memo, key);
+    CuResult result = workspace_return(driver, stream, borrow);
+    return queued && (!result || driver_fail(driver, result, call->error, "%s: cannot release scratch memory",
+                                             call->kernel->name));
+}
+
+bool tilec_launch(const TilecKernel *kernel, const TilecArgument *arguments, int count, void *stream, TilecError *error)
+{
+    Residence *residence = residence_find(kernel->module, error);
+    if (!residence)
+        return false;
+    MemoKey key;
+    Memo *memo = memo_take(residence->memos, kernel, arguments, count, &key);
+    bool queued = true;
+    if (memo && memo_holds(memo, &key)) {
+        for (Queued *each = memo->first; each && queued; each = each->next)
+            queued = fire(kernel, each, stream, error);
+    } else {
+        Call call;
+        queued = call_prepare(&call, kernel, arguments, count, residence->sm_count, error) &&
+                 launch_afresh(residence, &call, stream, memo, &key);
+    }
+    if (memo)
+        memo_give_back(memo);
+    return queued;
+}

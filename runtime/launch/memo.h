@@ -1,0 +1,53 @@
+/* Remembers recent calls. A model launches the same kernels on the same buffers again and again, and checking arguments
+ * and encoding tensor maps would otherwise cost a good part of what the driver's own launch does. */
+#ifndef TILEC_RUNTIME_LAUNCH_MEMO_H
+#define TILEC_RUNTIME_LAUNCH_MEMO_H
+
+#include "runtime/description/description.h"
+
+#include <stdatomic.h>
+
+enum { MEMO_COUNT = 512, MEMO_KEY_WORDS = 160 };
+
+/* All that the driver needs for one launch, but the stream. */
+typedef struct Queued {
+    struct Queued *next;
+    const Launch *launch;
+    CuFunction function;
+    CuLaunchConfig config;
+    void **arguments;
+} Queued;
+
+/* Everything about a call that bears on its launches. */
+typedef struct MemoKey {
+    int length;
+    uint32_t hash;
+    uint64_t words[MEMO_KEY_WORDS];
+} MemoKey;
+
+/* Zeroed at first. Only the thread that has taken it may look further than `taken`. */
+typedef struct Memo {
+    atomic_bool taken;
+    int key_length; /* 0 while it holds no whole call */
+    uint32_t key_hash, last_missed;
+    uint64_t *key;
+    Queued *first;
+} Memo;
+
+/* Makes the call's key, and takes the one memo of the table that could hold the call. Null when another thread has it,
+ * or the arguments are too many: no thread ever waits. */
+Memo *memo_take(Memo table[MEMO_COUNT], const TilecKernel *kernel, const TilecArgument *arguments, int count,
+                MemoKey *key);
+void memo_give_back(Memo *memo);
+
+bool memo_holds(const Memo *memo, const MemoKey *key);
+
+/* Notes a call that the memo does not hold, and tells whether to record it. */
+bool memo_admits(Memo *memo, const MemoKey *key);
+
+/* To record a call: clear, add a copy of each launch, and seal. Adding is false when memory is short. */
+void memo_clear(Memo *memo);
+bool memo_add(Memo *memo, const Queued *queued);
+void memo_seal(Memo *memo, const MemoKey *key);
+
+#endif

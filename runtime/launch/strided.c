@@ -1,0 +1,267 @@
+/* Facts about strided tensors, and the search for bytes that two of them share.
+ *
+ * Comparing footprints is not enough: x[0::2] and x[1::2] have nearly the same one, and share nothing. Count a's
+ * bytes up from its first and b's down from its last. They meet when
+ *
+ *     sum(index * |stride|) over the axes of both  =  b.last - a.first
+ *
+ * where the bytes of an element are one more axis. Axes with equal strides merge, and from the largest stride down
+ * each usually has one or two indices that leave a rest which the smaller ones can still reach. */
+#include "runtime/launch/strided.h"
+
+#include "runtime/description/number.h"
+
+enum { SEARCH_STEPS = 1024 };
+
+static const int64_t bounded_extent = INT64_C(1) << 30;
+static const int64_t bounded_stride_bytes = INT64_C(1) << 40;
+static const uint64_t most_bytes = UINT64_C(1) << 62; /* so that two sizes can be added */
+
+static uint64_t element_bytes(const TilecTensor *tensor)
+{
+    return (uint64_t)number_types[tensor->type].bytes;
+}
+
+static uint64_t stride_size(const TilecTensor *tensor, int axis)
+{
+    uint64_t stride = (uint64_t)tensor->strides[axis];
+    return tensor->strides[axis] < 0 ? -stride : stride;
+}
+
+bool strided_is_empty(const TilecTensor *tensor)
+{
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (tensor->shape[axis] == 0)
+            return true;
+    return false;
+}
+
+bool strided_pack(TilecTensor *tensor, size_t *bytes)
+{
+    uint64_t count = 1;
+    bool fits = true;
+    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
+        tensor->strides[axis] = (int64_t)count;
+        if (tensor->shape[axis] && __builtin_mul_overflow(count, tensor->shape[axis], &count))
+            fits = false;
+    }
+    *bytes = strided_is_empty(tensor) ? 0 : count * element_bytes(tensor);
+    return strided_is_empty(tensor) || (fits && count < most_bytes / element_bytes(tensor));
+}
+
+bool strided_pad(TilecTensor *tensor, size_t *bytes)
+{
+    enum { VECTOR_BYTES = 16, LINE_BYTES = 128, LONG_ROW_BYTES = 1024 };
+    if (tensor->rank < 2 || !strided_pack(tensor, bytes) || *bytes == 0)
+        return strided_pack(tensor, bytes);
+    int64_t *last = &tensor->shape[tensor->rank - 1], length = *last, width = (int64_t)element_bytes(tensor);
+    int64_t unit = (length * width >= LONG_ROW_BYTES ? LINE_BYTES : VECTOR_BYTES) / width;
+    *last = (length + unit - 1) / unit * unit;
+    bool fits = strided_pack(tensor, bytes);
+    *last = length;
+    return fits;
+}
+
+bool strided_footprint(const TilecTensor *tensor, Footprint *footprint)
+{
+    uint64_t below = 0;
+    uint64_t above = element_bytes(tensor) - 1;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        uint64_t reach = 0;
+        if (__builtin_mul_overflow(stride_size(tensor, axis), tensor->shape[axis] - 1, &reach) ||
+            __builtin_mul_overflow(reach, element_bytes(tensor), &reach) || reach >= most_bytes - below - above)
+            return false;
+        *(tensor->strides[axis] < 0 ? &below : &above) += reach;
+    }
+    return !__builtin_sub_overflow(tensor->address, below, &footprint->first) &&
+           !__builtin_add_overflow(tensor->address, above, &footprint->last);
+}
+
+static bool is_bounded(const TilecTensor *tensor)
+{
+    int64_t stride_limit = bounded_stride_bytes >> __builtin_ctzll(element_bytes(tensor));
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        if (tensor->shape[axis] < 1 || tensor->shape[axis] >= bounded_extent)
+            return false;
+        if (tensor->shape[axis] > 1 && (tensor->strides[axis] < 1 || tensor->strides[axis] >= stride_limit))
+            return false;
+    }
+    return true;
+}
+
+/* The union of the bits of every byte count that `aligned` speaks of. */
+static uint64_t alignment_bits(const TilecTensor *tensor, int contiguous, bool whole)
+{
+    uint64_t bits = tensor->address;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (axis != contiguous && tensor->shape[axis] > 1)
+            bits |= (uint64_t)tensor->strides[axis] * element_bytes(tensor);
+    if (whole && contiguous >= 0)
+        bits |= (uint64_t)tensor->shape[contiguous] * element_bytes(tensor);
+    return bits;
+}
+
+bool strided_satisfies(const TilecTensor *tensor, TilecFacts facts)
+{
+    if (facts.contiguous >= 0 && tensor->shape[facts.contiguous] > 1 && tensor->strides[facts.contiguous] != 1)
+        return false;
+    if (facts.aligned && (alignment_bits(tensor, facts.contiguous, facts.whole) & (uint64_t)(facts.aligned - 1)))
+        return false;
+    return !facts.bounded || is_bounded(tensor);
+}
+
+/* The last axis that steps by one element, or else the last that never steps. */
+static int contiguous_axis(const TilecTensor *tensor)
+{
+    for (int axis = tensor->rank - 1; axis >= 0; axis--)
+        if (tensor->shape[axis] > 1 && tensor->strides[axis] == 1)
+            return axis;
+    for (int axis = tensor->rank - 1; axis >= 0; axis--)
+        if (tensor->shape[axis] <= 1)
+            return axis;
+    return -1;
+}
+
+static bool has_unaligned_pitch(const TilecTensor *tensor, int contiguous)
+{
+    enum { LINE_BYTES = 128, LONG_AXIS = 1024 };
+    int long_axes = 0;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        long_axes += tensor->shape[axis] >= LONG_AXIS;
+    return long_axes >= 2 && alignment_bits(tensor, contiguous, false) % LINE_BYTES != 0;
+}
+
+TilecFacts tilec_tensor_facts(const TilecTensor *tensor)
+{
+    if (!tilec_type_name(tensor->type) || tensor->rank < 0 || tensor->rank > TILEC_MAX_RANK)
+        return (TilecFacts){.contiguous = -1};
+    TilecFacts facts = {.contiguous = contiguous_axis(tensor), .bounded = is_bounded(tensor)};
+    int aligned = 1 << __builtin_ctzll(alignment_bits(tensor, facts.contiguous, false) | 16);
+    if (facts.contiguous >= 0 && aligned >= 4) {
+        facts.aligned = aligned;
+        facts.whole = (alignment_bits(tensor, facts.contiguous, true) & (uint64_t)(aligned - 1)) == 0;
+        facts.unaligned_pitch = has_unaligned_pitch(tensor, facts.contiguous);
+    }
+    return facts;
+}
+
+static uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+    while (b) {
+        uint64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Two axes meet if both reach the least common multiple of their strides. */
+static bool axes_meet(const TilecTensor *tensor, int i, int j)
+{
+    uint64_t a = stride_size(tensor, i);
+    uint64_t b = stride_size(tensor, j);
+    uint64_t a_reach = a * (uint64_t)(tensor->shape[i] - 1);
+    uint64_t b_reach = b * (uint64_t)(tensor->shape[j] - 1);
+    if (a_reach == 0 || b_reach == 0 || a > b_reach || b > a_reach)
+        return false;
+    uint64_t divisor = common_divisor(a, b);
+    return b / divisor < (uint64_t)tensor->shape[i] && a / divisor < (uint64_t)tensor->shape[j];
+}
+
+bool strided_overlaps_itself(const TilecTensor *tensor)
+{
+    uint64_t positions = 1;
+    uint64_t places = 1;
+    for (int i = 0; i < tensor->rank; i++) {
+        if ((tensor->shape[i] > 1 && tensor->strides[i] == 0) ||
+            __builtin_mul_overflow(positions, tensor->shape[i], &positions))
+            return true;
+        places += stride_size(tensor, i) * (uint64_t)(tensor->shape[i] - 1);
+        for (int j = 0; j < i; j++)
+            if (axes_meet(tensor, i, j))
+                return true;
+    }
+    return positions > places;
+}
+
+typedef struct Term {
+    uint64_t stride, most; /* in bytes, and the largest index */
+} Term;
+
+typedef struct Search {
+    Term terms[2 * TILEC_MAX_RANK + 1]; /* by falling stride */
+    int count, steps;
+} Search;
+
+static void add_term(Search *search, uint64_t stride, uint64_t most)
+{
+    if (stride == 0 || most == 0)
+        return;
+    for (int i = 0; i < search->count; i++) {
+        if (search->terms[i].stride == stride) {
+            search->terms[i].most += most;
+            return;
+        }
+    }
+    int at = search->count++;
+    for (; at > 0 && search->terms[at - 1].stride < stride; at--)
+        search->terms[at] = search->terms[at - 1];
+    search->terms[at] = (Term){stride, most};
+}
+
+static void add_terms(Search *search, const TilecTensor *tensor)
+{
+    add_term(search, 1, element_bytes(tensor) - 1);
+    for (int axis = 0; axis < tensor->rank; axis++)
+        add_term(search, stride_size(tensor, axis) * element_bytes(tensor), (uint64_t)tensor->shape[axis] - 1);
+}
+
+/* Whether the terms from `at` on, which add up to at most `reach`, can add up to `sum`. */
+static bool can_sum(Search *search, int at, uint64_t reach, uint64_t sum)
+{
+    if (at == search->count)
+        return sum == 0;
+    Term term = search->terms[at];
+    reach -= term.stride * term.most;
+    uint64_t least = sum > reach ? (sum - reach - 1) / term.stride + 1 : 0;
+    for (uint64_t index = least; index <= term.most && index * term.stride <= sum; index++) {
+        if (++search->steps > SEARCH_STEPS)
+            return false;
+        if (can_sum(search, at + 1, reach, sum - index * term.stride))
+            return true;
+    }
+    return false;
+}
+
+bool strided_overlap(const TilecTensor *a, Footprint in_a, const TilecTensor *b, Footprint in_b)
+{
+    if (in_a.last < in_b.first || in_b.last < in_a.first)
+        return false;
+    if (a->address == b->address)
+        return true;
+    Search search = {0};
+    add_terms(&search, a);
+    add_terms(&search, b);
+    return can_sum(&search, 0, (in_a.last - in_a.first) + (in_b.last - in_b.first), in_b.last - in_a.first);
+}
+
+/* A rank that no tensor can have is kept, for the launch to refuse. */
+void tilec_set_tensor(TilecArgument *argument, const void *data, TilecType type, int rank, const int64_t *shape,
+                      const int64_t *strides)
+{
+    TilecTensor *tensor = &argument->tensor;
+    argument->kind = TILEC_TENSOR;
+    tensor->address = (uintptr_t)data;
+    tensor->type = type;
+    tensor->rank = rank;
+    int axes = rank < TILEC_MAX_RANK ? rank : TILEC_MAX_RANK;
+    bool given = false;
+    for (int axis = 0; strides && axis < axes; axis++)
+        given = given || strides[axis];
+    uint64_t packed = 1;
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        tensor->shape[axis] = shape[axis];
+        tensor->strides[axis] = given ? strides[axis] : (int64_t)packed;
+        packed *= (uint64_t)shape[axis];
+    }
+}

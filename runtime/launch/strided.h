@@ -1,0 +1,29 @@
+/* Where a strided tensor's elements lie. Its type and rank must be valid, and its extents not negative. */
+#ifndef TILEC_RUNTIME_LAUNCH_STRIDED_H
+#define TILEC_RUNTIME_LAUNCH_STRIDED_H
+
+#include "tilec/runtime.h"
+
+/* The first and the last byte of a tensor that is not empty. */
+typedef struct Footprint {
+    uint64_t first, last;
+} Footprint;
+
+bool strided_is_empty(const TilecTensor *tensor);
+
+/* Sets row-major strides, and gives the size. False if that cannot be addressed. */
+bool strided_pack(TilecTensor *tensor, size_t *bytes);
+
+/* The same with each row padded to 16 bytes, as vectors and tensor maps need, and a long one to whole cache lines. */
+bool strided_pad(TilecTensor *tensor, size_t *bytes);
+
+/* False if the tensor leaves the address space. */
+bool strided_footprint(const TilecTensor *tensor, Footprint *footprint);
+
+bool strided_satisfies(const TilecTensor *tensor, TilecFacts facts);
+
+/* These are true only with proof, and search for a bounded time. Their tensors have footprints. */
+bool strided_overlaps_itself(const TilecTensor *tensor);
+bool strided_overlap(const TilecTensor *a, Footprint in_a, const TilecTensor *b, Footprint in_b);
+
+#endif

@@ -1,0 +1,164 @@
+/* A run on the GPU. Each tensor lies between two guard bands, which read as NaN and must come back unchanged. */
+#include "src/command/run.h"
+#include "src/tensors/host_tensor.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { GUARD_BYTES = 4096, TIMED_BATCHES = 5, MAX_REPEATS = 1000 };
+static const double batch_seconds = 0.02;
+
+typedef struct Launch {
+    Run *run;
+    TilecArgument *arguments; /* with tensors in the GPU's memory */
+    uint64_t *allocations;
+    size_t guard_bytes;
+    TilecError error;
+} Launch;
+
+bool gpu_open(Run *run)
+{
+    Device *device = NEW(run->command->arena, Device);
+    TilecError error;
+    if (!device_open(device, 0, &error)) {
+        command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
+        if (!run->module)
+            fputs("note: --device=cpu runs the kernel on the interpreter, without a GPU\n", stderr);
+        return false;
+    }
+    run->device = device;
+    run->sm_count = device->sm_count;
+    if (!device_select(device, &error))
+        return command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
+    return run->module || aim_at_gpu(run->command, device->name, device->capability);
+}
+
+static bool checked(Launch *launch, bool ok)
+{
+    return ok || command_fail(launch->run->command, TILEC_BAD_INPUT, "%s", launch->error.message);
+}
+
+/* Tensors' bands differ, so that a copy from one into another shows. */
+static unsigned char guard_byte(int tensor, size_t offset)
+{
+    return offset % 2 ? 0xff : (unsigned char)(0xf1 + tensor % 14);
+}
+
+static bool upload(Launch *launch, int index)
+{
+    const Device *device = launch->run->device;
+    const TilecTensor *host = &launch->run->arguments[index].tensor;
+    size_t bytes = tensor_bytes(host), guard_bytes = launch->guard_bytes;
+    if (!checked(launch, device_alloc(device, bytes + 2 * guard_bytes, &launch->allocations[index], &launch->error)))
+        return false;
+    uint64_t address = launch->arguments[index].tensor.address = launch->allocations[index] + guard_bytes;
+
+    unsigned char band[GUARD_BYTES];
+    for (size_t i = 0; i < sizeof band; i++)
+        band[i] = guard_byte(index, i);
+    return checked(launch, device_upload(device, address - guard_bytes, band, guard_bytes, &launch->error) &&
+                               device_upload(device, address, tensor_data(host), bytes, &launch->error) &&
+                               device_upload(device, address + bytes, band, guard_bytes, &launch->error));
+}
+
+/* `start` counts bytes from the tensor's address. */
+static bool check_guard(Launch *launch, int index, int64_t start)
+{
+    Run *run = launch->run;
+    const TilecTensor *tensor = &launch->arguments[index].tensor;
+    unsigned char band[GUARD_BYTES];
+    if (!checked(launch, device_download(run->device, band, tensor->address + (uint64_t)start, launch->guard_bytes,
+                                         &launch->error)))
+        return false;
+    for (size_t i = 0; i < launch->guard_bytes; i++) {
+        if (band[i] != guard_byte(index, i))
+            return command_fail(run->command, TILEC_BUG, "the kernel wrote outside '%s', at byte %lld of its %zu",
+                                run->parameters[index].name, (long long)start + (long long)i, tensor_bytes(tensor));
+    }
+    return true;
+}
+
+static bool download(Launch *launch, int index)
+{
+    Run *run = launch->run;
+    const TilecTensor *tensor = &launch->arguments[index].tensor;
+    size_t bytes = tensor_bytes(tensor);
+    if (!check_guard(launch, index, -(int64_t)launch->guard_bytes) || !check_guard(launch, index, (int64_t)bytes))
+        return false;
+    return run->parameters[index].role == TILEC_IN ||
+           checked(launch, device_download(run->device, tensor_data(&run->arguments[index].tensor), tensor->address,
+                                           bytes, &launch->error));
+}
+
+static bool each_tensor(Launch *launch, bool (*visit)(Launch *, int))
+{
+    for (int i = 0; i < launch->run->count; i++) {
+        if (launch->arguments[i].kind == TILEC_TENSOR && !visit(launch, i))
+            return false;
+    }
+    return true;
+}
+
+/* Compiles for the GPU at hand and for the facts of the tensors where they now lie. */
+static bool compile(Launch *launch)
+{
+    Run *run = launch->run;
+    Command *command = run->command;
+    const char *defaults[] = {"--lineinfo", NULL};
+    const char *ptx = tilec_compile(command->report, command->instance, library_flags(command, defaults),
+                                    launch->arguments, run->count);
+    if (!relay_messages(command))
+        return false;
+    run->module = tilec_module_load(ptx, strlen(ptx), &launch->error);
+    run->kernel = run->module ? tilec_module_find(run->module, NULL, &launch->error) : NULL;
+    return run->kernel ||
+           command_fail(command, TILEC_BUG, "the runtime refuses the compiled kernel: %s", launch->error.message);
+}
+
+static bool time_batch(Launch *launch, int repeats, double *microseconds)
+{
+    Run *run = launch->run;
+    return checked(launch, device_time(run->device, run->kernel, launch->arguments, run->count, repeats, microseconds,
+                                       &launch->error));
+}
+
+/* The median of a few batches. The wall clock sizes them, so that a slow kernel or a simulator is not run for long. */
+static bool print_time(Launch *launch)
+{
+    double means[TIMED_BATCHES], start = wall_clock();
+    if (!time_batch(launch, 1, means))
+        return false;
+    int repeats = (int)fmin(ceil(batch_seconds / (wall_clock() - start)), MAX_REPEATS);
+    for (int i = 0; i < TIMED_BATCHES; i++) {
+        if (!time_batch(launch, repeats, &means[i]))
+            return false;
+    }
+    printf("time: %.2f us on %s\n", sort_for_median(means, TIMED_BATCHES), launch->run->device->name);
+    return true;
+}
+
+static bool launch_once(Launch *launch)
+{
+    Run *run = launch->run;
+    return checked(launch, tilec_launch(run->kernel, launch->arguments, run->count, NULL, &launch->error) &&
+                               device_wait(run->device, &launch->error));
+}
+
+bool gpu_run(Run *run)
+{
+    Command *command = run->command;
+    Launch launch = {
+        .run = run,
+        .arguments = arena_copy(command->arena, run->arguments, (size_t)run->count * sizeof *run->arguments),
+        .allocations = NEW_ARRAY(command->arena, uint64_t, run->count),
+        .guard_bytes = command->options.no_guards ? 0 : GUARD_BYTES,
+    };
+    bool ok = each_tensor(&launch, upload) && (run->module || compile(&launch)) && launch_once(&launch) &&
+              each_tensor(&launch, download) && (!command->options.time || print_time(&launch));
+    for (int i = 0; i < run->count; i++) {
+        if (launch.allocations[i])
+            device_free(run->device, launch.allocations[i]);
+    }
+    return ok;
+}

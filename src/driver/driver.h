@@ -1,0 +1,90 @@
+/* What lies behind the opaque types of tilec/tilec.h, and the state of one call into the library. */
+#ifndef TILEC_SRC_DRIVER_DRIVER_H
+#define TILEC_SRC_DRIVER_DRIVER_H
+
+#include "backend-ptx/describe/describe.h"
+#include "frontend/check/knob_info.h"
+#include "src/driver/tuning_file.h"
+#include "src/options/options.h"
+#include "tilec/tilec.h"
+
+_Static_assert((int)TILEC_E5M2 == (int)ELEM_E5M2 && (int)TILEC_MAX_RANK == (int)MAX_RANK,
+               "a TilecType is an Elem, and a TilecTensor has room for any shape");
+
+struct TilecReport {
+    Arena *arena;
+    TilecStatus status;
+    Text messages;
+    const char *stats;
+};
+
+struct TilecProgram {
+    Arena *arena;
+    const char *path;
+    const Program *parsed; /* of tile source, */
+    const Module *module;  /* or else of IR */
+    Strings kernels;
+};
+
+typedef struct TunedKernel {
+    const Kernel *kernel;
+    TunedShapes shapes;
+} TunedKernel;
+
+struct TilecInstance {
+    Arena *arena;
+    Module module;
+    TilecModule *interface; /* null once passes have made the kernels unportable */
+
+    /* What `--tuning` gave. */
+    VEC(TunedKernel) tuned; /* ahead of time: these come before the module's kernels */
+    const Kernel *untuned;  /* for known arguments: the kernel that the module's one has replaced */
+};
+
+typedef struct Call {
+    TilecReport *report;
+    Arena *arena; /* ends with the call */
+    Diagnostics diagnostics;
+    Options options;
+    bool misused;
+} Call;
+
+#define NOWHERE ((Span){0})
+
+/* Starts a call, and parses its flags. False when they are wrong; the call must be ended either way. */
+bool call_begin(Call *call, TilecReport *report, const char *const *flags);
+
+/* Moves the call's messages to the report, as text that outlives the sources. Returns whether there was no error. */
+bool call_end(Call *call);
+
+/* The message of the first error. */
+const char *first_error(const Diagnostics *diagnostics);
+
+/* load_program.c */
+
+/* Checks that the program has what `--kernel` and `-D` name, as far as the front end does not. */
+bool check_selection(Call *call, const TilecProgram *program, bool needs_one);
+
+/* The definitions are copied to `arena`, because the IR may point into them. */
+LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnown *known, int count);
+
+/* instance.c */
+
+/* Portable kernels as a module without code, for the caller to free. Null after an error. */
+TilecModule *interface_of(Arena *arena, Diagnostics *diagnostics, Kernel *const *kernels, int count);
+
+/* compile.c */
+
+/* The shapes that each of a module's kernels was tuned for, if any. */
+typedef VEC(TunedShapes) Tuned;
+
+/* Takes each variant of the instance's kernels to the stage that the options ask for. False after an error. */
+bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count, Module *to,
+                      Tuned *tuned);
+
+/* apply_tuning.c */
+
+/* Reads the file that `--tuning` names, and applies it to an instance of tile source. False after an error. */
+bool tuning_apply(Call *call, TilecInstance *instance, const TilecProgram *program, const TilecKnown *known, int count);
+
+#endif

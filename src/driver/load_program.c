@@ -1,0 +1,193 @@
+/* From a file to a program, and what can be asked of one before its knobs are fixed. Tile source goes through the
+ * front end, and IR through its reader. */
+#include "ir/read/read.h"
+#include "passes/verify_stage.h"
+#include "src/driver/driver.h"
+#include "src/driver/stages.h"
+#include "src/support/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool has_kernel(const TilecProgram *program, const char *name)
+{
+    FOR_EACH (each, &program->kernels) {
+        if (strcmp(*each, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void load_source(Call *call, TilecProgram *program, const char *text, size_t length)
+{
+    SourceInput input = {.path = program->path, .bytes = text, .length = length};
+    program->parsed = frontend_parse(program->arena, &call->diagnostics, &input);
+    for (int i = 0; program->parsed && program_kernel(program->parsed, i); i++)
+        PUSH(program->arena, &program->kernels, program_kernel(program->parsed, i));
+}
+
+static void load_ir(Call *call, TilecProgram *program, const char *text, size_t length)
+{
+    const Source *source = file_source(program->arena, program->path, text, length);
+    program->module = read_module(program->arena, &call->diagnostics, source);
+    if (!program->module)
+        return;
+    const char *stage = program->module->stage;
+    const char *fault = stage ? stage_check(call->arena, "its stage", stage) : NULL;
+    if (fault)
+        report_error(&call->diagnostics, NOWHERE, "cannot use '%s': %s", program->path, fault);
+    else
+        verify_stage(&call->diagnostics, program->module);
+    FOR_EACH (kernel, &program->module->kernels) {
+        if (!has_kernel(program, (*kernel)->name))
+            PUSH(program->arena, &program->kernels, (*kernel)->name);
+    }
+}
+
+static void load_ir_file(Call *call, TilecProgram *program)
+{
+    char *text;
+    size_t length;
+    const char *fault = file_read(call->arena, program->path, MAX_TEXT_FILE_BYTES, &text, &length);
+    if (fault)
+        report_error(&call->diagnostics, NOWHERE, "cannot read '%s': %s", program->path, fault);
+    else
+        load_ir(call, program, text, length);
+    free(text);
+}
+
+TilecProgram *tilec_program_load(TilecReport *report, const char *path, const char *text, size_t length)
+{
+    Arena *arena = arena_create();
+    TilecProgram *program = NEW(arena, TilecProgram);
+    *program = (TilecProgram){.arena = arena, .path = arena_string(arena, path, strlen(path))};
+
+    Call call;
+    call_begin(&call, report, NULL);
+    if (is_compiled(path))
+        report_error(&call.diagnostics, NOWHERE, "'%s' is compiled already; it can only be run", path);
+    else if (!has_suffix(path, ".tir"))
+        load_source(&call, program, text, length);
+    else if (text)
+        load_ir(&call, program, text, length);
+    else
+        load_ir_file(&call, program);
+    if (call_end(&call))
+        return program;
+    tilec_program_free(program);
+    return NULL;
+}
+
+void tilec_program_free(TilecProgram *program)
+{
+    if (program)
+        arena_destroy(program->arena);
+}
+
+const char *tilec_program_file(const TilecProgram *program, int index)
+{
+    if (!program->parsed || index < 0)
+        return index == 0 ? program->path : NULL;
+    const Source *source = program_source(program->parsed, index);
+    return source ? source->path : NULL;
+}
+
+const char *tilec_program_kernel(const TilecProgram *program, int index)
+{
+    return index >= 0 && index < program->kernels.count ? program->kernels.items[index] : NULL;
+}
+
+bool check_selection(Call *call, const TilecProgram *program, bool needs_one)
+{
+    Text names = {.arena = call->arena};
+    FOR_EACH (name, &program->kernels)
+        text_format(&names, "%s%s", names.length ? ", " : "", *name);
+
+    const char *wanted = call->options.kernel;
+    Diagnostics *diagnostics = &call->diagnostics;
+    if (!program->kernels.count && (wanted || needs_one || !program->parsed))
+        report_error(diagnostics, NOWHERE, "'%s' has no kernel", program->path);
+    else if (wanted && !has_kernel(program, wanted))
+        report_error(diagnostics, NOWHERE, "'%s' has no kernel '%s', only %s", program->path, wanted, names.data);
+    else if (!wanted && needs_one && program->kernels.count > 1)
+        report_error(diagnostics, NOWHERE, "'%s' has several kernels (%s); choose one with --kernel", program->path,
+                     names.data);
+    else if (!program->parsed && call->options.definitions.count)
+        report_error(diagnostics, NOWHERE, "-D %s names no knob: those of '%s' were fixed when it was written",
+                     call->options.definitions.items[0], program->path);
+    else if (!program->parsed && call->options.tuning)
+        report_error(diagnostics, NOWHERE,
+                     "--tuning needs tile source: the knobs of '%s' were fixed when it was written", program->path);
+    return !diagnostics->errors;
+}
+
+LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnown *known, int count)
+{
+    Definition *definitions = NEW_ARRAY(arena, Definition, options->definitions.count);
+    KnownTensor *tensors = NEW_ARRAY(arena, KnownTensor, count);
+    KnownExtent *extents = NEW_ARRAY(arena, KnownExtent, count);
+    LowerOptions lower = {
+        .kernel = options->kernel, .definitions = definitions, .tensors = tensors, .extents = extents};
+
+    FOR_EACH (pair, &options->definitions) {
+        char *name = arena_string(arena, *pair, strlen(*pair)), *equals = strchr(name, '=');
+        *equals = '\0';
+        definitions[lower.definition_count++] = (Definition){name, equals + 1};
+    }
+    for (int i = 0; i < count; i++) {
+        const TilecArgument *given = &known[i].argument;
+        if (given->kind == TILEC_INTEGER)
+            extents[lower.extent_count++] = (KnownExtent){known[i].name, given->integer};
+        if (given->kind != TILEC_TENSOR)
+            continue;
+        KnownTensor *tensor = &tensors[lower.tensor_count++];
+        *tensor = (KnownTensor){.name = known[i].name,
+                                .rank = given->tensor.rank,
+                                .typed = !known[i].untyped && tilec_type_name(given->tensor.type),
+                                .elem = (Elem)given->tensor.type};
+        memcpy(tensor->shape, given->tensor.shape, sizeof tensor->shape);
+    }
+    return lower;
+}
+
+static ParameterRoles ir_parameters(Arena *arena, const Module *module, const char *name)
+{
+    Kernel *const *kernel = module->kernels.items;
+    while (strcmp((*kernel)->name, name) != 0)
+        kernel++;
+    ParameterRoles roles = {0};
+    FOR_OPS (op, (*kernel)->body) {
+        if (op->kind == OP_TENSOR || op->kind == OP_SCALAR)
+            PUSH(arena, &roles, (ParameterRole){0});
+    }
+    FOR_OPS (op, (*kernel)->body) {
+        if (op->kind == OP_TENSOR || op->kind == OP_SCALAR)
+            roles.items[attr_int(op, ATTR_INDEX, 0)] = (ParameterRole){
+                attr_string(op, ATTR_NAME), op->kind == OP_TENSOR, (TensorAccess)attr_int(op, ATTR_ACCESS, ACCESS_IN)};
+    }
+    return roles;
+}
+
+const TilecParameter *tilec_program_parameters(TilecReport *report, const TilecProgram *program,
+                                               const char *const *flags, const TilecKnown *known, int count)
+{
+    static const TilecRole tensor_roles[] = {
+        [ACCESS_IN] = TILEC_IN, [ACCESS_OUT] = TILEC_OUT, [ACCESS_INOUT] = TILEC_INOUT};
+    Call call;
+    ParameterRoles roles = {0};
+    if (call_begin(&call, report, flags) && check_selection(&call, program, true)) {
+        LowerOptions lower = lower_options(call.arena, &call.options, known, count);
+        lower.kernel = lower.kernel ? lower.kernel : program->kernels.items[0];
+        if (program->parsed)
+            frontend_parameters(call.arena, &call.diagnostics, program->parsed, &lower, &roles);
+        else
+            roles = ir_parameters(call.arena, program->module, lower.kernel);
+    }
+    TilecParameter *parameters = NEW_ARRAY(report->arena, TilecParameter, roles.count + 1);
+    for (int i = 0; i < roles.count; i++) {
+        ParameterRole role = roles.items[i];
+        parameters[i].name = arena_string(report->arena, role.name, strlen(role.name));
+        parameters[i].role = role.is_tensor ? tensor_roles[role.access] : TILEC_SCALAR;
+    }
+    return call_end(&call) ? parameters : NULL;
+}

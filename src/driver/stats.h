@@ -1,0 +1,12 @@
+/* `--stats=json`: what each variant costs. docs/command.md has the format. */
+#ifndef TILEC_SRC_DRIVER_STATS_H
+#define TILEC_SRC_DRIVER_STATS_H
+
+#include "backend-ptx/entry.h"
+#include "ir/target/target.h"
+
+/* Appends the statistics of the variants, whose code is `ptx`. False after an error. */
+bool stats_write(Arena *arena, Diagnostics *diagnostics, const Target *target, const Variant *variants, int count,
+                 const char *ptx, Text *out);
+
+#endif

@@ -1,0 +1,163 @@
+/* Every variant gets its facts from example tensors, through the function with which the launcher later tests real
+ * ones. So the fast variant never asks for the impossible: a tensor of shape [N, 3] or [N + 1] is not taken to be whole
+ * 16-byte pieces, which would send every call to the general variant. */
+#include "src/driver/variants.h"
+
+#include "ir/analysis/facts.h"
+#include "ir/analysis/host_values.h"
+#include "ir/core/build.h"
+#include "ir/core/scalar.h"
+#include "ir/interpret/interpret.h"
+
+enum {
+    ROUND_NUMBER = 1 << 12,
+    MANY_SMS = 256,
+    WIDEST_ACCESS = 16, /* in bytes, so facts depend on no more of an extent than its remainder by this */
+};
+
+static const AttrKey fact_keys[] = {ATTR_CONTIGUOUS, ATTR_ALIGNED, ATTR_WHOLE, ATTR_BOUNDED, ATTR_UNALIGNED_PITCH};
+
+static void set_facts(Kernel *kernel, Op *tensor, TilecFacts facts)
+{
+    if (facts.contiguous >= 0)
+        attr_set(kernel, tensor, ATTR_CONTIGUOUS, facts.contiguous);
+    if (facts.aligned)
+        attr_set(kernel, tensor, ATTR_ALIGNED, facts.aligned);
+    if (facts.whole)
+        attr_set(kernel, tensor, ATTR_WHOLE, 1);
+    if (facts.bounded)
+        attr_set(kernel, tensor, ATTR_BOUNDED, 1);
+    if (facts.unaligned_pitch)
+        attr_set(kernel, tensor, ATTR_UNALIGNED_PITCH, 1);
+}
+
+/* The values that the launcher will compute for these arguments, by id. What the arguments do not tell is 0. */
+static uint64_t *launch_values(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count)
+{
+    uint64_t *values = NEW_ARRAY(arena, uint64_t, kernel->ids);
+    int extents = 0;
+    FOR_OPS (op, kernel->body) {
+        int64_t index = attr_int(op, ATTR_INDEX, count);
+        extents += op->kind == OP_TENSOR || op->kind == OP_SCALAR;
+        for (int axis = 0; op->kind == OP_TENSOR && index < count && arguments[index].kind == TILEC_TENSOR &&
+                           axis < op->operand_count;
+             axis++)
+            values[operand(op, axis)->id] = (uint64_t)arguments[index].tensor.shape[axis];
+    }
+    HostValues host = host_values(arena, kernel);
+    FOR_OPS (op, kernel->body) {
+        if (!op->results.count || !host_computes(host, result(op, 0)))
+            continue;
+        uint64_t *value = &values[result(op, 0)->id], operands[3] = {0};
+        int64_t index = op->kind == OP_EXTENT ? extents++ : attr_int(op, ATTR_INDEX, count);
+        for (int i = 0; i < op->operand_count; i++)
+            operands[i] = values[operand(op, i)->id];
+        if (op->operand_count)
+            *value = scalar_evaluate(op->kind, result(op, 0)->type.elem, operand(op, op->operand_count - 1)->type.elem,
+                                     operands);
+        else if (op->kind == OP_CONST || op->kind == OP_SM_COUNT)
+            *value = (uint64_t)attr_int(op, ATTR_BITS, MANY_SMS);
+        else if (index < count && arguments[index].kind == TILEC_INTEGER)
+            *value = arguments[index].unsigned_integer;
+    }
+    return values;
+}
+
+/* The launcher pads and aligns every scratch tensor. One is bounded when the tensors' facts prove that it is not empty:
+ * callers keep code for all arguments with the same facts, and no check could be trusted that was simplified under
+ * the very fact that it checks. The launcher still checks the upper bound, which these arguments must meet. */
+static void set_scratch_facts(Arena *arena, Kernel *kernel, const TilecArgument *arguments, int count)
+{
+    const Facts *known = NULL;
+    const uint64_t *values = NULL;
+    FOR_OPS (op, kernel->body) {
+        int rank = op->kind == OP_SCRATCH ? result(op, 0)->type.shape.rank : 0;
+        if (!rank)
+            continue;
+        known = known ? known : facts_compute(arena, kernel);
+        values = values ? values : launch_values(arena, kernel, arguments, count);
+        TilecFacts facts = {rank - 1, WIDEST_ACCESS, .bounded = variant_has_facts(kernel)};
+        for (int axis = 0; axis < rank; axis++) {
+            IntFacts extent = facts_of(known, operand(op, axis));
+            bool small =
+                extent.max < MAX_BOUNDED_EXTENT || (rank > 1 && values[operand(op, axis)->id] < MAX_BOUNDED_EXTENT);
+            facts.bounded = facts.bounded && extent.min >= 1 && small;
+        }
+        set_facts(kernel, op, facts);
+    }
+}
+
+Kernel *variant_for(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count)
+{
+    Kernel *variant = kernel_clone(arena, kernel);
+    FOR_OPS (op, variant->body) {
+        for (int i = 0; i < LENGTH(fact_keys); i++)
+            attr_remove(op, fact_keys[i]);
+        if (op->kind != OP_TENSOR)
+            continue;
+        int64_t index = attr_int(op, ATTR_INDEX, 0);
+        if (index >= count || arguments[index].kind != TILEC_TENSOR)
+            continue;
+        const TilecTensor *tensor = &arguments[index].tensor;
+        Type type = result(op, 0)->type;
+        if (tensor->rank == type.shape.rank && (Elem)tensor->type == type.elem)
+            set_facts(variant, op, tilec_tensor_facts(tensor));
+    }
+    set_scratch_facts(arena, variant, arguments, count);
+    return variant;
+}
+
+Kernel *variant_general(Arena *arena, const Kernel *kernel)
+{
+    return variant_for(arena, kernel, NULL, 0);
+}
+
+/* A small row-major tensor with the facts of one of this shape. */
+static TilecArgument example_tensor(Type type, const int64_t *shape)
+{
+    TilecTensor tensor = {.address = ROUND_NUMBER, .type = (TilecType)type.elem, .rank = type.shape.rank};
+    int64_t stride = 1;
+    for (int axis = tensor.rank - 1; axis >= 0; axis--) {
+        int64_t extent = shape[axis] > 0 ? shape[axis] : ROUND_NUMBER;
+        tensor.shape[axis] = extent > WIDEST_ACCESS ? WIDEST_ACCESS + extent % WIDEST_ACCESS : extent;
+        tensor.strides[axis] = stride;
+        stride *= tensor.shape[axis];
+    }
+    return (TilecArgument){.kind = TILEC_TENSOR, .tensor = tensor};
+}
+
+Kernel *variant_fast(Arena *arena, const Kernel *kernel)
+{
+    int count = 0;
+    VEC(int64_t) extents = {0};
+    FOR_OPS (op, kernel->body) {
+        count += op->kind == OP_TENSOR || op->kind == OP_SCALAR;
+        if (op->kind == OP_EXTENT)
+            PUSH(arena, &extents, ROUND_NUMBER);
+    }
+    HostArgument *host = NEW_ARRAY(arena, HostArgument, count);
+    FOR_OPS (op, kernel->body) {
+        if (op->kind == OP_SCALAR)
+            host[attr_int(op, ATTR_INDEX, 0)].bits = scalar_from_double(result(op, 0)->type.elem, ROUND_NUMBER);
+    }
+    interpret_signature(kernel, &(Invocation){.extents = extents.items, .arguments = host, .sm_count = 1}, NULL);
+
+    TilecArgument *examples = NEW_ARRAY(arena, TilecArgument, count);
+    FOR_OPS (op, kernel->body) {
+        int64_t index = attr_int(op, ATTR_INDEX, 0);
+        if (op->kind == OP_TENSOR)
+            examples[index] = example_tensor(result(op, 0)->type, host[index].shape);
+    }
+    return variant_for(arena, kernel, examples, count);
+}
+
+bool variant_has_facts(const Kernel *kernel)
+{
+    FOR_OPS (op, kernel->body) {
+        for (int i = 0; i < LENGTH(fact_keys); i++) {
+            if (op->kind == OP_TENSOR && attr_has(op, fact_keys[i]))
+                return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,21 @@
+/* Which facts about its tensors a kernel is compiled for. */
+#ifndef TILEC_SRC_DRIVER_VARIANTS_H
+#define TILEC_SRC_DRIVER_VARIANTS_H
+
+#include "ir/core/ir.h"
+#include "tilec/runtime.h"
+
+/* Each gives a copy of a portable kernel, with facts on its `tensor` and `scratch` operations. */
+
+/* No facts about the arguments: right for any arguments. */
+Kernel *variant_general(Arena *arena, const Kernel *kernel);
+
+/* The facts of freshly allocated row-major tensors whose run-time extents are round numbers. */
+Kernel *variant_fast(Arena *arena, const Kernel *kernel);
+
+/* The facts of these arguments, by the parameters' index. */
+Kernel *variant_for(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count);
+
+bool variant_has_facts(const Kernel *kernel);
+
+#endif

@@ -1,0 +1,195 @@
+/* Reads words into Options, by the table in flags.c. */
+#include "src/options/options.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_COUNT = 1024 };
+
+/* What stands between a flag and its value within one word. */
+static const char *joint(const Flag *flag)
+{
+    return flag_is_short(flag) ? "" : "=";
+}
+
+/* Finds the flag that `word` starts with, and the value joined to it, if there is one. */
+static const Flag *find_flag(const char *word, const char **value)
+{
+    if (strcmp(word, "-h") == 0)
+        word = "--help";
+    for (const Flag *flag = flag_table; flag->name; flag++) {
+        if (strncmp(word, flag->name, strlen(flag->name)) != 0)
+            continue;
+        const char *rest = word + strlen(flag->name);
+        if (!*rest || *rest == '=' || flag_is_short(flag)) {
+            *value = *rest ? rest + strlen(joint(flag)) : NULL;
+            return flag;
+        }
+    }
+    return NULL;
+}
+
+/* The number from 1 to MAX_COUNT that `text` spells before `suffix`, or 0. */
+static int parse_count(const char *text, const char *suffix)
+{
+    char *end;
+    long count = strtol(text, &end, 10);
+    return count >= 1 && count <= MAX_COUNT && strcmp(end, suffix) == 0 ? (int)count : 0;
+}
+
+/* The place of `word` in "a|b|c", from 1, or 0. */
+static int parse_word(const char *word, const char *choices)
+{
+    for (int place = 1; *choices; place++) {
+        size_t length = strcspn(choices, "|");
+        if (strlen(word) == length && strncmp(word, choices, length) == 0)
+            return place;
+        choices += length + (choices[length] == '|');
+    }
+    return 0;
+}
+
+static bool parse_order(const char *text, PassOptions *passes)
+{
+    static const char grouped[] = "grouped(";
+    passes->has_order = true;
+    if (strncmp(text, grouped, strlen(grouped)) == 0) {
+        passes->order = ORDER_GROUPED;
+        passes->group = parse_count(text + strlen(grouped), ")");
+        return passes->group != 0;
+    }
+    passes->order = strcmp(text, "rows") == 0 ? ORDER_ROWS : ORDER_COLUMNS;
+    return parse_word(text, "rows|columns") != 0;
+}
+
+const char *target_names(Arena *arena)
+{
+    Text names = {.arena = arena};
+    for (int i = 0; i < target_count; i++)
+        text_format(&names, "%s%s", i == 0 ? "" : i == target_count - 1 ? " or " : ", ", targets[i].name);
+    return text_string(&names);
+}
+
+/* Returns null, or what the value should have been. */
+static const char *store_value(Arena *arena, const Flag *flag, const char *value, void *field)
+{
+    char *end;
+    switch (flag->kind) {
+    case FLAG_SWITCH: *(bool *)field = true; return value ? "no value" : NULL;
+    case FLAG_COUNT:
+        *(int *)field = parse_count(value, "");
+        return *(int *)field ? NULL : arena_format(arena, "a number from 1 to %d", MAX_COUNT);
+    case FLAG_REAL:
+        *(double *)field = strtod(value, &end);
+        return !*end && isfinite(*(double *)field) && *(double *)field >= 0 ? NULL : "a number from 0 up";
+    case FLAG_STRING:
+    case FLAG_OPTIONAL: *(const char **)field = value ? value : ""; return NULL;
+    case FLAG_LIST: PUSH(arena, (Strings *)field, value); return NULL;
+    case FLAG_PAIRS:
+        PUSH(arena, (Strings *)field, value);
+        end = strchr(value, '=');
+        return end && end > value && end[1] ? NULL : flag->value;
+    case FLAG_WORD: *(int *)field = parse_word(value, flag->value); return *(int *)field ? NULL : flag->value;
+    case FLAG_TARGET:
+        *(const Target **)field = target_named(value);
+        return *(const Target **)field ? NULL : target_names(arena);
+    case FLAG_ORDER: return parse_order(value, field) ? NULL : "rows, columns or grouped(N)";
+    case FLAG_OPTION:
+    case FLAG_WITH: break;
+    }
+    return NULL;
+}
+
+/* Returns null, or what is wrong. */
+static const char *store_option(Arena *arena, const Flag *flag, const char *value, Schedule *schedule)
+{
+    if (flag->kind == FLAG_OPTION)
+        return schedule_add(arena, schedule, ALL_GRIDS, flag->name + strlen("--"), value);
+    const char *colon = strchr(value, ':'), *name = colon ? colon + 1 : value, *equals = strchr(name, '=');
+    int grid = colon ? parse_count(value, colon) : ALL_GRIDS;
+    if (!equals || (colon && !grid))
+        return arena_format(arena, "%s takes %s, not '%s'", flag->name, flag->value, value);
+    return schedule_add(arena, schedule, grid, arena_string(arena, name, (size_t)(equals - name)), equals + 1);
+}
+
+static const char *why_not_taken(const Flag *flag, Mode mode)
+{
+    switch (mode) {
+    case MODE_COMPILE: return flag->modes & MODE_RUN ? "needs 'tilec run'" : "needs 'tilec tune'";
+    case MODE_RUN: return "does not go with 'tilec run'";
+    case MODE_TUNE: return "does not go with 'tilec tune'";
+    case MODE_LIBRARY: break;
+    }
+    return "is for the command alone";
+}
+
+/* Takes the flag at `*word`, and moves on to its value if that is a word of its own. */
+static const char *parse_flag(Arena *arena, Mode mode, const char *const **word, Options *options)
+{
+    const char *value;
+    const Flag *flag = find_flag(**word, &value);
+    if (!flag)
+        return arena_format(arena, "unknown flag '%s'", **word);
+    if (!(flag->modes & mode))
+        return arena_format(arena, "%s %s", flag->name, why_not_taken(flag, mode));
+
+    bool needs_value = flag->kind != FLAG_SWITCH && flag->kind != FLAG_OPTIONAL;
+    if (needs_value && !value && (*word)[1] && strncmp((*word)[1], "--", 2) != 0)
+        value = *++*word;
+    if (flag->value && (value ? !*value : needs_value))
+        return arena_format(arena, "%s needs a value: %s", flag->name, flag->value);
+    const char *wanted = store_value(arena, flag, value, (char *)options + flag->offset);
+    if (wanted)
+        return arena_format(arena, "%s takes %s, not '%s'", flag->name, wanted, value);
+    bool schedules = flag->kind == FLAG_OPTION || flag->kind == FLAG_WITH;
+    const char *fault = schedules ? store_option(arena, flag, value, &options->schedule) : NULL;
+    if (fault)
+        return fault;
+
+    if (flag->modes & MODE_LIBRARY)
+        PUSH(arena, &options->library_flags,
+             value ? arena_format(arena, "%s%s%s", flag->name, joint(flag), value) : flag->name);
+    return NULL;
+}
+
+static const char *find_conflict(Mode mode, const Options *options)
+{
+    if (options->check && options->device == DEVICE_CPU)
+        return "--check compares the GPU with the interpreter, so it does not go with --device=cpu";
+    if (mode == MODE_RUN && options->tolerance >= 0 && !options->check)
+        return "--tolerance needs --check";
+    if ((options->emit_ir != NULL) + options->emit_llvm + (options->stats != 0) > 1)
+        return "--emit-ir, --emit-llvm and --stats exclude each other";
+    if ((options->emit_header || options->emit_cubin) &&
+        (options->emit_ir || options->emit_llvm || options->passes.only))
+        return "--emit-header and --emit-cubin need PTX, so they do not go with --emit-ir, --emit-llvm or --passes";
+    if (options->explain && options->stats)
+        return "--explain and --stats exclude each other";
+    if ((options->explain || options->report || options->stats) && !options->output &&
+        (options->emit_ir || options->emit_llvm || options->emit_header || options->emit_cubin))
+        return "beside --explain, --report or --stats, code is written only with -o FILE";
+    if (options->tuning && options->passes.only)
+        return "--tuning does not go with --passes";
+    if ((options->dependencies || options->dependency_file) && (!options->output || strcmp(options->output, "-") == 0))
+        return "-MD and -MF need -o FILE, which is the rule's target";
+    return NULL;
+}
+
+const char *options_parse(Arena *arena, Mode mode, const char *const *words, Options *options)
+{
+    *options = (Options){.tolerance = -1, .timeout = -1};
+    bool flags_ended = false;
+    for (const char *const *word = words; word && *word; word++) {
+        const char *fault = NULL;
+        if (mode != MODE_LIBRARY && (flags_ended || **word != '-'))
+            PUSH(arena, &options->operands, *word);
+        else if (mode != MODE_LIBRARY && strcmp(*word, "--") == 0)
+            flags_ended = true;
+        else
+            fault = parse_flag(arena, mode, &word, options);
+        if (fault)
+            return fault;
+    }
+    return find_conflict(mode, options);
+}

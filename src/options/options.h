@@ -1,0 +1,90 @@
+/* Every option of the command and the library. One table parses them, and gives the help, the man page and the shells'
+ * completions. */
+#ifndef TILEC_SRC_OPTIONS_OPTIONS_H
+#define TILEC_SRC_OPTIONS_OPTIONS_H
+
+#include "passes/runner.h"
+#include "src/options/schedule_options.h"
+
+typedef VEC(const char *) Strings;
+
+/* Who is parsing. Each takes its own share of the flags. */
+typedef enum { MODE_COMPILE = 1, MODE_RUN = 2, MODE_TUNE = 4, MODE_LIBRARY = 8 } Mode;
+
+/* A flag's words count from 1, so that 0 means that it was not given. */
+typedef enum { VARIANT_BOTH, VARIANT_FAST, VARIANT_GENERAL } VariantChoice;
+typedef enum { SHELL_NONE, SHELL_BASH, SHELL_ZSH, SHELL_FISH } ShellChoice;
+typedef enum { DEVICE_DEFAULT, DEVICE_CUDA, DEVICE_CPU } DeviceChoice;
+
+typedef struct Options {
+    PassOptions passes; /* its target is null unless one was named */
+    Strings definitions;
+    Schedule schedule;
+    const char *kernel, *tuning;
+    const char *emit_ir; /* a stage, or "" for the IR as it is */
+    bool emit_llvm, lineinfo;
+    int stats;
+    int variant;
+
+    /* These are the command's alone. */
+    bool help, help_hidden, version;
+    const char *output, *dependency_file;
+    bool emit_header, emit_cubin, dependencies;
+    bool explain;
+    const char *report;
+    int emit_completion;
+    bool emit_man;
+    int device;
+    Strings saves;
+    bool check, time, no_guards;
+    double tolerance; /* negative unless given */
+    Strings shapes, unchecked;
+    const char *search;
+    int jobs;
+    double timeout; /* negative unless given */
+    bool verbose;
+
+    Strings operands;      /* the words that are no flags */
+    Strings library_flags; /* the flags that the library takes, one word each */
+} Options;
+
+/* Parses a list of words that a null ends. Returns null, or what is wrong with them. */
+const char *options_parse(Arena *arena, Mode mode, const char *const *words, Options *options);
+
+typedef enum {
+    FLAG_SWITCH,   /* bool */
+    FLAG_COUNT,    /* int, from 1 */
+    FLAG_REAL,     /* double, from 0 */
+    FLAG_STRING,   /* const char * */
+    FLAG_OPTIONAL, /* const char *, which is "" without a value */
+    FLAG_LIST,     /* Strings */
+    FLAG_PAIRS,    /* Strings, each NAME=VALUE */
+    FLAG_WORD,     /* int: the place of the value among those that the row lists */
+    FLAG_TARGET,   /* const Target * */
+    FLAG_ORDER,    /* PassOptions */
+    FLAG_OPTION,   /* Schedule: the scheduling option of the flag's name, for every grid */
+    FLAG_WITH,     /* Schedule: [GRID:]NAME=VALUE */
+} FlagKind;
+
+enum { MODE_COMMAND = MODE_COMPILE | MODE_RUN | MODE_TUNE, FLAG_HIDDEN = 16 };
+
+typedef struct Flag {
+    const char *name, *value;
+    FlagKind kind;
+    size_t offset; /* in Options */
+    int modes;
+    const char *help;
+} Flag;
+
+/* Ended by a row without a name. */
+extern const Flag flag_table[];
+
+static inline bool flag_is_short(const Flag *flag)
+{
+    return flag->name[1] != '-';
+}
+
+/* "sm_80, ... or sm_120" */
+const char *target_names(Arena *arena);
+
+#endif

@@ -1,0 +1,181 @@
+/* Conversions between Python objects and the C API's structures. */
+#include "src/python/conversions.h"
+
+static PyObject *error_class(const char *kind)
+{
+    PyObject *module = PyImport_ImportModule("tilec._errors");
+    PyObject *class = module ? PyObject_GetAttrString(module, kind) : NULL;
+    Py_XDECREF(module);
+    return class;
+}
+
+/* A message may quote bytes that are not UTF-8, which PyErr_Format and its kin replace. */
+PyObject *raise_error(const char *kind, const char *message)
+{
+    PyObject *class = error_class(kind);
+    if (class)
+        PyErr_Format(class, "%s", message);
+    Py_XDECREF(class);
+    return NULL;
+}
+
+PyObject *launch_error(const TilecError *error)
+{
+    return raise_error("LaunchError", error->message);
+}
+
+PyObject *finish_report(TilecReport *report, bool succeeded, PyObject *result)
+{
+    const char *messages = tilec_report_messages(report);
+    if (!succeeded) {
+        raise_error("CompileError", messages);
+    } else if (result && *messages) {
+        PyObject *class = error_class("CompileWarning");
+        if (!class || PyErr_WarnFormat(class, 1, "%s", messages) < 0)
+            Py_CLEAR(result);
+        Py_XDECREF(class);
+    }
+    tilec_report_free(report);
+    return result;
+}
+
+/* Zeroed room for the tuple's items, and one more. */
+static void *room_for(PyObject *tuple, size_t item_bytes, int *count)
+{
+    *count = (int)PyTuple_Size(tuple);
+    if (*count < 0)
+        return NULL;
+    void *items = PyMem_Calloc((size_t)*count + 1, item_bytes);
+    return items ? items : PyErr_NoMemory();
+}
+
+static void *discard(void *items)
+{
+    PyMem_Free(items);
+    return NULL;
+}
+
+const char **flags_from(PyObject *tuple)
+{
+    int count = 0;
+    const char **flags = room_for(tuple, sizeof *flags, &count);
+    for (int i = 0; flags && i < count; i++)
+        if (!PyArg_Parse(PyTuple_GetItem(tuple, i), "s", &flags[i]))
+            return discard(flags);
+    return flags;
+}
+
+static bool read_axes(PyObject *tuple, int rank, int64_t *axes)
+{
+    for (int axis = 0; axis < rank; axis++) {
+        PyObject *item = PyTuple_GetItem(tuple, axis);
+        axes[axis] = item ? PyLong_AsLongLong(item) : -1;
+        if (axes[axis] == -1 && PyErr_Occurred())
+            return false;
+    }
+    return true;
+}
+
+static bool read_tensor(PyObject *tuple, TilecTensor *tensor)
+{
+    unsigned long long address = 0;
+    int type = 0;
+    PyObject *shape = NULL;
+    PyObject *strides = NULL;
+    if (!PyArg_ParseTuple(tuple, "iO!O!K", &type, &PyTuple_Type, &shape, &PyTuple_Type, &strides, &address))
+        return false;
+    Py_ssize_t rank = PyTuple_Size(shape);
+    if (rank > TILEC_MAX_RANK) {
+        char message[80];
+        PyOS_snprintf(message, sizeof message, "a tensor has rank %zd, but the limit is %d", rank, TILEC_MAX_RANK);
+        return raise_error("LaunchError", message);
+    }
+    *tensor = (TilecTensor){.address = address, .type = (TilecType)type, .rank = (int)rank};
+    return read_axes(shape, tensor->rank, tensor->shape) && read_axes(strides, tensor->rank, tensor->strides);
+}
+
+bool number_from(PyObject *object, TilecArgument *argument)
+{
+    if (PyFloat_Check(object)) {
+        argument->kind = TILEC_REAL;
+        argument->real = PyFloat_AsDouble(object);
+        return true;
+    }
+    int overflow = 0;
+    argument->kind = TILEC_INTEGER;
+    argument->integer = PyLong_AsLongLongAndOverflow(object, &overflow);
+    if (overflow)
+        *argument = (TilecArgument){TILEC_UNSIGNED, .unsigned_integer = PyLong_AsUnsignedLongLong(object)};
+    if (overflow && PyErr_Occurred()) {
+        PyErr_Clear();
+        raise_error("LaunchError", "an integer argument does not fit in 64 bits");
+    }
+    return !PyErr_Occurred();
+}
+
+static bool read_argument(PyObject *object, TilecArgument *argument)
+{
+    if (object == Py_None)
+        return true;
+    if (!PyTuple_Check(object))
+        return number_from(object, argument);
+    argument->kind = TILEC_TENSOR;
+    return read_tensor(object, &argument->tensor);
+}
+
+TilecKnown *known_from(PyObject *tuple, int *count)
+{
+    TilecKnown *known = room_for(tuple, sizeof *known, count);
+    for (int i = 0; known && i < *count; i++) {
+        PyObject *value = NULL;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "sO", &known[i].name, &value) ||
+            !read_argument(value, &known[i].argument))
+            return discard(known);
+    }
+    return known;
+}
+
+TilecArgument *arguments_from(PyObject *tuple, int *count)
+{
+    TilecArgument *arguments = room_for(tuple, sizeof *arguments, count);
+    for (int i = 0; arguments && i < *count; i++)
+        if (!read_argument(PyTuple_GetItem(tuple, i), &arguments[i]))
+            return discard(arguments);
+    return arguments;
+}
+
+void append_to(PyObject **list, PyObject *item)
+{
+    if (*list && (!item || PyList_Append(*list, item) < 0))
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+uint32_t facts_word(const TilecTensor *tensor)
+{
+    TilecFacts facts = tilec_tensor_facts(tensor);
+    return (uint32_t)((facts.contiguous + 1) << 16 | facts.aligned << 3 | facts.unaligned_pitch << 2 |
+                      facts.whole << 1 | facts.bounded);
+}
+
+PyObject *axes_to_python(const int64_t *axes, int rank)
+{
+    PyObject *list = PyList_New(0);
+    for (int axis = 0; list && axis < rank; axis++)
+        append_to(&list, PyLong_FromLongLong(axes[axis]));
+    PyObject *tuple = list ? PyList_AsTuple(list) : NULL;
+    Py_XDECREF(list);
+    return tuple;
+}
+
+PyObject *parameters_to_python(const TilecParameter *parameters, int count)
+{
+    static const char *const roles[] = {
+        [TILEC_IN] = "in",         [TILEC_OUT] = "out",       [TILEC_INOUT] = "inout",
+        [TILEC_SCALAR] = "scalar", [TILEC_EXTENT] = "extent",
+    };
+    PyObject *list = PyList_New(0);
+    for (int i = 0; list && i < count && parameters[i].name; i++)
+        append_to(&list, Py_BuildValue("ss", parameters[i].name, roles[parameters[i].role]));
+    return list;
+}

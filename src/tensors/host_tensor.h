@@ -1,0 +1,49 @@
+/* The tensors of `tilec run` in the CPU's memory: dense, in row-major or Fortran order. */
+#ifndef TILEC_SRC_TENSORS_HOST_TENSOR_H
+#define TILEC_SRC_TENSORS_HOST_TENSOR_H
+
+#include "ir/core/type.h"
+#include "tilec/runtime.h"
+
+static inline void *tensor_data(const TilecTensor *tensor)
+{
+    return (void *)(uintptr_t)tensor->address;
+}
+
+static inline bool is_written(TilecRole role)
+{
+    return role == TILEC_OUT || role == TILEC_INOUT;
+}
+
+/* SIZE_MAX for one too large to count. */
+size_t tensor_bytes(const TilecTensor *tensor);
+
+void tensor_set_strides(TilecTensor *tensor, bool fortran_order);
+
+uint64_t next_random(uint64_t *state);
+
+/* Floats in [-1, 1], integers in 0..100, or booleans. They depend on `seed` alone. */
+void tensor_fill_random(const TilecTensor *tensor, const char *seed);
+
+/* What a kernel is unlikely to write: NaN, integers whose bytes are 0xa5, or true. */
+unsigned char poison_byte(Elem elem);
+void tensor_fill_poison(const TilecTensor *tensor);
+
+/* Copies the elements to `to` in row-major order, converted to `elem`. */
+void tensor_export(const TilecTensor *tensor, Elem elem, void *to);
+
+/* `f32[3, 4]` */
+const char *tensor_string(Arena *arena, const TilecTensor *tensor);
+
+typedef struct Comparison {
+    size_t elements, wrong;
+    double worst;      /* the largest finite difference, on the scale of the tolerance */
+    const char *first; /* tells of the first wrong element */
+} Comparison;
+
+/* Compares tensors of one type, shape and order. Integers must be equal, and so must NaNs and infinities. Other floats
+ * may differ by `tolerance` times the sum of the expected magnitude and the root mean square of all expected values,
+ * because the error of a sum that cancels follows its terms and not its result. */
+Comparison tensor_compare(Arena *arena, const TilecTensor *got, const TilecTensor *expected, double tolerance);
+
+#endif

@@ -1,0 +1,98 @@
+/* The probes are tile kernels themselves. */
+#include "src/tune/probes.h"
+
+#include "ir/target/target.h"
+#include "src/tensors/host_tensor.h"
+#include "tilec/tilec.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const char source[] =
+    "const T = f32;\n"
+    "const FLOAT = true;\n"
+    "kernel fill(out x: T[N], seed: u64) {\n"
+    "    grid i in 0..N by 256 with warps = 8 {\n"
+    "        let u = uniform(seed, i + arange(256));\n"
+    "        if FLOAT { x[i +: 256] = T(2 * u - 1); }\n"
+    "        else { x[i +: 256] = T(floor(u * where(T == bool, 2, 100))); }\n"
+    "    }\n"
+    "}\n"
+    "kernel compare(got: T[N], expected: T[N], inout totals: f64[3], tolerance: f64, scale: f64) {\n"
+    "    grid i in 0..N by 2048 with warps = 16 {\n"
+    "        let (x, y) = (got[i +: 2048], expected[i +: 2048]);\n"
+    "        var right = zeros([2048], bool);\n"
+    "        if FLOAT {\n"
+    "            let (a, b) = (f64(x), f64(y));\n"
+    "            let finite = abs(b) < inf && i + arange(2048) < N;\n"
+    "            right = a == b || isnan(a) && isnan(b) || finite && abs(a - b) <= tolerance * (abs(b) + scale);\n"
+    "            atomic_add(totals[1], sum(where(finite, b * b, 0)));\n"
+    "            atomic_add(totals[2], f64(sum(finite)));\n"
+    "        } else {\n"
+    "            right = x == y;\n"
+    "        }\n"
+    "        atomic_add(totals[0], f64(sum(!right)));\n"
+    "    }\n"
+    "}\n";
+
+static TilecModule *compile_probes(const Device *device, Elem elem, TilecError *error)
+{
+    char arch[32], type[32];
+    snprintf(arch, sizeof arch, "--arch=%s", target_for_capability(device->capability)->name);
+    snprintf(type, sizeof type, "-DT=%s", elem_info[elem].name);
+    const char *flags[] = {arch, type, elem_is(elem, CLASS_FLOAT | CLASS_FLOAT8) ? "-DFLOAT=true" : "-DFLOAT=false",
+                           "--variant=general", NULL};
+    TilecReport *report = tilec_report_create();
+    TilecProgram *program = tilec_program_load(report, "probes.tile", source, strlen(source));
+    TilecInstance *instance = program ? tilec_instantiate(report, program, flags, NULL, 0) : NULL;
+    const char *ptx = instance ? tilec_compile(report, instance, flags, NULL, 0) : NULL;
+    TilecModule *module = ptx ? tilec_module_load(ptx, strlen(ptx), error) : NULL;
+    if (!ptx)
+        snprintf(error->message, sizeof error->message, "%s", tilec_report_messages(report));
+    tilec_instance_free(instance);
+    tilec_program_free(program);
+    tilec_report_free(report);
+    return module;
+}
+
+static bool launch(Probes *probes, const char *name, const TilecArgument *arguments, int count, TilecError *error)
+{
+    TilecType type = arguments[0].tensor.type;
+    if (!probes->modules[type])
+        probes->modules[type] = compile_probes(probes->device, (Elem)type, error);
+    const TilecKernel *kernel = probes->modules[type] ? tilec_module_find(probes->modules[type], name, error) : NULL;
+    return kernel && tilec_launch(kernel, arguments, count, NULL, error);
+}
+
+static TilecArgument vector(uint64_t address, TilecType type, size_t bytes)
+{
+    return (TilecArgument){TILEC_TENSOR, .tensor = {address, type, 1, {(int64_t)bytes / tilec_type_bytes(type)}, {1}}};
+}
+
+static TilecArgument flattened(const TilecTensor *tensor)
+{
+    return vector(tensor->address, tensor->type, tensor_bytes(tensor));
+}
+
+bool probe_fill(Probes *probes, const TilecTensor *tensor, int seed, TilecError *error)
+{
+    TilecArgument arguments[] = {flattened(tensor), {TILEC_INTEGER, .integer = seed}};
+    return launch(probes, "fill", arguments, LENGTH(arguments), error);
+}
+
+bool probe_compare(Probes *probes, const TilecTensor *got, const TilecTensor *expected, double tolerance, double scale,
+                   Tally *tally, TilecError *error)
+{
+    const Device *device = probes->device;
+    if (!probes->totals && !device_alloc(device, sizeof *tally, &probes->totals, error))
+        return false;
+    TilecArgument arguments[] = {flattened(got),
+                                 flattened(expected),
+                                 vector(probes->totals, TILEC_F64, sizeof *tally),
+                                 {TILEC_REAL, .real = tolerance},
+                                 {TILEC_REAL, .real = scale}};
+    *tally = (Tally){0};
+    return device_fill(device, probes->totals, 0, sizeof *tally, error) &&
+           launch(probes, "compare", arguments, LENGTH(arguments), error) &&
+           device_download(device, tally, probes->totals, sizeof *tally, error);
+}

@@ -1,0 +1,199 @@
+/* The course of `tilec tune`. The file is replaced after each shape, so an interrupt loses only the one in hand. */
+#include "src/driver/tuning_file.h"
+#include "src/support/file.h"
+#include "src/tensors/host_tensor.h"
+#include "src/tune/tuner.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const double default_timeout = 5;
+
+void show_progress(const Tuner *tuner, bool passing, const char *format, ...)
+{
+    bool terminal = isatty(STDERR_FILENO);
+    if (passing && !terminal)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = arena_vformat(tuner->arena, format, arguments);
+    va_end(arguments);
+    bool labelled = *text && strstr(text, "warning: ") != text;
+    fprintf(stderr, "%s%s%s%s", terminal ? "\r\033[K" : "", labelled ? tuner->label : "", text, passing ? "" : "\n");
+}
+
+/* A file that is absent or empty is a new one. Anything else must be a tuning file, or merging would destroy it. */
+static bool read_old_file(Command *command, const Output *output, TuningFile *file)
+{
+    *file = (TuningFile){0};
+    struct stat status;
+    if (!output->file || stat(output->file, &status) != 0 || status.st_size == 0)
+        return true;
+    Diagnostics diagnostics = {.arena = command->arena};
+    tuning_read(command->arena, &diagnostics, output->path, file);
+    return relay_diagnostics(command, &diagnostics);
+}
+
+static bool describe_operands(Tuner *tuner)
+{
+    Run *run = tuner->run;
+    tuner->operands = NEW_ARRAY(tuner->arena, Operand, run->count);
+    for (int i = 0; i < run->count; i++) {
+        const TilecParameter *parameter = &run->parameters[i];
+        tuner->operands[i] = (Operand){run->arguments[i], parameter->role,
+                                       .given = is_tensor(parameter) && run->arguments[i].tensor.address,
+                                       .tolerance = tolerance_for(run, (Elem)parameter->type)};
+        if (is_tensor(parameter) && tensor_bytes(&run->arguments[i].tensor) == 0)
+            return command_fail(tuner->command, TILEC_BAD_INPUT, "'%s' is empty, so there is nothing to tune",
+                                parameter->name);
+    }
+    FOR_EACH (name, &tuner->command->options.unchecked) {
+        int index = find_parameter(run, *name);
+        if (index < 0)
+            return false;
+        tuner->operands[index].tolerance = -1;
+    }
+    return true;
+}
+
+static TuningEntry entry_for(const Tuner *tuner, const Candidate *winner)
+{
+    Arena *arena = tuner->arena;
+    const Run *run = tuner->run;
+    const Family *family = tuner->family;
+    TuningEntry entry = {tilec_kernel_name(run->kernel), .target = tuner->target};
+    FOR_EACH (knob, &family->fixed)
+        PUSH(arena, &entry.fixed, (KnobValue){knob->name, knob->value});
+    for (int i = 0; i < run->count; i++) {
+        if (run->parameters[i].role == TILEC_EXTENT)
+            PUSH(arena, &entry.shape, (ExtentValue){run->parameters[i].name, run->arguments[i].integer});
+    }
+    for (int i = 0; i < family->settings.count; i++) {
+        const TilecSetting *setting = &family->settings.items[i];
+        const char *value = candidate_value(family, winner, i);
+        if (!setting->grid)
+            PUSH(arena, &entry.knobs, (KnobValue){setting->name, value});
+        else if (value)
+            schedule_add(arena, &entry.schedule, setting->grid, setting->name, value);
+    }
+    FOR_EACH (option, &tuner->command->options.schedule)
+        PUSH(arena, &entry.schedule, *option);
+    entry.measured = arena_format(arena, "%.2f us on %s; untuned %.2f us", winner->microseconds, tuner->gpu.name,
+                                  untuned_of(tuner)->microseconds);
+    return entry;
+}
+
+/* The file is read again, since another run may have merged into it meanwhile. */
+static bool record(Tuner *tuner, Output *output, const Candidate *winner, double seconds)
+{
+    Command *command = tuner->command;
+    TuningEntry entry = entry_for(tuner, winner);
+    TuningFile file;
+    if (!read_old_file(command, output, &file))
+        return false;
+    const char *text = tuning_merge(tuner->arena, &file, &entry);
+    output->body = (Bytes){text, strlen(text)};
+    if (!outputs_write(command, output, 1))
+        return false;
+
+    printf("%s", entry.kernel);
+    FOR_EACH (extent, &entry.shape)
+        printf(" %s=%" PRId64, extent->name, extent->value);
+    printf(": %.2f us, %.2fx the untuned speed, with %s (%d tried, %d failed, %.1f s)\n", winner->microseconds,
+           untuned_of(tuner)->microseconds / winner->microseconds, candidate_name(tuner, winner), tuner->timed + 1,
+           tuner->failed, seconds);
+    fflush(stdout);
+    return true;
+}
+
+static bool meet_gpu(Tuner *tuner)
+{
+    Command *command = tuner->command;
+    if (!worker_await_start(tuner) || !aim_at_gpu(command, tuner->gpu.name, tuner->gpu.capability))
+        return false;
+    const Target *named = command->options.passes.target;
+    tuner->target = (named ? named : target_for_capability(tuner->gpu.capability))->name;
+    return true;
+}
+
+static bool tune_shape(Tuner *tuner, Strings words, Output *output)
+{
+    Command *command = tuner->command;
+    double start = wall_clock();
+    Run run = {.command = command};
+    tuner->run = &run;
+    tuner->timed = tuner->failed = 0;
+    bool ready = read_given(&run, words.items, words.count) && outputs_prepare(command, output, 1) &&
+                 instantiate_for_given(&run) && (tuner->target || meet_gpu(tuner));
+    run.sm_count = tuner->gpu.sm_count;
+    const Candidate *winner = NULL;
+    if (ready && bind_given(&run, false) && describe_operands(tuner) && join_family(tuner)) {
+        worker_send_shape(tuner);
+        winner = search(tuner);
+    }
+    bool recorded = winner && record(tuner, output, winner, wall_clock() - start);
+    run_release(&run);
+    tuner->run = NULL;
+    return recorded;
+}
+
+static bool open_output(Command *command, Output *output)
+{
+    const char *path = command->path;
+    if (has_suffix(path, ".tir") || is_compiled(path))
+        return command_fail(command, TILEC_BAD_INPUT, "tuning needs tile source: the knobs of '%s' are fixed", path);
+    int stem = (int)(strlen(path) - (has_suffix(path, ".tile") ? strlen(".tile") : 0));
+    const Options *options = &command->options;
+    output->path = options->tuning ? options->tuning : arena_format(command->arena, "%.*s.tuning", stem, path);
+    TuningFile file;
+    if (!load_program(command) || !outputs_prepare(command, output, 1))
+        return false;
+    if (!output->file)
+        return command_fail(command, TILEC_BAD_INPUT, "cannot merge into '%s': it is no regular file", output->path);
+    return read_old_file(command, output, &file);
+}
+
+/* The search starts from the source, whatever the file says. The flags that only override passes become options too. */
+static void adapt_flags(Command *command)
+{
+    Options *options = &command->options;
+    Strings flags = {0};
+    FOR_EACH (flag, &options->library_flags) {
+        const char *name = arena_string(command->arena, *flag, strcspn(*flag, "="));
+        bool overrides = !strcmp(name, "--stages") || !strcmp(name, "--warps") || !strcmp(name, "--order");
+        const char *word = overrides ? arena_format(command->arena, "--with=%s", *flag + strlen("--")) : *flag;
+        if (overrides)
+            schedule_add(command->arena, &options->schedule, ALL_GRIDS, name + strlen("--"), *flag + strlen(name) + 1);
+        if (strcmp(name, "--tuning") != 0)
+            PUSH(command->arena, &flags, word);
+    }
+    options->library_flags = flags;
+}
+
+bool tune_kernel(Command *command)
+{
+    const Options *options = &command->options;
+    Tuner tuner = {command,
+                   command->arena,
+                   .jobs = options->jobs ? options->jobs : usable_cores(),
+                   .timeout = options->timeout > 0 ? options->timeout : default_timeout,
+                   .assembles = true,
+                   .label = ""};
+    Shapes shapes = list_shapes(command);
+    if (shapes.count > MOST_SHAPES)
+        return command_fail(command, TILEC_BAD_USAGE, "that is more than %d shapes", MOST_SHAPES);
+    adapt_flags(command);
+    Output output = {0};
+    bool ok = open_output(command, &output) && worker_start(&tuner);
+    for (int i = 0; ok && i < shapes.count; i++) {
+        tuner.label = arena_format(tuner.arena, "[%d/%d] ", i + 1, shapes.count);
+        ok = tune_shape(&tuner, shapes.items[i], &output);
+    }
+    process_end(&tuner.track);
+    FOR_EACH (report, &tuner.reports)
+        tilec_report_free(*report);
+    return ok;
+}

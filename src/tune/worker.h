@@ -1,0 +1,48 @@
+/* The track is the process in which candidates run. A kernel that faults spoils its process's CUDA context for good,
+ * and one that hangs can only be stopped with its process, so the tuner itself never opens the GPU. */
+#ifndef TILEC_SRC_TUNE_WORKER_H
+#define TILEC_SRC_TUNE_WORKER_H
+
+#include "src/tune/process.h"
+
+/* A request is two messages: this, and the data that its comment names. */
+typedef enum {
+    ASK_OPEN,      /* answered with a Gpu */
+    ASK_SHAPE,     /* an Operand for each parameter; then a message with the elements of each that is `given` */
+    ASK_LOAD,      /* the candidate's .ptx or .cubin */
+    ASK_PREPARE,   /* makes all that was loaded ready to launch, on `number` threads */
+    ASK_REFERENCE, /* takes the candidate's results as the right ones; answered with a Trial */
+    ASK_TRIAL,     /* checks the candidate, and times one call; answered with a Trial */
+    ASK_RACE,      /* candidates' numbers, as ints; answered with the microseconds of a call for each, as doubles */
+} Ask;
+
+typedef struct Request {
+    Ask ask;
+    int number; /* of the candidate */
+} Request;
+
+/* An answer is two messages too: this, and the data or an error's text. */
+typedef enum { TRACK_DONE, TRACK_REFUSED, TRACK_LOST /* refused, and the track is of no more use */ } Outcome;
+
+typedef struct Gpu {
+    char name[128];
+    int capability, sm_count;
+} Gpu;
+
+typedef struct Operand {
+    TilecArgument argument; /* a tensor's address means nothing */
+    TilecRole role;
+    bool given;
+    double tolerance; /* negative for one that is not compared */
+} Operand;
+
+typedef struct Trial {
+    double microseconds;
+    double wrong; /* how many elements of the first tensor that differs */
+    int tensor;
+} Trial;
+
+/* Answers requests until the other side is gone. */
+void track_serve(int socket, void *unused);
+
+#endif
