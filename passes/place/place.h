@@ -23,6 +23,16 @@ typedef struct Placer {
 Need plain_need(Shape shape);
 Type type_for_need(const Placer *placer, const Value *value, Need need);
 
+/* A tile in shared memory with the elements of `value`, made where that is. */
+Value *to_shared(Placer *placer, Value *value, Need need);
+void place_operands(Placer *placer, Op *mma);
+
+void expand_concat(Kernel *kernel, Op *concat);
+void place_read_operands(Placer *placer, Op *op, int count);
+
+/* The elements that each cp.async would move, or 0 if it cannot: it takes 4 bytes at least. */
+int async_vector(const Placer *placer, const Access *access, Type to);
+
 /* The load that gives `value`, if a copy could do the same. */
 Op *plain_load(const Value *value);
 

@@ -1,0 +1,66 @@
+/* Turns a load into a copy to shared memory, by the best of TMA, cp.async and plain threads that its tensor allows. */
+#include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
+#include "passes/place/place.h"
+
+enum { FEW_ELEMENTS = 512 };
+
+static const Op *hint_on(const Value *value, AttrKey key)
+{
+    FOR_USES (use, value) {
+        if (use->user->kind == OP_HINT && attr_has(use->user, key))
+            return use->user;
+    }
+    return NULL;
+}
+
+static bool placed_by_author(const Value *value, Place place)
+{
+    const Op *hint = hint_on(value, ATTR_PLACE);
+    return hint && attr_int(hint, ATTR_PLACE, 0) == place;
+}
+
+Op *plain_load(const Value *value)
+{
+    Op *load = defined_by(value, OP_LOAD);
+    if (!load || value->type.shape.rank == 0 || value->type.elem == ELEM_BOOL ||
+        placed_by_author(value, PLACE_REGISTERS))
+        return NULL;
+    Access access = access_of(load);
+    return is_constant(access.mask, true) && is_constant(access.value, 0) ? load : NULL;
+}
+
+static bool tma_fills(const Placer *placer, const Access *access, Type to)
+{
+    return tma_box(to, 1).rank && placer->cx->target->has_tma && !placer->cx->options->no_tma &&
+           attr_int(placer->launch, ATTR_SPECIALIZE, false) && access_suits_tma(placer->facts, access);
+}
+
+int async_vector(const Placer *placer, const Access *access, Type to)
+{
+    Contiguity contiguity = access_contiguity(placer->facts, access);
+    bool along = contiguity.source_axis >= 0 && contiguity.axis == to.shared.inner;
+    int vector = along ? contiguity.vector : shape_elements(to.shape) <= FEW_ELEMENTS;
+    return vector * elem_bytes(to.elem) >= 4 ? vector : 0;
+}
+
+bool copy_load(Placer *placer, Builder *b, Op *load, Value *buffer)
+{
+    Access access = access_of(load);
+    Type to = buffer->type;
+    int vector = async_vector(placer, &access, to);
+    Via via = vector ? VIA_CP_ASYNC : VIA_THREADS;
+    if (via == VIA_THREADS && access.gather_axis >= 0)
+        return false;
+    if (vector * elem_bytes(to.elem) == VECTOR_BYTES && tma_fills(placer, &access, to))
+        via = VIA_TMA;
+
+    access.value = buffer;
+    Op *copy = build_access(b, OP_COPY, access);
+    attr_set(b->kernel, copy, ATTR_VIA, via);
+    if (via != VIA_THREADS)
+        attr_set(b->kernel, copy, ATTR_VECTOR, vector);
+    if (attr_has(load, ATTR_CACHE))
+        attr_set(b->kernel, copy, ATTR_CACHE, attr_int(load, ATTR_CACHE, 0));
+    return true;
+}
