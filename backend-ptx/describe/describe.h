@@ -1,5 +1,5 @@
-/* Writes the comment block from which the runtime learns how to check and launch kernels. docs/runtime.md has the
- * format. */
+/* Writes the comment block from which the runtime learns how to check and launch kernels. docs/reference/runtime.md has
+ * the format. */
 #ifndef TILEC_BACKEND_PTX_DESCRIBE_DESCRIBE_H
 #define TILEC_BACKEND_PTX_DESCRIBE_DESCRIBE_H
 

@@ -1,5 +1,5 @@
 /* What the front end refuses to go beyond. Together these bound its time, memory and stack on any input.
- * ir/core/type.h has the limits on ranks and on a tile's size, and docs/language.md states them all. */
+ * ir/core/type.h has the limits on ranks and on a tile's size, and docs/reference/language.md states them all. */
 #ifndef TILEC_FRONTEND_TILE_LIMITS_H
 #define TILEC_FRONTEND_TILE_LIMITS_H
 

@@ -1,4 +1,4 @@
-/* One reading of the explicit level's operations. docs/explicit.md says what they mean.
+/* One reading of the explicit level's operations. docs/reference/explicit.md says what they mean.
  *
  * A grid's body declares channels, signals and arrays, and then runs either as one team of warps or, from its first
  * `role` on, as several. What comes before the roles changes nothing, so each role may compute it for itself. */

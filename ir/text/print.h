@@ -1,4 +1,4 @@
-/* IR as text, which ir/read/read.h reads back at every stage. docs/ir.md describes the form. */
+/* IR as text, which ir/read/read.h reads back at every stage. docs/internals/ir.md describes the form. */
 #ifndef TILEC_IR_TEXT_PRINT_H
 #define TILEC_IR_TEXT_PRINT_H
 

@@ -1,4 +1,4 @@
-/* `--stats=json`: what each variant costs. docs/command.md has the format. */
+/* `--stats=json`: what each variant costs. docs/reference/command.md has the format. */
 #ifndef TILEC_SRC_DRIVER_STATS_H
 #define TILEC_SRC_DRIVER_STATS_H
 

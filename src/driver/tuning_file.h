@@ -1,4 +1,4 @@
-/* Tuning files. docs/tuning.md has the format. */
+/* Tuning files. docs/guide/tuning.md has the format. */
 #ifndef TILEC_SRC_DRIVER_TUNING_FILE_H
 #define TILEC_SRC_DRIVER_TUNING_FILE_H
 

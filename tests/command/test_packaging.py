@@ -42,7 +42,7 @@ def test_a_launcher_cannot_take_the_runtimes_name(tilec):
 
 def test_the_manuals_code_compiles(tilec, examples):
     tilec(examples / "matmul.tile", "--variant=fast", "-o", "matmul.h")
-    blocks = re.findall(r"(?s)```c\n(.*?)```", (examples.parent / "docs/c.md").read_text())
+    blocks = re.findall(r"(?s)```c\n(.*?)```", (examples.parent / "docs/guide/c.md").read_text())
     assert blocks
     assert not compiles("cc -xc", "\n".join(blocks), examples)
 

@@ -19,7 +19,7 @@ def test_help_hides_tuning_flags(tilec):
 
 
 def test_manual_has_every_flag(tilec, examples):
-    manual = (examples.parent / "docs/command.md").read_text()
+    manual = (examples.parent / "docs/reference/command.md").read_text()
     first_cells = " ".join(re.findall(r"^\| (`-[^|]*)", manual, re.MULTILINE))
     assert flags_in(tilec("--help-hidden").stdout) == set(re.findall(r"`(-[\w-]+)", first_cells))
 

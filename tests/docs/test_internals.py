@@ -1,4 +1,4 @@
-"""docs/internals.md: its excerpts are what the compiler gives today.
+"""docs/internals/internals.md: its excerpts are what the compiler gives today.
 
 Before each stands a comment, `<!-- STAGE: PATTERN -->`, which selects among the lines of the gate and up product. For
 PTX, the pattern is `OPCODES in SOURCE LINES`. After a wanted change, write them anew, and see whether the words
@@ -15,7 +15,7 @@ import re
 import textwrap
 from pathlib import Path
 
-PAGE = Path(__file__).resolve().parents[2] / "docs/internals.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs/internals/internals.md"
 EXCERPT = re.compile(r"(<!-- ([\w -]+): (.*) -->\n```\w*\n)(?s:.*?)(```)")
 
 

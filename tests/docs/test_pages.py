@@ -29,7 +29,7 @@ def save_kernels(page, folder):
         (folder / f"{name}.tile").write_text(text, encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "explain.md"])
+@pytest.mark.parametrize("page", ["guide/tutorial.md", "guide/explain.md"])
 def test_the_commands_print_what_is_shown(tilec, simulator, page):
     save_kernels(page, tilec.folder)
     commands = re.findall(r"^\$ tilec (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")), re.M)
@@ -43,8 +43,8 @@ def test_the_commands_print_what_is_shown(tilec, simulator, page):
 def test_the_tutorials_python_runs(build, tmp_path):
     if not (build / "python/tilec/_native.abi3.so").exists():
         pytest.skip("this build has no Python package")
-    save_kernels("tutorial.md", tmp_path)
-    program = "".join(blocks("tutorial.md", "python"))
+    save_kernels("guide/tutorial.md", tmp_path)
+    program = "".join(blocks("guide/tutorial.md", "python"))
     assert program.count("assert") >= 4
     environment = os.environ | {"PYTHONPATH": str(build / "python"), "TILEC_CACHE_DIR": ""}
     subprocess.run([sys.executable, "-W", "error", "-c", program], cwd=tmp_path, env=environment, check=True)
@@ -59,8 +59,8 @@ ARGUMENTS = {
 }
 
 
-@pytest.mark.parametrize("name", kernels("tutorial.md"))
+@pytest.mark.parametrize("name", kernels("guide/tutorial.md"))
 def test_a_tutorial_kernel_agrees_with_the_interpreter(tilec, simulator, name):
-    save_kernels("tutorial.md", tilec.folder)
+    save_kernels("guide/tutorial.md", tilec.folder)
     done = tilec("run", f"{name}.tile", "--check", *ARGUMENTS[name].split(), env={"TILEC_CUDA_DRIVER": simulator})
     assert "agrees with the interpreter" in done.stdout and not done.stderr

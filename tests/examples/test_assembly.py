@@ -29,7 +29,7 @@ BASELINE_PTXAS = "release 13.0"
 MAIN_TARGETS = ["sm_90a", "sm_80"]
 OTHER_TARGETS = ["sm_86", "sm_89", "sm_100", "sm_120"]
 
-# As docs/attention.md gives them.
+# As docs/guide/attention.md gives them.
 SMALL_TARGETS = ["sm_86", "sm_89", "sm_120"]
 SMALL_KNOBS = {"attention_backward": ["BN=64"], "attention_mla": ["BM=32", "BN=32"]}
 

@@ -1,4 +1,4 @@
-"""The kernels of docs/serving.md against their mathematics in float64. Only a GPU runs the shapes marked `large`."""
+"""The kernels of docs/guide/serving.md against their mathematics in float64. Only a GPU runs the `large` shapes."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""examples/explicit against NumPy, and the kernel of docs/explicit.md."""
+"""examples/explicit against NumPy, and the kernel of docs/reference/explicit.md."""
 
 import re
 
@@ -50,6 +50,6 @@ def test_softmax(run_clusters, examples, length):
 
 
 def test_the_manuals_kernel(run, examples):
-    page = (examples.parent / "docs/explicit.md").read_text(encoding="utf-8")
+    page = (examples.parent / "docs/reference/explicit.md").read_text(encoding="utf-8")
     a, b = integers(130, 100), integers(260, 100)
     assert_array_equal(run(re.search(r"```tile\n(.*?)```", page, re.S)[1], "c", a=a, b=b), bf16(a @ b.T))

@@ -1,4 +1,4 @@
-"""Each maths function against the bound in docs/language.md, over its type's whole range and at special values."""
+"""Each maths function against its bound in docs/reference/language.md, over its whole range and at special values."""
 
 import math
 

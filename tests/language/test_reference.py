@@ -1,4 +1,4 @@
-"""docs/language.md: its examples compile, and it leaves no function out."""
+"""docs/reference/language.md: its examples compile, and it leaves no function out."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGE = (ROOT / "docs/language.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/language.md").read_text(encoding="utf-8")
 EXAMPLES = {re.search(r"kernel (\w+)", text)[1]: text for text in re.findall(r"```tile\n(.*?)```", PAGE, re.S)}
 
 

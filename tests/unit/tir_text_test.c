@@ -59,7 +59,7 @@ static void the_frozen_files_round_trip(void **state)
 
 static void the_manuals_example_is_as_the_printer_writes_it(void **state)
 {
-    const char *start = strstr(source_from_file(*state, "../docs/ir.md")->text, "tile-ir 1\n");
+    const char *start = strstr(source_from_file(*state, "../docs/internals/ir.md")->text, "tile-ir 1\n");
     assert_non_null(start);
     const char *example = arena_string(*state, start, strcspn(start, "`"));
     assert_string_equal(reprinted(*state, example), example);

@@ -43,7 +43,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
 
 
 class Formulas:
-    """The shapes, choices and formulas of a description, in the form that docs/runtime.md gives."""
+    """The shapes, choices and formulas of a description, in the form that docs/reference/runtime.md gives."""
 
     def __init__(self, description: str, sm_count: int) -> None:
         self.extents: set[str] = set()
