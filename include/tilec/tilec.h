@@ -43,6 +43,10 @@ const char *tilec_report_stats(const TilecReport *report);
 /* "0.1.0 (LLVM 22.1.8)" */
 const char *tilec_version(TilecReport *report);
 
+/* The path of the simulator that ships with this library. The runtime launches on it when TILEC_CUDA_DRIVER names it.
+ */
+const char *tilec_simulator_path(TilecReport *report);
+
 /* Programs */
 
 typedef struct TilecProgram TilecProgram;

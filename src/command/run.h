@@ -72,7 +72,7 @@ double tolerance_for(const Run *run, Elem elem);
 
 /* run_on_gpu.c */
 
-/* Opens the first GPU, and makes it the default target. */
+/* Opens the first GPU or the simulator, and makes it the default target. */
 bool gpu_open(Run *run);
 
 /* Runs the kernel on copies of the arguments, compiling it first unless it is loaded, and copies the results back. */

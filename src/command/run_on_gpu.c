@@ -1,9 +1,11 @@
-/* A run on the GPU. Each tensor lies between two guard bands, which read as NaN and must come back unchanged. */
+/* A run on the GPU. Each tensor lies between two guard bands, which read as NaN and must come back unchanged. The
+ * simulator needs none: it reports any access outside an allocation, and where it was made. */
 #include "src/command/run.h"
 #include "src/tensors/host_tensor.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { GUARD_BYTES = 4096, TIMED_BATCHES = 5, MAX_REPEATS = 1000 };
@@ -19,12 +21,15 @@ typedef struct Launch {
 
 bool gpu_open(Run *run)
 {
+    if (run->command->options.device == DEVICE_SIM)
+        setenv("TILEC_CUDA_DRIVER", tilec_simulator_path(run->command->report), true);
     Device *device = NEW(run->command->arena, Device);
     TilecError error;
     if (!device_open(device, 0, &error)) {
         command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
-        if (!run->module)
-            fputs("note: --device=cpu runs the kernel on the interpreter, without a GPU\n", stderr);
+        if (run->command->options.device != DEVICE_SIM)
+            fprintf(stderr, "note: without a GPU, --device=sim runs the kernel on the simulator%s\n",
+                    run->module ? "" : ", and --device=cpu on the interpreter");
         return false;
     }
     run->device = device;
@@ -152,7 +157,7 @@ bool gpu_run(Run *run)
         .run = run,
         .arguments = arena_copy(command->arena, run->arguments, (size_t)run->count * sizeof *run->arguments),
         .allocations = NEW_ARRAY(command->arena, uint64_t, run->count),
-        .guard_bytes = command->options.no_guards ? 0 : GUARD_BYTES,
+        .guard_bytes = command->options.no_guards || command->options.device == DEVICE_SIM ? 0 : GUARD_BYTES,
     };
     bool ok = each_tensor(&launch, upload) && (run->module || compile(&launch)) && launch_once(&launch) &&
               each_tensor(&launch, download) && (!command->options.time || print_time(&launch));

@@ -35,7 +35,7 @@ const Flag flag_table[] = {
     {"-MD",                   NULL,                 FLAG_SWITCH,   AT(dependencies),               MODE_COMPILE,          "also write a Make rule that lists the files read, to the output's name with .d"},
     {"-MF",                   "FILE",               FLAG_STRING,   AT(dependency_file),            MODE_COMPILE,          "write that rule to this file"},
 
-    {"--device",              "cuda|cpu",           FLAG_WORD,     AT(device),                     MODE_RUN,              "run on the GPU, the default, or on the interpreter"},
+    {"--device",              "cuda|sim|cpu",       FLAG_WORD,     AT(device),                     MODE_RUN,              "run on the GPU, which is the default, the simulator or the interpreter"},
     {"--save",                "TENSOR=FILE",        FLAG_PAIRS,    AT(saves),                      MODE_RUN,              "write the tensor to a .npy file afterwards"},
     {"--check",               NULL,                 FLAG_SWITCH,   AT(check),                      MODE_RUN,              "compare the GPU's results with the interpreter's"},
     {"--tolerance",           "X",                  FLAG_REAL,     AT(tolerance),                  CALLS,                 "the relative difference between floats that --check and tune allow"},

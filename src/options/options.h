@@ -14,7 +14,7 @@ typedef enum { MODE_COMPILE = 1, MODE_RUN = 2, MODE_TUNE = 4, MODE_LIBRARY = 8 }
 /* A flag's words count from 1, so that 0 means that it was not given. */
 typedef enum { VARIANT_BOTH, VARIANT_FAST, VARIANT_GENERAL } VariantChoice;
 typedef enum { SHELL_NONE, SHELL_BASH, SHELL_ZSH, SHELL_FISH } ShellChoice;
-typedef enum { DEVICE_DEFAULT, DEVICE_CUDA, DEVICE_CPU } DeviceChoice;
+typedef enum { DEVICE_DEFAULT, DEVICE_CUDA, DEVICE_SIM, DEVICE_CPU } DeviceChoice;
 
 typedef struct Options {
     PassOptions passes; /* its target is null unless one was named */

@@ -10,6 +10,7 @@ set_target_properties(tilec-runtime-static PROPERTIES EXPORT_NAME runtime)
 set_target_properties(tilec-runtime-shared PROPERTIES EXPORT_NAME runtime-shared)
 install(TARGETS tilec libtilec tilec-runtime-static tilec-runtime-shared EXPORT tilec-targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS tilec-sim)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/tilec TYPE INCLUDE)
 
 # find_package(tilec)

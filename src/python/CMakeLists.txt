@@ -33,7 +33,7 @@ if(SKBUILD)
     set_target_properties(tilec-python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
     set_target_properties(tilec PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
     install(TARGETS tilec-python LIBRARY DESTINATION tilec COMPONENT python)
-    install(TARGETS tilec libtilec RUNTIME DESTINATION tilec/bin COMPONENT python
+    install(TARGETS tilec libtilec tilec-sim RUNTIME DESTINATION tilec/bin COMPONENT python
             LIBRARY DESTINATION tilec/lib COMPONENT python)
     include(${PROJECT_SOURCE_DIR}/src/packaging/notices.cmake)
     install_notices(${SKBUILD_METADATA_DIR}/licenses python)

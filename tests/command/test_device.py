@@ -66,6 +66,15 @@ def test_without_guard_bands_the_simulator_catches_it(cuda):
     assert "outside an allocation" in cuda("poke.ptx", "at=2", "--no-guards", status=1).stderr
 
 
+def test_the_simulator_is_a_device(tilec):
+    elsewhere = {"TILEC_CUDA_DRIVER": "absent.so"}
+    words = "run", "scale.tile", "M=3", "N=20", "gain=2", "--check"
+    assert "agrees with the interpreter" in tilec(*words, "--device=sim", env=elsewhere).stdout
+    assert "--device=sim runs the kernel" in tilec(*words, env=elsewhere, status=1).stderr
+    Path("poke.ptx").write_text(POKE)
+    assert "outside an allocation" in tilec("run", "poke.ptx", "--device=sim", "at=2", status=1).stderr
+
+
 def test_stored_ptx_is_past_the_compilers_flags(cuda):
     assert "compiled for sm_80" in cuda("poke.ptx", "at=0", "--arch=sm_90a", status=1).stderr
     assert "were fixed" in cuda("poke.ptx", "at=0", "-DB=1", status=1).stderr

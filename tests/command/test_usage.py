@@ -52,7 +52,7 @@ def test_version(tilec):
         ("copy.tile --stats=xml", "json"),
         ("copy.tile --check", "needs 'tilec run'"),
         ("run copy.tile -o y.npy", "does not go with"),
-        ("run copy.tile --device=gpu", "cuda|cpu"),
+        ("run copy.tile --device=gpu", "cuda|sim|cpu"),
         ("run copy.tile --device=cpu --check", "--device=cpu"),
         ("run copy.tile --tolerance=1", "needs --check"),
         ("run copy.tile --check --tolerance=-1", "from 0 up"),

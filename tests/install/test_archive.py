@@ -31,6 +31,12 @@ def prefix(build, tmp_path_factory):
 
 
 @pytest.fixture
+def simulator(prefix):
+    """The archive's own."""
+    return prefix / "lib/libtilec-sim.so"
+
+
+@pytest.fixture
 def project(prefix, simulator, tmp_path, monkeypatch):
     """A copy of the project's source, which is the working folder."""
     folder = shutil.copytree(PROJECT, tmp_path / "my project")
@@ -54,6 +60,12 @@ def test_the_command_runs_the_matmul(prefix, project):
         run(tilec, "run", file, f"--device={device}", "M=70", "N=40", "K=72", *saves)
         a, b, c = (np.load(f"{name}.npy").astype(np.float64) for name in "abc")
         np.testing.assert_allclose(c, a @ b.T, rtol=2**-8, atol=1e-5)
+
+
+def test_the_command_finds_its_simulator(prefix, project, monkeypatch):
+    monkeypatch.delenv("TILEC_CUDA_DRIVER")
+    Path("linked").symlink_to(prefix / "bin/tilec")
+    assert b"agrees" in run("./linked", "run", "matmul.tile", "--device=sim", "--check", "M=70", "N=40", "K=72")
 
 
 def test_nothing_points_into_the_checkout(prefix, build, examples):

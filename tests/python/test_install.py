@@ -55,21 +55,20 @@ def wheel(build, examples, tmp_path_factory):
     return wheel
 
 
-def test_holds_one_library_and_types(wheel):
+def test_holds_the_libraries_and_types(wheel):
     assert re.fullmatch(r"tilec-[\d.]+-cp310-abi3-linux_\w+\.whl", wheel.name)
     names = {
         name for name in zipfile.ZipFile(wheel).namelist() if not name.endswith((".py", "/")) and "-info" not in name
     }
-    assert names == {
-        f"tilec/{name}" for name in ["_native.abi3.so", "_native.pyi", "py.typed", "bin/tilec", "lib/libtilec.so"]
-    }
+    wanted = "_native.abi3.so", "_native.pyi", "py.typed", "bin/tilec", "lib/libtilec.so", "lib/libtilec-sim.so"
+    assert names == {f"tilec/{name}" for name in wanted}
 
 
 def test_llvms_licence_goes_with_it(wheel):
     assert any(".dist-info/licenses/llvm/" in name for name in zipfile.ZipFile(wheel).namelist())
 
 
-def test_compiles_and_runs_the_matmul(wheel, examples, simulator, tmp_path):
+def test_compiles_and_runs_the_matmul(wheel, examples, tmp_path):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
     python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/tilec"
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-index", wheel)
@@ -79,4 +78,4 @@ def test_compiles_and_runs_the_matmul(wheel, examples, simulator, tmp_path):
     assert Path(file).is_relative_to(tmp_path) and f"-{version}-" in wheel.name
     assert "wgmma" in run(command, "matmul.tile", cwd=tmp_path)
     sizes = "M=70", "N=40", "K=72"
-    run(command, "run", "matmul.tile", "--check", *sizes, cwd=tmp_path, TILEC_CUDA_DRIVER=str(simulator))
+    run(command, "run", "matmul.tile", "--device=sim", "--check", *sizes, cwd=tmp_path)
