@@ -25,13 +25,35 @@ static void fence_barrier_init(Emitter *e)
         ptx_do(e, NULL, "fence.mbarrier_init.release.cluster;", NULL, 0);
 }
 
-/* Everything ahead of this overlaps the end of the stream's previous kernel. */
+static bool has_ordered_atomics(const Op *launch)
+{
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        if (is_ordered_atomic(op))
+            return true;
+    }
+    return false;
+}
+
+/* Whether it may spin until another stream's kernel has run. */
+static bool polls_memory(const Op *launch)
+{
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        const Op *loop = op->kind == OP_ATOMIC && result(op, 0)->uses ? op_enclosing(op, OP_WHILE) : NULL;
+        if (is_acquire(op) || (loop && tensor_root(operand(op, 0))->kind == OP_TENSOR))
+            return true;
+    }
+    return false;
+}
+
+/* Everything ahead of this overlaps the end of the stream's previous kernel. The next one may then start in turn,
+ * unless its waiting blocks could take the room of a kernel that this one waits for. */
 static void await_previous_kernel(Emitter *e)
 {
-    if (attr_has(e->entry->launch, ATTR_DEPENDENT)) {
-        ptx_do(e, NULL, "griddepcontrol.wait;", NULL, 0);
+    if (!attr_has(e->entry->launch, ATTR_DEPENDENT))
+        return;
+    ptx_do(e, NULL, "griddepcontrol.wait;", NULL, 0);
+    if (!polls_memory(e->entry->launch))
         ptx_do(e, NULL, "griddepcontrol.launch_dependents;", NULL, 0);
-    }
 }
 
 static bool uses_tma(const Op *op)
@@ -150,6 +172,7 @@ static bool repeats_scalars(const Op *launch)
 void lower_launch(Emitter *e, const Op *op)
 {
     e->threads = all_threads(e, op);
+    e->coherent_loads = attr_has(op, ATTR_DEPENDENT) || has_ordered_atomics(op);
     e->repeats_scalars = repeats_scalars(op);
     if (attr_has(op, ATTR_BLOCKS))
         greet_peers(e, op);

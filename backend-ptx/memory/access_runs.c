@@ -27,7 +27,7 @@ bool find_run(const Walk *walk, int reg, int count, int *run)
 
 Transfer load_transfer(Emitter *e, const Op *op, Location location, Reg *elements, int count)
 {
-    const char *instruction = tensor_changes(op, operand(op, 0)) ? "ld.global" : "ld.global.nc";
+    const char *instruction = e->coherent_loads || tensor_changes(op, operand(op, 0)) ? "ld.global" : "ld.global.nc";
     return (Transfer){instruction, location.guard, location.address, cache_policy(e, op), operand(op, 0)->type.elem,
                       elements,    count};
 }

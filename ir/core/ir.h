@@ -255,6 +255,16 @@ static inline bool attr_has(const Op *op, AttrKey key)
     return attr_find(op, key) != NULL;
 }
 
+static inline bool is_ordered_atomic(const Op *op)
+{
+    return attr_int(op, ATTR_ORDERING, ORDERING_RELAXED) != ORDERING_RELAXED;
+}
+
+static inline bool is_acquire(const Op *op)
+{
+    return is_ordered_atomic(op) && attr_int(op, ATTR_ORDERING, 0) != ORDERING_RELEASE;
+}
+
 static inline Unit unit_of(const Op *product)
 {
     return (Unit)attr_int(product, ATTR_UNIT, UNIT_FMA);

@@ -81,5 +81,7 @@ static bool is_written_in(const Value *tensor, const Op *launch)
 
 bool tensor_changes(const Op *op, const Value *tensor)
 {
-    return !tensor_is_read_only(tensor) && is_written_in(result(tensor_root(tensor), 0), op_enclosing(op, OP_LAUNCH));
+    const Op *root = tensor_root(tensor);
+    return attr_has(root, ATTR_VOLATILE) ||
+           (!tensor_is_read_only(tensor) && is_written_in(result(root, 0), op_enclosing(op, OP_LAUNCH)));
 }

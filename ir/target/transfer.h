@@ -36,7 +36,7 @@ const Layout *copy_layout(Arena *arena, const Op *copy);
 /* The layout of a gather's indices, given that of the accessed tile. */
 const Layout *gather_layout(Arena *arena, const Access *access, const Layout *accessed);
 
-/* Whether anything in the launch around `op` writes the tensor. */
+/* Whether the tensor may change while the launch around `op` runs: the launch writes it, or it is `volatile`. */
 bool tensor_changes(const Op *op, const Value *tensor);
 
 #endif

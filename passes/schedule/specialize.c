@@ -6,6 +6,7 @@
  * needs one before its copy's place in that order, so neither can wait for the other in a circle. */
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
+#include "passes/analysis/memory_order.h"
 #include "passes/analysis/registers.h"
 #include "passes/schedule/pipeline.h"
 #include "passes/simplify/simplify.h"
@@ -49,6 +50,8 @@ static Groups find_groups(PassContext *cx, Op *launch)
         Op *user = first_user(access_of(op).value, op->block);
         if (!user)
             continue;
+        for (Op *between = user; between != op; between = between->prev)
+            user = orders_memory(between) ? between : user;
         bool small = shared_bytes(access_of(op).value->type) <= SMALL_BYTES;
         Group *last = groups.count ? &groups.items[groups.count - 1] : NULL;
         if (!last || (last->latest_user != user && (last->user->block != user->block || !(small || last->small))))

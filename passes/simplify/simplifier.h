@@ -62,7 +62,8 @@ static inline bool is_sent(const Op *load)
 static inline bool is_repeatable(const Op *op)
 {
     if (op->kind == OP_LOAD)
-        return tensor_is_read_only(operand(op, 0)) && !is_sent(op);
+        return tensor_is_read_only(operand(op, 0)) && !attr_has(tensor_root(operand(op, 0)), ATTR_VOLATILE) &&
+               !is_sent(op);
     return op_is(op, PURE) && (op_info[op->kind].regions == 0 || op_is(op, ISOLATED));
 }
 

@@ -5,6 +5,7 @@
  * Loops and hoisting can open chances behind the walk, so it repeats, but only a few times: the time stays linear. */
 #include "passes/simplify/simplify.h"
 
+#include "passes/analysis/memory_order.h"
 #include "passes/simplify/simplifier.h"
 
 enum { MAX_ROUNDS = 8 };
@@ -118,6 +119,7 @@ static bool has_layouts(const Kernel *kernel)
 void simplify(Arena *scratch, Kernel *kernel)
 {
     bool laid_out = has_layouts(kernel), changed = true;
+    mark_volatile_tensors(kernel);
     remove_dead_code(scratch, kernel);
     bool shielded = guard_borrows(scratch, kernel);
     for (int round = 0; round < MAX_ROUNDS && changed; round++) {
