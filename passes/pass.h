@@ -41,6 +41,9 @@ bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch));
 /* Records for `--explain` why `op` missed something, unless `why` is null. Returns whether it did. */
 bool remark(PassContext *cx, Op *op, const char *missed, const char *why);
 
+/* Whether the target has wgmma, and the options of the grid or launch that is or holds `op` allow it. */
+bool may_use_wgmma(const PassContext *cx, const Op *op);
+
 /* The operations of one kind inside `block`, in order, as a list that survives rewriting. */
 Ops collect_ops(Arena *arena, Block *block, OpKind kind);
 

@@ -3,6 +3,7 @@
 #include "ir/verify/verify.h"
 #include "passes/pass.h"
 #include "passes/simplify/simplify.h"
+#include "passes/verify_stage.h"
 
 #include <string.h>
 #include <time.h>
@@ -89,7 +90,7 @@ static double milliseconds(void)
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-static bool run_one(PassContext *cx, int index)
+static bool run_one(PassContext *cx, int index, const char *stage)
 {
     const PassOptions *options = cx->options;
     const char *name = passes[index].name;
@@ -102,20 +103,25 @@ static bool run_one(PassContext *cx, int index)
         text_format(options->log, "%9.3f ms  %s of %s\n", milliseconds() - start, name, cx->kernel->name);
     if (done && (is_listed(options->print_after, name) || is_listed(options->print_after, "all")))
         print_kernel(options->log, cx->kernel, name);
-    if (done && !verify_kernel(cx->diagnostics, SEVERITY_BUG, cx->kernel, name)) {
+    if (done && !(verify_kernel(cx->diagnostics, SEVERITY_BUG, cx->kernel, name) &&
+                  verify_stage(cx->diagnostics, SEVERITY_BUG, cx->kernel, stage))) {
         report_note(cx->diagnostics, (Span){0}, "after the pass '%s'", name);
         return false;
     }
     return done;
 }
 
-static bool run_all(PassContext *cx)
+/* A pass that is run again, on IR of a later stage, leaves it at that stage. */
+static bool run_all(PassContext *cx, const char *stage)
 {
+    bool repeats = stage != NULL;
     take_snapshot(cx, NULL);
     for (int i = 0; i < LENGTH(passes); i++) {
+        stage = repeats ? stage : passes[i].name;
+        repeats = strcmp(stage, passes[i].name) != 0;
         if (cx->options->only && !is_listed(cx->options->only, passes[i].name))
             continue;
-        if (!run_one(cx, i))
+        if (!run_one(cx, i, stage))
             return false;
         take_snapshot(cx, passes[i].name);
         if (is_listed(cx->options->stop_after, passes[i].name))
@@ -124,7 +130,8 @@ static bool run_all(PassContext *cx)
     return true;
 }
 
-Kernel *passes_run(Arena *arena, Diagnostics *diagnostics, const PassOptions *options, const Kernel *kernel)
+Kernel *passes_run(Arena *arena, Diagnostics *diagnostics, const PassOptions *options, const Kernel *kernel,
+                   const char *stage)
 {
     PassContext cx = {.options = options, .target = options->target};
     for (;;) {
@@ -132,7 +139,7 @@ Kernel *passes_run(Arena *arena, Diagnostics *diagnostics, const PassOptions *op
         cx.diagnostics = &of_attempt;
         cx.kernel = kernel_clone(arena, kernel);
         cx.retry = false;
-        bool done = run_all(&cx);
+        bool done = run_all(&cx, stage);
         if (!cx.retry) {
             diagnostics_merge(diagnostics, &of_attempt);
             return done ? cx.kernel : NULL;

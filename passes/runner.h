@@ -13,17 +13,12 @@ typedef struct Snapshot {
 
 typedef VEC(Snapshot) Snapshots;
 
-/* All zero but the target means the defaults. A tuning value here overrides the source's `with` options. */
+/* What to compile for, which passes to run, and what to dump. All zero but the target means the defaults. Whatever says
+ * how one kernel is scheduled is an attribute in its IR. */
 typedef struct PassOptions {
     const Target *target;
     const Target *runs_on; /* the GPU that will run the code, if that is known */
     bool debug;            /* keep assertions on the device */
-
-    int stages, warps;
-    bool has_order;
-    PointOrder order;
-    int group;
-    bool no_tma, no_wgmma, no_specialize, no_persistent, no_dependent_launch;
 
     const char *only;        /* names with commas between: run just these, on IR of any stage */
     const char *stop_after;  /* a name */
@@ -36,7 +31,9 @@ typedef struct PassOptions {
 /* The name of each pass in order, and then null. */
 const char *pass_name(int index);
 
-/* Runs the passes on a copy of `kernel`, whose tensors carry the facts of one variant. Null after an error. */
-Kernel *passes_run(Arena *arena, Diagnostics *diagnostics, const PassOptions *options, const Kernel *kernel);
+/* Runs the passes on a copy of `kernel`, whose tensors carry the facts of one variant. `stage` is the last pass that it
+ * has been through, or null. Returns null after an error. */
+Kernel *passes_run(Arena *arena, Diagnostics *diagnostics, const PassOptions *options, const Kernel *kernel,
+                   const char *stage);
 
 #endif

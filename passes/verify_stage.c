@@ -1,5 +1,6 @@
-/* What each pass promises to those after it. The passes and the back end take these things for granted, so IR that is
- * read at a later stage has to show them. Whether its barriers and offsets are enough is for the simulator to say. */
+/* What each pass promises to those after it. The passes and the back end take these things for granted, so IR has to
+ * show them after each pass, and when it is read. Whether its barriers and offsets are enough is for the simulator to
+ * say. */
 #include "passes/verify_stage.h"
 
 #include "ir/core/explicit.h"
@@ -203,15 +204,11 @@ static bool keeps_promises(Verifier *v)
     return true;
 }
 
-bool verify_stage(Diagnostics *diagnostics, const Module *module)
+bool verify_stage(Diagnostics *diagnostics, Severity severity, const Kernel *kernel, const char *stage)
 {
     Verifier v = {
-        .arena = arena_create(), .diagnostics = diagnostics, .severity = SEVERITY_ERROR, .stage = module->stage};
-    bool valid = true;
-    for (int i = 0; valid && module->stage && i < module->kernels.count; i++) {
-        v.kernel = module->kernels.items[i];
-        valid = keeps_promises(&v);
-    }
+        .arena = arena_create(), .diagnostics = diagnostics, .severity = severity, .kernel = kernel, .stage = stage};
+    bool valid = keeps_promises(&v);
     arena_destroy(v.arena);
     return valid;
 }

@@ -3,7 +3,7 @@
 
 #include "ir/verify/verify.h"
 
-/* Checks that a verified module holds what the passes up to its stage leave behind, and nothing of the later ones'. */
-bool verify_stage(Diagnostics *diagnostics, const Module *module);
+/* Checks that a verified kernel holds what the passes up to `stage` leave behind, and nothing of the later ones'. */
+bool verify_stage(Diagnostics *diagnostics, Severity severity, const Kernel *kernel, const char *stage);
 
 #endif

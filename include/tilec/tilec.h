@@ -93,9 +93,9 @@ const TilecSetting *tilec_settings(TilecReport *report, const TilecProgram *prog
 
 typedef struct TilecInstance TilecInstance;
 
-/* Checks the kernel that `--kernel` names, or all of them, with the knobs that `-D`, `known` and the defaults give.
- * A `known` that is not null is for one kernel. `--tuning` then takes the nearest tuned shape for `--arch`, and
- * otherwise all of them. The program must outlive the instance. */
+/* Checks the kernel that `--kernel` names, or all of them, with the knobs that `-D`, `known` and the defaults give,
+ * and sets its scheduling options. A `known` that is not null is for one kernel. `--tuning` then takes the nearest
+ * tuned shape for `--arch`, and otherwise all of them. The program must outlive the instance. */
 TilecInstance *tilec_instantiate(TilecReport *report, const TilecProgram *program, const char *const *flags,
                                  const TilecKnown *known, int count);
 void tilec_instance_free(TilecInstance *instance);

@@ -90,7 +90,8 @@ static bool might_store_by_tma(const Choices *choices, const Op *store)
 {
     const Op *launch = op_enclosing(store, OP_LAUNCH);
     if ((store->kind != OP_STORE && !is_blind_addition(store)) || !choices->cx->target->has_tma ||
-        choices->cx->options->no_tma || !attr_int(launch, ATTR_SPECIALIZE, false) || attr_has(launch, ATTR_NO_STAGING))
+        !attr_int(launch, ATTR_TMA, true) || !attr_int(launch, ATTR_SPECIALIZE, false) ||
+        attr_has(launch, ATTR_NO_STAGING))
         return false;
     Access access = access_of(store);
     return access_suits_tma(choices->facts, &access) && access.source->type.elem != ELEM_BOOL &&

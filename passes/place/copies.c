@@ -32,7 +32,7 @@ Op *plain_load(const Value *value)
 
 static bool tma_fills(const Placer *placer, const Access *access, Type to)
 {
-    return tma_box(to, 1).rank && placer->cx->target->has_tma && !placer->cx->options->no_tma &&
+    return tma_box(to, 1).rank && placer->cx->target->has_tma && attr_int(placer->launch, ATTR_TMA, true) &&
            attr_int(placer->launch, ATTR_SPECIALIZE, false) && access_suits_tma(placer->facts, access);
 }
 

@@ -97,8 +97,8 @@ int choose_warps(const PassContext *cx, const Op *grid, const GridSummary *summa
         split *= least(summary->split.items[i], 2 * BLOCK_WARPS);
     if (summary->role_warps)
         return summary->role_warps;
-    if (cx->options->warps || attr_has(grid, ATTR_WARPS))
-        return cx->options->warps ? cx->options->warps : (int)attr_int(grid, ATTR_WARPS, 0);
+    if (attr_has(grid, ATTR_WARPS))
+        return (int)attr_int(grid, ATTR_WARPS, 0);
     if (summary->split.count)
         return split;
     if (summary->product)
@@ -118,9 +118,9 @@ int choose_blocks(const PassContext *cx, const Op *grid, const GridSummary *summ
 }
 
 /* For wgmma; and for a loop of products too thin for it, which memory bounds, and whose registers are few. */
-bool wants_producer(const PassContext *cx, const GridSummary *summary, int warps)
+bool wants_producer(const PassContext *cx, const Op *grid, const GridSummary *summary, int warps)
 {
-    bool thin = cx->target->has_wgmma && !cx->options->no_wgmma && summary->has_loop_of_products &&
+    bool thin = may_use_wgmma(cx, grid) && summary->has_loop_of_products &&
                 summary->sum_words <= warps * WARP_LANES * ACCUMULATOR_WORDS / 2;
     return (summary->has_wgmma || thin) && summary->has_aligned_loads && warps % WARPGROUP_WARPS == 0;
 }

@@ -23,6 +23,6 @@ int choose_blocks(const PassContext *cx, const Op *grid, const GridSummary *summ
 /* Of each of those blocks, without a producer's. */
 int choose_warps(const PassContext *cx, const Op *grid, const GridSummary *summary, int blocks);
 
-bool wants_producer(const PassContext *cx, const GridSummary *summary, int warps);
+bool wants_producer(const PassContext *cx, const Op *grid, const GridSummary *summary, int warps);
 
 #endif

@@ -37,6 +37,10 @@ static void isolate_effects(PassContext *cx, Op *op)
     Builder b = builder_before(cx->kernel, op);
     Value *one = build_i64(&b, 1);
     Op *grid = build_op(&b, OP_GRID, OPERANDS(build_i64(&b, 0), one, one));
+    FOR_OPS (other, cx->kernel->body) {
+        if (!attr_int(other, ATTR_DEPENDENT_LAUNCH, true))
+            attr_set(cx->kernel, grid, ATTR_DEPENDENT_LAUNCH, false);
+    }
     block_add_argument(cx->kernel, grid->regions[0], one->type);
     b = builder_at_end(cx->kernel, grid->regions[0]);
     op_clone(&b, op, &(ValueMap){.arena = cx->scratch});

@@ -45,9 +45,9 @@ static IntList wanted_cluster(const PassContext *cx, const Op *grid, const GridS
 
 static void plan_producer(const PassContext *cx, const Op *grid, const GridSummary *summary, Plan *plan)
 {
-    plan->specialize = attr_int(grid, ATTR_SPECIALIZE, wants_producer(cx, summary, plan->warps)) &&
-                       !cx->options->no_specialize && plan->blocks == 1 &&
-                       plan->warps + WARPGROUP_WARPS <= BLOCK_WARPS && plan->persistence != PERSISTENT_DYNAMIC;
+    plan->specialize = attr_int(grid, ATTR_SPECIALIZE, wants_producer(cx, grid, summary, plan->warps)) &&
+                       plan->blocks == 1 && plan->warps + WARPGROUP_WARPS <= BLOCK_WARPS &&
+                       plan->persistence != PERSISTENT_DYNAMIC;
     IntList cluster = wanted_cluster(cx, grid, summary);
     if (plan->specialize && cluster.count == grid_rank(grid) && cluster_blocks(cluster) > 1 &&
         cluster_blocks(cluster) <= cx->target->cluster_blocks)
@@ -66,7 +66,6 @@ static void plan_authored(const PassContext *cx, const Op *grid, const GridSumma
 
 static Plan best_plan(const PassContext *cx, const Op *grid, const GridSummary *summary)
 {
-    const PassOptions *options = cx->options;
     Plan plan = {.blocks = choose_blocks(cx, grid, summary), .authored = summary->cooperates, .prefetch = true};
     plan.warps = choose_warps(cx, grid, summary, plan.blocks);
     plan.persistence = (Persistence)attr_int(grid, ATTR_PERSISTENT, PERSISTENT_FALSE);
@@ -77,16 +76,10 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const GridSummary *
         plan_producer(cx, grid, summary, &plan);
     if ((plan.specialize || summary->role_warps) && !attr_has(grid, ATTR_PERSISTENT))
         plan.persistence = PERSISTENT_TRUE;
-    if (options->no_persistent)
-        plan.persistence = PERSISTENT_FALSE;
 
     plan.order = (PointOrder)attr_int(grid, ATTR_ORDER, summary->product ? ORDER_GROUPED : ORDER_ROWS);
     plan.group = (int)attr_int(grid, ATTR_GROUP, DEFAULT_GROUP);
-    if (options->has_order) {
-        plan.order = options->order;
-        plan.group = options->group;
-    }
-    bool free_order = !options->has_order && !attr_has(grid, ATTR_ORDER) && !plan.cluster.count;
+    bool free_order = !attr_has(grid, ATTR_ORDER) && !plan.cluster.count;
     plan.slope = free_order && summary->product ? find_slope(cx, grid) : NO_SLOPE;
     uint64_t width = 0;
     plan.narrow_last = plan.specialize && plan.slope == NO_SLOPE && plan.order == ORDER_GROUPED &&
@@ -160,7 +153,7 @@ static void warn_of_dropped_options(PassContext *cx, const Op *grid, const Plan 
     }
     if (attr_int(grid, ATTR_PERSISTENT, PERSISTENT_TRUE) == PERSISTENT_DYNAMIC && plan->persistence == PERSISTENT_TRUE)
         warn_of(cx, grid, ATTR_PERSISTENT, "roles and clusters take their points in a fixed order");
-    if (attr_int(grid, ATTR_SPECIALIZE, false) && !plan->specialize && !cx->options->no_specialize) {
+    if (attr_int(grid, ATTR_SPECIALIZE, false) && !plan->specialize) {
         warn_of(cx, grid, ATTR_SPECIALIZE,
                 plan->authored                            ? "an explicit grid has only the roles that it declares"
                 : plan->persistence == PERSISTENT_DYNAMIC ? "a producer cannot foresee dynamic points"
@@ -174,7 +167,7 @@ static const char *why_no_producer(const PassContext *cx, const Op *grid, const 
 {
     if (first->specialize || first->authored || !summary->product || !cx->target->has_wgmma)
         return NULL;
-    if (cx->options->no_specialize || !attr_int(grid, ATTR_SPECIALIZE, true))
+    if (!attr_int(grid, ATTR_SPECIALIZE, true))
         return "the options forbid one";
     if (first->persistence == PERSISTENT_DYNAMIC)
         return "it cannot foresee dynamic points; use `persistent = true`";

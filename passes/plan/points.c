@@ -190,7 +190,9 @@ static void record_plan(PassContext *cx, Op *launch, const Op *grid, const Plan 
         {ATTR_STAGES, !plan->prefetch, false},
         {ATTR_RESIDENT, plan->persistence != PERSISTENT_FALSE, false},
         {ATTR_NO_STAGING, plan->no_staging, false},
-        {ATTR_DEPENDENT, cx->target->has_tma && !cx->options->no_dependent_launch, false},
+        {ATTR_TMA, attr_int(grid, ATTR_TMA, true), true},
+        {ATTR_WGMMA, attr_int(grid, ATTR_WGMMA, true), true},
+        {ATTR_DEPENDENT, cx->target->has_tma && attr_int(grid, ATTR_DEPENDENT_LAUNCH, true), false},
     };
     for (int i = 0; i < LENGTH(facts); i++) {
         if (facts[i].value != facts[i].unless)

@@ -28,9 +28,16 @@ static const char *why_shape_misses_wgmma(const Op *mma)
     return NULL;
 }
 
+bool may_use_wgmma(const PassContext *cx, const Op *op)
+{
+    while (op_parent(op))
+        op = op_parent(op);
+    return cx->target->has_wgmma && attr_int(op, ATTR_WGMMA, true);
+}
+
 bool suits_wgmma(const PassContext *cx, const Op *mma)
 {
-    return cx->target->has_wgmma && !cx->options->no_wgmma && suits_tensor_cores(mma) && !why_shape_misses_wgmma(mma);
+    return may_use_wgmma(cx, mma) && suits_tensor_cores(mma) && !why_shape_misses_wgmma(mma);
 }
 
 static void remark_on_unit(PassContext *cx, Op *mma)
@@ -45,7 +52,7 @@ static void remark_on_unit(PassContext *cx, Op *mma)
         remark(cx, mma, "wgmma",
                "the warps do not divide it into warpgroups of 4 with 64 rows each; change `warps` or `split`");
     else if (cx->target->has_wgmma)
-        remark(cx, mma, "wgmma", cx->options->no_wgmma ? "--no-wgmma forbids it" : why_shape_misses_wgmma(mma));
+        remark(cx, mma, "wgmma", may_use_wgmma(cx, mma) ? why_shape_misses_wgmma(mma) : "--no-wgmma forbids it");
 }
 
 /* The `split` that the author gave the product or its accumulator, or an empty list. */

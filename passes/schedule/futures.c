@@ -144,7 +144,7 @@ void choose_futures(PassContext *cx, Op *actor)
             continue;
         Web web = find_web(cx, seen, result(op, 0));
         const char *why = why_finished_at_once(&web);
-        if (why && web.products.count && cx->target->has_wgmma && !cx->options->no_wgmma)
+        if (why && web.products.count && may_use_wgmma(cx, actor))
             report_warning(cx->diagnostics, web.products.items[0]->span, "'async' is not honoured: %s", why);
         if (why || !web.products.count)
             finish_at_once(&web);

@@ -12,10 +12,10 @@
 /* A producer's ring stops at 6 stages, unless they are too small for that to cover the latency of memory. */
 enum { USUAL_BETWEEN_ROLES = 6, DEEPEST_BETWEEN_ROLES = 16, BYTES_IN_FLIGHT = 96 * 1024, DEEPEST_WITHIN_A_ROLE = 4 };
 
-int requested_stages(const PassContext *cx, const Op *op)
+int requested_stages(const Op *op)
 {
     const Op *loop = source_loop(op);
-    return !loop ? 0 : cx->options->stages ? cx->options->stages : (int)attr_int(loop, ATTR_STAGES, 0);
+    return loop ? (int)attr_int(loop, ATTR_STAGES, 0) : 0;
 }
 
 bool may_run_ahead(const Op *launch)
@@ -26,8 +26,8 @@ bool may_run_ahead(const Op *launch)
 static void set_depth(PassContext *cx, Op *channel, Ops copies)
 {
     const Op *copy = copies.items[0];
-    if (requested_stages(cx, copy)) {
-        attr_set(cx->kernel, channel, ATTR_STAGES, requested_stages(cx, copy));
+    if (requested_stages(copy)) {
+        attr_set(cx->kernel, channel, ATTR_STAGES, requested_stages(copy));
         return;
     }
     int bytes = 0;
@@ -135,7 +135,7 @@ static void warn_of_idle_stages(PassContext *cx, const Op *launch, const Op *loo
     const Op *role = op_enclosing(loop, OP_ROLE);
     bool authored = attr_has(launch, ATTR_AUTHORED);
     bool in_producer = !authored && role && role != first_role(launch);
-    if (attr_int(loop, ATTR_STAGES, 1) == 1 || cx->options->stages || in_producer || loads_run_ahead(loop, authored))
+    if (attr_int(loop, ATTR_STAGES, 1) == 1 || in_producer || loads_run_ahead(loop, authored))
         return;
     report_warning(cx->diagnostics, loop->span,
                    "'stages' is not honoured: no load of this loop can run ahead; that takes an aligned, "

@@ -6,7 +6,7 @@
 #include "passes/pass.h"
 
 /* The depth that the author or a flag asks for the loop around `op`, or 0. */
-int requested_stages(const PassContext *cx, const Op *op);
+int requested_stages(const Op *op);
 
 /* False in a grid's last plan, where nothing overlaps unless the author asks: each tile in shared memory then lives
  * only from its load to its last use. */

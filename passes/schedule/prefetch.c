@@ -117,7 +117,7 @@ static bool gains_by_drifting(const Op *loop, const Op *launch)
 void prefetch(PassContext *cx, Op *loop)
 {
     Block *body = loop->regions[0];
-    int stages = requested_stages(cx, body->last);
+    int stages = requested_stages(body->last);
     if (source_loop(body->last) != loop || stages == 1 || (!stages && !may_run_ahead(op_enclosing(loop, OP_LAUNCH))))
         return;
     Ahead ahead = {cx, loop, .copies = find_copies(cx, loop)};

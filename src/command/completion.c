@@ -19,12 +19,7 @@ static const char *words_of(Arena *arena, const Flag *flag)
         for (const char *at = flag->value; *at; at++)
             text_append(&words, *at == '|' ? " " : at, 1);
     }
-    return flag->kind == FLAG_ORDER ? "rows columns" : text_string(&words);
-}
-
-static bool needs_value(const Flag *flag)
-{
-    return flag->value && flag->kind != FLAG_OPTIONAL;
+    return strcmp(flag->name, "--order") == 0 ? "rows columns" : text_string(&words);
 }
 
 /* Bash splits words at `=`, so a value's flag stands one or two words back. */
@@ -73,7 +68,7 @@ static void write_zsh_flag(Text *out, const Flag *flag)
     text_put(out, "]");
     const char *words = words_of(out->arena, flag);
     if (flag->value) {
-        text_put(out, needs_value(flag) ? ":" : "::");
+        text_put(out, flag_needs_value(flag) ? ":" : "::");
         put_quoted(out, flag->value, ":");
         text_format(out, *words ? ":(%s)" : strstr(flag->value, "FILE") ? ":_files" : ": ", words);
     }
@@ -107,7 +102,7 @@ static void write_fish(Text *out)
         text_format(out, " -%c %s", !flag_is_short(flag) ? 'l' : name[1] ? 'o' : 's', name);
         if (*words)
             text_format(out, " -x -a '%s'", words);
-        else if (needs_value(flag))
+        else if (flag_needs_value(flag))
             text_put(out, " -r");
         text_put(out, " -d '");
         put_quoted(out, flag->help, "");

@@ -91,12 +91,17 @@ static Kernel *lower_entry(const Tuning *t, const TuningEntry *entry)
 
     Diagnostics own = {.arena = t->call->arena};
     Module *module = frontend_lower(arena, &own, t->program->parsed, &lower);
-    const char *fault = module ? schedule_apply(module->kernels.items[0], entry->schedule) : first_error(&own);
-    if (!fault)
-        fault = schedule_apply(module->kernels.items[0], t->call->options.schedule);
-    if (fault)
-        pass_over(t, entry, fault);
-    return fault ? NULL : module->kernels.items[0];
+    if (!module) {
+        pass_over(t, entry, first_error(&own));
+        return NULL;
+    }
+    Kernel *kernel = module->kernels.items[0];
+    Diagnostics of_entry = {.arena = t->call->arena};
+    schedule_apply(&of_entry, kernel, entry->schedule);
+    if (!of_entry.list.count && schedule_apply(&own, kernel, t->call->options.schedule))
+        return kernel;
+    pass_over(t, entry, of_entry.list.count ? of_entry.list.items[0].message : first_error(&own));
+    return NULL;
 }
 
 /* The entry's extents in the kernel's order. */

@@ -12,11 +12,17 @@
 /* Adds the kernel to `to`, after the passes that `passes` selects. */
 static bool add_variant(Call *call, Diagnostics *diagnostics, const PassOptions *passes, Kernel *kernel, Module *to)
 {
-    if (!passes->only || *passes->only)
-        kernel = passes_run(call->arena, diagnostics, passes, kernel);
+    kernel = passes_run(call->arena, diagnostics, passes, kernel, NULL);
     if (kernel)
         PUSH(call->arena, &to->kernels, kernel);
     return kernel != NULL;
+}
+
+static void add_staged(Call *call, const PassOptions *passes, const Kernel *kernel, const char *stage, Module *to)
+{
+    Kernel *advanced = passes_run(call->arena, &call->diagnostics, passes, kernel, stage);
+    if (advanced)
+        PUSH(call->arena, &to->kernels, advanced);
 }
 
 /* The general variant is expected to miss fast paths, so beside a fast one its warnings are only noise. */
@@ -95,7 +101,7 @@ bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgu
     add_tuned_kernels(call, &passes, instance, to, tuned);
     FOR_EACH (kernel, &from->kernels) {
         if (from->stage)
-            add_variant(call, &call->diagnostics, &passes, *kernel, to);
+            add_staged(call, &passes, *kernel, from->stage, to);
         else if (!instance->untuned)
             add_variants(call, &passes, *kernel, arguments, count, to);
         else if (!add_tuned(call, &passes, first_variant(call, *kernel, arguments, count), to))

@@ -54,7 +54,7 @@ static bool run_chosen_passes(Call *call, TilecInstance *instance)
     FOR_EACH (kernel, &module->kernels) {
         if (call->options.variant == VARIANT_FAST && !module->stage)
             *kernel = variant_fast(instance->arena, *kernel);
-        *kernel = passes_run(instance->arena, &call->diagnostics, &call->options.passes, *kernel);
+        *kernel = passes_run(instance->arena, &call->diagnostics, &call->options.passes, *kernel, module->stage);
     }
     module->stage = stage;
     return !call->diagnostics.errors;
@@ -94,13 +94,17 @@ static bool describe_interface(Call *call, TilecInstance *instance)
 /* A program's IR is shared by its instances, so options go on a copy. */
 static bool apply_schedule(Call *call, TilecInstance *instance)
 {
-    FOR_EACH (kernel, &instance->module.kernels) {
-        if (!call->options.schedule.count)
-            break;
+    Schedule schedule = call->options.schedule;
+    if (schedule.count && !is_portable(&instance->module)) {
+        report_warning(&call->diagnostics, NOWHERE,
+                       "scheduling options have no effect on IR of the stage '%s', which holds its own",
+                       instance->module.stage);
+        return true;
+    }
+    for (int i = 0; schedule.count && i < instance->module.kernels.count; i++) {
+        Kernel **kernel = &instance->module.kernels.items[i];
         *kernel = kernel_clone(instance->arena, *kernel);
-        const char *fault = schedule_apply(*kernel, call->options.schedule);
-        if (fault)
-            report_error(&call->diagnostics, NOWHERE, "%s", fault);
+        schedule_apply(&call->diagnostics, *kernel, schedule);
     }
     return !call->diagnostics.errors;
 }

@@ -36,9 +36,9 @@ static void load_ir(Call *call, TilecProgram *program, const char *text, size_t 
     const char *fault = stage ? stage_check(call->arena, "its stage", stage) : NULL;
     if (fault)
         report_error(&call->diagnostics, NOWHERE, "cannot use '%s': %s", program->path, fault);
-    else
-        verify_stage(&call->diagnostics, program->module);
     FOR_EACH (kernel, &program->module->kernels) {
+        if (stage && !call->diagnostics.errors)
+            verify_stage(&call->diagnostics, SEVERITY_ERROR, *kernel, stage);
         if (!has_kernel(program, (*kernel)->name))
             PUSH(program->arena, &program->kernels, (*kernel)->name);
     }

@@ -52,7 +52,7 @@ static const char *why_narrow(Explainer *x, const Access *access)
 /* What keeps any tensor map from serving the access, or null. */
 static const char *why_no_map(Explainer *x, const Access *access)
 {
-    if (x->options->no_tma)
+    if (!attr_int(x->grid->launch, ATTR_TMA, true))
         return "--no-tma forbids it";
     if (access_suits_tma(x->facts, access))
         return NULL;
@@ -111,7 +111,7 @@ static const char *why_not_ahead(Explainer *x, const Op *copy, const Op *loop)
         return "the grid also writes this tensor; write to another one, or in a later grid";
     if (op_parent(copy) != loop)
         return "it stands in a branch or a `while`; load it regardless, as out-of-range reads are harmless";
-    if ((x->options->stages ? x->options->stages : attr_int(loop, ATTR_STAGES, 0)) == 1)
+    if (attr_int(loop, ATTR_STAGES, 0) == 1)
         return "the loop is told to have one stage";
     if (attr_int(x->grid->launch, ATTR_STAGES, 0) == 1)
         return "the plans with a second stage were declined; use smaller tiles";

@@ -50,19 +50,6 @@ static int parse_word(const char *word, const char *choices)
     return 0;
 }
 
-static bool parse_order(const char *text, PassOptions *passes)
-{
-    static const char grouped[] = "grouped(";
-    passes->has_order = true;
-    if (strncmp(text, grouped, strlen(grouped)) == 0) {
-        passes->order = ORDER_GROUPED;
-        passes->group = parse_count(text + strlen(grouped), ")");
-        return passes->group != 0;
-    }
-    passes->order = strcmp(text, "rows") == 0 ? ORDER_ROWS : ORDER_COLUMNS;
-    return parse_word(text, "rows|columns") != 0;
-}
-
 const char *target_names(Arena *arena)
 {
     Text names = {.arena = arena};
@@ -94,7 +81,7 @@ static const char *store_value(Arena *arena, const Flag *flag, const char *value
     case FLAG_TARGET:
         *(const Target **)field = target_named(value);
         return *(const Target **)field ? NULL : target_names(arena);
-    case FLAG_ORDER: return parse_order(value, field) ? NULL : "rows, columns or grouped(N)";
+    case FLAG_OFF: return value ? "no value" : NULL;
     case FLAG_OPTION:
     case FLAG_WITH: break;
     }
@@ -106,6 +93,8 @@ static const char *store_option(Arena *arena, const Flag *flag, const char *valu
 {
     if (flag->kind == FLAG_OPTION)
         return schedule_add(arena, schedule, ALL_GRIDS, flag->name + strlen("--"), value);
+    if (flag->kind == FLAG_OFF)
+        return schedule_add(arena, schedule, ALL_GRIDS, flag->name + strlen("--no-"), "false");
     const char *colon = strchr(value, ':'), *name = colon ? colon + 1 : value, *equals = strchr(name, '=');
     int grid = colon ? parse_count(value, colon) : ALL_GRIDS;
     if (!equals || (colon && !grid))
@@ -134,7 +123,7 @@ static const char *parse_flag(Arena *arena, Mode mode, const char *const **word,
     if (!(flag->modes & mode))
         return arena_format(arena, "%s %s", flag->name, why_not_taken(flag, mode));
 
-    bool needs_value = flag->kind != FLAG_SWITCH && flag->kind != FLAG_OPTIONAL;
+    bool needs_value = flag_needs_value(flag);
     if (needs_value && !value && (*word)[1] && strncmp((*word)[1], "--", 2) != 0)
         value = *++*word;
     if (flag->value && (value ? !*value : needs_value))
@@ -142,7 +131,7 @@ static const char *parse_flag(Arena *arena, Mode mode, const char *const **word,
     const char *wanted = store_value(arena, flag, value, (char *)options + flag->offset);
     if (wanted)
         return arena_format(arena, "%s takes %s, not '%s'", flag->name, wanted, value);
-    bool schedules = flag->kind == FLAG_OPTION || flag->kind == FLAG_WITH;
+    bool schedules = flag->offset == offsetof(Options, schedule);
     const char *fault = schedules ? store_option(arena, flag, value, &options->schedule) : NULL;
     if (fault)
         return fault;

@@ -61,8 +61,8 @@ typedef enum {
     FLAG_PAIRS,    /* Strings, each NAME=VALUE */
     FLAG_WORD,     /* int: the place of the value among those that the row lists */
     FLAG_TARGET,   /* const Target * */
-    FLAG_ORDER,    /* PassOptions */
     FLAG_OPTION,   /* Schedule: the scheduling option of the flag's name, for every grid */
+    FLAG_OFF,      /* Schedule: --no-NAME is NAME = false */
     FLAG_WITH,     /* Schedule: [GRID:]NAME=VALUE */
 } FlagKind;
 
@@ -82,6 +82,11 @@ extern const Flag flag_table[];
 static inline bool flag_is_short(const Flag *flag)
 {
     return flag->name[1] != '-';
+}
+
+static inline bool flag_needs_value(const Flag *flag)
+{
+    return flag->value && flag->kind != FLAG_OPTIONAL;
 }
 
 /* "sm_80, ... or sm_120" */

@@ -2,6 +2,7 @@
 #include "src/options/schedule_options.h"
 
 #include "ir/core/build.h"
+#include "ir/core/explicit.h"
 #include "ir/target/target.h"
 #include "ir/verify/verify.h"
 
@@ -34,6 +35,9 @@ static const Row rows[] = {
     {ATTR_BLOCKS,        MAX_OPTION_BLOCKS, NO_PRODUCT,         "1|2|4|8"},
     {ATTR_BLOCKS_PER_SM, MAX_OPTION_BLOCKS, PRODUCT,            "2"},
     {ATTR_BLOCKS_PER_SM, MAX_OPTION_BLOCKS, NO_PRODUCT,         "2|4|8"},
+    {ATTR_TMA,           0,                 0,                  ""},
+    {ATTR_WGMMA,         0,                 0,                  ""},
+    {ATTR_DEPENDENT_LAUNCH, 0,              0,                  ""},
 };
 /* clang-format on */
 
@@ -80,10 +84,6 @@ static bool parse_value(const Row *row, const char *text, Parsed *parsed)
         return parse_word(row, text, parsed);
     if (kind == ATTR_IS_LIST)
         return parse_numbers(text + (*text == '['), row->most, *text == '[' ? "]" : "", parsed);
-    if (kind == ATTR_IS_FLAG) {
-        parsed->number = strcmp(text, "true") == 0;
-        return parsed->number || strcmp(text, "false") == 0;
-    }
     bool read = parse_numbers(text, row->most, "", parsed) && parsed->count == 1;
     parsed->number = parsed->items[0];
     return read;
@@ -97,8 +97,6 @@ static const char *values_wanted(Arena *arena, const Row *row)
         text_format(&words, "%s%s", i == 0 ? "" : info->words[i + 1] ? ", " : " or ", info->words[i]);
     if (info->kind == ATTR_IS_WORD)
         return arena_format(arena, "%s%s", text_string(&words), row->key == ATTR_ORDER ? "(N)" : "");
-    if (info->kind == ATTR_IS_FLAG)
-        return "false or true";
     return arena_format(arena, "%s from 1 to %d", info->kind == ATTR_IS_LIST ? "a list of numbers" : "a number",
                         row->most);
 }
@@ -128,8 +126,8 @@ const char *schedule_add(Arena *arena, Schedule *schedule, int grid, const char 
     return NULL;
 }
 
-/* What bears an option. For `stages` that is the loops of products, or failing those, the loops that load tiles. */
-static Ops bearers(Arena *arena, Op *grid, AttrKey key)
+/* The grid holds an option, but for `stages`: its loops of products do, or failing those, its loops that load tiles. */
+static Ops option_holders(Arena *arena, Op *grid, AttrKey key)
 {
     Ops of_products = {0}, of_loads = {0};
     if (key != ATTR_STAGES) {
@@ -144,37 +142,63 @@ static Ops bearers(Arena *arena, Op *grid, AttrKey key)
     return of_products.count ? of_products : of_loads;
 }
 
-/* A list is for the last axes. */
-static const char *set_list(Kernel *kernel, Op *grid, GridOption option, const Parsed *parsed)
+/* Why the option is part of what the grid computes, so that only the source may set it; or null. */
+static const char *why_fixed(const Op *grid, AttrKey key)
 {
-    int axes = grid_rank(grid);
-    if (parsed->count > axes)
-        return arena_format(kernel->arena, "%s = %s has more entries than the grid has axes",
-                            attr_info[option.key].name, option.value);
-    int *items = NEW_ARRAY(kernel->arena, int, axes);
-    for (int i = 0; i < axes; i++)
-        items[i] = i < axes - parsed->count ? 1 : parsed->items[i - (axes - parsed->count)];
-    attr_set_list(kernel, grid, option.key, items, axes);
+    if (key == ATTR_CLUSTER && cluster_observer(grid))
+        return "the grid's results depend on which points form a cluster";
+    if (key == ATTR_WARPS && first_role(grid))
+        return "the grid's roles give their own";
     return NULL;
 }
 
-static const char *set_option(Kernel *kernel, Op *grid, GridOption option)
+/* A list is for the last axes. */
+static IntList list_for_grid(Arena *arena, const Op *grid, const Parsed *parsed)
 {
+    int axes = grid_rank(grid), skipped = axes - parsed->count;
+    int *items = NEW_ARRAY(arena, int, axes);
+    for (int i = 0; i < axes; i++)
+        items[i] = i < skipped ? 1 : parsed->items[i - skipped];
+    return (IntList){items, axes};
+}
+
+static bool is_same_cluster(const Op *grid, IntList lengths)
+{
+    for (int axis = 0; axis < lengths.count; axis++) {
+        if (lengths.items[axis] != cluster_length(grid, axis))
+            return false;
+    }
+    return true;
+}
+
+static void set_option(Diagnostics *diagnostics, Kernel *kernel, Op *grid, GridOption option)
+{
+    const char *name = attr_info[option.key].name, *fixed = why_fixed(grid, option.key);
     Parsed parsed;
-    parse_value(row_named(attr_info[option.key].name), option.value, &parsed);
-    if (attr_info[option.key].kind == ATTR_IS_LIST)
-        return set_list(kernel, grid, option, &parsed);
-    Ops ops = bearers(kernel->arena, grid, option.key);
-    FOR_EACH (op, &ops) {
-        attr_remove(*op, option.key);
-        if (parsed.number || attr_info[option.key].kind != ATTR_IS_FLAG)
+    parse_value(row_named(name), option.value, &parsed);
+    bool is_list = attr_info[option.key].kind == ATTR_IS_LIST;
+    if (is_list && parsed.count > grid_rank(grid)) {
+        report_error(diagnostics, grid->span, "%s = %s has more entries than the grid has axes", name, option.value);
+        return;
+    }
+    IntList list = is_list ? list_for_grid(kernel->arena, grid, &parsed) : (IntList){0};
+    if (fixed) {
+        if (!is_list || !is_same_cluster(grid, list))
+            report_warning(diagnostics, grid->span, "'%s' is not honoured: %s, so only the source can set it", name,
+                           fixed);
+        return;
+    }
+    Ops holders = option_holders(kernel->arena, grid, option.key);
+    FOR_EACH (op, &holders) {
+        if (is_list)
+            attr_set_list(kernel, *op, option.key, list.items, list.count);
+        else
             attr_set(kernel, *op, option.key, parsed.number);
     }
     if (option.key == ATTR_ORDER)
         attr_remove(grid, ATTR_GROUP);
     if (option.key == ATTR_ORDER && parsed.count)
         attr_set(kernel, grid, ATTR_GROUP, parsed.items[0]);
-    return NULL;
 }
 
 static Ops grids_of(Arena *arena, const Kernel *kernel)
@@ -187,20 +211,22 @@ static Ops grids_of(Arena *arena, const Kernel *kernel)
     return grids;
 }
 
-const char *schedule_apply(Kernel *kernel, Schedule schedule)
+bool schedule_apply(Diagnostics *diagnostics, Kernel *kernel, Schedule schedule)
 {
     Ops grids = grids_of(kernel->arena, kernel);
-    const char *fault = NULL;
+    int errors = diagnostics->errors;
     FOR_EACH (option, &schedule) {
-        if (option->grid > grids.count || !grids.count)
-            return arena_format(kernel->arena, "kernel '%s' has no grid %d to take '%s'", kernel->name,
-                                option->grid ? option->grid : 1, attr_info[option->key].name);
-        for (int i = 0; i < grids.count && !fault; i++) {
+        if (option->grid > grids.count)
+            report_error(diagnostics, (Span){0}, "kernel '%s' has no grid %d to take '%s'", kernel->name, option->grid,
+                         attr_info[option->key].name);
+        for (int i = 0; i < grids.count; i++) {
             if (option->grid == ALL_GRIDS || option->grid == i + 1)
-                fault = set_option(kernel, grids.items[i], *option);
+                set_option(diagnostics, kernel, grids.items[i], *option);
         }
     }
-    return fault;
+    for (int i = 0; i < grids.count && diagnostics->errors == errors; i++)
+        verify_cooperation(diagnostics, SEVERITY_ERROR, kernel, grids.items[i]);
+    return diagnostics->errors == errors;
 }
 
 static bool is_worth_trying(Arena *arena, const Row *row, Op *grid)
@@ -209,12 +235,12 @@ static bool is_worth_trying(Arena *arena, const Row *row, Op *grid)
     FOR_NESTED_OPS (op, grid->regions[0])
         has_product |= op->kind == OP_MMA;
     int has = (has_product ? PRODUCT : NO_PRODUCT) | (grid_rank(grid) > 1 ? TWO_AXES : 0);
-    Ops ops = bearers(arena, grid, row->key);
+    Ops ops = option_holders(arena, grid, row->key);
     FOR_EACH (op, &ops) {
         if (attr_has(*op, row->key))
             return false;
     }
-    return ops.count && (row->needs & ~has) == 0;
+    return ops.count && !why_fixed(grid, row->key) && (row->needs & ~has) == 0;
 }
 
 Schedule schedule_choices(Arena *arena, const Kernel *kernel)

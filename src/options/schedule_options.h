@@ -19,8 +19,9 @@ typedef VEC(GridOption) Schedule;
 /* Checks an option's name, in which `-` may stand for `_`, and its value. Returns null, or what is wrong. */
 const char *schedule_add(Arena *arena, Schedule *schedule, int grid, const char *name, const char *value);
 
-/* Returns null, or why an option does not suit the kernel. */
-const char *schedule_apply(Kernel *kernel, Schedule schedule);
+/* Sets the options on a kernel's grids. One that is part of a grid's meaning keeps the source's value, with a warning.
+ * False after an error, such as an option that the grid's roles cannot work with. */
+bool schedule_apply(Diagnostics *diagnostics, Kernel *kernel, Schedule schedule);
 
 /* Every option worth trying on each grid, apart from those that the kernel sets itself. */
 Schedule schedule_choices(Arena *arena, const Kernel *kernel);

@@ -156,19 +156,14 @@ static bool open_output(Command *command, Output *output)
     return read_old_file(command, output, &file);
 }
 
-/* The search starts from the source, whatever the file says. The flags that only override passes become options too. */
-static void adapt_flags(Command *command)
+/* The search starts from the source, whatever the file says. */
+static void drop_tuning_flag(Command *command)
 {
     Options *options = &command->options;
     Strings flags = {0};
     FOR_EACH (flag, &options->library_flags) {
-        const char *name = arena_string(command->arena, *flag, strcspn(*flag, "="));
-        bool overrides = !strcmp(name, "--stages") || !strcmp(name, "--warps") || !strcmp(name, "--order");
-        const char *word = overrides ? arena_format(command->arena, "--with=%s", *flag + strlen("--")) : *flag;
-        if (overrides)
-            schedule_add(command->arena, &options->schedule, ALL_GRIDS, name + strlen("--"), *flag + strlen(name) + 1);
-        if (strcmp(name, "--tuning") != 0)
-            PUSH(command->arena, &flags, word);
+        if (strstr(*flag, "--tuning=") != *flag)
+            PUSH(command->arena, &flags, *flag);
     }
     options->library_flags = flags;
 }
@@ -185,7 +180,7 @@ bool tune_kernel(Command *command)
     Shapes shapes = list_shapes(command);
     if (shapes.count > MOST_SHAPES)
         return command_fail(command, TILEC_BAD_USAGE, "that is more than %d shapes", MOST_SHAPES);
-    adapt_flags(command);
+    drop_tuning_flag(command);
     Output output = {0};
     bool ok = open_output(command, &output) && worker_start(&tuner);
     for (int i = 0; ok && i < shapes.count; i++) {
