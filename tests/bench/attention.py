@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 import torch
-from harness import Case, Contender, kernel_run, on_first_use
+from harness import Case, Contender, kernel_run, normal, on_first_use
 from support.project import EXAMPLES
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -15,10 +15,6 @@ BACKENDS = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "FA2": SDPBackend.FLASH_ATTENTI
 
 # Rounding the weights to bf16 errs by about 2⁻⁹ of a row's size, and the worst of 10⁸ elements by six times that.
 TOLERANCE = 2**-6
-
-
-def normal(*shape):
-    return torch.randn(shape, dtype=torch.bfloat16, device="cuda")
 
 
 def random_qkv(shape):

@@ -1,21 +1,22 @@
 """Attention for one new token a sequence, in bf16, over a cache in shuffled pages.
 
 Paged decoding runs against PyTorch on the same cache unpaged. MLA has no such peer, so it stands beside the card's two
-ceilings: an elementwise pass over the cache and a large cuBLAS product, with times scaled to its bytes and operations.
+ceilings: an elementwise pass of the cache's size, and a large cuBLAS product.
 """
 
-from functools import cache, partial
+from functools import partial
 
 import torch
-from attention import BACKENDS, TOLERANCE, forward_reference, normal, sdpa
-from harness import Case, Contender, kernel_run
+from attention import BACKENDS, TOLERANCE, forward_reference, sdpa
+from ceilings import memory_ceiling, product_ceiling
+from harness import Case, Contender, kernel_run, normal
 
 PAGE = 64
 
 
-def shuffled_table(batch, length):
+def shuffled_table(batch, length, page=PAGE):
     """The table, and the lengths."""
-    table = torch.randperm(batch * length // PAGE, dtype=torch.int32, device="cuda").view(batch, -1)
+    table = torch.randperm(batch * length // page, dtype=torch.int32, device="cuda").view(batch, -1)
     return table, table.new_full((batch,), length)
 
 
@@ -60,27 +61,6 @@ def decode(batch, heads, key_heads, length, size):
     )
 
 
-def memory_ceiling(traffic, cache_bytes):
-    return Contender(
-        "memory",
-        lambda _q, pages, *rest: torch.neg(pages, out=rest[-1]),
-        scale=traffic / (2 * cache_bytes),
-        reference=lambda _q, pages, *_: -pages,
-        output=lambda _q, pages, *_: torch.empty_like(pages),
-    )
-
-
-def product_ceiling(operations, n):
-    operands = cache(lambda: (normal(n, n), normal(n, n).T))
-    return Contender(
-        "Tensor Cores",
-        lambda *tensors: torch.mm(*operands(), out=tensors[-1]),
-        scale=operations / (2 * n**3),
-        reference=lambda *_: torch.mm(*(x.double() for x in operands())),
-        output=lambda q, *_: q.new_empty(n, n),
-    )
-
-
 def mla(batch, heads, length, product_size=8192):
     latent, width = 512, 576
 
@@ -94,7 +74,7 @@ def mla(batch, heads, length, product_size=8192):
 
     operations, cache_bytes = 2 * batch * heads * length * (width + latent), 2 * batch * length * width
     traffic = cache_bytes + 2 * batch * heads * (width + latent)
-    ceilings = [memory_ceiling(traffic, cache_bytes), product_ceiling(operations, product_size)]
+    ceilings = [memory_ceiling(traffic, cache_bytes // 2), product_ceiling(operations, product_size)]
     return Case(
         source="attention_mla.tile",
         kernel="attention_mla",

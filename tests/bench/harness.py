@@ -15,14 +15,18 @@ import math
 import random
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import torch
-from support.project import load_kernel
+from builds import BASELINE, load_kernel
 from support.worker import gpu_answers, wait_for_gpu
+
+KERNELS = Path(__file__).resolve().with_name("kernels")
 
 REPLAY_US = 1000  # long enough that starting a graph is lost in it
 WARM_US = 3e5  # the card takes about this long to settle at its power limit
+FULL_ROUNDS = 31  # fewer rounds get less of that time
 CASE_US = 3e6  # a slow contender gets fewer rounds, rather than more time
 
 
@@ -39,7 +43,7 @@ class Contender:
 
 @dataclass
 class Case:
-    source: str  # a file in examples/
+    source: str  # a path, or a file in examples/
     kernel: str
     inputs: Callable  # makes a tuple of fresh random arguments
     output: Callable  # makes the output tensor from the inputs, or a tuple of several
@@ -53,20 +57,31 @@ class Case:
     tilec: Callable | None = None  # when tilec's part is not one call of `kernel`: makes its `run` from all the words
     by_row: bool = False  # rows differ in size, so the tolerance counts each one's own root mean square too
     traffic: float = 0  # bytes in one call, to report beside operations
+    updated: list[int] = field(default_factory=list)  # the inputs that a call changes, and returns after its outputs
+
+
+def normal(*shape, dtype=torch.bfloat16, scale=1):
+    return torch.empty(shape, dtype=dtype, device="cuda").normal_(0, scale)
+
+
+def torch_compile(function, **options):
+    """What Inductor tuned while `prepare` shared the GPU among processes must not be kept."""
+    torch.compiler.reset()  # past a few shapes, it would quietly stop compiling
+    return torch.compile(function, dynamic=False, options={"autotune_local_cache": False}, **options)
 
 
 def several(values):
     return tuple(values) if isinstance(values, tuple | list) else (values,)
 
 
-def kernel_run(kernel, output_name, words):
+def kernel_run(kernel, output_name, words, edits=None, updated=()):
     """A contender's `run` that is one call of a tilec kernel."""
-    names, call = output_name.split(), load_kernel(kernel, words)
+    names, call = output_name.split(), load_kernel(kernel, words, edits)
 
     def run(*tensors):
-        inputs, outputs = tensors[: -len(names)], tensors[-len(names) :]
+        inputs, outputs = tensors[: len(tensors) - len(names)], tensors[len(tensors) - len(names) :]
         call(*inputs, **dict(zip(names, outputs, strict=True)))
-        return outputs
+        return *outputs, *(inputs[i] for i in updated)
 
     return run
 
@@ -78,9 +93,19 @@ def on_first_use(make):
 
 
 def tilec_contender(case, extra):
-    make = case.tilec or functools.partial(kernel_run, case.kernel, case.output_name)
-    run = on_first_use(lambda: make([case.source, *case.words, *extra.split()]))
-    return Contender(f"tilec {extra}".strip(), run, is_peer=False)
+    make = case.tilec or functools.partial(kernel_run, case.kernel, case.output_name, updated=case.updated)
+    name, words = ("baseline", [extra]) if extra.startswith(BASELINE) else (f"tilec {extra}".strip(), extra.split())
+    run = on_first_use(lambda: make([case.source, *case.words, *words]))
+    return Contender(name, run, is_peer=False)
+
+
+def contenders_of(case, quick, extras):
+    peers = [peer for peer in case.peers if not (quick and peer.compiles)]
+    return [*(tilec_contender(case, extra) for extra in ["", *extras]), *peers]
+
+
+def with_outputs(make, inputs):
+    return *inputs, *several(make(*inputs))
 
 
 def rotating_inputs(case):
@@ -102,10 +127,14 @@ def compare(got, want, tolerance, by_row=False):
         raise ValueError(f"{int(wrong.sum())} of {wrong.numel()} elements are wrong; the first, at {at}, is {values}")
 
 
-def check(case, contender, tensors, input_count, want):
-    for output in tensors[input_count:]:
+def copy_updated(case, inputs):
+    return [x.clone() if i in case.updated else x for i, x in enumerate(inputs)]
+
+
+def check(case, contender, inputs, outputs, want):
+    for output in outputs:
         output.fill_(math.nan if output.is_floating_point() else torch.iinfo(output.dtype).max)
-    got = contender.run(*tensors)
+    got = contender.run(*copy_updated(case, inputs), *outputs)
     wait_for_gpu()
     for result, right in zip(several(got), several(want), strict=True):
         compare(result, right.double(), case.tolerance, case.by_row)
@@ -141,8 +170,8 @@ class Replay:
 
 def race(replays, rounds):
     """Returns the median time of each one's call, and the interquartile range as a fraction of that."""
-    round_us = sum(replay.us for replay in replays)
-    rounds, warm = min(rounds, max(3, int(CASE_US / round_us))), math.ceil(WARM_US / round_us)
+    round_us, warm_us = sum(replay.us for replay in replays), WARM_US * min(1, rounds / FULL_ROUNDS)
+    rounds, warm = min(rounds, max(3, int(CASE_US / round_us))), math.ceil(warm_us / round_us)
     order = [replay for _ in range(warm + rounds) for replay in random.sample(replays, len(replays))]
     timed = list(zip(order, time_us([replay.graph.replay for replay in order]), strict=True))
     results = []
@@ -158,10 +187,27 @@ def describe(module, suite):
     return torch.cuda.get_device_name(0), list(importlib.import_module(module).SUITES[suite])
 
 
-def measure(module, suite, name, quick, extras, rounds):
+def make_case(module, suite, name, peers):
     torch.cuda.empty_cache()
-    module = importlib.import_module(module)
-    return getattr(module, "measure", measure_case)(module.SUITES[suite][name](), quick, extras, rounds)
+    case = importlib.import_module(module).SUITES[suite][name]()
+    return replace(case, peers=[]) if isinstance(case, Case) and not peers else case
+
+
+def prepare(module, suite, name, peers, quick, extras):
+    """Runs each contender once, so that what it compiles is in the caches on disk when another process times it."""
+    case = make_case(module, suite, name, peers)
+    if isinstance(case, Case):
+        inputs = case.inputs()
+        for contender in contenders_of(case, quick, extras):
+            contender.run(*with_outputs(contender.output or case.output, inputs))
+        wait_for_gpu()
+    else:
+        importlib.import_module(module).measure(case, quick, extras, rounds=1)
+
+
+def measure(module, suite, name, peers, quick, extras, rounds):
+    measure_one = getattr(importlib.import_module(module), "measure", measure_case)
+    return measure_one(make_case(module, suite, name, peers), quick, extras, rounds)
 
 
 def measure_case(case, quick, extras, rounds):
@@ -170,18 +216,18 @@ def measure_case(case, quick, extras, rounds):
     Each contender has a "name", "is_peer", its median time "us" and the "spread" of that. One that fails has an
     "error" in place of those times, and the others go on.
     """
-    contenders = [tilec_contender(case, extra) for extra in ["", *extras]]
-    contenders += [peer for peer in case.peers if not (quick and peer.compiles)]
+    contenders = contenders_of(case, quick, extras)
     entries = [{"name": contender.name, "is_peer": contender.is_peer} for contender in contenders]
 
     inputs = rotating_inputs(case)
-    shared, want = [(*one, *several(case.output(*one))) for one in inputs], case.reference(*inputs[0])
+    shared, want = [with_outputs(case.output, one) for one in inputs], case.reference(*inputs[0])
+    first = copy_updated(case, inputs[0])  # as they were before any call
     ready = []
     for contender, entry in zip(contenders, entries, strict=True):
         try:
-            sets = [(*one, *several(contender.output(*one))) for one in inputs] if contender.output else shared
-            right = contender.reference(*inputs[0]) if contender.reference else want
-            check(case, contender, sets[0], len(inputs[0]), right)
+            sets = [with_outputs(contender.output, one) for one in inputs] if contender.output else shared
+            right = contender.reference(*first) if contender.reference else want
+            check(case, contender, first, sets[0][len(first) :], right)
             ready.append((entry, Replay(contender, sets)))
         except Exception as error:
             if not gpu_answers():

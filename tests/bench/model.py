@@ -12,7 +12,7 @@ from functools import partial
 
 import torch
 import transformers
-from harness import Contender, Replay, race
+from harness import Contender, Replay, race, torch_compile
 from support.project import BUILD, EXAMPLES
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
@@ -72,8 +72,7 @@ def measure(case, quick, extras, rounds):
     exact, eager = pytorch_step(wide, tokens)(new), pytorch_step(model, tokens)
     steps = {"tilec": tilec_step(model, tokens)}
     if not quick:
-        torch.compiler.reset()
-        steps["torch.compile"] = torch.compile(eager, fullgraph=True, dynamic=False)
+        steps["torch.compile"] = torch_compile(eager, fullgraph=True)
     steps["eager"] = eager
 
     allowed = 1.5 * llama.error(eager(new), exact)

@@ -6,7 +6,7 @@ Each expert's gate and up weights are the halves of one tensor, so that the peer
 from functools import partial
 
 import torch
-from harness import Case, Contender, kernel_run
+from harness import Case, Contender, kernel_run, normal
 from serving import tuned
 from shapes import MOE_LAYERS, MOE_TOKENS
 from torch.nn.functional import silu
@@ -15,9 +15,6 @@ TOLERANCE = 2**-5  # PyTorch rounds to bf16 seven times on the way
 
 
 def random_layer(tokens, experts, hidden, inner):
-    def normal(*shape, scale=1):
-        return torch.empty(shape, dtype=torch.bfloat16, device="cuda").normal_(0, scale)
-
     gate_up = normal(experts, 2 * inner, hidden, scale=hidden**-0.5)
     down = normal(experts, hidden, inner, scale=inner**-0.5)
     return normal(tokens, hidden), gate_up, down, torch.randn(tokens, experts, device="cuda")

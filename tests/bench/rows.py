@@ -7,13 +7,9 @@ kernel must move.
 from functools import partial
 
 import torch
-from harness import Case, Contender
+from harness import Case, Contender, normal, torch_compile
 
 EPS = 1e-5
-
-
-def random_rows(*shape):
-    return torch.randn(shape, dtype=torch.bfloat16, device="cuda")
 
 
 def softmax(wide, x):
@@ -36,9 +32,8 @@ def compiled(function):
     def run(*tensors):
         nonlocal built
         if not built:
-            torch.compiler.reset()  # past a few shapes, it would quietly stop compiling
             dtype = tensors[-1].dtype
-            built = torch.compile(lambda *inputs: function(torch.float32, *inputs).to(dtype), dynamic=False)
+            built = torch_compile(lambda *inputs: function(torch.float32, *inputs).to(dtype))
         return built(*tensors[:-1])
 
     return Contender("torch.compile", run, compiles=True)
@@ -64,7 +59,7 @@ def row_case(function, elements, moved, **fields):
 
 
 def softmax_case(m, n):
-    return row_case(softmax, m * n, moved=4 * m * n, kernel="softmax_rows", inputs=lambda: (random_rows(m, n),))
+    return row_case(softmax, m * n, moved=4 * m * n, kernel="softmax_rows", inputs=lambda: (normal(m, n),))
 
 
 def rmsnorm_case(m, n):
@@ -72,7 +67,7 @@ def rmsnorm_case(m, n):
         rmsnorm,
         m * n,
         moved=4 * m * n + 2 * n,
-        inputs=lambda: (random_rows(m, n), random_rows(n), EPS),
+        inputs=lambda: (normal(m, n), normal(n), EPS),
         words=["RESIDUAL=false"],
     )
 
@@ -83,7 +78,7 @@ def cross_entropy_case(m, n):
         cross_entropy,
         m * n,
         moved=2 * m * n + 12 * m,
-        inputs=lambda: (random_rows(m, n), torch.randint(n, (m,), device="cuda")),
+        inputs=lambda: (normal(m, n), torch.randint(n, (m,), device="cuda")),
         output=lambda logits, _: logits.new_empty(m, dtype=torch.float32),
         output_name="loss",
         tolerance=1e-5,

@@ -16,11 +16,21 @@ def find_cuda_tool(name):
     return shutil.which(name, path=os.pathsep.join(folders))
 
 
-def load_kernel(name, words):
-    """Each word is a .tile file (the last counts, and may be in examples/), a KNOB=VALUE or a --flag."""
-    sys.path.insert(0, str(BUILD / "python"))
+def import_tilec():
+    if str(BUILD / "python") not in sys.path:
+        sys.path.insert(0, str(BUILD / "python"))
     import tilec
 
+    return tilec
+
+
+def source_and_flags(words):
+    """Each word is a .tile file (the last counts, and may be in examples/), a KNOB=VALUE or a --flag."""
     source = Path([word for word in words if word.endswith(".tile")][-1])
     flags = [word if word.startswith("-") else f"-D{word}" for word in words if not word.endswith(".tile")]
-    return getattr(tilec.load(source if source.parent.name else EXAMPLES / source, *flags), name)
+    return source if source.parent.name else EXAMPLES / source, flags
+
+
+def load_kernel(name, words):
+    source, flags = source_and_flags(words)
+    return getattr(import_tilec().load(source, *flags), name)

@@ -1,0 +1,68 @@
+"""Prints what `harness.measure` gives. In a suite's outcomes, by case, one is None where the whole case failed."""
+
+import statistics
+
+from targets import MOST_LOSS, TARGETS
+
+
+def rates(outcome, us):
+    text = f" {outcome['work'] / us / 1e6:7.2f} {outcome['unit']}" if outcome.get("work") else ""
+    return text + (f" {outcome['traffic'] / us / 1e3:5.0f} GB/s" if outcome.get("traffic") else "")
+
+
+def print_outcome(name, outcome):
+    """One line for each contender, tilec's first."""
+    ours = outcome["contenders"][0].get("us")
+    for i, entry in enumerate(outcome["contenders"]):
+        if "error" in entry:
+            figures = f"FAILED: {entry['error']}"
+        else:
+            ratio = f"{entry['us'] / ours:7.3f}x" if ours and i else ""
+            figures = f"{entry['us']:9.1f} us ±{entry['spread']:4.0%}{rates(outcome, entry['us'])}{ratio}"
+        print(f"  {'' if i else name:28} {entry['name']:14}{figures}", flush=True)
+
+
+def compared(outcomes, is_wanted):
+    """Each case's ratio to its first contender that is wanted, and the names of those."""
+    ratios, names = {}, {}
+    for name, outcome in outcomes.items():
+        ours, *others = outcome["contenders"] if outcome else [{}]
+        other = next(filter(is_wanted, others), {})
+        if "us" in ours and "us" in other:
+            ratios[name], names[other["name"]] = other["us"] / ours["us"], None
+    return ratios, " or ".join(names)
+
+
+def print_mean(ratios, against, count):
+    mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.get)
+    scope = f"against {against}, in {len(ratios)} of {count} cases"
+    print(f"  {scope}: geometric mean {mean:.3f}x, worst {ratios[worst]:.3f}x ({worst})", flush=True)
+    return mean
+
+
+def print_summary(suite, outcomes, is_whole):
+    """Against each case's first peer, and if all of them ran, against the suite's target."""
+    ratios, peers = compared(outcomes, lambda entry: entry["is_peer"])
+    if ratios:
+        mean = print_mean(ratios, peers, len(outcomes))
+        if suite in TARGETS and is_whole and len(ratios) == len(outcomes):
+            misses = TARGETS[suite].misses(ratios, mean)
+            print(f"  target missed: {'; '.join(misses)}" if misses else "  target met", flush=True)
+
+
+def print_baseline(outcomes):
+    """Returns whether the suite kept its speed."""
+    ratios, name = compared(outcomes, lambda entry: entry["name"] == "baseline")
+    kept = not ratios or print_mean(ratios, name, len(outcomes)) >= 1 - MOST_LOSS
+    if not kept:
+        print(f"  FAILED: more than {MOST_LOSS:.0%} slower than the baseline", flush=True)
+    return kept
+
+
+def json_rows(suite, name, outcome):
+    ours, *others = outcome["contenders"]
+    return [
+        {"suite": suite, "case": name, "tilec_us": ours["us"], "peer": peer["name"], "peer_us": peer["us"]}
+        for peer in sorted(others, key=lambda entry: not entry["is_peer"])
+        if (peer["is_peer"] or peer["name"] == "baseline") and "us" in peer and "us" in ours
+    ]

@@ -1,0 +1,34 @@
+"""What each suite aims at, as ratios to the first peer of its cases."""
+
+from dataclasses import dataclass, field
+
+MOST_LOSS = 0.02  # of a suite's geometric mean, against a baseline
+
+
+@dataclass
+class Target:
+    mean: float = 0  # geometric
+    each: float = 0
+    exceptions: dict[str, float] = field(default_factory=dict)  # to `each`, by the start of a case's name
+
+    def misses(self, ratios, mean):
+        """What falls short, in words."""
+        found = [f"the mean is under {self.mean:.2f}"] if mean < self.mean else []
+        for name, ratio in ratios.items():
+            least = next((value for start, value in self.exceptions.items() if name.startswith(start)), self.each)
+            found += [f"{name} is under {least:.2f}"] if ratio < least else []
+        return found
+
+
+TARGETS = {
+    "respelled": Target(mean=0.95, each=0.85),
+    "workloads": Target(mean=0.75, each=0.80, exceptions={"mamba2": 0.40, "mla": 0.60, "w4a16": 0.60, "expert": 0.60}),
+    "fused": Target(mean=0.95, each=0.90),
+    "attention-fp8": Target(mean=1.30),
+    "attention-backward": Target(each=1.00),
+    "attention-window": Target(each=0.70),
+    "mla": Target(each=0.75),
+    "decode": Target(each=0.95),
+    "rows": Target(mean=0.95, each=0.90),
+    "w4a16": Target(mean=3.0),
+}

@@ -1,0 +1,92 @@
+"""The benchmark's own kernels at small sizes, with no GPU. Nothing here is timed."""
+
+import importlib
+import shutil
+from pathlib import Path
+
+import pytest
+
+torch = pytest.importorskip("torch", reason="needs PyTorch")
+
+HERE = Path(__file__).resolve().parent
+SMALL = {
+    "respelled": {"matmul": {"shape": (130, 72, 136)}, "attention": {"shape": (1, 1, 136, 128)}},
+    "fused": {
+        "swiglu": {"m": 130, "n": 136, "k": 72},
+        "c += a @ b": {"m": 130, "n": 72, "k": 136},
+        "alibi": {"shape": (1, 2, 200, 128)},
+        "bias": {"shape": (1, 2, 136, 128)},
+    },
+    "workloads": {
+        "paged_decode": {"batch": 1, "length": 144, "splits": 2},
+        "mla_decode": {"batch": 1, "heads": 64, "length": 128},
+        "mamba2": {"batch": 1, "length": 136, "heads": 2, "groups": 1},
+        "w4a16": {"n": 136, "k": 256},
+        "gemm": {"m": 130, "n": 72, "k": 136},
+        "conv3x3": {"batch": 1, "side": 9, "channels": 72},
+        "softmax": {"m": 2, "n": 9000},
+        "rope": {"tokens": 3},
+        "cross_entropy": {"m": 2, "n": 9000},
+        "layernorm_bwd": {"m": 9, "parts": 2},
+        "expert_gemm": {"tokens": 32, "experts": 2, "n": 136, "k": 72},
+    },
+}
+
+
+class OnTheCpu(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function, types, positional=(), named=None):
+        named = dict(named or {})
+        return function(*positional, **named | ({"device": "cpu"} if named.get("device") == "cuda" else {}))
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    """Imports a module of the benchmark."""
+    monkeypatch.setenv("TILEC_CACHE_DIR", "")
+    monkeypatch.syspath_prepend(HERE.parent)
+    monkeypatch.syspath_prepend(HERE)
+    monkeypatch.setattr("harness.wait_for_gpu", lambda: None)
+    with OnTheCpu():
+        yield importlib.import_module
+
+
+def check(harness, case, extra=""):
+    inputs = case.inputs()
+    outputs = harness.several(case.output(*inputs))
+    harness.check(case, harness.tilec_contender(case, extra), inputs, outputs, case.reference(*inputs))
+
+
+@pytest.mark.parametrize("suite, start", [(suite, start) for suite in SMALL for start in SMALL[suite]])
+def test_a_kernel_gives_its_reference_on_the_interpreter(bench, suite, start):
+    cases = [make for name, make in bench(suite).SUITES[suite].items() if name.startswith(start)]
+    assert cases
+    for make in cases:
+        check(bench("harness"), make(**SMALL[suite][start]))
+
+
+def test_a_baseline_has_its_own_compiler_and_examples(bench, build, tmp_path):
+    (tmp_path / "build").symlink_to(build)
+    (tmp_path / "examples").mkdir()
+    theirs = Path(shutil.copy(HERE / "kernels/respelled/matmul.tile", tmp_path / "examples"))
+    harness, case = bench("harness"), bench("gemm").gemm(20, 24, 32)
+    check(harness, case, f"--baseline={tmp_path}")
+    libraries = {Path(word).name for word in Path("/proc/self/maps").read_text().split() if "libtilec.s" in word}
+    assert libraries == {"libtilec.so", "libtilec.s2"}
+
+    theirs.write_text(theirs.read_text(encoding="utf-8").replace("T(acc)", "T(-acc)"), encoding="utf-8")
+    with pytest.raises(ValueError, match="elements are wrong"):
+        check(harness, case, f"--baseline={tmp_path}")
+    check(harness, case)
+
+
+def outcome(peer, baseline):
+    times = {"tilec": 1, "baseline": baseline, "peer": peer}
+    return {"contenders": [{"name": name, "is_peer": name == "peer", "us": us} for name, us in times.items()]}
+
+
+def test_targets_and_losses_are_reported(bench, capsys):
+    summary = bench("summary")
+    summary.print_summary("workloads", {"mamba2": outcome(0.5, 1), "rope": outcome(0.7, 1)}, is_whole=True)
+    assert "target missed: the mean is under 0.75; rope is under 0.80\n" in capsys.readouterr().out
+    assert summary.print_baseline({"one": outcome(1, 0.97), "other": outcome(1, 1)})
+    assert not summary.print_baseline({"one": outcome(1, 0.97), "other": outcome(1, 0.98)})
