@@ -1,5 +1,5 @@
 /* Parses the text form, with a function for each rule of the grammar in docs/internals/ir.md. Like the printer it works
- * from the two tables alone. It builds whatever is spelled rightly, and leaves the judging of it to the verifier. */
+ * from ops.def and attrs.def alone. It builds whatever is well formed, and leaves types to the verifier. */
 #include "ir/read/read.h"
 
 #include "ir/core/access.h"

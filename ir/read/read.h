@@ -1,4 +1,7 @@
-/* Reads the text that ir/text/print.h writes. */
+/* Reads the text that ir/text/print.h writes.
+ *
+ * The text is untrusted. The reader checks only syntax and the scope of names, and then runs the verifier, so a module
+ * that it returns is as safe as one from the front end. It stops at the first error. */
 #ifndef TILEC_IR_READ_READ_H
 #define TILEC_IR_READ_READ_H
 

@@ -1,4 +1,8 @@
-/* Region allocation. One arena owns a compilation, and nothing in it is freed alone. */
+/* Arena allocation, on which the rest of this folder and the whole compiler rest. Nothing in this folder knows the IR.
+ *
+ * One arena owns a compilation, and nothing in it is freed alone, so no other code releases memory. A pointer stays
+ * valid until its arena is destroyed, except into a VEC or a Text, which move as they grow. An arena is for one thread
+ * at a time. */
 #ifndef TILEC_IR_SUPPORT_ARENA_H
 #define TILEC_IR_SUPPORT_ARENA_H
 

@@ -1,7 +1,7 @@
 /* The words, numbers and strings of a .tir or tuning file. Blanks and comments are skipped; line ends are not.
  *
  * The first fault is reported and moves the scanner to the end of the text, where nothing more matches. So a parser
- * need not check each step: its loops end by themselves, and what it gets after a fault is merely harmless. */
+ * need not check each step: its loops end by themselves, and after a fault it gets harmless dummy values. */
 #ifndef TILEC_IR_SUPPORT_SCANNER_H
 #define TILEC_IR_SUPPORT_SCANNER_H
 

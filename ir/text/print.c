@@ -1,4 +1,4 @@
-/* Prints IR from the two tables alone, so a new operation or attribute needs nothing here.
+/* Prints IR from ops.def and attrs.def alone, so a new operation or attribute needs nothing here.
  *
  * The text depends only on what the IR means: values and layouts are numbered as they appear. What the reader can
  * supply is left out: an empty yield, an empty second region, and a name that the value already shows. */

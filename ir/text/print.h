@@ -1,4 +1,8 @@
-/* IR as text, which ir/read/read.h reads back at every stage. docs/internals/ir.md describes the form. */
+/* IR as text. docs/internals/ir.md describes the form.
+ *
+ * Printing round-trips: at every stage, ir/read/read.h reads the text back, and that prints the same again. So all that
+ * one pass tells the next is in the text. Names are numbered as they appear, so the text depends neither on ids nor on
+ * the order in which operations were made; nor does it depend on the locale. */
 #ifndef TILEC_IR_TEXT_PRINT_H
 #define TILEC_IR_TEXT_PRINT_H
 

@@ -72,7 +72,7 @@ bool rule_if(Verifier *v, const Op *op)
     return expect_scalar(v, operand(op, 0), ELEM_BOOL, "the condition");
 }
 
-/* What a yield must give is the business of the operation around it. */
+/* The rule of the enclosing operation checks what is yielded. */
 bool rule_yield(Verifier *v, const Op *op)
 {
     (void)v;

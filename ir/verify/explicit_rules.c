@@ -150,7 +150,7 @@ bool rule_mma_async(Verifier *v, const Op *op)
            expect_like(v, result(op, 0), KIND(FUTURE), c, "the result");
 }
 
-/* `to` is `from`, layout and all, but for its kind. */
+/* `to` has the element type, shape and layout of `from`, but another kind of type. */
 static bool expect_recast(Verifier *v, const Value *from, int from_kinds, const Value *to, TypeKind to_kind)
 {
     Type type = from->type;

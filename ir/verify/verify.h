@@ -1,4 +1,11 @@
-/* Checks IR. Whatever passes is safe to give to the interpreter and the passes, even if it came from a stranger. */
+/* The verifier states the IR's invariants as code: every use is in the scope of its definition, every type is valid,
+ * every region ends in a yield, and each operation obeys its row of ops.def and its own rule (rules.h).
+ *
+ * The portable form, which the front end emits, is held to more than the stages after it: it has no layouts, none of
+ * the operations that passes make, and only the attributes that attribute_rules.c lists.
+ *
+ * Whatever verifies is safe to give to the interpreter and the passes, even if it came from an untrusted file. The
+ * verifier changes nothing, and stops at the first fault. */
 #ifndef TILEC_IR_VERIFY_VERIFY_H
 #define TILEC_IR_VERIFY_VERIFY_H
 
