@@ -1,5 +1,14 @@
-/* From tile source to portable IR, in two steps: parse a file and its imports once, then lower it for any number of
- * sets of definitions and arguments. Each function returns null, or false, after reporting at least one error. */
+/* The front end turns tile source into portable IR, in two steps:
+ *
+ *     bytes ─ frontend_parse (tile/) ─> Program ─ frontend_lower (check/) ─> Module
+ *
+ * Parsing needs only the files. Checking needs the knobs' values, since they decide types, shapes and which branches
+ * exist. So a program is parsed once, and lowered again for each set of -D definitions and arguments.
+ *
+ * Invariants:
+ * - A module passes the verifier, and holds no calls, knobs or jumps. Nothing in it depends on the target.
+ * - Each function returns null, or false, only after reporting at least one error.
+ * - Time, memory and stack are bounded on any input, by the limits in tile/limits.h. */
 #ifndef TILEC_FRONTEND_FRONTEND_H
 #define TILEC_FRONTEND_FRONTEND_H
 

@@ -1,5 +1,5 @@
 /* `async` and `wait`. A product is checked like any other, and then made asynchronous. That changes it in place, which
- * is safe only while no name can hold its result: so it must have been made by the statement at hand. */
+ * is safe only while no name is bound to its result, so the current statement must have made it. */
 #include "frontend/check/builtin.h"
 
 static Term future_term(Checker *cx, Value *future)
@@ -53,7 +53,7 @@ Term add_to_future(Checker *cx, Term future, Term addend)
     Value *accumulator = future_value(future);
     Op *mma = addend.kind == TERM_VALUE ? bare_product(cx, addend.value, NULL) : NULL;
     if (!mma || !accumulator) {
-        want_tile(cx, future, "'+'");
+        require_tile(cx, future, "'+'");
         return ERROR_TERM;
     }
     if (accumulator->type.elem != addend.elem || !shape_equal(accumulator->type.shape, shape_of(addend)))
@@ -89,7 +89,7 @@ static Term start_tile(Checker *cx, Value *tile)
     for (const Op *op = cx->b.block->last; op && op->id >= cx->statement_start; op = op->prev)
         multiplies |= op->kind == OP_MMA;
     if (multiplies)
-        caution(cx, "this product is finished at once: async starts only 'a @ b', 'acc + a @ b' or 'mma(a, b, acc)', "
+        warning(cx, "this product is finished at once: async starts only 'a @ b', 'acc + a @ b' or 'mma(a, b, acc)', "
                     "written between its brackets");
     return ready_future(cx, tile);
 }
@@ -97,7 +97,7 @@ static Term start_tile(Checker *cx, Value *tile)
 Term builtin_async(Checker *cx, const Call *call)
 {
     Term work = call->arguments[0];
-    if (!want_point(cx, call))
+    if (!require_in_grid(cx, call))
         return ERROR_TERM;
     if (!call->positional && work.kind == TERM_NOTHING)
         return fail(cx, "async needs a product, a store, an atomic add or a tile");
@@ -105,7 +105,7 @@ Term builtin_async(Checker *cx, const Call *call)
         return future_term(cx, NULL);
     if (work.kind == TERM_FUTURE)
         return work;
-    return want_tile(cx, work, "async") ? start_tile(cx, materialize(cx, work)) : ERROR_TERM;
+    return require_tile(cx, work, "async") ? start_tile(cx, materialize(cx, work)) : ERROR_TERM;
 }
 
 static Term wait_for_future(Checker *cx, Term future)
@@ -119,7 +119,7 @@ static Term wait_for_future(Checker *cx, Term future)
 Term builtin_wait(Checker *cx, const Call *call)
 {
     Term awaited = call->arguments[0];
-    if (!want_point(cx, call))
+    if (!require_in_grid(cx, call))
         return ERROR_TERM;
     if (awaited.kind == TERM_FUTURE)
         return wait_for_future(cx, awaited);

@@ -1,12 +1,13 @@
 /* Branches, and how the two sides of one join again.
  *
- * The IR has no jumps. A break, continue or return only records its way in the checker's flow; where paths that went
- * different ways join, the way taken becomes a flag, and what follows is guarded by it:
+ * The IR has no jumps. A break, continue or return is only recorded in the checker's flow. Where paths that took
+ * different jumps join, the jump taken becomes a run-time flag, and what follows is guarded by it:
  *
  *     if e < 0 { return; }  rest         becomes         if !(e < 0) { rest }
  *
- * Outside a grid and in a fold nothing has an effect, so both sides are computed and their values selected. That keeps
- * shapes and bounds in the straight-line code that the launcher can evaluate. */
+ * Outside a grid, and in the function of a reduce or scan, nothing has side effects. There a branch is if-converted:
+ * both sides are computed and their values selected. That keeps shapes and bounds in the straight-line code that the
+ * launcher can evaluate. */
 #include "frontend/check/checker.h"
 
 typedef struct Fork {
@@ -14,20 +15,20 @@ typedef struct Fork {
     Region sides[2];
     Flow flows[2];
     Values yields[2];
-    bool flat; /* both sides' values have moved ahead of the `if` */
+    bool speculated; /* both sides are computed ahead of the `if`, and joined by selects */
 } Fork;
 
-Term flow_taken(const Flow *flow, Way way)
+Term jump_taken(const Flow *flow, Jump jump)
 {
-    unsigned nearer = WAY_BIT(way) - 1;
-    if (!(flow->ways & nearer) || !(flow->ways & ~nearer))
-        return term_bool(!(flow->ways & nearer));
-    while (!(flow->ways & WAY_BIT(way)))
-        way++;
-    return term_value(flow->taken[way]);
+    unsigned nearer = JUMP_BIT(jump) - 1;
+    if (!(flow->jumps & nearer) || !(flow->jumps & ~nearer))
+        return term_bool(!(flow->jumps & nearer));
+    while (!(flow->jumps & JUMP_BIT(jump)))
+        jump++;
+    return term_value(flow->taken[jump]);
 }
 
-Value *build_filler(Builder *b, Type type)
+Value *build_zeros(Builder *b, Type type)
 {
     Value *zeros = build_broadcast(b, build_const(b, type.elem, 0), type.shape);
     return type.kind == TYPE_FUTURE ? build_ready(b, zeros) : zeros;
@@ -45,12 +46,12 @@ static void close_side(Checker *cx, Fork *fork, int side)
     region_close(cx, &fork->sides[side]);
 }
 
-/* Operations without results, such as asserts, can stay behind. */
-static bool flatten(Checker *cx, Op *branch)
+/* Hoists both sides above the branch, if they are pure. Operations without results, such as asserts, stay in it. */
+static bool speculate(Checker *cx, Op *branch)
 {
     for (int side = 0; side < 2; side++) {
         FOR_OPS (op, branch->regions[side]) {
-            if (!spend(cx, 1) || (op->results.count && !op_is(op, PURE)))
+            if (!count_work(cx, 1) || (op->results.count && !op_is(op, PURE)))
                 return false;
         }
     }
@@ -66,17 +67,17 @@ static bool flatten(Checker *cx, Op *branch)
 
 static Term join_values(Checker *cx, Fork *fork, Value *a, Value *b)
 {
-    if (fork->flat)
+    if (fork->speculated)
         return term_value(build_select(&cx->b, operand(fork->op, 0), a, b));
     PUSH(cx->arena, &fork->yields[0], a);
     PUSH(cx->arena, &fork->yields[1], b);
     return term_value(op_add_result(cx->b.kernel, fork->op, a->type));
 }
 
-/* Sends operations to the end of a side, unless they may as well follow the `if`. */
+/* Builds at the end of a side again; or after the `if`, if the sides were speculated. */
 static void return_to_side(Checker *cx, const Fork *fork, int side)
 {
-    cx->b.block = fork->flat ? fork->op->block : fork->op->regions[side];
+    cx->b.block = fork->speculated ? fork->op->block : fork->op->regions[side];
 }
 
 static Term join_leaves(Checker *cx, void *context, Term a, Term b)
@@ -85,10 +86,10 @@ static Term join_leaves(Checker *cx, void *context, Term a, Term b)
     Term condition = term_value(operand(fork->op, 0));
     if (term_same(cx, a, b))
         return a;
-    if (is_truth(a, true) && is_truth(b, false))
+    if (is_const_bool(a, true) && is_const_bool(b, false))
         return condition;
-    if (is_truth(a, false) && is_truth(b, true))
-        return negation(cx, condition);
+    if (is_const_bool(a, false) && is_const_bool(b, true))
+        return logical_not(cx, condition);
 
     Term leaves[] = {a, b};
     Value *values[2];
@@ -99,14 +100,14 @@ static Term join_leaves(Checker *cx, void *context, Term a, Term b)
         return ERROR_TERM;
     for (int side = 0; side < 2; side++) {
         return_to_side(cx, fork, side);
-        values[side] = conform(cx, leaves[side], elem, shape, "the value on the other path");
+        values[side] = coerce(cx, leaves[side], elem, shape, "the value on the other path");
         values[side] = values[side] ? build_broadcast(&cx->b, values[side], shape) : NULL;
     }
     cx->b.block = fork->op->block;
     return values[0] && values[1] ? join_values(cx, fork, values[0], values[1]) : ERROR_TERM;
 }
 
-/* Brings out a value that matters only when its side ran. */
+/* Makes a result of a value that only one side defines. The other side yields zeros. */
 static Term lift_leaf(Checker *cx, void *context, Term leaf, Term same)
 {
     (void)same;
@@ -115,9 +116,9 @@ static Term lift_leaf(Checker *cx, void *context, Term leaf, Term same)
         return leaf;
     bool first = value_block(leaf.value) == fork->op->regions[0];
     return_to_side(cx, fork, first);
-    Value *filler = build_filler(&cx->b, leaf.value->type);
+    Value *zeros = build_zeros(&cx->b, leaf.value->type);
     cx->b.block = fork->op->block;
-    return join_values(cx, fork, first ? leaf.value : filler, first ? filler : leaf.value);
+    return join_values(cx, fork, first ? leaf.value : zeros, first ? zeros : leaf.value);
 }
 
 static void join_variable(Checker *cx, Fork *fork, Binding *variable, Term a, Term b)
@@ -131,17 +132,17 @@ static void join_variable(Checker *cx, Fork *fork, Binding *variable, Term a, Te
 
 static void join_variables(Checker *cx, Fork *fork)
 {
-    FOR_EACH (saved, &fork->sides[1].saved)
-        saved->binding->partner = saved;
-    FOR_EACH (saved, &fork->sides[0].saved) {
-        const Saved *partner = saved->binding->partner;
-        join_variable(cx, fork, saved->binding, saved->last, partner ? partner->last : saved->before);
-        saved->binding->partner = NULL;
+    FOR_EACH (outer, &fork->sides[1].outer_vars)
+        outer->binding->in_else = outer;
+    FOR_EACH (outer, &fork->sides[0].outer_vars) {
+        const OuterVar *in_else = outer->binding->in_else;
+        join_variable(cx, fork, outer->binding, outer->last, in_else ? in_else->last : outer->before);
+        outer->binding->in_else = NULL;
     }
-    FOR_EACH (saved, &fork->sides[1].saved) {
-        if (saved->binding->partner)
-            join_variable(cx, fork, saved->binding, saved->before, saved->last);
-        saved->binding->partner = NULL;
+    FOR_EACH (outer, &fork->sides[1].outer_vars) {
+        if (outer->binding->in_else)
+            join_variable(cx, fork, outer->binding, outer->before, outer->last);
+        outer->binding->in_else = NULL;
     }
 }
 
@@ -149,15 +150,15 @@ static Flow join_flows(Checker *cx, Fork *fork)
 {
     const Flow *a = &fork->flows[0];
     const Flow *b = &fork->flows[1];
-    Flow flow = {.ways = a->ways | b->ways};
-    for (Way way = WAY_CONTINUE; way < WAY_COUNT; way++) {
-        if ((flow.ways & WAY_BIT(way)) && (flow.ways & (WAY_BIT(way) - 1)))
-            flow.taken[way] = materialize(cx, join_leaves(cx, fork, flow_taken(a, way), flow_taken(b, way)));
+    Flow flow = {.jumps = a->jumps | b->jumps};
+    for (Jump jump = JUMP_CONTINUE; jump < JUMP_COUNT; jump++) {
+        if ((flow.jumps & JUMP_BIT(jump)) && (flow.jumps & (JUMP_BIT(jump) - 1)))
+            flow.taken[jump] = materialize(cx, join_leaves(cx, fork, jump_taken(a, jump), jump_taken(b, jump)));
     }
-    if (a->ways & b->ways & WAY_BIT(WAY_RETURN)) {
+    if (a->jumps & b->jumps & JUMP_BIT(JUMP_RETURN)) {
         flow.result = term_zip(cx, a->result, b->result, join_leaves, fork, "the result");
-    } else if (flow.ways & WAY_BIT(WAY_RETURN)) {
-        Term result = a->ways & WAY_BIT(WAY_RETURN) ? a->result : b->result;
+    } else if (flow.jumps & JUMP_BIT(JUMP_RETURN)) {
+        Term result = a->jumps & JUMP_BIT(JUMP_RETURN) ? a->result : b->result;
         flow.result = term_zip(cx, result, result, lift_leaf, fork, "");
     }
     return flow;
@@ -166,7 +167,7 @@ static Flow join_flows(Checker *cx, Fork *fork)
 static void join(Checker *cx, Fork *fork, const Flow *known)
 {
     Op *op = fork->op;
-    fork->flat = (!cx->in_grid || cx->in_fold) && flatten(cx, op);
+    fork->speculated = (!cx->in_grid || cx->in_fold) && speculate(cx, op);
     join_variables(cx, fork);
     cx->flow = known ? *known : join_flows(cx, fork);
 
@@ -180,35 +181,35 @@ static void join(Checker *cx, Fork *fork, const Flow *known)
     }
 }
 
-void unless_left(Checker *cx, Continuation *rest, const void *context)
+void unless_jumped(Checker *cx, Continuation *rest, const void *context)
 {
     Flow before = cx->flow;
-    if (!(before.ways & WAY_BIT(WAY_ON)))
+    if (!(before.jumps & JUMP_BIT(JUMP_NONE)))
         return;
-    if (before.ways == WAY_BIT(WAY_ON)) {
+    if (before.jumps == JUMP_BIT(JUMP_NONE)) {
         rest(cx, context);
         return;
     }
-    Value *going_on = materialize(cx, negation(cx, flow_taken(&before, WAY_CONTINUE)));
-    Fork fork = {.op = build_op(&cx->b, OP_IF, OPERANDS(going_on))};
-    open_side(cx, &fork, 0, FLOW_ON);
+    Value *not_jumped = materialize(cx, logical_not(cx, jump_taken(&before, JUMP_CONTINUE)));
+    Fork fork = {.op = build_op(&cx->b, OP_IF, OPERANDS(not_jumped))};
+    open_side(cx, &fork, 0, FALL_THROUGH);
     rest(cx, context);
     close_side(cx, &fork, 0);
     fork.flows[1] = before;
-    fork.flows[1].ways &= ~WAY_BIT(WAY_ON);
-    join(cx, &fork, fork.flows[0].ways == WAY_BIT(WAY_ON) ? &before : NULL);
+    fork.flows[1].jumps &= ~JUMP_BIT(JUMP_NONE);
+    join(cx, &fork, fork.flows[0].jumps == JUMP_BIT(JUMP_NONE) ? &before : NULL);
 }
 
 Term check_condition(Checker *cx, const Expr *expr)
 {
     Term condition = check_expr(cx, expr);
-    Span before = move_to(cx, expr->span);
+    Span before = set_span(cx, expr->span);
     if (shape_of(condition).rank > 0)
         condition = fail(cx,
                          "a condition must be a bool scalar, but it is %s; reduce it with any() or all(), or "
                          "choose element by element with where()",
                          describe(cx, condition));
-    if (!want_scalar(cx, condition, CLASS_BOOLEAN, "a condition")) {
+    if (!require_scalar(cx, condition, CLASS_BOOLEAN, "a condition")) {
         condition = ERROR_TERM;
         cx->frame->failed = true;
     }
@@ -224,9 +225,9 @@ static bool is_else_if(Body otherwise)
 void check_if(Checker *cx, const Stmt *stmt)
 {
     Term condition = check_condition(cx, stmt->value);
-    while (is_truth(condition, false) && is_else_if(stmt->otherwise)) {
+    while (is_const_bool(condition, false) && is_else_if(stmt->otherwise)) {
         stmt = stmt->otherwise.items[0];
-        move_to(cx, stmt->span);
+        set_span(cx, stmt->span);
         condition = check_condition(cx, stmt->value);
     }
     if (condition.kind == TERM_CONSTANT)
@@ -236,7 +237,7 @@ void check_if(Checker *cx, const Stmt *stmt)
 
     Fork fork = {.op = build_op(&cx->b, OP_IF, OPERANDS(condition.value))};
     for (int side = 0; side < 2; side++) {
-        open_side(cx, &fork, side, FLOW_ON);
+        open_side(cx, &fork, side, FALL_THROUGH);
         check_body(cx, side ? stmt->otherwise : stmt->body);
         close_side(cx, &fork, side);
     }

@@ -1,4 +1,4 @@
-/* The built-in functions. builtin_table.def lists them, and the builtin_*.c files check them. */
+/* The built-in functions. builtin_table.def lists them, and the files in builtins/ check them. */
 #ifndef TILEC_FRONTEND_CHECK_BUILTIN_H
 #define TILEC_FRONTEND_CHECK_BUILTIN_H
 
@@ -8,7 +8,8 @@ enum { MAX_BUILTIN_PARAMETERS = 6, VARIADIC = -1 };
 
 typedef struct Call {
     const Builtin *builtin;
-    /* By parameter: never errors, and nothing where none was given. A word is its number. A VARIADIC function's
+    /* By parameter: never errors, and nothing where none was given. A bare word, such as `relaxed`, is
+     * its index among the attribute's words. A VARIADIC function's
      * parameters are given only by name, and its other arguments follow them. */
     Term *arguments;
     int count;
@@ -30,18 +31,18 @@ struct Builtin {
 void declare_builtins(Checker *cx);
 
 /* An optional argument that is true or false, and false when left out. */
-bool want_optional_flag(Checker *cx, const Call *call, int index, bool *flag);
+bool require_optional_flag(Checker *cx, const Call *call, int index, bool *flag);
 
-/* The call stands in a grid, and not in a fold's function. */
-bool want_point(Checker *cx, const Call *call);
+/* The call stands in a grid, and not in the function of a reduce or scan. */
+bool require_in_grid(Checker *cx, const Call *call);
 
 /* The region holds only pure operations on scalars. `what` begins the message: "a fallback works on". */
-bool want_scalar_code(Checker *cx, const Block *region, const char *what);
+bool require_scalar_code(Checker *cx, const Block *region, const char *what);
 
 /* Whether every element of a bool tile is true. */
 Term all_of(Checker *cx, Term tile);
 
-/* Demands a bool scalar: now if it is known, and otherwise when the kernel runs. */
+/* Asserts a bool scalar: at compile time if it is known, and otherwise when the kernel runs. */
 void emit_assert(Checker *cx, Term condition, const char *why);
 
 #endif

@@ -27,11 +27,11 @@ void declare_builtins(Checker *cx)
     declare_builtin(cx, "sm_count", NOTHING_TERM);
 }
 
-bool want_optional_flag(Checker *cx, const Call *call, int index, bool *flag)
+bool require_optional_flag(Checker *cx, const Call *call, int index, bool *flag)
 {
     *flag = false;
     const char *what = arena_format(cx->arena, "'%s'", call->builtin->parameters[index]);
-    return call->arguments[index].kind == TERM_NOTHING || want_flag(cx, call->arguments[index], what, flag);
+    return call->arguments[index].kind == TERM_NOTHING || require_flag(cx, call->arguments[index], what, flag);
 }
 
 static const char *callee_name(Term callee)
@@ -89,7 +89,7 @@ static Call new_call(Checker *cx, Term callee, int given)
     call.arguments = NEW_ARRAY(cx->arena, Term, call.count);
     for (int i = 0; i < call.count; i++)
         call.arguments[i] = NOTHING_TERM;
-    spend(cx, call.count);
+    count_work(cx, call.count);
     return call;
 }
 
@@ -100,7 +100,7 @@ static int match_argument(Checker *cx, Term callee, Call *call, const char *labe
     int index = label ? 0 : call->positional++ + (is_variadic(callee) ? parameter_count(callee) : 0);
     while (label && index < count && strcmp(parameter_name(callee, index), label) != 0)
         index++;
-    spend(cx, label ? index / 8 : 0);
+    count_work(cx, label ? index / 8 : 0);
     if (index >= count && label)
         fail(cx, "%s has no parameter '%s'", signature(cx, callee), label);
     else if (index >= count)
@@ -140,11 +140,11 @@ static Term function_result(Checker *cx, const Frame *frame)
 {
     if (frame->failed)
         return ERROR_TERM;
-    if (!(cx->flow.ways & WAY_BIT(WAY_RETURN)))
+    if (!(cx->flow.jumps & JUMP_BIT(JUMP_RETURN)))
         return NOTHING_TERM;
-    if (cx->flow.ways == WAY_BIT(WAY_RETURN) || cx->flow.result.kind == TERM_NOTHING || is_error(cx->flow.result))
+    if (cx->flow.jumps == JUMP_BIT(JUMP_RETURN) || cx->flow.result.kind == TERM_NOTHING || is_error(cx->flow.result))
         return cx->flow.result;
-    move_to(cx, frame->function->name.span);
+    set_span(cx, frame->function->name.span);
     return fail(cx, "'%s' returns a value on some paths, but can also reach its end without one",
                 frame->function->name.text);
 }
@@ -160,7 +160,7 @@ static Term inline_function(Checker *cx, const Global *function, const Term *arg
     Flow flow = cx->flow;
     const Binding *newest = cx->newest;
     cx->frame = &frame;
-    cx->flow = FLOW_ON;
+    cx->flow = FALL_THROUGH;
 
     for (int i = 0; i < function->parameters.count; i++) {
         const Setting *parameter = &function->parameters.items[i];
@@ -189,11 +189,11 @@ static Term finish_call(Checker *cx, Term callee, const Call *call)
         return callee.builtin->check(cx, call);
     if (callee.kind == TERM_FUNCTION)
         return inline_function(cx, callee.function, call->arguments);
-    return want_tile(cx, call->arguments[0], "a conversion") ? convert(cx, call->arguments[0], callee.elem)
-                                                             : ERROR_TERM;
+    return require_tile(cx, call->arguments[0], "a conversion") ? convert(cx, call->arguments[0], callee.elem)
+                                                                : ERROR_TERM;
 }
 
-static bool want_callable(Checker *cx, Term callee)
+static bool require_callable(Checker *cx, Term callee)
 {
     bool callable = callee.kind == TERM_FUNCTION || callee.kind == TERM_BUILTIN || callee.kind == TERM_TYPE;
     if (!callable && !is_error(callee))
@@ -204,11 +204,11 @@ static bool want_callable(Checker *cx, Term callee)
 Term check_call(Checker *cx, const Expr *expr)
 {
     Term callee = check_expr(cx, expr->base);
-    if (!want_callable(cx, callee))
+    if (!require_callable(cx, callee))
         return ERROR_TERM;
     Call call = new_call(cx, callee, expr->items.count);
     FOR_EACH (item, &expr->items) {
-        Span before = move_to(cx, item->expr->span);
+        Span before = set_span(cx, item->expr->span);
         int index = match_argument(cx, callee, &call, item->label);
         if (index >= 0)
             call.arguments[index] = check_argument(cx, &call, index, item->expr);
@@ -243,7 +243,7 @@ Term check_declaration(Checker *cx, const Stmt *stmt)
 
 Term call_with(Checker *cx, Term callee, const Term *arguments, int count)
 {
-    if (!want_callable(cx, callee))
+    if (!require_callable(cx, callee))
         return ERROR_TERM;
     Call call = new_call(cx, callee, count);
     for (int i = 0; i < count; i++) {

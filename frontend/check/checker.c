@@ -19,7 +19,7 @@ static void note_calls(Checker *cx, const Frame *frame)
         report_note(cx->diagnostics, frame->call, "in '%s', called here", frame->function->name.text);
 }
 
-/* A user does not see into the library, so one error is all that a call of it gives. */
+/* Users do not see library.tile, so a fault in it is reported at their call, and only once. */
 static void report(Checker *cx, Severity severity, const char *format, va_list arguments)
 {
     Frame *frame = cx->frame;
@@ -50,7 +50,7 @@ Term fail(Checker *cx, const char *format, ...)
     return ERROR_TERM;
 }
 
-void caution(Checker *cx, const char *format, ...)
+void warning(Checker *cx, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -80,7 +80,7 @@ void halt(Checker *cx, const char *format, ...)
     cx->halted = true;
 }
 
-Span move_to(Checker *cx, Span span)
+Span set_span(Checker *cx, Span span)
 {
     Span before = cx->b.span;
     if (span.source != cx->program->library.source)
@@ -88,7 +88,7 @@ Span move_to(Checker *cx, Span span)
     return before;
 }
 
-bool spend(Checker *cx, int work)
+bool count_work(Checker *cx, int work)
 {
     cx->work += work;
     if (cx->work + (int64_t)WORK_PER_ID * cx->b.kernel->ids > MAX_WORK)
@@ -104,7 +104,7 @@ bool descend(Checker *cx)
     if (cx->depth == MAX_CHECK_DEPTH)
         halt(cx, "with its calls inlined, this is nested more than %d levels deep, which is the limit",
              MAX_CHECK_DEPTH);
-    if (!spend(cx, 1))
+    if (!count_work(cx, 1))
         return false;
     cx->depth++;
     return true;
@@ -116,5 +116,5 @@ void begin_kernel(Checker *cx, Arena *arena, Name name)
         cx->work += (int64_t)WORK_PER_ID * cx->b.kernel->ids;
     Kernel *kernel = kernel_create(arena, arena_string(arena, name.text, strlen(name.text)), name.span);
     cx->b = builder_at_end(kernel, kernel->body);
-    cx->flow = FLOW_ON;
+    cx->flow = FALL_THROUGH;
 }

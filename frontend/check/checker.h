@@ -1,5 +1,15 @@
-/* The checker walks the syntax tree once for each kernel that it emits. It computes what is known at compile time,
- * inlines every call, and builds IR for the rest. This header is what its files share. */
+/* The checker is a partial evaluator. It walks the syntax tree once for each kernel that it emits, and evaluates each
+ * expression to a Term (term.h). It computes what is known at compile time, inlines every call, and builds SSA for the
+ * rest. Type checking happens on the way, so a branch that is ruled out at compile time is never checked.
+ *
+ * Invariants:
+ * - A function that reports an error gives ERROR_TERM, null or false. Whatever is given ERROR_TERM gives it back
+ *   without a message, so one mistake is reported once.
+ * - The IR has no jumps. `flow` says which of break, continue and return may have been taken, and the statements that
+ *   follow are guarded by an `if` (branch.c).
+ * - A var's binding holds its current SSA value. Branches and loops record the outer vars that they use, and turn those
+ *   that changed into results and loop-carried values (variable.c).
+ * - All work is counted against MAX_WORK, and all recursion against MAX_CHECK_DEPTH. */
 #ifndef TILEC_FRONTEND_CHECK_CHECKER_H
 #define TILEC_FRONTEND_CHECK_CHECKER_H
 
@@ -28,17 +38,17 @@ typedef struct Binding {
     Name name;
     Term value;
     const Frame *frame;
-    struct Region *region;       /* the innermost one that has used it */
-    const struct Saved *partner; /* while branches are joined: its entry in the second one */
-    const void **entry;          /* in the table of names */
+    struct Region *region;          /* the innermost region that has used it */
+    const struct OuterVar *in_else; /* while an `if` is joined: its entry in the else side */
+    const void **entry;             /* in the table of names */
     struct Binding *shadowed, *older;
 } Binding;
 
 /* A var from outside a region that is used in it. */
-typedef struct Saved {
+typedef struct OuterVar {
     Binding *binding;
     Term before, first, last; /* its value ahead of the region, on entering it, and on leaving it */
-} Saved;
+} OuterVar;
 
 typedef enum { REGION_GRID, REGION_ROLE, REGION_FOLD, REGION_BRANCH, REGION_LOOP } RegionKind;
 
@@ -48,23 +58,23 @@ typedef struct Region {
     struct Region *parent;
     Block *block, *outside;
     int depth;
-    VEC(Saved) saved;
-    Block stand_ins; /* a loop's: its arguments take the place of vars until it is known which are assigned */
-    Values initial;  /* what each of those starts as */
+    VEC(OuterVar) outer_vars;
+    Block placeholders; /* of a loop: arguments that stand for vars until it is known which are loop-carried */
+    Values initial;     /* each placeholder's value before the loop */
 } Region;
 
-/* The ways in which control can leave a statement, nearest first. */
-typedef enum { WAY_ON, WAY_CONTINUE, WAY_BREAK, WAY_RETURN, WAY_COUNT } Way;
+/* How control leaves a statement, ordered by how far it goes. */
+typedef enum { JUMP_NONE, JUMP_CONTINUE, JUMP_BREAK, JUMP_RETURN, JUMP_COUNT } Jump;
 
-/* Where control may have gone, since the start of the innermost loop body, fn or grid. */
+/* The jumps that may have been taken since the start of the innermost loop body, fn or grid. */
 typedef struct Flow {
-    unsigned ways;           /* a bit for each that is possible */
-    Value *taken[WAY_COUNT]; /* for each possible way but the nearest: whether it, or a farther one, was taken */
-    Term result;             /* of the return, if it was taken */
+    unsigned jumps;           /* a bit for each that is possible */
+    Value *taken[JUMP_COUNT]; /* for each possible jump but the nearest: whether it, or a farther one, was taken */
+    Term result;              /* of the return, if it was taken */
 } Flow;
 
-#define WAY_BIT(way) (1U << (way))
-#define FLOW_ON ((Flow){.ways = WAY_BIT(WAY_ON)})
+#define JUMP_BIT(jump) (1U << (jump))
+#define FALL_THROUGH ((Flow){.jumps = JUMP_BIT(JUMP_NONE)})
 
 typedef struct ConstState {
     enum { CONST_UNSEEN, CONST_BUSY, CONST_DONE } progress;
@@ -72,10 +82,10 @@ typedef struct ConstState {
 } ConstState;
 
 /* The grid that is being checked. */
-typedef struct Point {
-    Op *grid, *last_declaration;
+typedef struct GridState {
+    Op *op, *last_declaration;
     int roles, objects;
-} Point;
+} GridState;
 
 struct Checker {
     Arena *arena; /* for all that the IR does not keep */
@@ -87,14 +97,14 @@ struct Checker {
     NameTable builtins;    /* of Terms */
     NameTable definitions; /* of the Exprs that -D gives */
     ConstState *consts;    /* by the Global's index */
-    Binding *newest, *spare;
+    Binding *newest, *free_list;
 
     Builder b; /* its span is also where errors are reported */
     Frame *frame;
     Region *region; /* null directly in a kernel's body */
     Flow flow;
     bool in_grid, in_role, in_fold;
-    Point point;
+    GridState grid;
     int statement_start; /* the first id that the innermost statement made */
     Op kernel_options;   /* only its attributes count */
 
@@ -106,19 +116,19 @@ struct Checker {
 
 /* checker.c: messages and limits. */
 
-/* Reports an error at the current span, or at the user's call if that is in the library. */
+/* Reports an error at the current span, or at the user's call if that is in library.tile. */
 Term fail(Checker *cx, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void caution(Checker *cx, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void warning(Checker *cx, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void note(Checker *cx, Span span, const char *format, ...) __attribute__((format(printf, 3, 4)));
 void halt(Checker *cx, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Makes `span` the current one, unless it is in the library. Returns the one before. */
-Span move_to(Checker *cx, Span span);
+/* Sets the span of new operations and messages, unless it is in library.tile. Returns the previous one. */
+Span set_span(Checker *cx, Span span);
 
 /* Counts work against its limit. False once the checker has halted. */
-bool spend(Checker *cx, int work);
+bool count_work(Checker *cx, int work);
 
-/* Spends, and counts a level of recursion, which the caller undoes with `cx->depth--` if this returns true. */
+/* Counts a unit of work and a level of recursion, which the caller undoes with `cx->depth--` if this returns true. */
 bool descend(Checker *cx);
 
 /* Makes a new kernel the one being built. */
@@ -152,10 +162,10 @@ void region_close(Checker *cx, Region *region);
 /* The IR value of a tile. An untyped number takes the type that it has alone. */
 Value *materialize(Checker *cx, Term tile);
 
-/* `T(x)` */
+/* An explicit conversion, `T(x)`. */
 Term convert(Checker *cx, Term tile, Elem elem);
 
-/* Converts without being asked to, which must not narrow. `what` names the destination. */
+/* An implicit conversion, which must not narrow. `what` names the destination. */
 Term widen(Checker *cx, Term tile, Elem elem, const char *what);
 
 /* The type that tiles have in common, and the same tiles widened to it. */
@@ -166,7 +176,7 @@ bool broadcasts_to(Shape from, Shape to);
 bool common_shape(Checker *cx, const Term *tiles, int count, Shape *shape);
 
 /* Widens, and checks that the tile broadcasts to `shape`. A scalar stays one. Null after an error. */
-Value *conform(Checker *cx, Term tile, Elem elem, Shape shape, const char *what);
+Value *coerce(Checker *cx, Term tile, Elem elem, Shape shape, const char *what);
 
 /* An integer scalar as an i64, or as an untyped integer if it is known. A u64 saturates, and so stays out of range. */
 Term to_index(Checker *cx, Term scalar, const char *what);
@@ -177,13 +187,13 @@ enum { MAX_OPERANDS = 3 };
 
 /* Widens and broadcasts the operands as the language says. `what` is the user's name for the operation. */
 Term apply(Checker *cx, OpKind kind, const char *what, const Term *operands, int count);
-Term compute(Checker *cx, OpKind kind, Term a, Term b);
-Term negation(Checker *cx, Term truth);
-Term choose(Checker *cx, Term condition, Term a, Term b);
+Term apply_binary(Checker *cx, OpKind kind, Term a, Term b);
+Term logical_not(Checker *cx, Term truth);
+Term apply_select(Checker *cx, Term condition, Term a, Term b);
 Term apply_operator(Checker *cx, TokenKind op, Term a, Term b);
 Term fold_untyped(Checker *cx, OpKind kind, const char *what, const Term *operands, int count);
 
-/* `a @ b + acc`, where `acc` may be nothing. */
+/* `a @ b + acc`, where `acc` may be NOTHING_TERM. */
 Term product(Checker *cx, Term a, Term b, Term acc, bool fast);
 
 /* expression.c and call.c */
@@ -191,7 +201,8 @@ Term product(Checker *cx, Term a, Term b, Term acc, bool fast);
 Term check_expr(Checker *cx, const Expr *expr);
 Term check_call(Checker *cx, const Expr *expr);
 
-/* The value of a `let` that declares an object, whose options are its call's named arguments. Nothing for another. */
+/* For `let x = channel(...) with ...`, and likewise a barrier or buffer: the object, with the options passed as named
+ * arguments. NOTHING_TERM for any other statement. */
 Term check_declaration(Checker *cx, const Stmt *stmt);
 Term call_with(Checker *cx, Term callee, const Term *arguments, int count);
 Term shape_term(Checker *cx, Shape shape);
@@ -210,14 +221,16 @@ typedef struct Selection {
 /* Checks what a load, store or atomic is given, which must be a subscript. */
 bool select_place(Checker *cx, const Expr *place, Selection *selection);
 
-/* These take nothing for the mask, the pad or the expected value where there is none. */
+/* An absent mask, pad or expected value is NOTHING_TERM. */
 Term read_selection(Checker *cx, Selection selection, Term pad, Term mask);
 Op *write_selection(Checker *cx, OpKind kind, Selection selection, Term value, Term expected, Term mask);
 
 Term check_subscript(Checker *cx, const Expr *subscript);
 
-/* A `tensor` or `scratch` with these extents, as a term; and their values, which are checked first. */
+/* Checks a tensor's shape, and gives each extent both as a term and as an IR value. */
 bool check_extents(Checker *cx, Term shape, Term *extents, Value **values);
+
+/* The view of the whole of a `tensor` or `scratch`. */
 Term tensor_term(Checker *cx, Value *root, const Term *extents);
 
 Term check_view(Checker *cx, const Expr *subscript);
@@ -229,7 +242,7 @@ bool view_is_whole(Term tensor, int root_axis);
 Value *view_source(Checker *cx, Term tensor);
 
 /* Whether a subscript has one item for each of `rank` axes, `none` aside. */
-bool want_subscripts(Checker *cx, const Expr *subscript, int rank);
+bool require_subscripts(Checker *cx, const Expr *subscript, int rank);
 
 /* statement.c, branch.c and loop.c */
 
@@ -243,18 +256,18 @@ void check_static_for(Checker *cx, const Stmt *stmt);
 void check_while(Checker *cx, const Stmt *stmt);
 void check_grid(Checker *cx, const Stmt *stmt);
 
-/* Whether `a` comes before `b` in the direction of the step. Nothing does when that is 0. */
+/* Whether `a` comes before `b` in the direction of the step. False when the step is 0. */
 Term precedes(Checker *cx, Term a, Term b, Term step);
 
-/* Whether this way, or a farther one, was taken. */
-Term flow_taken(const Flow *flow, Way way);
+/* Whether this jump, or a farther one, was taken. */
+Term jump_taken(const Flow *flow, Jump jump);
 
-/* Checks statements so that they run only if control is still going on. */
+/* Checks statements so that they run only if no jump has been taken. */
 typedef void Continuation(Checker *cx, const void *context);
-void unless_left(Checker *cx, Continuation *rest, const void *context);
+void unless_jumped(Checker *cx, Continuation *rest, const void *context);
 
-/* Zeros, for a value that will not be looked at. */
-Value *build_filler(Builder *b, Type type);
+/* Zeros of any type. They also serve as the undefined value of a path that does not produce one. */
+Value *build_zeros(Builder *b, Type type);
 
 /* role.c, cooperation.c and async_products.c: the explicit level. */
 
@@ -262,7 +275,7 @@ void check_role(Checker *cx, const Stmt *stmt);
 bool in_run_time_loop(const Checker *cx);
 
 /* Moves the roles of the grid that has just ended into place, and checks how they work together. */
-void finish_point(Checker *cx);
+void finish_grid(Checker *cx);
 
 /* The operand for an operation on an object: its declaration, or a `peer` of that. */
 Value *object_source(Checker *cx, Term object);
@@ -273,7 +286,7 @@ void name_objects(Checker *cx, Term value, const char *name);
 /* Null for the future of a store. */
 Value *future_value(Term future);
 
-/* A tile as a future that has nothing left to do. */
+/* A tile as a future that is already complete. */
 Value *build_ready(Builder *b, Value *tile);
 Term ready_future(Checker *cx, Value *tile);
 
@@ -298,7 +311,7 @@ const char *words_string(Checker *cx, AttrKey key);
  * kernel to lower, or null after an error. */
 const KernelSyntax *begin_lowering(Checker *cx, Arena *arena);
 
-/* One combination of the choices of those knobs that are compiled for each of theirs. */
+/* Ahead of time, a knob that follows an extent is compiled for each value in its `in` list. This is one combination. */
 typedef struct Choices {
     int count;
     int picked[MAX_PARAMETERS], available[MAX_PARAMETERS];
@@ -309,7 +322,7 @@ void declare_extents(Checker *cx, const KernelSyntax *kernel);
 void declare_knobs(Checker *cx, const KernelSyntax *kernel, Choices *choices);
 void declare_parameters(Checker *cx, const KernelSyntax *kernel);
 
-/* False if the parameter's `if` is; an error if it cannot be told. */
+/* The value of the parameter's `if` condition, which is true if it has none. */
 Term parameter_is_passed(Checker *cx, const Parameter *parameter);
 
 /* launcher_checks.c: what the launcher computes. */

@@ -1,4 +1,4 @@
-/* How tiles meet: which element type widens to which, and how shapes broadcast. */
+/* Implicit conversions: which element type widens to which, and how shapes broadcast. */
 #include "frontend/check/checker.h"
 
 #include "ir/core/scalar.h"
@@ -87,7 +87,7 @@ static Term widen_untyped(Checker *cx, Term number, Elem elem, const char *what)
 Term widen(Checker *cx, Term tile, Elem elem, const char *what)
 {
     enum { EXTENT_SEARCH_DEPTH = 4 };
-    if (!want_tile(cx, tile, what))
+    if (!require_tile(cx, tile, what))
         return ERROR_TERM;
     if (is_untyped(tile))
         return widen_untyped(cx, tile, elem, what);
@@ -96,7 +96,7 @@ Term widen(Checker *cx, Term tile, Elem elem, const char *what)
                     name_of(elem), describe(cx, tile), name_of(elem));
     if (elem == ELEM_F16 && tile.elem == ELEM_I64 && tile.kind == TERM_VALUE && shape_of(tile).rank == 0 &&
         comes_from_extent(tile.value, EXTENT_SEARCH_DEPTH))
-        caution(cx, "an i64 extent becomes f16 here, which is inexact past 2048 and infinite past 65504; "
+        warning(cx, "an i64 extent becomes f16 here, which is inexact past 2048 and infinite past 65504; "
                     "compute in f32, or write f16(...) if that is meant");
     return convert(cx, tile, elem);
 }
@@ -175,10 +175,10 @@ bool common_shape(Checker *cx, const Term *tiles, int count, Shape *shape)
         }
         *shape = both;
     }
-    return want_fitting(cx, *shape);
+    return require_tile_limits(cx, *shape);
 }
 
-Value *conform(Checker *cx, Term tile, Elem elem, Shape shape, const char *what)
+Value *coerce(Checker *cx, Term tile, Elem elem, Shape shape, const char *what)
 {
     if (!broadcasts_to(shape_of(tile), shape)) {
         fail(cx, "%s %s%s, but got %s, which does not broadcast to that", what,
@@ -194,10 +194,10 @@ Value *conform(Checker *cx, Term tile, Elem elem, Shape shape, const char *what)
 
 Term to_index(Checker *cx, Term scalar, const char *what)
 {
-    if (!want_scalar(cx, scalar, CLASS_INTEGER, what))
+    if (!require_scalar(cx, scalar, CLASS_INTEGER, what))
         return ERROR_TERM;
     if (scalar.elem == ELEM_U64)
-        scalar = compute(cx, OP_MIN, scalar, term_integer(INT64_MAX));
+        scalar = apply_binary(cx, OP_MIN, scalar, term_integer(INT64_MAX));
     Term index = convert(cx, scalar, ELEM_I64);
     return index.kind == TERM_CONSTANT ? term_integer((int64_t)index.bits) : index;
 }

@@ -21,7 +21,7 @@ static Term check_unary(Checker *cx, const Expr *expr)
     const char *what = token_info[expr->op].quoted;
     if (expr->op == TOKEN_MINUS)
         return apply(cx, OP_NEG, what, &x, 1);
-    if (!want_class(cx, x, expr->op == TOKEN_BANG ? CLASS_BOOLEAN : CLASS_INTEGER, what))
+    if (!require_class(cx, x, expr->op == TOKEN_BANG ? CLASS_BOOLEAN : CLASS_INTEGER, what))
         return ERROR_TERM;
     return apply(cx, OP_NOT, what, &x, 1);
 }
@@ -31,7 +31,7 @@ static Term check_chain(Checker *cx, const Expr *chain)
     Term left = check_expr(cx, chain->base);
     FOR_EACH (item, &chain->items) {
         Term right = check_expr(cx, item->expr);
-        move_to(cx, span_join(chain->base->span, item->expr->span));
+        set_span(cx, span_join(chain->base->span, item->expr->span));
         left = apply_operator(cx, item->op, left, right);
     }
     return left;
@@ -118,7 +118,7 @@ Term check_expr(Checker *cx, const Expr *expr)
 {
     if (!descend(cx))
         return ERROR_TERM;
-    Span before = move_to(cx, expr->span);
+    Span before = set_span(cx, expr->span);
     Term term = evaluate(cx, expr);
     cx->b.span = before;
     cx->depth--;

@@ -56,21 +56,21 @@ static bool follows_arguments(const KernelSyntax *kernel, const char *name)
 static KnobInfo describe_knob(Checker *cx, Arena *arena, const KernelSyntax *kernel, const Knob *knob)
 {
     const char *name = knob->name.text;
-    KnobInfo survey = {name, KNOB_FIXED, spell(cx, arena, find_local(cx, name)->value),
-                       .defined = definition_of(cx, name)};
-    if (survey.value && follows_arguments(kernel, name))
-        return survey;
+    KnobInfo info = {name, KNOB_FIXED, spell(cx, arena, find_local(cx, name)->value),
+                     .defined = definition_of(cx, name)};
+    if (info.value && follows_arguments(kernel, name))
+        return info;
     Term list = knob->choices && !names_local(cx, knob->value, true) ? check_expr(cx, knob->choices) : NOTHING_TERM;
     for (int i = 0; list.kind == TERM_LIST && i < list.group->count; i++) {
         const char *choice = spell(cx, arena, list.group->items[i]);
         if (choice)
-            PUSH(arena, &survey.choices, choice);
+            PUSH(arena, &info.choices, choice);
     }
-    if (survey.value && survey.choices.count)
-        survey.kind = KNOB_TUNABLE;
-    else if (!survey.value || (!survey.defined && names_local(cx, knob->value, false)))
-        survey.kind = KNOB_COMPUTED;
-    return survey;
+    if (info.value && info.choices.count)
+        info.kind = KNOB_TUNABLE;
+    else if (!info.value || (!info.defined && names_local(cx, knob->value, false)))
+        info.kind = KNOB_COMPUTED;
+    return info;
 }
 
 KnobInfos frontend_describe_knobs(Arena *arena, const Program *program, const LowerOptions *options)
@@ -81,9 +81,9 @@ KnobInfos frontend_describe_knobs(Arena *arena, const Program *program, const Lo
     declare_extents(&cx, kernel);
     declare_knobs(&cx, kernel, &(Choices){0});
 
-    KnobInfos surveys = {0};
+    KnobInfos infos = {0};
     FOR_EACH (knob, &kernel->knobs)
-        PUSH(arena, &surveys, describe_knob(&cx, arena, kernel, knob));
+        PUSH(arena, &infos, describe_knob(&cx, arena, kernel, knob));
     arena_destroy(cx.arena);
-    return surveys;
+    return infos;
 }

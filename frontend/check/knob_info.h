@@ -6,7 +6,7 @@
 
 typedef enum {
     KNOB_FIXED,    /* says which kernel this is, as an element type or a switch does */
-    KNOB_TUNABLE,  /* has an `in` list, and no argument has a say in it */
+    KNOB_TUNABLE,  /* has an `in` list, and is not inferred from the arguments */
     KNOB_COMPUTED, /* from extents or other knobs */
 } KnobKind;
 

@@ -17,8 +17,8 @@ static const KnownTensor *known_tensor(const Checker *cx, const Parameter *param
     return NULL;
 }
 
-/* What one argument says of a name that is its element type or a whole extent. */
-static Term told_by(const Checker *cx, const Parameter *parameter, const char *name)
+/* The value of a name that is this parameter's element type, or a whole entry of its shape, from the argument. */
+static Term inferred_from(const Checker *cx, const Parameter *parameter, const char *name)
 {
     const KnownTensor *tensor = known_tensor(cx, parameter);
     if (!tensor || tensor->rank != parameter->shape.count)
@@ -32,14 +32,15 @@ static Term told_by(const Checker *cx, const Parameter *parameter, const char *n
     return NOTHING_TERM;
 }
 
-/* Inputs are asked before outputs. Nothing, if none tells. */
-static Term told_by_arguments(const Checker *cx, const KernelSyntax *kernel, const char *name)
+/* Inputs take precedence over outputs. Nothing, if no argument decides the name. */
+static Term inferred_from_arguments(const Checker *cx, const KernelSyntax *kernel, const char *name)
 {
     for (int outputs = 0; outputs < 2; outputs++) {
         FOR_EACH (parameter, &kernel->parameters) {
-            Term told = (parameter->access == ACCESS_OUT) == outputs ? told_by(cx, parameter, name) : NOTHING_TERM;
-            if (told.kind != TERM_NOTHING)
-                return told;
+            Term inferred =
+                (parameter->access == ACCESS_OUT) == outputs ? inferred_from(cx, parameter, name) : NOTHING_TERM;
+            if (inferred.kind != TERM_NOTHING)
+                return inferred;
         }
     }
     return NOTHING_TERM;
@@ -47,19 +48,19 @@ static Term told_by_arguments(const Checker *cx, const KernelSyntax *kernel, con
 
 static Term known_extent(const Checker *cx, const KernelSyntax *kernel, const char *name)
 {
-    Term told = told_by_arguments(cx, kernel, name);
-    for (int i = 0; told.kind != TERM_INTEGER && i < cx->options->extent_count; i++) {
+    Term inferred = inferred_from_arguments(cx, kernel, name);
+    for (int i = 0; inferred.kind != TERM_INTEGER && i < cx->options->extent_count; i++) {
         if (strcmp(cx->options->extents[i].name, name) == 0)
-            told = term_integer(cx->options->extents[i].value);
+            inferred = term_integer(cx->options->extents[i].value);
     }
-    return told;
+    return inferred;
 }
 
 /* At this point the only local names with run-time values are extents. */
 static void find_extents(Checker *cx, const Expr *expr, Bindings *found)
 {
     Binding *binding = expr->kind == EXPR_NAME ? find_local(cx, expr->text) : NULL;
-    if (!spend(cx, 1 + found->count / 8))
+    if (!count_work(cx, 1 + found->count / 8))
         return;
     if (binding && binding->value.kind == TERM_VALUE) {
         FOR_EACH (earlier, found) {
@@ -87,7 +88,7 @@ static void emit_choice(Checker *cx, const char *name, Term wanted, Term compile
     attr_set_string(cx->b.kernel, build_op(&cx->b, OP_CHOICE, operands, 2), ATTR_NAME, name);
 }
 
-/* The default as the launcher would compute it; nothing, with no trace left, if it cannot. Floats are f64 at compile
+/* The default as the launcher would compute it; if it cannot, nothing, and no IR is left. Floats are f64 at compile
  * time and f32 at run time, so with `exact` a default that uses them does not count. */
 static Term default_at_launch(Checker *cx, const Expr *expr, bool exact)
 {
@@ -167,12 +168,12 @@ static Term knob_value(Checker *cx, const KernelSyntax *kernel, const Knob *knob
     const char *name = knob->name.text;
     Term list = check_choices(cx, knob);
     const Expr *expr = definition_of(cx, name);
-    Term told = expr ? NOTHING_TERM : told_by_arguments(cx, kernel, name);
-    if (told.kind != TERM_NOTHING)
-        return told;
+    Term inferred = expr ? NOTHING_TERM : inferred_from_arguments(cx, kernel, name);
+    if (inferred.kind != TERM_NOTHING)
+        return inferred;
 
     expr = expr ? expr : knob->value;
-    move_to(cx, expr->span);
+    set_span(cx, expr->span);
     Bindings extents = {0};
     find_extents(cx, expr, &extents);
     if (!extents.count)
@@ -194,7 +195,7 @@ void declare_knobs(Checker *cx, const KernelSyntax *kernel, Choices *choices)
 {
     choices->count = 0;
     FOR_EACH (knob, &kernel->knobs) {
-        move_to(cx, knob->name.span);
+        set_span(cx, knob->name.span);
         Term value = knob_value(cx, kernel, knob, choices);
         if (!is_known(value) || value.kind == TERM_NOTHING)
             value = fail(cx, "the knob '%s' must be known at compile time, but it is %s", knob->name.text,

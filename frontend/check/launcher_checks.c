@@ -1,6 +1,7 @@
-/* Sees to it that the launcher can do its part: compute every tensor's shape, and check each assert that it could.
- * Such an assert may stand anywhere, so it moves into the kernel's body with the code for its condition. The condition
- * is weakened on the way, so that it holds whenever a grid, loop or branch around the assert would not be entered. */
+/* Prepares what the launcher evaluates on the host: every tensor's shape, and each assert that needs only scalars.
+ * Such an assert may stand anywhere, so it is hoisted into the kernel's body with the code for its condition. The
+ * condition is weakened on the way, so that it holds whenever a grid, loop or branch around the assert would not be
+ * entered. */
 #include "frontend/check/checker.h"
 
 #include "ir/analysis/host_values.h"
@@ -33,7 +34,7 @@ static void need_operands(Hoister *h, const Op *op)
         h->needed[operand(op, i)->id] = true;
 }
 
-static void survey(Hoister *h, Op *op)
+static void collect_hoistable(Hoister *h, Op *op)
 {
     if (op_is(op, HOST) && type_is_scalar(result(op, 0)->type) && decided_at_launch(h, op)) {
         h->known[result(op, 0)->id] = true;
@@ -57,12 +58,12 @@ static Term is_entered(Checker *cx, const Block *region)
         return term_bool(true);
     Term first = term_value(operand(op, 0));
     if (op->kind == OP_IF || op->kind == OP_WHILE)
-        return region == op->regions[0] ? first : negation(cx, first);
+        return region == op->regions[0] ? first : logical_not(cx, first);
     Term entered = term_bool(true);
     for (int i = 0; i < deciding_operands(op); i += 3) {
         Term runs =
             precedes(cx, term_value(operand(op, i)), term_value(operand(op, i + 1)), term_value(operand(op, i + 2)));
-        entered = compute(cx, OP_AND, entered, runs);
+        entered = apply_binary(cx, OP_AND, entered, runs);
     }
     return entered;
 }
@@ -79,7 +80,7 @@ static void hoist_assert(Checker *cx, Op *assertion)
     move_ahead_of(cx, assertion);
     Term holds = term_value(operand(assertion, 0));
     for (const Block *region = assertion->block; region->owner; region = region->owner->block)
-        holds = compute(cx, OP_OR, negation(cx, is_entered(cx, region)), holds);
+        holds = apply_binary(cx, OP_OR, logical_not(cx, is_entered(cx, region)), holds);
     use_set(&assertion->operands[0], holds.value);
     op_move(&cx->b, assertion);
 }
@@ -89,7 +90,7 @@ static void hoist_asserts(Checker *cx)
     int ids = cx->b.kernel->ids;
     Hoister h = {cx, .known = NEW_ARRAY(cx->arena, bool, ids), .needed = NEW_ARRAY(cx->arena, bool, ids)};
     FOR_NESTED_OPS (op, cx->b.kernel->body)
-        survey(&h, op);
+        collect_hoistable(&h, op);
     for (int i = h.computations.count - 1; i >= 0; i--) {
         if (h.needed[result(h.computations.items[i], 0)->id])
             need_operands(&h, h.computations.items[i]);
@@ -102,7 +103,7 @@ static void hoist_asserts(Checker *cx)
         }
     }
     FOR_EACH (op, &h.asserts) {
-        if (spend(cx, 1))
+        if (count_work(cx, 1))
             hoist_assert(cx, *op);
     }
 }
@@ -115,7 +116,7 @@ void prepare_for_launch(Checker *cx)
         bool computable = true;
         for (int i = 0; (op->kind == OP_TENSOR || op->kind == OP_SCRATCH) && i < op->operand_count; i++)
             computable &= host_computes(host, operand(op, i));
-        move_to(cx, op->span);
+        set_span(cx, op->span);
         if (!computable)
             fail(cx,
                  "the launcher must compute this tensor's shape%s, which it can do with arithmetic on scalars, but "

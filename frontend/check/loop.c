@@ -1,5 +1,5 @@
 /* Loops and grids. A loop's body is checked before its operation is made, since only then is it known which vars it
- * assigns, and whether it can stop early. A `for` that can becomes a `while` that counts for itself. */
+ * assigns, and whether it can stop early. A `for` that can becomes a `while` with an induction variable. */
 #include "frontend/check/builtin.h"
 
 #include "ir/verify/verify.h"
@@ -12,13 +12,13 @@ typedef struct Loop {
     Region region;
     Flow flow; /* at the end of the body */
     Op *op, *yield;
-    Value **meanings; /* what each stand-in turned out to be */
+    Value **replacements; /* for each placeholder: a loop-carried argument, or else its value before the loop */
 } Loop;
 
 static Term check_bound(Checker *cx, const Expr *expr, const char *what)
 {
     Term bound = check_expr(cx, expr);
-    Span before = move_to(cx, expr->span);
+    Span before = set_span(cx, expr->span);
     bound = to_index(cx, bound, what);
     cx->b.span = before;
     return bound;
@@ -71,10 +71,10 @@ static Term carry_variable(Checker *cx, void *context, Term first, Term last)
         return term_value(initial);
     Builder end = builder_before(cx->b.kernel, loop->yield);
     Value *next = last.kind == TERM_VALUE ? last.value : build_i64(&end, (int64_t)last.integer);
-    return carry(cx, loop, initial, next, &loop->meanings[first.value->index]);
+    return carry(cx, loop, initial, next, &loop->replacements[first.value->index]);
 }
 
-/* Brings out a value that only the last iteration gives, and that is false or unused if there is none. */
+/* Makes a result of a value from the last iteration. It is zero if the loop never runs. */
 static Term carry_out(Checker *cx, void *context, Term leaf, Term same)
 {
     (void)same;
@@ -83,53 +83,53 @@ static Term carry_out(Checker *cx, void *context, Term leaf, Term same)
         return leaf;
     Builder ahead = builder_before(cx->b.kernel, loop->op);
     Value *unused;
-    return carry(cx, loop, build_filler(&ahead, leaf.value->type), leaf.value, &unused);
+    return carry(cx, loop, build_zeros(&ahead, leaf.value->type), leaf.value, &unused);
 }
 
 static void carry_return(Checker *cx, Loop *loop, bool endless)
 {
-    cx->flow = FLOW_ON;
-    if (!(loop->flow.ways & WAY_BIT(WAY_RETURN)))
+    cx->flow = FALL_THROUGH;
+    if (!(loop->flow.jumps & JUMP_BIT(JUMP_RETURN)))
         return;
     cx->flow.result = term_zip(cx, loop->flow.result, loop->flow.result, carry_out, loop, "");
-    if (endless && !(loop->flow.ways & WAY_BIT(WAY_BREAK))) {
-        cx->flow.ways = WAY_BIT(WAY_RETURN);
+    if (endless && !(loop->flow.jumps & JUMP_BIT(JUMP_BREAK))) {
+        cx->flow.jumps = JUMP_BIT(JUMP_RETURN);
         return;
     }
-    Term returned = flow_taken(&loop->flow, WAY_RETURN);
+    Term returned = jump_taken(&loop->flow, JUMP_RETURN);
     Builder end = builder_before(cx->b.kernel, loop->yield);
     returned = returned.kind == TERM_VALUE ? returned : term_value(build_bool(&end, true));
-    cx->flow.ways |= WAY_BIT(WAY_RETURN);
-    cx->flow.taken[WAY_RETURN] = carry_out(cx, loop, returned, returned).value;
+    cx->flow.jumps |= JUMP_BIT(JUMP_RETURN);
+    cx->flow.taken[JUMP_RETURN] = carry_out(cx, loop, returned, returned).value;
 }
 
 static void finish_loop(Checker *cx, Loop *loop, bool endless)
 {
     const Values *initial = &loop->region.initial;
-    loop->meanings = arena_copy(cx->arena, initial->items, (size_t)initial->count * sizeof(Value *));
-    FOR_EACH (saved, &loop->region.saved) {
-        const char *what = arena_format(cx->arena, "'%s'", saved->binding->name.text);
-        saved->binding->value = term_zip(cx, saved->first, saved->last, carry_variable, loop, what);
+    loop->replacements = arena_copy(cx->arena, initial->items, (size_t)initial->count * sizeof(Value *));
+    FOR_EACH (outer, &loop->region.outer_vars) {
+        const char *what = arena_format(cx->arena, "'%s'", outer->binding->name.text);
+        outer->binding->value = term_zip(cx, outer->first, outer->last, carry_variable, loop, what);
     }
     carry_return(cx, loop, endless);
     for (int i = 0; i < initial->count; i++)
-        replace_uses(argument(&loop->region.stand_ins, i), loop->meanings[i]);
+        replace_uses(argument(&loop->region.placeholders, i), loop->replacements[i]);
 }
 
 static bool may_stop(const Flow *flow)
 {
-    return flow->ways >= WAY_BIT(WAY_BREAK);
+    return flow->jumps >= JUMP_BIT(JUMP_BREAK);
 }
 
 Term precedes(Checker *cx, Term a, Term b, Term step)
 {
-    Term up = compute(cx, OP_LT, term_integer(0), step);
-    Term down = compute(cx, OP_LT, step, term_integer(0));
-    if (!is_truth(up, false))
-        up = compute(cx, OP_AND, up, compute(cx, OP_LT, a, b));
-    if (!is_truth(down, false))
-        down = compute(cx, OP_AND, down, compute(cx, OP_LT, b, a));
-    return compute(cx, OP_OR, up, down);
+    Term up = apply_binary(cx, OP_LT, term_integer(0), step);
+    Term down = apply_binary(cx, OP_LT, step, term_integer(0));
+    if (!is_const_bool(up, false))
+        up = apply_binary(cx, OP_AND, up, apply_binary(cx, OP_LT, a, b));
+    if (!is_const_bool(down, false))
+        down = apply_binary(cx, OP_AND, down, apply_binary(cx, OP_LT, b, a));
+    return apply_binary(cx, OP_OR, up, down);
 }
 
 #define VALUES(...) (&(Values){OPERANDS(__VA_ARGS__), 0})
@@ -137,11 +137,11 @@ Term precedes(Checker *cx, Term a, Term b, Term step)
 /* A step that wraps around the ends of i64 goes backwards, which ends the loop as well. */
 static void close_as_while(Checker *cx, Loop *loop, Bounds bounds, Term variable)
 {
-    Term next = compute(cx, OP_ADD, variable, bounds.step);
+    Term next = apply_binary(cx, OP_ADD, variable, bounds.step);
     Term more = precedes(cx, next, bounds.high, bounds.step);
     if (!term_same(cx, bounds.step, term_integer(1)))
-        more = compute(cx, OP_AND, more, precedes(cx, variable, next, bounds.step));
-    more = compute(cx, OP_AND, more, negation(cx, flow_taken(&loop->flow, WAY_BREAK)));
+        more = apply_binary(cx, OP_AND, more, precedes(cx, variable, next, bounds.step));
+    more = apply_binary(cx, OP_AND, more, logical_not(cx, jump_taken(&loop->flow, JUMP_BREAK)));
     const Values *yielded = VALUES(materialize(cx, more), materialize(cx, next));
 
     cx->b.block = loop->region.outside;
@@ -189,14 +189,14 @@ void check_for(Checker *cx, const Stmt *stmt)
 
     apply_options(cx, stmt->options, OP_FOR, may_stop(&loop.flow) ? NULL : loop.op);
     if (stmt->options.count && may_stop(&loop.flow))
-        caution(cx, "this loop's options have no effect, because 'break' or 'return' can end it early");
+        warning(cx, "this loop's options have no effect, because 'break' or 'return' can end it early");
 }
 
-/* A `continue` has done its work at the end of the body; a `break`, at the end of the loop. */
-static void arrive(Flow *flow, Way way)
+/* Control falls through again at a jump's target: the end of the body for `continue`, and of the loop for `break`. */
+static void reach_jump_target(Flow *flow, Jump jump)
 {
-    if (flow->ways & WAY_BIT(way))
-        flow->ways = (flow->ways & ~WAY_BIT(way)) | WAY_BIT(WAY_ON);
+    if (flow->jumps & JUMP_BIT(jump))
+        flow->jumps = (flow->jumps & ~JUMP_BIT(jump)) | JUMP_BIT(JUMP_NONE);
 }
 
 typedef struct Retest {
@@ -209,7 +209,7 @@ static void retest(Checker *cx, const void *context)
 {
     const Retest *test = context;
     Term condition = check_condition(cx, test->condition);
-    *test->endless &= is_truth(condition, true);
+    *test->endless &= is_const_bool(condition, true);
     assign_variable(cx, test->again, condition);
 }
 
@@ -217,7 +217,7 @@ static void retest(Checker *cx, const void *context)
 void check_while(Checker *cx, const Stmt *stmt)
 {
     Term enter = check_condition(cx, stmt->value);
-    if (is_error(enter) || is_truth(enter, false))
+    if (is_error(enter) || is_const_bool(enter, false))
         return;
     const Values *operands = VALUES(materialize(cx, enter));
     bool endless = is_known(enter);
@@ -225,11 +225,11 @@ void check_while(Checker *cx, const Stmt *stmt)
     Loop loop;
     open_loop(cx, &loop);
     check_body(cx, stmt->body);
-    arrive(&cx->flow, WAY_CONTINUE);
+    reach_jump_target(&cx->flow, JUMP_CONTINUE);
     loop.flow = cx->flow;
 
     Binding *again = bind_name(cx, BINDING_VAR, (Name){"", stmt->span}, to_variable(cx, term_bool(false)));
-    unless_left(cx, retest, &(Retest){stmt->value, again, &endless});
+    unless_jumped(cx, retest, &(Retest){stmt->value, again, &endless});
     const Values *next = VALUES(materialize(cx, again->value));
     unbind_to(cx, newest);
     close_loop(cx, &loop, OP_WHILE, operands, next);
@@ -248,7 +248,7 @@ static void check_iteration(Checker *cx, const void *context)
     bind_name(cx, BINDING_LET, iteration->loop->ranges.items[0].variable, term_integer(iteration->number));
     check_body(cx, iteration->loop->body);
     unbind_to(cx, newest);
-    arrive(&cx->flow, WAY_CONTINUE);
+    reach_jump_target(&cx->flow, JUMP_CONTINUE);
 }
 
 void check_static_for(Checker *cx, const Stmt *stmt)
@@ -259,7 +259,7 @@ void check_static_for(Checker *cx, const Stmt *stmt)
         fail(cx, "'static for' needs a range that is known at compile time; a plain 'for' takes any");
     apply_options(cx, stmt->options, OP_FOR, NULL);
     if (stmt->options.count)
-        caution(cx, "this loop's options have no effect, because it is unrolled");
+        warning(cx, "this loop's options have no effect, because it is unrolled");
     if (cx->errors > errors || is_error(bounds.low) || is_error(bounds.high) || is_error(bounds.step)) {
         cx->frame->failed = true;
         return;
@@ -268,9 +268,9 @@ void check_static_for(Checker *cx, const Stmt *stmt)
     Integer step = bounds.step.integer;
     for (Integer i = bounds.low.integer; step > 0 ? i < bounds.high.integer : step < 0 && i > bounds.high.integer;
          i += step) {
-        if (!spend(cx, 1) || !(cx->flow.ways & WAY_BIT(WAY_ON)))
+        if (!count_work(cx, 1) || !(cx->flow.jumps & JUMP_BIT(JUMP_NONE)))
             break;
-        unless_left(cx, check_iteration, &(Iteration){stmt, i});
+        unless_jumped(cx, check_iteration, &(Iteration){stmt, i});
         if (cx->errors > errors) {
             note(cx, stmt->ranges.items[0].variable.span, "that was with %s = %s", stmt->ranges.items[0].variable.text,
                  integer_string(cx, i));
@@ -278,21 +278,21 @@ void check_static_for(Checker *cx, const Stmt *stmt)
             break;
         }
     }
-    arrive(&cx->flow, WAY_BREAK);
+    reach_jump_target(&cx->flow, JUMP_BREAK);
 }
 
-/* An empty range may have any run-time step, since one such as cdiv(N, sm_count) is 0 just then. */
+/* An empty range may have any run-time step, since a step such as cdiv(N, sm_count) is 0 exactly when N is. */
 static Term grid_step(Checker *cx, const LoopRange *range, Bounds bounds)
 {
     Term step = bounds.step;
-    Span before = move_to(cx, range->step->span);
+    Span before = set_span(cx, range->step->span);
     if (step.kind == TERM_INTEGER && step.integer <= 0) {
         fail(cx, "a grid's step must be positive, but it is %s", integer_string(cx, step.integer));
     } else if (step.kind == TERM_VALUE) {
-        Term empty = compute(cx, OP_LE, bounds.high, bounds.low);
-        Term positive = compute(cx, OP_LT, term_integer(0), step);
-        emit_assert(cx, compute(cx, OP_OR, positive, empty), "a grid's step must be positive");
-        step = compute(cx, OP_MAX, step, term_integer(1));
+        Term empty = apply_binary(cx, OP_LE, bounds.high, bounds.low);
+        Term positive = apply_binary(cx, OP_LT, term_integer(0), step);
+        emit_assert(cx, apply_binary(cx, OP_OR, positive, empty), "a grid's step must be positive");
+        step = apply_binary(cx, OP_MAX, step, term_integer(1));
     }
     cx->b.span = before;
     return step;
@@ -316,14 +316,14 @@ void check_grid(Checker *cx, const Stmt *stmt)
     const Binding *newest = cx->newest;
     region_open(cx, &region, REGION_GRID, grid->regions[0]);
     cx->in_grid = true;
-    cx->point = (Point){.grid = grid};
+    cx->grid = (GridState){.op = grid};
     FOR_EACH (range, &stmt->ranges)
         add_variable(cx, range);
     check_body(cx, stmt->body);
     build_op(&cx->b, OP_YIELD, NULL, 0);
     cx->in_grid = false;
-    cx->flow = FLOW_ON;
+    cx->flow = FALL_THROUGH;
     unbind_to(cx, newest);
     region_close(cx, &region);
-    finish_point(cx);
+    finish_grid(cx);
 }

@@ -75,7 +75,7 @@ static const KernelSyntax *first_selected(Checker *cx)
     if (names.length) {
         fail(cx, "'%s' has no kernel '%s'; it has %s", source->path, cx->options->kernel, text_string(&names));
     } else {
-        move_to(cx, (Span){source, .line = 1});
+        set_span(cx, (Span){source, .line = 1});
         fail(cx, "this file has no kernel");
     }
     return NULL;
@@ -148,7 +148,7 @@ static void lower_choices(Checker *cx, Arena *arena, const KernelSyntax *kernel,
         if (cx->errors > errors || !next_combination(&choices))
             return;
     }
-    move_to(cx, kernel->name.span);
+    set_span(cx, kernel->name.span);
     fail(cx, "the choices of this kernel's knobs have more than %d combinations, which is the limit; fix some with -D",
          MAX_KNOB_CHOICES);
 }
@@ -167,24 +167,24 @@ Module *frontend_lower(Arena *arena, Diagnostics *diagnostics, const Program *pr
     return cx.errors ? NULL : module;
 }
 
-/* Knobs may still lack the arguments that they follow, so a condition that cannot be told counts as true. */
+/* Knobs may still lack the arguments that they follow, so a condition that is not yet known counts as true. */
 bool frontend_parameters(Arena *arena, Diagnostics *diagnostics, const Program *program, const LowerOptions *options,
                          ParameterRoles *roles)
 {
     Checker cx = {.diagnostics = diagnostics, .program = program, .options = options};
     const KernelSyntax *kernel = begin_lowering(&cx, arena);
-    bool sound = kernel && !cx.errors;
+    bool ok = kernel && !cx.errors;
     *roles = (ParameterRoles){0};
-    if (sound) {
+    if (ok) {
         cx.quiet = true;
         declare_extents(&cx, kernel);
         declare_knobs(&cx, kernel, &(Choices){0});
         FOR_EACH (parameter, &kernel->parameters) {
-            if (!is_truth(parameter_is_passed(&cx, parameter), false))
+            if (!is_const_bool(parameter_is_passed(&cx, parameter), false))
                 PUSH(arena, roles,
                      (ParameterRole){parameter->name.text, parameter->shape.count > 0, parameter->access});
         }
     }
     arena_destroy(cx.arena);
-    return sound && !cx.halted;
+    return ok && !cx.halted;
 }

@@ -1,4 +1,4 @@
-/* The demands that constructs make of terms, each with its message. */
+/* The requirements that constructs have of their operands, each with its message. */
 #include "frontend/check/checker.h"
 
 static const char *class_string(int classes)
@@ -12,7 +12,7 @@ static const char *class_string(int classes)
     }
 }
 
-static bool refuse_term(Checker *cx, Term term, const char *what, const char *wanted)
+static bool reject_term(Checker *cx, Term term, const char *what, const char *wanted)
 {
     if (!is_error(term))
         fail(cx, "%s must be %s, but it is %s%s", what, wanted, describe(cx, term),
@@ -29,7 +29,7 @@ const char *how_to_get_a_tile(Term term)
     return term.kind == TERM_TENSOR || is_object(term, OP_ARRAY) ? "; load a tile from it with a subscript" : "";
 }
 
-bool want_tile(Checker *cx, Term term, const char *what)
+bool require_tile(Checker *cx, Term term, const char *what)
 {
     if (is_tile(term) || is_error(term))
         return is_tile(term);
@@ -37,9 +37,9 @@ bool want_tile(Checker *cx, Term term, const char *what)
     return false;
 }
 
-bool want_class(Checker *cx, Term term, int classes, const char *what)
+bool require_class(Checker *cx, Term term, int classes, const char *what)
 {
-    if (!want_tile(cx, term, what))
+    if (!require_tile(cx, term, what))
         return false;
     if (elem_is(term.elem, classes))
         return true;
@@ -54,25 +54,25 @@ bool want_class(Checker *cx, Term term, int classes, const char *what)
     return false;
 }
 
-bool want_scalar(Checker *cx, Term term, int classes, const char *what)
+bool require_scalar(Checker *cx, Term term, int classes, const char *what)
 {
     if (is_tile(term) && shape_of(term).rank == 0 && elem_is(term.elem, classes))
         return true;
-    return refuse_term(cx, term, what, classes == CLASS_BOOLEAN ? "a bool scalar" : "an integer scalar");
+    return reject_term(cx, term, what, classes == CLASS_BOOLEAN ? "a bool scalar" : "an integer scalar");
 }
 
-bool want_type(Checker *cx, Term term, const char *what)
+bool require_type(Checker *cx, Term term, const char *what)
 {
-    return term.kind == TERM_TYPE || refuse_term(cx, term, what, "an element type such as f32");
+    return term.kind == TERM_TYPE || reject_term(cx, term, what, "an element type such as f32");
 }
 
-bool want_flag(Checker *cx, Term term, const char *what, bool *flag)
+bool require_flag(Checker *cx, Term term, const char *what, bool *flag)
 {
-    *flag = is_truth(term, true);
-    return *flag || is_truth(term, false) || refuse_term(cx, term, what, "true or false, known at compile time");
+    *flag = is_const_bool(term, true);
+    return *flag || is_const_bool(term, false) || reject_term(cx, term, what, "true or false, known at compile time");
 }
 
-bool want_count(Checker *cx, Term term, const char *what, int min, int max, int *count)
+bool require_int_in(Checker *cx, Term term, const char *what, int min, int max, int *count)
 {
     Integer integer;
     if (term.kind == TERM_VALUE && shape_of(term).rank == 0) {
@@ -83,7 +83,7 @@ bool want_count(Checker *cx, Term term, const char *what, int min, int max, int 
         return false;
     }
     if (!known_integer(term, &integer))
-        return refuse_term(cx, term, what, "an integer");
+        return reject_term(cx, term, what, "an integer");
     if (integer < min || integer > max) {
         fail(cx, "%s must be from %d to %d, but it is %s", what, min, max, integer_string(cx, integer));
         return false;
@@ -92,20 +92,20 @@ bool want_count(Checker *cx, Term term, const char *what, int min, int max, int 
     return true;
 }
 
-bool want_axis(Checker *cx, Term term, Shape shape, int *axis)
+bool require_axis(Checker *cx, Term term, Shape shape, int *axis)
 {
     if (shape.rank == 0) {
         fail(cx, "this works along an axis, but a scalar has none");
         return false;
     }
     const char *what = arena_format(cx->arena, "an axis of %s", shape_string(cx->arena, shape));
-    if (!want_count(cx, term, what, -shape.rank, shape.rank - 1, axis))
+    if (!require_int_in(cx, term, what, -shape.rank, shape.rank - 1, axis))
         return false;
     *axis += *axis < 0 ? shape.rank : 0;
     return true;
 }
 
-bool want_fitting(Checker *cx, Shape shape)
+bool require_tile_limits(Checker *cx, Shape shape)
 {
     if (shape.rank > MAX_TILE_RANK) {
         fail(cx, "this tile would have %d axes, and the limit is %d", shape.rank, MAX_TILE_RANK);
@@ -120,14 +120,14 @@ bool want_fitting(Checker *cx, Shape shape)
     return elements <= MAX_TILE_ELEMENTS;
 }
 
-bool want_shape(Checker *cx, Term term, Shape *shape)
+bool require_shape(Checker *cx, Term term, Shape *shape)
 {
     if (term.kind != TERM_LIST)
-        return refuse_term(cx, term, "a shape", "a list such as [64, 32]");
+        return reject_term(cx, term, "a shape", "a list such as [64, 32]");
     *shape = (Shape){.rank = term.group->count};
     for (int axis = 0; axis < shape->rank && axis < MAX_RANK; axis++) {
-        if (!want_count(cx, term.group->items[axis], "a tile's extent", 1, MAX_TILE_ELEMENTS, &shape->dim[axis]))
+        if (!require_int_in(cx, term.group->items[axis], "a tile's extent", 1, MAX_TILE_ELEMENTS, &shape->dim[axis]))
             return false;
     }
-    return want_fitting(cx, *shape);
+    return require_tile_limits(cx, *shape);
 }

@@ -29,12 +29,12 @@ static Term emit(Checker *cx, OpKind kind, Elem elem, const Term *operands, int 
     return term_value(build_value(&cx->b, kind, type_tile(elem, shape), values, count));
 }
 
-/* `and` or `or` of bools, where the first is known. If it decides a scalar, that is known too. */
-static bool settle(OpKind kind, Term known, Term other, Term *result)
+/* Folds `and` or `or` when the first operand is a constant. False if an operation is still needed, as to broadcast. */
+static bool short_circuit(OpKind kind, Term known, Term other, Term *result)
 {
-    bool decides = is_truth(known, kind == OP_OR);
+    bool decides = is_const_bool(known, kind == OP_OR);
     *result = decides ? known : other;
-    return decides ? shape_of(other).rank == 0 : is_truth(known, kind != OP_OR);
+    return decides ? shape_of(other).rank == 0 : is_const_bool(known, kind != OP_OR);
 }
 
 Term apply(Checker *cx, OpKind kind, const char *what, const Term *operands, int count)
@@ -45,7 +45,7 @@ Term apply(Checker *cx, OpKind kind, const char *what, const Term *operands, int
     for (int i = 0; i < count; i++) {
         tiles[i] = operands[i];
         untyped &= is_untyped(tiles[i]);
-        if (!want_class(cx, tiles[i], floats_only ? CLASS_NUMBER : op_info[kind].classes, what))
+        if (!require_class(cx, tiles[i], floats_only ? CLASS_NUMBER : op_info[kind].classes, what))
             return ERROR_TERM;
     }
     if (untyped)
@@ -55,27 +55,27 @@ Term apply(Checker *cx, OpKind kind, const char *what, const Term *operands, int
     for (int i = 0; floats_only && i < count; i++)
         tiles[i] = elem_is(tiles[i].elem, CLASS_INTEGER) ? convert(cx, tiles[i], ELEM_F32) : tiles[i];
 
-    Term settled;
+    Term decided;
     if ((kind == OP_AND || kind == OP_OR) &&
-        (settle(kind, tiles[0], tiles[1], &settled) || settle(kind, tiles[1], tiles[0], &settled)))
-        return settled;
+        (short_circuit(kind, tiles[0], tiles[1], &decided) || short_circuit(kind, tiles[1], tiles[0], &decided)))
+        return decided;
     return emit(cx, kind, kind_compares(kind) ? ELEM_BOOL : tiles[0].elem, tiles, count);
 }
 
-Term compute(Checker *cx, OpKind kind, Term a, Term b)
+Term apply_binary(Checker *cx, OpKind kind, Term a, Term b)
 {
     return apply(cx, kind, op_info[kind].name, (Term[]){a, b}, 2);
 }
 
-Term negation(Checker *cx, Term truth)
+Term logical_not(Checker *cx, Term truth)
 {
     const Op *negated = truth.kind == TERM_VALUE ? defined_by(truth.value, OP_NOT) : NULL;
     return negated ? term_value(operand(negated, 0)) : apply(cx, OP_NOT, "'!'", &truth, 1);
 }
 
-Term choose(Checker *cx, Term condition, Term a, Term b)
+Term apply_select(Checker *cx, Term condition, Term a, Term b)
 {
-    if (!want_class(cx, condition, CLASS_BOOLEAN, "the condition of where") || is_error(a) || is_error(b))
+    if (!require_class(cx, condition, CLASS_BOOLEAN, "the condition of where") || is_error(a) || is_error(b))
         return ERROR_TERM;
     if (is_known(condition) && !is_tile(a) && !is_tile(b))
         return condition.bits ? a : b;
@@ -85,12 +85,12 @@ Term choose(Checker *cx, Term condition, Term a, Term b)
     }
 
     Term tiles[] = {condition, a, b};
-    if (!want_tile(cx, a, "where") || !want_tile(cx, b, "where") || !unify(cx, tiles + 1, 2, "where"))
+    if (!require_tile(cx, a, "where") || !require_tile(cx, b, "where") || !unify(cx, tiles + 1, 2, "where"))
         return ERROR_TERM;
     return emit(cx, OP_SELECT, tiles[1].elem, tiles, 3);
 }
 
-/* Types, lists and functions are equal or not, and nothing more. */
+/* `==` and `!=` of types, lists and functions, which have no order. */
 static Term compare_known(Checker *cx, TokenKind op, Term a, Term b)
 {
     if (a.kind != b.kind || !is_known(a) || !is_known(b))
@@ -112,7 +112,7 @@ Term apply_operator(Checker *cx, TokenKind op, Term a, Term b)
 
     const char *what = token_info[op].quoted;
     if ((op == TOKEN_AND_AND || op == TOKEN_OR_OR) &&
-        !(want_class(cx, a, CLASS_BOOLEAN, what) && want_class(cx, b, CLASS_BOOLEAN, what)))
+        !(require_class(cx, a, CLASS_BOOLEAN, what) && require_class(cx, b, CLASS_BOOLEAN, what)))
         return ERROR_TERM;
     bool exchanged = op == TOKEN_GREATER || op == TOKEN_GREATER_EQUAL;
     return apply(cx, kind, what, (Term[]){exchanged ? b : a, exchanged ? a : b}, 2);
@@ -154,20 +154,20 @@ static bool product_shape(Checker *cx, Shape a, Shape b, Shape *result)
     }
     *result = a;
     result->dim[last] = b.dim[last];
-    return want_fitting(cx, *result);
+    return require_tile_limits(cx, *result);
 }
 
 Term product(Checker *cx, Term a, Term b, Term acc, bool fast)
 {
     Elem elem;
     Shape shape;
-    if (!want_tile(cx, a, "a product") || !want_tile(cx, b, "a product") ||
+    if (!require_tile(cx, a, "a product") || !require_tile(cx, b, "a product") ||
         !product_shape(cx, shape_of(a), shape_of(b), &shape) || !product_elem(cx, a.elem, b.elem, &elem))
         return ERROR_TERM;
 
     bool accumulates = acc.kind == TERM_VALUE && acc.elem == elem && broadcasts_to(shape_of(acc), shape);
     Value *start =
-        accumulates ? build_broadcast(&cx->b, acc.value, shape) : build_filler(&cx->b, type_tile(elem, shape));
+        accumulates ? build_broadcast(&cx->b, acc.value, shape) : build_zeros(&cx->b, type_tile(elem, shape));
     Value *sum = build_value(&cx->b, OP_MMA, start->type, OPERANDS(a.value, b.value, start));
     if (fast)
         attr_set(cx->b.kernel, sum->def, ATTR_FAST, 1);

@@ -1,5 +1,5 @@
-/* Roles. Each replica is checked by itself, with its number as a constant. The IR wants them all at the end of their
- * grid's body, so they move there once it is complete, and take along any run-time branch that they stood in:
+/* Roles. `role i in 0..n` makes n replicas, each checked with `i` as a constant. The IR needs all roles at the end of
+ * their grid's body, so they move there once it is complete, and take along any run-time branch that they stood in:
  *
  *     if c { lets; role a { x } }        becomes        role a { if c { lets; x } }
  *
@@ -24,7 +24,7 @@ static void check_replica(Checker *cx, const Stmt *stmt, const char *name)
     attr_set_string(cx->b.kernel, role, ATTR_NAME, name);
     attr_set(cx->b.kernel, role, ATTR_WARPS, WARPGROUP_WARPS);
     apply_options(cx, stmt->options, OP_ROLE, role);
-    if (++cx->point.roles == BLOCK_WARPS + 1)
+    if (++cx->grid.roles == BLOCK_WARPS + 1)
         fail(cx, "a block has at most %d warps, so it cannot have more roles than that", BLOCK_WARPS);
 
     Region region;
@@ -33,7 +33,7 @@ static void check_replica(Checker *cx, const Stmt *stmt, const char *name)
     check_body(cx, stmt->body);
     build_op(&cx->b, OP_YIELD, NULL, 0);
     cx->in_role = false;
-    cx->flow = FLOW_ON;
+    cx->flow = FALL_THROUGH;
     region_close(cx, &region);
 }
 
@@ -45,9 +45,9 @@ static void check_replicas(Checker *cx, const Stmt *stmt)
     int low = 0;
     int high = 0;
     int step = 1;
-    if (!want_count(cx, check_expr(cx, range->low), "the first replica", -LIMIT, LIMIT, &low) ||
-        !want_count(cx, check_expr(cx, range->high), "the end of the replicas", -LIMIT, LIMIT, &high) ||
-        (range->step && !want_count(cx, check_expr(cx, range->step), "the replicas' step", 1, LIMIT, &step)))
+    if (!require_int_in(cx, check_expr(cx, range->low), "the first replica", -LIMIT, LIMIT, &low) ||
+        !require_int_in(cx, check_expr(cx, range->high), "the end of the replicas", -LIMIT, LIMIT, &high) ||
+        (range->step && !require_int_in(cx, check_expr(cx, range->step), "the replicas' step", 1, LIMIT, &step)))
         return;
     for (int i = low; i < high && cx->errors == errors; i += step) {
         const Binding *newest = cx->newest;
@@ -112,17 +112,17 @@ static void gather_roles(Checker *cx, Block *block)
         for (int side = 0; side < 2; side++) {
             gather_roles(cx, (*holder)->regions[side]);
             FOR_OPS (op, (*holder)->regions[side]) {
-                if (op->kind == OP_ROLE && spend(cx, 1))
+                if (op->kind == OP_ROLE && count_work(cx, 1))
                     lift_role(cx, &end, op);
             }
         }
     }
 }
 
-void finish_point(Checker *cx)
+void finish_grid(Checker *cx)
 {
-    if (cx->point.roles && !cx->errors)
-        gather_roles(cx, cx->point.grid->regions[0]);
-    if (!cx->errors && !verify_cooperation(cx->diagnostics, SEVERITY_ERROR, cx->b.kernel, cx->point.grid))
+    if (cx->grid.roles && !cx->errors)
+        gather_roles(cx, cx->grid.op->regions[0]);
+    if (!cx->errors && !verify_cooperation(cx->diagnostics, SEVERITY_ERROR, cx->b.kernel, cx->grid.op))
         cx->errors++;
 }

@@ -14,8 +14,8 @@ static const void **entry_of(Checker *cx, NameTable *table, const char *name)
 
 Binding *bind_name(Checker *cx, BindingKind kind, Name name, Term value)
 {
-    Binding *binding = cx->spare ? cx->spare : NEW(cx->arena, Binding);
-    cx->spare = binding->older;
+    Binding *binding = cx->free_list ? cx->free_list : NEW(cx->arena, Binding);
+    cx->free_list = binding->older;
     const void **entry = entry_of(cx, &cx->locals, name.text);
     *binding = (Binding){kind, cx->in_grid, cx->in_role,       name,      value, cx->frame, cx->region,
                          NULL, entry,       (Binding *)*entry, cx->newest};
@@ -30,8 +30,8 @@ void unbind_to(Checker *cx, const Binding *newest)
         Binding *binding = cx->newest;
         *binding->entry = binding->shadowed;
         cx->newest = binding->older;
-        binding->older = cx->spare;
-        cx->spare = binding;
+        binding->older = cx->free_list;
+        cx->free_list = binding;
     }
 }
 
@@ -52,7 +52,7 @@ static Term evaluate_const(Checker *cx, const Global *global)
     const Expr *expr = defined ? defined : global->value;
     Frame frame = {cx->frame, defined ? cx->program->files.items[0] : global->file, .function = NULL};
     cx->frame = &frame;
-    Span before = move_to(cx, expr->span);
+    Span before = set_span(cx, expr->span);
     Term value = check_expr(cx, expr);
     if (!is_known(value) || value.kind == TERM_NOTHING)
         value = fail(cx, "the const '%s' must be known at compile time, but it is %s", global->name.text,

@@ -19,7 +19,7 @@ static bool names_knob_or_parameter(const KernelSyntax *kernel, const char *name
 
 static bool binds_extent(Checker *cx, const KernelSyntax *kernel, const Expr *entry)
 {
-    if (entry->kind != EXPR_NAME || find_local(cx, entry->text) || !spend(cx, kernel->parameters.count / 8))
+    if (entry->kind != EXPR_NAME || find_local(cx, entry->text) || !count_work(cx, kernel->parameters.count / 8))
         return false;
     const Global *global = program_find(cx->program, cx->frame->file, entry->text);
     return !(global && global->value) && !names_knob_or_parameter(kernel, entry->text);
@@ -31,7 +31,7 @@ void declare_extents(Checker *cx, const KernelSyntax *kernel)
         FOR_EACH (entry, &parameter->shape) {
             if (!binds_extent(cx, kernel, entry->expr))
                 continue;
-            move_to(cx, entry->expr->span);
+            set_span(cx, entry->expr->span);
             Value *extent = build_value(&cx->b, OP_EXTENT, type_scalar(ELEM_I64), NULL, 0);
             attr_set_string(cx->b.kernel, extent->def, ATTR_NAME, entry->expr->text);
             bind_name(cx, BINDING_LET, (Name){entry->expr->text, entry->expr->span}, term_value(extent));
@@ -44,9 +44,10 @@ Term parameter_is_passed(Checker *cx, const Parameter *parameter)
     if (!parameter->condition)
         return term_bool(true);
     bool passed;
-    move_to(cx, parameter->condition->span);
-    return want_flag(cx, check_expr(cx, parameter->condition), "a parameter's condition", &passed) ? term_bool(passed)
-                                                                                                   : ERROR_TERM;
+    set_span(cx, parameter->condition->span);
+    return require_flag(cx, check_expr(cx, parameter->condition), "a parameter's condition", &passed)
+               ? term_bool(passed)
+               : ERROR_TERM;
 }
 
 static Term declare_scalar(Checker *cx, const Parameter *parameter, Elem elem)
@@ -76,10 +77,10 @@ static Term declare_tensor(Checker *cx, const Parameter *parameter, Elem elem)
 static void declare_parameter(Checker *cx, const Parameter *parameter, int index)
 {
     Term type = check_expr(cx, parameter->elem);
-    move_to(cx, parameter->elem->span);
+    set_span(cx, parameter->elem->span);
     Term value = ERROR_TERM;
-    if (want_type(cx, type, "a parameter's type")) {
-        move_to(cx, parameter->name.span);
+    if (require_type(cx, type, "a parameter's type")) {
+        set_span(cx, parameter->name.span);
         value = (parameter->shape.count ? declare_tensor : declare_scalar)(cx, parameter, type.elem);
     }
     if (!is_error(value)) {
@@ -99,7 +100,7 @@ static void withdraw_if_unbound(Checker *cx, Op *extent)
     Binding *binding = find_local(cx, attr_string(extent, ATTR_NAME));
     binding->kind = BINDING_ABSENT;
     if (result(extent, 0)->uses) {
-        move_to(cx, result(extent, 0)->uses->user->span);
+        set_span(cx, result(extent, 0)->uses->user->span);
         binding_value(cx, binding);
     } else {
         op_erase(extent);
@@ -110,7 +111,7 @@ void declare_parameters(Checker *cx, const KernelSyntax *kernel)
 {
     int index[MAX_PARAMETERS];
     for (int i = 0, passed = 0; i < kernel->parameters.count; i++)
-        index[i] = is_truth(parameter_is_passed(cx, &kernel->parameters.items[i]), false) ? -1 : passed++;
+        index[i] = is_const_bool(parameter_is_passed(cx, &kernel->parameters.items[i]), false) ? -1 : passed++;
 
     /* Scalars come first, so that any shape may use them. */
     for (int tensors = 0; tensors < 2; tensors++) {

@@ -31,7 +31,7 @@ static Term with_hints(Checker *cx, const Stmt *stmt, Term value)
         return value;
     if (is_known(value) || (is_group(value) && !is_sequence(value))) {
         apply_options(cx, stmt->options, OP_HINT, NULL);
-        caution(cx, "these options have no effect, because they are for tiles and this is %s", describe(cx, value));
+        warning(cx, "these options have no effect, because they are for tiles and this is %s", describe(cx, value));
         return value;
     }
     return term_zip(cx, value, value, hint_leaf, (void *)stmt, "");
@@ -111,7 +111,7 @@ static void check_assignment(Checker *cx, const Stmt *stmt)
 static void check_expression_statement(Checker *cx, const Stmt *stmt)
 {
     if (!is_error(check_expr(cx, stmt->value)) && stmt->value->kind != EXPR_CALL)
-        caution(cx, "the value of this expression is not used");
+        warning(cx, "the value of this expression is not used");
 }
 
 static void check_return(Checker *cx, const Stmt *stmt)
@@ -122,7 +122,7 @@ static void check_return(Checker *cx, const Stmt *stmt)
     else if (!cx->frame->function && stmt->value)
         fail(cx, "a grid point returns no value; store it in an 'out' tensor");
     else
-        cx->flow = (Flow){.ways = WAY_BIT(WAY_RETURN), .result = result};
+        cx->flow = (Flow){.jumps = JUMP_BIT(JUMP_RETURN), .result = result};
 }
 
 static void run_statement(Checker *cx, const Stmt *stmt)
@@ -137,8 +137,8 @@ static void run_statement(Checker *cx, const Stmt *stmt)
     case STMT_STATIC_FOR: check_static_for(cx, stmt); break;
     case STMT_WHILE: check_while(cx, stmt); break;
     case STMT_GRID: check_grid(cx, stmt); break;
-    case STMT_BREAK: cx->flow = (Flow){.ways = WAY_BIT(WAY_BREAK)}; break;
-    case STMT_CONTINUE: cx->flow = (Flow){.ways = WAY_BIT(WAY_CONTINUE)}; break;
+    case STMT_BREAK: cx->flow = (Flow){.jumps = JUMP_BIT(JUMP_BREAK)}; break;
+    case STMT_CONTINUE: cx->flow = (Flow){.jumps = JUMP_BIT(JUMP_CONTINUE)}; break;
     case STMT_RETURN: check_return(cx, stmt); break;
     case STMT_ROLE: check_role(cx, stmt); break;
     }
@@ -148,7 +148,7 @@ static void check_statement(Checker *cx, const Stmt *stmt)
 {
     if (!descend(cx))
         return;
-    Span before = move_to(cx, stmt->span);
+    Span before = set_span(cx, stmt->span);
     int outer_start = cx->statement_start;
     cx->statement_start = cx->b.kernel->ids;
     run_statement(cx, stmt);
@@ -162,11 +162,11 @@ static void check_rest(Checker *cx, const void *context)
 {
     Body rest = *(const Body *)context;
     const Binding *newest = cx->newest;
-    for (; rest.count && cx->flow.ways == WAY_BIT(WAY_ON) && !cx->halted; rest.count--)
+    for (; rest.count && cx->flow.jumps == JUMP_BIT(JUMP_NONE) && !cx->halted; rest.count--)
         check_statement(cx, *rest.items++);
     if (rest.count && !cx->halted) {
-        Span before = move_to(cx, rest.items[0]->span);
-        unless_left(cx, check_rest, &rest);
+        Span before = set_span(cx, rest.items[0]->span);
+        unless_jumped(cx, check_rest, &rest);
         cx->b.span = before;
     }
     unbind_to(cx, newest);

@@ -4,7 +4,7 @@
 
 #include "frontend/tile/suggestions.h"
 
-/* A selection in the making. */
+/* The state while a selection's subscripts are checked. */
 typedef struct Selector {
     Term extent[MAX_RANK]; /* of each axis of the source */
     Term index[MAX_RANK];  /* nothing, until a subscript or a view gives one */
@@ -13,7 +13,7 @@ typedef struct Selector {
     Shape gathered; /* the shape that the gathers broadcast to */
 } Selector;
 
-bool want_subscripts(Checker *cx, const Expr *subscript, int rank)
+bool require_subscripts(Checker *cx, const Expr *subscript, int rank)
 {
     int count = 0;
     const char *advice = "; every axis takes one, and ':' is the whole axis";
@@ -49,16 +49,17 @@ static Term check_sub(Checker *cx, const Expr *sub, Term extent, int *box)
         return fail(cx, "':' needs an extent that is known at compile time, and this axis's is not; "
                         "write 'start +: length', or make the extent a knob");
     if (sub->kind == EXPR_WHOLE)
-        return want_count(cx, extent, "the extent under ':'", 1, MAX_TILE_ELEMENTS, box) ? term_integer(0) : ERROR_TERM;
+        return require_int_in(cx, extent, "the extent under ':'", 1, MAX_TILE_ELEMENTS, box) ? term_integer(0)
+                                                                                             : ERROR_TERM;
     if (sub->kind == EXPR_WINDOW) {
         Term start = to_index(cx, check_expr(cx, sub->base), "the start before '+:'");
         Term length = check_expr(cx, sub->items.items[0].expr);
-        return want_count(cx, length, "the length after '+:'", 1, MAX_TILE_ELEMENTS, box) ? start : ERROR_TERM;
+        return require_int_in(cx, length, "the length after '+:'", 1, MAX_TILE_ELEMENTS, box) ? start : ERROR_TERM;
     }
 
     Term index = check_expr(cx, sub);
     if (sub->kind == EXPR_UNARY && sub->op == TOKEN_MINUS && sub->base->kind == EXPR_INTEGER && sub->base->integer)
-        caution(cx, "a negative subscript is out of range, where reads give 0; to count from the end, add the extent");
+        warning(cx, "a negative subscript is out of range, where reads give 0; to count from the end, add the extent");
     if (shape_of(index).rank == 0)
         return to_index(cx, index, "a subscript");
     if (!elem_is(index.elem, CLASS_INTEGER))
@@ -95,7 +96,7 @@ static bool result_shape(Checker *cx, Selector *s, const int *axes, int count, S
             add_axis(shape, s->gathered.dim[axis]);
         last_gather = i;
     }
-    return want_fitting(cx, *shape);
+    return require_tile_limits(cx, *shape);
 }
 
 static bool check_subs(Checker *cx, Selector *s, Items subs, Shape *shape)
@@ -103,7 +104,7 @@ static bool check_subs(Checker *cx, Selector *s, Items subs, Shape *shape)
     int *axes = NEW_ARRAY(cx->arena, int, subs.count);
     int count = 0;
     int axis = 0;
-    bool sound = spend(cx, subs.count);
+    bool ok = count_work(cx, subs.count);
     FOR_EACH (sub, &subs) {
         if (sub->expr->kind == EXPR_NEW_AXIS) {
             axes[count++] = -1;
@@ -111,14 +112,14 @@ static bool check_subs(Checker *cx, Selector *s, Items subs, Shape *shape)
         }
         while (s->index[axis].kind != TERM_NOTHING)
             axis++;
-        Span before = move_to(cx, sub->expr->span);
+        Span before = set_span(cx, sub->expr->span);
         s->index[axis] = check_sub(cx, sub->expr, s->extent[axis], &s->box[axis]);
         cx->b.span = before;
-        sound &= !is_error(s->index[axis]);
+        ok &= !is_error(s->index[axis]);
         if (s->box[axis] != BOX_POINT)
             axes[count++] = axis;
     }
-    return sound && result_shape(cx, s, axes, count, shape);
+    return ok && result_shape(cx, s, axes, count, shape);
 }
 
 /* Whether the subscripts take all of a tile, so that at most its shape changes. */
@@ -132,7 +133,7 @@ static bool takes_all(const Selector *s)
     return true;
 }
 
-static bool want_source(Checker *cx, Term source)
+static bool require_source(Checker *cx, Term source)
 {
     if (source.kind == TERM_TENSOR && !cx->in_grid)
         fail(cx, "a tensor can be read and written only inside a grid; outside, there are just knobs, extents, "
@@ -147,8 +148,8 @@ static bool want_source(Checker *cx, Term source)
 
 static bool select_elements(Checker *cx, Term source, const Expr *subscript, Selection *selection)
 {
-    if (!want_source(cx, source) ||
-        !want_subscripts(cx, subscript, source.kind == TERM_TENSOR ? view_rank(source) : fixed_shape(source).rank))
+    if (!require_source(cx, source) ||
+        !require_subscripts(cx, subscript, source.kind == TERM_TENSOR ? view_rank(source) : fixed_shape(source).rank))
         return false;
     Selector s = selector_for(source);
     *selection = (Selection){.source = source, .access.rank = s.rank, .span = cx->b.span};
@@ -171,7 +172,7 @@ static bool select_elements(Checker *cx, Term source, const Expr *subscript, Sel
 
 bool select_place(Checker *cx, const Expr *place, Selection *selection)
 {
-    Span before = move_to(cx, place->span);
+    Span before = set_span(cx, place->span);
     bool selected = place->kind == EXPR_SUBSCRIPT && select_elements(cx, check_expr(cx, place->base), place, selection);
     if (place->kind != EXPR_SUBSCRIPT)
         fail(cx, "this must be a subscripted tensor, as in x[i +: 64]");
@@ -182,13 +183,13 @@ bool select_place(Checker *cx, const Expr *place, Selection *selection)
 /* One of the operands that follow an access's indices, which is `otherwise` when it is not given. */
 static Value *access_operand(Checker *cx, const Selection *selection, Term given, Term otherwise, const char *what)
 {
-    Value *value = conform(cx, given.kind == TERM_NOTHING ? otherwise : given, otherwise.elem, selection->shape, what);
+    Value *value = coerce(cx, given.kind == TERM_NOTHING ? otherwise : given, otherwise.elem, selection->shape, what);
     return value && value->type.shape.rank ? build_reshape(&cx->b, value, selection->access.shape) : value;
 }
 
 static Value *mask_operand(Checker *cx, const Selection *selection, Term mask)
 {
-    if (mask.kind != TERM_NOTHING && !want_class(cx, mask, CLASS_BOOLEAN, "a mask"))
+    if (mask.kind != TERM_NOTHING && !require_class(cx, mask, CLASS_BOOLEAN, "a mask"))
         return NULL;
     return access_operand(cx, selection, mask, term_bool(true), "the mask's access");
 }
@@ -203,7 +204,7 @@ Term read_selection(Checker *cx, Selection selection, Term pad, Term mask)
     if (!access->mask || !access->value)
         return ERROR_TERM;
 
-    Span before = move_to(cx, selection.span);
+    Span before = set_span(cx, selection.span);
     OpKind kind = is_tile(selection.source) ? OP_EXTRACT : selection.source.kind == TERM_OBJECT ? OP_FETCH : OP_LOAD;
     Op *op = build_access(&cx->b, kind, *access);
     cx->b.span = before;
@@ -227,7 +228,7 @@ Op *write_selection(Checker *cx, OpKind kind, Selection selection, Term value, T
         fail(cx, "%s is read-only; declare it 'out' or 'inout' to write to it", what);
         return NULL;
     }
-    if (!want_tile(cx, value, "a store"))
+    if (!require_tile(cx, value, "a store"))
         return NULL;
 
     what = arena_format(cx->arena, "'%s'", span_excerpt(cx->arena, selection.span));
@@ -248,7 +249,7 @@ static Term sequence_item(Checker *cx, Term sequence, Items subs)
     if (subs.count != 1 || count == 0)
         return fail(cx, "%s takes %s subscript", describe(cx, sequence), count ? "one" : "no");
     const char *what = arena_format(cx->arena, "the subscript of %s", describe(cx, sequence));
-    if (!want_count(cx, check_expr(cx, subs.items[0].expr), what, -count, count - 1, &index))
+    if (!require_int_in(cx, check_expr(cx, subs.items[0].expr), what, -count, count - 1, &index))
         return ERROR_TERM;
     return sequence.group->items[index < 0 ? index + count : index];
 }

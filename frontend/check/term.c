@@ -32,14 +32,14 @@ Term term_group(Checker *cx, TermKind kind, const Term *items, int count, Value 
     if (group.total > MAX_LIST_ITEMS || group.height > MAX_NESTING)
         return fail(cx, "a list or tuple is limited to %d items in all, nested at most %d deep", MAX_LIST_ITEMS,
                     MAX_NESTING);
-    if (!spend(cx, count))
+    if (!count_work(cx, count))
         return ERROR_TERM;
     return (Term){kind, root ? root->type.elem : ELEM_BOOL, .group = arena_copy(cx->arena, &group, sizeof group)};
 }
 
 static bool same_items(Checker *cx, const Group *a, const Group *b)
 {
-    bool same = a->count == b->count && a->root == b->root && spend(cx, a->count);
+    bool same = a->count == b->count && a->root == b->root && count_work(cx, a->count);
     for (int i = 0; same && i < a->count; i++)
         same = term_same(cx, a->items[i], b->items[i]);
     return same;
@@ -57,7 +57,7 @@ bool term_same(Checker *cx, Term a, Term b)
     case TERM_FLOAT:
     case TERM_CONSTANT: return a.bits == b.bits;
     case TERM_VALUE: return a.value == b.value;
-    case TERM_STRING: return spend(cx, (int)strlen(a.string) / 64) && strcmp(a.string, b.string) == 0;
+    case TERM_STRING: return count_work(cx, (int)strlen(a.string) / 64) && strcmp(a.string, b.string) == 0;
     case TERM_FUNCTION: return a.function == b.function;
     case TERM_BUILTIN: return a.builtin == b.builtin;
     case TERM_LIST:

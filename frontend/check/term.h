@@ -1,4 +1,6 @@
-/* What an expression means to the checker: something known at compile time, an IR value, or a group of them.
+/* A term is the result of partially evaluating an expression: a value that is known at compile time (a number, type,
+ * string or function), an IR value that is computed at run time, or a group of terms. In the comments of this folder,
+ * "nothing" is NOTHING_TERM, which also marks an absent argument.
  *
  * Constants stay out of the IR until an operation needs one, so a term that is known at compile time is valid in any
  * region. A term that is an error has been reported; whatever takes one gives one, silently. */
@@ -16,7 +18,7 @@ typedef __int128 Integer;
 typedef enum {
     TERM_ERROR,
     TERM_NOTHING, /* what a fn without a result gives */
-    TERM_INTEGER, /* these two have no type yet */
+    TERM_INTEGER, /* this and TERM_FLOAT are the language's plain numbers, which have no type yet */
     TERM_FLOAT,
     TERM_CONSTANT, /* a scalar with a type */
     TERM_VALUE,    /* a tile or scalar that is computed at run time */
@@ -46,8 +48,9 @@ typedef struct Term {
     };
 } Term;
 
-/* A tensor is a group too, so that views pass through branches and loops as their scalars do. It has these three
- * items for each axis of its root: a window, and the position in it that a scalar subscript has fixed, or nothing. */
+/* A tensor or view is a group too, so that it passes through branches and loops as its scalars do. Its root is the
+ * parameter or scratch tensor that it views. For each axis of the root it has three items: the origin and extent of its
+ * window, and the index in that window if a scalar subscript has removed the axis, or else nothing. */
 enum { VIEW_ORIGIN, VIEW_EXTENT, VIEW_INDEX, VIEW_ITEMS };
 
 typedef struct Group {
@@ -132,7 +135,7 @@ static inline bool is_known(Term term)
     return is_group(term) ? term.group->known : term.kind != TERM_VALUE;
 }
 
-static inline bool is_truth(Term term, bool truth)
+static inline bool is_const_bool(Term term, bool truth)
 {
     return term.kind == TERM_CONSTANT && term.elem == ELEM_BOOL && term.bits == truth;
 }
@@ -171,16 +174,15 @@ const char *integer_string(Checker *cx, Integer integer);
 /* A remedy to end a message with, from its semicolon on, or "". */
 const char *how_to_get_a_tile(Term term);
 
-/* operand_checks.c: each of these demands something of a term that the user calls `what`, and is false after an error.
- */
-bool want_tile(Checker *cx, Term term, const char *what);
-bool want_class(Checker *cx, Term term, int classes, const char *what);
-bool want_scalar(Checker *cx, Term term, int classes, const char *what); /* a bool, or an integer */
-bool want_type(Checker *cx, Term term, const char *what);
-bool want_flag(Checker *cx, Term term, const char *what, bool *flag);
-bool want_count(Checker *cx, Term term, const char *what, int min, int max, int *count);
-bool want_axis(Checker *cx, Term term, Shape shape, int *axis); /* a negative one counts from the end */
-bool want_shape(Checker *cx, Term term, Shape *shape);
-bool want_fitting(Checker *cx, Shape shape); /* within the limits on a tile's rank and size */
+/* operand_checks.c: each reports an error and is false unless the term qualifies. `what` names it in the message. */
+bool require_tile(Checker *cx, Term term, const char *what);
+bool require_class(Checker *cx, Term term, int classes, const char *what);
+bool require_scalar(Checker *cx, Term term, int classes, const char *what); /* a bool, or an integer */
+bool require_type(Checker *cx, Term term, const char *what);
+bool require_flag(Checker *cx, Term term, const char *what, bool *flag);
+bool require_int_in(Checker *cx, Term term, const char *what, int min, int max, int *count);
+bool require_axis(Checker *cx, Term term, Shape shape, int *axis); /* a negative one counts from the end */
+bool require_shape(Checker *cx, Term term, Shape *shape);
+bool require_tile_limits(Checker *cx, Shape shape); /* within the limits on a tile's rank and size */
 
 #endif

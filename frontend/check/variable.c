@@ -1,9 +1,9 @@
 /* How vars become SSA values.
  *
  * A var's binding holds its current value. The first time that it is used inside a branch or loop, each region between
- * it and that use saves it; in a loop it then goes by a stand-in, since its value may come from the last iteration.
- * So a region costs time only for the vars that it uses, and whoever closes one finds there all that may have changed.
- */
+ * its declaration and that use records it as an OuterVar. In a loop its value then becomes a placeholder, since it may
+ * turn out to be loop-carried. So a region costs time only for the vars that it uses, and when it closes, its list
+ * holds every var that may need a result. */
 #include "frontend/check/checker.h"
 
 void region_open(Checker *cx, Region *region, RegionKind kind, Block *block)
@@ -20,23 +20,23 @@ void region_open(Checker *cx, Region *region, RegionKind kind, Block *block)
 
 void region_close(Checker *cx, Region *region)
 {
-    FOR_EACH (saved, &region->saved) {
-        saved->last = saved->binding->value;
-        saved->binding->value = saved->before;
-        saved->binding->region = region->parent;
+    FOR_EACH (outer, &region->outer_vars) {
+        outer->last = outer->binding->value;
+        outer->binding->value = outer->before;
+        outer->binding->region = region->parent;
     }
     cx->region = region->parent;
     cx->b.block = region->outside;
 }
 
-static Term stand_in(Checker *cx, void *context, Term leaf, Term same)
+static Term placeholder(Checker *cx, void *context, Term leaf, Term same)
 {
     (void)same;
     Region *loop = context;
     if (leaf.kind != TERM_VALUE)
         return leaf;
     PUSH(cx->arena, &loop->initial, leaf.value);
-    return term_value(block_add_argument(cx->b.kernel, &loop->stand_ins, leaf.value->type));
+    return term_value(block_add_argument(cx->b.kernel, &loop->placeholders, leaf.value->type));
 }
 
 static void bring_into(Checker *cx, Region *region, Binding *variable)
@@ -47,10 +47,10 @@ static void bring_into(Checker *cx, Region *region, Binding *variable)
     bring_into(cx, region->parent, variable);
     Term before = variable->value;
     if (region->kind == REGION_LOOP)
-        variable->value = term_zip(cx, before, before, stand_in, region, "");
-    PUSH(cx->arena, &region->saved, (Saved){variable, before, variable->value, ERROR_TERM});
+        variable->value = term_zip(cx, before, before, placeholder, region, "");
+    PUSH(cx->arena, &region->outer_vars, (OuterVar){variable, before, variable->value, ERROR_TERM});
     variable->region = region;
-    spend(cx, WORK_TO_SAVE);
+    count_work(cx, WORK_TO_SAVE);
 }
 
 Term binding_value(Checker *cx, Binding *binding)
@@ -123,7 +123,7 @@ static Term fit_variable(Checker *cx, Term old, Term new, const char *what)
     if (is_error(old) || is_error(new) || cx->halted)
         return ERROR_TERM;
     if (is_tile(old) && is_tile(new)) {
-        Value *value = conform(cx, new, old.elem, shape_of(old), what);
+        Value *value = coerce(cx, new, old.elem, shape_of(old), what);
         return value ? term_value(build_broadcast(&cx->b, value, shape_of(old))) : ERROR_TERM;
     }
     if (old.kind == TERM_FUTURE)
@@ -147,7 +147,7 @@ static Term fit_variable(Checker *cx, Term old, Term new, const char *what)
     return term_group(cx, old.kind, items, old.group->count, NULL);
 }
 
-/* `var total = 0;` is seldom meant to round what is added to it. */
+/* `var total = 0;` is an i64, which surprises someone who then adds floats to it. */
 static const char *advice_on_start(const Binding *binding, Term old, Term given)
 {
     bool wants_floats = binding->kind == BINDING_VAR && is_tile(old) && is_tile(given) && old.elem == ELEM_I64 &&

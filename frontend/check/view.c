@@ -1,6 +1,6 @@
-/* Tensors and their views. A view of a view is worked out at once as windows on the root, so the IR never nests them.
- * A scalar subscript stays relative to its axis's window and is checked at each access: that is how a view with one
- * out of range keeps its shape but holds nothing. */
+/* Tensors and their views. A view of a view is folded into one window on each axis of the root, so the IR never nests
+ * them. A scalar subscript stays relative to its axis's window and is checked at each access: that is how a view with
+ * one out of range keeps its shape but holds nothing. */
 #include "frontend/check/checker.h"
 
 static const Term *axis_items(Term tensor, int root_axis)
@@ -102,15 +102,15 @@ static void narrow(Checker *cx, const Expr *range, Term *items)
     Term low = to_index(cx, check_expr(cx, range->base), "a range's start");
     Term high = to_index(cx, check_expr(cx, range->items.items[0].expr), "a range's end");
     if (!is_zero(low))
-        low = compute(cx, OP_MIN, compute(cx, OP_MAX, low, term_integer(0)), items[VIEW_EXTENT]);
-    high = compute(cx, OP_MIN, compute(cx, OP_MAX, high, low), items[VIEW_EXTENT]);
-    items[VIEW_ORIGIN] = is_zero(items[VIEW_ORIGIN]) ? low : compute(cx, OP_ADD, items[VIEW_ORIGIN], low);
-    items[VIEW_EXTENT] = is_zero(low) ? high : compute(cx, OP_SUB, high, low);
+        low = apply_binary(cx, OP_MIN, apply_binary(cx, OP_MAX, low, term_integer(0)), items[VIEW_EXTENT]);
+    high = apply_binary(cx, OP_MIN, apply_binary(cx, OP_MAX, high, low), items[VIEW_EXTENT]);
+    items[VIEW_ORIGIN] = is_zero(items[VIEW_ORIGIN]) ? low : apply_binary(cx, OP_ADD, items[VIEW_ORIGIN], low);
+    items[VIEW_EXTENT] = is_zero(low) ? high : apply_binary(cx, OP_SUB, high, low);
 }
 
 static void view_axis(Checker *cx, const Expr *sub, Term *items)
 {
-    Span before = move_to(cx, sub->span);
+    Span before = set_span(cx, sub->span);
     if (sub->kind == EXPR_RANGE)
         narrow(cx, sub, items);
     else if (sub->kind == EXPR_WINDOW)
@@ -131,7 +131,7 @@ Term check_view(Checker *cx, const Expr *subscript)
         if (sub->expr->kind == EXPR_NEW_AXIS)
             return fail(cx, "a view takes scalars, ':' and ranges; add the axis with 'none' when loading from it");
     }
-    if (!want_subscripts(cx, subscript, view_rank(tensor)))
+    if (!require_subscripts(cx, subscript, view_rank(tensor)))
         return ERROR_TERM;
 
     const Group *group = tensor.group;

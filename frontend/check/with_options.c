@@ -84,7 +84,7 @@ static void set_word(Checker *cx, Op *op, AttrKey key, const Expr *expr, const c
         attr_set(cx->b.kernel, op, key, word);
     else if (strcmp(attr_info[key].words[0], "false") != 0)
         fail(cx, "%s must be %s", what, words_string(cx, key));
-    else if (want_flag(cx, check_expr(cx, expr), what, &flag))
+    else if (require_flag(cx, check_expr(cx, expr), what, &flag))
         attr_set(cx->b.kernel, op, key, flag);
 }
 
@@ -101,7 +101,7 @@ static void set_order(Checker *cx, Op *op, const Expr *expr)
     attr_set(cx->b.kernel, op, ATTR_ORDER, order);
     attr_remove(op, ATTR_GROUP);
     if (sized &&
-        want_count(cx, check_expr(cx, expr->items.items[0].expr), "a group's size", 1, MAX_OPTION_COUNT, &size))
+        require_int_in(cx, check_expr(cx, expr->items.items[0].expr), "a group's size", 1, MAX_OPTION_COUNT, &size))
         attr_set(cx->b.kernel, op, ATTR_GROUP, size);
 }
 
@@ -115,7 +115,7 @@ static void set_list(Checker *cx, Op *op, const Option *option, Term list, const
     int entries[MAX_RANK];
     what = arena_format(cx->arena, "an entry of %s", what);
     for (int i = 0; i < list.group->count; i++) {
-        if (!want_count(cx, list.group->items[i], what, 1, option->max, &entries[i]))
+        if (!require_int_in(cx, list.group->items[i], what, 1, option->max, &entries[i]))
             return;
     }
     attr_set_list(cx->b.kernel, op, option->key, entries, list.group->count);
@@ -135,9 +135,9 @@ static void set_option(Checker *cx, Op *op, const Option *option, const Expr *ex
         set_word(cx, op, option->key, expr, what);
     else if (kind == ATTR_IS_LIST)
         set_list(cx, op, option, check_expr(cx, expr), what);
-    else if (kind == ATTR_IS_INT && want_count(cx, check_expr(cx, expr), what, min, option->max, &count))
+    else if (kind == ATTR_IS_INT && require_int_in(cx, check_expr(cx, expr), what, min, option->max, &count))
         attr_set(cx->b.kernel, op, option->key, count);
-    else if (kind == ATTR_IS_FLAG && want_flag(cx, check_expr(cx, expr), what, &flag) && flag)
+    else if (kind == ATTR_IS_FLAG && require_flag(cx, check_expr(cx, expr), what, &flag) && flag)
         attr_set(cx->b.kernel, op, option->key, 1);
 }
 
@@ -154,8 +154,8 @@ void apply_options(Checker *cx, Settings settings, OpKind kind, Op *op)
     Op unused = {.kind = kind};
     Span before = cx->b.span;
     FOR_EACH (setting, &settings) {
-        move_to(cx, span_join(setting->name.span, setting->value->span));
-        const Option *option = spend(cx, LENGTH(options)) ? find_option(cx, setting->name.text, kind) : NULL;
+        set_span(cx, span_join(setting->name.span, setting->value->span));
+        const Option *option = count_work(cx, LENGTH(options)) ? find_option(cx, setting->name.text, kind) : NULL;
         if (!option)
             continue;
         if (given[option - options])

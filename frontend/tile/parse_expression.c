@@ -188,7 +188,7 @@ Expr *parse_operators(Parser *p, Precedence loosest)
     Expr *first = parse_unary(p);
     Expr *chain = NULL;
     Precedence last = BINDS_NONE;
-    while (!p->lost && token_info[p->token.kind].precedence >= loosest) {
+    while (!p->recovering && token_info[p->token.kind].precedence >= loosest) {
         Token op = parser_advance(p);
         Precedence precedence = token_info[op.kind].precedence;
         if (precedence == BINDS_COMPARE && last == BINDS_COMPARE)

@@ -122,9 +122,9 @@ FileSyntax parse_file(Arena *arena, Diagnostics *diagnostics, const Source *sour
 {
     Parser p = parser_create(arena, diagnostics, source);
     FileSyntax file = {0};
-    while (!p.lost && p.token.kind != TOKEN_END) {
+    while (!p.recovering && p.token.kind != TOKEN_END) {
         parse_declaration(&p, &file);
-        if (p.lost)
+        if (p.recovering)
             parser_skip_declaration(&p);
     }
     return file;

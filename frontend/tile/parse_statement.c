@@ -190,13 +190,13 @@ Body parse_block(Parser *p, const char *where, bool grids)
     parser_descend(p);
     Token open = p->token;
     parser_expect(p, TOKEN_OPEN_BRACE, where);
-    while (!p->lost && !parser_at(p, TOKEN_CLOSE_BRACE) && !parser_at(p, TOKEN_END)) {
+    while (!p->recovering && !parser_at(p, TOKEN_CLOSE_BRACE) && !parser_at(p, TOKEN_END)) {
         if (token_begins_declaration(p->token.kind) && p->token.kind != TOKEN_CONST)
             break;
         if (parser_accept(p, TOKEN_CONST))
             parser_error(p, p->previous, "a const stands at the top of a file; here, write 'let'");
-        const Stmt *stmt = p->lost ? NULL : parse_statement(p, grids);
-        if (p->lost)
+        const Stmt *stmt = p->recovering ? NULL : parse_statement(p, grids);
+        if (p->recovering)
             parser_skip_statement(p);
         else
             PUSH(p->arena, &body, stmt);

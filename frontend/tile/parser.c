@@ -1,4 +1,4 @@
-/* The parser's token stream, its messages, and the way back from an error. */
+/* The parser's token stream, its messages, and error recovery. */
 #include "frontend/tile/parser.h"
 
 #include "frontend/tile/limits.h"
@@ -33,18 +33,18 @@ bool parser_accept(Parser *p, TokenKind kind)
 
 void parser_error(Parser *p, Span span, const char *format, ...)
 {
-    if (p->lost)
+    if (p->recovering)
         return;
     va_list arguments;
     va_start(arguments, format);
     report_error(p->diagnostics, span, "%s", arena_vformat(p->arena, format, arguments));
     va_end(arguments);
-    p->lost = true;
+    p->recovering = true;
 }
 
 static void expected_at(Parser *p, Span span, const char *what)
 {
-    if (p->lost)
+    if (p->recovering)
         return;
     if (p->token.kind == TOKEN_INVALID)
         parser_error(p, p->token.span, "%s", p->token.text);
@@ -73,7 +73,7 @@ bool parser_expect(Parser *p, TokenKind kind, const char *where)
 {
     if (parser_accept(p, kind))
         return true;
-    if (!p->lost)
+    if (!p->recovering)
         expected_at(p, gap(p), arena_format(p->arena, "'%s' %s", token_info[kind].spelling, where));
     return false;
 }
@@ -94,7 +94,7 @@ static TokenKind closer(Token open)
 
 static void close_bracket(Parser *p, Token open, const char *alternative)
 {
-    if (p->lost || parser_accept(p, closer(open)))
+    if (p->recovering || parser_accept(p, closer(open)))
         return;
     expected_at(p, gap(p), arena_format(p->arena, "%s'%s'", alternative, token_info[closer(open)].spelling));
     if (p->token.kind != TOKEN_INVALID)
@@ -112,7 +112,7 @@ bool parser_next_item(Parser *p, Token open, int count)
         close_bracket(p, open, "',' or ");
         return false;
     }
-    return !parser_accept(p, closer(open)) && !p->lost;
+    return !parser_accept(p, closer(open)) && !p->recovering;
 }
 
 void parser_descend(Parser *p)
@@ -126,7 +126,7 @@ bool parser_at_word(const Parser *p, const char *word)
     return parser_at(p, TOKEN_NAME) && p->next.kind == TOKEN_NAME && strcmp(p->token.text, word) == 0;
 }
 
-static bool gave_up(const Parser *p)
+static bool cannot_resume(const Parser *p)
 {
     return p->token.kind == TOKEN_END || p->diagnostics->errors >= MAX_ERRORS;
 }
@@ -144,7 +144,7 @@ static bool at_declaration(const Parser *p)
 
 void parser_skip_statement(Parser *p)
 {
-    for (int braces = 0; !gave_up(p) && !at_declaration(p);) {
+    for (int braces = 0; !cannot_resume(p) && !at_declaration(p);) {
         TokenKind kind = p->token.kind;
         bool before = kind == TOKEN_CLOSE_BRACE || (token_begins_statement(kind) && at_line_start(p));
         if (braces > 0 || !before) {
@@ -154,16 +154,16 @@ void parser_skip_statement(Parser *p)
             if (braces > 0 || !after)
                 continue;
         }
-        p->lost = false;
+        p->recovering = false;
         return;
     }
 }
 
 void parser_skip_declaration(Parser *p)
 {
-    if (gave_up(p))
+    if (cannot_resume(p))
         return;
-    while (!gave_up(p) && !at_declaration(p))
+    while (!cannot_resume(p) && !at_declaration(p))
         parser_advance(p);
-    p->lost = false;
+    p->recovering = false;
 }

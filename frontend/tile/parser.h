@@ -1,7 +1,7 @@
-/* What the parser's files share: the token stream, and the way back from an error.
+/* What the parser's files share: the token stream, and error recovery.
  *
- * After an error the parser is `lost`: it takes no tokens and reports nothing, so every rule returns at once, up to
- * the nearest statement or declaration. That one skips ahead to where the next can begin. */
+ * Recovery is by panic mode. While `recovering`, the parser takes no tokens and reports nothing, so every rule returns
+ * at once, up to the nearest statement or declaration. That one skips ahead to where the next can begin. */
 #ifndef TILEC_FRONTEND_TILE_PARSER_H
 #define TILEC_FRONTEND_TILE_PARSER_H
 
@@ -15,17 +15,17 @@ typedef struct Parser {
     Span previous; /* of the last token taken */
     int depth;     /* of the rules that can nest */
     int loops;     /* around this statement */
-    bool lost;
+    bool recovering;
 } Parser;
 
 Parser parser_create(Arena *arena, Diagnostics *diagnostics, const Source *source);
 
-/* Takes the current token, even when lost. */
+/* Takes the current token, even while recovering. */
 Token parser_advance(Parser *p);
 
 static inline bool parser_at(const Parser *p, TokenKind kind)
 {
-    return !p->lost && p->token.kind == kind;
+    return !p->recovering && p->token.kind == kind;
 }
 
 /* Whether the current token is a word that counts only in its place, which is before a name. */
@@ -53,7 +53,7 @@ void parser_expected(Parser *p, const char *what);
 /* Counts one more level of nesting, which the caller undoes with `p->depth--`. */
 void parser_descend(Parser *p);
 
-/* These skip the rest of something broken, with its blocks. The parser stays lost if nothing can follow it. */
+/* These skip the rest of something broken, with its blocks. Recovery goes on if nothing can follow it. */
 void parser_skip_statement(Parser *p);
 void parser_skip_declaration(Parser *p);
 

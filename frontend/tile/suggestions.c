@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-typedef struct Habit {
+typedef struct Suggestion {
     const char *words; /* with a space after each */
     const char *advice;
-} Habit;
+} Suggestion;
 
-static const Habit names[] = {
+static const Suggestion names[] = {
     {"None ", "; a new axis is written 'none'"},
     {"True False ", "; write 'true' and 'false'"},
     {"float double half float16 float32 float64 bfloat16 ", "; the float types are f16, bf16, f32 and f64"},
@@ -20,7 +20,7 @@ static const Habit names[] = {
     {"mean ", "; divide sum(x, axis) by the number of elements that count"},
 };
 
-static const Habit tokens[] = {
+static const Suggestion tokens[] = {
     {"and or not ", "; the operators on bools are &&, || and !"},
     {"** ", "; write pow(a, b), or a product"},
     {"++ ", "; write += 1"},
@@ -29,12 +29,12 @@ static const Habit tokens[] = {
     {"mut ", "; write 'var' for a name that can be assigned"},
 };
 
-static const char *find_advice(const Habit *habits, int count, const char *word, size_t length)
+static const char *find_advice(const Suggestion *suggestions, int count, const char *word, size_t length)
 {
     for (int i = 0; i < count; i++) {
-        for (const char *each = habits[i].words; *each; each += strcspn(each, " ") + 1) {
+        for (const char *each = suggestions[i].words; *each; each += strcspn(each, " ") + 1) {
             if (strcspn(each, " ") == length && strncmp(each, word, length) == 0)
-                return habits[i].advice;
+                return suggestions[i].advice;
         }
     }
     return "";
@@ -45,7 +45,7 @@ const char *advice_on_name(const char *name)
     return find_advice(names, LENGTH(names), name, strlen(name));
 }
 
-/* Whether a comment follows directly, and ends as a line of code would. */
+/* Whether a `//` comment is probably Python's integer division: it follows directly, and ends as code would. */
 static bool is_division(const char *text)
 {
     text += strspn(text, " \t");

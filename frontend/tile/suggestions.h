@@ -1,4 +1,5 @@
-/* What to say to someone who writes as in Python, Triton, C or Rust. These only add to a message that is due anyway. */
+/* What to say to someone who writes as in Python, Triton, C or Rust. It is appended to an error, and never
+ * causes one. */
 #ifndef TILEC_FRONTEND_TILE_SUGGESTIONS_H
 #define TILEC_FRONTEND_TILE_SUGGESTIONS_H
 

@@ -1,4 +1,7 @@
-/* The syntax tree, and the parser that makes it. Nothing changes a tree once it is made. */
+/* The syntax tree. A re2c lexer and a recursive-descent parser make one for each file, and program.c links those.
+ *
+ * The tree holds only what was written: names are unresolved and nothing has a type, so `f32(x)` and `sum(x)` are both
+ * calls. Every node has its span. Nothing changes a tree once it is made. */
 #ifndef TILEC_FRONTEND_TILE_SYNTAX_H
 #define TILEC_FRONTEND_TILE_SYNTAX_H
 

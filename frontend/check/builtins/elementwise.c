@@ -18,7 +18,7 @@ Term builtin_rounding(Checker *cx, const Call *call)
 
 Term builtin_where(Checker *cx, const Call *call)
 {
-    return choose(cx, call->arguments[0], call->arguments[1], call->arguments[2]);
+    return apply_select(cx, call->arguments[0], call->arguments[1], call->arguments[2]);
 }
 
 /* Gives three numbers their common type, unless none has a type. */
@@ -28,7 +28,7 @@ static bool unify_three(Checker *cx, const Call *call, Term *x)
     for (int i = 0; i < 3; i++) {
         x[i] = call->arguments[i];
         untyped &= is_untyped(x[i]);
-        if (!want_class(cx, x[i], CLASS_NUMBER, call->builtin->name))
+        if (!require_class(cx, x[i], CLASS_NUMBER, call->builtin->name))
             return false;
     }
     return untyped || unify(cx, x, 3, call->builtin->name);
@@ -37,7 +37,7 @@ static bool unify_three(Checker *cx, const Call *call, Term *x)
 Term builtin_clamp(Checker *cx, const Call *call)
 {
     Term x[3];
-    return unify_three(cx, call, x) ? compute(cx, OP_MIN, compute(cx, OP_MAX, x[0], x[1]), x[2]) : ERROR_TERM;
+    return unify_three(cx, call, x) ? apply_binary(cx, OP_MIN, apply_binary(cx, OP_MAX, x[0], x[1]), x[2]) : ERROR_TERM;
 }
 
 Term builtin_fma(Checker *cx, const Call *call)
@@ -46,24 +46,24 @@ Term builtin_fma(Checker *cx, const Call *call)
     if (!unify_three(cx, call, x))
         return ERROR_TERM;
     if (is_integer(x[0]) && is_integer(x[1]) && is_integer(x[2]))
-        return compute(cx, OP_ADD, compute(cx, OP_MUL, x[0], x[1]), x[2]);
+        return apply_binary(cx, OP_ADD, apply_binary(cx, OP_MUL, x[0], x[1]), x[2]);
     return apply(cx, OP_FMA, "fma", x, 3);
 }
 
 Term builtin_isnan(Checker *cx, const Call *call)
 {
     Term x = call->arguments[0];
-    if (!want_class(cx, x, CLASS_NUMBER, "isnan"))
+    if (!require_class(cx, x, CLASS_NUMBER, "isnan"))
         return ERROR_TERM;
     if (is_integer(x) && shape_of(x).rank == 0)
         return term_bool(false);
-    return compute(cx, OP_NE, x, x);
+    return apply_binary(cx, OP_NE, x, x);
 }
 
 Term builtin_mma(Checker *cx, const Call *call)
 {
     bool fast;
-    if (!want_optional_flag(cx, call, 3, &fast))
+    if (!require_optional_flag(cx, call, 3, &fast))
         return ERROR_TERM;
     return product(cx, call->arguments[0], call->arguments[1], call->arguments[2], fast);
 }
@@ -71,7 +71,7 @@ Term builtin_mma(Checker *cx, const Call *call)
 Term builtin_real(Checker *cx, const Call *call)
 {
     Term x = call->arguments[0];
-    if (!want_class(cx, x, CLASS_NUMBER, "it"))
+    if (!require_class(cx, x, CLASS_NUMBER, "it"))
         return ERROR_TERM;
     if (is_untyped(x))
         return x.kind == TERM_INTEGER ? term_float((double)x.integer) : x;
@@ -81,7 +81,7 @@ Term builtin_real(Checker *cx, const Call *call)
 Term builtin_word(Checker *cx, const Call *call)
 {
     Term x = call->arguments[0];
-    if (!want_class(cx, x, CLASS_INTEGER, "it"))
+    if (!require_class(cx, x, CLASS_INTEGER, "it"))
         return ERROR_TERM;
     return x.kind == TERM_INTEGER ? term_constant(ELEM_U64, (uint64_t)x.integer) : convert(cx, x, ELEM_U64);
 }

@@ -14,7 +14,7 @@ static const char *instruction_text(Checker *cx, const char *given, int operands
     Text text = {.arena = cx->arena};
     bool spaced = false;
     bool bare = true;
-    for (const char *at = given; *at && spend(cx, 1); at++) {
+    for (const char *at = given; *at && count_work(cx, 1); at++) {
         if (*at == ' ' || *at == '\t') {
             spaced = text.length > 0;
             continue;
@@ -32,7 +32,7 @@ static const char *instruction_text(Checker *cx, const char *given, int operands
     return text_string(&text);
 }
 
-static bool want_register(Checker *cx, Elem elem)
+static bool require_register(Checker *cx, Elem elem)
 {
     if (!has_ptx_register(elem))
         fail(cx, "PTX has no register for %s; convert or bitcast it to a wider type", elem_info[elem].name);
@@ -44,13 +44,13 @@ static bool type_operands(Checker *cx, Term *operands, int count, Elem otherwise
 {
     Elem elem = otherwise;
     for (int i = count - 1; i >= 0; i--) {
-        if (!want_tile(cx, operands[i], "ptx"))
+        if (!require_tile(cx, operands[i], "ptx"))
             return false;
         elem = is_untyped(operands[i]) ? elem : operands[i].elem;
     }
     for (int i = 0; i < count; i++) {
         operands[i] = is_untyped(operands[i]) ? widen(cx, operands[i], elem, "the other operand") : operands[i];
-        if (is_error(operands[i]) || !want_register(cx, operands[i].elem))
+        if (is_error(operands[i]) || !require_register(cx, operands[i].elem))
             return false;
     }
     return true;
@@ -66,13 +66,13 @@ static bool fill_fallback(Checker *cx, Op *op, Term fallback)
     for (int i = 0; i < op->operand_count; i++)
         elements[i] = term_value(block_add_argument(cx->b.kernel, cx->b.block, type_scalar(operand(op, i)->type.elem)));
     Term computed = call_with(cx, fallback, elements, op->operand_count);
-    Value *element = conform(cx, computed, result(op, 0)->type.elem, (Shape){0}, "the fallback's result");
+    Value *element = coerce(cx, computed, result(op, 0)->type.elem, (Shape){0}, "the fallback's result");
     if (element)
         build_op(&cx->b, OP_YIELD, OPERANDS(element));
-    bool sound = element && want_scalar_code(cx, op->regions[0], "a fallback works on");
+    bool ok = element && require_scalar_code(cx, op->regions[0], "a fallback works on");
     region_close(cx, &region);
     cx->in_fold = in_fold;
-    return sound;
+    return ok;
 }
 
 Term builtin_ptx(Checker *cx, const Call *call)
@@ -94,12 +94,12 @@ Term builtin_ptx(Checker *cx, const Call *call)
     Term *operands = arguments + OPERAND;
     Elem elem = arguments[TYPE].elem;
     Shape shape;
-    if (!want_type(cx, arguments[TYPE], "the second argument") || !want_register(cx, elem) ||
+    if (!require_type(cx, arguments[TYPE], "the second argument") || !require_register(cx, elem) ||
         !type_operands(cx, operands, count, elem) || !common_shape(cx, operands, count, &shape))
         return ERROR_TERM;
     Value *values[MAX_INLINE_OPERANDS];
     for (int i = 0; i < count; i++)
-        values[i] = conform(cx, operands[i], operands[i].elem, shape, "an operand");
+        values[i] = coerce(cx, operands[i], operands[i].elem, shape, "an operand");
     Value *computed = build_value(&cx->b, OP_INLINE, type_tile(elem, shape), values, count);
     attr_set_string(cx->b.kernel, computed->def, ATTR_TEXT, text);
     return fill_fallback(cx, computed->def, arguments[FALLBACK]) ? term_value(computed) : ERROR_TERM;

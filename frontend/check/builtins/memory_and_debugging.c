@@ -13,12 +13,12 @@ Term builtin_scratch(Checker *cx, const Call *call)
     Term fill = call->arguments[2];
     Term extents[MAX_RANK];
     Value *operands[MAX_RANK + 1];
-    if (!check_extents(cx, shape, extents, operands) || !want_type(cx, type, "the second argument"))
+    if (!check_extents(cx, shape, extents, operands) || !require_type(cx, type, "the second argument"))
         return ERROR_TERM;
 
     int rank = shape.group->count;
     bool filled = fill.kind != TERM_NOTHING;
-    operands[rank] = filled ? conform(cx, fill, type.elem, (Shape){0}, "the fill") : NULL;
+    operands[rank] = filled ? coerce(cx, fill, type.elem, (Shape){0}, "the fill") : NULL;
     if (filled && !operands[rank])
         return ERROR_TERM;
     return tensor_term(cx, build_value(&cx->b, OP_SCRATCH, type_tensor(type.elem, rank), operands, rank + filled),
@@ -36,7 +36,7 @@ Term builtin_store(Checker *cx, const Call *call)
     return store ? NOTHING_TERM : ERROR_TERM;
 }
 
-static bool want_atomic_elem(Checker *cx, const Call *call, Elem elem)
+static bool require_atomic_elem(Checker *cx, const Call *call, Elem elem)
 {
     Update update = (Update)call->builtin->variant;
     if (atomic_works_on(update, elem))
@@ -53,7 +53,7 @@ Term builtin_atomic(Checker *cx, const Call *call)
     enum { VALUE, MASK, ORDER, SCOPE };
     bool compares = call->builtin->variant == UPDATE_CAS;
     const Term *arguments = call->arguments + 1 + compares;
-    if (!want_atomic_elem(cx, call, call->place.source.elem))
+    if (!require_atomic_elem(cx, call, call->place.source.elem))
         return ERROR_TERM;
     Op *op = write_selection(cx, OP_ATOMIC, call->place, arguments[VALUE], compares ? call->arguments[1] : NOTHING_TERM,
                              arguments[MASK]);
@@ -78,7 +78,7 @@ static void print_term(Checker *cx, Line *line, Term term);
 static void print_sequence(Checker *cx, Line *line, Term sequence)
 {
     text_put(&line->text, sequence.kind == TERM_LIST ? "[" : "(");
-    for (int i = 0; i < sequence.group->count && spend(cx, 1); i++) {
+    for (int i = 0; i < sequence.group->count && count_work(cx, 1); i++) {
         text_put(&line->text, i ? ", " : "");
         print_term(cx, line, sequence.group->items[i]);
     }
@@ -88,7 +88,7 @@ static void print_sequence(Checker *cx, Line *line, Term sequence)
 static void print_term(Checker *cx, Line *line, Term term)
 {
     if (term.kind == TERM_STRING) {
-        for (const char *c = term.string; *c && spend(cx, 1); c++)
+        for (const char *c = term.string; *c && count_work(cx, 1); c++)
             text_append(&line->text, *c == '%' ? "%%" : c, *c == '%' ? 2 : 1);
     } else if (term.kind == TERM_INTEGER) {
         text_put(&line->text, integer_string(cx, term.integer));
@@ -100,7 +100,7 @@ static void print_term(Checker *cx, Line *line, Term term)
     } else if (is_sequence(term)) {
         print_sequence(cx, line, term);
     } else {
-        want_tile(cx, term, "print");
+        require_tile(cx, term, "print");
     }
 }
 
@@ -118,16 +118,16 @@ Term builtin_print(Checker *cx, const Call *call)
 
 void emit_assert(Checker *cx, Term condition, const char *why)
 {
-    if (is_truth(condition, false))
+    if (is_const_bool(condition, false))
         fail(cx, "assertion failed: %s", why);
-    else if (condition.kind == TERM_VALUE && spend(cx, (int)strlen(why) / 16))
+    else if (condition.kind == TERM_VALUE && count_work(cx, (int)strlen(why) / 16))
         attr_set_string(cx->b.kernel, build_op(&cx->b, OP_ASSERT, OPERANDS(condition.value)), ATTR_TEXT, why);
 }
 
 Term builtin_assert(Checker *cx, const Call *call)
 {
     Term why = call->arguments[1];
-    if (!want_class(cx, call->arguments[0], CLASS_BOOLEAN, "assert"))
+    if (!require_class(cx, call->arguments[0], CLASS_BOOLEAN, "assert"))
         return ERROR_TERM;
     if (why.kind != TERM_STRING && why.kind != TERM_NOTHING)
         return fail(cx, "an assert's reason must be a string, but it is %s", describe(cx, why));

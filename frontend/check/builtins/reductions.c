@@ -29,7 +29,7 @@ static bool yield_combined(Checker *cx, const Fold *fold, Term combined)
     Value **values = NEW_ARRAY(cx->arena, Value *, fold->count);
     for (int i = 0; i < fold->count; i++) {
         Term item = fold->tuples ? combined.group->items[i] : combined;
-        values[i] = conform(cx, item, fold->tiles[i].elem, (Shape){0}, "the function's result");
+        values[i] = coerce(cx, item, fold->tiles[i].elem, (Shape){0}, "the function's result");
         if (!values[i])
             return false;
     }
@@ -37,7 +37,7 @@ static bool yield_combined(Checker *cx, const Fold *fold, Term combined)
     return true;
 }
 
-bool want_scalar_code(Checker *cx, const Block *region, const char *what)
+bool require_scalar_code(Checker *cx, const Block *region, const char *what)
 {
     FOR_NESTED_OPS (op, region) {
         bool scalar = op_is(op, PURE | CONTROL | TERMINATOR);
@@ -69,13 +69,13 @@ static bool fill_region(Checker *cx, const Fold *fold, Block *block)
     Term sides[2];
     sides[0] = region_operand(cx, fold, block);
     sides[1] = region_operand(cx, fold, block);
-    Term combined = fold->function.kind == TERM_NOTHING ? compute(cx, fold->operation, sides[0], sides[1])
+    Term combined = fold->function.kind == TERM_NOTHING ? apply_binary(cx, fold->operation, sides[0], sides[1])
                                                         : call_with(cx, fold->function, sides, 2);
-    bool sound =
-        yield_combined(cx, fold, combined) && want_scalar_code(cx, block, "the function of a reduce or scan combines");
+    bool ok = yield_combined(cx, fold, combined) &&
+              require_scalar_code(cx, block, "the function of a reduce or scan combines");
     region_close(cx, &region);
     cx->in_fold = in_fold;
-    return sound;
+    return ok;
 }
 
 static bool fold_axis(Checker *cx, const Fold *fold, int axis)
@@ -104,7 +104,7 @@ static bool reduce_tiles(Checker *cx, const Fold *fold, Term along, bool keep)
 {
     Shape shape = shape_of(fold->tiles[0]);
     int only = -1;
-    if (along.kind != TERM_NOTHING && !want_axis(cx, along, shape, &only))
+    if (along.kind != TERM_NOTHING && !require_axis(cx, along, shape, &only))
         return false;
     for (int axis = shape.rank - 1; axis >= 0; axis--) {
         if ((only < 0 || axis == only) && !fold_axis(cx, fold, axis))
@@ -129,7 +129,7 @@ static Fold operation_fold(OpKind kind, OpKind operation, Term *tile)
 /* What sum, prod and cumsum work in. */
 static Term accumulator(Checker *cx, Term x, const char *what)
 {
-    if (!want_class(cx, x, CLASS_EQUATABLE, what))
+    if (!require_class(cx, x, CLASS_EQUATABLE, what))
         return ERROR_TERM;
     return elem_bytes(x.elem) < 4 ? convert(cx, x, elem_is(x.elem, CLASS_FLOAT) ? ELEM_F32 : ELEM_I32) : x;
 }
@@ -147,7 +147,7 @@ static bool check_meant_as_reduction(Checker *cx, const Call *call)
         return false;
     }
     if (axis == 0 && call->arguments[2].kind == TERM_NOTHING)
-        caution(cx,
+        warning(cx,
                 "%s(x, 0) reduces along axis 0; write %s(x, axis = 0) if that is meant, or %simum(x, 0) to compare "
                 "each element with 0",
                 name, name, name);
@@ -162,11 +162,11 @@ Term builtin_reduction(Checker *cx, const Call *call)
     Term x = call->arguments[0];
     if (operation == OP_ADD || operation == OP_MUL)
         x = accumulator(cx, x, name);
-    else if (!want_class(cx, x, compares ? CLASS_NUMBER : CLASS_BOOLEAN, name))
+    else if (!require_class(cx, x, compares ? CLASS_NUMBER : CLASS_BOOLEAN, name))
         return ERROR_TERM;
 
     bool keep;
-    if (is_error(x) || (compares && !check_meant_as_reduction(cx, call)) || !want_optional_flag(cx, call, 2, &keep))
+    if (is_error(x) || (compares && !check_meant_as_reduction(cx, call)) || !require_optional_flag(cx, call, 2, &keep))
         return ERROR_TERM;
     Fold fold = operation_fold(OP_REDUCE, operation, &x);
     return reduce_tiles(cx, &fold, call->arguments[1], keep) ? x : ERROR_TERM;
@@ -185,8 +185,8 @@ Term builtin_search(Checker *cx, const Call *call)
     Shape shape = shape_of(x);
     int axis = -1;
     bool keep;
-    if (!want_class(cx, x, CLASS_NUMBER, call->builtin->name) || !want_optional_flag(cx, call, 2, &keep) ||
-        (along.kind != TERM_NOTHING && !want_axis(cx, along, shape, &axis)))
+    if (!require_class(cx, x, CLASS_NUMBER, call->builtin->name) || !require_optional_flag(cx, call, 2, &keep) ||
+        (along.kind != TERM_NOTHING && !require_axis(cx, along, shape, &axis)))
         return ERROR_TERM;
     if (shape.rank == 0)
         return term_constant(ELEM_I32, 0);
@@ -215,7 +215,7 @@ static bool general_fold(Checker *cx, const Call *call, OpKind kind, Fold *fold)
     if (!common_shape(cx, tiles, count, &shape))
         return false;
     for (int i = 0; i < count; i++) {
-        if (!want_tile(cx, tiles[i], call->builtin->name))
+        if (!require_tile(cx, tiles[i], call->builtin->name))
             return false;
         tiles[i] = term_value(build_broadcast(&cx->b, materialize(cx, tiles[i]), shape));
     }
@@ -231,7 +231,7 @@ Term builtin_reduce(Checker *cx, const Call *call)
 {
     Fold fold;
     bool keep;
-    if (!general_fold(cx, call, OP_REDUCE, &fold) || !want_optional_flag(cx, call, 3, &keep) ||
+    if (!general_fold(cx, call, OP_REDUCE, &fold) || !require_optional_flag(cx, call, 3, &keep) ||
         !reduce_tiles(cx, &fold, call->arguments[2], keep))
         return ERROR_TERM;
     return fold_results(cx, &fold);
@@ -240,7 +240,7 @@ Term builtin_reduce(Checker *cx, const Call *call)
 static Term scan_tiles(Checker *cx, const Fold *fold, Term along)
 {
     int axis;
-    if (!want_axis(cx, along, shape_of(fold->tiles[0]), &axis) || !fold_axis(cx, fold, axis))
+    if (!require_axis(cx, along, shape_of(fold->tiles[0]), &axis) || !fold_axis(cx, fold, axis))
         return ERROR_TERM;
     return fold_results(cx, fold);
 }
@@ -248,7 +248,7 @@ static Term scan_tiles(Checker *cx, const Fold *fold, Term along)
 Term builtin_scan(Checker *cx, const Call *call)
 {
     Fold fold;
-    if (!general_fold(cx, call, OP_SCAN, &fold) || !want_optional_flag(cx, call, 3, &fold.reverse))
+    if (!general_fold(cx, call, OP_SCAN, &fold) || !require_optional_flag(cx, call, 3, &fold.reverse))
         return ERROR_TERM;
     return scan_tiles(cx, &fold, call->arguments[2]);
 }

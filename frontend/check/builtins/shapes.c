@@ -20,8 +20,8 @@ Term builtin_full(Checker *cx, const Call *call)
     Term type = call->arguments[call->count - 1];
     Term value = call->builtin->variant ? call->arguments[1] : term_integer(0);
     Shape shape;
-    if (!want_shape(cx, call->arguments[0], &shape) || !want_type(cx, type, "the last argument") ||
-        !want_tile(cx, value, "full"))
+    if (!require_shape(cx, call->arguments[0], &shape) || !require_type(cx, type, "the last argument") ||
+        !require_tile(cx, value, "full"))
         return ERROR_TERM;
     return broadcast(cx, convert(cx, value, type.elem), shape);
 }
@@ -29,7 +29,7 @@ Term builtin_full(Checker *cx, const Call *call)
 Term builtin_arange(Checker *cx, const Call *call)
 {
     Shape shape = {.rank = 1};
-    if (!want_count(cx, call->arguments[0], "the length of arange", 1, MAX_TILE_ELEMENTS, &shape.dim[0]))
+    if (!require_int_in(cx, call->arguments[0], "the length of arange", 1, MAX_TILE_ELEMENTS, &shape.dim[0]))
         return ERROR_TERM;
     return term_value(build_positions(&cx->b, shape, 0));
 }
@@ -38,7 +38,7 @@ Term builtin_reshape(Checker *cx, const Call *call)
 {
     Term x = call->arguments[0];
     Shape shape;
-    if (!want_tile(cx, x, "reshape") || !want_shape(cx, call->arguments[1], &shape))
+    if (!require_tile(cx, x, "reshape") || !require_shape(cx, call->arguments[1], &shape))
         return ERROR_TERM;
     if (shape_elements(shape) != shape_elements(shape_of(x)))
         return fail(cx, "cannot reshape %s to %s: that would make %d elements of %d", shape_text(cx, shape_of(x)),
@@ -50,7 +50,7 @@ Term builtin_permute(Checker *cx, const Call *call)
 {
     Term x = call->arguments[0];
     Term list = call->arguments[1];
-    if (!want_tile(cx, x, "permute"))
+    if (!require_tile(cx, x, "permute"))
         return ERROR_TERM;
     Shape shape = shape_of(x);
     if (list.kind != TERM_LIST || list.group->count != shape.rank)
@@ -60,7 +60,7 @@ Term builtin_permute(Checker *cx, const Call *call)
     int axes[MAX_RANK];
     bool named[MAX_RANK] = {false};
     for (int i = 0; i < shape.rank; i++) {
-        if (!want_axis(cx, list.group->items[i], shape, &axes[i]))
+        if (!require_axis(cx, list.group->items[i], shape, &axes[i]))
             return ERROR_TERM;
         if (named[axes[i]])
             return fail(cx, "permute names axis %d twice", axes[i]);
@@ -72,7 +72,7 @@ Term builtin_permute(Checker *cx, const Call *call)
 Term builtin_broadcast(Checker *cx, const Call *call)
 {
     Shape shape;
-    if (!want_tile(cx, call->arguments[0], "broadcast") || !want_shape(cx, call->arguments[1], &shape))
+    if (!require_tile(cx, call->arguments[0], "broadcast") || !require_shape(cx, call->arguments[1], &shape))
         return ERROR_TERM;
     return broadcast(cx, call->arguments[0], shape);
 }
@@ -89,14 +89,14 @@ Term builtin_concat(Checker *cx, const Call *call)
     Shape a = shape_of(tiles[0]);
     Shape b = shape_of(tiles[1]);
     int axis;
-    if (!want_tile(cx, tiles[0], "concat") || !want_tile(cx, tiles[1], "concat") ||
-        !want_axis(cx, call->arguments[2], a, &axis))
+    if (!require_tile(cx, tiles[0], "concat") || !require_tile(cx, tiles[1], "concat") ||
+        !require_axis(cx, call->arguments[2], a, &axis))
         return ERROR_TERM;
     if (!shape_equal(with_extent(a, axis, 1), with_extent(b, axis, 1)))
         return fail(cx, "cannot concat %s and %s along axis %d: their other axes must agree", shape_text(cx, a),
                     shape_text(cx, b), axis);
     Shape shape = with_extent(a, axis, a.dim[axis] + b.dim[axis]);
-    if (!want_fitting(cx, shape) || !unify(cx, tiles, 2, "concat"))
+    if (!require_tile_limits(cx, shape) || !unify(cx, tiles, 2, "concat"))
         return ERROR_TERM;
     Value *both =
         build_value(&cx->b, OP_CONCAT, type_tile(tiles[0].elem, shape), OPERANDS(tiles[0].value, tiles[1].value));
@@ -143,8 +143,8 @@ Term builtin_take(Checker *cx, const Call *call)
     Shape from = shape_of(x);
     Shape shape = shape_of(indices);
     int axis;
-    if (!want_tile(cx, x, "take") || !want_class(cx, indices, CLASS_INTEGER, "take's 'indices'") ||
-        !want_axis(cx, call->arguments[2], from, &axis))
+    if (!require_tile(cx, x, "take") || !require_class(cx, indices, CLASS_INTEGER, "take's 'indices'") ||
+        !require_axis(cx, call->arguments[2], from, &axis))
         return ERROR_TERM;
     for (int i = 0; i < shape.rank; i++)
         shape.dim[i] = i != axis && shape.dim[i] == 1 && i < from.rank ? from.dim[i] : shape.dim[i];
@@ -153,14 +153,14 @@ Term builtin_take(Checker *cx, const Call *call)
                     "take needs indices of the same rank as %s, whose axes other than %d broadcast with it, "
                     "but got %s",
                     shape_text(cx, from), axis, describe(cx, indices));
-    return want_fitting(cx, shape) ? take(cx, x.value, indices.value, axis, shape) : ERROR_TERM;
+    return require_tile_limits(cx, shape) ? take(cx, x.value, indices.value, axis, shape) : ERROR_TERM;
 }
 
 Term builtin_bitcast(Checker *cx, const Call *call)
 {
     Term x = call->arguments[0];
     Elem to = call->arguments[1].elem;
-    if (!want_tile(cx, x, "bitcast") || !want_type(cx, call->arguments[1], "the second argument"))
+    if (!require_tile(cx, x, "bitcast") || !require_type(cx, call->arguments[1], "the second argument"))
         return ERROR_TERM;
     if (x.elem == ELEM_BOOL || to == ELEM_BOOL)
         return fail(cx, "a bool has no bits to cast; convert it, as in u8(x), or compare, as in x != 0");
@@ -179,7 +179,7 @@ Term builtin_bitcast(Checker *cx, const Call *call)
         return fail(cx, "a bitcast to another width needs a last axis that is a whole number of %s, but got %s",
                     elem_info[to].name, describe(cx, x));
     shape.dim[shape.rank - 1] = bytes / elem_bytes(to);
-    if (!want_fitting(cx, shape))
+    if (!require_tile_limits(cx, shape))
         return ERROR_TERM;
     return term_value(build_value(&cx->b, OP_REPACK, type_tile(to, shape), OPERANDS(x.value)));
 }
@@ -191,7 +191,7 @@ Term builtin_unpack4(Checker *cx, const Call *call)
     if (shape.rank == 0 || (x.elem != ELEM_U8 && x.elem != ELEM_I8))
         return fail(cx, "unpack4 needs a tile of u8 or i8 with at least one axis, but got %s", describe(cx, x));
     shape.dim[shape.rank - 1] *= 2;
-    if (!want_fitting(cx, shape))
+    if (!require_tile_limits(cx, shape))
         return ERROR_TERM;
     return term_value(build_value(&cx->b, OP_UNPACK4, type_tile(x.elem, shape), OPERANDS(x.value)));
 }
@@ -200,7 +200,8 @@ Term builtin_positions(Checker *cx, const Call *call)
 {
     Shape shape = shape_of(call->arguments[0]);
     int axis;
-    if (!want_class(cx, call->arguments[0], CLASS_NUMBER, "it") || !want_axis(cx, call->arguments[1], shape, &axis))
+    if (!require_class(cx, call->arguments[0], CLASS_NUMBER, "it") ||
+        !require_axis(cx, call->arguments[1], shape, &axis))
         return ERROR_TERM;
     for (int i = 0; i < shape.rank; i++)
         shape.dim[i] = i == axis ? shape.dim[i] : 1;
@@ -211,8 +212,8 @@ Term builtin_resized(Checker *cx, const Call *call)
 {
     Shape shape = shape_of(call->arguments[0]);
     int axis;
-    if (!want_axis(cx, call->arguments[1], shape, &axis) ||
-        !want_count(cx, call->arguments[2], "the number to keep", 1, shape.dim[axis], &shape.dim[axis]))
+    if (!require_axis(cx, call->arguments[1], shape, &axis) ||
+        !require_int_in(cx, call->arguments[2], "the number to keep", 1, shape.dim[axis], &shape.dim[axis]))
         return ERROR_TERM;
     return shape_term(cx, shape);
 }
