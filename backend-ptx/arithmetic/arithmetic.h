@@ -11,6 +11,10 @@ Lowering lower_iota, lower_rearrangement, lower_repack, lower_unpack4; /* rearra
 /* False, having done nothing, unless the elementwise operation can go two elements at a time. */
 bool lower_in_pairs(Emitter *e, const Op *op);
 
+/* guarded.c. The second is false, having done nothing, unless several of a thread's floats have each divisor. */
+Lowering lower_guarded_fma;
+bool lower_shared_division(Emitter *e, const Op *op);
+
 /* One element. */
 Reg convert_element(Emitter *e, Reg x, Elem from, Elem to);
 Reg float_operation(Emitter *e, OpKind kind, Elem elem, Reg *x);

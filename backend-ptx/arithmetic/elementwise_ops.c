@@ -90,21 +90,14 @@ static Reg integer_operation(Emitter *e, OpKind kind, Integers how, Reg *x)
     }
 }
 
-/* Narrow floats round after every operation, so only wide ones fuse. */
-static Reg fusable(Emitter *e, Elem elem, Reg made)
-{
-    if (elem_bytes(elem) >= 4 && !e->no_fusing && LLVMIsAInstruction(made))
-        LLVMSetFastMathFlags(made, LLVMFastMathAllowContract);
-    return made;
-}
-
+/* Without flags, LLVM spells out the rounding of each of these, and then ptxas fuses none. */
 Reg float_operation(Emitter *e, OpKind kind, Elem elem, Reg *x)
 {
     LLVMBuilderRef b = e->builder;
     switch (kind) {
-    case OP_ADD: return fusable(e, elem, LLVMBuildFAdd(b, x[0], x[1], ""));
-    case OP_SUB: return fusable(e, elem, LLVMBuildFSub(b, x[0], x[1], ""));
-    case OP_MUL: return fusable(e, elem, LLVMBuildFMul(b, x[0], x[1], ""));
+    case OP_ADD: return LLVMBuildFAdd(b, x[0], x[1], "");
+    case OP_SUB: return LLVMBuildFSub(b, x[0], x[1], "");
+    case OP_MUL: return LLVMBuildFMul(b, x[0], x[1], "");
     case OP_FMA: return call_overloaded(e, "llvm.fma", x, 3);
     case OP_MIN: return call_overloaded(e, "llvm.minimum", x, 2);
     case OP_MAX: return call_overloaded(e, "llvm.maximum", x, 2);
@@ -122,27 +115,6 @@ Reg float_operation(Emitter *e, OpKind kind, Elem elem, Reg *x)
     for (int i = 0; i < op_info[kind].operands; i++)
         wide[i] = convert_element(e, x[i], elem, ELEM_F32);
     return convert_element(e, maths_function(e, kind, ELEM_F32, wide), ELEM_F32, elem);
-}
-
-/* x / d as a product with a reciprocal, which all the elements that share d share. Both are scaled where the
- * reciprocal would overflow or lose bits. */
-static Reg divide_by_shared(Emitter *e, Reg x, Reg divisor)
-{
-    LLVMBuilderRef b = e->builder;
-    Reg size = call_overloaded(e, "llvm.fabs", REGS(divisor));
-    Reg scale =
-        pick(e, LLVMBuildFCmp(b, LLVMRealOGT, size, LLVMConstReal(e->f32, 0x1p126), ""), LLVMConstReal(e->f32, 0.25),
-             pick(e, LLVMBuildFCmp(b, LLVMRealOLT, size, LLVMConstReal(e->f32, 0x1p-126), ""),
-                  LLVMConstReal(e->f32, 0x1p24), LLVMConstReal(e->f32, 1)));
-    Reg reciprocal = LLVMBuildFDiv(b, LLVMConstReal(e->f32, 1), LLVMBuildFMul(b, divisor, scale, ""), "");
-    return LLVMBuildFMul(b, LLVMBuildFMul(b, x, scale, ""), reciprocal, "");
-}
-
-static bool shares_divisor(const Op *op)
-{
-    const Value *divisor = op->kind == OP_DIV ? operand(op, 1) : NULL;
-    return divisor && divisor->type.elem == ELEM_F32 && register_count(result(op, 0)->type) > 4 &&
-           (type_is_scalar(divisor->type) || defined_by(divisor, OP_BROADCAST));
 }
 
 static bool fits_32_bits(const Emitter *e, const Value *value)
@@ -195,22 +167,17 @@ static Reg lower_element(Emitter *e, const Op *op, Reg *x)
         return reinterpret(e, x[0], elem_type(e, to));
     if (!elem_is(from, CLASS_FLOAT))
         return lower_integers(e, op, x);
-    return shares_divisor(op) ? divide_by_shared(e, x[0], x[1]) : float_operation(e, op->kind, from, x);
-}
-
-/* Whether a sum is fused depends on the code around it, so copies of one would not always agree. */
-static bool must_round_alike(const Emitter *e, const Op *op)
-{
-    return e->repeats_scalars && (op->kind == OP_ADD || op->kind == OP_SUB) && type_is_scalar(result(op, 0)->type) &&
-           !op_enclosing(op, OP_REDUCE) && !op_enclosing(op, OP_SCAN);
+    return float_operation(e, op->kind, from, x);
 }
 
 void lower_elementwise(Emitter *e, const Op *op)
 {
-    if (lower_in_pairs(e, op))
+    if (attr_has(op, ATTR_GUARDED)) {
+        lower_guarded_fma(e, op);
         return;
-    bool no_fusing = e->no_fusing;
-    e->no_fusing |= must_round_alike(e, op);
+    }
+    if (lower_in_pairs(e, op) || (op->kind == OP_DIV && lower_shared_division(e, op)))
+        return;
     Reg *regs = new_regs(e, register_count(result(op, 0)->type));
     for (int reg = 0; reg < register_count(result(op, 0)->type); reg++) {
         Reg x[MAX_INLINE_OPERANDS] = {0};
@@ -218,6 +185,5 @@ void lower_elementwise(Emitter *e, const Op *op)
             x[i] = reg_of(e, operand(op, i), reg);
         regs[reg] = lower_element(e, op, x);
     }
-    e->no_fusing = no_fusing;
     e->values[result(op, 0)->id] = regs;
 }

@@ -160,20 +160,10 @@ static void greet_peers(Emitter *e, const Op *launch)
     e->peers_awaited = variable_at_entry(e, int32(e, 0));
 }
 
-static bool repeats_scalars(const Op *launch)
-{
-    FOR_NESTED_OPS (op, launch->regions[0]) {
-        if (op->kind == OP_LOOKAHEAD || (op->kind == OP_ROLE && op->next->kind == OP_ROLE))
-            return true;
-    }
-    return false;
-}
-
 void lower_launch(Emitter *e, const Op *op)
 {
     e->threads = all_threads(e, op);
     e->coherent_loads = attr_has(op, ATTR_DEPENDENT) || has_ordered_atomics(op);
-    e->repeats_scalars = repeats_scalars(op);
     if (attr_has(op, ATTR_BLOCKS))
         greet_peers(e, op);
     if (!attr_int(op, ATTR_SPECIALIZE, false))

@@ -46,9 +46,7 @@ typedef struct Emitter {
     Reg shared;   /* the address of shared memory */
     Reg peers_awaited;
     Threads threads;
-    bool coherent_loads;  /* others may write any tensor while the launch runs, which rules out ld.global.nc */
-    bool repeats_scalars; /* several roles, or sends that run ahead, compute the same ones */
-    bool no_fusing;
+    bool coherent_loads; /* others may write any tensor while the launch runs, which rules out ld.global.nc */
 } Emitter;
 
 typedef void Lowering(Emitter *e, const Op *op);

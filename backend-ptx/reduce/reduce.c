@@ -11,6 +11,8 @@
 
 #include "backend-ptx/memory/shared.h"
 
+enum { LONGEST_CHAIN = 8 };
+
 /* Applies the fold's region. */
 static Tuple apply(Emitter *e, const Fold *fold, Tuple left, Tuple right)
 {
@@ -82,11 +84,36 @@ static Reg has_elements(Emitter *e, const Fold *fold, int partial, int offset)
     return below(e, thread_coordinate(e, &fold->left, fold->axis, LEVEL_LANE, LEVEL_BLOCK), room);
 }
 
-/* Pairwise, since a chain would leave the thread waiting on each step. */
+/* The multiplication that gives a part of a `fused` sum, if that is still one term. */
+static Reg product_in(const Fold *fold, Tuple part)
+{
+    bool multiplies = LLVMIsAInstruction(part[0]) && LLVMGetInstructionOpcode(part[0]) == LLVMFMul;
+    return multiplies && attr_has(fold->op, ATTR_FUSED) ? part[0] : NULL;
+}
+
+/* Adds products to the first of each few parts, an `fma` apiece. Returns how far apart those are. */
+static int chain_products(Emitter *e, const Fold *fold, const Round *round, int partial, Tuple *parts)
+{
+    for (int i = 0; i < round->count; i++) {
+        if (!product_in(fold, parts[i]))
+            return 1;
+    }
+    for (int i = 0; i < round->count; i++) {
+        Tuple *head = &parts[i - i % LONGEST_CHAIN];
+        if (head == &parts[i])
+            continue;
+        Reg x[] = {LLVMGetOperand(parts[i][0], 0), LLVMGetOperand(parts[i][0], 1), (*head)[0]};
+        Reg sum = call_overloaded(e, "llvm.fma", x, LENGTH(x));
+        *head = choose_tuple(e, fold, has_elements(e, fold, partial, round->offsets[i]), &sum, *head);
+    }
+    return LONGEST_CHAIN;
+}
+
+/* Pairwise, since a long chain would leave the thread waiting on each step. */
 static Tuple combine_parts(Emitter *e, const Fold *fold, const Round *round, int partial)
 {
     Tuple *parts = arena_copy(e->arena, (void *)round->parts[partial], (size_t)round->count * sizeof(Tuple));
-    for (int gap = 1; gap < round->count; gap *= 2) {
+    for (int gap = chain_products(e, fold, round, partial, parts); gap < round->count; gap *= 2) {
         for (int i = 0; i + gap < round->count; i += 2 * gap)
             parts[i] =
                 combine(e, fold, parts[i], parts[i + gap], has_elements(e, fold, partial, round->offsets[i + gap]));
@@ -157,13 +184,9 @@ static void finish_round(Emitter *e, Fold *fold, const Round *round, Digit digit
 {
     if (fold->prefixes)
         extend_prefixes(e, fold, round, digit);
-
-    /* A fused multiply would round this thread's part differently from the copy that another thread has. */
-    e->no_fusing = digit.level != LEVEL_REGISTER;
     fold->partials = NEW_ARRAY(e->arena, Tuple, layout_size(&fold->left, LEVEL_REGISTER));
     for (int partial = 0; partial < layout_size(&fold->left, LEVEL_REGISTER); partial++)
         fold->partials[partial] = combine_parts(e, fold, round, partial);
-    e->no_fusing = false;
 }
 
 Round round_create(Emitter *e, const Fold *fold, int count)

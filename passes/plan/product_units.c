@@ -151,12 +151,9 @@ static void widen_operands(PassContext *cx, Op *mma)
 static void fuse_scaling(Kernel *kernel, Op *mma)
 {
     Use *scaled = has_one_use(result(mma, 0)) ? result(mma, 0)->uses : NULL;
-    if (!scaled || scaled->user->kind != OP_MUL || !has_one_use(result(scaled->user, 0)) || promotes_sums(mma) ||
-        !is_constant(operand(mma, 2), 0))
-        return;
-    Use *added = result(scaled->user, 0)->uses;
-    Op *sum = added->user;
-    if (sum->kind != OP_ADD || sum->block != mma->block || type_is_scalar(operand(sum, !use_index(added))->type))
+    Op *sum = scaled ? scaled->user : NULL;
+    if (!sum || sum->kind != OP_FMA || attr_has(sum, ATTR_GUARDED) || use_index(scaled) == 2 || promotes_sums(mma) ||
+        !is_constant(operand(mma, 2), 0) || sum->block != mma->block || type_is_scalar(operand(sum, 2)->type))
         return;
     for (const Op *op = mma; op != sum; op = op_next_nested(op, mma->block)) {
         if (op_coordinates(op))
@@ -165,10 +162,9 @@ static void fuse_scaling(Kernel *kernel, Op *mma)
     Builder b = builder_before(kernel, sum);
     op_move(&b, mma);
     mma->kind = OP_MMA_SCALED;
-    use_set(&mma->operands[2], operand(sum, !use_index(added)));
-    op_add_operand(kernel, mma, operand(scaled->user, !use_index(scaled)));
+    use_set(&mma->operands[2], operand(sum, 2));
+    op_add_operand(kernel, mma, operand(sum, !use_index(scaled)));
     op_replace(sum, result(mma, 0));
-    op_erase(scaled->user);
 }
 
 static bool check_registers(PassContext *cx, const Op *launch, const Op *mma, int warps)

@@ -7,6 +7,7 @@ bool run_tiling(PassContext *cx)
 {
     if (!check_grid_count(cx))
         return false;
+    contract_products(cx->scratch, cx->kernel);
     sink_into_grids(cx);
     remove_dead_code(cx->scratch, cx->kernel);
 

@@ -6,11 +6,13 @@
 
 #include "ir/core/scalar.h"
 
+#include <math.h>
+
 static Value *fold_constants(Builder *b, const Op *op)
 {
     uint64_t bits[3] = {0};
     for (int i = 0; i < op->operand_count; i++) {
-        if (!constant_bits(operand(op, i), &bits[i]))
+        if (!constant_bits(operand(op, i), &bits[i]) || attr_has(op, ATTR_GUARDED))
             return NULL;
     }
     Elem to = result(op, 0)->type.elem, from = operand(op, op->operand_count - 1)->type.elem;
@@ -52,13 +54,25 @@ static bool associates(OpKind kind)
            kind == OP_MAX;
 }
 
+/* Division by a power of two is multiplication by its reciprocal, if the type holds that. */
+static Value *exact_reciprocal(Builder *b, Elem elem, uint64_t c)
+{
+    int exponent = 0;
+    double divisor = scalar_to_double(elem, c);
+    uint64_t bits = scalar_from_double(elem, 1 / divisor);
+    bool exact = fabs(frexp(divisor, &exponent)) == 0.5 && scalar_to_double(elem, bits) * divisor == 1;
+    return exact ? build_const(b, elem, bits) : NULL;
+}
+
 static Value *with_constant(Builder *b, OpKind kind, Value *x, uint64_t c)
 {
     Elem elem = x->type.elem;
     if (is_identity(kind, elem, c))
         return x;
-    if (!elem_is(elem, CLASS_BITS))
-        return NULL;
+    if (!elem_is(elem, CLASS_BITS)) {
+        Value *reciprocal = kind == OP_DIV ? exact_reciprocal(b, elem, c) : NULL;
+        return reciprocal ? build_binary(b, OP_MUL, x, reciprocal) : NULL;
+    }
     if (kind == OP_SUB)
         return build_binary(b, OP_ADD, x, build_const(b, elem, scalar_wrap(elem, -c)));
     if (kind == OP_OR && c == all_ones(elem))

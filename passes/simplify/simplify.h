@@ -7,6 +7,9 @@
 /* Folds, shares, hoists and removes. `scratch` holds its analyses. */
 void simplify(Arena *scratch, Kernel *kernel);
 
+/* Decides which products are fused with the sums that take them. It must precede whatever copies values. */
+void contract_products(Arena *scratch, Kernel *kernel);
+
 /* Removes every operation, carried value and branch result on which no effect depends. */
 void remove_dead_code(Arena *scratch, Kernel *kernel);
 
