@@ -97,7 +97,7 @@ Term widen(Checker *cx, Term tile, Elem elem, const char *what)
     if (elem == ELEM_F16 && tile.elem == ELEM_I64 && tile.kind == TERM_VALUE && shape_of(tile).rank == 0 &&
         comes_from_extent(tile.value, EXTENT_SEARCH_DEPTH))
         warning(cx, "an i64 extent becomes f16 here, which is inexact past 2048 and infinite past 65504; "
-                    "compute in f32, or write f16(...) if that is meant");
+                    "keep it in f32, or write f16(...) if that is meant");
     return convert(cx, tile, elem);
 }
 

@@ -37,6 +37,26 @@ static bool short_circuit(OpKind kind, Term known, Term other, Term *result)
     return decides ? shape_of(other).rank == 0 : is_const_bool(known, kind != OP_OR);
 }
 
+/* f16 is the one type of arithmetic that an integer can overflow. Converting N to it first would make `x / N` zero. */
+static bool needs_f32(Elem common, const Term *tiles, int count)
+{
+    enum { F16_MAX = 65504 };
+    bool overflows = false;
+    for (int i = 0; i < count; i++)
+        overflows |=
+            !is_untyped(tiles[i]) && elem_is(tiles[i].elem, CLASS_INTEGER) && scalar_max(tiles[i].elem) > F16_MAX;
+    return common == ELEM_F16 && overflows;
+}
+
+static Term apply_in_f32(Checker *cx, OpKind kind, Term *tiles, int count)
+{
+    for (int i = 0; i < count; i++)
+        tiles[i] = convert(cx, tiles[i], ELEM_F32);
+    if (kind_compares(kind))
+        return emit(cx, kind, ELEM_BOOL, tiles, count);
+    return convert(cx, emit(cx, kind, ELEM_F32, tiles, count), ELEM_F16);
+}
+
 Term apply(Checker *cx, OpKind kind, const char *what, const Term *operands, int count)
 {
     bool floats_only = op_info[kind].classes == CLASS_FLOAT;
@@ -50,6 +70,11 @@ Term apply(Checker *cx, OpKind kind, const char *what, const Term *operands, int
     }
     if (untyped)
         return fold_untyped(cx, kind, what, tiles, count);
+    Elem common;
+    if (!common_elem(cx, tiles, count, what, &common))
+        return ERROR_TERM;
+    if (needs_f32(common, tiles, count))
+        return apply_in_f32(cx, kind, tiles, count);
     if (!unify(cx, tiles, count, what))
         return ERROR_TERM;
     for (int i = 0; floats_only && i < count; i++)

@@ -156,7 +156,6 @@ WHOLE_FILES = {
 
 WARNINGS = {
     "let a = §max(t, 0);": "maximum(x, 0)",
-    "let a = §f16(t) / N;": "an i64 extent becomes f16",
     "§y[0] = 2 * x.shape[0];": "an i64 extent becomes f16",
     "let a = t[§-1];": "a negative subscript is out of range",
     "§z[0] == 1;": "not used",

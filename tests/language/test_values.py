@@ -17,6 +17,8 @@ TRUTHS = [
     "sqrt(16) == 4 && round(2.5) == 2 && floor(7) == 7 && isnan(nan) && nan != nan && sigmoid(0) == 0.5",
     "u8(255) + 1 == 0 && i8(u8(200)) == -56 && -u8(1) == 255 && i32(-2.7) == -2 && u8(1e9) == 255 && bool(7)",
     "f16(2048) + 1 == 2048 && f32(e4m3(inf)) == 448 && f16(1e6) == inf && bitcast(f32(1), u32) == 0x3f80_0000",
+    "f16(1024) / i32(131072) == 0.0078125 && f16(0) * i64(70000) == 0 && fma(f16(0.5), i32(70000), -35000) == 0",
+    "f16(2048) < i32(2049) && f16(inf) > u16(65535) && (f16(1) / i32(3)).dtype == f16",
     "f16.min == -65504 && e5m2.max == 57344 && i16.bits == 16 && u8.min == 0",
     "(u8(1) + i16(1)).dtype == i16 && (i64(1) + f16(1)).dtype == f16 && (i8(1) * 0.5).dtype == f32",
     "(1).dtype == i64 && (1.0).dtype == f32 && (1).shape == [] && (bf16(1) + f64(1)).dtype == f64",
@@ -45,6 +47,13 @@ def apply(language, expression, x, result=None, shape=None):
     source = f"""kernel k(input: {name}{list(x.shape)}, out y: {result or name}{shape}) {{
         grid _ in 0..1 {{ let x = input[{whole[0]}]; y[{whole[1]}] = {expression}; }} }}"""
     return language.run(source, input=x)
+
+
+def test_an_f16_is_divided_by_a_length_that_f16_cannot_hold(language):
+    source = """kernel k(x: f16[N], out y: f16[4]) { grid _ in 0..1 { y[:] = x[0 +: 4] / N; } }"""
+    x = np.arange(70000).clip(0, 4).astype(np.float16) * 1000
+    assert language.lower(source).stderr == ""
+    assert (language.run(source, x=x) == (x[:4].astype(np.float64) / 70000).astype(np.float16)).all()
 
 
 def logistic(x):

@@ -42,12 +42,11 @@ Term builtin_clamp(Checker *cx, const Call *call)
 
 Term builtin_fma(Checker *cx, const Call *call)
 {
+    const Term *given = call->arguments;
+    if (!is_integer(given[0]) || !is_integer(given[1]) || !is_integer(given[2]))
+        return apply(cx, OP_FMA, "fma", given, 3);
     Term x[3];
-    if (!unify_three(cx, call, x))
-        return ERROR_TERM;
-    if (is_integer(x[0]) && is_integer(x[1]) && is_integer(x[2]))
-        return apply_binary(cx, OP_ADD, apply_binary(cx, OP_MUL, x[0], x[1]), x[2]);
-    return apply(cx, OP_FMA, "fma", x, 3);
+    return unify_three(cx, call, x) ? apply_binary(cx, OP_ADD, apply_binary(cx, OP_MUL, x[0], x[1]), x[2]) : ERROR_TERM;
 }
 
 Term builtin_isnan(Checker *cx, const Call *call)
