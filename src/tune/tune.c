@@ -187,7 +187,7 @@ bool tune_kernel(Command *command)
         tuner.label = arena_format(tuner.arena, "[%d/%d] ", i + 1, shapes.count);
         ok = tune_shape(&tuner, shapes.items[i], &output);
     }
-    process_end(&tuner.track);
+    process_end(&tuner.worker);
     FOR_EACH (report, &tuner.reports)
         tilec_report_free(*report);
     return ok;

@@ -18,7 +18,7 @@ struct Candidate {
     Candidate *twin;   /* an earlier one with the same code, which runs in its place */
     const char *messages;
     Bytes ptx, cubin;
-    int loaded_on; /* the number of the last track that was given it */
+    int loaded_on; /* the number of the last worker that was given it */
 
     /* At the shape in hand. */
     int tried_on;
@@ -46,8 +46,8 @@ typedef struct Tuner {
     VEC(TilecReport *) reports; /* which hold their settings */
     int candidate_count;
 
-    Process track;
-    int track_number; /* counts from 1, and goes up with each restart */
+    Process worker;
+    int worker_number; /* counts from 1, and goes up with each restart */
     Gpu gpu;
     const char *target; /* null until the GPU is known */
 
@@ -56,8 +56,8 @@ typedef struct Tuner {
     Run *run;
     Operand *operands;
     Family *family;
-    bool shape_pending; /* the track has yet to answer ASK_SHAPE */
-    int shape_on;       /* the number of the track that has the shape and its reference */
+    bool shape_pending; /* the worker has yet to answer ASK_SHAPE */
+    int shape_on;       /* the number of the worker that has the shape and its reference */
     int timed, failed;
     uint64_t random;
 } Tuner;
@@ -96,13 +96,13 @@ const char *candidate_name(const Tuner *tuner, const Candidate *candidate);
 /* Gives each its code, or the reason why it has none. */
 void candidates_compile(Tuner *tuner, Candidates candidates);
 
-/* worker_client.c: the tuner's side of the track. Each is false after an error that ends the tuning. */
+/* worker_client.c: the tuner's side of the worker. Each is false after an error that ends the tuning. */
 
-/* The first starts the track, and the second waits for it. */
+/* The first starts the worker, and the second waits for it. */
 bool worker_start(Tuner *tuner);
 bool worker_await_start(Tuner *tuner);
 
-/* Has the track make the shape's tensors, without waiting. */
+/* Has the worker make the shape's tensors, without waiting. */
 void worker_send_shape(Tuner *tuner);
 
 /* Tries each candidate that has not been tried at this shape, and drops those that are wrong, fault or hang. */

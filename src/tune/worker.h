@@ -1,4 +1,4 @@
-/* The track is the process in which candidates run. A kernel that faults spoils its process's CUDA context for good,
+/* The worker is the process in which candidates run. A kernel that faults spoils its process's CUDA context for good,
  * and one that hangs can only be stopped with its process, so the tuner itself never opens the GPU. */
 #ifndef TILEC_SRC_TUNE_WORKER_H
 #define TILEC_SRC_TUNE_WORKER_H
@@ -22,7 +22,7 @@ typedef struct Request {
 } Request;
 
 /* An answer is two messages too: this, and the data or an error's text. */
-typedef enum { TRACK_DONE, TRACK_REFUSED, TRACK_LOST /* refused, and the track is of no more use */ } Outcome;
+typedef enum { OUTCOME_DONE, OUTCOME_REFUSED, OUTCOME_LOST /* refused, and the worker is of no more use */ } Outcome;
 
 typedef struct Gpu {
     char name[128];
@@ -43,6 +43,6 @@ typedef struct Trial {
 } Trial;
 
 /* Answers requests until the other side is gone. */
-void track_serve(int socket, void *unused);
+void worker_serve(int socket, void *unused);
 
 #endif

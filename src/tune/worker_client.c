@@ -1,5 +1,6 @@
-/* Talks to the track. When a candidate takes the track down with it, a new one is started and brought back to where the
- * old one was: it is given the shape and the reference at once, and each other candidate when that is next needed. */
+/* Talks to the worker. When a candidate takes the worker down with it, a new one is started and brought back to where
+ * the old one was: it is given the shape and the reference at once, and each other candidate when that is next needed.
+ */
 #include "src/tensors/host_tensor.h"
 #include "src/tune/tuner.h"
 
@@ -21,30 +22,30 @@ typedef struct Answer {
 static void send_request(Tuner *tuner, Ask ask, int number, Bytes data)
 {
     Request request = {ask, number};
-    if (message_send(tuner->track.socket, (Bytes){&request, sizeof request}))
-        message_send(tuner->track.socket, data);
+    if (message_send(tuner->worker.socket, (Bytes){&request, sizeof request}))
+        message_send(tuner->worker.socket, data);
 }
 
-/* Ends the track if it is of no more use. */
+/* Ends the worker if it is of no more use. */
 static Answer await_answer(Tuner *tuner, double seconds)
 {
     Bytes head, data;
-    if (!message_receive(tuner->track.socket, seconds, tuner->arena, &head) ||
-        !message_receive(tuner->track.socket, INFINITY, tuner->arena, &data)) {
+    if (!message_receive(tuner->worker.socket, seconds, tuner->arena, &head) ||
+        !message_receive(tuner->worker.socket, INFINITY, tuner->arena, &data)) {
         bool late = errno == ETIMEDOUT;
-        process_end(&tuner->track);
+        process_end(&tuner->worker);
         return (Answer){.fault = late ? arena_format(tuner->arena, "it had not ended after %.3g s (--timeout)", seconds)
                                       : "the process that ran it died"};
     }
     Outcome outcome = *(const Outcome *)head.data;
-    if (outcome == TRACK_LOST)
-        process_end(&tuner->track);
-    return (Answer){data, outcome == TRACK_DONE ? NULL : data.data};
+    if (outcome == OUTCOME_LOST)
+        process_end(&tuner->worker);
+    return (Answer){data, outcome == OUTCOME_DONE ? NULL : data.data};
 }
 
 static Answer ask(Tuner *tuner, Ask what, int number, Bytes data, double seconds)
 {
-    if (!tuner->track.id)
+    if (!tuner->worker.id)
         return (Answer){.fault = "the process that was to run it died"};
     send_request(tuner, what, number, data);
     return await_answer(tuner, seconds);
@@ -59,9 +60,9 @@ static bool succeeded(Tuner *tuner, Answer answer, const char *context)
 
 bool worker_start(Tuner *tuner)
 {
-    if (!process_start(&tuner->track, track_serve, NULL))
+    if (!process_start(&tuner->worker, worker_serve, NULL))
         return command_fail(tuner->command, TILEC_BAD_INPUT, "cannot start a process: %s", strerror(errno));
-    tuner->track_number++;
+    tuner->worker_number++;
     send_request(tuner, ASK_OPEN, 0, (Bytes){0});
     return true;
 }
@@ -78,14 +79,14 @@ void worker_send_shape(Tuner *tuner)
 {
     const Run *run = tuner->run;
     tuner->shape_on = 0;
-    tuner->shape_pending = tuner->track.id != 0;
+    tuner->shape_pending = tuner->worker.id != 0;
     if (!tuner->shape_pending)
         return;
     send_request(tuner, ASK_SHAPE, 0, (Bytes){tuner->operands, (size_t)run->count * sizeof *tuner->operands});
     for (int i = 0; i < run->count; i++) {
         const TilecTensor *tensor = &run->arguments[i].tensor;
         if (tuner->operands[i].given)
-            message_send(tuner->track.socket, (Bytes){tensor_data(tensor), tensor_bytes(tensor)});
+            message_send(tuner->worker.socket, (Bytes){tensor_data(tensor), tensor_bytes(tensor)});
     }
 }
 
@@ -94,12 +95,12 @@ static bool load(Tuner *tuner, Candidates candidates)
     int count = 0;
     FOR_EACH (each, &candidates) {
         Candidate *candidate = *each;
-        if (candidate->dropped || candidate->loaded_on == tuner->track_number)
+        if (candidate->dropped || candidate->loaded_on == tuner->worker_number)
             continue;
         Bytes file = tuner->assembles && candidate->cubin.length ? candidate->cubin : candidate->ptx;
         if (!succeeded(tuner, ask(tuner, ASK_LOAD, candidate->number, file, INFINITY), "cannot load a candidate: "))
             return false;
-        candidate->loaded_on = tuner->track_number;
+        candidate->loaded_on = tuner->worker_number;
         count++;
     }
     int threads = count < tuner->jobs ? count : tuner->jobs;
@@ -124,7 +125,7 @@ static const char *run_trial(Tuner *tuner, Ask what, Candidate *candidate)
     const Trial *trial = answer.data.data;
     if (answer.fault || !trial)
         return answer.fault;
-    candidate->tried_on = tuner->track_number;
+    candidate->tried_on = tuner->worker_number;
     candidate->trial_microseconds = trial->microseconds;
     return trial->wrong > 0 ? why_wrong(tuner, trial) : NULL;
 }
@@ -136,7 +137,7 @@ static bool take_reference(Tuner *tuner)
     if (!load(tuner, (Candidates){&untuned, 1, 1}))
         return false;
     const char *fault = run_trial(tuner, ASK_REFERENCE, untuned);
-    if (fault && tuner->track.id && tuner->assembles && untuned->tried_on != tuner->track_number) {
+    if (fault && tuner->worker.id && tuner->assembles && untuned->tried_on != tuner->worker_number) {
         tuner->assembles = false;
         untuned->loaded_on = 0;
         return take_reference(tuner);
@@ -147,7 +148,7 @@ static bool take_reference(Tuner *tuner)
 
 static bool make_ready(Tuner *tuner)
 {
-    if (!tuner->track.id) {
+    if (!tuner->worker.id) {
         if (!worker_start(tuner) || !worker_await_start(tuner))
             return false;
         worker_send_shape(tuner);
@@ -155,9 +156,9 @@ static bool make_ready(Tuner *tuner)
     if (tuner->shape_pending && !succeeded(tuner, await_answer(tuner, INFINITY), ""))
         return false;
     tuner->shape_pending = false;
-    if (tuner->shape_on != tuner->track_number && !take_reference(tuner))
+    if (tuner->shape_on != tuner->worker_number && !take_reference(tuner))
         return false;
-    tuner->shape_on = tuner->track_number;
+    tuner->shape_on = tuner->worker_number;
     return true;
 }
 
@@ -174,7 +175,7 @@ bool worker_try(Tuner *tuner, Candidates candidates)
         Candidate *candidate = candidates.items[i];
         if (!make_ready(tuner) || !load(tuner, (Candidates){candidates.items + i, .count = candidates.count - i}))
             return false;
-        if (candidate->dropped || candidate->tried_on == tuner->track_number)
+        if (candidate->dropped || candidate->tried_on == tuner->worker_number)
             continue;
         show_progress(tuner, true, "checking %d of %d", i + 1, candidates.count);
         tuner->timed += !candidate->tried_on;
@@ -182,9 +183,9 @@ bool worker_try(Tuner *tuner, Candidates candidates)
         if (fault)
             drop(tuner, candidate, fault);
     }
-    /* A new track has not met those that came before the fault. */
+    /* A new worker has not met those that came before the fault. */
     FOR_EACH (each, &candidates) {
-        if (!(*each)->dropped && (!tuner->track.id || (*each)->tried_on != tuner->track_number))
+        if (!(*each)->dropped && (!tuner->worker.id || (*each)->tried_on != tuner->worker_number))
             return worker_try(tuner, candidates);
     }
     return true;
