@@ -6,7 +6,7 @@
 
 typedef enum {
     KNOB_FIXED,    /* says which kernel this is, as an element type or a switch does */
-    KNOB_TUNABLE,  /* has an `in` list, and is not inferred from the arguments */
+    KNOB_TUNABLE,  /* has an `in` list, and neither follows the arguments nor decides their types or shapes */
     KNOB_COMPUTED, /* from extents or other knobs */
 } KnobKind;
 

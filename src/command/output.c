@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -183,4 +184,36 @@ bool outputs_write(Command *command, Output *outputs, int count)
     bool ok = replace_files(command, outputs, count);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return ok;
+}
+
+static bool names_locked_file(const Output *output)
+{
+    struct stat locked, named;
+    return fstat(output->lock, &locked) == 0 && stat(output->file, &named) == 0 && locked.st_dev == named.st_dev &&
+           locked.st_ino == named.st_ino;
+}
+
+/* The lock's last holder has usually renamed another file into the place, and then that is the one to lock. */
+bool output_lock(Command *command, Output *output)
+{
+    for (;;) {
+        output->created = access(output->file, F_OK) != 0;
+        output->lock = open(output->file, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+        if (output->lock < 0)
+            return cannot_write(command, output, strerror(errno));
+        int fault = flock(output->lock, LOCK_EX) == 0 ? 0 : errno;
+        if (!fault && names_locked_file(output))
+            return true;
+        output_unlock(output);
+        if (fault && fault != EINTR)
+            return cannot_write(command, output,
+                                arena_format(command->arena, "locking it failed: %s", strerror(fault)));
+    }
+}
+
+void output_unlock(Output *output)
+{
+    if (output->created && names_locked_file(output) && lseek(output->lock, 0, SEEK_END) == 0)
+        unlink(output->file);
+    close(output->lock);
 }

@@ -67,8 +67,10 @@ bool allocate_tensor(Run *run, const char *name, TilecTensor *tensor);
 /* Runs on the GPU, and on the interpreter with its own copies of the written tensors. */
 bool checked_run(Run *run);
 
-/* The relative difference allowed in an output of this type. */
-double tolerance_for(const Run *run, Elem elem);
+/* tolerance.c */
+
+/* The relative difference allowed in an output of the command's instance. */
+double tolerance_for(const Run *run, const TilecParameter *output);
 
 /* run_on_gpu.c */
 

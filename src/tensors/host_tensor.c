@@ -1,10 +1,8 @@
 #include "src/tensors/host_tensor.h"
 
 #include "ir/core/scalar.h"
-#include "ir/text/print.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 enum { RANDOM_INTEGERS = 100, INTEGER_POISON = 0xa5, FLOAT_POISON = 0xff };
@@ -29,7 +27,7 @@ size_t tensor_bytes(const TilecTensor *tensor)
     return bytes;
 }
 
-static size_t element_count(const TilecTensor *tensor)
+size_t tensor_elements(const TilecTensor *tensor)
 {
     return tensor_bytes(tensor) / (size_t)elem_bytes(elem_of(tensor));
 }
@@ -73,7 +71,7 @@ void tensor_fill_random(const TilecTensor *tensor, const char *seed)
     for (; *seed; seed++)
         state = next_random(&state) + (unsigned char)*seed;
     Elem elem = elem_of(tensor);
-    for (size_t i = 0, count = element_count(tensor); i < count; i++) {
+    for (size_t i = 0, count = tensor_elements(tensor); i < count; i++) {
         uint64_t random = next_random(&state);
         uint64_t bits = is_float(elem) ? scalar_from_double(elem, (double)(int64_t)random * 0x1p-63)
                                        : random % (elem == ELEM_BOOL ? 2 : RANDOM_INTEGERS);
@@ -107,64 +105,16 @@ static int64_t step(const TilecTensor *tensor, int64_t *index)
 void tensor_export(const TilecTensor *tensor, Elem elem, void *to)
 {
     int64_t index[MAX_RANK] = {0}, offset = 0;
-    for (size_t i = 0, count = element_count(tensor); i < count; i++, offset += step(tensor, index)) {
+    for (size_t i = 0, count = tensor_elements(tensor); i < count; i++, offset += step(tensor, index)) {
         uint64_t bits = load(tensor, (size_t)offset);
         store(to, elem, i, elem == elem_of(tensor) ? bits : scalar_evaluate(OP_CONVERT, elem, elem_of(tensor), &bits));
     }
 }
 
-static const char *list_string(Arena *arena, const int64_t *numbers, int count)
-{
-    Text text = {.arena = arena};
-    for (int i = 0; i < count; i++)
-        text_format(&text, "%s%" PRId64, i ? ", " : "", numbers[i]);
-    return arena_format(arena, "[%s]", text_string(&text));
-}
-
 const char *tensor_string(Arena *arena, const TilecTensor *tensor)
 {
-    return arena_format(arena, "%s%s", elem_info[elem_of(tensor)].name,
-                        list_string(arena, tensor->shape, tensor->rank));
-}
-
-/* Of the finite elements. */
-static double root_mean_square(const TilecTensor *tensor)
-{
-    long double squares = 0;
-    size_t finite = 0;
-    for (size_t i = 0, count = element_count(tensor); i < count; i++) {
-        long double x = scalar_to_double(elem_of(tensor), load(tensor, i));
-        squares += isfinite(x) ? x * x : 0;
-        finite += isfinite(x) != 0;
-    }
-    return finite ? (double)sqrtl(squares / finite) : 0;
-}
-
-/* Infinite where no tolerance can excuse it. */
-static double difference(Elem elem, uint64_t got, uint64_t expected, double scale)
-{
-    if (got == expected || !is_float(elem))
-        return got == expected ? 0 : INFINITY;
-    double x = scalar_to_double(elem, got), y = scalar_to_double(elem, expected);
-    if (x == y || (isnan(x) && isnan(y)))
-        return 0;
-    return isfinite(x) && isfinite(y) ? fabs(x - y) / (fabs(y) + scale) : INFINITY;
-}
-
-Comparison tensor_compare(Arena *arena, const TilecTensor *got, const TilecTensor *expected, double tolerance)
-{
-    Elem elem = elem_of(got);
-    Comparison comparison = {.elements = element_count(got)};
-    double scale = is_float(elem) ? root_mean_square(expected) : 0;
-    int64_t index[MAX_RANK] = {0}, offset = 0;
-    for (size_t i = 0; i < comparison.elements; i++, offset += step(got, index)) {
-        uint64_t x = load(got, (size_t)offset), y = load(expected, (size_t)offset);
-        double apart = difference(elem, x, y, scale);
-        if (isfinite(apart) && apart > comparison.worst)
-            comparison.worst = apart;
-        if (apart > tolerance && !comparison.wrong++)
-            comparison.first = arena_format(arena, "%s is %s, not %s", list_string(arena, index, got->rank),
-                                            scalar_string(arena, elem, x), scalar_string(arena, elem, y));
-    }
-    return comparison;
+    Text shape = {.arena = arena};
+    for (int axis = 0; axis < tensor->rank; axis++)
+        text_format(&shape, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
+    return arena_format(arena, "%s[%s]", elem_info[elem_of(tensor)].name, text_string(&shape));
 }

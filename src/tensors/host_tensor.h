@@ -17,6 +17,7 @@ static inline bool is_written(TilecRole role)
 
 /* SIZE_MAX for one too large to count. */
 size_t tensor_bytes(const TilecTensor *tensor);
+size_t tensor_elements(const TilecTensor *tensor);
 
 void tensor_set_strides(TilecTensor *tensor, bool fortran_order);
 
@@ -34,16 +35,5 @@ void tensor_export(const TilecTensor *tensor, Elem elem, void *to);
 
 /* `f32[3, 4]` */
 const char *tensor_string(Arena *arena, const TilecTensor *tensor);
-
-typedef struct Comparison {
-    size_t elements, wrong;
-    double worst;      /* the largest finite difference, on the scale of the tolerance */
-    const char *first; /* tells of the first wrong element */
-} Comparison;
-
-/* Compares tensors of one type, shape and order. Integers must be equal, and so must NaNs and infinities. Other floats
- * may differ by `tolerance` times the sum of the expected magnitude and the root mean square of all expected values,
- * because the error of a sum that cancels follows its terms and not its result. */
-Comparison tensor_compare(Arena *arena, const TilecTensor *got, const TilecTensor *expected, double tolerance);
 
 #endif

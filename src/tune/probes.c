@@ -18,20 +18,18 @@ static const char source[] =
     "        else { x[i +: 256] = T(floor(u * where(T == bool, 2, 100))); }\n"
     "    }\n"
     "}\n"
-    "kernel compare(got: T[N], expected: T[N], inout totals: f64[3], tolerance: f64, scale: f64) {\n"
+    "kernel screen(got: T[N], expected: T[N], out flags: u8[cdiv(N, 2048)], tolerance: f64, scale: f64) {\n"
     "    grid i in 0..N by 2048 with warps = 16 {\n"
     "        let (x, y) = (got[i +: 2048], expected[i +: 2048]);\n"
-    "        var right = zeros([2048], bool);\n"
     "        if FLOAT {\n"
     "            let (a, b) = (f64(x), f64(y));\n"
     "            let finite = abs(b) < inf && i + arange(2048) < N;\n"
-    "            right = a == b || isnan(a) && isnan(b) || finite && abs(a - b) <= tolerance * (abs(b) + scale);\n"
-    "            atomic_add(totals[1], sum(where(finite, b * b, 0)));\n"
-    "            atomic_add(totals[2], f64(sum(finite)));\n"
+    "            let near = abs(a) < inf && finite && abs(a - b) <= tolerance * abs(b) + tolerance * scale;\n"
+    "            let right = a == b || isnan(a) && isnan(b) || near;\n"
+    "            flags[i / 2048] = u8(!all(right)) + 2 * u8(any(finite));\n"
     "        } else {\n"
-    "            right = x == y;\n"
+    "            flags[i / 2048] = u8(any(x != y)) + 2;\n"
     "        }\n"
-    "        atomic_add(totals[0], f64(sum(!right)));\n"
     "    }\n"
     "}\n";
 
@@ -80,19 +78,20 @@ bool probe_fill(Probes *probes, const TilecTensor *tensor, int seed, TilecError 
     return launch(probes, "fill", arguments, LENGTH(arguments), error);
 }
 
-bool probe_compare(Probes *probes, const TilecTensor *got, const TilecTensor *expected, double tolerance, double scale,
-                   Tally *tally, TilecError *error)
+bool probe_screen(Probes *probes, const TilecTensor *got, const TilecTensor *expected, double tolerance, double scale,
+                  uint8_t *flags, TilecError *error)
 {
-    const Device *device = probes->device;
-    if (!probes->totals && !device_alloc(device, sizeof *tally, &probes->totals, error))
+    size_t chunks = chunk_count(tensor_elements(got));
+    uint64_t address;
+    if (!device_alloc(probes->device, chunks, &address, error))
         return false;
     TilecArgument arguments[] = {flattened(got),
                                  flattened(expected),
-                                 vector(probes->totals, TILEC_F64, sizeof *tally),
+                                 vector(address, TILEC_U8, chunks),
                                  {TILEC_REAL, .real = tolerance},
                                  {TILEC_REAL, .real = scale}};
-    *tally = (Tally){0};
-    return device_fill(device, probes->totals, 0, sizeof *tally, error) &&
-           launch(probes, "compare", arguments, LENGTH(arguments), error) &&
-           device_download(device, tally, probes->totals, sizeof *tally, error);
+    bool done = launch(probes, "screen", arguments, LENGTH(arguments), error) &&
+                device_download(probes->device, flags, address, chunks, error);
+    device_free(probes->device, address);
+    return done;
 }

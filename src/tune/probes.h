@@ -1,4 +1,4 @@
-/* Fills and compares tensors where they lie, on the GPU. At the sizes that are tuned, doing either on the CPU would
+/* Fills and screens tensors where they lie, on the GPU. At the sizes that are tuned, doing either on the CPU would
  * take far longer than the whole search. */
 #ifndef TILEC_SRC_TUNE_PROBES_H
 #define TILEC_SRC_TUNE_PROBES_H
@@ -10,19 +10,22 @@
 typedef struct Probes {
     const Device *device;
     TilecModule *modules[ELEM_COUNT];
-    uint64_t totals;
 } Probes;
 
 /* Values like those of tensor_fill_random. Tensors are dense, here and below. */
 bool probe_fill(Probes *probes, const TilecTensor *tensor, int seed, TilecError *error);
 
-typedef struct Tally {
-    double wrong;           /* elements */
-    double squares, finite; /* the sum and the count, over the finite expected elements */
-} Tally;
+enum { CHUNK_ELEMENTS = 2048 };
+enum { CHUNK_DIFFERS = 1, CHUNK_HAS_NUMBERS = 2 };
 
-/* By the rule of tensor_compare, where `scale` is the root mean square that an earlier tally gave. */
-bool probe_compare(Probes *probes, const TilecTensor *got, const TilecTensor *expected, double tolerance, double scale,
-                   Tally *tally, TilecError *error);
+/* Gives each chunk of the tensors a byte of those flags, in the CPU's memory. One differs if an element does by the
+ * rule of comparison.h, with the same `scale` for all. */
+bool probe_screen(Probes *probes, const TilecTensor *got, const TilecTensor *expected, double tolerance, double scale,
+                  uint8_t *flags, TilecError *error);
+
+static inline size_t chunk_count(size_t elements)
+{
+    return (elements + CHUNK_ELEMENTS - 1) / CHUNK_ELEMENTS;
+}
 
 #endif

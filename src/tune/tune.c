@@ -45,7 +45,7 @@ static bool describe_operands(Tuner *tuner)
         const TilecParameter *parameter = &run->parameters[i];
         tuner->operands[i] = (Operand){run->arguments[i], parameter->role,
                                        .given = is_tensor(parameter) && run->arguments[i].tensor.address,
-                                       .tolerance = tolerance_for(run, (Elem)parameter->type)};
+                                       .tolerance = is_written(parameter->role) ? tolerance_for(run, parameter) : -1};
         if (is_tensor(parameter) && tensor_bytes(&run->arguments[i].tensor) == 0)
             return command_fail(tuner->command, TILEC_BAD_INPUT, "'%s' is empty, so there is nothing to tune",
                                 parameter->name);
@@ -87,16 +87,25 @@ static TuningEntry entry_for(const Tuner *tuner, const Candidate *winner)
 }
 
 /* The file is read again, since another run may have merged into it meanwhile. */
+static bool merge_entry(Command *command, Output *output, const TuningEntry *entry)
+{
+    if (!output_lock(command, output))
+        return false;
+    TuningFile file;
+    bool merged = read_old_file(command, output, &file);
+    if (merged) {
+        const char *text = tuning_merge(command->arena, &file, entry);
+        output->body = (Bytes){text, strlen(text)};
+        merged = outputs_write(command, output, 1);
+    }
+    output_unlock(output);
+    return merged;
+}
+
 static bool record(Tuner *tuner, Output *output, const Candidate *winner, double seconds)
 {
-    Command *command = tuner->command;
     TuningEntry entry = entry_for(tuner, winner);
-    TuningFile file;
-    if (!read_old_file(command, output, &file))
-        return false;
-    const char *text = tuning_merge(tuner->arena, &file, &entry);
-    output->body = (Bytes){text, strlen(text)};
-    if (!outputs_write(command, output, 1))
+    if (!merge_entry(tuner->command, output, &entry))
         return false;
 
     printf("%s", entry.kernel);
@@ -114,6 +123,7 @@ static bool meet_gpu(Tuner *tuner)
     Command *command = tuner->command;
     if (!worker_await_start(tuner) || !aim_at_gpu(command, tuner->gpu.name, tuner->gpu.capability))
         return false;
+    tuner->assembles = strcmp(tuner->gpu.name, "tilec simulator") != 0; /* which runs only PTX */
     const Target *named = command->options.passes.target;
     tuner->target = (named ? named : target_for_capability(tuner->gpu.capability))->name;
     return true;
@@ -171,12 +181,8 @@ static void drop_tuning_flag(Command *command)
 bool tune_kernel(Command *command)
 {
     const Options *options = &command->options;
-    Tuner tuner = {command,
-                   command->arena,
-                   .jobs = options->jobs ? options->jobs : usable_cores(),
-                   .timeout = options->timeout > 0 ? options->timeout : default_timeout,
-                   .assembles = true,
-                   .label = ""};
+    Tuner tuner = {command, command->arena, .jobs = options->jobs ? options->jobs : usable_cores(),
+                   .timeout = options->timeout > 0 ? options->timeout : default_timeout, .label = ""};
     Shapes shapes = list_shapes(command);
     if (shapes.count > MOST_SHAPES)
         return command_fail(command, TILEC_BAD_USAGE, "that is more than %d shapes", MOST_SHAPES);

@@ -5,12 +5,12 @@
 #include "src/tune/worker.h"
 
 #include "runtime/cuda/replay.h"
-#include "src/tensors/host_tensor.h"
-#include "src/tune/probes.h"
+#include "src/tune/validation.h"
 
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -26,9 +26,8 @@ enum {
 typedef struct Parameter {
     Operand operand;
     Bytes data;
-    uint64_t copies;      /* the allocation that holds each set's tensor */
-    TilecTensor expected; /* of a written one */
-    double scale;
+    uint64_t copies;         /* the allocation that holds each set's tensor */
+    ExpectedOutput expected; /* of a written one */
 } Parameter;
 
 typedef struct LoadedCandidate {
@@ -120,8 +119,9 @@ static bool make_copies(Worker *worker, int index)
     }
     if (!is_written(parameter->operand.role))
         return true;
-    parameter->expected = parameter->operand.argument.tensor;
-    return device_alloc(&worker->device, bytes, &parameter->expected.address, &worker->error);
+    parameter->expected = (ExpectedOutput){worker->of_shape, parameter->operand.argument.tensor,
+                                           .tolerance = parameter->operand.tolerance};
+    return device_alloc(&worker->device, bytes, &parameter->expected.on_gpu.address, &worker->error);
 }
 
 static void forget_shape(Worker *worker)
@@ -130,7 +130,7 @@ static void forget_shape(Worker *worker)
         replay_free(&worker->device, &candidate->replay);
     for (int i = 0; i < worker->count; i++) {
         device_free(&worker->device, worker->parameters[i].copies);
-        device_free(&worker->device, worker->parameters[i].expected.address);
+        device_free(&worker->device, worker->parameters[i].expected.on_gpu.address);
     }
     arena_destroy(worker->of_shape);
     worker->of_shape = arena_create();
@@ -209,34 +209,36 @@ static bool take_reference(Worker *worker, const LoadedCandidate *candidate)
     TilecArgument *arguments = arena_copy(worker->of_request, worker->sets, (size_t)worker->count * sizeof *arguments);
     for (int i = 0; i < worker->count; i++) {
         if (is_written(worker->parameters[i].operand.role))
-            arguments[i].tensor = worker->parameters[i].expected;
+            arguments[i].tensor = worker->parameters[i].expected.on_gpu;
     }
-    if (!call_on_fresh_tensors(worker, candidate, arguments))
-        return false;
-    for (Parameter *parameter = worker->parameters; parameter < worker->parameters + worker->count; parameter++) {
-        Tally tally = {0};
-        if (parameter->expected.address &&
-            !probe_compare(&worker->probes, &parameter->expected, &parameter->expected, 0, 0, &tally, &worker->error))
+    return call_on_fresh_tensors(worker, candidate, arguments);
+}
+
+static bool validate_outputs(Worker *worker, Trial *trial)
+{
+    *trial = (Trial){.wrong_tensor = -1, .blank_tensor = -1};
+    for (int i = 0; i < worker->count && trial->wrong_tensor < 0; i++) {
+        Parameter *parameter = &worker->parameters[i];
+        Verdict verdict;
+        if (parameter->operand.tolerance < 0)
+            continue;
+        if (!validate_output(worker->of_request, &worker->probes, &parameter->expected, tensor_in(worker, 0, i),
+                             &verdict, &worker->error))
             return false;
-        parameter->scale = tally.finite > 0 ? sqrt(tally.squares / tally.finite) : 0;
+        trial->blank_tensor = verdict.has_numbers ? trial->blank_tensor : i;
+        if (verdict.difference) {
+            trial->wrong_tensor = i;
+            snprintf(trial->difference, sizeof trial->difference, "%s", verdict.difference);
+        }
     }
     return true;
 }
 
 static bool run_trial(Worker *worker, LoadedCandidate *candidate, Bytes *answer)
 {
-    if (!call_on_fresh_tensors(worker, candidate, worker->sets))
+    Trial trial;
+    if (!call_on_fresh_tensors(worker, candidate, worker->sets) || !validate_outputs(worker, &trial))
         return false;
-    Trial trial = {0};
-    for (int i = 0; i < worker->count && trial.wrong == 0; i++) {
-        const Parameter *parameter = &worker->parameters[i];
-        Tally tally = {0};
-        if (parameter->expected.address && parameter->operand.tolerance >= 0 &&
-            !probe_compare(&worker->probes, tensor_in(worker, 0, i), &parameter->expected, parameter->operand.tolerance,
-                           parameter->scale, &tally, &worker->error))
-            return false;
-        trial = (Trial){.wrong = tally.wrong, .tensor = i};
-    }
     replay_free(&worker->device, &candidate->replay);
     Replay once = {tilec_module_kernel(candidate->module, 0), worker->sets, worker->count, .set_count = 1, .calls = 1};
     double times[2]; /* the host may be slow to queue one */

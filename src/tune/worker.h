@@ -38,8 +38,9 @@ typedef struct Operand {
 
 typedef struct Trial {
     double microseconds;
-    double wrong; /* how many elements of the first tensor that differs */
-    int tensor;
+    int wrong_tensor;     /* the first that differs, or -1 */
+    char difference[256]; /* where it does */
+    int blank_tensor;     /* one in which only NaN and infinities are expected, or -1 */
 } Trial;
 
 /* Answers requests until the other side is gone. */

@@ -110,10 +110,9 @@ static bool load(Tuner *tuner, Candidates candidates)
 
 static const char *why_wrong(const Tuner *tuner, const Trial *trial)
 {
-    const char *name = tuner->run->parameters[trial->tensor].name;
-    return arena_format(tuner->arena,
-                        "%.0f elements of '%s' differ from the untuned kernel's (see --tolerance and --unchecked)",
-                        trial->wrong, name);
+    const char *name = tuner->run->parameters[trial->wrong_tensor].name;
+    return arena_format(tuner->arena, "%s%s as in the untuned kernel (see --tolerance and --unchecked)", name,
+                        trial->difference);
 }
 
 /* Returns null, or why the candidate is no good. */
@@ -125,9 +124,13 @@ static const char *run_trial(Tuner *tuner, Ask what, Candidate *candidate)
     const Trial *trial = answer.data.data;
     if (answer.fault || !trial)
         return answer.fault;
+    if (what == ASK_REFERENCE && !candidate->tried_on && trial->blank_tensor >= 0)
+        show_progress(tuner, false,
+                      "warning: '%s' holds only NaN and infinities, so it checks little; give the inputs as files",
+                      tuner->run->parameters[trial->blank_tensor].name);
     candidate->tried_on = tuner->worker_number;
     candidate->trial_microseconds = trial->microseconds;
-    return trial->wrong > 0 ? why_wrong(tuner, trial) : NULL;
+    return trial->wrong_tensor >= 0 ? why_wrong(tuner, trial) : NULL;
 }
 
 /* A ptxas from another release than the driver's makes code that it may refuse. */

@@ -1,5 +1,6 @@
 """`tilec tune` on the simulator, whose times mean nothing: which candidate wins is never tested."""
 
+import fcntl
 import re
 import signal
 import subprocess
@@ -29,7 +30,7 @@ def tune(tilec, environment):
 
 def test_drops_what_is_wrong_and_records_the_rest(tilec, tune, environment):
     done = tune("N=64,128", "--search=none", "--verbose")
-    assert "B=8 is dropped: 64 elements of 'y' differ" in done.stderr
+    assert re.search(r"B=8 is dropped: y\[0\] is .* as in the untuned kernel", done.stderr)
     assert re.search("B=4096 is dropped: .*too wide", done.stderr)
     assert re.findall(r"for N = (\d+)\n    knobs B = (?:32|64)\n    measured", Path("twice.tuning").read_text()) == [
         "64",
@@ -78,3 +79,64 @@ def test_an_interrupt_keeps_the_finished_shapes(tilec, environment):
         process.send_signal(signal.SIGINT)
     assert process.returncode == -signal.SIGINT
     assert "tuned [64]" in tilec("twice.tile", "--tuning=twice.tuning").stdout
+
+
+@pytest.mark.parametrize(
+    "mask, huge", [("== 4100", "f32.min"), ("!= 4100", "-1e9"), ("% 2 == 0", "-inf")], ids=["one", "most", "infinite"]
+)
+def test_huge_values_hide_no_wrong_candidate(tune, mask, huge):
+    Path("twice.tile").write_text(f"""kernel twice<B = 512 in [1024]>(x: f32[N], out y: f32[N], out h: bf16[N]) {{
+        grid n in 0..N by B {{
+            y[n +: B] = where((n + arange(B)) {mask}, {huge}, x[n +: B] * where(B == 512, 1.0, 1.01));
+            h[n +: B] = bf16(x[n +: B]);
+        }}
+    }}""")
+    assert "B=1024 is dropped: y[" in tune("N=5000", "--search=none").stderr
+
+
+def test_keeps_a_candidate_that_sums_in_another_order(tune):
+    Path("twice.tile").write_text("""kernel twice<B = 16 in [64]>(x: f32[M, 64], out y: f32[M]) {
+        grid m in 0..M by 64 {
+            var total = zeros([64], f32);
+            for n in 0..64 by B { total += sum(x[m +: 64, n +: B], axis = 1); }
+            y[m +: 64] = total;
+        }
+    }""")
+    assert "2 tried, 0 failed" in tune("M=2100", "--search=none").stdout
+    assert "2 tried, 1 failed" in tune("M=2100", "--search=none", "--tolerance=0").stdout
+
+
+def test_warns_of_an_output_without_numbers(tune):
+    Path("twice.tile").write_text(KERNEL.replace("x[n +: B]", "sqrt(x[n +: B] - 2)"))
+    assert "'y' holds only NaN and infinities" in tune("N=64", "--search=none").stderr
+
+
+@pytest.mark.parametrize("extent", ["cdiv(N, B)", "cdiv(N, 2 * HALF)"])
+def test_a_knob_that_shapes_a_tensor_is_not_tuned(tilec, tune, extent):
+    Path("twice.tile").write_text(f"""kernel twice<B = 32 in [64], HALF = B / 2>(x: f32[N], out y: f32[{extent}]) {{
+        grid n in 0..N by B {{ y[n / B] = max(x[n +: B]); }}
+    }}""")
+    assert "(1 tried" in tune("N=16", "--search=none").stdout
+    Path("twice.tuning").write_text("tilec tuning 1\nkernel twice on sm_90a for N = 16\n    knobs B = 64\n")
+    done = tilec("twice.tile", "--tuning=twice.tuning")
+    assert "this entry is not used" in done.stderr and done.stdout == tilec("twice.tile").stdout
+
+
+def test_the_simulator_is_given_no_cubin(tune, environment):
+    del environment["TILEC_PTXAS"]
+    assert "error" not in tune("N=64", "-DB=64", "--search=none").stderr
+
+
+def test_waits_for_another_run_and_keeps_its_entry(tilec, environment):
+    Path("twice.tuning").write_text("tilec tuning 1\n")
+    command = [tilec, "tune", "twice.tile", "N=64", "-DB=64", "--search=none"]
+    with open("twice.tuning") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+            assert any(b"final: " in line for line in process.stderr)
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.2)
+            Path("new").write_text("tilec tuning 1\nkernel other on sm_80\n")
+            Path("new").replace("twice.tuning")
+            held.close()
+    assert re.findall(r"^kernel (\w+)", Path("twice.tuning").read_text(), re.M) == ["other", "twice"]

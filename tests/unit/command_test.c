@@ -1,5 +1,5 @@
 /* The command's .npy parser on damaged bytes, and the comparison behind --check. */
-#include "src/tensors/host_tensor.h"
+#include "src/tensors/comparison.h"
 #include "src/tensors/npy.h"
 
 #include <math.h>
@@ -54,18 +54,18 @@ static void any_changed_byte_is_safe(void **state)
 
 static Comparison compare(Arena *arena, TilecType type, const void *got, const void *expected)
 {
-    TilecTensor a = {.address = (uintptr_t)got, .type = type, .rank = 2, .shape = {2, 2}};
-    tensor_set_strides(&a, true);
-    TilecTensor b = a;
-    b.address = (uintptr_t)expected;
-    return tensor_compare(arena, &a, &b, 1e-3);
+    TilecTensor tensor = {.address = (uintptr_t)expected, .type = type, .rank = 2, .shape = {2, 2}};
+    tensor_set_strides(&tensor, true);
+    Comparison comparison = {0};
+    reference_compare(reference_create(arena, &tensor), got, 0, 4, 1e-3, &comparison);
+    return comparison;
 }
 
 static void floats_are_compared_on_the_tensors_scale(void **state)
 {
     const float expected[] = {100, 0, NAN, INFINITY};
     assert_int_equal(compare(*state, TILEC_F32, (float[]){100.125F, 0.0625F, -NAN, INFINITY}, expected).wrong, 0);
-    assert_int_equal(compare(*state, TILEC_F32, (float[]){100.25F, 0.125F, NAN, INFINITY}, expected).wrong, 2);
+    assert_int_equal(compare(*state, TILEC_F32, (float[]){100.25F, 0.25F, NAN, INFINITY}, expected).wrong, 2);
     assert_int_equal(compare(*state, TILEC_F32, (float[]){NAN, INFINITY, 0, -INFINITY}, expected).wrong, 4);
 }
 
