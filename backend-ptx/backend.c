@@ -2,6 +2,7 @@
 #include "backend-ptx/control/function.h"
 #include "backend-ptx/emit/libdevice.h"
 #include "backend-ptx/emit/line_info.h"
+#include "backend-ptx/ptx_version.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
@@ -130,7 +131,7 @@ static const char *link_libdevice(Emitter *e, LLVMTargetMachineRef machine)
     return LLVMLinkModules2(e->module, library) ? "libdevice does not link" : run_passes(e, machine, libdevice_passes);
 }
 
-static const char *write_code(Emitter *e, LLVMTargetMachineRef machine, Text *out)
+static const char *write_code(Emitter *e, LLVMTargetMachineRef machine, const Variant *variants, int count, Text *out)
 {
     char *message = NULL;
     if (e->options->emit_llvm) {
@@ -141,7 +142,8 @@ static const char *write_code(Emitter *e, LLVMTargetMachineRef machine, Text *ou
     LLVMMemoryBufferRef code = NULL;
     if (LLVMTargetMachineEmitToMemoryBuffer(machine, e->module, LLVMAssemblyFile, &message, &code))
         return take_message(e, true, message);
-    text_append(out, LLVMGetBufferStart(code), LLVMGetBufferSize(code));
+    put_with_version(out, arena_string(e->arena, LLVMGetBufferStart(code), LLVMGetBufferSize(code)), e->target,
+                     variants, count);
     LLVMDisposeMemoryBuffer(code);
     return NULL;
 }
@@ -160,7 +162,7 @@ bool backend_emit(Arena *arena, Diagnostics *diagnostics, const BackendOptions *
     if (!fault)
         fault = run_passes(&e, machine, tidying_passes);
     if (!fault)
-        fault = write_code(&e, machine, out);
+        fault = write_code(&e, machine, variants, count, out);
     if (fault)
         report_bug(diagnostics, (Span){0}, "LLVM: %s", fault);
 

@@ -4,7 +4,7 @@
 
 #include "ir/core/ir.h"
 
-enum { MAX_MAP_RANK = 5 };
+enum { MAX_MAP_RANK = 5, TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64 };
 
 /* A tiled tensor map over a whole tensor, with zeros out of range. */
 typedef struct TensorMap {

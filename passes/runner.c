@@ -102,7 +102,7 @@ static bool run_one(PassContext *cx, int index, const char *stage)
     if (options->time)
         text_format(options->log, "%9.3f ms  %s of %s\n", milliseconds() - start, name, cx->kernel->name);
     if (done && (is_listed(options->print_after, name) || is_listed(options->print_after, "all")))
-        print_kernel(options->log, cx->kernel, name);
+        print_kernel(options->log, cx->kernel, name, cx->target->name);
     if (done && !(verify_kernel(cx->diagnostics, SEVERITY_BUG, cx->kernel, name) &&
                   verify_stage(cx->diagnostics, SEVERITY_BUG, cx->kernel, stage))) {
         report_note(cx->diagnostics, (Span){0}, "after the pass '%s'", name);

@@ -365,7 +365,7 @@ bool describe_variants(Arena *arena, Diagnostics *diagnostics, const char *targe
     for (int i = 0; i < count && !w.failed; i++)
         if (!written[i])
             write_kernel(&w, variants + i, tuned + i, count - i, written + i);
-    text_put(out, "// end\n\n");
+    text_put(out, "// end\n");
     return !w.failed;
 }
 

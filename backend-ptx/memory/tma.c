@@ -107,6 +107,14 @@ static Share multicast_share(Emitter *e, const Op *op)
         part, resize(e, LLVMBuildShl(e->builder, int32(e, line), sub(e, rank, times(e, part, stride)), ""), e->i16)};
 }
 
+/* On sm_120, a load into shared::cluster becomes a call of a slow routine in the driver. Hopper has no such cost, and
+ * there shared::cta would need a later version of PTX. */
+static const char *load_destination(const Emitter *e, Share share)
+{
+    enum { SHARED_CTA_VERSION = 86 };
+    return share.mask || e->target->ptx_version < SHARED_CTA_VERSION ? "shared::cluster" : "shared::cta";
+}
+
 static void load_box(Emitter *e, const Op *op, Share share, Coordinates from, Position position)
 {
     const Value *to = access_of(op).value;
@@ -127,9 +135,8 @@ static void load_box(Emitter *e, const Op *op, Share share, Coordinates from, Po
         }
     }
     const char *text = arena_format(
-        e->arena,
-        "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s [$0], [$2, %s], [$1]%s;", rank,
-        text_string(&options), ptx_list(e, 3, rank), text_string(&operands));
+        e->arena, "cp.async.bulk.tensor.%dd.%s.global.mbarrier::complete_tx::bytes%s [$0], [$2, %s], [$1]%s;", rank,
+        load_destination(e, share), text_string(&options), ptx_list(e, 3, rank), text_string(&operands));
     ptx_do(e, NULL, text, inputs.items, inputs.count);
 }
 

@@ -108,7 +108,7 @@ typedef struct TilecArgument {
     };
 } TilecArgument;
 
-/* Makes `argument` a tensor. Strides that are null or all 0 stand for row-major ones. */
+/* Makes `argument` a tensor. It is row-major if `strides` is null. A stride of 0 repeats an element. */
 void tilec_set_tensor(TilecArgument *argument, const void *data, TilecType type, int rank, const int64_t *shape,
                       const int64_t *strides);
 

@@ -143,7 +143,8 @@ typedef struct Kernel {
 
 /* Kernels may share a name when they differ in their choices. They are then tried in order. */
 typedef struct Module {
-    const char *stage; /* the last pass that ran, or null for the portable form */
+    const char *stage;  /* the last pass that ran, or null for the portable form */
+    const char *target; /* the name of the one that the passes ran for, where there is a stage */
     VEC(Kernel *) kernels;
 } Module;
 

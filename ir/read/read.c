@@ -5,6 +5,7 @@
 #include "ir/core/access.h"
 #include "ir/support/name_table.h"
 #include "ir/support/scanner.h"
+#include "ir/target/target.h"
 #include "ir/text/print.h"
 #include "ir/text/spelling.h"
 #include "ir/verify/verify.h"
@@ -399,8 +400,15 @@ static Kernel *read_kernel(Arena *arena, Scanner *s)
     return r.kernel;
 }
 
-/* heading = "tile-ir" VERSION END ["stage" NAME END]. Returns the stage. */
-static const char *read_heading(Arena *arena, Scanner *s)
+static const char *read_last_word(Arena *arena, Scanner *s, const char *what)
+{
+    const char *word = scan_word(s, "-", what);
+    scan_line_end(s);
+    return arena_string(arena, word, strlen(word));
+}
+
+/* heading = "tile-ir" VERSION END ["stage" NAME END ["target" NAME END]] */
+static void read_heading(Arena *arena, Scanner *s, Module *module)
 {
     Span start = scan_here(s);
     if (!scan_accept(s, TIR_MAGIC))
@@ -412,10 +420,9 @@ static const char *read_heading(Arena *arena, Scanner *s)
                   version, TIR_VERSION);
     scan_line_end(s);
     if (!scan_accept(s, "stage"))
-        return NULL;
-    const char *stage = scan_word(s, "-", "the name of a pass");
-    scan_line_end(s);
-    return arena_string(arena, stage, strlen(stage));
+        return;
+    module->stage = read_last_word(arena, s, "the name of a pass");
+    module->target = scan_accept(s, "target") ? read_last_word(arena, s, "the name of a target") : DEFAULT_TARGET;
 }
 
 /* file = heading kernel {kernel} */
@@ -423,7 +430,7 @@ Module *read_module(Arena *arena, Diagnostics *diagnostics, const Source *source
 {
     Scanner s = scanner_start(arena_create(), diagnostics, source);
     Module *module = NEW(arena, Module);
-    module->stage = read_heading(arena, &s);
+    read_heading(arena, &s, module);
     do {
         Kernel *kernel = read_kernel(arena, &s);
         PUSH(arena, &module->kernels, kernel);

@@ -7,17 +7,20 @@
 typedef struct Target {
     const char *name;
     int capability;   /* 90 for sm_90a */
-    int ptx_version;  /* 80 for PTX 8.0 */
+    int ptx_version;  /* the least that its code states: 80 for PTX 8.0 */
     int shared_bytes; /* that one block may use; an SM has 1 KiB more */
     int sm_warps;     /* resident on one SM */
     int cluster_blocks;
-    bool has_wgmma; /* and setmaxnreg */
-    bool has_tma;   /* and stmatrix, try_wait and bf16 arithmetic */
-    bool has_fp8;   /* conversions and mma.sync */
+    bool has_wgmma;          /* and setmaxnreg */
+    bool has_tma;            /* and stmatrix, try_wait and bf16 arithmetic */
+    bool has_fp8;            /* conversions and mma.sync */
+    bool has_fast_multicast; /* sm_120 has it only as a routine of the driver */
 } Target;
 
 enum { REGISTER_GRAIN = 8, WARP_SCHEDULERS = 4 };
 enum { SM_REGISTERS = 65536, THREAD_REGISTERS = 255, BLOCK_WARPS = 32, WARPGROUP_WARPS = 4, NAMED_BARRIERS = 16 };
+
+#define DEFAULT_TARGET "sm_90a"
 
 extern const Target targets[];
 extern const int target_count;

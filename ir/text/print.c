@@ -6,6 +6,7 @@
 
 #include "ir/core/scalar.h"
 #include "ir/support/name_table.h"
+#include "ir/target/target.h"
 #include "ir/text/spelling.h"
 
 #include <inttypes.h>
@@ -273,22 +274,24 @@ static void put_kernel(Text *out, const Kernel *kernel)
     arena_destroy(arena);
 }
 
-static void put_heading(Text *out, const char *stage)
+static void put_heading(Text *out, const char *stage, const char *target)
 {
     text_format(out, TIR_MAGIC " %d\n", TIR_VERSION);
     if (stage)
         text_format(out, "stage %s\n", stage);
+    if (stage && target && strcmp(target, DEFAULT_TARGET) != 0)
+        text_format(out, "target %s\n", target);
 }
 
 void print_module(Text *out, const Module *module)
 {
-    put_heading(out, module->stage);
+    put_heading(out, module->stage, module->target);
     FOR_EACH (each, &module->kernels)
         put_kernel(out, *each);
 }
 
-void print_kernel(Text *out, const Kernel *kernel, const char *stage)
+void print_kernel(Text *out, const Kernel *kernel, const char *stage, const char *target)
 {
-    put_heading(out, stage);
+    put_heading(out, stage, target);
     put_kernel(out, kernel);
 }

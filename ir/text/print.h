@@ -14,8 +14,8 @@ enum { TIR_VERSION = 1 };
 /* Appends a whole file. The IR need not verify, so that a faulty pass's output can be looked at. */
 void print_module(Text *out, const Module *module);
 
-/* Appends a whole file of one kernel. `stage` is the last pass that ran, or null for the portable form. */
-void print_kernel(Text *out, const Kernel *kernel, const char *stage);
+/* Appends a whole file of one kernel. `stage` and `target` are as in a Module, and null for the portable form. */
+void print_kernel(Text *out, const Kernel *kernel, const char *stage, const char *target);
 
 /* A line of a kernel's text, and the operation that starts on it, if any. */
 typedef struct PrintedLine {

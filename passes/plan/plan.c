@@ -34,8 +34,8 @@ static int find_slope(const PassContext *cx, const Op *grid)
 static IntList wanted_cluster(const PassContext *cx, const Op *grid, const GridSummary *summary)
 {
     int rank = grid_rank(grid);
-    if (attr_has(grid, ATTR_CLUSTER) || rank < 2 || !summary->unaligned_pitch_loads ||
-        summary->unaligned_pitch_loads < summary->looped_loads)
+    if (attr_has(grid, ATTR_CLUSTER) || rank < 2 || !cx->target->has_fast_multicast ||
+        !summary->unaligned_pitch_loads || summary->unaligned_pitch_loads < summary->looped_loads)
         return attr_list(grid, ATTR_CLUSTER);
     int *lengths = NEW_ARRAY(cx->scratch, int, rank);
     for (int axis = 0; axis < rank; axis++)

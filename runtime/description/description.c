@@ -1,5 +1,6 @@
 /* Reads a description, with a function for each kind of line. A line adds to the last kernel, variant or launch, and
  * may only name what earlier lines have defined. */
+#include "runtime/description/checksum.h"
 #include "runtime/description/reader.h"
 
 #include <limits.h>
@@ -9,8 +10,8 @@
 /* The tensor parameter whose `shape` line must come next, or -1. */
 static int next_shaped(const Reader *r)
 {
-    int count = r->variant->demands.count;
-    for (int i = count ? r->variant->demands.items[count - 1].parameter + 1 : 0; i < r->kernel->parameters.count; i++)
+    int count = r->variant->specs.count;
+    for (int i = count ? r->variant->specs.items[count - 1].parameter + 1 : 0; i < r->kernel->parameters.count; i++)
         if (parameter_is_tensor(&r->kernel->parameters.items[i]))
             return i;
     return -1;
@@ -114,28 +115,28 @@ static void read_choice(Reader *r)
 }
 
 /* shape NAME shape ["contiguous" AXIS] ["aligned" BYTES] ["whole"] ["bounded"] */
-static void read_demand(Reader *r)
+static void read_tensor_spec(Reader *r)
 {
     int rank = 0;
-    Demand demand = {.parameter = read_tensor_name(r, &rank), .facts.contiguous = -1};
-    if (demand.parameter != next_shaped(r))
+    TensorSpec spec = {.parameter = read_tensor_name(r, &rank), .facts.contiguous = -1};
+    if (spec.parameter != next_shaped(r))
         tokens_fail(r->tokens, "shapes must come once each, in the order of the parameters");
-    if (read_shape(r, demand.shape) != rank)
+    if (read_shape(r, spec.shape) != rank)
         tokens_fail(r->tokens, "the shape must have rank %d", rank);
     for (int axis = 0; axis < rank && !r->tokens->failed; axis++)
-        if (demand.shape[axis] < r->kernel->parameters.count) {
-            TilecParameter *named = &r->kernel->parameters.items[demand.shape[axis]];
+        if (spec.shape[axis] < r->kernel->parameters.count) {
+            TilecParameter *named = &r->kernel->parameters.items[spec.shape[axis]];
             named->bound = named->role == TILEC_EXTENT;
         }
     if (tokens_accept(r->tokens, "contiguous"))
-        demand.facts.contiguous = read_int(r, "an axis", 0, rank - 1);
+        spec.facts.contiguous = read_int(r, "an axis", 0, rank - 1);
     if (tokens_accept(r->tokens, "aligned"))
-        demand.facts.aligned = read_int(r, "an alignment", 1, INT_MAX);
-    if (demand.facts.aligned & (demand.facts.aligned - 1))
+        spec.facts.aligned = read_int(r, "an alignment", 1, INT_MAX);
+    if (spec.facts.aligned & (spec.facts.aligned - 1))
         tokens_fail(r->tokens, "an alignment must be a power of two");
-    demand.facts.whole = tokens_accept(r->tokens, "whole");
-    demand.facts.bounded = tokens_accept(r->tokens, "bounded");
-    (void)APPEND(r, r->variant->demands, demand);
+    spec.facts.whole = tokens_accept(r->tokens, "whole");
+    spec.facts.bounded = tokens_accept(r->tokens, "bounded");
+    (void)APPEND(r, r->variant->specs, spec);
 }
 
 /* assert value STRING STRING */
@@ -171,9 +172,9 @@ static const struct {
     {"kernel", IN_MODULE, read_kernel},   {"tensor", IN_KERNEL, read_tensor},
     {"scalar", IN_KERNEL, read_scalar},   {"extent", IN_KERNEL, read_extent},
     {"variant", IN_KERNEL, read_variant}, {"let", IN_VARIANT, read_let},
-    {"choice", IN_VARIANT, read_choice},  {"shape", IN_VARIANT, read_demand},
+    {"choice", IN_VARIANT, read_choice},  {"shape", IN_VARIANT, read_tensor_spec},
     {"assert", IN_VARIANT, read_assert},  {"scratch", IN_VARIANT, read_scratch},
-    {"launch", IN_VARIANT, read_launch},  {"value", IN_LAUNCH, read_passed_value},
+    {"launch", IN_VARIANT, read_launch},  {"value", IN_LAUNCH, read_value_argument},
     {"address", IN_LAUNCH, read_address}, {"stride", IN_LAUNCH, read_stride},
     {"map", IN_LAUNCH, read_map},         {"tuned", IN_VARIANT, read_tuned},
 };
@@ -190,6 +191,16 @@ static void read_line(Reader *r)
     tokens_expected(r->tokens, "a kind of line that may stand here");
 }
 
+/* checksum BITS, which follows `end` and covers all from `start`. The files of release 0.1.0 have none. */
+static bool check_checksum(TilecModule *module, const char *start, TilecError *error)
+{
+    const char *line = strstr(start, "\n" CHECKSUM_OPENING);
+    module->has_checksum = line != NULL;
+    return !line || strtoull(line + strlen("\n" CHECKSUM_OPENING), NULL, 16) == description_checksum(start, line) ||
+           FAIL(error,
+                "the description is damaged: it does not match its checksum, so it changed after it was compiled");
+}
+
 bool description_read(TilecModule *module, TilecError *error)
 {
     module->strings = malloc(strlen(module->text) + 1);
@@ -198,6 +209,7 @@ bool description_read(TilecModule *module, TilecError *error)
     Tokens tokens = {.at = module->text, .strings = module->strings, .error = error};
     if (!tokens_seek_line(&tokens, DESCRIPTION_OPENING))
         return FAIL(error, "this is not PTX from tilec: it has no '// tilec description' block");
+    const char *start = tokens.at - strlen(DESCRIPTION_OPENING);
     Reader r = {.tokens = &tokens, .module = module};
     int version = read_int(&r, "a version", 1, INT_MAX);
     if (version > DESCRIPTION_VERSION)
@@ -211,7 +223,7 @@ bool description_read(TilecModule *module, TilecError *error)
         read_line(&r);
     if (!tokens.failed)
         finish_kernel(&r);
-    return !tokens.failed;
+    return !tokens.failed && check_checksum(module, start, error);
 }
 
 static void free_variant(KernelVariant *variant)
@@ -220,7 +232,7 @@ static void free_variant(KernelVariant *variant)
         free(launch->arguments.items);
     free(variant->tuned.items);
     free(variant->formulas.items);
-    free(variant->demands.items);
+    free(variant->specs.items);
     free(variant->choices.items);
     free(variant->assertions.items);
     free(variant->scratch.items);

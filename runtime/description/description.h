@@ -22,7 +22,7 @@ enum {
     LIMIT_MAPS = 32,
 };
 
-enum { MAP_RANK = 5, NO_SLOT = -1 };
+enum { MAP_RANK = 5, NO_SLOT = -1, WARP_THREADS = 32 };
 
 #define LIST(T)                                                                                                        \
     struct {                                                                                                           \
@@ -40,11 +40,11 @@ typedef struct Formula {
 } Formula;
 
 /* A tensor parameter in one variant. */
-typedef struct Demand {
+typedef struct TensorSpec {
     int parameter;
     int shape[TILEC_MAX_RANK]; /* slots */
     TilecFacts facts;
-} Demand;
+} TensorSpec;
 
 typedef struct Choice {
     const char *knob;
@@ -65,17 +65,17 @@ typedef struct Scratch {
     bool bounded;
 } Scratch;
 
-typedef enum { PASS_VALUE, PASS_ADDRESS, PASS_STRIDE, PASS_MAP } PassKind;
+typedef enum { ARGUMENT_VALUE, ARGUMENT_ADDRESS, ARGUMENT_STRIDE, ARGUMENT_MAP } ArgumentKind;
 
 /* One argument of an entry point. */
-typedef struct Passed {
-    PassKind kind;
+typedef struct LaunchArgument {
+    ArgumentKind kind;
     int source;         /* a slot for a value, and otherwise a tensor */
     int axis[MAP_RANK]; /* a stride's one axis, or a map's from the contiguous one out */
     int rank;
     uint32_t box[MAP_RANK];
     CuMapSwizzle swizzle;
-} Passed;
+} LaunchArgument;
 
 typedef struct Launch {
     const char *symbol;
@@ -83,14 +83,15 @@ typedef struct Launch {
     int blocks; /* a slot */
     int warps, cluster, shared_bytes;
     bool resident, dependent;
-    LIST(Passed) arguments;
+    LIST(LaunchArgument) arguments;
 } Launch;
 
 typedef struct KernelVariant {
+    int shared_bytes; /* the most that one of its launches takes */
     int tuned_shapes;
     LIST(int64_t) tuned; /* the extents of each of those shapes in turn */
     LIST(Formula) formulas;
-    LIST(Demand) demands; /* one for each tensor parameter, in order */
+    LIST(TensorSpec) specs; /* one for each tensor parameter, in order */
     LIST(Choice) choices;
     LIST(Assertion) assertions;
     LIST(Scratch) scratch;
@@ -111,17 +112,23 @@ struct TilecModule {
     const char *target;
     LIST(TilecKernel) kernels;
     int launch_count;
+    bool has_checksum;
 
     /* The only parts that change after loading: see runtime/launch/loaded_module.h. */
     pthread_mutex_t lock;
     _Atomic bool has_driver;
     Driver driver;
-    struct Residence *_Atomic residences;
+    struct LoadedModule *_Atomic loaded;
 };
 
 static inline bool parameter_is_tensor(const TilecParameter *parameter)
 {
     return parameter->role != TILEC_SCALAR && parameter->role != TILEC_EXTENT;
+}
+
+static inline size_t argument_bytes(const LaunchArgument *argument)
+{
+    return argument->kind == ARGUMENT_MAP ? sizeof(CuTensorMap) : sizeof(uint64_t);
 }
 
 /* Fills in a zeroed module from its `text`. Whether or not that succeeds, description_free must follow. */

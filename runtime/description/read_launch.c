@@ -19,34 +19,36 @@ void read_launch(Reader *r)
     launch.shared_bytes = tokens_accept(r->tokens, "shared_bytes") ? read_int(r, "a count of bytes", 0, INT_MAX) : 0;
     launch.resident = tokens_accept(r->tokens, "resident");
     launch.dependent = tokens_accept(r->tokens, "dependent");
+    if (launch.shared_bytes > r->variant->shared_bytes)
+        r->variant->shared_bytes = launch.shared_bytes;
     r->launch = APPEND(r, r->variant->launches, launch);
     r->maps = 0;
 }
 
-static void add_argument(Reader *r, Passed passed)
+static void add_argument(Reader *r, LaunchArgument argument)
 {
     reader_limit(r, r->launch->arguments.count, LIMIT_ARGUMENTS, "arguments");
-    (void)APPEND(r, r->launch->arguments, passed);
+    (void)APPEND(r, r->launch->arguments, argument);
 }
 
 /* value value */
-void read_passed_value(Reader *r)
+void read_value_argument(Reader *r)
 {
-    add_argument(r, (Passed){.kind = PASS_VALUE, .source = read_value(r)});
+    add_argument(r, (LaunchArgument){.kind = ARGUMENT_VALUE, .source = read_value(r)});
 }
 
 /* address tensor */
 void read_address(Reader *r)
 {
     int rank = 0;
-    add_argument(r, (Passed){.kind = PASS_ADDRESS, .source = read_tensor_name(r, &rank)});
+    add_argument(r, (LaunchArgument){.kind = ARGUMENT_ADDRESS, .source = read_tensor_name(r, &rank)});
 }
 
 /* stride tensor AXIS */
 void read_stride(Reader *r)
 {
     int rank = 0;
-    Passed stride = {.kind = PASS_STRIDE, .source = read_tensor_name(r, &rank)};
+    LaunchArgument stride = {.kind = ARGUMENT_STRIDE, .source = read_tensor_name(r, &rank)};
     stride.axis[0] = read_int(r, "an axis", 0, rank - 1);
     add_argument(r, stride);
 }
@@ -65,7 +67,7 @@ static CuMapSwizzle read_swizzle(Reader *r)
 void read_map(Reader *r)
 {
     int rank = 0;
-    Passed map = {.kind = PASS_MAP, .source = read_tensor_name(r, &rank)};
+    LaunchArgument map = {.kind = ARGUMENT_MAP, .source = read_tensor_name(r, &rank)};
     reader_limit(r, r->maps++, LIMIT_MAPS, "tensor maps");
     tokens_expect(r->tokens, "axes");
     tokens_expect(r->tokens, "[");

@@ -54,7 +54,7 @@ void read_let(Reader *r);
 /* read_launch.c */
 
 void read_launch(Reader *r);
-void read_passed_value(Reader *r);
+void read_value_argument(Reader *r);
 void read_address(Reader *r);
 void read_stride(Reader *r);
 void read_map(Reader *r);

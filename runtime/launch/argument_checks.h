@@ -37,7 +37,7 @@ bool call_check_variant(Call *call);
 /* Gives a tensor, whose type and rank are set, the shape in these slots. `name` is null for scratch. */
 bool call_lay_out(const Call *call, const char *name, const int *shape, TilecTensor *tensor, size_t *bytes);
 
-/* overlap.c */
+/* placement_checks.c */
 
 bool call_check_placement(const Call *call);
 

@@ -19,13 +19,13 @@ static bool bind_extents(Call *call, const KernelVariant *variant)
     while (first > 0 && is_extent(call, first - 1))
         if (!is_given(call, --first))
             call->slots[first] = unbound;
-    FOR_EACH (demand, &variant->demands) {
-        if (!is_given(call, demand->parameter))
+    FOR_EACH (spec, &variant->specs) {
+        if (!is_given(call, spec->parameter))
             continue;
-        const TilecTensor *tensor = call_tensor(call, demand->parameter);
+        const TilecTensor *tensor = call_tensor(call, spec->parameter);
         for (int axis = 0; axis < tensor->rank; axis++)
-            if (is_extent(call, demand->shape[axis]) && call->slots[demand->shape[axis]] == unbound)
-                call->slots[demand->shape[axis]] = (uint64_t)tensor->shape[axis];
+            if (is_extent(call, spec->shape[axis]) && call->slots[spec->shape[axis]] == unbound)
+                call->slots[spec->shape[axis]] = (uint64_t)tensor->shape[axis];
     }
     for (int i = first; i < count; i++)
         if (call->slots[i] == unbound)
@@ -42,7 +42,7 @@ static void evaluate(Call *call, const KernelVariant *variant)
         if (formula->kind == FORMULA_CONST)
             *result++ = formula->bits;
         else if (formula->kind == FORMULA_SM_COUNT)
-            *result++ = (uint64_t)call->sm_count;
+            *result++ = (uint64_t)call->gpu.sm_count;
         else
             *result++ = number_evaluate(formula->kind, formula->to, formula->from,
                                         (uint64_t[]){call->slots[from[0]], call->slots[from[1]], call->slots[from[2]]});
@@ -62,7 +62,7 @@ static int choices_met(const Call *call, const KernelVariant *variant)
 }
 
 /* Whether the evaluated variant's scratch tensors are bounded where it relies on that. */
-static bool scratch_suits(const Call *call, const KernelVariant *variant)
+static bool scratch_is_bounded(const Call *call, const KernelVariant *variant)
 {
     FOR_EACH (scratch, &variant->scratch) {
         if (!scratch->bounded)
@@ -79,19 +79,33 @@ static bool scratch_suits(const Call *call, const KernelVariant *variant)
     return true;
 }
 
-static const Demand *unmet_demand(const Call *call, const KernelVariant *variant)
+static const TensorSpec *unmet_spec(const Call *call, const KernelVariant *variant)
 {
-    FOR_EACH (demand, &variant->demands)
-        if (!strided_satisfies(call_tensor(call, demand->parameter), demand->facts))
-            return demand;
+    FOR_EACH (spec, &variant->specs)
+        if (!strided_satisfies(call_tensor(call, spec->parameter), spec->facts))
+            return spec;
     return NULL;
 }
 
-static bool refuse_facts(const Call *call, const Demand *demand)
+static bool fits_gpu(const Call *call, const KernelVariant *variant)
 {
-    TilecFacts facts = demand->facts;
+    return variant->shared_bytes <= call->gpu.shared_bytes;
+}
+
+static bool refuse_gpu(const Call *call, const KernelVariant *variant)
+{
+    return call_refuse(
+        call,
+        "the code for these arguments needs %d bytes of shared memory, but this sm_%d GPU has %d: it was "
+        "compiled for %s, so compile it for this GPU with --arch",
+        variant->shared_bytes, call->gpu.capability, call->gpu.shared_bytes, call->kernel->module->target);
+}
+
+static bool refuse_facts(const Call *call, const TensorSpec *spec)
+{
+    TilecFacts facts = spec->facts;
     call_refuse(call, "no variant was compiled for these arguments: the last one needs '%s' with",
-                parameter_at(call, demand->parameter)->name);
+                parameter_at(call, spec->parameter)->name);
     if (facts.contiguous >= 0)
         error_append(call->error, " axis %d contiguous%s", facts.contiguous, facts.aligned || facts.bounded ? "," : "");
     if (facts.aligned)
@@ -99,7 +113,7 @@ static bool refuse_facts(const Call *call, const Demand *demand)
                      facts.bounded ? "," : "");
     if (facts.bounded)
         error_append(call->error, " extents in 1..2^30 and strides in 1..2^40 bytes");
-    return call_show_tensor(call, demand->parameter);
+    return call_show_tensor(call, spec->parameter);
 }
 
 /* The variant's value for a knob that stands at `position` among its choices, or null. */
@@ -133,7 +147,7 @@ static bool refuse_choice(const Call *call, const KernelVariant *nearest, int po
 static bool refuse_variants(Call *call)
 {
     const KernelVariant *nearest = call->kernel->variants.items;
-    const Demand *unmet = NULL;
+    const TensorSpec *unmet = NULL;
     bool chosen = false;
     int most = -1;
     FOR_EACH (variant, &call->kernel->variants) {
@@ -145,7 +159,7 @@ static bool refuse_variants(Call *call)
         int met = choices_met(call, variant);
         chosen = chosen || met == variant->choices.count;
         if (met == variant->choices.count)
-            unmet = unmet_demand(call, variant);
+            unmet = unmet_spec(call, variant);
         if (met > most) {
             nearest = variant;
             most = met;
@@ -167,18 +181,25 @@ static bool refuse_variants(Call *call)
 /* Facts are looked at first, because that is cheaper than evaluating. */
 static bool pick_untuned(Call *call, bool inferring)
 {
+    const KernelVariant *too_large = NULL;
     FOR_EACH (variant, &call->kernel->variants) {
-        if (variant->tuned_shapes || (!inferring && unmet_demand(call, variant)))
+        if (variant->tuned_shapes || (!inferring && unmet_spec(call, variant)))
             continue;
         if (!bind_extents(call, variant))
             return false;
         evaluate(call, variant);
-        if (choices_met(call, variant) == variant->choices.count && (inferring || scratch_suits(call, variant))) {
+        if (choices_met(call, variant) < variant->choices.count || (!inferring && !scratch_is_bounded(call, variant)))
+            continue;
+        if (fits_gpu(call, variant)) {
             call->variant = variant;
             return true;
         }
+        too_large = variant;
     }
-    refuse_variants(call);
+    if (too_large)
+        refuse_gpu(call, too_large);
+    else
+        refuse_variants(call);
     return false;
 }
 
@@ -201,7 +222,7 @@ static bool try_variant(Call *call, const KernelVariant *variant)
 {
     call->variant = variant;
     evaluate(call, variant);
-    return choices_met(call, variant) == variant->choices.count && scratch_suits(call, variant) &&
+    return choices_met(call, variant) == variant->choices.count && scratch_is_bounded(call, variant) &&
            call_check_variant(call);
 }
 
@@ -214,7 +235,8 @@ static bool pick_tuned(Call *call)
     const KernelVariant *nearest = NULL;
     double least = INFINITY;
     FOR_EACH (variant, &call->kernel->variants) {
-        if (!variant->tuned_shapes || unmet_demand(call, variant) || !bind_extents(call, variant))
+        if (!variant->tuned_shapes || !fits_gpu(call, variant) || unmet_spec(call, variant) ||
+            !bind_extents(call, variant))
             continue;
         double distance = tuned_distance(call, variant);
         if (distance < least && try_variant(call, variant)) {

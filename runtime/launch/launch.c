@@ -25,11 +25,11 @@ static CuResult fill(const Driver *driver, const TilecTensor *tensor, size_t byt
 }
 
 /* Those that start as zeros come first in the block, and are filled together. */
-static bool make_scratch(Residence *residence, const Driver *driver, Call *call, CuStream stream, Borrow *borrow)
+static bool make_scratch(LoadedModule *loaded, const Driver *driver, Call *call, CuStream stream, Borrow *borrow)
 {
     if (call->block_bytes == 0)
         return true;
-    CuResult result = workspace_lend(residence->workspace, driver, stream, call->block_bytes, borrow);
+    CuResult result = workspace_borrow(loaded->workspace, driver, stream, call->block_bytes, borrow);
     if (!result && call->zeroed_bytes)
         result = driver->fill_32(borrow->address, 0, call->zeroed_bytes / 4, stream);
     for (int i = 0; i < call->variant->scratch.count && !result; i++) {
@@ -43,12 +43,23 @@ static bool make_scratch(Residence *residence, const Driver *driver, Call *call,
                                   call->kernel->name, call->block_bytes);
 }
 
+/* On Blackwell, some drivers make maps of small tensors that fault now and then, unless bit 85 is cleared. Which
+ * drivers do is not known for sure, so it is cleared for all. */
+static void work_around_small_map(Gpu gpu, const TilecTensor *tensor, CuTensorMap *map)
+{
+    enum { SMALL_BYTES = 128 * 1024, FIRST_CAPABILITY = 100, LAST_CAPABILITY = 129 };
+    Footprint footprint;
+    if (gpu.capability >= FIRST_CAPABILITY && gpu.capability <= LAST_CAPABILITY &&
+        strided_footprint(tensor, &footprint) && footprint.last - footprint.first + 1 < SMALL_BYTES)
+        map->opaque[1] &= ~(UINT64_C(1) << 21);
+}
+
 /* An empty tensor can have no map, and the code never uses it. The stride of an axis that never steps could be
  * anything, while the driver accepts only some. */
-static bool encode_map(const Driver *driver, const Call *call, const Passed *passed, CuTensorMap *map)
+static bool encode_map(const Driver *driver, const Call *call, const LaunchArgument *argument, CuTensorMap *map)
 {
     static const uint32_t steps[MAP_RANK] = {1, 1, 1, 1, 1};
-    const TilecTensor *tensor = call_tensor(call, passed->source);
+    const TilecTensor *tensor = call_tensor(call, argument->source);
     const NumberType *type = &number_types[tensor->type];
     if (strided_is_empty(tensor)) {
         *map = (CuTensorMap){0};
@@ -56,17 +67,19 @@ static bool encode_map(const Driver *driver, const Call *call, const Passed *pas
     }
     uint64_t extents[MAP_RANK] = {0};
     uint64_t strides[MAP_RANK] = {0};
-    for (int i = 0; i < passed->rank; i++) {
-        int axis = passed->axis[i];
+    for (int i = 0; i < argument->rank; i++) {
+        int axis = argument->axis[i];
         extents[i] = (uint64_t)tensor->shape[axis];
         strides[i] = extents[i] > 1 ? (uint64_t)tensor->strides[axis] * (uint64_t)type->bytes : MAP_STRIDE_UNIT;
     }
     CuResult result =
-        driver->encode_map(map, type->map_type, (uint32_t)passed->rank, driver_pointer(tensor->address), extents,
-                           strides + 1, passed->box, steps, TENSOR_MAP_INTERLEAVE_NONE, passed->swizzle,
+        driver->encode_map(map, type->map_type, (uint32_t)argument->rank, driver_pointer(tensor->address), extents,
+                           strides + 1, argument->box, steps, TENSOR_MAP_INTERLEAVE_NONE, argument->swizzle,
                            TENSOR_MAP_L2_PROMOTION_L2_128B, TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-    if (!result)
+    if (!result) {
+        work_around_small_map(call->gpu, tensor, map);
         return true;
+    }
     driver_fail(driver, result, call->error, "%s: cannot make a tensor map", call->kernel->name);
     error_append(call->error, "; the %s tensor has shape ", type->name);
     error_append_list(call->error, tensor->shape, tensor->rank);
@@ -91,14 +104,14 @@ static bool gather_arguments(const Driver *driver, const Call *call, const Launc
 {
     CuTensorMap *map = arguments->maps;
     for (int i = 0; i < launch->arguments.count; i++) {
-        const Passed *passed = &launch->arguments.items[i];
+        const LaunchArgument *argument = &launch->arguments.items[i];
         uint64_t *word = arguments->pointers[i] = &arguments->words[i];
-        switch (passed->kind) {
-        case PASS_VALUE: *word = call->slots[passed->source]; break;
-        case PASS_ADDRESS: *word = call_tensor(call, passed->source)->address; break;
-        case PASS_STRIDE: *word = stride_of(call_tensor(call, passed->source), passed->axis[0]); break;
-        case PASS_MAP:
-            if (!encode_map(driver, call, passed, map))
+        switch (argument->kind) {
+        case ARGUMENT_VALUE: *word = call->slots[argument->source]; break;
+        case ARGUMENT_ADDRESS: *word = call_tensor(call, argument->source)->address; break;
+        case ARGUMENT_STRIDE: *word = stride_of(call_tensor(call, argument->source), argument->axis[0]); break;
+        case ARGUMENT_MAP:
+            if (!encode_map(driver, call, argument, map))
                 return false;
             arguments->pointers[i] = map++;
             break;
@@ -107,14 +120,14 @@ static bool gather_arguments(const Driver *driver, const Call *call, const Launc
     return true;
 }
 
-static bool fire(const TilecKernel *kernel, Queued *queued, CuStream stream, TilecError *error)
+static bool submit(const TilecKernel *kernel, RecordedLaunch *recorded, CuStream stream, TilecError *error)
 {
     const Driver *driver = &kernel->module->driver;
-    queued->config.stream = stream;
-    CuResult result = driver->launch(&queued->config, queued->function, queued->arguments, NULL);
+    recorded->config.stream = stream;
+    CuResult result = driver->launch(&recorded->config, recorded->function, recorded->arguments, NULL);
     return !result ||
            driver_fail(driver, result, error, "%s: cannot launch %u blocks of %d warps and %d bytes of shared memory",
-                       kernel->name, queued->config.grid[0], queued->launch->warps, queued->launch->shared_bytes);
+                       kernel->name, recorded->config.grid[0], recorded->launch->warps, recorded->launch->shared_bytes);
 }
 
 /* Adds the launch to `memo`, which becomes null if that fails. */
@@ -139,49 +152,49 @@ static bool start(const Driver *driver, const Call *call, const Launch *launch, 
     if (!gather_arguments(driver, call, launch, &arguments))
         return false;
     CuLaunchAttribute attributes[2];
-    Queued queued = {NULL, launch, entry.function, launch_configure(launch, blocks, stream, attributes),
-                     arguments.pointers};
-    queued.config.grid[1] = (unsigned)rows;
-    if (*memo && !memo_add(*memo, &queued))
+    RecordedLaunch recorded = {NULL, launch, entry.function, launch_configure(launch, blocks, stream, attributes),
+                               arguments.pointers};
+    recorded.config.grid[1] = (unsigned)rows;
+    if (*memo && !memo_add(*memo, &recorded))
         *memo = NULL;
-    return fire(call->kernel, &queued, stream, call->error);
+    return submit(call->kernel, &recorded, stream, call->error);
 }
 
 /* `memo` may be null. */
-static bool launch_afresh(Residence *residence, Call *call, CuStream stream, Memo *memo, const MemoKey *key)
+static bool launch_prepared(LoadedModule *loaded, Call *call, CuStream stream, Memo *memo, const MemoKey *key)
 {
     const Driver *driver = &call->kernel->module->driver;
     memo = memo && !call->variant->scratch.count && memo_admits(memo, key) ? memo : NULL;
     if (memo)
         memo_clear(memo);
     Borrow borrow = {0};
-    bool queued = make_scratch(residence, driver, call, stream, &borrow);
+    bool queued = make_scratch(loaded, driver, call, stream, &borrow);
     FOR_EACH (launch, &call->variant->launches)
-        queued = queued && start(driver, call, launch, residence->entries[launch->index], stream, &memo);
+        queued = queued && start(driver, call, launch, loaded->entries[launch->index], stream, &memo);
     if (queued && memo)
-        memo_seal(memo, key);
-    CuResult result = workspace_return(driver, stream, borrow);
+        memo_commit(memo, key);
+    CuResult result = workspace_return(loaded->workspace, driver, stream, borrow);
     return queued && (!result || driver_fail(driver, result, call->error, "%s: cannot release scratch memory",
                                              call->kernel->name));
 }
 
 bool tilec_launch(const TilecKernel *kernel, const TilecArgument *arguments, int count, void *stream, TilecError *error)
 {
-    Residence *residence = residence_find(kernel->module, error);
-    if (!residence)
+    LoadedModule *loaded = loaded_module_find(kernel->module, error);
+    if (!loaded)
         return false;
     MemoKey key;
-    Memo *memo = memo_take(residence->memos, kernel, arguments, count, &key);
+    Memo *memo = memo_try_lock(loaded->memos, kernel, arguments, count, &key);
     bool queued = true;
     if (memo && memo_holds(memo, &key)) {
-        for (Queued *each = memo->first; each && queued; each = each->next)
-            queued = fire(kernel, each, stream, error);
+        for (RecordedLaunch *each = memo->first; each && queued; each = each->next)
+            queued = submit(kernel, each, stream, error);
     } else {
         Call call;
-        queued = call_prepare(&call, kernel, arguments, count, residence->sm_count, error) &&
-                 launch_afresh(residence, &call, stream, memo, &key);
+        queued = call_prepare(&call, kernel, arguments, count, loaded->gpu, error) &&
+                 launch_prepared(loaded, &call, stream, memo, &key);
     }
     if (memo)
-        memo_give_back(memo);
+        memo_unlock(memo);
     return queued;
 }

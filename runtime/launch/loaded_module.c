@@ -1,4 +1,4 @@
-/* Loads a module into each context that launches it. A residence is complete before it is published at the head of
+/* Loads a module into each context that launches it. A LoadedModule is complete before it is published at the head of
  * the module's list, and only its memos change after that, so only loading takes the lock. */
 #include "runtime/launch/loaded_module.h"
 
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WARP_THREADS = 32, PORTABLE_CLUSTER_BLOCKS = 8, JIT_LOG_BYTES = 1536 };
+enum { PORTABLE_CLUSTER_BLOCKS = 8, JIT_LOG_BYTES = 1536 };
 
 CuLaunchConfig launch_configure(const Launch *launch, unsigned blocks, CuStream stream, CuLaunchAttribute attributes[2])
 {
@@ -42,10 +42,10 @@ static CuResult count_resident_clusters(const Driver *driver, const Launch *laun
     return driver->resident_clusters(clusters, function, &config);
 }
 
-static bool load_entry(const Driver *driver, const Launch *launch, Residence *residence, TilecError *error)
+static bool load_entry(const Driver *driver, const Launch *launch, LoadedModule *loaded, TilecError *error)
 {
-    EntryPoint *entry = &residence->entries[launch->index];
-    CuResult result = driver->module_function(&entry->function, residence->code, launch->symbol);
+    EntryPoint *entry = &loaded->entries[launch->index];
+    CuResult result = driver->module_function(&entry->function, loaded->code, launch->symbol);
     if (result)
         return driver_fail(driver, result, error, "cannot find the entry point %s", launch->symbol);
 
@@ -64,74 +64,91 @@ static bool load_entry(const Driver *driver, const Launch *launch, Residence *re
 
     int clusters = launch->resident ? 0 : INT32_MAX / launch->cluster;
     if (launch->resident)
-        result = count_resident_clusters(driver, launch, entry->function, residence->sm_count, &clusters);
+        result = count_resident_clusters(driver, launch, entry->function, loaded->gpu.sm_count, &clusters);
     if (result)
         return driver_fail(driver, result, error, "cannot tell how many blocks of %s fit on this GPU", launch->symbol);
     entry->most_blocks = (unsigned)clusters * (unsigned)launch->cluster;
     return true;
 }
 
-static bool load_entries(const TilecModule *module, Residence *residence, TilecError *error)
+static bool load_entries(const TilecModule *module, LoadedModule *loaded, TilecError *error)
 {
     FOR_EACH (kernel, &module->kernels)
         FOR_EACH (variant, &kernel->variants)
             FOR_EACH (launch, &variant->launches)
-                if (!load_entry(&module->driver, launch, residence, error))
+                if (variant->shared_bytes <= loaded->gpu.shared_bytes &&
+                    !load_entry(&module->driver, launch, loaded, error))
                     return false;
     return true;
 }
 
-static bool load_code(const TilecModule *module, Residence *residence, TilecError *error)
+static bool load_code(const TilecModule *module, LoadedModule *loaded, TilecError *error)
 {
     const Driver *driver = &module->driver;
-    CuDevice device = 0;
-    int capability = 0;
-    CuResult result = driver->context_device(&device);
-    if (!result)
-        result = driver_describe(driver, device, &capability, &residence->sm_count);
-    if (result)
-        return driver_fail(driver, result, error, "cannot query the current context's GPU");
-
     char log[JIT_LOG_BYTES] = "";
     CuJitOption options[] = {JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {log, driver_pointer(sizeof log - 1)};
-    result = driver->module_load(&residence->code, module->cubin ? module->cubin : module->text, 2, options, values);
+    CuResult result =
+        driver->module_load(&loaded->code, module->cubin ? module->cubin : module->text, 2, options, values);
     if (result) {
-        driver_fail(driver, result, error, "cannot load code for %s on this sm_%d GPU", module->target, capability);
+        driver_fail(driver, result, error, "cannot load code for %s on this sm_%d GPU", module->target,
+                    loaded->gpu.capability);
         error_append(error, "%s%s", *log ? "\n" : "", log);
         return false;
     }
-    if (load_entries(module, residence, error))
+    if (load_entries(module, loaded, error))
         return true;
-    driver->module_unload(residence->code);
+    driver->module_unload(loaded->code);
     return false;
 }
 
-static Residence *look_up(TilecModule *module, unsigned long long context_id)
+static bool query_gpu(const Driver *driver, Gpu *gpu, int *has_pools, TilecError *error)
 {
-    Residence *residence = module->residences;
-    while (residence && residence->context_id != context_id)
-        residence = residence->next;
-    return residence;
+    CuDevice device = 0;
+    CuResult result = driver->context_device(&device);
+    if (!result)
+        result = driver_describe(driver, device, &gpu->capability, &gpu->sm_count);
+    if (!result)
+        result =
+            driver->device_attribute(&gpu->shared_bytes, DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device);
+    if (!result)
+        result = driver->device_attribute(has_pools, DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device);
+    return !result || driver_fail(driver, result, error, "cannot query the current context's GPU");
 }
 
-static Residence *move_in(TilecModule *module, CuContext context, unsigned long long context_id, TilecError *error)
+static LoadedModule *look_up(TilecModule *module, unsigned long long context_id)
 {
-    Residence *residence = calloc(1, sizeof *residence + (size_t)module->launch_count * sizeof(EntryPoint));
-    if (!residence) {
+    LoadedModule *loaded = module->loaded;
+    while (loaded && loaded->context_id != context_id)
+        loaded = loaded->next;
+    return loaded;
+}
+
+static LoadedModule *load_into_context(TilecModule *module, CuContext context, unsigned long long context_id,
+                                       TilecError *error)
+{
+    LoadedModule *loaded = calloc(1, sizeof *loaded + (size_t)module->launch_count * sizeof(EntryPoint));
+    if (!loaded) {
         error_set(error, "out of memory");
         return NULL;
     }
-    residence->next = module->residences;
-    residence->context = context;
-    residence->context_id = context_id;
-    if (!load_code(module, residence, error)) {
-        free(residence);
+    loaded->next = module->loaded;
+    loaded->context = context;
+    loaded->context_id = context_id;
+    int has_pools = 0;
+    if (!query_gpu(&module->driver, &loaded->gpu, &has_pools, error) || !load_code(module, loaded, error)) {
+        free(loaded);
         return NULL;
     }
-    residence->workspace = workspace_join(context_id);
-    module->residences = residence;
-    return residence;
+    loaded->workspace = workspace_retain(context, context_id, has_pools);
+    if (!loaded->workspace) {
+        error_set(error, "out of memory");
+        module->driver.module_unload(loaded->code);
+        free(loaded);
+        return NULL;
+    }
+    module->loaded = loaded;
+    return loaded;
 }
 
 static bool open_driver(TilecModule *module, TilecError *error)
@@ -159,7 +176,7 @@ static CuResult current_context(const Driver *driver, CuContext *context)
     return result ? result : driver->context_set(*context);
 }
 
-Residence *residence_find(TilecModule *module, TilecError *error)
+LoadedModule *loaded_module_find(TilecModule *module, TilecError *error)
 {
     if (!module->has_driver && !open_driver(module, error))
         return NULL;
@@ -173,33 +190,33 @@ Residence *residence_find(TilecModule *module, TilecError *error)
         return NULL;
     }
 
-    Residence *residence = look_up(module, id);
-    if (residence)
-        return residence;
+    LoadedModule *loaded = look_up(module, id);
+    if (loaded)
+        return loaded;
     pthread_mutex_lock(&module->lock);
-    residence = look_up(module, id);
-    if (!residence)
-        residence = move_in(module, context, id, error);
+    loaded = look_up(module, id);
+    if (!loaded)
+        loaded = load_into_context(module, context, id, error);
     pthread_mutex_unlock(&module->lock);
-    return residence;
+    return loaded;
 }
 
-void residences_free(TilecModule *module)
+void loaded_modules_free(TilecModule *module)
 {
     const Driver *driver = &module->driver;
-    for (Residence *residence = module->residences, *next = NULL; residence; residence = next) {
+    for (LoadedModule *loaded = module->loaded, *next = NULL; loaded; loaded = next) {
         CuContext current = NULL;
         unsigned long long id = 0;
-        bool alive = !driver->context_id(residence->context, &id) && id == residence->context_id;
-        bool entered = alive && !driver->context_get(&current) && !driver->context_set(residence->context);
+        bool alive = !driver->context_id(loaded->context, &id) && id == loaded->context_id;
+        bool entered = alive && !driver->context_get(&current) && !driver->context_set(loaded->context);
         if (entered)
-            driver->module_unload(residence->code);
-        workspace_leave(residence->workspace, entered ? driver : NULL);
+            driver->module_unload(loaded->code);
+        workspace_release(loaded->workspace, entered ? driver : NULL);
         if (entered)
             driver->context_set(current);
         for (int i = 0; i < MEMO_COUNT; i++)
-            memo_clear(&residence->memos[i]);
-        next = residence->next;
-        free(residence);
+            memo_clear(&loaded->memos[i]);
+        next = loaded->next;
+        free(loaded);
     }
 }

@@ -31,8 +31,8 @@ static bool add_argument(MemoKey *key, const TilecArgument *argument)
     return true;
 }
 
-Memo *memo_take(Memo table[MEMO_COUNT], const TilecKernel *kernel, const TilecArgument *arguments, int count,
-                MemoKey *key)
+Memo *memo_try_lock(Memo table[MEMO_COUNT], const TilecKernel *kernel, const TilecArgument *arguments, int count,
+                    MemoKey *key)
 {
     key->words[0] = (uintptr_t)kernel;
     key->length = 1;
@@ -44,12 +44,12 @@ Memo *memo_take(Memo table[MEMO_COUNT], const TilecKernel *kernel, const TilecAr
         hash = ((hash << 5 | hash >> 59) ^ key->words[i]) * 0x9e3779b97f4a7c15;
     key->hash = (uint32_t)(hash >> 32);
     Memo *memo = &table[(uint64_t)key->hash * MEMO_COUNT >> 32];
-    return atomic_exchange_explicit(&memo->taken, true, memory_order_acquire) ? NULL : memo;
+    return atomic_exchange_explicit(&memo->locked, true, memory_order_acquire) ? NULL : memo;
 }
 
-void memo_give_back(Memo *memo)
+void memo_unlock(Memo *memo)
 {
-    atomic_store_explicit(&memo->taken, false, memory_order_release);
+    atomic_store_explicit(&memo->locked, false, memory_order_release);
 }
 
 bool memo_holds(const Memo *memo, const MemoKey *key)
@@ -67,9 +67,9 @@ bool memo_admits(Memo *memo, const MemoKey *key)
 
 void memo_clear(Memo *memo)
 {
-    for (Queued *queued = memo->first, *next = NULL; queued; queued = next) {
-        next = queued->next;
-        free(queued);
+    for (RecordedLaunch *recorded = memo->first, *next = NULL; recorded; recorded = next) {
+        next = recorded->next;
+        free(recorded);
     }
     free(memo->key);
     memo->first = NULL;
@@ -77,41 +77,36 @@ void memo_clear(Memo *memo)
     memo->key_length = 0;
 }
 
-static size_t passed_bytes(const Passed *passed)
-{
-    return passed->kind == PASS_MAP ? sizeof(CuTensorMap) : sizeof(uint64_t);
-}
-
 /* One allocation holds the launch, its attributes, pointers to its arguments, and those, each aligned to its size. */
-bool memo_add(Memo *memo, const Queued *queued)
+bool memo_add(Memo *memo, const RecordedLaunch *recorded)
 {
-    const Launch *launch = queued->launch;
-    size_t attribute_bytes = queued->config.attribute_count * sizeof(CuLaunchAttribute);
-    size_t head = sizeof *queued + attribute_bytes + (size_t)launch->arguments.count * sizeof(void *), room = 0;
-    FOR_EACH (passed, &launch->arguments)
-        room += 2 * passed_bytes(passed);
-    Queued *copy = malloc(head + room);
+    const Launch *launch = recorded->launch;
+    size_t attribute_bytes = recorded->config.attribute_count * sizeof(CuLaunchAttribute);
+    size_t head = sizeof *recorded + attribute_bytes + (size_t)launch->arguments.count * sizeof(void *), room = 0;
+    FOR_EACH (argument, &launch->arguments)
+        room += 2 * argument_bytes(argument);
+    RecordedLaunch *copy = malloc(head + room);
     if (!copy)
         return false;
-    *copy = *queued;
-    copy->config.attributes = memcpy(copy + 1, queued->config.attributes, attribute_bytes);
+    *copy = *recorded;
+    copy->config.attributes = memcpy(copy + 1, recorded->config.attributes, attribute_bytes);
     copy->arguments = (void **)(copy->config.attributes + copy->config.attribute_count);
     char *next = (char *)copy + head;
     for (int i = 0; i < launch->arguments.count; i++) {
-        size_t bytes = passed_bytes(&launch->arguments.items[i]);
+        size_t bytes = argument_bytes(&launch->arguments.items[i]);
         next += -(uintptr_t)next & (bytes - 1);
-        copy->arguments[i] = memcpy(next, queued->arguments[i], bytes);
+        copy->arguments[i] = memcpy(next, recorded->arguments[i], bytes);
         next += bytes;
     }
 
-    Queued **last = &memo->first;
+    RecordedLaunch **last = &memo->first;
     while (*last)
         last = &(*last)->next;
     *last = copy;
     return true;
 }
 
-void memo_seal(Memo *memo, const MemoKey *key)
+void memo_commit(Memo *memo, const MemoKey *key)
 {
     size_t bytes = (size_t)key->length * sizeof *key->words;
     memo->key = malloc(bytes);

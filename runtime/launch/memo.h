@@ -10,13 +10,13 @@
 enum { MEMO_COUNT = 512, MEMO_KEY_WORDS = 160 };
 
 /* All that the driver needs for one launch, but the stream. */
-typedef struct Queued {
-    struct Queued *next;
+typedef struct RecordedLaunch {
+    struct RecordedLaunch *next;
     const Launch *launch;
     CuFunction function;
     CuLaunchConfig config;
     void **arguments;
-} Queued;
+} RecordedLaunch;
 
 /* Everything about a call that bears on its launches. */
 typedef struct MemoKey {
@@ -25,29 +25,29 @@ typedef struct MemoKey {
     uint64_t words[MEMO_KEY_WORDS];
 } MemoKey;
 
-/* Zeroed at first. Only the thread that has taken it may look further than `taken`. */
+/* Zeroed at first. Only the thread that has locked it may look further than `locked`. */
 typedef struct Memo {
-    atomic_bool taken;
+    atomic_bool locked;
     int key_length; /* 0 while it holds no whole call */
     uint32_t key_hash, last_missed;
     uint64_t *key;
-    Queued *first;
+    RecordedLaunch *first;
 } Memo;
 
-/* Makes the call's key, and takes the one memo of the table that could hold the call. Null when another thread has it,
+/* Makes the call's key, and locks the one memo of the table that could hold the call. Null when another thread has it,
  * or the arguments are too many: no thread ever waits. */
-Memo *memo_take(Memo table[MEMO_COUNT], const TilecKernel *kernel, const TilecArgument *arguments, int count,
-                MemoKey *key);
-void memo_give_back(Memo *memo);
+Memo *memo_try_lock(Memo table[MEMO_COUNT], const TilecKernel *kernel, const TilecArgument *arguments, int count,
+                    MemoKey *key);
+void memo_unlock(Memo *memo);
 
 bool memo_holds(const Memo *memo, const MemoKey *key);
 
 /* Notes a call that the memo does not hold, and tells whether to record it. */
 bool memo_admits(Memo *memo, const MemoKey *key);
 
-/* To record a call: clear, add a copy of each launch, and seal. Adding is false when memory is short. */
+/* To record a call: clear, add a copy of each launch, and commit. Adding is false when memory is short. */
 void memo_clear(Memo *memo);
-bool memo_add(Memo *memo, const Queued *queued);
-void memo_seal(Memo *memo, const MemoKey *key);
+bool memo_add(Memo *memo, const RecordedLaunch *recorded);
+void memo_commit(Memo *memo, const MemoKey *key);
 
 #endif

@@ -1,4 +1,5 @@
 /* A module's lifetime, and what callers may ask about it. */
+#include "runtime/description/entry_points.h"
 #include "runtime/error.h"
 #include "runtime/launch/loaded_module.h"
 
@@ -46,8 +47,9 @@ static bool is_whole_elf(const char *bytes, size_t length)
     return true;
 }
 
-/* A .cubin from tilec is the assembler's file, a zero byte and the description. */
-static bool copy_cubin(TilecModule *module, const char *bytes, size_t length, TilecError *error)
+/* A .cubin from tilec is the assembler's file, a zero byte and the description. How a cubin records parameters is not
+ * documented and may change, so they are only consulted for a description without a checksum. */
+static bool read_cubin(TilecModule *module, const char *bytes, size_t length, TilecError *error)
 {
     static const char opening[] = DESCRIPTION_OPENING;
     while (bytes[length - 1] == '\0')
@@ -63,16 +65,18 @@ static bool copy_cubin(TilecModule *module, const char *bytes, size_t length, Ti
     if (!module->cubin)
         return FAIL(error, "out of memory");
     memcpy(module->cubin, bytes, code);
-    return copy_text(module, bytes + code, length - code, error);
+    return copy_text(module, bytes + code, length - code, error) && description_read(module, error) &&
+           (module->has_checksum || entry_points_check_cubin(module, code, error));
 }
 
-static bool copy_file(TilecModule *module, const char *bytes, size_t length, TilecError *error)
+static bool read_file(TilecModule *module, const char *bytes, size_t length, TilecError *error)
 {
     if (length > MOST_TEXT_BYTES)
         return FAIL(error, "the module has %zu bytes, but the limit is %d", length, MOST_TEXT_BYTES);
     if (length >= SELFMAG && memcmp(bytes, ELFMAG, SELFMAG) == 0)
-        return copy_cubin(module, bytes, length, error);
-    return copy_text(module, bytes, length, error);
+        return read_cubin(module, bytes, length, error);
+    return copy_text(module, bytes, length, error) && description_read(module, error) &&
+           entry_points_check_ptx(module, error);
 }
 
 TilecModule *tilec_module_load(const char *text, size_t length, TilecError *error)
@@ -83,7 +87,7 @@ TilecModule *tilec_module_load(const char *text, size_t length, TilecError *erro
         return NULL;
     }
     pthread_mutex_init(&module->lock, NULL);
-    if (copy_file(module, text, length, error) && description_read(module, error))
+    if (read_file(module, text, length, error))
         return module;
     tilec_module_free(module);
     return NULL;
@@ -93,7 +97,7 @@ void tilec_module_free(TilecModule *module)
 {
     if (!module)
         return;
-    residences_free(module);
+    loaded_modules_free(module);
     description_free(module);
     pthread_mutex_destroy(&module->lock);
     free(module->text);
@@ -113,7 +117,7 @@ TilecModule *tilec_module_once(TilecModule **slot, const char *text, size_t leng
 
 bool tilec_module_prepare(TilecModule *module, TilecError *error)
 {
-    return residence_find(module, error) != NULL;
+    return loaded_module_find(module, error) != NULL;
 }
 
 const char *tilec_module_target(const TilecModule *module)

@@ -2,6 +2,7 @@
 #include "runtime/launch/argument_checks.h"
 
 #include <inttypes.h>
+#include <limits.h>
 
 bool call_refuse(const Call *call, const char *format, ...)
 {
@@ -89,44 +90,49 @@ static bool take_arguments(Call *call, bool inferring)
     return true;
 }
 
-static void start_call(Call *call, const TilecKernel *kernel, const TilecArgument *arguments, int count, int sm_count,
+static void start_call(Call *call, const TilecKernel *kernel, const TilecArgument *arguments, int count, Gpu gpu,
                        TilecError *error)
 {
     call->kernel = kernel;
     call->arguments = arguments;
     call->count = count;
-    call->sm_count = sm_count;
+    call->gpu = gpu;
     call->error = error;
 }
 
-bool call_prepare(Call *call, const TilecKernel *kernel, const TilecArgument *arguments, int count, int sm_count,
+bool call_prepare(Call *call, const TilecKernel *kernel, const TilecArgument *arguments, int count, Gpu gpu,
                   TilecError *error)
 {
-    start_call(call, kernel, arguments, count, sm_count, error);
+    start_call(call, kernel, arguments, count, gpu, error);
     return take_arguments(call, false) && call_choose_variant(call, false) && call_check_placement(call);
+}
+
+static Gpu any_gpu(int sm_count)
+{
+    return (Gpu){.sm_count = sm_count, .shared_bytes = INT_MAX};
 }
 
 bool tilec_check(const TilecKernel *kernel, const TilecArgument *arguments, int count, int sm_count, TilecError *error)
 {
     Call call;
-    return call_prepare(&call, kernel, arguments, count, sm_count, error);
+    return call_prepare(&call, kernel, arguments, count, any_gpu(sm_count), error);
 }
 
 bool tilec_infer(const TilecKernel *kernel, TilecArgument *arguments, int count, int sm_count, TilecError *error)
 {
     Call call;
-    start_call(&call, kernel, arguments, count, sm_count, error);
+    start_call(&call, kernel, arguments, count, any_gpu(sm_count), error);
     if (!take_arguments(&call, true) || !call_choose_variant(&call, true))
         return false;
-    FOR_EACH (demand, &call.variant->demands) {
-        if (is_given(&call, demand->parameter))
+    FOR_EACH (spec, &call.variant->specs) {
+        if (is_given(&call, spec->parameter))
             continue;
-        const TilecParameter *parameter = parameter_at(&call, demand->parameter);
+        const TilecParameter *parameter = parameter_at(&call, spec->parameter);
         TilecTensor tensor = {.type = parameter->type, .rank = parameter->rank};
         size_t bytes = 0;
-        if (!call_lay_out(&call, parameter->name, demand->shape, &tensor, &bytes))
+        if (!call_lay_out(&call, parameter->name, spec->shape, &tensor, &bytes))
             return false;
-        arguments[demand->parameter] = (TilecArgument){.kind = TILEC_TENSOR, .tensor = tensor};
+        arguments[spec->parameter] = (TilecArgument){.kind = TILEC_TENSOR, .tensor = tensor};
     }
     for (int i = 0; i < count; i++)
         if (is_extent(&call, i))

@@ -4,11 +4,19 @@
 
 #include "runtime/description/description.h"
 
+/* What a call needs to know of the GPU. */
+typedef struct Gpu {
+    int capability; /* 90 for an H100 */
+    int sm_count;
+    int shared_bytes; /* that a block may use */
+} Gpu;
+
 /* Large, and meant for the stack: only the part that a kernel uses is ever written. */
 typedef struct Call {
     const TilecKernel *kernel;
     const TilecArgument *arguments;
-    int count, sm_count;
+    int count;
+    Gpu gpu;
     TilecError *error;
 
     const KernelVariant *variant;
@@ -19,7 +27,7 @@ typedef struct Call {
 } Call;
 
 /* Fills in `call`, making every check that comes before a launch. */
-bool call_prepare(Call *call, const TilecKernel *kernel, const TilecArgument *arguments, int count, int sm_count,
+bool call_prepare(Call *call, const TilecKernel *kernel, const TilecArgument *arguments, int count, Gpu gpu,
                   TilecError *error);
 
 static inline const TilecTensor *call_tensor(const Call *call, int tensor)

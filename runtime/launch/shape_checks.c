@@ -11,10 +11,10 @@ static void show_extent_origin(const Call *call, int extent)
         error_append(call->error, ", as given");
         return;
     }
-    FOR_EACH (demand, &call->variant->demands) {
-        const TilecParameter *parameter = parameter_at(call, demand->parameter);
-        for (int axis = 0; axis < parameter->rank && is_given(call, demand->parameter); axis++) {
-            if (demand->shape[axis] == extent) {
+    FOR_EACH (spec, &call->variant->specs) {
+        const TilecParameter *parameter = parameter_at(call, spec->parameter);
+        for (int axis = 0; axis < parameter->rank && is_given(call, spec->parameter); axis++) {
+            if (spec->shape[axis] == extent) {
                 error_append(call->error, ", like axis %d of '%s'", axis, parameter->name);
                 return;
             }
@@ -22,11 +22,11 @@ static void show_extent_origin(const Call *call, int extent)
     }
 }
 
-static bool refuse_shape(const Call *call, const Demand *demand, int axis)
+static bool refuse_shape(const Call *call, const TensorSpec *spec, int axis)
 {
-    const TilecTensor *tensor = call_tensor(call, demand->parameter);
-    int slot = demand->shape[axis];
-    call_refuse(call, "'%s' has shape ", parameter_at(call, demand->parameter)->name);
+    const TilecTensor *tensor = call_tensor(call, spec->parameter);
+    int slot = spec->shape[axis];
+    call_refuse(call, "'%s' has shape ", parameter_at(call, spec->parameter)->name);
     error_append_list(call->error, tensor->shape, tensor->rank);
     error_append(call->error, ", but axis %d must be ", axis);
     if (is_extent(call, slot))
@@ -39,13 +39,13 @@ static bool refuse_shape(const Call *call, const Demand *demand, int axis)
 
 static bool check_shapes(const Call *call)
 {
-    FOR_EACH (demand, &call->variant->demands) {
-        if (!is_given(call, demand->parameter))
+    FOR_EACH (spec, &call->variant->specs) {
+        if (!is_given(call, spec->parameter))
             continue;
-        const TilecTensor *tensor = call_tensor(call, demand->parameter);
+        const TilecTensor *tensor = call_tensor(call, spec->parameter);
         for (int axis = 0; axis < tensor->rank; axis++)
-            if ((uint64_t)tensor->shape[axis] != call->slots[demand->shape[axis]])
-                return refuse_shape(call, demand, axis);
+            if ((uint64_t)tensor->shape[axis] != call->slots[spec->shape[axis]])
+                return refuse_shape(call, spec, axis);
     }
     return true;
 }

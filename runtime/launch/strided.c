@@ -1,17 +1,7 @@
-/* Facts about strided tensors, and the search for bytes that two of them share.
- *
- * Comparing footprints is not enough: x[0::2] and x[1::2] have nearly the same one, and share nothing. Count a's
- * bytes up from its first and b's down from its last. They meet when
- *
- *     sum(index * |stride|) over the axes of both  =  b.last - a.first
- *
- * where the bytes of an element are one more axis. Axes with equal strides merge, and from the largest stride down
- * each usually has one or two indices that leave a rest which the smaller ones can still reach. */
+/* Sizes, footprints and facts of strided tensors. */
 #include "runtime/launch/strided.h"
 
 #include "runtime/description/number.h"
-
-enum { SEARCH_STEPS = 1024 };
 
 static const int64_t bounded_extent = INT64_C(1) << 30;
 static const int64_t bounded_stride_bytes = INT64_C(1) << 40;
@@ -22,7 +12,7 @@ static uint64_t element_bytes(const TilecTensor *tensor)
     return (uint64_t)number_types[tensor->type].bytes;
 }
 
-static uint64_t stride_size(const TilecTensor *tensor, int axis)
+uint64_t strided_stride_size(const TilecTensor *tensor, int axis)
 {
     uint64_t stride = (uint64_t)tensor->strides[axis];
     return tensor->strides[axis] < 0 ? -stride : stride;
@@ -68,7 +58,7 @@ bool strided_footprint(const TilecTensor *tensor, Footprint *footprint)
     uint64_t above = element_bytes(tensor) - 1;
     for (int axis = 0; axis < tensor->rank; axis++) {
         uint64_t reach = 0;
-        if (__builtin_mul_overflow(stride_size(tensor, axis), tensor->shape[axis] - 1, &reach) ||
+        if (__builtin_mul_overflow(strided_stride_size(tensor, axis), tensor->shape[axis] - 1, &reach) ||
             __builtin_mul_overflow(reach, element_bytes(tensor), &reach) || reach >= most_bytes - below - above)
             return false;
         *(tensor->strides[axis] < 0 ? &below : &above) += reach;
@@ -145,106 +135,6 @@ TilecFacts tilec_tensor_facts(const TilecTensor *tensor)
     return facts;
 }
 
-static uint64_t common_divisor(uint64_t a, uint64_t b)
-{
-    while (b) {
-        uint64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
-/* Two axes meet if both reach the least common multiple of their strides. */
-static bool axes_meet(const TilecTensor *tensor, int i, int j)
-{
-    uint64_t a = stride_size(tensor, i);
-    uint64_t b = stride_size(tensor, j);
-    uint64_t a_reach = a * (uint64_t)(tensor->shape[i] - 1);
-    uint64_t b_reach = b * (uint64_t)(tensor->shape[j] - 1);
-    if (a_reach == 0 || b_reach == 0 || a > b_reach || b > a_reach)
-        return false;
-    uint64_t divisor = common_divisor(a, b);
-    return b / divisor < (uint64_t)tensor->shape[i] && a / divisor < (uint64_t)tensor->shape[j];
-}
-
-bool strided_overlaps_itself(const TilecTensor *tensor)
-{
-    uint64_t positions = 1;
-    uint64_t places = 1;
-    for (int i = 0; i < tensor->rank; i++) {
-        if ((tensor->shape[i] > 1 && tensor->strides[i] == 0) ||
-            __builtin_mul_overflow(positions, tensor->shape[i], &positions))
-            return true;
-        places += stride_size(tensor, i) * (uint64_t)(tensor->shape[i] - 1);
-        for (int j = 0; j < i; j++)
-            if (axes_meet(tensor, i, j))
-                return true;
-    }
-    return positions > places;
-}
-
-typedef struct Term {
-    uint64_t stride, most; /* in bytes, and the largest index */
-} Term;
-
-typedef struct Search {
-    Term terms[2 * TILEC_MAX_RANK + 1]; /* by falling stride */
-    int count, steps;
-} Search;
-
-static void add_term(Search *search, uint64_t stride, uint64_t most)
-{
-    if (stride == 0 || most == 0)
-        return;
-    for (int i = 0; i < search->count; i++) {
-        if (search->terms[i].stride == stride) {
-            search->terms[i].most += most;
-            return;
-        }
-    }
-    int at = search->count++;
-    for (; at > 0 && search->terms[at - 1].stride < stride; at--)
-        search->terms[at] = search->terms[at - 1];
-    search->terms[at] = (Term){stride, most};
-}
-
-static void add_terms(Search *search, const TilecTensor *tensor)
-{
-    add_term(search, 1, element_bytes(tensor) - 1);
-    for (int axis = 0; axis < tensor->rank; axis++)
-        add_term(search, stride_size(tensor, axis) * element_bytes(tensor), (uint64_t)tensor->shape[axis] - 1);
-}
-
-/* Whether the terms from `at` on, which add up to at most `reach`, can add up to `sum`. */
-static bool can_sum(Search *search, int at, uint64_t reach, uint64_t sum)
-{
-    if (at == search->count)
-        return sum == 0;
-    Term term = search->terms[at];
-    reach -= term.stride * term.most;
-    uint64_t least = sum > reach ? (sum - reach - 1) / term.stride + 1 : 0;
-    for (uint64_t index = least; index <= term.most && index * term.stride <= sum; index++) {
-        if (++search->steps > SEARCH_STEPS)
-            return false;
-        if (can_sum(search, at + 1, reach, sum - index * term.stride))
-            return true;
-    }
-    return false;
-}
-
-bool strided_overlap(const TilecTensor *a, Footprint in_a, const TilecTensor *b, Footprint in_b)
-{
-    if (in_a.last < in_b.first || in_b.last < in_a.first)
-        return false;
-    if (a->address == b->address)
-        return true;
-    Search search = {0};
-    add_terms(&search, a);
-    add_terms(&search, b);
-    return can_sum(&search, 0, (in_a.last - in_a.first) + (in_b.last - in_b.first), in_b.last - in_a.first);
-}
-
 /* A rank that no tensor can have is kept, for the launch to refuse. */
 void tilec_set_tensor(TilecArgument *argument, const void *data, TilecType type, int rank, const int64_t *shape,
                       const int64_t *strides)
@@ -255,13 +145,10 @@ void tilec_set_tensor(TilecArgument *argument, const void *data, TilecType type,
     tensor->type = type;
     tensor->rank = rank;
     int axes = rank < TILEC_MAX_RANK ? rank : TILEC_MAX_RANK;
-    bool given = false;
-    for (int axis = 0; strides && axis < axes; axis++)
-        given = given || strides[axis];
     uint64_t packed = 1;
     for (int axis = axes - 1; axis >= 0; axis--) {
         tensor->shape[axis] = shape[axis];
-        tensor->strides[axis] = given ? strides[axis] : (int64_t)packed;
+        tensor->strides[axis] = strides ? strides[axis] : (int64_t)packed;
         packed *= (uint64_t)shape[axis];
     }
 }

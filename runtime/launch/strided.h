@@ -11,6 +11,9 @@ typedef struct Footprint {
 
 bool strided_is_empty(const TilecTensor *tensor);
 
+/* The stride without its sign. */
+uint64_t strided_stride_size(const TilecTensor *tensor, int axis);
+
 /* Sets row-major strides, and gives the size. False if that cannot be addressed. */
 bool strided_pack(TilecTensor *tensor, size_t *bytes);
 
@@ -21,9 +24,5 @@ bool strided_pad(TilecTensor *tensor, size_t *bytes);
 bool strided_footprint(const TilecTensor *tensor, Footprint *footprint);
 
 bool strided_satisfies(const TilecTensor *tensor, TilecFacts facts);
-
-/* These are true only with proof, and search for a bounded time. Their tensors have footprints. */
-bool strided_overlaps_itself(const TilecTensor *tensor);
-bool strided_overlap(const TilecTensor *a, Footprint in_a, const TilecTensor *b, Footprint in_b);
 
 #endif

@@ -1,4 +1,4 @@
-/* Whenever a block cannot be had, the stream's pool serves the one call: that is slower, and always right. */
+/* Whenever a block cannot be had, the one call gets memory of its own: that is slower, and always right. */
 #include "runtime/launch/workspace.h"
 
 #include <pthread.h>
@@ -13,13 +13,15 @@ typedef struct Block {
     size_t bytes;
     bool for_graphs;
     unsigned long long stream_id, capture_id;
-    atomic_bool lent;  /* two threads' launches may interleave on one stream */
-    atomic_int owners; /* the workspace, and a graph */
+    atomic_bool lent;      /* two threads' launches may interleave on one stream */
+    atomic_int references; /* the workspace, and a graph */
 } Block;
 
 struct Workspace {
     Workspace *next;
+    CuContext context; /* two drivers, such as the simulator and the real one, may give the same id */
     unsigned long long context_id;
+    bool has_pools;
     int users, streams;
     Block *blocks;
 };
@@ -28,14 +30,14 @@ struct Workspace {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Workspace *workspaces;
 
-Workspace *workspace_join(unsigned long long context_id)
+Workspace *workspace_retain(CuContext context, unsigned long long context_id, bool has_pools)
 {
     pthread_mutex_lock(&lock);
     Workspace *workspace = workspaces;
-    while (workspace && workspace->context_id != context_id)
+    while (workspace && (workspace->context != context || workspace->context_id != context_id))
         workspace = workspace->next;
     if (!workspace && (workspace = malloc(sizeof *workspace))) {
-        *workspace = (Workspace){workspaces, .context_id = context_id};
+        *workspace = (Workspace){workspaces, context, context_id, .has_pools = has_pools};
         workspaces = workspace;
     }
     if (workspace)
@@ -45,17 +47,17 @@ Workspace *workspace_join(unsigned long long context_id)
 }
 
 /* The driver calls this from a thread of its own, where it may not be called itself. */
-static void disown(void *pointer)
+static void release_block(void *pointer)
 {
     Block *block = pointer;
-    if (atomic_fetch_sub(&block->owners, 1) == 1)
+    if (atomic_fetch_sub(&block->references, 1) == 1)
         free(block);
 }
 
-void workspace_leave(Workspace *workspace, const Driver *driver)
+void workspace_release(Workspace *workspace, const Driver *driver)
 {
     pthread_mutex_lock(&lock);
-    bool last = workspace && --workspace->users == 0;
+    bool last = --workspace->users == 0;
     for (Workspace **link = &workspaces; last && *link; link = &(*link)->next) {
         if (*link == workspace) {
             *link = workspace->next;
@@ -69,7 +71,7 @@ void workspace_leave(Workspace *workspace, const Driver *driver)
         next = block->next;
         if (driver && block->address)
             driver->free(block->address);
-        disown(block);
+        release_block(block);
     }
     free(workspace);
 }
@@ -84,7 +86,7 @@ static int fitness(const Block *block, const Block *wanted)
         return same;
     if (block->lent || (block->address && block->bytes < wanted->bytes))
         return 0;
-    return block->owners == 1 ? 1 : 2 * same;
+    return block->references == 1 ? 1 : 2 * same;
 }
 
 static Block *add_block(Workspace *workspace, bool for_graphs)
@@ -94,7 +96,7 @@ static Block *add_block(Workspace *workspace, bool for_graphs)
         return NULL;
     workspace->streams += !for_graphs;
     block->for_graphs = for_graphs;
-    block->owners = 1;
+    block->references = 1;
     block->next = workspace->blocks;
     return workspace->blocks = block;
 }
@@ -120,14 +122,35 @@ static Block *take_block(Workspace *workspace, const Block *wanted)
     return best;
 }
 
-static CuResult grow_on_stream(const Driver *driver, Block *block, size_t bytes, CuStream stream)
+/* The address is 0 after a fault. */
+static CuResult alloc_on_stream(const Workspace *workspace, const Driver *driver, CuAddress *address, size_t bytes,
+                                CuStream stream)
+{
+    CuResult result =
+        workspace->has_pools ? driver->alloc_async(address, bytes, stream) : driver->alloc(address, bytes);
+    *address = result ? 0 : *address;
+    return result;
+}
+
+static CuResult free_on_stream(const Workspace *workspace, const Driver *driver, CuAddress address, CuStream stream)
+{
+    if (!address)
+        return 0;
+    if (workspace->has_pools)
+        return driver->free_async(address, stream);
+    CuResult result = driver->stream_wait(stream);
+    return result ? result : driver->free(address);
+}
+
+static CuResult grow_on_stream(const Workspace *workspace, const Driver *driver, Block *block, size_t bytes,
+                               CuStream stream)
 {
     if (block->bytes >= bytes)
         return 0;
-    CuResult result = block->address ? driver->free_async(block->address, stream) : 0;
-    if (!result)
-        result = driver->alloc_async(&block->address, bytes, stream);
-    block->address = result ? 0 : block->address;
+    CuResult result = free_on_stream(workspace, driver, block->address, stream);
+    if (result)
+        return result;
+    result = alloc_on_stream(workspace, driver, &block->address, bytes, stream);
     block->bytes = result ? 0 : bytes;
     return result;
 }
@@ -144,19 +167,19 @@ static CuResult give_to_graph(const Driver *driver, Block *block, size_t bytes, 
         block->address = result ? 0 : block->address;
         block->bytes = result ? 0 : bytes;
     }
-    if (result || block->owners > 1)
+    if (result || block->references > 1)
         return result;
     CuUserObject object = NULL;
-    result = driver->object_create(&object, block, disown, 1, USER_OBJECT_NO_DESTRUCTOR_SYNC);
+    result = driver->object_create(&object, block, release_block, 1, USER_OBJECT_NO_DESTRUCTOR_SYNC);
     if (result)
         return result;
-    block->owners++;
+    block->references++;
     result = driver->graph_retain(graph, object, 1, 0);
     driver->object_release(object, 1);
     return result;
 }
 
-static Block *lend_block(Workspace *workspace, const Driver *driver, CuStream stream, size_t bytes)
+static Block *borrow_block(Workspace *workspace, const Driver *driver, CuStream stream, size_t bytes)
 {
     Block wanted = {.bytes = bytes};
     CuCaptureStatus status = STREAM_CAPTURE_STATUS_NONE;
@@ -174,25 +197,24 @@ static Block *lend_block(Workspace *workspace, const Driver *driver, CuStream st
     }
     Block *block = take_block(workspace, &wanted);
     if (block && (wanted.for_graphs ? give_to_graph(driver, block, bytes, graph)
-                                    : grow_on_stream(driver, block, bytes, stream))) {
+                                    : grow_on_stream(workspace, driver, block, bytes, stream))) {
         block->lent = false;
         return NULL;
     }
     return block;
 }
 
-CuResult workspace_lend(Workspace *workspace, const Driver *driver, CuStream stream, size_t bytes, Borrow *borrow)
+CuResult workspace_borrow(Workspace *workspace, const Driver *driver, CuStream stream, size_t bytes, Borrow *borrow)
 {
-    Block *block = workspace && driver->graph_launch ? lend_block(workspace, driver, stream, bytes) : NULL;
+    Block *block = driver->graph_launch ? borrow_block(workspace, driver, stream, bytes) : NULL;
     *borrow = (Borrow){block ? block->address : 0, block};
-    CuResult result = block ? 0 : driver->alloc_async(&borrow->address, bytes, stream);
-    borrow->address = result ? 0 : borrow->address;
-    return result;
+    return block ? 0 : alloc_on_stream(workspace, driver, &borrow->address, bytes, stream);
 }
 
-CuResult workspace_return(const Driver *driver, CuStream stream, Borrow borrow)
+CuResult workspace_return(const Workspace *workspace, const Driver *driver, CuStream stream, Borrow borrow)
 {
-    if (borrow.block)
-        borrow.block->lent = false;
-    return borrow.block || !borrow.address ? 0 : driver->free_async(borrow.address, stream);
+    if (!borrow.block)
+        return free_on_stream(workspace, driver, borrow.address, stream);
+    borrow.block->lent = false;
+    return 0;
 }

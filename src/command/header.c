@@ -92,9 +92,10 @@ static void write_field(Text *out, const TilecParameter *parameter)
     if (!is_tensor(parameter))
         text_format(out, "    %s %s; /* %s */\n", type ? type : "float", name, tilec_type_name(parameter->type));
     else
-        text_format(out, "    struct { %s%s *data; int64_t shape[%d], strides[%d]; } %s; /* %s%s */\n",
-                    parameter->role == TILEC_IN ? "const " : "", type ? type : "void", parameter->rank, parameter->rank,
-                    name, roles[parameter->role], tilec_type_name(parameter->type));
+        text_format(out,
+                    "    struct { %s%s *data; int64_t shape[%d]; const int64_t *element_strides; } %s; /* %s%s */\n",
+                    parameter->role == TILEC_IN ? "const " : "", type ? type : "void", parameter->rank, name,
+                    roles[parameter->role], tilec_type_name(parameter->type));
 }
 
 static void write_argument(Text *out, const TilecParameter *parameter, int index)
@@ -102,8 +103,8 @@ static void write_argument(Text *out, const TilecParameter *parameter, int index
     const char *field = arena_format(out->arena, "given->%s", field_name(out->arena, parameter->name));
     TilecType type = parameter->type;
     if (is_tensor(parameter))
-        text_format(out, "    tilec_set_tensor(&all[%d], %s.data, TILEC_%s, %d, %s.shape, %s.strides);\n", index, field,
-                    upper_case(out->arena, tilec_type_name(type)), parameter->rank, field, field);
+        text_format(out, "    tilec_set_tensor(&all[%d], %s.data, TILEC_%s, %d, %s.shape, %s.element_strides);\n",
+                    index, field, upper_case(out->arena, tilec_type_name(type)), parameter->rank, field, field);
     else if (type >= TILEC_F16)
         text_format(out, "    all[%d].kind = TILEC_REAL;\n    all[%d].real = %s;\n", index, index, field);
     else
@@ -119,7 +120,7 @@ static void write_launcher(Text *out, const TilecKernel *kernel, int index, cons
     const TilecParameter *parameters = tilec_kernel_parameters(kernel, &count);
     text_format(
         out,
-        "\n/* Tensors are in the GPU's memory. Strides count elements; when all are 0, a tensor is row-major. */\n"
+        "\n/* Tensors are in the GPU's memory. `element_strides` has one for each axis, or is null for row-major. */\n"
         "typedef struct %s_arguments {\n",
         name);
     for (int i = 0; i < count; i++) {

@@ -118,7 +118,7 @@ static TunedShape shape_of(const Tuning *t, const TuningEntry *entry)
 static const char *kernel_text(Arena *arena, const Kernel *kernel)
 {
     Text text = {.arena = arena};
-    print_kernel(&text, kernel, NULL);
+    print_kernel(&text, kernel, NULL, NULL);
     return text_string(&text);
 }
 

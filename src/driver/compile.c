@@ -2,6 +2,7 @@
 #include "backend-ptx/backend.h"
 #include "backend-ptx/describe/describe.h"
 #include "ir/text/print.h"
+#include "runtime/description/checksum.h"
 #include "src/driver/driver.h"
 #include "src/driver/stages.h"
 #include "src/driver/stats.h"
@@ -94,10 +95,13 @@ bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgu
                      goal);
         return false;
     }
+    if (!check_target(call, from))
+        return false;
     PassOptions passes = call->options.passes;
     passes.only = from->stage ? stages_between(call->arena, from->stage, goal) : NULL;
     passes.stop_after = from->stage ? NULL : goal;
     to->stage = goal;
+    to->target = passes.target->name;
     add_tuned_kernels(call, &passes, instance, to, tuned);
     FOR_EACH (kernel, &from->kernels) {
         if (from->stage)
@@ -132,6 +136,8 @@ static void emit_code(Call *call, const Module *module, Tuned tuned, Text *out)
     if (!options->emit_llvm &&
         !describe_variants(call->arena, &call->diagnostics, backend.target->name, variants, tuned.items, count, out))
         return;
+    if (!options->emit_llvm)
+        text_format(out, CHECKSUM_OPENING "0x%08x\n\n", description_checksum(out->data, out->data + out->length));
     text_append(out, code.data, code.length);
 
     Text stats = {.arena = call->report->arena};

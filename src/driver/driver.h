@@ -65,6 +65,9 @@ const char *first_error(const Diagnostics *diagnostics);
 /* Checks that the program has what `--kernel` and `-D` name, as far as the front end does not. */
 bool check_selection(Call *call, const TilecProgram *program, bool needs_one);
 
+/* Refuses IR that passes have fitted to another target than the call's. */
+bool check_target(Call *call, const Module *module);
+
 /* The definitions are copied to `arena`, because the IR may point into them. */
 LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnown *known, int count);
 

@@ -20,6 +20,7 @@ static bool select_kernels(Call *call, TilecInstance *instance, const TilecProgr
             return false;
     }
     instance->module.stage = module->stage;
+    instance->module.target = module->target;
     FOR_EACH (kernel, &module->kernels) {
         if (!call->options.kernel || strcmp((*kernel)->name, call->options.kernel) == 0)
             PUSH(instance->arena, &instance->module.kernels, *kernel);
@@ -49,7 +50,7 @@ static bool run_chosen_passes(Call *call, TilecInstance *instance)
 {
     Module *module = &instance->module;
     const char *stage = stage_reached(call, module->stage);
-    if (call->diagnostics.errors)
+    if (call->diagnostics.errors || !check_target(call, module))
         return false;
     FOR_EACH (kernel, &module->kernels) {
         if (call->options.variant == VARIANT_FAST && !module->stage)
@@ -57,6 +58,7 @@ static bool run_chosen_passes(Call *call, TilecInstance *instance)
         *kernel = passes_run(instance->arena, &call->diagnostics, &call->options.passes, *kernel, module->stage);
     }
     module->stage = stage;
+    module->target = call->options.passes.target->name;
     return !call->diagnostics.errors;
 }
 

@@ -121,6 +121,19 @@ bool check_selection(Call *call, const TilecProgram *program, bool needs_one)
     return !diagnostics->errors;
 }
 
+/* The first pass only tidies. The others rely on the target's instructions and limits. */
+bool check_target(Call *call, const Module *module)
+{
+    const char *wanted = call->options.passes.target->name;
+    if (stage_index(module->stage) < 1 || strcmp(module->target, wanted) == 0)
+        return true;
+    report_error(&call->diagnostics, NOWHERE, "the IR at the stage '%s' was made for %s, not %s", module->stage,
+                 module->target, wanted);
+    report_note(&call->diagnostics, NOWHERE, "give --arch=%s, or start from the source or its portable IR",
+                module->target);
+    return false;
+}
+
 LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnown *known, int count)
 {
     Definition *definitions = NEW_ARRAY(arena, Definition, options->definitions.count);

@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-static const char default_target[] = "sm_90a";
-
 TilecReport *tilec_report_create(void)
 {
     Arena *arena = arena_create();
@@ -66,7 +64,7 @@ bool call_begin(Call *call, TilecReport *report, const char *const *flags)
 
     call->options.passes.log = &report->messages;
     if (!call->options.passes.target)
-        call->options.passes.target = target_named(default_target);
+        call->options.passes.target = target_named(DEFAULT_TARGET);
     return !fault;
 }
 

@@ -11,6 +11,7 @@ typedef struct TensorMap {
     uint32_t tag;
     uint8_t type, rank, fills_nan;
     uint8_t swizzle; /* its width in bytes; 16 for none */
+    uint64_t unused; /* launchers clear a bit of this word, to work around a fault of some drivers */
     uint64_t base;
     uint64_t extents[MAX_RANK], strides[MAX_RANK]; /* strides in bytes */
     uint16_t box[MAX_RANK];

@@ -102,7 +102,7 @@ bool ptxas_run(Arena *arena, Diagnostics *diagnostics, const Target *target, con
 
 bool ptxas_cubin(Diagnostics *diagnostics, const char *ptx, Text *out)
 {
-    static const char opening[] = "\n// target ", end[] = "\n// end\n";
+    static const char opening[] = "\n// target ", end[] = "\n\n"; /* a blank line follows a description */
     const char *name = strstr(ptx, opening) + strlen(opening);
     const Target *target = target_named(arena_string(out->arena, name, strcspn(name, "\n")));
     Assembly assembly;
@@ -114,7 +114,7 @@ bool ptxas_cubin(Diagnostics *diagnostics, const char *ptx, Text *out)
         return false;
     }
     text_append(out, assembly.cubin, assembly.cubin_bytes + 1);
-    text_append(out, ptx, (size_t)(strstr(ptx, end) - ptx) + strlen(end));
+    text_append(out, ptx, (size_t)(strstr(ptx, end) - ptx) + 1);
     return true;
 }
 

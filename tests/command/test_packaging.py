@@ -47,6 +47,38 @@ def test_the_manuals_code_compiles(tilec, examples):
     assert not compiles("cc -xc", "\n".join(blocks), examples)
 
 
+BROADCAST = """
+#include "copy.h"
+#include <stdio.h>
+
+int cuMemAlloc_v2(void *, size_t), cuMemcpyHtoD_v2(void *, void *, size_t), cuMemcpyDtoH_v2(void *, void *, size_t);
+
+int main(void)
+{
+    float *x, *y, values[] = {7, -1, -2, -3};
+    if (!tilec_module_prepare(copy_module(NULL), NULL) || cuMemAlloc_v2(&x, 16) || cuMemAlloc_v2(&y, 16))
+        return 1;
+    cuMemcpyHtoD_v2(x, values, 16);
+    copy_arguments arguments = {.x = {x, {2, 2}, .element_strides = (int64_t[]){0, 0}}, .y = {y, {2, 2}}};
+    if (!copy_launch(&arguments, NULL, NULL) || cuMemcpyDtoH_v2(values, y, 16))
+        return 1;
+    printf("%g %g %g %g", values[0], values[1], values[2], values[3]);
+}
+"""
+
+
+def test_zero_strides_broadcast_through_a_header(tilec, examples, build, simulator, monkeypatch):
+    runtime = build / "lib/libtilec-runtime.so"
+    if b"__asan_init" in runtime.read_bytes():
+        pytest.skip("a sanitized library needs a sanitized program")
+    tilec("copy.tile", "-o", "copy.h")
+    Path("main.c").write_text(BROADCAST)
+    paths = f"-I{examples.parent}/include", f"-Wl,-rpath,{runtime.parent}"
+    subprocess.run(["cc", "main.c", runtime, simulator, *paths], check=True)
+    monkeypatch.setenv("TILEC_CUDA_DRIVER", str(simulator))
+    assert subprocess.check_output("./a.out") == b"7 7 7 7"
+
+
 def test_cubin(tilec, ptxas, simulator):
     tilec("scale.tile", "-o", "scale.cubin", env={"TILEC_PTXAS": ptxas})
     cubin = Path("scale.cubin").read_bytes()

@@ -147,12 +147,47 @@ static void allows_interleaving_at_any_size(void **state)
                    matrix(TILEC_F32, 60 + 4 * n, n, n, 2 * n, 1));
 }
 
-/* Counts how often a small matrix covers each element of memory. */
+static void decides_columns_of_different_pitches(void **state)
+{
+    (void)state;
+    const TilecKernel *k = kernel_from(copy);
+    const int64_t n = 1 << 20;
+    /* Row i of x and row j of y meet when i * (n + 1) = j * n + n / 2, first at i = n / 2. */
+    assert_refused("but overlaps 'x'", k, matrix(TILEC_F32, 64, n / 2 + 1, 1, n + 1, 1),
+                   matrix(TILEC_F32, 64 + 2 * n, n / 2 + 1, 1, n, 1));
+    assert_accepted(k, matrix(TILEC_F32, 64, n / 2, 1, n + 1, 1), matrix(TILEC_F32, 64 + 2 * n, n / 2, 1, n, 1));
+    assert_accepted(k, matrix(TILEC_F32, 64, n, 64, 3 * n, 1), matrix(TILEC_F32, 64 + 4 * 64, n, 64, 2 * n, 1));
+}
+
+static void refuses_what_it_cannot_decide(void **state)
+{
+    (void)state;
+    const TilecKernel *k = kernel_from("kernel k; tensor x in u8 rank 8; tensor y out u8 rank 8; extent N; variant;"
+                                       "shape x [N, N, N, N, N, N, N, N]; shape y [N, N, N, N, N, N, N, N]");
+    TilecArgument dense = {TILEC_TENSOR, .tensor = {64, TILEC_U8, 8}}, irregular = dense;
+    irregular.tensor.address = UINT64_C(1) << 62;
+    uint64_t bits = 1;
+    for (int axis = 0; axis < 8; axis++) {
+        dense.tensor.shape[axis] = irregular.tensor.shape[axis] = 16;
+        dense.tensor.strides[axis] = INT64_C(1) << 4 * axis;
+        bits *= UINT64_C(0x9e3779b97f4a7c15);
+        irregular.tensor.strides[axis] = (int64_t)(bits >> 12) | INT64_C(1) << 52;
+    }
+    assert_refused("too irregular to rule out that its own positions overlap", k, dense, irregular);
+}
+
+enum { COVERED_BYTES = 2048 };
+
+/* Counts how often a small tensor of rank 3 covers each byte of memory. */
 static void cover(const TilecTensor *tensor, int *counts)
 {
+    const int64_t *strides = tensor->strides, width = tilec_type_bytes(tensor->type);
     for (int64_t i = 0; i < tensor->shape[0]; i++)
         for (int64_t j = 0; j < tensor->shape[1]; j++)
-            counts[(int64_t)tensor->address / 4 + i * tensor->strides[0] + j * tensor->strides[1]]++;
+            for (int64_t k = 0; k < tensor->shape[2]; k++)
+                for (int64_t byte = 0; byte < width; byte++)
+                    counts[(int64_t)tensor->address + width * (i * strides[0] + j * strides[1] + k * strides[2]) +
+                           byte]++;
 }
 
 static int64_t draw(int least, int most)
@@ -165,22 +200,33 @@ static int64_t draw(int least, int most)
 static void overlap_agrees_with_counting(void **state)
 {
     (void)state;
-    enum { ELEMENTS = 192 };
-    const TilecKernel *k = kernel_from(copy);
+    const TilecKernel *k = kernel_from("kernel k; tensor x in f32 rank 3; tensor y out i16 rank 3; extent A; extent B;"
+                                       "extent C; variant; shape x [A, B, C]; shape y [A, B, C]");
     for (int trial = 0; trial < 50000; trial++) {
-        int64_t m = draw(1, 4);
-        int64_t n = draw(1, 4);
+        int64_t shape[] = {draw(1, 4), draw(1, 4), draw(1, 4)};
         TilecArgument a[2];
-        int counts[2][ELEMENTS] = {{0}};
+        int counts[2][COVERED_BYTES] = {{0}};
         for (int i = 0; i < 2; i++) {
-            a[i] = matrix(TILEC_F32, 4 * (uint64_t)draw(80, 110), m, n, draw(-12, 12), draw(-12, 12));
+            tilec_set_tensor(&a[i], NULL, i ? TILEC_I16 : TILEC_F32, 3, shape,
+                             (int64_t[]){draw(-24, 24), draw(-24, 24), draw(-24, 24)});
+            a[i].tensor.address = (uint64_t)(i ? 2 * draw(460, 560) : 4 * draw(230, 280));
             cover(&a[i].tensor, counts[i]);
         }
         bool overlaps = false;
-        for (int at = 0; at < ELEMENTS; at++)
+        for (int at = 0; at < COVERED_BYTES; at++)
             overlaps = overlaps || counts[1][at] > 1 || (counts[1][at] && counts[0][at]);
         assert_int_equal(tilec_check(k, a, 2, 3, NULL), !overlaps);
     }
+}
+
+static void zero_strides_repeat_an_element(void **state)
+{
+    (void)state;
+    TilecArgument argument;
+    tilec_set_tensor(&argument, NULL, TILEC_F32, 2, (int64_t[]){3, 4}, (int64_t[]){0, 0});
+    assert_memory_equal(argument.tensor.strides, ((int64_t[]){0, 0}), 16);
+    tilec_set_tensor(&argument, NULL, TILEC_F32, 2, (int64_t[]){3, 4}, NULL);
+    assert_memory_equal(argument.tensor.strides, ((int64_t[]){4, 1}), 16);
 }
 
 static void inputs_may_overlap(void **state)
@@ -205,6 +251,9 @@ int main(void)
         cmocka_unit_test(says_why_no_variant_serves),
         cmocka_unit_test(finds_facts),
         cmocka_unit_test(allows_interleaving_at_any_size),
+        cmocka_unit_test(decides_columns_of_different_pitches),
+        cmocka_unit_test(refuses_what_it_cannot_decide),
+        cmocka_unit_test(zero_strides_repeat_an_element),
         cmocka_unit_test(overlap_agrees_with_counting),
         cmocka_unit_test(inputs_may_overlap),
     };

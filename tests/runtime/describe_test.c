@@ -120,7 +120,7 @@ static void writes_every_kind_of_line(void **state)
                         "//       address $0\n"
                         "//       stride x 0\n"
                         "//       map x axes [0] box [32] swizzle 128\n"
-                        "// end\n\n");
+                        "// end\n");
 }
 
 static void groups_variants_by_name(void **state)

@@ -18,6 +18,7 @@ static int reset(void **state)
     setenv("TILEC_CUDA_DRIVER", MOCK_DRIVER, 1);
     mock_fail(NULL, 0);
     mock_enter(1);
+    mock_gpu = (MockGpu){90, 1 << 17, true};
     return 0;
 }
 
@@ -67,6 +68,20 @@ static void picks_the_first_variant_that_serves(void **state)
     assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 16, 3, 8, 0, 1))), "general");
 }
 
+static void picks_a_variant_that_fits_the_gpu(void **state)
+{
+    (void)state;
+    mock_gpu = (MockGpu){86, 1000, true};
+    const TilecKernel *k =
+        kernel_from("kernel k; extent N; variant; tuned [1]; launch \"tuned\" blocks 1 warps 1 shared_bytes 2000;"
+                    "variant; launch \"a\" blocks 1 warps 1; launch \"b\" blocks 1 warps 1 shared_bytes 1001;"
+                    "variant; choice B N 1; launch \"small\" blocks 1 warps 1 shared_bytes 1000");
+    assert_string_equal(launched(k, ARGUMENTS(integer(1))),
+                        "load in 1\nattribute 8 = 1000\nsmall 1x32 on 7 shared 1000\n");
+    assert_false(tilec_launch(k, ARGUMENTS(integer(2)), NULL, &error));
+    assert_contains(error.message, "needs 1001 bytes of shared memory, but this sm_86 GPU has 1000");
+}
+
 static void caps_blocks(void **state)
 {
     (void)state;
@@ -94,6 +109,24 @@ static void builds_tensor_maps(void **state)
                     "(0x100 type 9 swizzle 3, 64 of 20 by 1, 8 of 3 by 48) 5 (0x100 type 9 swizzle 0, 8 of 20 by 1)");
     assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 0x100, 20, 1, 1, -3))), "8 of 1 by 16)");
     assert_contains(launched(k, ARGUMENTS(matrix(TILEC_BF16, 0, 20, 0, 1, 24))), "() 5 ()");
+}
+
+static uint64_t map_word_for(int capability, int64_t length)
+{
+    mock_gpu.capability = capability;
+    launched(kernel_from("kernel k; tensor x in f32 rank 1; extent N; variant; shape x [N];"
+                         "launch \"m\" blocks 1 warps 1; map x axes [0] box [8] swizzle 0"),
+             ARGUMENTS(vector(TILEC_F32, 0x100, length, 1)));
+    return mock_map_word();
+}
+
+static void clears_a_bit_of_small_maps_on_blackwell(void **state)
+{
+    (void)state;
+    assert_int_equal(map_word_for(100, 32767), ~(UINT64_C(1) << 21));
+    assert_int_equal(map_word_for(121, 8), ~(UINT64_C(1) << 21));
+    assert_int_equal(map_word_for(120, 32768), UINT64_MAX);
+    assert_int_equal(map_word_for(90, 8), UINT64_MAX);
 }
 
 static void lays_scratch_out_in_one_block(void **state)
@@ -129,6 +162,18 @@ static void keeps_a_block_for_each_stream(void **state)
     assert_string_equal(mock_log(), "alloc 0x1000 256 on 8\nw 1x32 on 8 1000\n");
     kernel_from(plain);
     assert_string_equal(mock_log(), "unload in 1\nfree 0x1000\nfree 0x1000\n");
+}
+
+static void makes_scratch_without_memory_pools(void **state)
+{
+    (void)state;
+    mock_gpu.has_pools = false;
+    mock_fail("cuMemAllocAsync", 0);
+    const TilecKernel *k = kernel_from(with_scratch);
+    assert_string_equal(launched(k, ARGUMENTS(integer(300))), "load in 1\nw 1x32 on 7 1000\n");
+    assert_string_equal(launched(k, ARGUMENTS(integer(513))), "wait for 7\nfree 0x1000\nw 1x32 on 7 1000\n");
+    mock_fail("cuStreamGetId", 0);
+    assert_string_equal(launched(k, ARGUMENTS(integer(9))), "w 1x32 on 7 1000\nwait for 7\nfree 0x1000\n");
 }
 
 static void gives_a_graph_its_own_block(void **state)
@@ -304,7 +349,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(passes_arguments, reset),
         cmocka_unit_test_setup(picks_the_first_variant_that_serves, reset),
+        cmocka_unit_test_setup(picks_a_variant_that_fits_the_gpu, reset),
         cmocka_unit_test_setup(caps_blocks, reset),
+        cmocka_unit_test_setup(clears_a_bit_of_small_maps_on_blackwell, reset),
+        cmocka_unit_test_setup(makes_scratch_without_memory_pools, reset),
         cmocka_unit_test_setup(builds_tensor_maps, reset),
         cmocka_unit_test_setup(lays_scratch_out_in_one_block, reset),
         cmocka_unit_test_setup(keeps_a_block_for_each_stream, reset),

@@ -26,6 +26,13 @@ static struct {
 } objects[16];
 static int object_count;
 static _Atomic int encoded;
+static uint64_t map_word;
+MockGpu mock_gpu;
+
+uint64_t mock_map_word(void)
+{
+    return map_word;
+}
 
 const char *mock_log(void)
 {
@@ -165,8 +172,10 @@ CuResult cuDeviceGetAttribute(int *value, CuDeviceAttribute attribute, CuDevice 
     switch (attribute) {
     case DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = MOCK_SMS; break;
     case DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *value = MOCK_CACHE_BYTES; break;
-    case DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 9; break;
-    case DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
+    case DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = mock_gpu.capability / 10; break;
+    case DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = mock_gpu.capability % 10; break;
+    case DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = mock_gpu.shared_bytes; break;
+    case DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED: *value = mock_gpu.has_pools; break;
     }
     return outcome(__func__);
 }
@@ -183,14 +192,15 @@ CuResult cuModuleLoadDataEx(CuModule *module, const void *image, unsigned count,
     return 0;
 }
 
-/* The map holds its own description. */
+/* The map holds its own description, from its third word on. */
 CuResult cuTensorMapEncodeTiled(CuTensorMap *map, CuMapType type, uint32_t rank, void *address, const uint64_t *extents,
                                 const uint64_t *strides, const uint32_t *box, const uint32_t *steps,
                                 CuMapInterleave interleave, CuMapSwizzle swizzle, CuMapPromotion promotion,
                                 CuMapFill fill)
 {
     encoded++;
-    FILE *text = fmemopen(map, sizeof *map, "w");
+    map->opaque[1] = UINT64_MAX;
+    FILE *text = fmemopen(&map->opaque[2], sizeof *map - 2 * sizeof *map->opaque, "w");
     fprintf(text, "0x%x type %d swizzle %d", (unsigned)number(address), type, swizzle);
     for (uint32_t i = 0; i < rank; i++)
         fprintf(text, ", %u of %" PRIu64 " by %" PRIu64, box[i], extents[i], i ? strides[i - 1] : 1);
@@ -212,10 +222,13 @@ CuResult cuLaunchKernelEx(const CuLaunchConfig *config, CuFunction function, voi
         note(" %s %u", config->attributes[i].id == LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION ? "cluster" : "dependent",
              config->attributes[i].value.cluster[0]);
     for (int i = 0; name[i] == 'w' || name[i] == 'm'; i++) {
-        if (name[i] == 'm')
-            note(" (%s)", (const char *)arguments[i]);
-        else
-            note(" %" PRIx64, *(uint64_t *)arguments[i]);
+        const uint64_t *words = arguments[i];
+        if (name[i] == 'm') {
+            map_word = words[1];
+            note(" (%s)", (const char *)&words[2]);
+        } else {
+            note(" %" PRIx64, words[0]);
+        }
     }
     note("\n");
     return 0;

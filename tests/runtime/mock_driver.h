@@ -15,6 +15,13 @@ const char *mock_log(void);
 /* Makes the entry point with this symbol fail, after succeeding `skip` times. Null for none. */
 void mock_fail(const char *symbol, int skip);
 
+/* What the GPU says of itself. Tests may change it before a module is first launched. */
+typedef struct MockGpu {
+    int capability, shared_bytes;
+    bool has_pools;
+} MockGpu;
+extern MockGpu mock_gpu;
+
 /* Gives the calling thread a context, where 0 is none. The primary one is 1. */
 void mock_enter(int context);
 
@@ -23,5 +30,8 @@ void mock_capture(int stream);
 void mock_destroy_graphs(void);
 
 int mock_maps_encoded(void);
+
+/* The second word of the last tensor map that was launched with. The driver sets all of its bits. */
+uint64_t mock_map_word(void);
 
 #endif

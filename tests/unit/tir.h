@@ -98,7 +98,7 @@ static inline const char *printed(Arena *arena, const Module *module)
 static inline const char *printed_kernel(const Kernel *kernel)
 {
     Text text = {.arena = kernel->arena};
-    print_kernel(&text, kernel, NULL);
+    print_kernel(&text, kernel, NULL, NULL);
     return text_string(&text);
 }
 

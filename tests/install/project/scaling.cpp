@@ -11,7 +11,7 @@ float scaled(float value, int by)
         throw std::runtime_error("there is no GPU");
     cuMemcpyHtoD_v2(x, &value, sizeof value);
     scale_arguments arguments{};
-    arguments.x = {static_cast<float *>(x), {1}, {1}};
+    arguments.x = {static_cast<float *>(x), {1}, nullptr};
     arguments.class_ = by;
     if (!scale_launch(&arguments, nullptr, &error))
         throw std::runtime_error(error.message);
