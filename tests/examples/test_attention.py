@@ -186,6 +186,22 @@ def test_varlen(device, normal, case):
         check_attention(o[:, i], lse[:, i], q[:, i], k[:, j], v[:, j], scale, causal=case.get("CAUSAL"))
 
 
+@cases([dict(longest=70, CAUSAL=True), dict(longest=-1)], [])
+def test_varlen_writes_every_row(device, normal, case):
+    """`longest` is too small, and there are rows of NaN before the first sequence and after the last."""
+    q_starts, k_starts, scale = np.array([3, 280, 290]), np.array([2, 40, 110]), SPREAD / 8
+    q, k, v = normal(360, 1, 64), normal(120, 1, 64), normal(120, 1, 64)
+    outside = np.r_[:3, 290:360]
+    q[outside] = np.nan
+    arguments = dict(q=q, k=k, v=v, q_starts=q_starts, k_starts=k_starts, longest=case["longest"], scale=scale)
+    o, lse = device.run(EXAMPLES / "attention_varlen.tile", arguments, "o lse", LSE=True, **knobs(case))
+    assert not o[outside].any() and (lse[:, outside] == -np.inf).all()
+    o, q, k, v = (x.swapaxes(0, 1) for x in (o, q, k, v))
+    for b in range(2):
+        i, j = slice(*q_starts[b : b + 2]), slice(*k_starts[b : b + 2])
+        check_attention(o[:, i], lse[:, i], q[:, i], k[:, j], v[:, j], scale, causal=case.get("CAUSAL"))
+
+
 def gradients(q, k, v, scale, o, do, causal):
     """dq, dk and dv. A key head's gradient is one product over all of its queries."""
 
@@ -287,3 +303,15 @@ def test_mla(device, random, normal, case):
     o = device.run(EXAMPLES / "attention_mla.tile", arguments, "o", **knobs(case))
     for b in range(len(lengths)):
         check_attention(o[b, None], None, q[b, None], rows[b][None], rows[b][None, :, :512], scale)
+
+
+@pytest.mark.parametrize(("name", "extents"), [("decode", ["HK=1", "-DD=64"]), ("mla", ["-DD=64", "-DBM=16"])])
+def test_a_sequence_that_outgrows_its_table_gives_nan(tilec, name, extents):
+    np.save(tilec.folder / "lengths.npy", [65, 64])
+    np.save(tilec.folder / "table.npy", [[0], [0]])
+    words = "run", EXAMPLES / f"attention_{name}.tile", *extents, "H=1", "PAGES=1", "scale=1"
+    words += "lengths=lengths.npy", "table=table.npy"
+    tilec(*words, "--device=sim", "--save=o=o.npy")
+    o = np.load(tilec.folder / "o.npy")
+    assert np.isnan(o[0]).all() and np.isfinite(o[1]).all()
+    assert "longer than its row of the table" in tilec(*words, "--device=cpu", status=1).stderr

@@ -145,6 +145,11 @@ def test_rope(device, examples, random, normal, shape):
     assert_close(device.run(examples / "rope.tile", arguments, "y"), np.dstack([turned.real, turned.imag]), terms=1)
 
 
+def test_rope_of_a_position_outside_the_tables(device, examples):
+    y = device.run(examples / "rope.tile", dict(positions=np.array([4, 5, -1]), H=1, P=5), "y")
+    assert np.isfinite(y[0]).all() and np.isnan(y[1:]).all()
+
+
 @pytest.mark.parametrize("shape", [(3, 301), (2, 2056)], ids=str)
 def test_swiglu(device, examples, normal, shape):
     gate, up = normal(*shape, scale=4), normal(*shape)

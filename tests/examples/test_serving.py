@@ -163,7 +163,17 @@ def test_grouped_matmul(device, examples, normal, sizes, n, k, knobs):
     got = device.run(examples / "grouped_matmul.tile", dict(a=a, b=b, ends=ends, c=c), "c", **knobs)
     for weights, size, end in zip(b, sizes, ends, strict=True):
         assert_close(got[end - size : end], a[end - size : end] @ weights.T)
-    np.testing.assert_array_equal(got[-2:], c[-2:])
+    assert not got[-2:].any()
+
+
+@pytest.mark.parametrize("ends", [[20, 5, 30], [-4, 9, 900]], ids=str)
+def test_grouped_matmul_writes_every_row_for_any_ends(device, examples, normal, ends):
+    a, b = normal(300, 8), normal(3, 520, 8)
+    got = device.run(examples / "grouped_matmul.tile", dict(a=a, b=b, ends=np.int32(ends)), "c", BM=16)
+    bounds = np.maximum.accumulate([0, *ends])
+    for weights, start, end in zip(b, bounds[:-1], bounds[1:], strict=True):
+        assert_close(got[start:end], a[start:end] @ weights.T)
+    assert not got[bounds[-1] :].any()
 
 
 @pytest.fixture
