@@ -277,13 +277,10 @@ Reg special_register(Emitter *e, const char *name)
 
 Reg digit_value(Emitter *e, const Layout *layout, const Digit *digit)
 {
-    int weight = 1;
-    for (const Digit *lower = layout->digit; lower < digit; lower++)
-        weight *= lower->level == digit->level ? lower->radix : 1;
     Reg number = digit->level == LEVEL_LANE   ? e->threads.lane
                  : digit->level == LEVEL_WARP ? e->threads.warp
                                               : special_register(e, "cluster.ctarank");
-    return modulo(e, over(e, number, weight), digit->radix);
+    return modulo(e, over(e, number, layout_weight(layout, digit)), digit->radix);
 }
 
 Reg thread_coordinate(Emitter *e, const Layout *layout, int axis, Level low, Level high)

@@ -16,29 +16,56 @@ void lower_read(Emitter *e, const Op *op)
     read_shared(e, shared_tile(e, operand(op, 0)), result(op, 0)->type, define_regs(e, result(op, 0)), (Window){0});
 }
 
-void lower_relayout(Emitter *e, const Op *op)
+static void reshape_through_shared(Emitter *e, Movement movement, SharedTile space, const Reg *source, Reg *regs)
 {
-    Type from = operand(op, 0)->type;
-    Type to = result(op, 0)->type;
-    SharedTile written = {relayout_staging(op).piece, space_address(e, op)};
-    SharedTile read = written;
-    Window window = {.size = written.type.shape, .is_piece = true};
-    if (!shape_equal(from.shape, to.shape)) {
-        read.type = shared_type(to.elem, to.shape, to.shape.rank - 1, 1);
-        window = (Window){0};
-    }
+    Type to = movement.to;
+    write_shared(e, space, movement.from, source, (Window){0});
+    role_barrier(e);
+    space.type = shared_type(to.elem, to.shape, to.shape.rank - 1, 1);
+    read_shared(e, space, to, regs, (Window){0});
+}
 
-    Reg *regs = define_regs(e, result(op, 0));
-    for (int reg = 0; reg < register_count(to); reg++)
-        regs[reg] = elem_constant(e, to.elem, 0);
+/* One piece of a box that begins at `origin` in a tile. */
+static Window piece_window(Type tile, Position origin, Shape box, Window piece)
+{
+    Window window = {.size = piece.size, .is_piece = true};
+    for (int axis = 0; axis < box.rank; axis++) {
+        int start = window.start.at[axis] = origin.at[axis] + piece.start.at[axis];
+        window.size.dim[axis] = least(piece.size.dim[axis], box.dim[axis] - piece.start.at[axis]);
+        int end = start + window.size.dim[axis];
+        window.is_ragged |= !layout_cuts_between_registers(tile.layout, axis, start) ||
+                            (end < tile.shape.dim[axis] && !layout_cuts_between_registers(tile.layout, axis, end));
+    }
+    return window;
+}
+
+static void move_through_shared(Emitter *e, Movement movement, SharedTile space, const Reg *source, Reg *regs)
+{
+    Overlap overlap = movement_overlap(movement);
+    Window piece = {.size = space.type.shape};
     for (bool more = true; more;) {
-        write_shared(e, written, from, regs_of(e, operand(op, 0)), window);
+        write_shared(e, space, movement.from, source, piece_window(movement.from, overlap.from, overlap.shape, piece));
         role_barrier(e);
-        read_shared(e, read, to, regs, window);
-        more = window_advance(&window, to.shape);
+        read_shared(e, space, movement.to, regs, piece_window(movement.to, overlap.to, overlap.shape, piece));
+        more = window_advance(&piece, overlap.shape);
         if (more)
             role_barrier(e);
     }
+}
+
+void lower_movement(Emitter *e, const Op *op)
+{
+    Movement movement = movement_of(op);
+    const Reg *source = regs_of(e, operand(op, 0));
+    Reg *regs = define_regs(e, result(op, 0));
+    for (int reg = 0; reg < register_count(movement.to); reg++)
+        regs[reg] = op->kind == OP_SLICE ? reg_of(e, operand(op, 1), reg) : elem_constant(e, movement.to.elem, 0);
+    if (movement_route(movement) != ROUTE_SHARED) {
+        move_within_warp(e, movement, source, regs);
+        return;
+    }
+    SharedTile space = {movement_staging(movement).piece, space_address(e, op)};
+    (movement.reshapes ? reshape_through_shared : move_through_shared)(e, movement, space, source, regs);
 }
 
 void broadcast_from_owners(Emitter *e, const Op *op)

@@ -7,13 +7,20 @@
 #define TILEC_BACKEND_PTX_MEMORY_MEMORY_OPS_H
 
 #include "backend-ptx/emit/vectors.h"
+#include "ir/target/movement.h"
 
-Lowering lower_write, lower_read, lower_relayout, lower_extract, lower_put; /* exchange.c */
+Lowering lower_write, lower_read, lower_movement, lower_extract, lower_put; /* exchange.c */
 Lowering lower_load, lower_store;                                           /* global.c */
 Lowering lower_copy;                                                        /* copy.c */
 Lowering lower_staged_load, lower_staged_store;                             /* unaligned.c */
 Lowering lower_atomic;                                                      /* atomic.c */
 Lowering lower_tma_copy, lower_tma_store;                                   /* tma.c */
+
+/* A movement by registers or shuffles. What `regs` holds stays where the operand has no element. */
+void move_within_warp(Emitter *e, Movement movement, const Reg *source, Reg *regs);
+
+/* `shfl.sync` in this mode, of an i32 or an i64. */
+Reg shuffle_word(Emitter *e, const char *mode, Reg word, Reg lane);
 
 /* Gives every thread the owners' copy of the result. */
 void broadcast_from_owners(Emitter *e, const Op *op);

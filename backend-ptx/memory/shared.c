@@ -40,6 +40,15 @@ Reg is_not_padding(Emitter *e, Type type, Coordinates thread, Position position)
     return guard;
 }
 
+Reg lies_within(Emitter *e, Coordinates thread, Position offset, Shape shape)
+{
+    Reg inside = NULL;
+    for (int axis = 0; axis < shape.rank; axis++)
+        inside = both(e, inside,
+                      compare(e, LLVMIntULT, plus(e, thread.at[axis], offset.at[axis]), int32(e, shape.dim[axis])));
+    return inside;
+}
+
 static int row_of(Type tile, Position position)
 {
     int row = 0;
@@ -91,11 +100,13 @@ bool window_advance(Window *window, Shape tile)
     return false;
 }
 
-static bool window_holds(const Window *window, Position position)
+/* Whether the register at `position` may lie in the window. */
+static bool window_holds(const Window *window, const Layout *layout, Position position)
 {
     for (int axis = 0; axis < window->size.rank; axis++) {
         int from_start = position.at[axis] - window->start.at[axis];
-        if (from_start < 0 || from_start >= window->size.dim[axis])
+        int threads = window->is_ragged ? layout_span(layout, axis, LEVEL_LANE) : 0;
+        if (from_start + threads < 0 || from_start >= window->size.dim[axis])
             return false;
     }
     return true;
@@ -111,10 +122,20 @@ typedef struct Move {
     int axis, run; /* each access takes `run` registers along `axis` */
 } Move;
 
-static Reg move_address(Emitter *e, const Move *move, Coordinates coordinates, Position position)
+static Position in_shared_tile(const Move *move, Position position)
 {
     for (int axis = 0; axis < move->tile.shape.rank && move->window.is_piece; axis++)
         position.at[axis] -= move->window.start.at[axis];
+    return position;
+}
+
+static Reg move_address(Emitter *e, const Move *move, Coordinates coordinates, Position position)
+{
+    position = in_shared_tile(move, position);
+    for (int axis = 0; axis < move->tile.shape.rank && move->window.is_ragged; axis++) {
+        coordinates.at[axis] = plus(e, coordinates.at[axis], position.at[axis]);
+        position.at[axis] = 0;
+    }
     return shared_address(e, move->shared, coordinates, position);
 }
 
@@ -124,14 +145,12 @@ static Reg *run_register(const Move *move, Position first, int i)
     return &move->regs[layout_register(move->tile.layout, first)];
 }
 
-typedef VEC(Position) Positions;
-
 static Positions run_starts(Emitter *e, const Move *move)
 {
     Positions starts = {0};
     for (int reg = 0; reg < register_count(move->tile); reg++) {
         Position position = layout_position(move->tile.layout, reg);
-        if (position.at[move->axis] % move->run == 0 && window_holds(&move->window, position))
+        if (position.at[move->axis] % move->run == 0 && window_holds(&move->window, move->tile.layout, position))
             PUSH(e->arena, &starts, position);
     }
     return starts;
@@ -142,7 +161,7 @@ static int aligned_run(const Move *move, int limit)
 {
     int inner = move->shared.type.shared.inner;
     limit = power_of_two_in(move->shared.type.shape.dim[inner], power_of_two_in(move->tile.shape.dim[inner], limit));
-    return move->window.size.rank ? power_of_two_in(move->window.size.dim[inner], limit) : limit;
+    return power_of_two_in(move->window.start.at[inner], power_of_two_in(move->window.size.dim[inner], limit));
 }
 
 /* Whether what a register adds within 16 bytes never carries out of them, so that it can bypass the swizzle. */
@@ -175,10 +194,13 @@ static void move_vectors(Emitter *e, Move *move)
 
     Positions starts = run_starts(e, move);
     FOR_EACH (start, &starts) {
-        Reg guard = both(e, owner, is_not_padding(e, tile, coordinates, *start));
+        bool ragged = move->window.is_ragged;
+        Reg guard = both(e, owner,
+                         ragged ? lies_within(e, coordinates, in_shared_tile(move, *start), move->window.size)
+                                : is_not_padding(e, tile, coordinates, *start));
         Reg elements[VECTOR_BYTES];
         for (int i = 0; i < move->run; i++)
-            elements[i] = move->writes ? *run_register(move, *start, i) : elem_constant(e, tile.elem, 0);
+            elements[i] = move->writes || ragged ? *run_register(move, *start, i) : elem_constant(e, tile.elem, 0);
         Transfer transfer = {move->writes ? "st.shared" : "ld.shared",
                              guard,
                              vector_address(e, move, coordinates, *start),
@@ -297,7 +319,7 @@ static void move_window(Emitter *e, Move move)
 {
     Digit bits[LANE_BITS] = {0};
     lane_bits(move.tile.layout, bits);
-    if (!suits_matrices(e, &move, bits)) {
+    if (move.window.is_ragged || !suits_matrices(e, &move, bits)) {
         move_vectors(e, &move);
         return;
     }

@@ -28,6 +28,9 @@ Coordinates element_coordinates(Emitter *e, Shape shape, int fastest, Reg number
 /* Whether this thread's register at `position` holds an element. Null if that is so in every thread. */
 Reg is_not_padding(Emitter *e, Type type, Coordinates thread, Position position);
 
+/* Whether the position `offset` past a thread's own lies in a tile of this shape. */
+Reg lies_within(Emitter *e, Coordinates thread, Position offset, Shape shape);
+
 /* The address of the element at `coordinates + offset`. As much of the offset as the swizzle allows becomes a
  * constant, which ptxas puts in the instruction. */
 Reg shared_address(Emitter *e, SharedTile tile, Coordinates coordinates, Position offset);
@@ -39,8 +42,9 @@ int shared_offset(Type tile, Position position);
 typedef struct Window {
     Position start;
     Shape size;
-    bool is_piece; /* the shared tile holds just this part, and not the whole */
-    bool is_warps; /* and just this warp's share of it */
+    bool is_piece;  /* the shared tile holds just this part, and not the whole */
+    bool is_warps;  /* and just this warp's share of it */
+    bool is_ragged; /* of a piece: a register may lie inside it in one thread, and outside in another */
 } Window;
 
 /* Steps to the next window of a tile in row-major order; false after the last. */

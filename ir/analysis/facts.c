@@ -109,6 +109,7 @@ static Interval result_facts(const Facts *facts, const Op *op, int index)
     case OP_EXTENT: return (Interval){0, INT64_MAX, 1};
     case OP_SM_COUNT: return (Interval){1, MAX_SM_COUNT, 1};
     case OP_UNPACK4: return type.elem == ELEM_I8 ? (Interval){-8, 7, 1} : (Interval){0, 15, 1};
+    case OP_SLICE:
     case OP_CONCAT: return either(facts, operand(op, 0), operand(op, 1));
     case OP_EXTRACT: return either(facts, operand(op, 0), operand(op, op->operand_count - 1));
     case OP_IF: return either(facts, operand(op->regions[0]->last, index), operand(op->regions[1]->last, index));

@@ -190,6 +190,17 @@ static inline bool kind_compares(OpKind kind)
     return kind == OP_EQ || kind == OP_NE || kind == OP_LT || kind == OP_LE;
 }
 
+/* Whether `op`, which may be null, converts to larger elements; or to smaller ones. */
+static inline bool op_widens(const Op *op)
+{
+    return op && op->kind == OP_CONVERT && elem_bytes(result(op, 0)->type.elem) > elem_bytes(operand(op, 0)->type.elem);
+}
+
+static inline bool op_narrows(const Op *op)
+{
+    return op && op->kind == OP_CONVERT && elem_bytes(result(op, 0)->type.elem) < elem_bytes(operand(op, 0)->type.elem);
+}
+
 /* A grid has a low bound, a high one and a step for each axis. */
 static inline int grid_rank(const Op *grid)
 {

@@ -1,5 +1,7 @@
 #include "ir/core/layout.h"
 
+#include "ir/support/integers.h"
+
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +11,11 @@ bool layout_equal(const Layout *a, const Layout *b)
     if (!a || !b)
         return a == b;
     return a->count == b->count && memcmp(a->digit, b->digit, (size_t)a->count * sizeof(Digit)) == 0;
+}
+
+bool position_equal(Position a, Position b)
+{
+    return memcmp(&a, &b, sizeof a) == 0;
 }
 
 static bool continues(Digit low, Digit high)
@@ -99,6 +106,14 @@ int layout_size(const Layout *layout, Level level)
     return size;
 }
 
+int layout_weight(const Layout *layout, const Digit *digit)
+{
+    int weight = 1;
+    for (const Digit *lower = layout->digit; lower < digit; lower++)
+        weight *= lower->level == digit->level ? lower->radix : 1;
+    return weight;
+}
+
 int layout_distinct(const Layout *layout, Level level)
 {
     int size = 1;
@@ -152,6 +167,29 @@ int layout_run(const Layout *layout, int axis, Level level)
     return run;
 }
 
+bool layout_cuts_between_registers(const Layout *layout, int axis, int position)
+{
+    FOR_DIGITS (digit, layout) {
+        if (digit->axis == axis && digit->level != LEVEL_REGISTER && position % (digit->step * digit->radix))
+            return false;
+    }
+    return true;
+}
+
+int layout_fastest_axis(const Layout *layout, int rank)
+{
+    int best = rank - 1;
+    for (Level level = LEVEL_REGISTER; level <= LEVEL_LANE; level++) {
+        for (int axis = 0; axis < rank; axis++) {
+            if (layout_run(layout, axis, level) > layout_run(layout, best, level))
+                best = axis;
+        }
+        if (layout_run(layout, best, level) > 1)
+            break;
+    }
+    return best;
+}
+
 Position layout_position(const Layout *layout, int reg)
 {
     Position position = {0};
@@ -177,23 +215,6 @@ int layout_register(const Layout *layout, Position position)
     return reg;
 }
 
-static Layout only_level(const Layout *layout, Level level)
-{
-    Layout part = {0};
-    FOR_DIGITS (digit, layout) {
-        if (digit->level == level)
-            part.digit[part.count++] = *digit;
-    }
-    return part;
-}
-
-bool layout_same_level(const Layout *a, const Layout *b, Level level)
-{
-    Layout left = only_level(a, level);
-    Layout right = only_level(b, level);
-    return layout_equal(&left, &right);
-}
-
 const Layout *layout_rename(Arena *arena, const Layout *layout, const int *to)
 {
     Layout renamed = {0};
@@ -209,6 +230,21 @@ const Layout *layout_without(Arena *arena, const Layout *layout, int axis)
     for (int i = 0; i < MAX_RANK; i++)
         to[i] = i == axis ? NO_AXIS : i;
     return layout_rename(arena, layout, to);
+}
+
+const Layout *layout_resize(Arena *arena, const Layout *layout, int axis, int extent)
+{
+    Layout resized = {0};
+    FOR_DIGITS (digit, layout) {
+        int radix = digit->axis == axis ? least(digit->radix, divide_up(extent, digit->step)) : digit->radix;
+        while (digit->level != LEVEL_REGISTER && digit->radix % radix)
+            radix++;
+        layout_add(&resized, digit->level, radix, digit->axis, digit->step);
+        layout_add(&resized, digit->level, digit->radix / radix, NO_AXIS, 0);
+    }
+    int reach = layout_reach(&resized, axis);
+    layout_add(&resized, LEVEL_REGISTER, divide_up(extent, reach), axis, reach);
+    return layout_keep(arena, &resized);
 }
 
 /* Whether the shapes differ only in axes of 1 on which the layout has no digits; if so, says where each axis goes. */

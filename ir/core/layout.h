@@ -58,6 +58,10 @@ typedef struct Position {
     int at[MAX_RANK];
 } Position;
 
+typedef VEC(Position) Positions;
+
+bool position_equal(Position a, Position b);
+
 /* Adds a most significant digit to its level. */
 void layout_add(Layout *layout, Level level, int radix, int axis, int step);
 
@@ -67,7 +71,10 @@ const Layout *layout_keep(Arena *arena, const Layout *layout);
 /* How many registers, lanes, warps or blocks there are; 1 for a null layout, which is a scalar's. */
 int layout_size(const Layout *layout, Level level);
 
-/* The same, not counting copies. */
+/* What one of its digits counts for in the number of a register, lane, warp or block. */
+int layout_weight(const Layout *layout, const Digit *digit);
+
+/* The size of a level, not counting copies. */
 int layout_distinct(const Layout *layout, Level level);
 
 bool layout_replicates(const Layout *layout);
@@ -83,18 +90,25 @@ int layout_run(const Layout *layout, int axis, Level level);
 /* The largest coordinate on `axis` that the levels from `level` up contribute. */
 int layout_span(const Layout *layout, int axis, Level level);
 
+/* Whether a cut across `axis` at this position leaves each register on one side, the same in every thread. */
+bool layout_cuts_between_registers(const Layout *layout, int axis, int position);
+
+/* The axis along which a warp's neighbouring elements lie. */
+int layout_fastest_axis(const Layout *layout, int rank);
+
 /* What a register contributes to its element's coordinates. */
 Position layout_position(const Layout *layout, int reg);
 
 /* The register that contributes `position`, ignoring axes that have no register digits. */
 int layout_register(const Layout *layout, Position position);
 
-/* Whether the digits of `level` are the same in both. */
-bool layout_same_level(const Layout *a, const Layout *b, Level level);
-
 /* Axis i becomes to[i]. Where that is NO_AXIS, registers go and threads replicate. */
 const Layout *layout_rename(Arena *arena, const Layout *layout, const int *to);
 const Layout *layout_without(Arena *arena, const Layout *layout, int axis);
+
+/* The same digits for another extent of `axis`. A longer axis takes more registers. A shorter one loses its top digits:
+ * registers go, and threads replicate. */
+const Layout *layout_resize(Arena *arena, const Layout *layout, int axis, int extent);
 
 /* The layout in which a row-major reshape moves nothing, or null if there is none. */
 const Layout *layout_reshape(Arena *arena, const Layout *layout, Shape from, Shape to);

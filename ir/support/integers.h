@@ -24,6 +24,12 @@ static inline int round_up(int a, int multiple)
     return divide_up(a, multiple) * multiple;
 }
 
+/* The remainder that is not negative, even where `a` is. */
+static inline int wrap(int a, int period)
+{
+    return (a % period + period) % period;
+}
+
 static inline bool is_power_of_two(int a)
 {
     return (a & (a - 1)) == 0;

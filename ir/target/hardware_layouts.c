@@ -22,6 +22,7 @@ typedef struct Stack {
     Layout layout;
     Shape shape;
     int order[MAX_RANK]; /* the axes, from the contiguous one out */
+    unsigned unshared;
 } Stack;
 
 static int remaining(const Stack *stack, int axis)
@@ -65,6 +66,8 @@ static int axis_to_share(const Stack *stack, int radix)
     int best = NO_AXIS;
     for (int i = stack->shape.rank - 1; i >= 0; i--) {
         int axis = stack->order[i];
+        if (stack->unshared >> axis & 1)
+            continue;
         if (shares_well(remaining(stack, axis), radix))
             return axis;
         if (remaining(stack, axis) > (best == NO_AXIS ? 1 : remaining(stack, best)))
@@ -83,7 +86,7 @@ static void stack_level(Stack *stack, Level level, int count)
 
 const Layout *blocked_layout(Arena *arena, Blocked blocked)
 {
-    Stack stack = {.shape = blocked.shape, .order = {blocked.axis}};
+    Stack stack = {.shape = blocked.shape, .order = {blocked.axis}, .unshared = blocked.unshared};
     for (int axis = blocked.shape.rank - 1, next = 1; axis >= 0; axis--) {
         if (axis != blocked.axis)
             stack.order[next++] = axis;

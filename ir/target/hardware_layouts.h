@@ -18,10 +18,11 @@ int cluster_stride(IntList cluster, int axis);
 typedef struct Blocked {
     Shape shape;
     Team team;
-    int axis;      /* that is contiguous in memory */
-    int vector;    /* elements that a thread may access at once */
-    int lanes;     /* at most so many lie along that axis; 0 for no limit */
-    IntList split; /* warps on each axis; empty to choose */
+    int axis;          /* that is contiguous in memory */
+    int vector;        /* elements that a thread may access at once */
+    int lanes;         /* at most so many lie along that axis; 0 for no limit */
+    IntList split;     /* warps on each axis; empty to choose */
+    unsigned unshared; /* a bit for each axis that warps and blocks must not divide; with them all, each has a copy */
 } Blocked;
 
 /* Neighbouring lanes hold neighbouring vectors. Warps take whole rows where they can, so that reductions along the

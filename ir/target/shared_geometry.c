@@ -78,47 +78,22 @@ bool channel_joins_roles(const Op *channel)
     return op_parent(channel)->kind == OP_LAUNCH && attr_int(op_parent(channel), ATTR_SPECIALIZE, false);
 }
 
-/* Whether cutting `axis` every `length` positions leaves each thread's share of every piece in the same registers. */
-static bool cuts_between_registers(const Layout *layout, int axis, int length)
+Staging movement_staging(Movement movement)
 {
-    FOR_DIGITS (digit, layout) {
-        if (digit->axis == axis && digit->level != LEVEL_REGISTER && length % (digit->step * digit->radix))
-            return false;
-    }
-    return true;
-}
-
-/* The axis along which a warp's neighbouring elements lie. */
-static int fastest_axis(Type tile)
-{
-    int best = tile.shape.rank - 1;
-    for (Level level = LEVEL_REGISTER; level <= LEVEL_LANE; level++) {
-        for (int axis = 0; axis < tile.shape.rank; axis++) {
-            if (layout_run(tile.layout, axis, level) > layout_run(tile.layout, best, level))
-                best = axis;
-        }
-        if (layout_run(tile.layout, best, level) > 1)
-            break;
-    }
-    return best;
-}
-
-Staging relayout_staging(const Op *relayout)
-{
-    Type from = operand(relayout, 0)->type;
-    Type to = result(relayout, 0)->type;
-    if (!shape_equal(from.shape, to.shape))
+    Type from = movement.from;
+    if (movement.reshapes)
         return (Staging){shared_type(from.elem, from.shape, from.shape.rank - 1, 1), 1};
 
-    Shape piece = from.shape;
+    Shape piece = movement_overlap(movement).shape;
     for (int axis = 0; axis < piece.rank; axis++) {
         for (int length = piece.dim[axis] - 1;
              length > 0 && shape_elements(piece) * elem_bytes(from.elem) > RELAYOUT_PIECE_BYTES; length--) {
-            if (cuts_between_registers(from.layout, axis, length) && cuts_between_registers(to.layout, axis, length))
+            if (layout_cuts_between_registers(from.layout, axis, length) &&
+                layout_cuts_between_registers(movement.to.layout, axis, length))
                 piece.dim[axis] = length;
         }
     }
-    int inner = fastest_axis(to);
+    int inner = layout_fastest_axis(movement.to.layout, piece.rank);
     return (Staging){shared_type(from.elem, piece, inner, piece.dim[inner]), 1};
 }
 
@@ -218,8 +193,8 @@ Space op_space(const Op *op)
     }
     if (op->kind == OP_CHANNEL && channel_joins_roles(op))
         return (Space){2 * MBARRIER_BYTES * stages_of(op), MBARRIER_BYTES, true};
-    if (op->kind == OP_RELAYOUT)
-        return staging_space(relayout_staging(op), false);
+    if (op_moves(op) && result(op, 0)->type.layout && movement_route(movement_of(op)) == ROUTE_SHARED)
+        return staging_space(movement_staging(movement_of(op)), false);
     if (is_bulk_store(op))
         return (Space){2 * team_of(op).warps * STORE_PIECE_BYTES, SWIZZLE_ROWS * WIDEST_SWIZZLE, true};
     if (via_of(op) == VIA_STAGING) {

@@ -3,6 +3,7 @@
 #define TILEC_IR_TARGET_SHARED_GEOMETRY_H
 
 #include "ir/target/hardware_layouts.h"
+#include "ir/target/movement.h"
 
 enum { MBARRIER_BYTES = 8, SIGNAL_BYTES = 16, WIDEST_SWIZZLE = 128, SWIZZLE_ROWS = 8, STORE_PIECE_BYTES = 2 * 1024 };
 
@@ -47,8 +48,9 @@ typedef struct Staging {
     int copies; /* of the piece that the space holds */
 } Staging;
 
-/* A relayout's pieces. They are cut only between registers, so that which registers go in each is known. */
-Staging relayout_staging(const Op *relayout);
+/* The pieces of a relayout or slice. They are cut only between registers, so that which registers go in each is known.
+ */
+Staging movement_staging(Movement movement);
 
 /* A TMA store's pieces: each warp has two of its own, so that it needs no barrier and fills one while the other
  * drains. All of a role's stores share them. There are no copies if the layout does not give each warp dense boxes. */

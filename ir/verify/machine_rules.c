@@ -88,6 +88,23 @@ bool rule_mma_scaled(Verifier *v, const Op *op)
                                          : expect_like(v, scales, KIND(TILE), result(op, 0), "the scales"));
 }
 
+bool rule_slice(Verifier *v, const Op *op)
+{
+    Type from = operand(op, 0)->type;
+    Type to = result(op, 0)->type;
+    const Value *pad = operand(op, 1);
+    if (!expect_kind(v, operand(op, 0), KIND(TILE), "the operand") ||
+        !expect_tile(v, result(op, 0), from.elem, to.shape, "the result") ||
+        !expect_tile(v, pad, from.elem, pad->type.shape.rank ? to.shape : pad->type.shape, "the pad") ||
+        !expect_attr(v, ATTR_STARTS) || !expect_range(v, ATTR_STARTS, -MAX_TILE_ELEMENTS, MAX_TILE_ELEMENTS))
+        return false;
+    IntList starts = attr_list(op, ATTR_STARTS);
+    bool overlaps = starts.count > 0 && starts.count == from.shape.rank && starts.count == to.shape.rank;
+    for (int axis = 0; overlaps && axis < starts.count; axis++)
+        overlaps = starts.items[axis] < from.shape.dim[axis] && starts.items[axis] + to.shape.dim[axis] > 0;
+    return overlaps || refuse(v, "`starts` must place the result so that it overlaps the operand on each axis");
+}
+
 bool rule_relayout(Verifier *v, const Op *op)
 {
     const Value *from = operand(op, 0);

@@ -96,7 +96,8 @@ bool is_merely_loaded(const Value *tile)
 
 bool decodes(const Op *op)
 {
-    return op_is(op, ELEMENTWISE | REARRANGES) || op->kind == OP_UNPACK4 || op->kind == OP_REPACK;
+    return op_is(op, ELEMENTWISE | REARRANGES) || op->kind == OP_UNPACK4 || op->kind == OP_REPACK ||
+           op->kind == OP_CONCAT || op->kind == OP_SLICE;
 }
 
 bool read_by_wgmma(const Value *tile)

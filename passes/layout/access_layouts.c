@@ -37,7 +37,7 @@ const Layout *coalesced_layout(const Choices *choices, const Op *op, bool conver
     /* With a cache line to a row, registers top both axes, and a conversion can go in pieces whichever it must cut. */
     int lanes = converted ? least(WARP_LANES, LINE_BYTES / vector / elem_bytes(access.source->type.elem)) : 0;
     return blocked_layout(choices->cx->kernel->arena,
-                          (Blocked){access.shape, team, contiguity.axis, vector, lanes, {0}});
+                          (Blocked){access.shape, team, contiguity.axis, vector, .lanes = lanes});
 }
 
 /* Whether nothing shows when this update happens. */

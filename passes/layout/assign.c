@@ -1,19 +1,27 @@
 /* Gives every tile in registers a layout, and every operation its operands in the layouts that it needs.
  *
  * Layouts are chosen first, for all values at once. Then each operation, in order, asks for its operands. One that is
- * made of positions and scalars, or is just a broadcast, is made again in the layout asked for. Any other goes through
- * shared memory, which always works. */
+ * made of positions and scalars, or is just a broadcast, is made again in the layout asked for. So is one that costs
+ * less to load again than to move. Any other gets a `relayout`, which always works. */
+#include "passes/layout/assign.h"
+
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/registers.h"
 #include "passes/layout/access_layouts.h"
+#include "passes/layout/cost.h"
 #include "passes/simplify/simplify.h"
+
+#include <math.h>
+
+enum { MAX_RELOAD_DEPTH = 4 };
 
 typedef struct Assigner {
     Choices choices;
     Kernel *kernel;
-    Values *versions; /* by id: what has been made of a value in other layouts */
-    int ids;          /* that the choices know of */
+    Values *versions;   /* by id: what has been made of a value in other layouts */
+    ValueMap originals; /* of those versions */
+    int ids;            /* that the choices know of */
 } Assigner;
 
 static bool is_symbolic(const Assigner *assigner, const Value *value)
@@ -34,10 +42,16 @@ static const Layout *natural_layout(const Assigner *assigner, const Value *value
                               : default_layout(assigner->kernel->arena, value->type, team_of(user));
 }
 
+static bool is_visible(const Value *value, const Op *user)
+{
+    const Op *around = op_ancestor_in(user, value->def->block);
+    return around && comes_before(value->def, around);
+}
+
 static Value *in_scope_version(const Assigner *assigner, const Value *value, const Layout *layout, const Op *user)
 {
     FOR_EACH (version, &assigner->versions[value->id]) {
-        if (layout_equal((*version)->type.layout, layout) && op_ancestor_in(user, (*version)->def->block))
+        if (layout_equal((*version)->type.layout, layout) && is_visible(*version, user))
             return *version;
     }
     return NULL;
@@ -53,9 +67,44 @@ static Value *convert(Assigner *assigner, Value *value, const Layout *layout, Op
 
 static void settle_operands(Assigner *assigner, Op *op, const Layout *layout);
 
+/* Of making it from memory in this layout, by a few cheap steps; infinite if it cannot be. */
+static double reload_cost(const Assigner *assigner, Value *version, const Layout *layout, int depth)
+{
+    const Value *value = value_map_apply(&assigner->originals, version);
+    const Op *op = value->def;
+    if (is_symbolic(assigner, value))
+        return 0;
+    if (!op || !layout || depth > MAX_RELOAD_DEPTH)
+        return INFINITY;
+    double cost = op_is(op, ELEMENTWISE) ? layout_size(layout, LEVEL_REGISTER) : 0;
+    if (op->kind == OP_LOAD && via_of(op) == VIA_THREADS && !tensor_changes(op, operand(op, 0)))
+        cost = access_cost(assigner->choices.facts, op, in_layout(value->type, layout));
+    else if (op->kind != OP_READ && (!op_is(op, ELEMENTWISE | REARRANGES) || op_is(op, COSTLY)))
+        return INFINITY;
+    for (int i = 0; i < op->operand_count; i++) {
+        if (takes_layout(operand(op, i)))
+            cost += reload_cost(assigner, operand(op, i), layout_backward(assigner->kernel->arena, op, i, layout),
+                                depth + 1);
+    }
+    return cost;
+}
+
+/* A widening is repeated so that its narrow operand is what moves. */
+static bool better_recomputed(const Assigner *assigner, Value *value, const Layout *layout)
+{
+    if (is_symbolic(assigner, value) || defined_by(value, OP_BROADCAST))
+        return true;
+    Movement movement = {value->type, .to = in_layout(value->type, layout)};
+    return movement_route(movement) != ROUTE_REGISTERS &&
+           (op_widens(value->def) || reload_cost(assigner, value, layout, 0) < movement_cost(movement));
+}
+
+/* What is symbolic is made where it is used, and anything else beside its original, where memory holds the same. */
 static Value *recompute(Assigner *assigner, const Value *value, const Layout *layout, Op *user)
 {
-    Builder b = builder_before(assigner->kernel, user);
+    Builder b = is_symbolic(assigner, value) || defined_by(value, OP_BROADCAST)
+                    ? builder_before(assigner->kernel, user)
+                    : builder_after(assigner->kernel, value->def);
     b.span = value->def->span;
     Op *op = build_op(&b, value->def->kind, NULL, 0);
     attrs_copy(b.kernel, op, value->def);
@@ -69,18 +118,16 @@ static Value *recompute(Assigner *assigner, const Value *value, const Layout *la
 /* Makes an operand have `layout`. */
 static void demand(Assigner *assigner, Use *use, const Layout *layout)
 {
-    Value *value = use->value;
-    if (layout_equal(value->type.layout, layout))
+    if (layout_equal(use->value->type.layout, layout))
         return;
-    if (value->id >= assigner->ids) {
-        use_set(use, convert(assigner, value, layout, use->user));
-        return;
-    }
-    Value *version = in_scope_version(assigner, value, layout, use->user);
+    Value *value = value_map_apply(&assigner->originals, use->value);
+    Value *version =
+        layout_equal(value->type.layout, layout) ? value : in_scope_version(assigner, value, layout, use->user);
     if (!version) {
-        bool cheap = is_symbolic(assigner, value) || defined_by(value, OP_BROADCAST);
-        version = cheap ? recompute(assigner, value, layout, use->user) : convert(assigner, value, layout, use->user);
+        version = better_recomputed(assigner, value, layout) ? recompute(assigner, value, layout, use->user)
+                                                             : convert(assigner, value, layout, use->user);
         PUSH(assigner->choices.cx->scratch, &assigner->versions[value->id], version);
+        value_map_set(&assigner->originals, version, value);
     }
     use_set(use, version);
 }
@@ -121,6 +168,19 @@ static void settle_via(Assigner *assigner, Op *access, const Layout *layout)
     Via via = choose_via(&assigner->choices, access, layout);
     if (via != VIA_THREADS)
         attr_set(assigner->kernel, access, ATTR_VIA, via);
+}
+
+/* A slice takes its tile in any layout, so only one that costs nothing to make again is asked for another. */
+static void settle_slice(Assigner *assigner, Op *slice)
+{
+    const Layout *layout = result(slice, 0)->type.layout;
+    Value *tile = operand(slice, 0);
+    if (is_symbolic(assigner, tile) || defined_by(tile, OP_BROADCAST)) {
+        const Layout *free = layout_backward(assigner->kernel->arena, slice, 0, layout);
+        demand(assigner, &slice->operands[0], free ? free : natural_layout(assigner, tile, slice));
+    }
+    if (takes_layout(operand(slice, 1)))
+        demand(assigner, &slice->operands[1], layout);
 }
 
 static void settle_store(Assigner *assigner, Op *store)
@@ -164,8 +224,7 @@ static void settle(Assigner *assigner, Op *op)
     }
 
     /* A tile that must change layout does so in its narrower type. */
-    if (op->kind == OP_CONVERT && operand(op, 0)->type.layout && !defined_by(operand(op, 0), OP_BROADCAST) &&
-        elem_bytes(result(op, 0)->type.elem) < elem_bytes(operand(op, 0)->type.elem))
+    if (op_narrows(op) && operand(op, 0)->type.layout && !defined_by(operand(op, 0), OP_BROADCAST))
         result(op, 0)->type.layout = operand(op, 0)->type.layout;
     if (op_is(op, READS) && takes_layout(result(op, 0)))
         settle_via(assigner, op, result(op, 0)->type.layout);
@@ -177,6 +236,8 @@ static void settle(Assigner *assigner, Op *op)
         settle_store(assigner, op);
     else if (op->kind == OP_COPY && access_of(op).gather_axis >= 0)
         settle_operands(assigner, op, copy_layout(arena, op));
+    else if (op->kind == OP_SLICE)
+        settle_slice(assigner, op);
     else if (op->kind == OP_WRITE)
         demand(assigner, &op->operands[1], natural_layout(assigner, operand(op, 1), op));
     else if (op->kind == OP_RESHAPE && type_is_scalar(result(op, 0)->type))
@@ -193,12 +254,8 @@ static bool is_in_every_block(const Layout *layout)
 /* Only reductions cross between the blocks that share a point. */
 static bool stays_in_block(const Op *op)
 {
-    if (op->kind == OP_RELAYOUT) {
-        Type from = operand(op, 0)->type;
-        Type to = result(op, 0)->type;
-        return is_in_every_block(from.layout) ||
-               (shape_equal(from.shape, to.shape) && layout_same_level(from.layout, to.layout, LEVEL_BLOCK));
-    }
+    if (op_moves(op))
+        return movement_keeps(movement_of(op), LEVEL_BLOCK);
     if (op->kind == OP_WRITE)
         return is_in_every_block(operand(op, 1)->type.layout);
     if (op->kind == OP_REDUCE || op->kind == OP_SCAN)
@@ -229,10 +286,11 @@ static bool check_fit(PassContext *cx, const Op *op)
     return true;
 }
 
-static bool lay_out_launch(PassContext *cx, Op *launch)
+bool assign_layouts(PassContext *cx, Op *launch, Preferences preferences)
 {
     Block *body = launch->regions[0];
-    Assigner assigner = {choose_layouts(cx, launch), cx->kernel, .ids = cx->kernel->ids};
+    Assigner assigner = {choose_layouts(cx, launch, preferences), cx->kernel, .originals = {.arena = cx->scratch},
+                         .ids = cx->kernel->ids};
     assigner.versions = NEW_ARRAY(cx->scratch, Values, assigner.ids);
     FOR_NESTED_OPS (op, body) {
         if (op->id < assigner.ids)
@@ -248,9 +306,4 @@ static bool lay_out_launch(PassContext *cx, Op *launch)
             return false;
     }
     return true;
-}
-
-bool run_layout(PassContext *cx)
-{
-    return for_each_launch(cx, lay_out_launch);
 }

@@ -211,7 +211,19 @@ static void plant(Chooser *chooser, const Seed *seed)
     spread(chooser);
 }
 
-Choices choose_layouts(PassContext *cx, Op *launch)
+/* Each spreads before the products' layouts do, and before the next. */
+static void seed_preferences(Chooser *chooser, Preferences preferences)
+{
+    Values products = chooser->pending;
+    chooser->pending = (Values){0};
+    FOR_EACH (preference, &preferences) {
+        offer(chooser, preference->value, layout_keep(chooser->arena, preference->layout));
+        spread(chooser);
+    }
+    chooser->pending = products;
+}
+
+Choices choose_layouts(PassContext *cx, Op *launch, Preferences preferences)
 {
     int ids = cx->kernel->ids;
     Chooser chooser = {.arena = cx->kernel->arena};
@@ -223,6 +235,7 @@ Choices choose_layouts(PassContext *cx, Op *launch)
         if (op_is(op, MULTIPLIES))
             seed_product(&chooser, op);
     }
+    seed_preferences(&chooser, preferences);
     spread(&chooser);
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op->kind == OP_HINT && attr_has(op, ATTR_SPLIT))

@@ -15,8 +15,16 @@ typedef struct Choices {
     int *symbolic;
 } Choices;
 
+/* A layout that a tile gets ahead of all but the products', and that spreads from there. */
+typedef struct Preference {
+    Value *value;
+    const Layout *layout;
+} Preference;
+
+typedef VEC(Preference) Preferences;
+
 /* Gives a layout to every store of a tile, and to every tile in registers that is not symbolic. */
-Choices choose_layouts(PassContext *cx, Op *launch);
+Choices choose_layouts(PassContext *cx, Op *launch, Preferences preferences);
 
 /* For a tile about which nothing else decides. */
 const Layout *default_layout(Arena *arena, Type type, Team team);

@@ -1,6 +1,10 @@
 #include "passes/layout/relations.h"
 
+#include "ir/support/integers.h"
+#include "ir/target/movement.h"
 #include "ir/target/transfer.h"
+
+enum { FEW_REGISTERS = 32 };
 
 static const Layout *permuted(Arena *arena, const Op *permute, const Layout *layout, bool forward)
 {
@@ -27,6 +31,26 @@ static const Layout *regrouped(Arena *arena, const Layout *layout, Shape from, S
                                           : layout_join(arena, layout, last, from.dim[last] / to.dim[last]);
 }
 
+/* The layout on the other side of a slice, if the elements then stay in their warps, and the tile is not held many
+ * times over. */
+static const Layout *across_slice(Arena *arena, const Op *slice, const Layout *layout, bool forward)
+{
+    Movement movement = movement_of(slice);
+    Type *known = forward ? &movement.from : &movement.to;
+    Type *other = forward ? &movement.to : &movement.from;
+    known->layout = other->layout = layout;
+    for (int axis = 0; axis < other->shape.rank; axis++) {
+        if (other->shape.dim[axis] != known->shape.dim[axis])
+            other->layout = layout_resize(arena, other->layout, axis, other->shape.dim[axis]);
+    }
+    int threads = WARP_LANES * layout_size(layout, LEVEL_WARP) * layout_size(layout, LEVEL_BLOCK);
+    int affordable = most(most(FEW_REGISTERS, layout_size(layout, LEVEL_REGISTER)),
+                          2 * divide_up(shape_elements(other->shape), threads));
+    return layout_size(other->layout, LEVEL_REGISTER) <= affordable && movement_route(movement) != ROUTE_SHARED
+               ? other->layout
+               : NULL;
+}
+
 static bool is_gather_index(const Op *op, int index)
 {
     return op_is(op, ACCESS) && index <= attr_list(op, ATTR_BOX).count;
@@ -40,6 +64,7 @@ const Layout *layout_backward(Arena *arena, const Op *op, int index, const Layou
         return gather_layout(arena, &access, layout);
     }
     switch (op->kind) {
+    case OP_SLICE: return index == 0 ? across_slice(arena, op, layout, false) : layout;
     case OP_BROADCAST: return before_broadcast(arena, from.shape, layout);
     case OP_PERMUTE: return permuted(arena, op, layout, false);
     case OP_RESHAPE: return layout_reshape(arena, layout, result(op, 0)->type.shape, from.shape);
@@ -60,6 +85,7 @@ const Layout *layout_forward(Arena *arena, const Op *op, int index, const Layout
     if (is_gather_index(op, index))
         return shape_equal(from, access_of(op).shape) ? layout : NULL;
     switch (op->kind) {
+    case OP_SLICE: return index == 0 ? across_slice(arena, op, layout, true) : layout;
     case OP_PERMUTE: return permuted(arena, op, layout, true);
     case OP_RESHAPE: return layout_reshape(arena, layout, from, result(op, 0)->type.shape);
     case OP_REPACK:

@@ -90,9 +90,6 @@ static bool place_launch(PassContext *cx, Op *launch)
 {
     Placer placer = {cx, launch, NULL, {.arena = cx->scratch}};
     Block *body = launch->regions[0];
-    Ops concats = collect_ops(cx->scratch, body, OP_CONCAT);
-    FOR_EACH (each, &concats)
-        expand_concat(cx->kernel, *each);
     Ops hints = collect_ops(cx->scratch, body, OP_HINT);
     FOR_EACH (each, &hints) {
         if (attr_has(*each, ATTR_CACHE))
@@ -104,9 +101,11 @@ static bool place_launch(PassContext *cx, Op *launch)
     FOR_NESTED_OPS (op, body) {
         if (op_is(op, MULTIPLIES))
             place_operands(&placer, op);
-        else if (op->kind == OP_EXTRACT || op->kind == OP_PRINT)
-            place_read_operands(&placer, op, op->kind == OP_PRINT ? op->operand_count : 1);
+        else if (op->kind == OP_PRINT)
+            place_read_operands(&placer, op, op->operand_count);
     }
+    lower_tile_subscripts(&placer);
+    placer.facts = facts_compute(cx->scratch, cx->kernel);
     lower_sends(&placer);
     remove_dead_code(cx->scratch, cx->kernel);
 

@@ -27,7 +27,7 @@ Type type_for_need(const Placer *placer, const Value *value, Need need);
 Value *to_shared(Placer *placer, Value *value, Need need);
 void place_operands(Placer *placer, Op *mma);
 
-void expand_concat(Kernel *kernel, Op *concat);
+void lower_tile_subscripts(Placer *placer);
 void place_read_operands(Placer *placer, Op *op, int count);
 
 /* The elements that each cp.async would move, or 0 if it cannot: it takes 4 bytes at least. */

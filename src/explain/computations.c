@@ -63,22 +63,51 @@ static void explain_fold(Explainer *x, const Op *op)
                 tile_string(x->arena, tile), text_string(&steps));
 }
 
-static void explain_relayout(Explainer *x, const Op *op)
+/* What the author could do about a movement through shared memory; null if it is the kernel's own nature. */
+static const char *why_through_shared(Arena *arena, const Op *op)
 {
+    Movement movement = movement_of(op);
+    if (movement.reshapes)
+        return arena_format(arena, "the axes of %s cut across its threads' shares; load it in that shape",
+                            shape_string(arena, movement.to.shape));
+    FOR_DIGITS (digit, movement.from.layout) {
+        if (op->kind != OP_SLICE || digit->level < LEVEL_WARP || digit->axis == NO_AXIS)
+            continue;
+        int period = digit->step * digit->radix;
+        if (movement.start.at[digit->axis] % period || movement.to.shape.dim[digit->axis] < period)
+            return arena_format(arena,
+                                "warps divide axis %d of %s among them, %d at a time, and this cuts through that; cut "
+                                "at multiples of %d or along another axis, or load and store the parts separately",
+                                digit->axis, tile_string(arena, movement.from), period, period);
+    }
+    return op->kind == OP_SLICE ? "the part and the whole are needed in layouts that do not match; load and store the "
+                                  "parts separately"
+                                : NULL;
+}
+
+static void explain_movement(Explainer *x, const Op *op)
+{
+    Movement movement = movement_of(op);
+    Route route = movement_route(movement);
+    if (route == ROUTE_REGISTERS)
+        return;
+    const char *how = "changes lanes by shuffles";
+    if (route == ROUTE_SHARED) {
+        Type piece = movement_staging(movement).piece;
+        int pieces = divide_up(shape_elements(movement_overlap(movement).shape), shape_elements(piece.shape));
+        how = arena_format(x->arena, "changes threads through shared memory, in %s of %s",
+                           count_string(x->arena, pieces, "piece"), bytes_string(x->arena, shared_bytes(piece)));
+    }
     const Value *from = operand(op, 0);
-    Type to = result(op, 0)->type, piece = relayout_staging(op).piece;
     Span origin = (from->def ? from->def : from->block->owner)->span;
-    int pieces = divide_up(shape_elements(to.shape), shape_elements(piece.shape));
-    Finding *finding =
-        add_finding(x, op, "relayout", "%s, from %s on line %u, changes threads through shared memory, in %s of %s",
-                    tile_string(x->arena, from->type), span_excerpt(x->arena, origin), origin.line,
-                    count_string(x->arena, pieces, "piece"), bytes_string(x->arena, shared_bytes(piece)));
+    Finding *finding = op->kind == OP_SLICE ? add_finding(x, op, "slice", "%s %s", subject_string(x->arena, op), how)
+                                            : add_finding(x, op, "relayout", "%s, from %s on line %u, %s",
+                                                          tile_string(x->arena, from->type),
+                                                          span_excerpt(x->arena, origin), origin.line, how);
     PUSH(x->arena, &finding->details, arena_format(x->arena, "from %s", layout_string(x->arena, from->type.layout)));
-    PUSH(x->arena, &finding->details, arena_format(x->arena, "to   %s", layout_string(x->arena, to.layout)));
-    if (!shape_equal(from->type.shape, to.shape))
-        add_remark(x, finding, "free",
-                   arena_format(x->arena, "the axes of %s cut across its threads' shares; load it in that shape",
-                                shape_string(x->arena, to.shape)));
+    PUSH(x->arena, &finding->details, arena_format(x->arena, "to   %s", layout_string(x->arena, movement.to.layout)));
+    if (route == ROUTE_SHARED)
+        add_remark(x, finding, "free", why_through_shared(x->arena, op));
 }
 
 void explain_computation(Explainer *x, const Op *op)
@@ -87,6 +116,6 @@ void explain_computation(Explainer *x, const Op *op)
         explain_product(x, op);
     else if (op->kind == OP_REDUCE || op->kind == OP_SCAN)
         explain_fold(x, op);
-    else if (op->kind == OP_RELAYOUT)
-        explain_relayout(x, op);
+    else if (op_moves(op))
+        explain_movement(x, op);
 }

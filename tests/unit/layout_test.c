@@ -31,10 +31,6 @@ static void one_layout_has_one_form(void **state)
     assert_false(layout_is_valid(&spelled, SHAPE(16, 8)));
     assert_true(layout_equal(layout_keep(*state, &spelled), &fragment));
     assert_false(layout_equal(&fragment, NULL));
-
-    const Layout *taller = layout_split(*state, &fragment, 0, 2);
-    assert_true(layout_same_level(&fragment, taller, LEVEL_WARP));
-    assert_false(layout_same_level(&fragment, taller, LEVEL_LANE));
 }
 
 static void faulty_digits_are_invalid(void **state)

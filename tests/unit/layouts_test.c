@@ -29,7 +29,7 @@ static void lanes_hold_neighbouring_vectors_and_warps_whole_rows(void **state)
 
 static void a_limit_on_lanes_and_a_split_are_kept(void **state)
 {
-    const Layout *layout = blocked_layout(*state, (Blocked){SHAPE(16, 256), {4, 1}, 1, 4, 8, LIST(1, 4)});
+    const Layout *layout = blocked_layout(*state, (Blocked){SHAPE(16, 256), {4, 1}, 1, 4, 8, .split = LIST(1, 4)});
     assert_one_owner_each(*state, layout, SHAPE(16, 256));
     assert_int_equal(layout_run(layout, 1, LEVEL_LANE), 8 * 4);
     assert_int_equal(layout_span(layout, 0, LEVEL_WARP), 0);

@@ -131,7 +131,7 @@ static void a_relayout_is_cut_between_registers(void **state)
     Type to = laid_out(ELEM_F32, shape, blocked_layout(*state, (Blocked){shape, {4, 1}, 0, 4, .lanes = 8}));
     Kernel *kernel = NULL;
     Op *relayout = build_between(*state, OP_RELAYOUT, from, to, &kernel);
-    Shape piece = relayout_staging(relayout).piece.shape;
+    Shape piece = movement_staging(movement_of(relayout)).piece.shape;
     assert_in_range(op_space(relayout).bytes, 4 * shape_elements(piece), 16 * 1024);
     for (int side = 0; side < 2; side++) {
         const Layout *layout = side ? to.layout : from.layout;

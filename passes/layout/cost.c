@@ -1,0 +1,110 @@
+#include "passes/layout/cost.h"
+
+#include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
+#include "passes/pass.h"
+
+enum {
+    COSTLY_CYCLES = 6,
+    WAVEFRONT_CYCLES = 4, /* a shuffle, or 128 bytes of shared memory or L1: four schedulers share one such pipe */
+    BARRIER_CYCLES = 40,
+    WAVEFRONT_BYTES = 128,
+    LIKELY_TRIPS = 8,
+};
+
+static int registers(Type tile)
+{
+    return layout_size(tile.layout, LEVEL_REGISTER);
+}
+
+/* Of writing or reading a tile whose axis `inner` is contiguous in shared memory. */
+static double shared_cost(Type tile, int inner)
+{
+    int run = power_of_two_in(layout_run(tile.layout, inner, LEVEL_REGISTER) * elem_bytes(tile.elem), VECTOR_BYTES);
+    double accesses = (double)registers(tile) * elem_bytes(tile.elem) / run;
+    return accesses * WAVEFRONT_CYCLES * divide_up(run * layout_distinct(tile.layout, LEVEL_LANE), WAVEFRONT_BYTES);
+}
+
+double movement_cost(Movement movement)
+{
+    Route route = movement_route(movement);
+    double moved = shape_elements(movement_overlap(movement).shape);
+    double of_result = moved / shape_elements(movement.to.shape);
+    if (route != ROUTE_SHARED) {
+        double runs = of_result * registers(movement.to) / movement_run(movement);
+        int fan_in = movement_fan_in(movement);
+        return runs * (fan_in - 1 + (route == ROUTE_SHUFFLES ? fan_in * WAVEFRONT_CYCLES : 0));
+    }
+    Type piece = movement_staging(movement).piece;
+    int inner = piece.shared.inner;
+    return 2 * BARRIER_CYCLES * moved / shape_elements(piece.shape) +
+           moved / shape_elements(movement.from.shape) * shared_cost(movement.from, inner) +
+           of_result * shared_cost(movement.to, movement.reshapes ? movement.to.shape.rank - 1 : inner);
+}
+
+static double fold_cost(const Op *fold)
+{
+    Type tile = operand(fold, 0)->type;
+    int axis = (int)attr_int(fold, ATTR_AXIS, 0);
+    int spread[LEVEL_COUNT] = {1, 1, 1, 1};
+    FOR_DIGITS (digit, tile.layout)
+        spread[digit->level] *= digit->axis == axis ? digit->radix : 1;
+
+    /* In order, only the registers below the first thread digit combine before threads trade. */
+    bool any_order = fold->kind == OP_REDUCE && attr_has(fold, ATTR_COMMUTATIVE);
+    int partials =
+        registers(tile) / (any_order ? spread[LEVEL_REGISTER] : layout_run(tile.layout, axis, LEVEL_REGISTER));
+    int warps = spread[LEVEL_WARP] * spread[LEVEL_BLOCK];
+    int trades = warps > 1 ? 1 + warps : 0;
+    for (int lanes = spread[LEVEL_LANE]; lanes > 1; lanes /= 2)
+        trades++;
+    return fold->operand_count * (registers(tile) + (double)partials * trades * (WAVEFRONT_CYCLES + 1)) +
+           (warps > 1 ? BARRIER_CYCLES : 0);
+}
+
+/* Each instruction takes a wavefront for every cache line that its lanes touch. */
+double access_cost(const Facts *facts, const Op *op, Type tile)
+{
+    Access access = access_of(op);
+    Contiguity contiguity = access_contiguity(facts, &access);
+    if (via_of(op) != VIA_THREADS)
+        return shared_cost(tile, contiguity.axis);
+    int vector = power_of_two_in(layout_run(tile.layout, contiguity.axis, LEVEL_REGISTER), contiguity.vector);
+    int lines = 1;
+    FOR_DIGITS (digit, tile.layout) {
+        if (digit->level != LEVEL_LANE || digit->axis == NO_AXIS)
+            continue;
+        bool along = contiguity.source_axis >= 0 && digit->axis == contiguity.axis;
+        int bytes = along ? least(digit->step * elem_bytes(tile.elem), WAVEFRONT_BYTES) : WAVEFRONT_BYTES;
+        lines *= divide_up(digit->radix * bytes, WAVEFRONT_BYTES);
+    }
+    return (double)registers(tile) / vector * (lines + 1) * WAVEFRONT_CYCLES +
+           (result_is_shared_out(op) ? 2 * BARRIER_CYCLES : 0);
+}
+
+static double cost_once(const Facts *facts, const Op *op)
+{
+    bool stores = op->kind == OP_STORE || op->kind == OP_PUT || op->kind == OP_WRITE;
+    Type tile = stores ? operand(op, op->operand_count - 1)->type : op->results.count ? result(op, 0)->type : (Type){0};
+    if (!tile.layout)
+        return 0;
+    if (op_moves(op))
+        return movement_cost(movement_of(op));
+    if (op->kind == OP_REDUCE || op->kind == OP_SCAN)
+        return fold_cost(op);
+    if (op_is(op, READS | WRITES))
+        return access_cost(facts, op, tile);
+    if (op->kind == OP_READ || op->kind == OP_WRITE)
+        return shared_cost(tile, operand(op, 0)->type.shared.inner);
+    if (op_is(op, ACCESS))
+        return registers(tile) * WAVEFRONT_CYCLES;
+    return op_is(op, ELEMENTWISE) ? registers(tile) * (op_is(op, COSTLY) ? COSTLY_CYCLES : 1) : 0;
+}
+
+double layout_cost(const Facts *facts, const Op *op)
+{
+    double cost = cost_once(facts, op);
+    for (const Op *around = op_parent(op); around && cost > 0; around = op_parent(around))
+        cost *= op_is(around, LOOP) ? LIKELY_TRIPS : 1;
+    return cost;
+}
