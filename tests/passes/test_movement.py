@@ -92,7 +92,7 @@ def test_route(tilec, simulator, name):
     check(tilec, simulator, source)
     ptx = tilec("k.tile", "--variant=fast", "--no-tma").stdout
     assert "st.shared" not in ptx and "stmatrix" not in ptx
-    assert ("shfl" in ptx) == (route == "shuffles")
+    assert ("shuffles" in tilec("k.tile", "--variant=fast", "--explain").stdout) == (route == "shuffles")
 
 
 def random_kernel(seed):
