@@ -24,7 +24,7 @@ for kind in "$@"; do
     sanitize)
         # The unit tests, and the tests of all that reads a user's files.
         build build-sanitize -DTILEC_SANITIZE=ON
-        run_tests build-sanitize -R '_test$|^fuzz-|^(command|faults|formats|language|passes)[.]'
+        run_tests build-sanitize -R '_test$|^fuzz-|^(command|faults|formats|language|passes)[.]|^conformance[.]interpreter'
         ;;
     *)
         echo "usage: $0 [plain] [sanitize]" >&2

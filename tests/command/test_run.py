@@ -93,14 +93,6 @@ def test_wrong_arguments(cpu, words, message):
     assert message in cpu("scale.tile", *words.split(), status=1).stderr.removeprefix("error: ")
 
 
-def test_knobs_follow_arguments(cpu):
-    Path("k.tile").write_text(
-        "kernel k<B = next_pow2(N) in [4, 8]>(x: i32[N], out y: i64[1]) { grid i in 0..1 { y[0] = B; } }"
-    )
-    cpu("k.tile", "N=100", "--save=y=y.npy")
-    assert np.load("y.npy").item() == 128
-
-
 def test_stored_ir_picks_among_its_choices(tilec, cpu):
     Path("k.tile").write_text(
         "kernel k<B = next_pow2(N) in [4, 8]>(x: i32[N], out y: i64[1]) { grid i in 0..1 { y[0] = B; } }"

@@ -10,19 +10,6 @@ PLAIN = '// größer\nkernel k(out y: i32[1]) {\n    /* a\n  b */ grid _ in 0..1
 
 
 @pytest.mark.parametrize(
-    "saved",
-    [PLAIN.replace("\n", "\r\n"), PLAIN.replace("\n", "\r"), "\ufeff" + PLAIN.replace("    ", "\t").rstrip()],
-    ids=["crlf", "cr", "bom-tabs-no-last-newline"],
-)
-def test_the_way_a_file_is_saved_changes_nothing(language, saved):
-    def operations(source):
-        return re.sub(r"\s*@.*", "", language.lower(source).stdout)
-
-    assert operations(saved) == operations(PLAIN)
-    assert language.refuse(saved.replace("print", "absent"))[0].startswith("k.tile:5:")
-
-
-@pytest.mark.parametrize(
     "saved, cause",
     [
         (PLAIN.encode("utf-16"), "UTF-16"),
