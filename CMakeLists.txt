@@ -46,6 +46,18 @@ foreach(linker lld gold)
     endif()
 endforeach()
 
+# These are linked statically, so that what is built needs only libc and libm.
+foreach(name jansson utf8proc)
+    find_library(TILEC_${name}_ARCHIVE lib${name}.a)
+    find_path(TILEC_${name}_INCLUDE ${name}.h)
+    if(NOT TILEC_${name}_ARCHIVE OR NOT TILEC_${name}_INCLUDE)
+        message(FATAL_ERROR "lib${name}.a or ${name}.h was not found. Run tests/setup.sh, or install lib${name}-dev.")
+    endif()
+    add_library(tilec-${name} INTERFACE)
+    target_include_directories(tilec-${name} SYSTEM INTERFACE ${TILEC_${name}_INCLUDE})
+    target_link_libraries(tilec-${name} INTERFACE ${TILEC_${name}_ARCHIVE})
+endforeach()
+
 enable_testing()
 foreach(folder ir frontend passes backend-ptx runtime src)
     add_subdirectory(${folder})

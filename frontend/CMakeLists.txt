@@ -17,4 +17,4 @@ const size_t library_length = sizeof library_text;
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(tilec-frontend STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/lexer.c ${CMAKE_CURRENT_BINARY_DIR}/library.c)
-target_link_libraries(tilec-frontend PUBLIC tilec-ir)
+target_link_libraries(tilec-frontend PUBLIC tilec-ir tilec-utf8proc)

@@ -5,7 +5,8 @@ set_source_files_properties(${page}.c PROPERTIES COMPILE_DEFINITIONS "PAGE_PATH=
                                                  OBJECT_DEPENDS "${page}.html;${page}.css;${page}.js")
 add_library(tilec-driver STATIC ${sources})
 target_compile_definitions(tilec-driver PRIVATE TILEC_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tilec-driver PUBLIC tilec-frontend tilec-passes tilec-backend-ptx tilec-runtime tilec-ir)
+target_link_libraries(tilec-driver PUBLIC tilec-frontend tilec-passes tilec-backend-ptx tilec-runtime tilec-ir
+                                          tilec-jansson)
 
 add_library(libtilec SHARED)
 foreach(part driver frontend passes backend-ptx runtime ir)
@@ -13,7 +14,7 @@ foreach(part driver frontend passes backend-ptx runtime ir)
 endforeach()
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(libtilec PROPERTIES OUTPUT_NAME tilec LINKER_LANGUAGE C LINK_DEPENDS ${exports})
-target_link_libraries(libtilec PRIVATE tilec-llvm)
+target_link_libraries(libtilec PRIVATE tilec-llvm tilec-jansson tilec-utf8proc)
 target_link_options(libtilec PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic LINKER:--as-needed)
 if(NOT TILEC_SANITIZE)
     target_link_options(libtilec PRIVATE LINKER:--no-undefined $<$<CONFIG:Release>:-s>)

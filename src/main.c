@@ -1,4 +1,5 @@
 /* The tilec command: parses its words, does what they ask, and turns the outcome into an exit status. */
+#include "src/command/baseline.h"
 #include "src/command/compile_command.h"
 #include "src/command/help.h"
 #include "src/tune/tuner.h"
@@ -64,8 +65,10 @@ static bool describe_self(Command *command)
 static bool dispatch(Command *command, const char *const *words)
 {
     Options *options = &command->options;
-    const char *first = *words ? *words : "";
-    Mode mode = strcmp(first, "run") == 0 ? MODE_RUN : strcmp(first, "tune") == 0 ? MODE_TUNE : MODE_COMPILE;
+    const Form *form = command_forms;
+    while (form->word && !(*words && strcmp(*words, form->word) == 0))
+        form++;
+    Mode mode = form->mode;
     const char *fault = options_parse(command->arena, mode, words + (mode != MODE_COMPILE), options);
     if (fault)
         return command_fail(command, TILEC_BAD_USAGE, "%s", fault);
@@ -74,6 +77,8 @@ static bool dispatch(Command *command, const char *const *words)
     if (!options->operands.count)
         return command_fail(command, TILEC_BAD_USAGE, "no file is named");
     command->path = options->operands.items[0];
+    if (mode == MODE_BASELINE)
+        return check_baseline(command);
     return mode == MODE_RUN ? run_kernel(command) : mode == MODE_TUNE ? tune_kernel(command) : compile_file(command);
 }
 

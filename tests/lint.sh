@@ -42,7 +42,7 @@ python_lint() {
 }
 
 python_types() {
-    sources -name '*.py' \( -not -path 'tests/*' -o -path tests/stats/compare.py \) | xargs mypy --no-error-summary
+    sources -name '*.py' -not -path 'tests/*' | xargs mypy --no-error-summary
 }
 
 for each in c_format c_tidy python_format python_lint python_types; do

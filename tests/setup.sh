@@ -118,6 +118,8 @@ for_build() {
     has ninja || set -- "$@" ninja-build
     has re2c || set -- "$@" re2c
     has_python_headers || set -- "$@" python3 python3-dev
+    has_header jansson.h || set -- "$@" libjansson-dev
+    has_header utf8proc.h || set -- "$@" libutf8proc-dev
     has_header cmocka.h || set -- "$@" libcmocka-dev
     [ $# = 0 ] || apt_require "$@"
     case $(cmake --version) in "cmake version 3."?.* | "cmake version 3.1"?.*) pip_install cmake ;; esac

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 Token token_invalid(Token token, const char *why)
 {
@@ -73,14 +74,6 @@ static int read_digits(const char **at, unsigned base, int limit, uint32_t *code
     return count;
 }
 
-static void put_utf8(Text *out, uint32_t code)
-{
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    text_append(out, &(char){(char)(more ? 0xff80 >> more | code >> 6 * more : code)}, 1);
-    while (more--)
-        text_append(out, &(char){(char)(0x80 | (code >> 6 * more & 0x3f))}, 1);
-}
-
 /* Appends the meaning of the escape whose backslash comes just before `*at`, and moves past it. */
 static bool read_escape(Text *out, const char **at)
 {
@@ -93,7 +86,8 @@ static bool read_escape(Text *out, const char **at)
         ++*at;
         if (read_digits(at, 16, digits, &code) < digits || !code || code > 0x10ffff || code >> 11 == 0xd800 >> 11)
             return false;
-        put_utf8(out, code);
+        utf8proc_uint8_t bytes[4];
+        text_append(out, (const char *)bytes, (size_t)utf8proc_encode_char((utf8proc_int32_t)code, bytes));
         return true;
     }
     if (strchr(letters, letter)) {

@@ -4,16 +4,22 @@
 
 #include <string.h>
 
-static const struct {
-    Mode mode;
-    const char *word; /* that follows `tilec` */
-} forms[] = {{MODE_RUN, "run"}, {MODE_TUNE, "tune"}, {MODE_COMPILE, "*"}};
+/* Those of the forms among `modes` that have a word, each after a space. */
+static const char *form_words(Arena *arena, int modes)
+{
+    Text words = {.arena = arena};
+    for (const Form *form = command_forms; form->word; form++) {
+        if (modes & (int)form->mode)
+            text_format(&words, " %s", form->word);
+    }
+    return text_string(&words);
+}
 
 /* With spaces between; empty when the flag takes anything. */
 static const char *words_of(Arena *arena, const Flag *flag)
 {
     Text words = {.arena = arena};
-    for (int i = 0; flag->kind == FLAG_TARGET && i < target_count; i++)
+    for (int i = 0; flag->value && strcmp(flag->value, "TARGET") == 0 && i < target_count; i++)
         text_format(&words, "%s%s", i ? " " : "", targets[i].name);
     if (flag->value && strchr(flag->value, '|') && flag->kind != FLAG_STRING) {
         for (const char *at = flag->value; *at; at++)
@@ -35,22 +41,24 @@ static void write_bash(Text *out)
             text_format(out, "    %s) words='%s' ;;\n", flag->name, words_of(out->arena, flag));
     }
     text_put(out, "    esac\n    [[ $word == -* ]] && case ${COMP_WORDS[1]} in\n");
-    for (int i = 0; i < LENGTH(forms); i++) {
-        text_format(out, "    %s) words='", forms[i].word);
+    for (const Form *form = command_forms; form < command_forms + FORM_COUNT; form++) {
+        text_format(out, "    %s) words='", form->word ? form->word : "*");
         for (const Flag *flag = flag_table; flag->name; flag++) {
-            if (flag->modes & (int)forms[i].mode)
+            if (flag->modes & (int)form->mode)
                 text_format(out, "%s ", flag->name);
         }
         text_put(out, "' ;;\n");
     }
-    text_put(out, "    esac\n"
-                  "    mapfile -t COMPREPLY < <(\n"
-                  "        compgen -W \"$words\" -- \"$word\"\n"
-                  "        [[ -z $words ]] && compgen -f -- \"$word\"\n"
-                  "        [[ -z $words && $COMP_CWORD == 1 ]] && compgen -W 'run tune' -- \"$word\"\n"
-                  "    )\n"
-                  "}\n"
-                  "complete -o filenames -F _tilec tilec\n");
+    text_format(out,
+                "    esac\n"
+                "    mapfile -t COMPREPLY < <(\n"
+                "        compgen -W \"$words\" -- \"$word\"\n"
+                "        [[ -z $words ]] && compgen -f -- \"$word\"\n"
+                "        [[ -z $words && $COMP_CWORD == 1 ]] && compgen -W '%s' -- \"$word\"\n"
+                "    )\n"
+                "}\n"
+                "complete -o filenames -F _tilec tilec\n",
+                form_words(out->arena, ~0));
 }
 
 /* Within single quotes, with a backslash before each of `special`. */
@@ -77,11 +85,12 @@ static void write_zsh_flag(Text *out, const Flag *flag)
 
 static void write_zsh(Text *out)
 {
-    text_put(out, "#compdef tilec\n\n(( CURRENT == 2 )) && compadd run tune\ncase $words[2] in\n");
-    for (int i = 0; i < LENGTH(forms); i++) {
-        text_format(out, "%s)\n    _arguments '*:file:_files'", forms[i].word);
+    text_format(out, "#compdef tilec\n\n(( CURRENT == 2 )) && compadd%s\ncase $words[2] in\n",
+                form_words(out->arena, ~0));
+    for (const Form *form = command_forms; form < command_forms + FORM_COUNT; form++) {
+        text_format(out, "%s)\n    _arguments '*:file:_files'", form->word ? form->word : "*");
         for (const Flag *flag = flag_table; flag->name; flag++) {
-            if (flag->modes & (int)forms[i].mode)
+            if (flag->modes & (int)form->mode)
                 write_zsh_flag(out, flag);
         }
         text_put(out, " ;;\n");
@@ -91,13 +100,13 @@ static void write_zsh(Text *out)
 
 static void write_fish(Text *out)
 {
-    text_put(out, "complete -c tilec -n __fish_use_subcommand -a 'run tune'\n");
+    text_format(out, "complete -c tilec -n __fish_use_subcommand -a '%s'\n", form_words(out->arena, ~0));
     for (const Flag *flag = flag_table; flag->name; flag++) {
-        bool compiles = flag->modes & MODE_COMPILE, runs = flag->modes & MODE_RUN, tunes = flag->modes & MODE_TUNE;
+        bool compiles = flag->modes & MODE_COMPILE;
+        const char *forms = form_words(out->arena, compiles ? ~flag->modes : flag->modes);
         text_put(out, "complete -c tilec");
-        if (!compiles || !runs || !tunes)
-            text_format(out, " -n '%s__fish_seen_subcommand_from%s%s'", compiles ? "not " : "",
-                        runs != compiles ? " run" : "", tunes != compiles ? " tune" : "");
+        if (*forms)
+            text_format(out, " -n '%s__fish_seen_subcommand_from%s'", compiles ? "not " : "", forms);
         const char *name = flag->name + strspn(flag->name, "-"), *words = words_of(out->arena, flag);
         text_format(out, " -%c %s", !flag_is_short(flag) ? 'l' : name[1] ? 'o' : 's', name);
         if (*words)

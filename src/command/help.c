@@ -9,12 +9,14 @@ static const char *const usages[] = {
     "FILE [OPTION]...",
     "run FILE [OPTION]... [TENSOR=in.npy | SCALAR=VALUE | EXTENT=VALUE]...",
     "tune FILE [OPTION]... [TENSOR=in.npy | SCALAR=VALUE | EXTENT=VALUE,...]...",
+    "baseline BASELINE.json FILE... [OPTION]...",
 };
 
 static const char summary[] =
     "Compiles the kernels of a .tile or .tir file to PTX, runs one from a .tile, .tir, .ptx or .cubin file, or finds\n"
     "its fastest knobs and options for given shapes. A tensor may also come from FILE.safetensors[:NAME].\n"
-    "Inputs that are not given are filled with seeded random values.\n";
+    "Inputs that are not given are filled with seeded random values.\n"
+    "The last form fails if the kernels need more registers, memory or instructions than a recorded baseline.\n";
 
 static const char statuses[] = "0 for success, 1 for a fault in the input, 2 for wrong usage, 70 for a bug in tilec.";
 
@@ -24,6 +26,8 @@ static const char *heading(const Flag *flag)
         return "Scheduling and inspection";
     if ((flag->modes & MODE_COMMAND) == MODE_COMMAND)
         return "Options";
+    if (flag->modes & MODE_BASELINE)
+        return "Baselines";
     return flag->modes & MODE_RUN ? "Running" : flag->modes & MODE_TUNE ? "Tuning" : "Compiling";
 }
 

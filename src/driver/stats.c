@@ -2,6 +2,7 @@
 #include "src/driver/stats.h"
 
 #include "src/driver/variants.h"
+#include "src/support/json.h"
 #include "src/support/ptxas.h"
 
 #include <stdlib.h>
@@ -47,47 +48,47 @@ static int compare_strings(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static void write_opcodes(Arena *arena, const char *ptx, const char *symbol, Text *out)
+static Opcodes sorted_opcodes(Arena *arena, const char *ptx, const char *symbol)
 {
     const char *entry = strstr(ptx, arena_format(arena, ".entry %s(", symbol));
     const char *body = entry ? strchr(entry, '{') : NULL;
     Opcodes opcodes = body ? scan_opcodes(arena, body) : (Opcodes){0};
     if (opcodes.count)
         qsort(opcodes.items, (size_t)opcodes.count, sizeof *opcodes.items, compare_strings);
-
-    text_format(out, ", \"ptx_instructions\": %d,\n       \"ptx_opcodes\": {", opcodes.count);
-    for (int first = 0, end = 0; first < opcodes.count; first = end) {
-        while (end < opcodes.count && strcmp(opcodes.items[first], opcodes.items[end]) == 0)
-            end++;
-        text_put(out, first ? ", " : "");
-        text_quote(out, opcodes.items[first]);
-        text_format(out, ": %d", end - first);
-    }
-    text_put(out, "}");
+    return opcodes;
 }
 
 /* A negative number is one that is not known. */
-static void write_number(Text *out, const char *key, long number)
+static void set_number(json_t *object, const char *key, long number)
 {
-    if (number < 0)
-        text_format(out, ", \"%s\": null", key);
-    else
-        text_format(out, ", \"%s\": %ld", key, number);
+    json_object_set_new(object, key, number < 0 ? json_null() : json_integer(number));
 }
 
-static void write_entry(Arena *arena, const Entry *entry, const char *ptx, const Assembly *assembly, Text *out)
+static json_t *entry_stats(Arena *arena, const Entry *entry, const char *ptx, const Assembly *assembly)
 {
     EntryUsage usage = ptxas_usage(arena, assembly, entry->symbol);
-    text_put(out, "      {\"symbol\": ");
-    text_quote(out, entry->symbol);
-    write_number(out, "warps", attr_int(entry->launch, ATTR_WARPS, -1));
-    write_number(out, "shared_bytes", attr_int(entry->launch, ATTR_SHARED_BYTES, 0));
-    write_number(out, "registers", usage.registers);
-    write_number(out, "spill_bytes", usage.spill_bytes);
-    write_number(out, "stack_bytes", usage.stack_bytes);
-    write_number(out, "machine_instructions", usage.instructions);
-    write_opcodes(arena, ptx, entry->symbol, out);
-    text_put(out, "}");
+    Opcodes opcodes = sorted_opcodes(arena, ptx, entry->symbol);
+    json_t *stats = json_pack("{s:s}", "symbol", entry->symbol), *counts = json_object();
+    set_number(stats, "warps", attr_int(entry->launch, ATTR_WARPS, -1));
+    set_number(stats, "shared_bytes", attr_int(entry->launch, ATTR_SHARED_BYTES, 0));
+    set_number(stats, "registers", usage.registers);
+    set_number(stats, "spill_bytes", usage.spill_bytes);
+    set_number(stats, "stack_bytes", usage.stack_bytes);
+    set_number(stats, "machine_instructions", usage.instructions);
+    set_number(stats, "ptx_instructions", opcodes.count);
+    FOR_EACH (opcode, &opcodes)
+        set_number(counts, *opcode, (long)json_integer_value(json_object_get(counts, *opcode)) + 1);
+    json_object_set_new(stats, "ptx_opcodes", counts);
+    return stats;
+}
+
+static json_t *variant_stats(Arena *arena, const Variant *variant, const char *ptx, const Assembly *assembly)
+{
+    json_t *entries = json_array();
+    FOR_EACH (entry, &variant->entries)
+        json_array_append_new(entries, entry_stats(arena, entry, ptx, assembly));
+    return json_pack("{s:s, s:s, s:o}", "kernel", variant->kernel->name, "variant",
+                     variant_has_facts(variant->kernel) ? "fast" : "general", "entries", entries);
 }
 
 bool stats_write(Arena *arena, Diagnostics *diagnostics, const Target *target, const Variant *variants, int count,
@@ -96,20 +97,13 @@ bool stats_write(Arena *arena, Diagnostics *diagnostics, const Target *target, c
     Assembly assembly;
     if (!ptxas_run(arena, diagnostics, target, ptx, &assembly))
         return false;
-    text_format(out, "{\n  \"version\": %d, \"target\": \"%s\"", STATS_VERSION, target->name);
-    write_number(out, "ptxas_remarks", assembly.log ? ptxas_remarks(&assembly) : -1);
-    text_put(out, ",\n  \"variants\": [");
-    for (const Variant *variant = variants; variant < variants + count; variant++) {
-        text_format(out, "%s\n    {\"kernel\": ", variant == variants ? "" : ",");
-        text_quote(out, variant->kernel->name);
-        text_format(out, ", \"variant\": \"%s\", \"entries\": [",
-                    variant_has_facts(variant->kernel) ? "fast" : "general");
-        FOR_EACH (entry, &variant->entries) {
-            text_put(out, entry == variant->entries.items ? "\n" : ",\n");
-            write_entry(arena, entry, ptx, &assembly, out);
-        }
-        text_put(out, "]}");
-    }
-    text_put(out, "\n  ]\n}\n");
+    json_t *stats = json_pack("{s:i, s:s}", "version", STATS_VERSION, "target", target->name), *list = json_array();
+    set_number(stats, "ptxas_remarks", assembly.log ? ptxas_remarks(&assembly) : -1);
+    for (int i = 0; i < count; i++)
+        json_array_append_new(list, variant_stats(arena, &variants[i], ptx, &assembly));
+    json_object_set_new(stats, "variants", list);
+    json_put(out, stats, JSON_INDENT(2));
+    text_put(out, "\n");
+    json_decref(stats);
     return true;
 }

@@ -5,6 +5,7 @@
 #include "ir/core/layout.h"
 #include "ir/text/spelling.h"
 #include "src/explain/explanation.h"
+#include "src/support/json.h"
 
 #include <string.h>
 
@@ -19,127 +20,68 @@ EMBED(page_js, ".js");
 
 typedef struct Page {
     Arena *scratch;
-    Text *out;
     VEC(const Source *) files; /* those named so far */
 } Page;
 
-/* The length of the well-formed UTF-8 character at `text`, or 0. */
-static int character_length(const unsigned char *text)
+static json_t *of_text(Page *page, const char *text)
 {
-    int length = *text < 0x80 ? 1 : *text < 0xc2 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf5 ? 4 : 0;
-    int low = *text == 0xe0 ? 0xa0 : *text == 0xf0 ? 0x90 : 0x80;
-    int high = *text == 0xed ? 0x9f : *text == 0xf4 ? 0x8f : 0xbf;
-    for (int i = 1; i < length; i++, low = 0x80, high = 0xbf) {
-        if (text[i] < low || text[i] > high)
-            return 0;
-    }
-    return length;
+    return json_of_bytes(page->scratch, text);
 }
 
-static void put_string(Page *page, const char *text)
+static json_t *of_texts(Page *page, Strings texts)
 {
-    text_put(page->out, "\"");
-    while (*text) {
-        int length = character_length((const unsigned char *)text);
-        if (length > 1 || (*text >= ' ' && *text <= '~' && !strchr("\"\\<", *text)))
-            text_append(page->out, text, (size_t)length);
-        else
-            text_format(page->out, "\\u%04x", length ? *text : 0xfffd);
-        text += length ? length : 1;
-    }
-    text_put(page->out, "\"");
-}
-
-/* Starts a member of an object, or with null an item of a list. */
-static void put_key(Page *page, const char *key)
-{
-    bool first = strchr("[{", page->out->data[page->out->length - 1]);
-    text_format(page->out, key ? "%s\"%s\":" : "%s%s", first ? "" : ",", key ? key : "");
-}
-
-static void add_raw(Page *page, const char *key, const char *json)
-{
-    put_key(page, key);
-    text_put(page->out, json);
-}
-
-static void add_string(Page *page, const char *key, const char *text)
-{
-    put_key(page, key);
-    put_string(page, text);
-}
-
-static void add_number(Page *page, const char *key, int number)
-{
-    put_key(page, key);
-    text_format(page->out, "%d", number);
-}
-
-static void add_strings(Page *page, const char *key, Strings strings)
-{
-    add_raw(page, key, "[");
-    FOR_EACH (each, &strings)
-        add_string(page, NULL, *each);
-    text_put(page->out, "]");
+    json_t *list = json_array();
+    FOR_EACH (text, &texts)
+        json_array_append_new(list, of_text(page, *text));
+    return list;
 }
 
 /* A place is "FILE:LINE", with files counted from 0, or "". */
-static void add_place(Page *page, const char *key, Span span)
+static json_t *of_place(Page *page, Span span)
 {
     int file = 0;
     while (file < page->files.count && page->files.items[file] != span.source)
         file++;
     if (span.source && file == page->files.count)
         PUSH(page->scratch, &page->files, span.source);
-    put_key(page, key);
-    text_format(page->out, span.source ? "\"%d:%u\"" : "\"\"", file, span.line);
+    return span.source ? json_sprintf("%d:%u", file, span.line) : json_string("");
 }
 
-static void add_finding(Page *page, const Finding *finding)
+static json_t *of_finding(Page *page, const Finding *finding)
 {
-    add_raw(page, NULL, "{");
-    add_place(page, "place", finding->span);
-    add_string(page, "topic", finding->topic);
-    add_string(page, "text", finding->text);
-    add_number(page, "count", finding->count);
-    add_strings(page, "details", finding->details);
-    add_raw(page, "remarks", "[");
+    Strings remarks = {0};
     FOR_EACH (remark, &finding->remarks)
-        add_string(page, NULL, arena_format(page->scratch, "not %s: %s", remark->missed, remark->why));
-    text_put(page->out, "]}");
+        PUSH(page->scratch, &remarks, arena_format(page->scratch, "not %s: %s", remark->missed, remark->why));
+    return json_pack("{s:o, s:o, s:o, s:i, s:o, s:o}", "place", of_place(page, finding->span), "topic",
+                     of_text(page, finding->topic), "text", of_text(page, finding->text), "count", finding->count,
+                     "details", of_texts(page, finding->details), "remarks", of_texts(page, remarks));
 }
 
-static void add_region(Page *page, const Region *region)
+static json_t *of_region(Page *page, const Region *region)
 {
-    add_raw(page, NULL, "{");
-    add_place(page, "place", region->span);
-    add_string(page, "use", region->use);
-    add_number(page, "offset", region->offset);
-    add_number(page, "bytes", region->bytes);
-    add_number(page, "parts", region->parts);
-    text_put(page->out, "}");
+    return json_pack("{s:o, s:o, s:i, s:i, s:i}", "place", of_place(page, region->span), "use",
+                     of_text(page, region->use), "offset", region->offset, "bytes", region->bytes, "parts",
+                     region->parts);
 }
 
-static void add_tile(Page *page, const Value *tile)
+static json_t *of_tile(Page *page, const Value *tile)
 {
-    add_raw(page, NULL, "{");
-    add_place(page, "place", tile->def->span);
-    add_string(page, "layout", layout_string(page->scratch, tile->type.layout));
-    add_raw(page, "shape", shape_string(page->scratch, tile->type.shape));
-    add_raw(page, "digits", "[");
+    json_t *shape = json_array(), *digits = json_array();
+    for (int axis = 0; axis < tile->type.shape.rank; axis++)
+        json_array_append_new(shape, json_integer(tile->type.shape.dim[axis]));
     FOR_DIGITS (digit, tile->type.layout) {
-        add_raw(page, NULL, "{");
-        add_string(page, "level", level_words[digit->level]);
-        text_format(page->out, ",\"radix\":%d,\"axis\":%d,\"step\":%d}", digit->radix, digit->axis, digit->step);
+        json_array_append_new(digits, json_pack("{s:s, s:i, s:i, s:i}", "level", level_words[digit->level], "radix",
+                                                digit->radix, "axis", digit->axis, "step", digit->step));
     }
-    text_put(page->out, "]}");
+    return json_pack("{s:o, s:s, s:o, s:o}", "place", of_place(page, tile->def->span), "layout",
+                     layout_string(page->scratch, tile->type.layout), "shape", shape, "digits", digits);
 }
 
 /* One tile for each layout that each line gives to some shape. */
-static void add_tiles(Page *page, const Op *launch)
+static json_t *of_tiles(Page *page, const Op *launch)
 {
     Values listed = {0};
-    add_raw(page, "tiles", "[");
+    json_t *tiles = json_array();
     FOR_NESTED_OPS (op, launch->regions[0]) {
         Value *tile = op->results.count ? result(op, 0) : NULL;
         bool fresh = tile && tile->type.layout;
@@ -151,77 +93,76 @@ static void add_tiles(Page *page, const Op *launch)
         }
         if (fresh) {
             PUSH(page->scratch, &listed, tile);
-            add_tile(page, tile);
+            json_array_append_new(tiles, of_tile(page, tile));
         }
     }
-    text_put(page->out, "]");
+    return tiles;
 }
 
-static void add_grid(Page *page, const GridAccount *grid)
+static json_t *of_grid(Page *page, const GridAccount *grid)
 {
-    add_raw(page, NULL, "{");
-    add_place(page, "place", grid->launch->span);
-    add_number(page, "sharedBytes", (int)attr_int(grid->launch, ATTR_SHARED_BYTES, 0));
-    add_tiles(page, grid->launch);
-    add_raw(page, "findings", "[");
+    json_t *place = of_place(page, grid->launch->span), *tiles = of_tiles(page, grid->launch);
+    json_t *findings = json_array(), *regions = json_array();
     FOR_EACH (finding, &grid->findings)
-        add_finding(page, finding);
-    text_put(page->out, "]");
-    add_raw(page, "regions", "[");
+        json_array_append_new(findings, of_finding(page, finding));
     FOR_EACH (region, &grid->regions)
-        add_region(page, region);
-    text_put(page->out, "]}");
+        json_array_append_new(regions, of_region(page, region));
+    return json_pack("{s:o, s:i, s:o, s:o, s:o}", "place", place, "sharedBytes",
+                     (int)attr_int(grid->launch, ATTR_SHARED_BYTES, 0), "tiles", tiles, "findings", findings, "regions",
+                     regions);
 }
 
 /* Each line is its text and its place. */
-static void add_listing(Page *page, const char *name, PrintedLines lines)
+static json_t *of_listing(Page *page, const char *name, PrintedLines lines)
 {
-    add_raw(page, NULL, "{");
-    add_string(page, "name", name);
-    add_raw(page, "lines", "[");
+    json_t *list = json_array();
     FOR_EACH (line, &lines) {
-        add_raw(page, NULL, "[");
-        add_string(page, NULL, line->text);
-        add_place(page, NULL, line->op ? line->op->span : (Span){0});
-        text_put(page->out, "]");
+        json_t *place = of_place(page, line->op ? line->op->span : (Span){0});
+        json_array_append_new(list, json_pack("[o, o]", of_text(page, line->text), place));
     }
-    text_put(page->out, "]}");
+    return json_pack("{s:s, s:o}", "name", name, "lines", list);
 }
 
-static void add_variant(Page *page, const VariantAccount *variant)
+static json_t *of_variant(Page *page, const VariantAccount *variant)
 {
-    add_raw(page, NULL, "{");
-    add_string(page, "title", variant->title);
-    add_place(page, "place", variant->kernel->span);
-    add_strings(page, "assumptions", variant->assumptions);
-    add_raw(page, "grids", "[");
+    json_t *place = of_place(page, variant->kernel->span), *grids = json_array(), *listings = json_array();
     FOR_EACH (grid, &variant->grids)
-        add_grid(page, grid);
-    text_put(page->out, "]");
-    add_raw(page, "listings", "[");
-    FOR_EACH (each, &variant->stages)
-        add_listing(page, each->stage ? each->stage : "tile IR", print_lines(page->scratch, each->kernel));
-    add_listing(page, "PTX", variant->ptx);
-    text_put(page->out, "]}");
+        json_array_append_new(grids, of_grid(page, grid));
+    FOR_EACH (each, &variant->stages) {
+        PrintedLines lines = print_lines(page->scratch, each->kernel);
+        json_array_append_new(listings, of_listing(page, each->stage ? each->stage : "tile IR", lines));
+    }
+    json_array_append_new(listings, of_listing(page, "PTX", variant->ptx));
+    return json_pack("{s:o, s:o, s:o, s:o, s:o}", "title", of_text(page, variant->title), "place", place, "assumptions",
+                     of_texts(page, variant->assumptions), "grids", grids, "listings", listings);
 }
 
-static void put_data(Page *page, const Explanation *explanation)
+static json_t *of_explanation(Page *page, const Explanation *explanation)
 {
-    text_put(page->out, "{");
-    add_string(page, "target", explanation->target->name);
-    add_number(page, "sharedBytes", explanation->target->shared_bytes);
-    add_raw(page, "variants", "[");
+    json_t *variants = json_array(), *files = json_array();
     FOR_EACH (variant, &explanation->variants)
-        add_variant(page, variant);
-    text_put(page->out, "]");
-    add_raw(page, "files", "[");
+        json_array_append_new(variants, of_variant(page, variant));
     FOR_EACH (file, &page->files) {
-        add_raw(page, NULL, "{");
-        add_string(page, "path", (*file)->path);
-        add_string(page, "text", (*file)->text);
-        text_put(page->out, "}");
+        json_array_append_new(
+            files, json_pack("{s:o, s:o}", "path", of_text(page, (*file)->path), "text", of_text(page, (*file)->text)));
     }
-    text_put(page->out, "]}");
+    return json_pack("{s:s, s:i, s:o, s:o}", "target", explanation->target->name, "sharedBytes",
+                     explanation->target->shared_bytes, "variants", variants, "files", files);
+}
+
+/* A `<` can stand only within a string, where its escape means the same to JSON and nothing to HTML. */
+static void put_data(Arena *scratch, const Explanation *explanation, Text *out)
+{
+    json_t *data = of_explanation(&(Page){.scratch = scratch}, explanation);
+    Text json = {.arena = scratch};
+    json_put(&json, data, JSON_COMPACT);
+    json_decref(data);
+    for (const char *at = text_string(&json); *at; at++) {
+        if (*at == '<')
+            text_put(out, "\\u003c");
+        else
+            text_append(out, at, 1);
+    }
 }
 
 /* Appends the template up to `mark`, and gives what follows that. */
@@ -237,7 +178,7 @@ void explanation_page(Arena *scratch, const Explanation *explanation, Text *out)
     const char *rest = put_until(out, page_html, "/* page.css */");
     text_put(out, page_css);
     rest = put_until(out, rest, "/* data */");
-    put_data(&(Page){scratch, .out = out}, explanation);
+    put_data(scratch, explanation, out);
     rest = put_until(out, rest, "/* page.js */");
     text_put(out, page_js);
     text_put(out, rest);

@@ -2,13 +2,16 @@
 #include "src/options/options.h"
 
 enum {
-    COMMAND = MODE_COMMAND,
+    ANY_FORM = MODE_COMMAND | MODE_BASELINE,
     EMITS = MODE_COMPILE | MODE_LIBRARY,
-    ALL = COMMAND | MODE_LIBRARY,
+    ALL = MODE_COMMAND | MODE_LIBRARY,
     UNTUNED = ALL & ~MODE_TUNE, /* what a tuning file cannot record */
     CALLS = MODE_RUN | MODE_TUNE,
     HIDDEN = FLAG_HIDDEN,
 };
+
+const Form command_forms[] = {
+    {MODE_RUN, "run"}, {MODE_TUNE, "tune"}, {MODE_BASELINE, "baseline"}, {MODE_COMPILE, NULL}};
 
 #define AT(field) offsetof(Options, field)
 
@@ -20,9 +23,9 @@ const Flag flag_table[] = {
     {"--tuning",              "FILE",               FLAG_STRING,   AT(tuning),                     ALL,                   "take knobs and options from this tuning file; under tune, merge into it"},
     {"--debug",               NULL,                 FLAG_SWITCH,   AT(passes.debug),               ALL,                   "check assertions on the GPU, and trap on a wait that never ends"},
     {"--lineinfo",            NULL,                 FLAG_SWITCH,   AT(lineinfo),                   ALL,                   "tie the PTX to source lines, for profilers; always on under run"},
-    {"--help",                NULL,                 FLAG_SWITCH,   AT(help),                       COMMAND,               "print this help"},
-    {"--help-hidden",         NULL,                 FLAG_SWITCH,   AT(help_hidden),                COMMAND,               "print it with the options for scheduling and inspection"},
-    {"--version",             NULL,                 FLAG_SWITCH,   AT(version),                    COMMAND,               "print the version"},
+    {"--help",                NULL,                 FLAG_SWITCH,   AT(help),                       ANY_FORM,              "print this help"},
+    {"--help-hidden",         NULL,                 FLAG_SWITCH,   AT(help_hidden),                ANY_FORM,              "print it with the options for scheduling and inspection"},
+    {"--version",             NULL,                 FLAG_SWITCH,   AT(version),                    ANY_FORM,              "print the version"},
 
     {"-o",                    "FILE",               FLAG_STRING,   AT(output),                     MODE_COMPILE,          "write to this file, not to standard output"},
     {"--emit-cubin",          NULL,                 FLAG_SWITCH,   AT(emit_cubin),                 MODE_COMPILE,          "assemble the PTX with ptxas; the default for -o FILE.cubin"},
@@ -47,6 +50,12 @@ const Flag flag_table[] = {
     {"--jobs",                "N",                  FLAG_COUNT,    AT(jobs),                       MODE_TUNE,             "compile this many candidates at a time; one for each core by default"},
     {"--timeout",             "SECONDS",            FLAG_REAL,     AT(timeout),                    MODE_TUNE,             "give up on a candidate's call after this long; 5 by default"},
     {"--verbose",             NULL,                 FLAG_SWITCH,   AT(verbose),                    MODE_TUNE,             "print each candidate's time, or why it was dropped"},
+
+    {"--update",              NULL,                 FLAG_SWITCH,   AT(update),                     MODE_BASELINE,         "record the baseline, and compare nothing"},
+    {"--arch",                "TARGET",             FLAG_LIST,     AT(targets),                    MODE_BASELINE,         "compile for this GPU, sm_90a by default; may be repeated"},
+    {"--flags",               "WORDS",              FLAG_WORDS,    AT(compiler_flags),             MODE_BASELINE,         "more flags for each compilation"},
+    {"--slack",               "X",                  FLAG_REAL,     AT(slack),                      MODE_BASELINE,         "the growth allowed in registers and instructions; 0.1 by default"},
+    {"--tilec",               "FILE",               FLAG_STRING,   AT(compiler),                   MODE_BASELINE,         "compile with this other tilec"},
 
     {"--stages",              "N",                  FLAG_OPTION,   AT(schedule),                   ALL | HIDDEN,          "the depth of every grid's main loops"},
     {"--warps",               "N",                  FLAG_OPTION,   AT(schedule),                   ALL | HIDDEN,          "the warps of every grid"},

@@ -13,21 +13,23 @@ static const char *joint(const Flag *flag)
     return flag_is_short(flag) ? "" : "=";
 }
 
-/* Finds the flag that `word` starts with, and the value joined to it, if there is one. */
-static const Flag *find_flag(const char *word, const char **value)
+/* Finds the flag that `word` starts with, and the value joined to it, if there is one. Of two rows with one name, it
+ * takes the one for this mode. */
+static const Flag *find_flag(Mode mode, const char *word, const char **value)
 {
     if (strcmp(word, "-h") == 0)
         word = "--help";
-    for (const Flag *flag = flag_table; flag->name; flag++) {
+    const Flag *found = NULL;
+    for (const Flag *flag = flag_table; flag->name && !(found && found->modes & mode); flag++) {
         if (strncmp(word, flag->name, strlen(flag->name)) != 0)
             continue;
         const char *rest = word + strlen(flag->name);
         if (!*rest || *rest == '=' || flag_is_short(flag)) {
             *value = *rest ? rest + strlen(joint(flag)) : NULL;
-            return flag;
+            found = flag;
         }
     }
-    return NULL;
+    return found;
 }
 
 /* The number from 1 to MAX_COUNT that `text` spells before `suffix`, or 0. */
@@ -48,6 +50,26 @@ static int parse_word(const char *word, const char *choices)
         choices += length + (choices[length] == '|');
     }
     return 0;
+}
+
+/* Quotes and backslashes work as in a shell, and nothing is expanded. False if a quote is left open. */
+static bool split_words(Arena *arena, const char *text, Strings *words)
+{
+    static const char spaces[] = " \t\r\n";
+    char quote = 0;
+    while (*(text += strspn(text, spaces))) {
+        Text word = {.arena = arena};
+        for (; *text && (quote || !strchr(spaces, *text)); text++) {
+            if (quote ? *text == quote : *text == '"' || *text == '\'') {
+                quote = quote ? '\0' : *text;
+                continue;
+            }
+            text += *text == '\\' && text[1] && (!quote || (quote == '"' && strchr("\"\\", text[1])));
+            text_append(&word, text, 1);
+        }
+        PUSH(arena, words, text_string(&word));
+    }
+    return !quote;
 }
 
 const char *target_names(Arena *arena)
@@ -73,6 +95,7 @@ static const char *store_value(Arena *arena, const Flag *flag, const char *value
     case FLAG_STRING:
     case FLAG_OPTIONAL: *(const char **)field = value ? value : ""; return NULL;
     case FLAG_LIST: PUSH(arena, (Strings *)field, value); return NULL;
+    case FLAG_WORDS: return split_words(arena, value, field) ? NULL : "words whose quotes are closed";
     case FLAG_PAIRS:
         PUSH(arena, (Strings *)field, value);
         end = strchr(value, '=');
@@ -102,13 +125,13 @@ static const char *store_option(Arena *arena, const Flag *flag, const char *valu
     return schedule_add(arena, schedule, grid, arena_string(arena, name, (size_t)(equals - name)), equals + 1);
 }
 
-static const char *why_not_taken(const Flag *flag, Mode mode)
+static const char *why_not_taken(Arena *arena, const Flag *flag, Mode mode)
 {
-    switch (mode) {
-    case MODE_COMPILE: return flag->modes & MODE_RUN ? "needs 'tilec run'" : "needs 'tilec tune'";
-    case MODE_RUN: return "does not go with 'tilec run'";
-    case MODE_TUNE: return "does not go with 'tilec tune'";
-    case MODE_LIBRARY: break;
+    for (const Form *form = command_forms; form->word; form++) {
+        if (form->mode == mode)
+            return arena_format(arena, "does not go with 'tilec %s'", form->word);
+        if (mode == MODE_COMPILE && flag->modes & form->mode)
+            return arena_format(arena, "needs 'tilec %s'", form->word);
     }
     return "is for the command alone";
 }
@@ -117,16 +140,16 @@ static const char *why_not_taken(const Flag *flag, Mode mode)
 static const char *parse_flag(Arena *arena, Mode mode, const char *const **word, Options *options)
 {
     const char *value;
-    const Flag *flag = find_flag(**word, &value);
+    const Flag *flag = find_flag(mode, **word, &value);
     if (!flag)
         return arena_format(arena, "unknown flag '%s'", **word);
     if (!(flag->modes & mode))
-        return arena_format(arena, "%s %s", flag->name, why_not_taken(flag, mode));
+        return arena_format(arena, "%s %s", flag->name, why_not_taken(arena, flag, mode));
 
     bool needs_value = flag_needs_value(flag);
     if (needs_value && !value && (*word)[1] && strncmp((*word)[1], "--", 2) != 0)
         value = *++*word;
-    if (flag->value && (value ? !*value : needs_value))
+    if (flag->value && (value ? !*value && flag->kind != FLAG_WORDS : needs_value))
         return arena_format(arena, "%s needs a value: %s", flag->name, flag->value);
     const char *wanted = store_value(arena, flag, value, (char *)options + flag->offset);
     if (wanted)
@@ -167,7 +190,7 @@ static const char *find_conflict(Mode mode, const Options *options)
 
 const char *options_parse(Arena *arena, Mode mode, const char *const *words, Options *options)
 {
-    *options = (Options){.tolerance = -1, .timeout = -1};
+    *options = (Options){.tolerance = -1, .timeout = -1, .slack = -1};
     bool flags_ended = false;
     for (const char *const *word = words; word && *word; word++) {
         const char *fault = NULL;

@@ -8,8 +8,10 @@
 
 typedef VEC(const char *) Strings;
 
+#define DEFAULT_TARGET "sm_90a"
+
 /* Who is parsing. Each takes its own share of the flags. */
-typedef enum { MODE_COMPILE = 1, MODE_RUN = 2, MODE_TUNE = 4, MODE_LIBRARY = 8 } Mode;
+typedef enum { MODE_COMPILE = 1, MODE_RUN = 2, MODE_TUNE = 4, MODE_BASELINE = 8, MODE_LIBRARY = 16 } Mode;
 
 /* A flag's words count from 1, so that 0 means that it was not given. */
 typedef enum { VARIANT_BOTH, VARIANT_FAST, VARIANT_GENERAL } VariantChoice;
@@ -43,6 +45,10 @@ typedef struct Options {
     int jobs;
     double timeout; /* negative unless given */
     bool verbose;
+    Strings targets, compiler_flags;
+    const char *compiler;
+    double slack; /* negative unless given */
+    bool update;
 
     Strings operands;      /* the words that are no flags */
     Strings library_flags; /* the flags that the library takes, one word each */
@@ -58,6 +64,7 @@ typedef enum {
     FLAG_STRING,   /* const char * */
     FLAG_OPTIONAL, /* const char *, which is "" without a value */
     FLAG_LIST,     /* Strings */
+    FLAG_WORDS,    /* Strings: the value, split as a shell would */
     FLAG_PAIRS,    /* Strings, each NAME=VALUE */
     FLAG_WORD,     /* int: the place of the value among those that the row lists */
     FLAG_TARGET,   /* const Target * */
@@ -66,7 +73,8 @@ typedef enum {
     FLAG_WITH,     /* Schedule: [GRID:]NAME=VALUE */
 } FlagKind;
 
-enum { MODE_COMMAND = MODE_COMPILE | MODE_RUN | MODE_TUNE, FLAG_HIDDEN = 16 };
+/* MODE_COMMAND is the forms that compile one file themselves. */
+enum { MODE_COMMAND = MODE_COMPILE | MODE_RUN | MODE_TUNE, FLAG_HIDDEN = 32 };
 
 typedef struct Flag {
     const char *name, *value;
@@ -88,6 +96,15 @@ static inline bool flag_needs_value(const Flag *flag)
 {
     return flag->value && flag->kind != FLAG_OPTIONAL;
 }
+
+/* The forms of the command, by the word that follows `tilec`. The last is the plain one, and has none. */
+typedef struct Form {
+    Mode mode;
+    const char *word;
+} Form;
+
+enum { FORM_COUNT = 4 };
+extern const Form command_forms[FORM_COUNT];
 
 /* "sm_80, ... or sm_120" */
 const char *target_names(Arena *arena);

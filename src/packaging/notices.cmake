@@ -40,6 +40,10 @@ function(install_notices destination component)
     install_notice(libdevice ${conda} ${cuda}/EULA.txt ${cuda}/LICENSE ${cuda}/*/nvidia_nvvm-*/licenses/*
                    /usr/share/doc/nvidia-cuda-toolkit/copyright)
 
+    foreach(part jansson utf8proc)
+        install_notice(${part} /usr/share/doc/lib${part}-dev/copyright /usr/share/licenses/*${part}*/*)
+    endforeach()
+
     if(TILEC_z_STATIC)
         conda_notices(conda ${llvm} zlib)
         install_notice(zlib ${conda} /usr/share/doc/zlib1g-dev/copyright /usr/share/licenses/zlib*/*)

@@ -2,8 +2,6 @@
  * dictionary, such as {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }. */
 #include "src/tensors/npy.h"
 
-#include "src/tensors/cursor.h"
-
 #include <inttypes.h>
 #include <string.h>
 
@@ -16,6 +14,41 @@ static const char *const type_codes[ELEM_COUNT] = {
 };
 
 static const char damaged_header[] = "its header is damaged";
+
+/* Steps through the header, which may hold anything. Each step skips the space before its token. */
+typedef struct Cursor {
+    Arena *arena;
+    const char *at, *end;
+} Cursor;
+
+static bool cursor_at_end(Cursor *s)
+{
+    while (s->at < s->end && *s->at && strchr(" \t\r\n", *s->at))
+        s->at++;
+    return s->at == s->end;
+}
+
+static bool cursor_accept(Cursor *s, const char *token)
+{
+    size_t length = strlen(token);
+    if (cursor_at_end(s) || (size_t)(s->end - s->at) < length || memcmp(s->at, token, length) != 0)
+        return false;
+    s->at += length;
+    return true;
+}
+
+/* A decimal without a sign. */
+static bool cursor_number(Cursor *s, int64_t *number)
+{
+    if (cursor_at_end(s))
+        return false;
+    const char *start = s->at;
+    for (*number = 0; s->at < s->end && *s->at >= '0' && *s->at <= '9'; s->at++) {
+        if (__builtin_mul_overflow(*number, 10, number) || __builtin_add_overflow(*number, *s->at - '0', number))
+            return false;
+    }
+    return s->at > start;
+}
 
 /* A quoted string of printable ASCII, or null. */
 static const char *parse_string(Cursor *s)

@@ -3,17 +3,16 @@
  * Only the wanted tensor's entry must make sense, so a type that tilec lacks elsewhere in the file does no harm. */
 #include "src/tensors/safetensors.h"
 
-#include "src/tensors/cursor.h"
-
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LENGTH_BYTES = 8, MOST_HEADER_BYTES = 100 * 1000 * 1000, MOST_DEPTH = 32, NAMES_LISTED = 8, SHOWN_BYTES = 80 };
+enum { LENGTH_BYTES = 8, MOST_HEADER_BYTES = 100 * 1000 * 1000, NAMES_LISTED = 8, SHOWN_BYTES = 80 };
 
 static const char *const type_names[ELEM_COUNT] = {
     [ELEM_BOOL] = "BOOL", [ELEM_I8] = "I8",   [ELEM_I16] = "I16", [ELEM_I32] = "I32",      [ELEM_I64] = "I64",
@@ -23,196 +22,81 @@ static const char *const type_names[ELEM_COUNT] = {
 
 static const char damaged_header[] = "its header is damaged";
 
-/* A string as the header spells it, without its quotes. */
-typedef struct Quoted {
-    const char *at, *end;
-} Quoted;
-
-static bool parse_string(Cursor *s, Quoted *string)
-{
-    if (!cursor_accept(s, "\""))
-        return false;
-    for (string->at = s->at; s->at < s->end && *s->at != '"'; s->at++)
-        s->at += *s->at == '\\' && s->end - s->at > 1;
-    string->end = s->at;
-    return cursor_accept(s, "\"");
-}
-
-/* The number in a \uXXXX, or -1. */
-static long take_code_unit(Quoted *string)
-{
-    char digits[5] = "";
-    if (string->end - string->at < 6 || memcmp(string->at, "\\u", 2) != 0)
-        return -1;
-    memcpy(digits, string->at + 2, 4);
-    string->at += 6;
-    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, NULL, 16) : -1;
-}
-
-/* Gives the UTF-8 of the next byte or escape, and its length. That is 0 for a bad escape. */
-static int take_character(Quoted *string, char bytes[4])
-{
-    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    if (*string->at != '\\') {
-        bytes[0] = *string->at++;
-        return 1;
-    }
-    const char *letter = string->at[1] ? strchr(letters, string->at[1]) : NULL;
-    if (letter) {
-        string->at += 2;
-        bytes[0] = meanings[letter - letters];
-        return 1;
-    }
-    long point = take_code_unit(string);
-    if (point >= 0xd800 && point < 0xdc00) {
-        long low = take_code_unit(string);
-        point = low >= 0xdc00 && low < 0xe000 ? 0x10000 + ((point - 0xd800) << 10) + (low - 0xdc00) : -1;
-    }
-    if (point < 0)
-        return 0;
-    int count = 1 + (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    for (int i = count - 1; i > 0; i--, point >>= 6)
-        bytes[i] = (char)(0x80 | (point & 0x3f));
-    bytes[0] = (char)(count == 1 ? point : 0xf00 >> count | point);
-    return count;
-}
-
-static bool spells(Quoted string, const char *text)
-{
-    while (string.at < string.end) {
-        char bytes[4];
-        int count = take_character(&string, bytes);
-        if (!count || !bytes[0] || strncmp(text, bytes, (size_t)count) != 0)
-            return false;
-        text += count;
-    }
-    return !*text;
-}
-
 /* Short, and safe for a terminal. */
-static const char *shown(Arena *arena, Quoted string)
+static const char *shown(Arena *arena, const char *string)
 {
-    size_t length = (size_t)(string.end - string.at);
-    char *text = arena_string(arena, string.at, length < SHOWN_BYTES ? length : SHOWN_BYTES);
+    char *text = arena_string(arena, string, strnlen(string, SHOWN_BYTES));
     for (char *at = text; *at; at++)
-        *at = isprint((unsigned char)*at) ? *at : '?';
+        *at = *at >= ' ' && *at <= '~' ? *at : '?';
     return text;
 }
 
-static bool skip_value(Cursor *s, int depth)
+static const char *take_shape(Arena *arena, const json_t *shape, StoredTensor *tensor)
 {
-    Quoted string;
-    bool is_object = cursor_accept(s, "{");
-    if (is_object || cursor_accept(s, "[")) {
-        const char *close = is_object ? "}" : "]";
-        for (bool more = true; !cursor_accept(s, close); more = cursor_accept(s, ",")) {
-            if (!more || depth == MOST_DEPTH || (is_object && !(parse_string(s, &string) && cursor_accept(s, ":"))) ||
-                !skip_value(s, depth + 1))
-                return false;
-        }
-        return true;
+    if (json_array_size(shape) > MAX_RANK)
+        return arena_format(arena, "it has more than %d axes", MAX_RANK);
+    tensor->rank = (int)json_array_size(shape);
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        const json_t *extent = json_array_get(shape, (size_t)axis);
+        tensor->shape[axis] = json_integer_value(extent);
+        if (!json_is_integer(extent) || tensor->shape[axis] < 0)
+            return damaged_header;
     }
-    const char *start = s->at;
-    while (s->at < s->end && (isalnum((unsigned char)*s->at) || (*s->at && strchr("+-.", *s->at))))
-        s->at++;
-    return s->at > start || parse_string(s, &string);
+    return json_is_array(shape) ? NULL : damaged_header;
 }
 
-/* Gives their count, of which the first `most` are kept, or -1. */
-static int parse_numbers(Cursor *s, int64_t *numbers, int most)
+static const char *take_entry(Arena *arena, json_t *entry, uint64_t data_bytes, Lookup *lookup)
 {
-    int count = 0;
-    if (!cursor_accept(s, "["))
-        return -1;
-    for (bool more = true; !cursor_accept(s, "]"); more = cursor_accept(s, ",")) {
-        if (!more || !cursor_number(s, count < most ? &numbers[count] : &(int64_t){0}))
-            return -1;
-        count++;
-    }
-    return count;
-}
-
-typedef struct Entry {
-    Quoted type;
-    int rank, offset_count; /* -1 until they are read */
-    int64_t shape[MAX_RANK], offsets[2];
-} Entry;
-
-static bool parse_entry(Cursor *s, Entry *entry)
-{
-    *entry = (Entry){.rank = -1, .offset_count = -1};
-    bool good = cursor_accept(s, "{");
-    for (bool more = true; good && !cursor_accept(s, "}"); more = cursor_accept(s, ",")) {
-        Quoted key;
-        if (!more || !parse_string(s, &key) || !cursor_accept(s, ":"))
-            return false;
-        if (spells(key, "dtype"))
-            good = parse_string(s, &entry->type);
-        else if (spells(key, "shape"))
-            good = (entry->rank = parse_numbers(s, entry->shape, MAX_RANK)) >= 0;
-        else if (spells(key, "data_offsets"))
-            good = (entry->offset_count = parse_numbers(s, entry->offsets, 2)) >= 0;
-        else
-            good = skip_value(s, 0);
-    }
-    return good && entry->type.at && entry->rank >= 0 && entry->offset_count == 2 &&
-           entry->offsets[0] <= entry->offsets[1];
-}
-
-static const char *take_entry(Cursor *s, uint64_t data_bytes, Lookup *lookup)
-{
-    Entry entry;
-    if (!parse_entry(s, &entry))
+    const char *type;
+    json_t *shape;
+    json_int_t start, end;
+    if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &shape, "data_offsets", &start, &end) != 0 ||
+        start < 0 || start > end)
         return damaged_header;
     StoredTensor *tensor = &lookup->tensor;
-    *tensor = (StoredTensor){.rank = entry.rank};
-    while ((int)tensor->elem < ELEM_COUNT &&
-           !(type_names[tensor->elem] && spells(entry.type, type_names[tensor->elem])))
+    *tensor = (StoredTensor){0};
+    while ((int)tensor->elem < ELEM_COUNT && !(type_names[tensor->elem] && strcmp(type, type_names[tensor->elem]) == 0))
         tensor->elem++;
     if ((int)tensor->elem == ELEM_COUNT)
-        return arena_format(s->arena, "its element type is '%s', which tilec lacks", shown(s->arena, entry.type));
-    if (entry.rank > MAX_RANK)
-        return arena_format(s->arena, "it has more than %d axes", MAX_RANK);
-    if ((uint64_t)entry.offsets[1] > data_bytes)
+        return arena_format(arena, "its element type is '%s', which tilec lacks", shown(arena, type));
+    if ((uint64_t)end > data_bytes)
         return arena_format(
-            s->arena, "it is cut short: the tensor ends %" PRId64 " bytes after the header, and the file %" PRIu64,
-            entry.offsets[1], data_bytes);
-    memcpy(tensor->shape, entry.shape, sizeof tensor->shape);
-    lookup->offset = (uint64_t)entry.offsets[0];
-    return stored_count(s->arena, tensor, (uint64_t)(entry.offsets[1] - entry.offsets[0]));
+            arena, "it is cut short: the tensor ends %" PRIu64 " bytes after the header, and the file %" PRIu64,
+            (uint64_t)end, data_bytes);
+    lookup->offset = (uint64_t)start;
+    const char *fault = take_shape(arena, shape, tensor);
+    return fault ? fault : stored_count(arena, tensor, (uint64_t)(end - start));
+}
+
+static const char *why_absent(Arena *arena, json_t *entries, const char *name)
+{
+    size_t count = json_object_size(entries);
+    Text names = {.arena = arena};
+    void *at = json_object_iter(entries);
+    for (int i = 0; at && i < NAMES_LISTED; i++, at = json_object_iter_next(entries, at))
+        text_format(&names, "%s'%s'", i ? ", " : "", shown(arena, json_object_iter_key(at)));
+    if (count > NAMES_LISTED)
+        text_format(&names, " and %zu more", count - NAMES_LISTED);
+    return count ? arena_format(arena, "it has no tensor '%s', only %s; FILE:NAME picks one", name, text_string(&names))
+                 : "it holds no tensor";
 }
 
 const char *safetensors_find(Arena *arena, const char *json, size_t length, uint64_t data_bytes, Lookup *lookup)
 {
-    Cursor s = {arena, json, json + length}, wanted = {0};
-    Text names = {.arena = arena};
-    int count = 0, matches = 0;
-    if (!cursor_accept(&s, "{"))
-        return "it is not a .safetensors file";
-    for (bool more = true; !cursor_accept(&s, "}"); more = cursor_accept(&s, ",")) {
-        Quoted key;
-        if (!more || !parse_string(&s, &key) || !cursor_accept(&s, ":"))
-            return damaged_header;
-        if (!spells(key, "__metadata__")) {
-            matches += spells(key, lookup->name);
-            wanted = !count || spells(key, lookup->name) ? s : wanted;
-            if (count++ < NAMES_LISTED)
-                text_format(&names, "%s'%s'", count > 1 ? ", " : "", shown(arena, key));
-        }
-        if (!skip_value(&s, 0))
-            return damaged_header;
+    json_error_t error;
+    json_t *entries = json_loadb(json, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    if (!entries)
+        return arena_format(arena, "%s: %s", damaged_header, shown(arena, error.text));
+    const char *fault = "it is not a .safetensors file";
+    if (json_is_object(entries)) {
+        json_object_del(entries, "__metadata__");
+        json_t *entry = lookup->or_only && json_object_size(entries) == 1
+                            ? json_object_iter_value(json_object_iter(entries))
+                            : json_object_get(entries, lookup->name);
+        fault = entry ? take_entry(arena, entry, data_bytes, lookup) : why_absent(arena, entries, lookup->name);
     }
-    if (!cursor_at_end(&s))
-        return damaged_header;
-    if (matches > 1)
-        return arena_format(arena, "it has %d tensors named '%s'", matches, lookup->name);
-    if (matches || (count == 1 && lookup->or_only))
-        return take_entry(&wanted, data_bytes, lookup);
-    if (count > NAMES_LISTED)
-        text_format(&names, " and %d more", count - NAMES_LISTED);
-    return count ? arena_format(arena, "it has no tensor '%s', only %s; FILE:NAME picks one", lookup->name,
-                                text_string(&names))
-                 : "it holds no tensor";
+    json_decref(entries);
+    return fault;
 }
 
 static const char *read_at(int file, uint64_t offset, void *to, size_t bytes)

@@ -1,12 +1,10 @@
 /* A message is its length and then its bytes, over a pair of sockets. */
-#define _GNU_SOURCE /* NOLINT: for sched_getaffinity */
 #include "src/tune/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -91,12 +89,6 @@ bool message_receive(int socket, double seconds, Arena *arena, Bytes *bytes)
     void *data = arena_alloc(arena, length + 1);
     *bytes = (Bytes){data, length};
     return receive_all(socket, data, length);
-}
-
-int usable_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 typedef struct Job {

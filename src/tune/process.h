@@ -22,8 +22,6 @@ void process_end(Process *process);
 bool message_send(int socket, Bytes bytes);
 bool message_receive(int socket, double seconds, Arena *arena, Bytes *bytes);
 
-int usable_cores(void);
-
 typedef struct Jobs {
     int count, at_once;
     Bytes (*work)(void *context, int index);            /* runs in a child */

@@ -1,5 +1,6 @@
 /* The course of `tilec tune`. The file is replaced after each shape, so an interrupt loses only the one in hand. */
 #include "src/driver/tuning_file.h"
+#include "src/support/cores.h"
 #include "src/support/file.h"
 #include "src/tensors/host_tensor.h"
 #include "src/tune/tuner.h"

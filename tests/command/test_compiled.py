@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -63,16 +61,3 @@ def test_stats(tilec, ptxas):
     assert f".entry {entry['symbol']}(" in Path("copy.ptx").read_text()
     assert entry["registers"] > 0 == entry["spill_bytes"]
     assert sum(entry["ptx_opcodes"].values()) == entry["ptx_instructions"]
-
-
-def test_baseline_catches_growth(tilec, examples):
-    def compare(*words):
-        command = [sys.executable, examples.parent / "tests/stats/compare.py", "base.json", "copy.tile", *words]
-        return subprocess.run([*command, "--tilec", tilec], capture_output=True, text=True, check=False)
-
-    assert compare("--update").returncode == compare().returncode == 0
-    path = Path("base.json")
-    path.write_text(re.sub(r'"ptx_instructions": \d+', '"ptx_instructions": 1', path.read_text()))
-    done = compare()
-    assert done.returncode == 1
-    assert "ptx_instructions grew from 1 to" in done.stdout

@@ -16,7 +16,6 @@ import os
 import subprocess
 
 import pytest
-from stats.compare import SLACK, figures_of, record, regressions
 from support.project import EXAMPLES, ROOT
 
 PLAIN = sorted(path.stem for path in EXAMPLES.glob("*.tile"))
@@ -49,19 +48,38 @@ def assembled():
 
 
 @pytest.fixture
-def assemble(tilec, ptxas, assembled):
-    """Gives each entry point's figures."""
+def baseline(tilec):
+    """`tilec baseline` on old.json. A stand-in for the compiler repeats the last statistics, which saves assembling."""
+    stand_in = tilec.folder / "repeat"
+    stand_in.write_text("#!/bin/sh\nexec cat stats.json\n")
+    stand_in.chmod(0o755)
+    return lambda name, *words: tilec("baseline", "old.json", f"{name}.tile", "--tilec", stand_in, *words, status=None)
+
+
+@pytest.fixture
+def assemble(tilec, ptxas, assembled, baseline):
+    """Gives each entry point's figures, under its label in the baseline."""
 
     def assemble(name, target, knobs):
         words = (EXAMPLES / f"{name}.tile", "--stats=json", f"--arch={target}", *(f"-D{knob}" for knob in knobs))
         if words not in assembled:
             assembled[words] = tilec(*words, env={"TILEC_PTXAS": ptxas})
-        stats = json.loads(assembled[words].stdout)
         assert not assembled[words].stderr
-        assert stats["ptxas_remarks"] == 0
-        return figures_of(stats, f"{name}.tile")
+        assert json.loads(assembled[words].stdout)["ptxas_remarks"] == 0
+        (tilec.folder / "stats.json").write_text(assembled[words].stdout)
+        assert baseline(name, "--update").returncode == 0
+        return relabelled(json.loads((tilec.folder / "old.json").read_text()), name)
 
     return assemble
+
+
+def relabelled(rows, name):
+    return {f"{name}.tile {label.partition(' ')[2]}": row for label, row in rows.items()}
+
+
+def record(rows):
+    lines = (f"  {json.dumps(label)}: {json.dumps(row)}" for label, row in sorted(rows.items()))
+    BASELINE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 @functools.cache
@@ -77,18 +95,20 @@ def spills(figures):
     ("name", "target"),
     [*itertools.product(PLAIN, MAIN_TARGETS + OTHER_TARGETS), *itertools.product(EXPLICIT, ["sm_90a"])],
 )
-def test_assembles_within_the_baseline(assemble, ptxas, name, target):
+def test_assembles_within_the_baseline(tilec, assemble, baseline, ptxas, name, target):
     new = assemble(name, target, knobs_for(name, target))
     if BASELINE_PTXAS not in version_of(ptxas):
         pytest.skip(f"it assembles, but the baseline is that of ptxas {BASELINE_PTXAS}")
-    baseline = json.loads(BASELINE.read_text())
-    old = {label: baseline.pop(label) for label in list(baseline) if label.startswith(f"{name}.tile {target} ")}
+    rows = json.loads(BASELINE.read_text())
+    old = {label: rows.pop(label) for label in list(rows) if label.startswith(f"{name}.tile {target} ")}
     if os.environ.get("TILEC_UPDATE") == "1":
         old = new if target in MAIN_TARGETS else spills(new)
-        record(BASELINE, baseline | old)
+        record(rows | old)
     if target in OTHER_TARGETS:
         old = dict.fromkeys(new, {"spill_bytes": 0}) | old
-    assert not list(regressions(old, new, SLACK))
+    (tilec.folder / "old.json").write_text(json.dumps(relabelled(old, name.rpartition("/")[2])))
+    done = baseline(name)
+    assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.parametrize("target", ["sm_80", *OTHER_TARGETS])

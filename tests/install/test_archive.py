@@ -84,6 +84,13 @@ def test_llvms_licence_goes_with_it(prefix):
     assert "LLVM Exceptions to the Apache 2.0 License" in texts and "TERMS AND CONDITIONS FOR USE" in texts
 
 
+@pytest.mark.parametrize("part", ["jansson", "utf8proc"])
+def test_a_library_is_linked_in_with_its_licence(prefix, part):
+    texts = "".join(path.read_text() for path in (prefix / "share/doc/tilec/licenses" / part).iterdir())
+    assert "Permission is hereby granted" in texts
+    assert part not in run("ldd", prefix / "bin/tilec").decode()
+
+
 def test_the_runtime_shows_only_its_own_names(prefix):
     for library, flags in ("libtilec-runtime.a", "-g"), ("libtilec-runtime.so", "-D"):
         names = re.findall(r" [A-Z] (\w+)", run("nm", flags, "--defined-only", prefix / "lib" / library).decode())

@@ -12,12 +12,13 @@ PLAIN = '// größer\nkernel k(out y: i32[1]) {\n    /* a\n  b */ grid _ in 0..1
 @pytest.mark.parametrize(
     "saved, cause",
     [
-        (PLAIN.encode("utf-16"), "UTF-16"),
-        (PLAIN.encode("utf-16-be"), "UTF-16"),
-        (PLAIN.encode("utf-32"), "UTF-32"),
+        (PLAIN.encode("utf-16"), "1:1: error: the byte 0xFF here is not valid UTF-8; save the file as UTF-8"),
+        (PLAIN.encode("utf-16-be"), "1:1: error: a NUL byte stands here; save the file as UTF-8"),
+        (PLAIN.encode("utf-32"), "save the file as UTF-8"),
         (PLAIN.encode("latin-1"), "1:6: error: the byte 0xF6 here is not valid UTF-8"),
         (PLAIN.encode() + b"\xc3", "not valid UTF-8"),
         (PLAIN.encode() + b"// \xed\xa0\x80", "not valid UTF-8"),
+        (PLAIN.encode() + b"// \xf4\x90\x80\x80", "not valid UTF-8"),
         (PLAIN.replace("grid", "gr\0id"), "4:10: error: a NUL byte"),
         (PLAIN.replace('"é"', "“é”"), "5:15: error: a curly quote (U+201C)"),
         (PLAIN.replace("in 0", "in\u00a00"), "a non-breaking space (U+00A0)"),

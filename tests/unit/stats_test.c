@@ -1,6 +1,7 @@
 /* Statistics of a hand-written module, whose counts are known. */
 #include "ir/core/build.h"
 #include "src/driver/stats.h"
+#include "src/support/json.h"
 
 #include <setjmp.h>
 #include <stdlib.h>
@@ -37,10 +38,19 @@ static const char *stats_of(Arena *arena, const char *code)
 static void counts_instructions_without_ptxas(void **state)
 {
     setenv("TILEC_PTXAS", "", 1);
-    const char *json = stats_of(*state, ptx);
-    assert_non_null(strstr(json, "\"warps\": 2, \"shared_bytes\": 640, \"registers\": null"));
-    assert_non_null(strstr(json, "\"ptx_instructions\": 5"));
-    assert_non_null(strstr(json, "{\"bra\": 1, \"ld\": 2, \"ret\": 1, \"setp\": 1}"));
+    json_t *stats = json_loads(stats_of(*state, ptx), 0, NULL), *opcodes;
+    int warps, shared_bytes, instructions;
+    assert_int_equal(json_unpack(stats, "{s:[{s:[{s:i, s:i, s:n, s:i, s:o}]}]}", "variants", "entries", "warps", &warps,
+                                 "shared_bytes", &shared_bytes, "registers", "ptx_instructions", &instructions,
+                                 "ptx_opcodes", &opcodes),
+                     0);
+    assert_int_equal(warps, 2);
+    assert_int_equal(shared_bytes, 640);
+    assert_int_equal(instructions, 5);
+    Text text = {.arena = *state};
+    json_put(&text, opcodes, 0);
+    assert_string_equal(text_string(&text), "{\"bra\": 1, \"ld\": 2, \"ret\": 1, \"setp\": 1}");
+    json_decref(stats);
 }
 
 static void asks_ptxas(void **state)
