@@ -6,12 +6,16 @@
 
 enum { MAX_MAP_RANK = 5, TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64 };
 
+/* What TMA does to f32 elements on their way. */
+typedef enum { MAP_EXACT, MAP_ROUNDS_TO_TF32, MAP_FLUSHES_SUBNORMALS } MapRounding;
+
 /* A tiled tensor map over a whole tensor, with zeros out of range. */
 typedef struct TensorMap {
     int rank;
     int axis[MAX_MAP_RANK]; /* the tensor's axes, from the contiguous one out */
     int box[MAX_MAP_RANK];
     int swizzle; /* in bytes, or 0 */
+    MapRounding rounding;
 } TensorMap;
 
 typedef enum {

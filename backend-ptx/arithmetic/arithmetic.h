@@ -17,6 +17,7 @@ bool lower_shared_division(Emitter *e, const Op *op);
 
 /* One element. */
 Reg convert_element(Emitter *e, Reg x, Elem from, Elem to);
+Reg round_to_tf32(Emitter *e, Reg x); /* from f32, as an f32 */
 Reg float_operation(Emitter *e, OpKind kind, Elem elem, Reg *x);
 Reg maths_function(Emitter *e, OpKind kind, Elem elem, Reg *x); /* in f32 or f64 */
 

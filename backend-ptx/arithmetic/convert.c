@@ -4,6 +4,8 @@
 
 #include "ir/core/scalar.h"
 
+#include <math.h>
+
 static Reg f32_bits(Emitter *e, Reg x)
 {
     return reinterpret(e, x, e->i32);
@@ -84,6 +86,17 @@ static Reg f32_to_float8(Emitter *e, Reg x, Elem to)
     if (to == ELEM_E5M2)
         code = pick(e, equals(e, f32_bits(e, size), 0x7f800000), bits_or(e, sign, int32(e, 0x7c)), code);
     return resize(e, code, e->i8);
+}
+
+/* Ties go to even, as they do in TMA. Before sm_90 the instruction only sends them away from zero. */
+Reg round_to_tf32(Emitter *e, Reg x)
+{
+    if (e->target->has_tma)
+        return reinterpret(e, ptx_pure(e, e->i32, "cvt.rn.tf32.f32 $0, $1;", REGS(x)), e->f32);
+    int unit = 1 << TF32_DROPPED_BITS;
+    Reg bits = f32_bits(e, x);
+    Reg rounded = bits_and(e, add(e, plus(e, bits, unit / 2 - 1), bits_and(e, over(e, bits, unit), 1)), -unit);
+    return pick(e, is_nan(e, x), f32_constant(e, NAN), reinterpret(e, rounded, e->f32));
 }
 
 /* cvt saturates at 32 and 64 bits, but gives NaN no fixed answer for all of them. */

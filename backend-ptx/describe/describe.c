@@ -270,6 +270,8 @@ static void put_argument(Writer *w, Text *lines, const Op *launch, const EntryAr
         put_list(lines, "axes", argument->map.axis, argument->map.rank);
         put_list(lines, "box", argument->map.box, argument->map.rank);
         text_format(lines, " swizzle %d", argument->map.swizzle);
+        if (argument->map.rounding != MAP_EXACT)
+            text_put(lines, argument->map.rounding == MAP_ROUNDS_TO_TF32 ? " tf32" : " ftz");
         break;
     }
 }

@@ -1,4 +1,5 @@
 /* Copies from global to shared memory that threads make themselves. */
+#include "backend-ptx/arithmetic/arithmetic.h"
 #include "backend-ptx/memory/access_runs.h"
 #include "backend-ptx/memory/memory_ops.h"
 
@@ -67,8 +68,11 @@ static void copy_by_elements(Emitter *e, const Op *op)
         stores[i] = (Transfer){"st.shared",  exists, shared_address(e, to, at, (Position){{0}}), NULL, to.type.elem,
                                &elements[i], 1};
     }
-    for (int i = 0; i < batch; i++)
+    for (int i = 0; i < batch; i++) {
+        if (attr_has(op, ATTR_TF32))
+            elements[i] = round_to_tf32(e, elements[i]);
         store_vector(e, stores[i]);
+    }
     done = plus(e, done, (int64_t)batch * threads);
     variable_set(e, counter, done);
     end_repeat(e, head, below(e, done, total));
@@ -76,5 +80,5 @@ static void copy_by_elements(Emitter *e, const Op *op)
 
 void lower_copy(Emitter *e, const Op *op)
 {
-    (via_of(op) == VIA_THREADS ? copy_by_elements : copy_asynchronously)(e, op);
+    (via_of(op) == VIA_THREADS || attr_has(op, ATTR_TF32) ? copy_by_elements : copy_asynchronously)(e, op);
 }

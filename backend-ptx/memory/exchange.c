@@ -1,4 +1,5 @@
 /* The operations by which threads trade elements through shared memory. */
+#include "backend-ptx/arithmetic/arithmetic.h"
 #include "backend-ptx/memory/address.h"
 #include "backend-ptx/memory/memory_ops.h"
 #include "backend-ptx/memory/shared.h"
@@ -8,7 +9,11 @@
 
 void lower_write(Emitter *e, const Op *op)
 {
-    write_shared(e, shared_tile(e, operand(op, 0)), operand(op, 1)->type, regs_of(e, operand(op, 1)), (Window){0});
+    const Value *tile = operand(op, 1);
+    Reg *regs = new_regs(e, register_count(tile->type));
+    for (int reg = 0; reg < register_count(tile->type); reg++)
+        regs[reg] = attr_has(op, ATTR_TF32) ? round_to_tf32(e, reg_of(e, tile, reg)) : reg_of(e, tile, reg);
+    write_shared(e, shared_tile(e, operand(op, 0)), tile->type, regs, (Window){0});
 }
 
 void lower_read(Emitter *e, const Op *op)

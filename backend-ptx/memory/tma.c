@@ -43,6 +43,10 @@ Reg tensor_map(Emitter *e, const Op *op)
     Type tile = moved_tile(op, &access);
     Shape box = tma_box(tile, multicast_blocks(op));
     TensorMap map = {.rank = access.rank, .swizzle = tile.shared.swizzle > 16 ? tile.shared.swizzle : 0};
+    if (attr_has(op, ATTR_TF32))
+        map.rounding = MAP_ROUNDS_TO_TF32;
+    else if (op->kind == OP_ATOMIC && tile.elem == ELEM_F32)
+        map.rounding = MAP_FLUSHES_SUBNORMALS; /* as the threads' atomic additions do */
     for (int place = 0; place < access.rank; place++) {
         int axis = map.axis[place] = map_axis(&access, place);
         map.box[place] = access.box[axis] == BOX_POINT ? 1 : box.dim[access.tile_axis[axis]];

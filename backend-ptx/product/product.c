@@ -30,6 +30,8 @@ void fragment_words(Emitter *e, Type type, const Reg *regs, int which, Position 
             at.at[k_axis] = k + (which ? word : word / 2) * 4 * run + i;
             elements[i] = regs[layout_register(type.layout, at)];
         }
+        if (type.elem == ELEM_F32)
+            elements[0] = round_to_tf32(e, elements[0]);
         words[word] = pack(e, type.elem, elements, run);
     }
 }
@@ -116,11 +118,13 @@ static Fragments read_line(Emitter *e, const Op *mma, int which, Reg k)
         line.regs[reg] = elem_constant(e, line.type.elem, 0);
         load_vector(e, (Transfer){"ld.shared", is_not_padding(e, line.type, thread, position),
                                   shared_address(e, from, thread, position), NULL, line.type.elem, &line.regs[reg], 1});
+        if (line.type.elem == ELEM_F32 && attr_has(mma, ATTR_FAST))
+            line.regs[reg] = round_to_tf32(e, line.regs[reg]);
     }
     return line;
 }
 
-/* A rolled loop of outer products, which keeps the operands' full precision. */
+/* A rolled loop of outer products. */
 static void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums, Terms terms)
 {
     Type type = result(mma, 0)->type;

@@ -136,6 +136,17 @@ uint64_t scalar_from_double(Elem elem, double number)
     return number < 0 ? (uint64_t)(int64_t)number : (uint64_t)number;
 }
 
+uint64_t scalar_to_tf32(uint64_t bits)
+{
+    const uint64_t unit = UINT64_C(1) << TF32_DROPPED_BITS;
+    return isnan(decode_float(ELEM_F32, bits)) ? bits : (bits + unit / 2 - 1 + bits / unit % 2) & -unit;
+}
+
+uint64_t scalar_flush(Elem elem, uint64_t bits)
+{
+    return (bits & ~top_bit(elem)) >> elem_info[elem].fraction_bits ? bits : bits & top_bit(elem);
+}
+
 static double integer_rounded_to_odd(Elem elem, uint64_t bits)
 {
     const uint64_t excess = (UINT64_C(1) << (63 - F64_FRACTION)) - 1;

@@ -16,6 +16,13 @@ uint64_t scalar_wrap(Elem elem, uint64_t bits);
 uint64_t scalar_from_double(Elem elem, double number);
 double scalar_to_double(Elem elem, uint64_t bits);
 
+/* The nearest f32 whose lowest bits are 0, with ties to even: what a `fast` product takes of each operand. */
+enum { TF32_DROPPED_BITS = 13 };
+uint64_t scalar_to_tf32(uint64_t bits);
+
+/* A subnormal becomes a zero of its sign. */
+uint64_t scalar_flush(Elem elem, uint64_t bits);
+
 /* T.min and T.max */
 uint64_t scalar_min(Elem elem);
 uint64_t scalar_max(Elem elem);

@@ -168,6 +168,10 @@ static Cell updated(Update update, Elem elem, Cell old, Cell value, Cell expecte
                                         [UPDATE_AND] = OP_AND, [UPDATE_OR] = OP_OR,   [UPDATE_XOR] = OP_XOR};
     if (update == UPDATE_XCHG || update == UPDATE_CAS)
         return update == UPDATE_XCHG || old == expected ? value : old;
+    if (update == UPDATE_ADD && elem == ELEM_F32) {
+        Cell terms[] = {scalar_flush(elem, old), scalar_flush(elem, value)};
+        return scalar_flush(elem, scalar_evaluate(OP_ADD, elem, elem, terms));
+    }
     return scalar_evaluate(arithmetic[update], elem, elem, (Cell[]){old, value});
 }
 

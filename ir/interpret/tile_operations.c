@@ -120,12 +120,12 @@ void run_repack(Interpreter *in, const Op *op)
 }
 
 /* Returns the end of what it wrote. */
-static double *decode(const Interpreter *in, const Value *tile, double *numbers)
+static double *decode(const Interpreter *in, const Value *tile, bool as_tf32, double *numbers)
 {
     const Cell *from = cells(in, tile);
     int count = cell_count(in, tile);
     for (int i = 0; i < count; i++)
-        numbers[i] = scalar_to_double(tile->type.elem, from[i]);
+        numbers[i] = scalar_to_double(tile->type.elem, as_tf32 ? scalar_to_tf32(from[i]) : from[i]);
     return numbers + count;
 }
 
@@ -155,9 +155,10 @@ bool run_mma(Interpreter *in, const Op *op)
     if (!a || !spend_work(in, op, (int64_t)count * depth))
         return false;
 
-    double *b = decode(in, operand(op, 0), a);
-    double *sums = decode(in, operand(op, 1), b);
-    decode(in, operand(op, 2), sums);
+    bool as_tf32 = attr_has(op, ATTR_FAST) && operand(op, 0)->type.elem == ELEM_F32;
+    double *b = decode(in, operand(op, 0), as_tf32, a);
+    double *sums = decode(in, operand(op, 1), as_tf32, b);
+    decode(in, operand(op, 2), false, sums);
     for (int row = 0; row < count / width; row++)
         add_row_product(sums + row * width, a + row * depth, b + row / height * depth * width, depth, width);
 

@@ -115,6 +115,7 @@ static bool place_launch(PassContext *cx, Op *launch)
             keep_in_shared(&placer, op);
     }
     remove_dead_code(cx->scratch, cx->kernel);
+    round_tf32_operands(&placer);
     return true;
 }
 

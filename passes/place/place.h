@@ -44,6 +44,9 @@ void lower_takes(Placer *placer);
 Value *lent_slot(Placer *placer, const Value *value, Need need); /* null unless `value` lies in one that will do */
 void lower_sends(Placer *placer);
 
+/* Once every tile has its place and its readers. */
+void round_tf32_operands(Placer *placer);
+
 /* Whether it is a received tile, or its transposition. */
 bool is_lent(const Value *value);
 

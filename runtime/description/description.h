@@ -75,6 +75,7 @@ typedef struct LaunchArgument {
     int rank;
     uint32_t box[MAP_RANK];
     CuMapSwizzle swizzle;
+    CuMapType f32_type; /* of the map, if its tensor holds f32 */
 } LaunchArgument;
 
 typedef struct Launch {

@@ -63,7 +63,7 @@ static CuMapSwizzle read_swizzle(Reader *r)
     return TENSOR_MAP_SWIZZLE_NONE;
 }
 
-/* map tensor "axes" "[" AXIS {AXIS} "]" "box" "[" {NUMBER} "]" "swizzle" BYTES */
+/* map tensor "axes" "[" AXIS {AXIS} "]" "box" "[" {NUMBER} "]" "swizzle" BYTES ["tf32" | "ftz"] */
 void read_map(Reader *r)
 {
     int rank = 0;
@@ -82,5 +82,8 @@ void read_map(Reader *r)
     tokens_expect(r->tokens, "]");
     tokens_expect(r->tokens, "swizzle");
     map.swizzle = read_swizzle(r);
+    map.f32_type = tokens_accept(r->tokens, "tf32")  ? TENSOR_MAP_DATA_TYPE_TFLOAT32
+                   : tokens_accept(r->tokens, "ftz") ? TENSOR_MAP_DATA_TYPE_FLOAT32_FTZ
+                                                     : TENSOR_MAP_DATA_TYPE_FLOAT32;
     add_argument(r, map);
 }

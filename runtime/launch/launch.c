@@ -72,8 +72,9 @@ static bool encode_map(const Driver *driver, const Call *call, const LaunchArgum
         extents[i] = (uint64_t)tensor->shape[axis];
         strides[i] = extents[i] > 1 ? (uint64_t)tensor->strides[axis] * (uint64_t)type->bytes : MAP_STRIDE_UNIT;
     }
+    CuMapType map_type = type->map_type == TENSOR_MAP_DATA_TYPE_FLOAT32 ? argument->f32_type : type->map_type;
     CuResult result =
-        driver->encode_map(map, type->map_type, (uint32_t)argument->rank, driver_pointer(tensor->address), extents,
+        driver->encode_map(map, map_type, (uint32_t)argument->rank, driver_pointer(tensor->address), extents,
                            strides + 1, argument->box, steps, TENSOR_MAP_INTERLEAVE_NONE, argument->swizzle,
                            TENSOR_MAP_L2_PROMOTION_L2_128B, TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (!result) {

@@ -89,7 +89,8 @@ static void store_chunks(const Signal *signal)
             uint64_t old = 0, operand = 0;
             memcpy(&old, chunk->target + at, bytes);
             memcpy(&operand, chunk->bytes + at, bytes);
-            uint64_t result = combine(how, signal->type, old, operand);
+            uint64_t result =
+                signal->flushes ? combine_flushing(how, old, operand) : combine(how, signal->type, old, operand);
             memcpy(chunk->target + at, &result, bytes);
         }
     }

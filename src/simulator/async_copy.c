@@ -145,6 +145,15 @@ static Location shared_chunk(const Box *box, Location start, uint32_t offset)
     return (Location){SPACE_SHARED, start.block, address, start.block->shared + address};
 }
 
+static void round_chunk_to_tf32(uint8_t *bytes)
+{
+    uint32_t words[CHUNK / 4];
+    memcpy(words, bytes, CHUNK);
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        words[i] = (uint32_t)float_encode(TF32, f32_of(words[i]), ROUND_EVEN);
+    memcpy(bytes, words, CHUNK);
+}
+
 static void load_box(Warp *warp, unsigned lane, const Box *box, Location start, Location barrier_at)
 {
     Touch how = {TOUCH_ASYNC, 1U << lane, work_begin(warp)};
@@ -173,6 +182,8 @@ static void load_box(Warp *warp, unsigned lane, const Box *box, Location start, 
         if (!touch(warp, read, from, present, NULL))
             return;
         memcpy(to.bytes, from.bytes, present);
+        if (box->map.rounds)
+            round_chunk_to_tf32(to.bytes);
     }
     signal_send(warp, (Signal){SIGNAL_BYTES, .lanes = how.lanes, .work = how.work, .barrier = barrier,
                                .count = (int)box->bytes});
@@ -207,7 +218,8 @@ static void store_box(Warp *warp, unsigned lane, const Box *box, Location start)
     Touch write = {read.kind | TOUCH_WRITE | (warp->in->op->combine ? TOUCH_STRONG : 0), read.lanes, work_begin(warp)};
     queue_add(warp, QUEUE_BULK, read.lanes, read.work);
     queue_add(warp, QUEUE_BULK, write.lanes, write.work);
-    Signal signal = {SIGNAL_STORE, .lanes = write.lanes, .work = write.work, .type = box->map.type};
+    Signal signal = {SIGNAL_STORE, .lanes = write.lanes, .work = write.work, .type = box->map.type,
+                     .flushes = box->map.flushes};
     signal.chunks = pool_raw(pool_of(warp), box->bytes / CHUNK * sizeof(StoreChunk));
     for (uint32_t offset = 0; offset < box->bytes; offset += CHUNK) {
         uint64_t address;

@@ -120,6 +120,7 @@ typedef struct Signal {
     int first, end; /* the part of the warp's copy queue that arrivals announce */
     StoreChunk *chunks;
     Type type; /* of a reduction */
+    bool flushes;
 } Signal;
 
 struct Cluster {
@@ -324,6 +325,7 @@ void setmaxnreg_describe(const Warp *warp, const Instr *in);
 
 /* What an atomic or a reduction leaves in memory. */
 uint64_t combine(Combine how, Type type, uint64_t old, uint64_t operand);
+uint64_t combine_flushing(Combine how, uint64_t old, uint64_t operand); /* for f32, without subnormals */
 
 /* wgmma_hazards.c */
 

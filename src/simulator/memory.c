@@ -151,6 +151,11 @@ static uint64_t flush_f32(uint64_t bits)
     return bits & 0x7f800000 ? bits : bits & 0x80000000;
 }
 
+uint64_t combine_flushing(Combine how, uint64_t old, uint64_t operand)
+{
+    return flush_f32(combine(how, F32, flush_f32(old), flush_f32(operand)));
+}
+
 /* `value` is the operand to apply. An f32 add flushes subnormals in global memory, but not in shared memory. */
 static uint64_t apply_atomic(const Warp *warp, const Instr *in, unsigned lane, int value, int index, Space space,
                              uint64_t old)
@@ -160,7 +165,7 @@ static uint64_t apply_atomic(const Warp *warp, const Instr *in, unsigned lane, i
     if (in->op->combine == COMBINE_CAS)
         return zero_extend(operand, type_info[type].bits) == old ? source(warp, in, value + 1)[lane] : old;
     if (type == F32 && space == SPACE_GLOBAL)
-        return flush_f32(combine(in->op->combine, type, flush_f32(old), flush_f32(operand)));
+        return combine_flushing(in->op->combine, old, operand);
     return combine(in->op->combine, type, old, operand);
 }
 

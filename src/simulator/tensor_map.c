@@ -4,7 +4,8 @@
 #include <inttypes.h>
 
 /* By CUtensorMapDataType. */
-static const Type map_types[] = {U8, U16, U32, S32, U64, S64, F16, F32, F64, BF16, F32};
+static const Type map_types[] = {U8, U16, U32, S32, U64, S64, F16, F32, F64, BF16, F32, F32};
+enum { MAP_FLOAT32_FTZ = 10, MAP_TFLOAT32 };
 
 #define INVALID(...) refuse(ERROR_INVALID_VALUE, "cuTensorMapEncodeTiled: " __VA_ARGS__)
 
@@ -45,6 +46,8 @@ Result tensor_map_encode(void *bytes, const MapRequest *request)
     TensorMap map = {.tag = MAP_TAG,
                      .type = map_types[request->type],
                      .rank = request->rank,
+                     .flushes = request->type == MAP_FLOAT32_FTZ,
+                     .rounds = request->type == MAP_TFLOAT32,
                      .fills_nan = request->fill,
                      .swizzle = 16 << request->swizzle,
                      .base = request->base};

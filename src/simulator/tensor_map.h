@@ -16,6 +16,7 @@ typedef struct TensorMap {
     uint64_t extents[MAX_RANK], strides[MAX_RANK]; /* strides in bytes */
     uint16_t box[MAX_RANK];
     uint8_t steps[MAX_RANK];
+    bool rounds, flushes; /* loads, to tf32; reductions, subnormals */
 } TensorMap;
 
 _Static_assert(sizeof(TensorMap) <= MAP_BYTES, "a tensor map has 128 bytes");

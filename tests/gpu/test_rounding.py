@@ -99,3 +99,78 @@ def test_quotients_are_correctly_rounded(device, name, dtype):
     y = device.run(source, {"x": x, "d": d}, "y", T=name).astype(dtype)
     np.testing.assert_array_equal(y, exact)
     assert (np.signbit(y) == np.signbit(exact))[~np.isnan(exact)].all()
+
+
+def to_tf32(x):
+    bits = x.view(np.uint32)
+    return np.where(np.isnan(x), x, ((bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000).view(np.float32))
+
+
+def tf32_operands():
+    """Half are ties, and some are subnormal. The first rows hold what would spoil a whole row of the product."""
+    rng = np.random.default_rng(2)
+    bits = (rng.normal(0, 1, (64, 64)) * rng.choice([1, 1e30, 1e-30, 1e-38], (64, 64))).astype(np.float32).view("u4")
+    bits = np.where(rng.random(bits.shape) < 0.5, bits & 0xFFFFE000 | 0x1000, bits)
+    bits[:4, 0] = 0x7FFFFFFF, 0xFFC00000, 0x7F7FFFFF, 0xFF800000
+    return bits.view(np.float32)
+
+
+def fast(a, b, accumulator="zeros([64, 64], f32)"):
+    return f"mma({a}, {b}, {accumulator}, fast = true)"
+
+
+def looped(a, b):
+    return f"var acc = zeros([64, 64], f32); for k in 0..K by 32 {{ acc = {fast(a, b, 'acc')}; }} c[:, :] = acc;"
+
+
+SENT = """let both = channel([64, 64], f32, [64, 64], f32);
+    role fetch with warps = 1 {{ send(both, {}, one[:, 0 +: 64]); }}
+    role math {{ let (p, q) = receive(both); c[:, :] = {}; release(both); }}"""
+
+# Each multiplies `a` by the identity, and so shows what the product took of it.
+TF32_PATHS = {
+    "loaded once": f"c[:, :] = {fast('a[:, 0 +: 64]', 'one[:, 0 +: 64].T')};",
+    "left": looped("a[:, k +: 32]", "one[:, k +: 32].T"),
+    "right": looped("one[:, k +: 32]", "a[:, k +: 32].T").replace("= acc;", "= acc.T;"),
+    "across its rows": looped("one[:, k +: 32]", "across[k +: 32, :]").replace("= acc;", "= acc.T;"),
+    "computed left": looped("-a[:, k +: 32]", "-one[:, k +: 32].T"),
+    "computed right": looped("-one[:, k +: 32]", "(-a[:, k +: 32]).T").replace("= acc;", "= acc.T;"),
+    "gathered": looped("a[order[:], k +: 32]", "one[:, k +: 32].T"),
+    "of a view": "let some = &a[:, 0..K - order[0]]; " + looped("some[:, k +: 32]", "one[:, k +: 32].T"),
+    "sent": SENT.format("a[:, 0 +: 64]", fast("p", "q.T")),
+    "sent from registers": SENT.format("-a[:, 0 +: 64]", "-" + fast("p", "q.T")),
+    "sent from a view": "let some = &a[order[1]..64, :];" + SENT.format("some[-1 +: 64, 0 +: 64]", fast("p", "q.T")),
+    "also read whole": SENT.format("a[:, 0 +: 64]", fast("p", "q.T") + "; whole[:, :] = p"),
+}
+
+
+@pytest.mark.parametrize("path", TF32_PATHS)
+@pytest.mark.parametrize("depth", [64, 65])  # TMA cannot take the second
+def test_fast_products_round_to_tf32(device, path, depth):
+    source = f"""kernel k(
+        a: f32[64, K], across: f32[K, 64], one: f32[64, K], order: i32[64],
+        out c: f32[64, 64], inout whole: f32[64, 64],
+    ) {{ grid _ in 0..1 {{ {TF32_PATHS[path]} }} }}"""
+    a = np.pad(tf32_operands(), ((0, 0), (0, depth - 64)))
+    arguments = {"a": a, "across": a.T.copy(), "one": np.eye(64, depth, dtype=np.float32), "whole": np.zeros((64, 64))}
+    c, whole = device.run(source, arguments | {"order": np.arange(64, dtype=np.int32)}, "c whole")
+    with np.errstate(invalid="ignore"):
+        expected = (to_tf32(a[:, :64, None]) * np.eye(64, dtype=np.float32)).sum(axis=1)
+    first = int(path == "sent from a view")
+    np.testing.assert_array_equal(c[first:], expected[first:])
+    if path == "also read whole":
+        np.testing.assert_array_equal(whole, a[:, :64])
+
+
+@pytest.mark.parametrize("name", ["f16", "bf16", "f32", "f64"])
+@pytest.mark.parametrize("by_tma", [False, True])
+def test_atomic_add_flushes_only_f32_subnormals(device, tilec, name, by_tma):
+    source = f"""kernel k(x: {name}[64, 64], z: f16[64, 64], inout y: {name}[64, 64]) {{
+        grid _ in 0..1 {{ atomic_add(y[:, :], {name}(where(z[:, :] @ z[:, :] == 0, x[:, :], 0))); }}
+    }}""".replace("z[:, :] @ z[:, :]", "z[:, :] @ z[:, :]" if by_tma else "z[:, :]")
+    dtype = {"f16": np.float16, "f64": np.float64}.get(name, np.float32)
+    tiny = np.finfo(dtype).tiny
+    x, y = (np.resize(dtype(terms) * tiny, (64, 64)) for terms in ([0.5, 0, 1.5, 0.5, 2], [0, 0.5, -1, 1, 1]))
+    sums = device.run(source, {"x": x, "y": y, "z": np.zeros((64, 64), np.float16)}, "y")
+    np.testing.assert_array_equal(sums, np.resize(dtype([0, 0, 0, 1, 3]) * tiny, y.shape) if name == "f32" else x + y)
+    assert ("cp.reduce.async.bulk" in tilec("kernel.tile", "--arch=sm_90a").stdout) == (by_tma and name != "f64")
