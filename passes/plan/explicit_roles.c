@@ -7,9 +7,10 @@
 #include "ir/core/explicit.h"
 #include "passes/analysis/registers.h"
 #include "passes/plan/tiling.h"
+#include "passes/simplify/simplify.h"
 
-/* Copies the launch's body into a new role, with `role`'s body in place of the point's roles. */
-static void surround(PassContext *cx, Builder *b, Ops body, const Op *role, int number)
+/* Copies the launch's body into a new role, with `role`'s body in place of the point's roles. Returns the copies. */
+static ValueMap surround(PassContext *cx, Builder *b, Ops body, const Op *role, int number)
 {
     Op *outer = build_op(b, OP_ROLE, NULL, 0);
     outer->span = role->span;
@@ -25,6 +26,18 @@ static void surround(PassContext *cx, Builder *b, Ops body, const Op *role, int 
     move_body(&inside, roles.items[number]->regions[0]);
     FOR_EACH (each, &roles)
         op_erase(*each);
+    return map;
+}
+
+/* The results of the sums that stand outside the roles. */
+static Values sums_outside_roles(PassContext *cx, const Op *launch)
+{
+    Values sums = {0};
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        for (int i = 0; i < op->results.count && depends_on_order(op) && !op_enclosing(op, OP_ROLE); i++)
+            PUSH(cx->scratch, &sums, result(op, i));
+    }
+    return sums;
 }
 
 static void hoist_objects(PassContext *cx, Op *launch)
@@ -53,15 +66,26 @@ static void make_roles_outermost(PassContext *cx, Op *launch)
         if (!op_declares(op) && op->kind != OP_YIELD)
             PUSH(cx->scratch, &body, op);
     }
+    Values sums = sums_outside_roles(cx, launch);
+    Values *copies = NEW_ARRAY(cx->scratch, Values, sums.count);
     Builder b = builder_before(cx->kernel, launch->regions[0]->last);
     for (int whole = 1; whole >= 0; whole--) {
         for (int i = 0; i < roles.count; i++) {
-            if ((attr_int(roles.items[i], ATTR_WARPS, 1) % WARPGROUP_WARPS == 0) == whole)
-                surround(cx, &b, body, roles.items[i], i);
+            if ((attr_int(roles.items[i], ATTR_WARPS, 1) % WARPGROUP_WARPS == 0) != whole)
+                continue;
+            ValueMap map = surround(cx, &b, body, roles.items[i], i);
+            for (int j = 0; j < sums.count; j++)
+                PUSH(cx->scratch, &copies[j], value_map_find(&map, sums.items[j]));
         }
     }
     while (body.count > 0)
         op_erase(body.items[--body.count]);
+
+    /* From the last, since a role that receives a sum no longer needs those that went into it. */
+    for (int j = sums.count - 1; j >= 0; j--) {
+        remove_dead_code(cx->scratch, cx->kernel);
+        compute_once(cx->kernel, launch, copies[j]);
+    }
 }
 
 /* Some roles, as the bits of their places in the launch, and whether those of the other blocks join them. */

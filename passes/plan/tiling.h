@@ -31,6 +31,12 @@ void lower_grid(PassContext *cx, Op *grid, Plan *plan);
 /* Gives each of the author's roles its own loop over the launch's points. */
 bool separate_roles(PassContext *cx, Op *launch);
 
+/* Whether the order in which threads combine its terms can change the result. */
+bool depends_on_order(const Op *op);
+
+/* Has one role compute such a value, of which each has a copy, and send it to the others that use theirs. */
+void compute_once(Kernel *kernel, Op *launch, Values copies);
+
 /* Leaves in the kernel's body only what the launcher can compute or check. The rest goes to the grids that need it. */
 void sink_into_grids(PassContext *cx);
 

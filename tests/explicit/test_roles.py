@@ -1,5 +1,7 @@
 """Roles, without the objects that join them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -146,3 +148,51 @@ def test_a_plain_grid_follows_an_explicit_one(run):
 def test_an_empty_grid_runs_no_role(run):
     source = "kernel k(n: i64, inout y: i32[1]) { grid p in 0..n { role only { y[0] = 1; } } }"
     assert_array_equal(run(source, n=0, y=np.array([7], np.int32)), [7])
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "full([64], sum(rows), f32)",
+        "sum(rows * rows, axis = 0) * 0.3 + 0.7",
+        "cumsum(rows[5, :] - sum(rows) / 4096, axis = 0)",
+        "sum(f16(rows) @ f16(rows), axis = 1)",
+        "looped(rows)",
+    ],
+)
+def test_a_sum_outside_the_roles_is_the_same_in_all(device, value):
+    source = f"""
+    fn looped(rows) {{
+        var total = zeros([64], f32);
+        while sum(total) < 9000 {{ total += sum(abs(rows), axis = 1); }}
+        return total;
+    }}
+    kernel k(x: f32[P, 64, 64], out y: f32[3, P, 64]) {{ grid p in 0..P {{
+        let rows = x[p, :, :];
+        let value = {value};
+        role i in 0..3 with warps = where(i == 1, 8, i + 1) {{ y[i, p, :] = value; }}
+    }} }}"""
+    x = np.random.default_rng(0).normal(0, 1, (9, 64, 64)).astype(np.float32)
+    y = device.run(source, {"x": x}, "y")
+    assert_array_equal(y, y[[0, 0, 0]])
+    np.testing.assert_allclose(y, replace(device, kind="interpreter").run(source, {"x": x}, "y"), atol=2e-3)
+
+
+def test_a_product_outside_the_roles_is_an_operand_in_each(run):
+    source = """kernel k(x: f16[64, 64], out y: f32[2, 64, 64]) { grid p in 0..1 {
+        let square = x[:, :] @ x[:, :];
+        role i in 0..2 with warps = 4 * (i + 1) { y[i, :, :] = mma(square, square.T, square, fast = true); }
+    } }"""
+    x = np.sign(integers(64, 64))
+    assert_array_equal(run(source, x=x), [x @ x @ (x @ x).T + x @ x] * 2)
+
+
+def test_roles_agree_on_a_count_that_a_sum_decides(run):
+    source = """kernel k(x: f32[1024], out y: f32[2]) { grid p in 0..1 {
+        let c = channel([64], f32);
+        let steps = bitcast(sum(x[:]), u32) % 8;
+        role fetch with warps = 1 { for s in 0..steps { send(c, x[64 * s +: 64]); } y[0] = f32(steps); }
+        role math with warps = 8 { for s in 0..steps { let _ = receive(c); release(c); } y[1] = f32(steps); }
+    } }"""
+    y = run(source, x=np.random.default_rng(0).normal(0, 1, 1024).astype(np.float32))
+    assert y[0] == y[1]
