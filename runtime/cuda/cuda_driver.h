@@ -1,5 +1,7 @@
 /* The part of the CUDA Driver API (12.0 and later) that the runtime uses, declared here so that building needs no
- * toolkit. A constant is cuda.h's name without its `CU_` or `CUDA_`; a test compares the two headers. */
+ * toolkit. Nothing links with the driver: every call goes through a Driver, a table of entry points that is filled from
+ * one library and never changes, so a simulator or a mock can take its place. cuda_driver.def lists them. A constant is
+ * cuda.h's name without its `CU_` or `CUDA_`; a test compares the two headers. */
 #ifndef TILEC_RUNTIME_CUDA_CUDA_DRIVER_H
 #define TILEC_RUNTIME_CUDA_CUDA_DRIVER_H
 

@@ -1,5 +1,6 @@
-/* A module's description once it has been read. Every index in it is valid, and every value has the type that its
- * place needs, so launching trusts it. docs/reference/runtime.md has the text form.
+/* A module's description once it has been read. Every index in it is valid, every value has the type that its
+ * place needs, and every launch has its entry point's arguments, so launching trusts it.
+ * docs/reference/runtime.md has the text form.
  *
  * A call computes its values in one array of slots: first one for each parameter, then one for each of the chosen
  * variant's formulas. Tensors are numbered likewise: the parameters, then the variant's scratch tensors. */

@@ -8,6 +8,8 @@
  */
 #include "runtime/launch/overlap_search.h"
 
+#include "runtime/description/number.h"
+
 enum { MOST_TERMS = 2 * TILEC_MAX_RANK + 1, SEARCH_STEPS = 1 << 18 };
 
 typedef struct Term {
@@ -51,7 +53,7 @@ static uint64_t modular_inverse(uint64_t number, uint64_t modulus)
 /* Whether the multiples of `small` fill the gaps between those of `large`, as a row does between the starts of rows. */
 static bool fills_gaps(Term small, Term large)
 {
-    return large.stride % small.stride == 0 && large.stride / small.stride <= small.most + 1;
+    return large.stride <= small.stride * (small.most + 1) && large.stride % small.stride == 0;
 }
 
 /* Two terms of which one fills the other's gaps become one, so a dense tensor of any rank is a single term. */
@@ -75,16 +77,18 @@ static Candidates candidates_for(const Equation *equation, int at, uint64_t tota
 {
     Term term = equation->terms[at];
     uint64_t reach = 0, divisor = 0; /* of the other terms */
-    for (int i = 0; i < equation->count; i++) {
-        if (i != at) {
-            reach += equation->terms[i].stride * equation->terms[i].most;
-            divisor = common_divisor(equation->terms[i].stride, divisor);
-        }
-    }
+    for (int i = 0; i < equation->count; i++)
+        reach += i == at ? 0 : equation->terms[i].stride * equation->terms[i].most;
     uint64_t least = total > reach ? (total - reach - 1) / term.stride + 1 : 0;
+    if (least > term.most || least * term.stride > total)
+        return (Candidates){0};
+    for (int i = 0; i < equation->count; i++)
+        divisor = i == at ? divisor : common_divisor(equation->terms[i].stride, divisor);
     uint64_t most = total / term.stride < term.most ? total / term.stride : term.most;
+    if (divisor == 1)
+        return (Candidates){least, 1, most - least + 1};
     uint64_t common = common_divisor(term.stride, divisor);
-    if (least > most || total % common)
+    if (total % common)
         return (Candidates){0};
 
     /* index * stride = total, modulo the divisor */
@@ -164,7 +168,7 @@ Overlap overlap_within(const TilecTensor *tensor)
 /* An element that is wider than `unit` bytes has one more axis. */
 static void add_tensor(Equation *equation, const TilecTensor *tensor, uint64_t unit)
 {
-    uint64_t width = (uint64_t)tilec_type_bytes(tensor->type) / unit;
+    uint64_t width = (uint64_t)number_types[tensor->type].bytes / unit;
     add_term(equation, (Term){1, width - 1});
     for (int axis = 0; axis < tensor->rank; axis++) {
         Term term = axis_term(tensor, axis);
@@ -180,7 +184,7 @@ Overlap overlap_between(const TilecTensor *a, Footprint in_a, const TilecTensor 
         return OVERLAP_NONE;
     if (a->address == b->address)
         return OVERLAP_FOUND;
-    int a_bytes = tilec_type_bytes(a->type), b_bytes = tilec_type_bytes(b->type);
+    int a_bytes = number_types[a->type].bytes, b_bytes = number_types[b->type].bytes;
     uint64_t unit = (uint64_t)(a_bytes < b_bytes ? a_bytes : b_bytes);
     Equation equation = {0};
     add_tensor(&equation, a, unit);

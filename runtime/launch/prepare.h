@@ -1,4 +1,14 @@
-/* One call of a kernel: its arguments checked, its variant chosen, and its values computed. No driver is involved. */
+/* The model of this folder: one call of a kernel goes through these steps, of which only the last needs the driver.
+ *
+ *     prepare.c           each argument by itself, against its parameter
+ *     choose_variant.c    the variant that suits the arguments and the GPU, and the values of its formulas
+ *     shape_checks.c      shapes, assertions and the sizes of scratch tensors
+ *     placement_checks.c  addresses, and that a written tensor overlaps nothing
+ *     launch.c            scratch memory, tensor maps and launches, in the module's code for the current context
+ *
+ * Nothing is queued until every check has passed. The outcome depends only on the description, the arguments and the
+ * GPU, which is what lets memo.h skip the steps for a call that repeats. A call's state is on its own stack, so threads
+ * share only a LoadedModule's memos and workspace. */
 #ifndef TILEC_RUNTIME_LAUNCH_PREPARE_H
 #define TILEC_RUNTIME_LAUNCH_PREPARE_H
 

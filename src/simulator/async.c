@@ -13,19 +13,19 @@ int work_begin(Warp *warp)
     return cluster->work.count - 1;
 }
 
-static void work_end(Cluster *cluster, int work, int which, Moment moment)
+static void work_end(Cluster *cluster, int work, int which, Epoch epoch)
 {
-    Moment *end = &cluster->work.items[work].ends[which];
+    Epoch *end = &cluster->work.items[work].ends[which];
     if (end->time)
-        end->lanes |= moment.lanes;
+        end->lanes |= epoch.lanes;
     else
-        *end = moment;
+        *end = epoch;
 }
 
-static void issued_end(Cluster *cluster, Issued issued, int which, Moment moment)
+static void issued_end(Cluster *cluster, Issued issued, int which, Epoch epoch)
 {
-    if (issued.lanes & moment.lanes)
-        work_end(cluster, issued.work, which, moment);
+    if (issued.lanes & epoch.lanes)
+        work_end(cluster, issued.work, which, epoch);
 }
 
 Queue *queue_of(Warp *warp, QueueKind kind)
@@ -70,8 +70,8 @@ void queue_wait(Warp *warp, QueueKind kind, Cursor cursor, Lanes lanes, uint64_t
     FOR_LANES (lane, lanes) {
         int groups = queue->groups[lane] - (int)pending;
         int end = groups > 0 ? queue->group_ends[lane][(groups - 1) % GROUP_HISTORY] : 0;
-        Moment now = {warp->observer.agent, warp->observer.time, 1U << lane};
-        for (int *next = &queue->cursors[cursor][lane]; *next < end; *next += cursor == CURSOR_SECOND ? 2 : 1)
+        Epoch now = {warp->clocks.agent, warp->clocks.time, 1U << lane};
+        for (int *next = &queue->cursors[cursor][lane]; *next < end; *next += cursor == CURSOR_PARTIAL ? 2 : 1)
             issued_end(cluster, queue->work.items[*next], which, now);
     }
     if (kind == QUEUE_BULK && cursor == CURSOR_WAITED)
@@ -104,7 +104,7 @@ static void deliver(Cluster *cluster, const Signal *signal)
     }
     Warp *warp = signal->warp;
     Mbarrier *barrier = signal->barrier;
-    Moment phase_end = {barrier->agent, barrier->phase + 1, signal->lanes};
+    Epoch phase_end = {barrier->agent, barrier->phase + 1, signal->lanes};
     const Instr *running = warp->in;
     warp->in = signal->in;
     if (signal->kind == SIGNAL_BYTES) {
@@ -125,11 +125,13 @@ void signal_send(Warp *warp, Signal signal)
     Cluster *cluster = warp->block->cluster;
     signal.warp = warp;
     signal.in = warp->in;
-    uint64_t dice = random_next(&launch->random);
+    uint64_t random_bits = random_next(&launch->random);
     switch (launch->device->settings.schedule) {
     case SCHEDULE_EARLIEST: deliver(cluster, &signal); return;
     case SCHEDULE_LATEST: signal.due = launch->steps + LATEST_DELAY; break;
-    case SCHEDULE_SEEDED: signal.due = launch->steps + 1 + zero_extend(dice >> 8, 1 + (int)(dice % 16)); break;
+    case SCHEDULE_SEEDED:
+        signal.due = launch->steps + 1 + zero_extend(random_bits >> 8, 1 + (int)(random_bits % 16));
+        break;
     }
     /* One thread's arrivals keep their order, because each stands for all of its earlier copies. */
     FOR_EACH (earlier, cluster->signals)

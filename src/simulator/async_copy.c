@@ -49,7 +49,7 @@ static void run_wait(Warp *warp, const Instr *in, Lanes lanes)
 
 static void run_wait_read(Warp *warp, const Instr *in, Lanes lanes)
 {
-    queue_wait(warp, QUEUE_BULK, CURSOR_SECOND, lanes, source(warp, in, 0)[0]);
+    queue_wait(warp, QUEUE_BULK, CURSOR_PARTIAL, lanes, source(warp, in, 0)[0]);
 }
 
 /* One thread's bulk copy. Without a tensor map it is a single row that is all in range. */
@@ -164,14 +164,14 @@ static void load_box(Warp *warp, unsigned lane, const Box *box, Location start, 
         fault(warp, how.lanes, ERROR_ILLEGAL_ADDRESS, "the data and its mbarrier are in different blocks");
     Touch read = {TOUCH_ASYNC | TOUCH_PROXY, how.lanes, how.work}, write = read;
     write.kind |= TOUCH_WRITE;
-    if (start.block != warp->block) /* this block may never hear of the end */
+    if (start.block != warp->block) /* this block may never observe its completion */
         read.kind |= TOUCH_UNTRACKED;
     for (uint32_t offset = 0; offset < box->bytes; offset += CHUNK) {
         Location to = shared_chunk(box, start, offset);
         if (!touch(warp, write, to, CHUNK, NULL))
             return;
         if (box->map.fills_nan)
-            fill_with_junk(to.bytes, CHUNK);
+            fill_with_poison(to.bytes, CHUNK);
         else
             memset(to.bytes, 0, CHUNK);
         uint64_t address;

@@ -177,7 +177,7 @@ static void run_griddepcontrol(Warp *warp, const Instr *in, Lanes lanes)
 /* Warps give registers to their block's pool, and wait until they can take more from it. */
 static void run_setmaxnreg(Warp *warp, const Instr *in, Lanes lanes)
 {
-    if (!warp_gather_whole(warp, lanes))
+    if (!warp_converge_all(warp, lanes))
         return;
     int wanted = (int)source(warp, in, 0)[0], more = wanted - warp->register_limit;
     if (wanted < 24 || wanted > 256 || wanted % 8)

@@ -23,13 +23,13 @@ static Lanes members_of(Warp *warp, const Instr *in, Lanes lanes)
 
 static bool gather(Warp *warp, const Instr *in, Lanes lanes)
 {
-    return warp_gather(warp, lanes, members_of(warp, in, lanes)) && !warp->launch->result;
+    return warp_converge(warp, lanes, members_of(warp, in, lanes)) && !warp->launch->result;
 }
 
 static void run_warp_sync(Warp *warp, const Instr *in, Lanes lanes)
 {
     Lanes members = members_of(warp, in, lanes);
-    if (warp_meet(warp, lanes, members))
+    if (warp_converge_on_opcode(warp, lanes, members))
         order_sync(warp, members);
 }
 
@@ -40,7 +40,7 @@ static void run_shfl(Warp *warp, const Instr *in, Lanes lanes)
     if (!gather(warp, in, lanes))
         return;
     Row values, in_range;
-    fill_with_junk(values, sizeof values);
+    fill_with_poison(values, sizeof values);
     int mode = in->op->form->variant;
     FOR_LANES (lane, lanes) {
         int self = (int)lane, b = (int)(source(warp, in, 2)[lane] & 31);
@@ -66,11 +66,11 @@ static void run_vote(Warp *warp, const Instr *in, Lanes lanes)
 {
     if (!gather(warp, in, lanes))
         return;
-    Lanes ayes = 0;
+    Lanes true_lanes = 0;
     FOR_LANES (lane, lanes)
-        ayes |= (Lanes)truth(warp, in, 1, lane) << lane;
+        true_lanes |= (Lanes)truth(warp, in, 1, lane) << lane;
     FOR_LANES (lane, lanes) {
-        Lanes voters = lanes & mask_of(warp, in, lane), ballot = ayes & voters;
+        Lanes voters = lanes & mask_of(warp, in, lane), ballot = true_lanes & voters;
         const uint64_t outcomes[] = {ballot == voters, ballot != 0, ballot == voters || !ballot, ballot};
         target(warp, in, 0)[lane] = outcomes[in->op->form->variant];
     }

@@ -143,11 +143,11 @@ uint64_t random_next(uint64_t *state)
     return z ^ z >> 31;
 }
 
-void fill_with_junk(void *bytes, size_t count)
+void fill_with_poison(void *bytes, size_t count)
 {
-    const uint64_t junk = 0x7fff7fff7fff7fff;
-    size_t whole = count / sizeof junk * sizeof junk;
-    for (size_t i = 0; i < whole; i += sizeof junk)
-        memcpy((char *)bytes + i, &junk, sizeof junk);
-    memcpy((char *)bytes + whole, &junk, count - whole);
+    const uint64_t poison = 0x7fff7fff7fff7fff;
+    size_t whole = count / sizeof poison * sizeof poison;
+    for (size_t i = 0; i < whole; i += sizeof poison)
+        memcpy((char *)bytes + i, &poison, sizeof poison);
+    memcpy((char *)bytes + whole, &poison, count - whole);
 }

@@ -56,7 +56,7 @@ void **table_slot(Pool *pool, Table *table, const void *key, size_t length);
 
 uint64_t random_next(uint64_t *state);
 /* Bytes that are large as integers and addresses, and NaN in every float type. */
-void fill_with_junk(void *bytes, size_t count);
+void fill_with_poison(void *bytes, size_t count);
 
 static inline uint64_t round_up(uint64_t value, uint64_t multiple)
 {

@@ -97,7 +97,7 @@ static double extreme(double (*choose)(double, double), double a, double b, cons
 }
 
 /* The f64 approximations with .ftz read and write the upper 32 bits only. */
-static double coarse(double value)
+static double upper_word(double value)
 {
     return isnan(value) ? value : float_decode(F64, float_encode(F64, value, ROUND_EVEN) >> 32 << 32);
 }
@@ -128,10 +128,10 @@ FLOAT_OP(max, extreme(float_max, extreme(float_max, A, B, in->op), in->operand_c
 FLOAT_OP(abs, fabs(A))
 FLOAT_OP(neg, -A)
 FLOAT_OP(rcp, 1 / A)
-FLOAT_OP(rcp_coarse, coarse(1 / coarse(A)))
+FLOAT_OP(rcp_upper_word, upper_word(1 / upper_word(A)))
 FLOAT_OP(sqrt, sqrt(A))
 FLOAT_OP(rsqrt, 1 / sqrt(A))
-FLOAT_OP(rsqrt_coarse, coarse(1 / sqrt(coarse(A))))
+FLOAT_OP(rsqrt_upper_word, upper_word(1 / sqrt(upper_word(A))))
 FLOAT_OP(ex2, exp2(A))
 FLOAT_OP(lg2, log2(A))
 FLOAT_OP(sin, sin(A))
@@ -328,8 +328,8 @@ const Form float_forms[] = {
     {"max", "ftz? NaN?", FLOATS, "dss?s", .run = run_max},
     {"abs", "ftz?", FLOATS, "ds", .run = run_abs},
     {"neg", "ftz?", FLOATS, "ds", .run = run_neg},
-    {"rcp", "approx ftz", "f64", "ds", .run = run_rcp_coarse},
-    {"rsqrt", "approx ftz", "f64", "ds", .run = run_rsqrt_coarse},
+    {"rcp", "approx ftz", "f64", "ds", .run = run_rcp_upper_word},
+    {"rsqrt", "approx ftz", "f64", "ds", .run = run_rsqrt_upper_word},
     {"rcp", ROUNDINGS "|approx ftz?", "f32|f64", "ds", .run = run_rcp},
     {"sqrt", ROUNDINGS "|approx ftz?", "f32|f64", "ds", .run = run_sqrt},
     {"rsqrt", "approx ftz?", "f32|f64", "ds", .run = run_rsqrt},

@@ -5,7 +5,7 @@
 typedef unsigned __int128 Wide;
 
 /* Defines run_NAME. In the expression, a and b are extended by their type; x, y and z are operands 2 to 4 as they
- * are. Lanes that are not running compute on junk, so no expression may trap. */
+ * are. Lanes that are not running compute on poison, so no expression may trap. */
 #define INTEGER_OP(name, expression)                                                                                   \
     static void run_##name(Warp *warp, const Instr *in, Lanes lanes)                                                   \
     {                                                                                                                  \

@@ -1,8 +1,15 @@
-/* The state of a running launch: clusters of blocks of warps.
+/* The simulator's model of a running launch: clusters of blocks of warps, on one thread of the host.
  *
- * An instruction runs for a set of one warp's lanes at a time. One that cannot finish stalls its lanes, and is run
- * again on the warp's next turn. Data moves when an instruction issues, even an asynchronous one; what waits is the
- * news that it has finished. A program that could tell the difference has a race, and races.c reports it. */
+ * driver_api.h is the way in. A module is decoded once (ptx_program.h); warp_scheduler.c then gives each resident warp
+ * a turn, in which an instruction runs for a set of the warp's lanes at a time. One that cannot finish stalls its
+ * lanes, and is run again on the warp's next turn. These hold throughout:
+ *
+ * - Memory is sequentially consistent. Except for a bulk store, data moves when an instruction issues, and only the
+ *   completion of asynchronous work is delayed. A program that could tell the difference has a race.
+ * - Every access goes through `locate`, which checks its address, and `touch`, which checks it against happens-before
+ *   (order.h). So a race is reported whether or not the schedule made it change a result.
+ * - The first fault ends the launch. Nothing unknown is ignored, and the same settings give the same run.
+ * - No code is shared with the compiler or the runtime, whose misreadings of the PTX ISA it must catch. */
 #ifndef SIM_MACHINE_H
 #define SIM_MACHINE_H
 
@@ -21,7 +28,10 @@ typedef struct Path {
 } Path;
 
 typedef enum { QUEUE_COPY, QUEUE_BULK, QUEUE_WGMMA, QUEUE_COUNT } QueueKind;
-typedef enum { CURSOR_WAITED, CURSOR_SECOND, CURSOR_COUNT } Cursor;
+
+/* How far a lane has waited for a queue's work; and how far it has waited for bulk stores to read their sources, or has
+ * announced its copies to an mbarrier. */
+typedef enum { CURSOR_WAITED, CURSOR_PARTIAL, CURSOR_COUNT } Cursor;
 
 /* Work in a queue. Only the lanes that issued it can wait for it or announce it. */
 typedef struct Issued {
@@ -53,7 +63,7 @@ struct Warp {
     int path_count;
     const Instr *in; /* that is running */
 
-    Observer observer;
+    WarpClocks clocks;
     bool has_fenced, has_polled;
     bool in_barrier, in_cluster_barrier, at_wgmma, times_out;
     uint32_t barrier_votes, barrier_threads;
@@ -174,11 +184,11 @@ void warp_jump(Warp *warp, Lanes lanes, int pc);
 void warp_exit(Warp *warp, Lanes lanes);
 void warp_stall(Warp *warp, Lanes lanes);
 /* Whether all live `members` are among `lanes`, which stall if not. */
-bool warp_gather(Warp *warp, Lanes lanes, Lanes members);
+bool warp_converge(Warp *warp, Lanes lanes, Lanes members);
 /* The same, but members may be at other instructions of the same kind, and are then moved past them. */
-bool warp_meet(Warp *warp, Lanes lanes, Lanes members);
-/* Gathers for an instruction that needs all 32 lanes. */
-bool warp_gather_whole(Warp *warp, Lanes lanes);
+bool warp_converge_on_opcode(Warp *warp, Lanes lanes, Lanes members);
+/* Converges for an instruction that needs all 32 lanes. */
+bool warp_converge_all(Warp *warp, Lanes lanes);
 
 static inline int pc_of(const Warp *warp, const Instr *in)
 {
@@ -275,7 +285,7 @@ enum {
     TOUCH_READ = 0,
     TOUCH_WRITE = 1,
     TOUCH_STRONG = 2,     /* atomic: it does not race with other strong accesses */
-    TOUCH_WARP = 4,       /* made by the warp as one, so that any lane may vouch for it */
+    TOUCH_WARP = 4,       /* made by the warp as one, so that any lane may order it */
     TOUCH_ASYNC = 8,      /* lasts until its Work finishes */
     TOUCH_PROXY = 16,     /* through the async proxy */
     TOUCH_UNTRACKED = 32, /* checked against earlier accesses only */
@@ -302,7 +312,7 @@ void queue_add(Warp *warp, QueueKind kind, Lanes lanes, int work);
 Queue *queue_of(Warp *warp, QueueKind kind);
 void queue_commit(Warp *warp, QueueKind kind, Lanes lanes);
 /* Finishes all but the newest `pending` groups. A bulk store is two pieces of work, its read and then its write,
- * and CURSOR_SECOND waits for the reads alone. */
+ * and CURSOR_PARTIAL waits for the reads alone. */
 void queue_wait(Warp *warp, QueueKind kind, Cursor cursor, Lanes lanes, uint64_t pending);
 /* Sends a signal from the running instruction, now or later. */
 void signal_send(Warp *warp, Signal signal);
@@ -331,8 +341,8 @@ uint64_t combine_flushing(Combine how, uint64_t old, uint64_t operand); /* for f
 
 struct RegisterUse *register_uses_create(Pool *pool, int slot_count);
 /* Faults if an instruction other than wgmma touches registers that are in flight. */
-void flight_check(Warp *warp, const Instr *in, Lanes lanes);
+void wgmma_check_registers(Warp *warp, const Instr *in, Lanes lanes);
 /* Puts the registers of the wgmma that was last queued in flight. */
-void flight_begin(Warp *warp, const Instr *in);
+void wgmma_hold_registers(Warp *warp, const Instr *in);
 
 #endif

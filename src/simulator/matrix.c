@@ -18,7 +18,7 @@ typedef struct Product {
 /* ldmatrix and stmatrix: lanes 8m to 8m + 7 give the rows of matrix m. */
 static bool locate_rows(Warp *warp, const Instr *in, Lanes lanes, int address, Location rows[WARP_SIZE])
 {
-    if (!warp_gather_whole(warp, lanes))
+    if (!warp_converge_all(warp, lanes))
         return false;
     if (in->operands[!address].count != in->op->count)
         fault(warp, lanes, ERROR_ILLEGAL_INSTRUCTION, "it needs %d registers", in->op->count);
@@ -152,7 +152,7 @@ static void multiply_add(Warp *warp, const Instr *in, const Product *product, in
 
 static void run_mma(Warp *warp, const Instr *in, Lanes lanes)
 {
-    if (!warp_gather_whole(warp, lanes))
+    if (!warp_converge_all(warp, lanes))
         return;
     const Opcode *op = in->op;
     const Operand *operands = in->operands;
@@ -289,7 +289,7 @@ static void issue_wgmma(Warp *group, const Instr *in)
         for (int j = 0; options.negates && j < op->k * ROWS; j++)
             product.a[j] = -product.a[j];
         queue_add(warp, QUEUE_WGMMA, ALL_LANES, work);
-        flight_begin(warp, in);
+        wgmma_hold_registers(warp, in);
         multiply_add(warp, in, &product, truth(warp, in, 3, 0) ? 0 : -1);
     }
 }
@@ -297,7 +297,7 @@ static void issue_wgmma(Warp *group, const Instr *in)
 /* The last warp of the four to arrive runs the instruction for them all. */
 static void run_wgmma(Warp *warp, const Instr *in, Lanes lanes)
 {
-    if (!warp_gather_whole(warp, lanes))
+    if (!warp_converge_all(warp, lanes))
         return;
     int first = warp->index - warp->index % WARPGROUP_WARPS;
     if (first + WARPGROUP_WARPS > warp->launch->warps_per_block) {
@@ -322,19 +322,19 @@ static void run_wgmma(Warp *warp, const Instr *in, Lanes lanes)
 static void run_wgmma_fence(Warp *warp, const Instr *in, Lanes lanes)
 {
     (void)in;
-    warp->wgmma_fences += warp_gather_whole(warp, lanes);
+    warp->wgmma_fences += warp_converge_all(warp, lanes);
 }
 
 static void run_wgmma_commit(Warp *warp, const Instr *in, Lanes lanes)
 {
     (void)in;
-    if (warp_gather_whole(warp, lanes))
+    if (warp_converge_all(warp, lanes))
         queue_commit(warp, QUEUE_WGMMA, lanes);
 }
 
 static void run_wgmma_wait(Warp *warp, const Instr *in, Lanes lanes)
 {
-    if (warp_gather_whole(warp, lanes))
+    if (warp_converge_all(warp, lanes))
         queue_wait(warp, QUEUE_WGMMA, CURSOR_WAITED, lanes, source(warp, in, 0)[0]);
 }
 

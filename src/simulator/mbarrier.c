@@ -63,7 +63,8 @@ void mbarrier_update(Warp *warp, Lanes lanes, Mbarrier *barrier, int64_t arrival
     barrier->pending = barrier->arrivals;
     barrier->phase++;
     clock_join(pool_of(warp), &barrier->finished, &barrier->gathered);
-    clock_learn(pool_of(warp), &barrier->finished, VIEW_GENERIC, (Moment){barrier->agent, barrier->phase, ALL_LANES});
+    clock_add_epoch(pool_of(warp), &barrier->finished, VIEW_GENERIC,
+                    (Epoch){barrier->agent, barrier->phase, ALL_LANES});
 }
 
 static Location locate_operand(Warp *warp, const Instr *in, int operand, unsigned lane)
@@ -112,7 +113,7 @@ static void run_inval(Warp *warp, const Instr *in, Lanes lanes)
     FOR_LANES (lane, lanes) {
         Location location = locate_operand(warp, in, 0, lane);
         if (touch(warp, (Touch){.kind = TOUCH_WRITE, .lanes = 1U << lane}, location, sizeof(Handle), NULL))
-            fill_with_junk(location.bytes, sizeof(Handle));
+            fill_with_poison(location.bytes, sizeof(Handle));
     }
 }
 
@@ -150,13 +151,13 @@ static void run_count_bytes(Warp *warp, const Instr *in, Lanes lanes)
 
 /* A wait that is not yet satisfied stalls, since a thread may always be slow. It gives false when the whole launch
  * is stuck, and now and then under a seeded schedule. */
-static bool gives_up(Warp *warp, Lanes lanes)
+static bool wait_times_out(Warp *warp, Lanes lanes)
 {
     Launch *launch = warp->launch;
-    bool gives_up = warp->times_out || (launch->device->settings.schedule == SCHEDULE_SEEDED &&
-                                        !(lanes & warp->waiting) && random_next(&launch->random) % 8 == 0);
+    bool wait_times_out = warp->times_out || (launch->device->settings.schedule == SCHEDULE_SEEDED &&
+                                              !(lanes & warp->waiting) && random_next(&launch->random) % 8 == 0);
     warp->times_out = false;
-    return gives_up;
+    return wait_times_out;
 }
 
 static void run_wait(Warp *warp, const Instr *in, Lanes lanes)
@@ -170,7 +171,7 @@ static void run_wait(Warp *warp, const Instr *in, Lanes lanes)
         if (barrier->block != warp->block)
             fault(warp, group, ERROR_ILLEGAL_ADDRESS, "wait on another block's mbarrier");
         bool passed = (barrier->phase ^ source(warp, in, 2)[first_lane(group)]) & 1;
-        if (!passed && !gives_up(warp, group)) {
+        if (!passed && !wait_times_out(warp, group)) {
             warp_stall(warp, group);
             continue;
         }
@@ -197,8 +198,8 @@ static void run_copies_arrive(Warp *warp, const Instr *in, Lanes lanes)
                          .first = queue->work.count,
                          .end = queue->work.count};
         FOR_LANES (lane, group) {
-            signal.first = MIN(signal.first, queue->cursors[CURSOR_SECOND][lane]);
-            queue->cursors[CURSOR_SECOND][lane] = signal.end;
+            signal.first = MIN(signal.first, queue->cursors[CURSOR_PARTIAL][lane]);
+            queue->cursors[CURSOR_PARTIAL][lane] = signal.end;
         }
         if (barrier->expectation == EXPECTATION_ALONE)
             barrier->expectation = EXPECTATION_BEFORE_COPIES;

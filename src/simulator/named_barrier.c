@@ -6,7 +6,7 @@
 static bool gather(Warp *warp, const Instr *in, Lanes lanes)
 {
     bool aligned = in->op->flags & FLAG_ALIGNED || strncmp(in->op->text, "bar.", 4) == 0;
-    return (aligned ? warp_gather : warp_meet)(warp, lanes, ALL_LANES);
+    return (aligned ? warp_converge : warp_converge_on_opcode)(warp, lanes, ALL_LANES);
 }
 
 static uint32_t threads_wanted(const Block *block, const NamedBarrier *barrier)
@@ -19,7 +19,7 @@ static uint32_t threads_arrived(const NamedBarrier *barrier)
     return (uint32_t)__builtin_popcount(barrier->arrived) * WARP_SIZE;
 }
 
-static void open_if_full(Block *block, NamedBarrier *barrier)
+static void complete_if_full(Block *block, NamedBarrier *barrier)
 {
     if (!barrier->arrived || threads_arrived(barrier) < threads_wanted(block, barrier))
         return;
@@ -66,10 +66,10 @@ static void run_arrive(Warp *warp, const Instr *in, Lanes lanes)
         barrier->voters++;
     }
     order_release(warp, ALL_LANES, &barrier->clock);
-    open_if_full(block, barrier);
+    complete_if_full(block, barrier);
 }
 
-static void wait_until_open(Warp *warp, const Instr *in, Lanes lanes)
+static void wait_until_complete(Warp *warp, const Instr *in, Lanes lanes)
 {
     if (warp->in_barrier) {
         warp_stall(warp, lanes);
@@ -82,7 +82,7 @@ static void wait_until_open(Warp *warp, const Instr *in, Lanes lanes)
                                                         : warp->barrier_votes;
 }
 
-static void open_cluster_if_full(Cluster *cluster)
+static void complete_cluster_if_full(Cluster *cluster)
 {
     if (!cluster->arrived_warps || cluster->arrived_warps < cluster->live_warps)
         return;
@@ -102,7 +102,7 @@ static void run_cluster_arrive(Warp *warp, const Instr *in, Lanes lanes)
     warp->cluster_phase = cluster->phase;
     cluster->arrived_warps++;
     order_release(warp, ALL_LANES, &cluster->gathered);
-    open_cluster_if_full(cluster);
+    complete_cluster_if_full(cluster);
 }
 
 static void run_cluster_wait(Warp *warp, const Instr *in, Lanes lanes)
@@ -120,31 +120,31 @@ void barriers_note_exit(Warp *warp)
 {
     Cluster *cluster = warp->block->cluster;
     for (int id = 0; id < NAMED_BARRIERS; id++)
-        open_if_full(warp->block, &warp->block->barriers[id]);
+        complete_if_full(warp->block, &warp->block->barriers[id]);
     cluster->arrived_warps -= warp->in_cluster_barrier && warp->cluster_phase == cluster->phase;
-    open_cluster_if_full(cluster);
+    complete_cluster_if_full(cluster);
 }
 
 void barrier_describe(const Warp *warp, const Instr *in, Lanes lanes)
 {
     const Block *block = warp->block;
-    for (int id = 0; in->run == wait_until_open && id < NAMED_BARRIERS; id++)
+    for (int id = 0; in->run == wait_until_complete && id < NAMED_BARRIERS; id++)
         if (block->barriers[id].waiting >> warp->index & 1)
             fprintf(stderr, "\n      waits at barrier %d, which has %u of %u threads", id,
                     threads_arrived(&block->barriers[id]), threads_wanted(block, &block->barriers[id]));
     if (in->run == run_cluster_wait)
         fprintf(stderr, "\n      waits at the cluster barrier, which has %d of %d warps", block->cluster->arrived_warps,
                 block->cluster->live_warps);
-    else if (in->run != wait_until_open && lanes != warp->live && lanes & warp->waiting &&
+    else if (in->run != wait_until_complete && lanes != warp->live && lanes & warp->waiting &&
              strcmp(in->op->form->name, "mbarrier") != 0)
         fputs("\n      waits for other lanes of its warp to reach this instruction", stderr);
 }
 
 const Form barrier_forms[] = {
-    {"bar|barrier", "cta? sync aligned?", "", "s?s", .run = run_arrive, .then = wait_until_open},
+    {"bar|barrier", "cta? sync aligned?", "", "s?s", .run = run_arrive, .then = wait_until_complete},
     {"bar|barrier", "cta? arrive aligned?", "", "ss", .run = run_arrive},
-    {"bar|barrier", "cta? red popc aligned?", "u32", "dss?s", .run = run_arrive, .then = wait_until_open},
-    {"bar|barrier", "cta? red and|or aligned?", "pred", "dss?s", .run = run_arrive, .then = wait_until_open},
+    {"bar|barrier", "cta? red popc aligned?", "u32", "dss?s", .run = run_arrive, .then = wait_until_complete},
+    {"bar|barrier", "cta? red and|or aligned?", "pred", "dss?s", .run = run_arrive, .then = wait_until_complete},
     {"barrier", "cluster arrive release|relaxed? aligned?", "", "", .run = run_cluster_arrive},
     {"barrier", "cluster wait acquire? aligned?", "", "", .run = run_cluster_wait},
     {0},

@@ -1,7 +1,7 @@
 /* Vector clocks, and how synchronisation moves them. */
 #include "machine.h"
 
-static void reach(Pool *pool, Clock *clock, int count)
+static void clock_reserve(Pool *pool, Clock *clock, int count)
 {
     if (count <= clock->count)
         return;
@@ -12,7 +12,7 @@ static void reach(Pool *pool, Clock *clock, int count)
     *clock = larger;
 }
 
-static inline void merge(Known *into, Known from)
+static inline void merge(ClockEntry *into, ClockEntry from)
 {
     into->whole = MAX(into->whole, from.whole);
     if (into->partial <= into->whole)
@@ -27,16 +27,16 @@ static inline void merge(Known *into, Known from)
 
 void clock_join(Pool *pool, Clock *into, const Clock *from)
 {
-    reach(pool, into, from->count);
+    clock_reserve(pool, into, from->count);
     for (int agent = 0; agent < from->count; agent++)
         for (View view = 0; view < VIEW_COUNT; view++)
             merge(&into->agents[agent][view], from->agents[agent][view]);
 }
 
-void clock_learn(Pool *pool, Clock *clock, View view, Moment moment)
+void clock_add_epoch(Pool *pool, Clock *clock, View view, Epoch epoch)
 {
-    reach(pool, clock, moment.agent + 1);
-    merge(&clock->agents[moment.agent][view], (Known){0, moment.time, moment.lanes});
+    clock_reserve(pool, clock, epoch.agent + 1);
+    merge(&clock->agents[epoch.agent][view], (ClockEntry){0, epoch.time, epoch.lanes});
 }
 
 void clock_clear(Clock *clock)
@@ -46,77 +46,77 @@ void clock_clear(Clock *clock)
 }
 
 /* The present for some lanes, which ends with this call. */
-static Moment tick(Warp *warp, Lanes lanes)
+static Epoch tick(Warp *warp, Lanes lanes)
 {
-    return (Moment){warp->observer.agent, warp->observer.time++, lanes | ~warp->live};
+    return (Epoch){warp->clocks.agent, warp->clocks.time++, lanes | ~warp->live};
 }
 
-/* The clock to which some lanes add what they learn; `settle` must follow. */
-static Clock *learners_clock(Warp *warp, Lanes lanes)
+/* The clock to which some lanes add what they learn; `merge_clocks` must follow. */
+static Clock *clock_to_update(Warp *warp, Lanes lanes)
 {
-    Observer *observer = &warp->observer;
-    if (!observer->further_lanes) {
+    WarpClocks *clocks = &warp->clocks;
+    if (!clocks->subset_lanes) {
         if (!(warp->live & ~lanes))
-            return &observer->common;
-        clock_join(pool_of(warp), &observer->further, &observer->common);
+            return &clocks->common;
+        clock_join(pool_of(warp), &clocks->subset, &clocks->common);
     }
-    observer->further_lanes |= lanes;
-    return &observer->further;
+    clocks->subset_lanes |= lanes;
+    return &clocks->subset;
 }
 
-/* Once every lane knows the further clock, it is common. */
-static void settle(Warp *warp)
+/* Once every lane knows the clock of the subset, it is common. */
+static void merge_clocks(Warp *warp)
 {
-    Observer *observer = &warp->observer;
-    if (!observer->further_lanes || warp->live & ~observer->further_lanes)
+    WarpClocks *clocks = &warp->clocks;
+    if (!clocks->subset_lanes || warp->live & ~clocks->subset_lanes)
         return;
-    clock_join(pool_of(warp), &observer->common, &observer->further);
-    observer->further_lanes = 0;
+    clock_join(pool_of(warp), &clocks->common, &clocks->subset);
+    clocks->subset_lanes = 0;
 }
 
 void order_release(Warp *warp, Lanes lanes, Clock *into)
 {
-    const Observer *observer = &warp->observer;
-    clock_join(pool_of(warp), into, lanes & observer->further_lanes ? &observer->further : &observer->common);
-    clock_learn(pool_of(warp), into, VIEW_GENERIC, tick(warp, lanes));
+    const WarpClocks *clocks = &warp->clocks;
+    clock_join(pool_of(warp), into, lanes & clocks->subset_lanes ? &clocks->subset : &clocks->common);
+    clock_add_epoch(pool_of(warp), into, VIEW_GENERIC, tick(warp, lanes));
 }
 
 void order_acquire(Warp *warp, Lanes lanes, const Clock *from)
 {
-    Observer *observer = &warp->observer;
+    WarpClocks *clocks = &warp->clocks;
     if (warp->live & ~lanes) {
-        clock_join(pool_of(warp), learners_clock(warp, lanes), from);
-        settle(warp);
+        clock_join(pool_of(warp), clock_to_update(warp, lanes), from);
+        merge_clocks(warp);
         return;
     }
-    clock_join(pool_of(warp), &observer->common, from);
-    if (observer->further_lanes)
-        clock_join(pool_of(warp), &observer->further, from);
+    clock_join(pool_of(warp), &clocks->common, from);
+    if (clocks->subset_lanes)
+        clock_join(pool_of(warp), &clocks->subset, from);
 }
 
 void order_sync(Warp *warp, Lanes lanes)
 {
-    clock_learn(pool_of(warp), learners_clock(warp, lanes), VIEW_GENERIC, tick(warp, lanes));
-    settle(warp);
+    clock_add_epoch(pool_of(warp), clock_to_update(warp, lanes), VIEW_GENERIC, tick(warp, lanes));
+    merge_clocks(warp);
 }
 
-static void fence_clock(Pool *pool, Clock *clock, View view, Moment own)
+static void fence_clock(Pool *pool, Clock *clock, View view, Epoch own)
 {
     for (int agent = 0; agent < clock->count; agent++)
         merge(&clock->agents[agent][view], clock->agents[agent][VIEW_GENERIC]);
-    clock_learn(pool, clock, view, own);
+    clock_add_epoch(pool, clock, view, own);
 }
 
 void order_proxy_fence(Warp *warp, Lanes lanes, View view)
 {
-    Observer *observer = &warp->observer;
-    Moment own = tick(warp, lanes);
+    WarpClocks *clocks = &warp->clocks;
+    Epoch own = tick(warp, lanes);
     if (warp->live & ~lanes) {
-        fence_clock(pool_of(warp), learners_clock(warp, lanes), view, own);
-        settle(warp);
+        fence_clock(pool_of(warp), clock_to_update(warp, lanes), view, own);
+        merge_clocks(warp);
         return;
     }
-    fence_clock(pool_of(warp), &observer->common, view, own);
-    if (observer->further_lanes)
-        fence_clock(pool_of(warp), &observer->further, view, own);
+    fence_clock(pool_of(warp), &clocks->common, view, own);
+    if (clocks->subset_lanes)
+        fence_clock(pool_of(warp), &clocks->subset, view, own);
 }

@@ -13,38 +13,38 @@
 typedef enum { VIEW_GENERIC, VIEW_ASYNC_SHARED, VIEW_ASYNC_GLOBAL, VIEW_COUNT } View;
 
 /* All that an agent did until `whole` is known, and what `lanes` did until `partial`. */
-typedef struct Known {
+typedef struct ClockEntry {
     uint32_t whole, partial;
     Lanes lanes;
-} Known;
+} ClockEntry;
 
 typedef struct Clock {
-    Known (*agents)[VIEW_COUNT];
+    ClockEntry (*agents)[VIEW_COUNT];
     int count;
 } Clock;
 
-typedef struct Observer {
+typedef struct WarpClocks {
     int agent;
     uint32_t time;
     Clock common;
-    Clock further; /* what `further_lanes` know */
-    Lanes further_lanes;
-} Observer;
+    Clock subset; /* what `subset_lanes` know */
+    Lanes subset_lanes;
+} WarpClocks;
 
 /* Something that lanes of an agent did. Time 0 is never. */
-typedef struct Moment {
+typedef struct Epoch {
     int agent;
     uint32_t time;
     Lanes lanes;
-} Moment;
+} Epoch;
 
 /* An asynchronous operation is over for whoever knows of one of its ends: a wait by a warp, or an mbarrier's phase. */
 typedef struct Work {
-    Moment ends[4];
+    Epoch ends[4];
 } Work;
 
 void clock_join(Pool *pool, Clock *into, const Clock *from);
-void clock_learn(Pool *pool, Clock *clock, View view, Moment moment);
+void clock_add_epoch(Pool *pool, Clock *clock, View view, Epoch epoch);
 void clock_clear(Clock *clock);
 
 /* Adds to a clock what some lanes have done and know. */
@@ -54,9 +54,9 @@ void order_acquire(Warp *warp, Lanes lanes, const Clock *from);
 void order_sync(Warp *warp, Lanes lanes);
 void order_proxy_fence(Warp *warp, Lanes lanes, View view);
 
-static inline const Clock *clock_of(const Observer *observer, Lanes lanes)
+static inline const Clock *clock_of(const WarpClocks *clocks, Lanes lanes)
 {
-    return lanes & ~observer->further_lanes ? &observer->common : &observer->further;
+    return lanes & ~clocks->subset_lanes ? &clocks->common : &clocks->subset;
 }
 
 /* The lanes of an agent whose acts at `time` are known. */
@@ -64,7 +64,7 @@ static inline Lanes lanes_known(const Clock *clock, View view, int agent, uint32
 {
     if (agent >= clock->count)
         return 0;
-    const Known *known = &clock->agents[agent][view];
+    const ClockEntry *known = &clock->agents[agent][view];
     return time <= known->whole ? ALL_LANES : time <= known->partial ? known->lanes : 0;
 }
 

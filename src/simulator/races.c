@@ -32,7 +32,7 @@ typedef struct Shadow {
     Table global; /* pages of cells */
     uint64_t last_page_number;
     Cell *last_page;
-    Accesses visits; /* the last by each instruction in each warp of another block */
+    Accesses remote_accesses; /* the last by each instruction in each warp of another block */
 } Shadow;
 
 /* One access being checked. */
@@ -66,7 +66,7 @@ static Cell *global_cell(Pool *pool, Shadow *shadow, uint64_t chunk, bool create
 }
 
 /* Whether the probing lanes know of what `earlier`'s lanes did at an agent's time. */
-static inline bool knows(const Probe *probe, View view, const Access *earlier, int agent, uint32_t time)
+static inline bool knows_epoch(const Probe *probe, View view, const Access *earlier, int agent, uint32_t time)
 {
     Lanes known = lanes_known(probe->clock, view, agent, time), own = probe->access.lanes;
     if (agent == probe->access.agent && view == VIEW_GENERIC) {
@@ -77,13 +77,13 @@ static inline bool knows(const Probe *probe, View view, const Access *earlier, i
     return (earlier->kind & (TOUCH_WARP | TOUCH_WRITE)) == TOUCH_WARP ? known != 0 : !(earlier->lanes & ~known);
 }
 
-static inline bool follows(const Probe *probe, View view, const Access *earlier)
+static inline bool happens_after(const Probe *probe, View view, const Access *earlier)
 {
     if (!(earlier->kind & TOUCH_ASYNC))
-        return knows(probe, view, earlier, earlier->agent, earlier->time);
+        return knows_epoch(probe, view, earlier, earlier->agent, earlier->time);
     const Work *work = &probe->warp->block->cluster->work.items[earlier->time];
-    for (const Moment *end = work->ends; end < work->ends + COUNT_OF(work->ends); end++)
-        if (end->time && !(earlier->lanes & ~end->lanes) && knows(probe, view, earlier, end->agent, end->time))
+    for (const Epoch *end = work->ends; end < work->ends + COUNT_OF(work->ends); end++)
+        if (end->time && !(earlier->lanes & ~end->lanes) && knows_epoch(probe, view, earlier, end->agent, end->time))
             return true;
     return false;
 }
@@ -147,10 +147,10 @@ static bool in_one_scatter(const Probe *probe, const Access *earlier)
 }
 
 /* Lanes that share the entry of a plain write each wrote all of its bytes, so one of them is enough. */
-static bool sees(const Probe *probe, View view, const Access *write)
+static bool write_is_visible(const Probe *probe, View view, const Access *write)
 {
     if (write->kind != TOUCH_WRITE)
-        return follows(probe, view, write);
+        return happens_after(probe, view, write);
     return lanes_known(probe->clock, view, write->agent, write->time) & write->lanes ||
            (view == VIEW_GENERIC && write->agent == probe->access.agent && !(probe->access.lanes & ~write->lanes));
 }
@@ -175,10 +175,10 @@ static bool check_read(const Probe *probe, const Cell *cell)
         if (!common)
             continue;
         written |= common;
-        if (write->kind & read->kind & TOUCH_STRONG || sees(probe, VIEW_GENERIC, write)) {
+        if (write->kind & read->kind & TOUCH_STRONG || write_is_visible(probe, VIEW_GENERIC, write)) {
             seen |= common;
             bool crosses_proxies = read->kind & ~write->kind & TOUCH_PROXY;
-            if (!crosses_proxies || sees(probe, shared ? VIEW_ASYNC_SHARED : VIEW_ASYNC_GLOBAL, write))
+            if (!crosses_proxies || write_is_visible(probe, shared ? VIEW_ASYNC_SHARED : VIEW_ASYNC_GLOBAL, write))
                 fenced |= common;
         } else if (write->kind & TOUCH_STRONG) {
             return report_race(probe, write, common);
@@ -203,7 +203,7 @@ static unsigned overwrite(const Probe *probe, Access *earlier)
     const Access *write = &probe->access;
     unsigned common = earlier->bytes & write->bytes;
     bool both_strong = earlier->kind & write->kind & TOUCH_STRONG;
-    if (!common || !follows(probe, VIEW_GENERIC, earlier))
+    if (!common || !happens_after(probe, VIEW_GENERIC, earlier))
         return both_strong ? 0 : common;
     /* A strong write cannot stand for a weak access, as later strong ones are not compared with it. */
     if (both_strong || !(write->kind & TOUCH_STRONG))
@@ -211,7 +211,7 @@ static unsigned overwrite(const Probe *probe, Access *earlier)
     return 0;
 }
 
-static void drop_spent(Accesses *accesses)
+static void drop_superseded(Accesses *accesses)
 {
     int kept = 0;
     FOR_EACH (access, *accesses)
@@ -225,8 +225,8 @@ static void drop_spent(Accesses *accesses)
 static bool overtakes(const Probe *probe, const Access *read)
 {
     return probe->location.space == SPACE_SHARED && probe->access.kind & ~read->kind & TOUCH_PROXY &&
-           !(read->kind & TOUCH_STRONG) && read->bytes & probe->access.bytes && follows(probe, VIEW_GENERIC, read) &&
-           !follows(probe, VIEW_ASYNC_SHARED, read);
+           !(read->kind & TOUCH_STRONG) && read->bytes & probe->access.bytes &&
+           happens_after(probe, VIEW_GENERIC, read) && !happens_after(probe, VIEW_ASYNC_SHARED, read);
 }
 
 static bool check_write(const Probe *probe, Cell *cell)
@@ -247,13 +247,13 @@ static bool check_write(const Probe *probe, Cell *cell)
         if (unordered)
             return report_race(probe, read, unordered);
     }
-    drop_spent(&cell->writes);
-    drop_spent(&cell->reads);
+    drop_superseded(&cell->writes);
+    drop_superseded(&cell->reads);
     return true;
 }
 
 /* Widens an entry to stand for an access too, if the two differ in their lanes alone or in their bytes alone. */
-static bool absorb(Access *entry, const Access *access)
+static bool coalesce(Access *entry, const Access *access)
 {
     if (entry->time != access->time || entry->pc != access->pc ||
         (entry->bytes != access->bytes && entry->lanes != access->lanes))
@@ -271,27 +271,27 @@ static void record(const Probe *probe, Accesses *list)
         Access *entry = &list->items[i];
         if (entry->agent != access->agent || entry->kind != access->kind)
             continue;
-        if (absorb(entry, access))
+        if (coalesce(entry, access))
             return;
         if (access->kind & TOUCH_WRITE || !(entry->bytes & access->bytes))
             continue;
         bool same_lanes = !(entry->kind & TOUCH_ASYNC) && !(entry->lanes & ~access->lanes);
-        if ((same_lanes || follows(probe, VIEW_GENERIC, entry)) && !(entry->bytes &= ~access->bytes))
+        if ((same_lanes || happens_after(probe, VIEW_GENERIC, entry)) && !(entry->bytes &= ~access->bytes))
             *entry = list->items[--list->count];
     }
     PUSH(pool_of(probe->warp), *list, *access);
 }
 
-static void note_visit(const Probe *probe)
+static void record_remote_access(const Probe *probe)
 {
-    Accesses *visits = &probe->location.block->shadow->visits;
-    FOR_EACH (visit, *visits) {
-        if (visit->agent == probe->access.agent && visit->pc == probe->access.pc) {
-            *visit = probe->access;
+    Accesses *remote_accesses = &probe->location.block->shadow->remote_accesses;
+    FOR_EACH (remote, *remote_accesses) {
+        if (remote->agent == probe->access.agent && remote->pc == probe->access.pc) {
+            *remote = probe->access;
             return;
         }
     }
-    PUSH(pool_of(probe->warp), *visits, probe->access);
+    PUSH(pool_of(probe->warp), *remote_accesses, probe->access);
 }
 
 /* A dependent launch may start before the one before it has ended. */
@@ -326,14 +326,14 @@ bool touch(Warp *warp, Touch how, Location location, uint64_t size, const void *
         return location.bytes;
     if (!shared && !check_grid_order(warp, how, location))
         return false;
-    Probe probe = {.warp = warp, .clock = clock_of(&warp->observer, how.lanes), .location = location};
-    probe.access = (Access){.time = how.kind & TOUCH_ASYNC ? (uint32_t)how.work : warp->observer.time,
+    Probe probe = {.warp = warp, .clock = clock_of(&warp->clocks, how.lanes), .location = location};
+    probe.access = (Access){.time = how.kind & TOUCH_ASYNC ? (uint32_t)how.work : warp->clocks.time,
                             .pc = pc_of(warp, warp->in),
                             .lanes = how.lanes,
-                            .agent = warp->observer.agent,
+                            .agent = warp->clocks.agent,
                             .kind = how.kind};
     if (shared && location.block != warp->block)
-        note_visit(&probe);
+        record_remote_access(&probe);
     for (uint64_t done = 0; done < size;) {
         unsigned first = (location.offset + done) % CHUNK, count = (unsigned)MIN(CHUNK - first, size - done);
         probe.chunk = (location.offset + done) / CHUNK;
@@ -351,14 +351,14 @@ bool touch(Warp *warp, Touch how, Location location, uint64_t size, const void *
 }
 
 /* Whether some thread of a block that has exited knew of an access. */
-static bool block_followed(Block *block, const Access *access)
+static bool exit_happens_after(Block *block, const Access *access)
 {
     for (int i = 0; i < block->warps->launch->warps_per_block; i++) {
         Warp *warp = &block->warps[i];
-        const Observer *observer = &warp->observer;
-        Probe probe = {.warp = warp, .clock = observer->further_lanes ? &observer->further : &observer->common};
-        probe.access = (Access){.lanes = 1U << first_lane(access->lanes), .agent = observer->agent};
-        if (follows(&probe, VIEW_GENERIC, access))
+        const WarpClocks *clocks = &warp->clocks;
+        Probe probe = {.warp = warp, .clock = clocks->subset_lanes ? &clocks->subset : &clocks->common};
+        probe.access = (Access){.lanes = 1U << first_lane(access->lanes), .agent = clocks->agent};
+        if (happens_after(&probe, VIEW_GENERIC, access))
             return true;
     }
     return false;
@@ -368,7 +368,7 @@ static bool block_followed(Block *block, const Access *access)
 static void check_finished(Warp *last, const Accesses *accesses, unsigned kind, const char *who)
 {
     FOR_EACH (access, *accesses)
-        if ((access->kind & kind) == kind && !block_followed(last->block, access) &&
+        if ((access->kind & kind) == kind && !exit_happens_after(last->block, access) &&
             fault(last, ALL_LANES, ERROR_LAUNCH_FAILED, "a block exits while %s may still be using its shared memory",
                   who))
             report_earlier(last, access);
@@ -380,7 +380,7 @@ void check_block_exit(Warp *last)
     const Shadow *shadow = last->block->shadow;
     if (launch->device->settings.allowed & ALLOW_RACES)
         return;
-    check_finished(last, &shadow->visits, 0, "another block of its cluster");
+    check_finished(last, &shadow->remote_accesses, 0, "another block of its cluster");
     const char *unawaited = "an asynchronous operation that nothing waited for";
     for (uint32_t chunk = 0; last->block->cluster->work.count && chunk < launch->shared_end / CHUNK; chunk++) {
         check_finished(last, &shadow->shared[chunk].writes, TOUCH_PROXY, unawaited);

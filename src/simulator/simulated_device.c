@@ -131,7 +131,7 @@ Allocation *device_allocate(Device *device, uint64_t size)
     uint8_t *bytes = size < UINT64_C(1) << 35 ? malloc(size + 1) : NULL;
     if (!bytes)
         return NULL;
-    fill_with_junk(bytes, size);
+    fill_with_poison(bytes, size);
     Allocation *allocation = &all[device->allocation_count++];
     *allocation = (Allocation){.address = FIRST_ADDRESS + device->address_space_used, .size = size, .bytes = bytes};
     device->address_space_used += round_up(size, GAP_BYTES) + GAP_BYTES;

@@ -67,7 +67,7 @@ Result device_configure(Device *device);
 int device_shared_per_sm(const Device *device);
 int device_threads_per_sm(const Device *device);
 
-/* Memory full of junk, at an address that is never used again and has no neighbours. NULL if there is too little. */
+/* Memory full of poison, at an address that is never used again and has no neighbours. NULL if there is too little. */
 Allocation *device_allocate(Device *device, uint64_t size);
 bool device_release(Device *device, uint64_t address);
 /* The last allocation that starts at or before an address, or NULL. It moves when another is made or released. */

@@ -1,9 +1,9 @@
-/* Runs one warp. Lanes that have parted follow separate paths; the path that is earliest in the code goes first, and
+/* Runs one warp. Lanes that have diverged follow separate paths; the path that is earliest in the code goes first, and
  * paths that reach the same instruction become one. An instruction that needs other lanes stalls until they come. */
 #include "machine.h"
 
-/* A parted warp keeps its turn this much longer, so that its lanes stay about as close as hardware keeps them. */
-enum { PARTED_STEPS = 1 << 14 };
+/* A diverged warp keeps its turn this much longer, so that its lanes stay about as close as hardware keeps them. */
+enum { DIVERGED_STEPS = 1 << 14 };
 
 static void leave_paths(Warp *warp, Lanes lanes)
 {
@@ -50,7 +50,7 @@ void warp_stall(Warp *warp, Lanes lanes)
     warp->waiting |= lanes;
 }
 
-bool warp_gather(Warp *warp, Lanes lanes, Lanes members)
+bool warp_converge(Warp *warp, Lanes lanes, Lanes members)
 {
     if (!(members & warp->live & ~lanes))
         return true;
@@ -58,7 +58,7 @@ bool warp_gather(Warp *warp, Lanes lanes, Lanes members)
     return false;
 }
 
-bool warp_meet(Warp *warp, Lanes lanes, Lanes members)
+bool warp_converge_on_opcode(Warp *warp, Lanes lanes, Lanes members)
 {
     const Instr *code = warp->launch->kernel->module->code.items;
     Path others[WARP_SIZE];
@@ -71,17 +71,17 @@ bool warp_meet(Warp *warp, Lanes lanes, Lanes members)
             present |= met;
         }
     }
-    if (!warp_gather(warp, lanes, members & ~present))
+    if (!warp_converge(warp, lanes, members & ~present))
         return false;
     for (int i = 0; i < count; i++)
         warp_jump(warp, others[i].lanes, others[i].pc + 1);
     return true;
 }
 
-bool warp_gather_whole(Warp *warp, Lanes lanes)
+bool warp_converge_all(Warp *warp, Lanes lanes)
 {
     if (warp->live == ALL_LANES)
-        return warp_gather(warp, lanes, ALL_LANES);
+        return warp_converge(warp, lanes, ALL_LANES);
     fault(warp, lanes, ERROR_ILLEGAL_INSTRUCTION, "the instruction needs all 32 lanes, but some are gone");
     return false;
 }
@@ -105,28 +105,28 @@ static bool step(Warp *warp, const Instr *code, Path path)
     warp->moved = 0;
     if (lanes) {
         if (warp->register_uses)
-            flight_check(warp, in, lanes);
+            wgmma_check_registers(warp, in, lanes);
         in->run(warp, in, lanes);
     }
     if (lanes & warp->traced & ~warp->stalled)
         report_step(warp, in, first_lane(warp->traced));
-    Lanes onward = path.lanes & ~warp->moved & ~warp->stalled;
-    if (onward == warp->live && onward) {
+    Lanes advancing = path.lanes & ~warp->moved & ~warp->stalled;
+    if (advancing == warp->live && advancing) {
         warp->paths[0].pc++;
         warp->waiting = 0;
     } else {
-        warp_jump(warp, onward, path.pc + 1);
+        warp_jump(warp, advancing, path.pc + 1);
     }
-    return onward | warp->moved;
+    return advancing | warp->moved;
 }
 
 /* The earliest path that is not stalled; but after a long time, each in turn, since one may spin on another. */
-static const Path *next_path(const Warp *warp, int overtime)
+static const Path *next_path(const Warp *warp, int extra_steps)
 {
     const Path *best = NULL;
     for (int i = 0; i < warp->path_count; i++) {
-        const Path *path = &warp->paths[overtime > PARTED_STEPS ? (i + overtime) % warp->path_count : i];
-        if (path->lanes & ~warp->stalled && (!best || (overtime <= PARTED_STEPS && path->pc < best->pc)))
+        const Path *path = &warp->paths[extra_steps > DIVERGED_STEPS ? (i + extra_steps) % warp->path_count : i];
+        if (path->lanes & ~warp->stalled && (!best || (extra_steps <= DIVERGED_STEPS && path->pc < best->pc)))
             best = path;
     }
     return best;
@@ -138,7 +138,7 @@ bool warp_run(Warp *warp, int budget)
     const Instr *code = launch->kernel->module->code.items;
     int steps = 0;
     warp->stalled = 0;
-    while (!launch->result && steps < budget + (warp->path_count > 1 ? PARTED_STEPS + 256 : 0)) {
+    while (!launch->result && steps < budget + (warp->path_count > 1 ? DIVERGED_STEPS + 256 : 0)) {
         const Path *path = next_path(warp, steps - budget);
         if (!path)
             break;

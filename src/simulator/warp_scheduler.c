@@ -67,10 +67,10 @@ static void set_fixed_registers(Warp *warp, int sm)
     }
 }
 
-static void *junk(Pool *pool, size_t bytes)
+static void *alloc_poisoned(Pool *pool, size_t bytes)
 {
     void *memory = pool_raw(pool, bytes);
-    fill_with_junk(memory, bytes);
+    fill_with_poison(memory, bytes);
     return memory;
 }
 
@@ -85,13 +85,13 @@ static void start_warp(Launch *launch, Block *block, int index)
         .launch = launch,
         .block = block,
         .index = index,
-        .registers = junk(&cluster->pool, kernel->slot_count * sizeof(Row)),
+        .registers = alloc_poisoned(&cluster->pool, kernel->slot_count * sizeof(Row)),
         .constants = (const Row *)kernel->module->constants.items,
-        .local = junk(&cluster->pool, (size_t)kernel->local_bytes * WARP_SIZE),
+        .local = alloc_poisoned(&cluster->pool, (size_t)kernel->local_bytes * WARP_SIZE),
         .live = live,
         .paths = {{kernel->start, live}},
         .path_count = 1,
-        .observer = {.agent = cluster->agent_count++, .time = 1},
+        .clocks = {.agent = cluster->agent_count++, .time = 1},
         .register_limit = kernel_registers(kernel, threads),
         .register_uses = kernel->uses_wgmma ? register_uses_create(&cluster->pool, kernel->slot_count) : NULL,
     };
@@ -118,7 +118,7 @@ static void start_cluster(Launch *launch, Cluster *cluster, uint64_t index)
             .rank = rank,
             .warps = pool_raw(pool, launch->warps_per_block * sizeof(Warp)),
             .live_warps = launch->warps_per_block,
-            .shared = junk(pool, launch->shared_end),
+            .shared = alloc_poisoned(pool, launch->shared_end),
             .shadow = shadow_create(pool, launch->shared_end),
             .follows_earlier_grid = !launch->starts_early,
         };
@@ -140,9 +140,9 @@ static bool run_round(Launch *launch, Cluster *cluster)
 {
     Schedule schedule = launch->device->settings.schedule;
     int count = launch->blocks_per_cluster * launch->warps_per_block;
-    uint64_t dice = random_next(&launch->random);
-    int first = schedule == SCHEDULE_SEEDED ? (int)((dice >> 1) % count) : 0;
-    bool backwards = schedule == SCHEDULE_SEEDED ? dice & 1 : schedule == SCHEDULE_LATEST;
+    uint64_t random_bits = random_next(&launch->random);
+    int first = schedule == SCHEDULE_SEEDED ? (int)((random_bits >> 1) % count) : 0;
+    bool backwards = schedule == SCHEDULE_SEEDED ? random_bits & 1 : schedule == SCHEDULE_LATEST;
     bool moved = false;
     for (int i = 0; i < count && !launch->result; i++) {
         Warp *warp = warp_at(launch, cluster, (first + (backwards ? count - 1 - i : i)) % count);

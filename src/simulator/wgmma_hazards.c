@@ -49,7 +49,7 @@ static void forward(Warp *warp, const Instr *in, Lanes lanes)
     to->work = carries ? from->work : 0;
 }
 
-void flight_check(Warp *warp, const Instr *in, Lanes lanes)
+void wgmma_check_registers(Warp *warp, const Instr *in, Lanes lanes)
 {
     const char *name = in->op->form->name;
     if (name[0] == 'w' && strcmp(name, "wgmma") == 0)
@@ -94,7 +94,7 @@ static void begin_operand(Warp *warp, const Instr *in, const Operand *operand, R
     }
 }
 
-void flight_begin(Warp *warp, const Instr *in)
+void wgmma_hold_registers(Warp *warp, const Instr *in)
 {
     if (in->operands[1].shape == SHAPE_VECTOR)
         begin_operand(warp, in, &in->operands[1], ROLE_OPERAND);

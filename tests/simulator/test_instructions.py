@@ -178,7 +178,7 @@ def test_fault(gpu, text, message):
     gpu.fails(message, text, np.zeros(31, np.int32))
 
 
-def test_fresh_memory_and_registers_hold_junk(gpu):
+def test_fresh_memory_and_registers_hold_poison(gpu):
     out, fresh = np.zeros(2, np.float32), ctypes.c_uint64()
     gpu.call("cuMemAllocAsync", ctypes.byref(fresh), ctypes.c_size_t(8), None)
     gpu.launch(gpu.kernel("st.global.b32 [%a0], %r9;", out), [fresh])
