@@ -8,7 +8,7 @@ target_compile_definitions(tilec-driver PRIVATE TILEC_VERSION="${PROJECT_VERSION
 target_link_libraries(tilec-driver PUBLIC tilec-frontend tilec-passes tilec-backend-ptx tilec-runtime tilec-ir
                                           tilec-jansson)
 
-add_library(libtilec SHARED)
+add_library(libtilec SHARED no_destructors.c)
 foreach(part driver frontend passes backend-ptx runtime ir)
     target_sources(libtilec PRIVATE $<TARGET_OBJECTS:tilec-${part}>)
 endforeach()
@@ -16,6 +16,7 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(libtilec PROPERTIES OUTPUT_NAME tilec LINKER_LANGUAGE C LINK_DEPENDS ${exports})
 target_link_libraries(libtilec PRIVATE tilec-llvm tilec-jansson tilec-utf8proc)
 target_link_options(libtilec PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic LINKER:--as-needed)
+target_link_options(libtilec PRIVATE LINKER:--wrap=__cxa_atexit LINKER:-z,nodelete) # see no_destructors.c
 if(NOT TILEC_SANITIZE)
     target_link_options(libtilec PRIVATE LINKER:--no-undefined $<$<CONFIG:Release>:-s>)
 endif()

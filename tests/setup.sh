@@ -39,7 +39,7 @@ pip_install() {
         python3 -c 'import ensurepip' 2>/dev/null || apt_require python3-venv ca-certificates
         python3 -m venv --system-site-packages "$deps/venv"
     fi
-    echo "setup: installing $* into $deps/venv"
+    echo "setup: pip install $*, under $deps"
     "$deps/venv/bin/pip" install --quiet --disable-pip-version-check "$@"
     hash -r
 }
@@ -111,6 +111,12 @@ install_cuda() {
     ln -sfn "$(cd "$deps/cuda" && echo targets/*/include)" "$deps/cuda/include"
 }
 
+# The distributions' DLPack is too old. Only its header is used.
+install_dlpack() {
+    [ -e "$deps/dlpack/tvm_ffi/include/dlpack/dlpack.h" ] ||
+        pip_install --no-deps --target "$deps/dlpack" 'apache-tvm-ffi>=0.1.9'
+}
+
 for_build() {
     set --
     { has cc && has c++ && has make; } || set -- "$@" build-essential
@@ -125,6 +131,7 @@ for_build() {
     case $(cmake --version) in "cmake version 3."?.* | "cmake version 3.1"?.*) pip_install cmake ;; esac
     install_llvm
     install_cuda
+    install_dlpack
 }
 
 for_test() {

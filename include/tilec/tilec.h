@@ -125,6 +125,12 @@ typedef void TilecPrint(void *context, const char *line);
 bool tilec_interpret(TilecReport *report, const TilecInstance *instance, const TilecArgument *arguments, int count,
                      int sm_count, TilecPrint *print, void *context);
 
+typedef bool TilecInterrupted(void *context);
+
+/* Makes tilec_interpret, when given this report, ask `interrupted` several times a second, on the calling thread. Once
+ * that returns true the run fails, and what it has written stays. */
+void tilec_report_set_interrupt(TilecReport *report, TilecInterrupted *interrupted, void *context);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

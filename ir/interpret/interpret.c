@@ -276,8 +276,24 @@ static bool run_op(Interpreter *in, const Op *op)
     return true;
 }
 
+static bool poll_interrupt(Interpreter *in, const Op *op, int64_t elements)
+{
+    enum { WORK_BETWEEN_POLLS = 1 << 23 };
+    if (elements < WORK_BETWEEN_POLLS - in->work_since_poll) {
+        in->work_since_poll += elements;
+        return false;
+    }
+    in->work_since_poll = 0;
+    if (in->signature_only || !in->call->interrupted || !in->call->interrupted(in->call->interrupt_context))
+        return false;
+    report_error(in->diagnostics, op->span, "the run was interrupted");
+    return true;
+}
+
 bool spend_work(Interpreter *in, const Op *op, int64_t elements)
 {
+    if (poll_interrupt(in, op, elements))
+        return false;
     int64_t limit = in->call->work_limit;
     if (!limit)
         return true;

@@ -22,6 +22,10 @@ typedef struct Invocation {
     /* Receives each line of `print`, without a line end. It may be null. */
     void (*print)(void *context, const char *line);
     void *context;
+
+    /* Is asked every so often whether the run must stop, which is then an error. It may be null. */
+    bool (*interrupted)(void *context);
+    void *interrupt_context;
 } Invocation;
 
 /* Computes the body's scalars alone, and writes the shape that the kernel wants of each tensor into its argument.
@@ -31,7 +35,7 @@ const Op *interpret_signature(const Kernel *kernel, const Invocation *call, int6
 
 /* Runs the kernel: its grids in order, and each grid's points in row-major order. False after an error, which is a
  * failed assertion, an argument of the wrong shape, a grid step that is not positive, a misuse of the explicit level,
- * or a want of memory. */
+ * an interrupt, or a want of memory. */
 bool interpret(Diagnostics *diagnostics, const Kernel *kernel, const Invocation *call);
 
 #endif

@@ -55,7 +55,7 @@ typedef struct Interpreter {
     bool *raced;      /* by operation id: it has drawn a warning */
 
     int extents_bound;
-    int64_t work_done;
+    int64_t work_done, work_since_poll;
     bool signature_only; /* no grid runs, nothing is printed or asserted, and the tensors' shapes are written */
     const Op *missed_choice;
     int64_t missed_value;

@@ -16,6 +16,8 @@ struct TilecReport {
     TilecStatus status;
     Text messages;
     const char *stats;
+    TilecInterrupted *interrupted;
+    void *interrupt_context;
 };
 
 struct TilecProgram {

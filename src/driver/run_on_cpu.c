@@ -80,6 +80,12 @@ static void run_chosen(Call *call, const Module *module, const Bound *bound, Inv
     report_bug(&call->diagnostics, NOWHERE, "the runtime accepts a call that no compiled choice of knobs serves");
 }
 
+void tilec_report_set_interrupt(TilecReport *report, TilecInterrupted *interrupted, void *context)
+{
+    report->interrupted = interrupted;
+    report->interrupt_context = context;
+}
+
 bool tilec_interpret(TilecReport *report, const TilecInstance *instance, const TilecArgument *arguments, int count,
                      int sm_count, TilecPrint *print, void *context)
 {
@@ -92,7 +98,11 @@ bool tilec_interpret(TilecReport *report, const TilecInstance *instance, const T
     TilecError error;
     if (bind_arguments(call.arena, interface, arguments, count, sm_count, &bound, &error))
         run_chosen(&call, &instance->module, &bound,
-                   (Invocation){.sm_count = sm_count, .print = print, .context = context});
+                   (Invocation){.sm_count = sm_count,
+                                .print = print,
+                                .context = context,
+                                .interrupted = report->interrupted,
+                                .interrupt_context = report->interrupt_context});
     else
         report_error(&call.diagnostics, NOWHERE, "%s", error.message);
     return call_end(&call);

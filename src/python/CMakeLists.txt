@@ -10,16 +10,28 @@ elseif(TILEC_SANITIZE)
     return()
 endif()
 
+# DLPack's makers ship its header in apache-tvm-ffi. That is a wheel's build requirement, and tests/setup.sh installs it.
+find_path(TILEC_DLPACK dlpack/dlpack.h HINTS ${TILEC_DEPS}/dlpack ${Python3_SITEARCH} PATH_SUFFIXES tvm_ffi/include
+          NO_CMAKE_SYSTEM_PATH)
+if(SKBUILD AND NOT TILEC_DLPACK)
+    message(FATAL_ERROR "dlpack/dlpack.h was not found. Install apache-tvm-ffi, or set TILEC_DLPACK to its folder.")
+elseif(NOT TILEC_DLPACK)
+    message(WARNING "Skipping the Python package: dlpack/dlpack.h was not found. Run tests/setup.sh.")
+    return()
+endif()
+
 set(package ${PROJECT_BINARY_DIR}/python/tilec)
-file(GLOB files CONFIGURE_DEPENDS tilec/*.py tilec/*.pyi tilec/py.typed)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS tilec/*.py tilec/*.pyi tilec/py.typed)
 foreach(file ${files})
-    get_filename_component(name ${file} NAME)
+    file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR}/tilec ${file})
     add_custom_command(OUTPUT ${package}/${name} DEPENDS ${file} COMMAND ${CMAKE_COMMAND} -E copy ${file} ${package}/${name})
     list(APPEND copies ${package}/${name})
 endforeach()
 
-add_library(tilec-python MODULE native.c conversions.c dispatcher.c dlpack.c gpu.c ${copies})
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(tilec-python MODULE ${sources} ${copies})
 target_compile_definitions(tilec-python PRIVATE Py_LIMITED_API=0x030A0000)
+target_include_directories(tilec-python SYSTEM PRIVATE ${TILEC_DLPACK})
 target_link_libraries(tilec-python PRIVATE libtilec tilec-runtime tilec-ir Python3::Module)
 target_link_options(tilec-python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(tilec-python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so C_VISIBILITY_PRESET hidden

@@ -16,13 +16,6 @@
         return (*(void **)pointer = PyCapsule_GetPointer(capsule, #kind)) != NULL;                                     \
     }
 
-#define WITHOUT_GIL(...)                                                                                               \
-    do {                                                                                                               \
-        PyThreadState *thread = PyEval_SaveThread();                                                                   \
-        __VA_ARGS__;                                                                                                   \
-        PyEval_RestoreThread(thread);                                                                                  \
-    } while (0)
-
 /* Raises the class of this name in tilec._errors. Always null. */
 PyObject *raise_error(const char *kind, const char *message);
 PyObject *launch_error(const TilecError *error);

@@ -1,170 +1,129 @@
-/* A call takes the subclass's `_call`, which handles everything and gives back a shortcut beside its result. A later
- * call with the same key takes the shortcut: it reads tensors through DLPack's C exchange API, and launches.
+/* Repeats a call without running Python.
  *
- * The key holds the keywords, and each tensor's type, shape and facts. It holds no number, though one may set an
- * extent or an output's shape: the launcher checks every call in full, and what it refuses goes back to `_call`. */
+ * The subclass's `_call` handles every call in full, and gives back a shortcut beside its result: the code that it
+ * launched, and where each argument came from. A later call takes that shortcut if it passes three tests:
+ *
+ * - Its key is the same. That holds the keywords, and each tensor's type, shape and facts, which are read through
+ *   DLPack's C exchange API.
+ * - The shortcut's guards and conditions hold. They cover what DLPack cannot say, such as that a tensor is negated
+ *   lazily, or that autograd is recording. A key may have several shortcuts that differ in these.
+ * - The launcher accepts it. The key holds no scalar, though one may set an extent or an output's shape.
+ *
+ * Nothing is queued before all three have passed, and any other call goes to `_call`. */
 #include "src/python/dispatcher.h"
 
-#include "src/python/dlpack.h"
-#include "src/python/gpu.h"
+#include "src/python/shortcut.h"
 
-enum { MOST_ARGUMENTS = 48, KEY_BYTES = 2048, MOST_SHORTCUTS = 4096 };
-
-/* The items of a shortcut, which is a tuple. A parameter's source is its argument's position among all that were
- * given, or a function that allocates it, or None. */
-enum { SHORTCUT_KERNEL, SHORTCUT_DEVICE, SHORTCUT_SOURCES, SHORTCUT_OUTPUTS };
+enum { KEY_BYTES = 2048, MAX_KEYS = 4096, MAX_SHORTCUTS_PER_KEY = 8 };
 
 typedef struct Dispatcher {
     PyObject base;
-    PyObject *shortcuts;
-    PyObject *exchange_name;
+    PyObject *shortcuts; /* for each key a tuple, the newest first */
+    PyObject *last_key;  /* whose hash is known already; or null */
+    LastClass last_class;
 } Dispatcher;
 
-/* The objects are borrowed from the call, up to `given`, and after that are outputs which this owns. */
-typedef struct Operands {
-    const DlExchange *exchange; /* of every tensor */
-    int32_t device;
-    int given, count;
-    PyObject *objects[MOST_ARGUMENTS];
-    TilecArgument arguments[MOST_ARGUMENTS];
-    size_t key_length;
-    char key[KEY_BYTES];
-} Operands;
+typedef struct Key {
+    size_t length;
+    char bytes[KEY_BYTES];
+} Key;
 
-static bool extend_key(Operands *operands, const void *bytes, size_t length)
+static bool extend_key(Key *key, const void *bytes, size_t length)
 {
-    if (length > KEY_BYTES - operands->key_length)
+    if (length > KEY_BYTES - key->length)
         return false;
-    memcpy(operands->key + operands->key_length, bytes, length);
-    operands->key_length += length;
+    memcpy(key->bytes + key->length, bytes, length);
+    key->length += length;
     return true;
 }
 
-static bool read_tensor(const Dispatcher *self, Operands *operands, PyObject *object, TilecArgument *argument)
+static bool add_text(Key *key, PyObject *text)
 {
-    const DlExchange *exchange = dlpack_exchange(object, self->exchange_name);
-    DlTensor view;
-    if (!exchange || exchange->view(object, &view) || view.device_kind != DLPACK_CUDA)
-        return false;
-    if (operands->exchange && (exchange != operands->exchange || view.device != operands->device))
-        return false;
-    operands->exchange = exchange;
-    operands->device = view.device;
-    argument->kind = TILEC_TENSOR;
-    return dlpack_convert(&view, &argument->tensor);
+    Py_ssize_t length = 0;
+    const char *bytes = PyUnicode_AsUTF8AndSize(text, &length);
+    return bytes && length <= UINT8_MAX && extend_key(key, (uint8_t[]){'"', (uint8_t)length}, 2) &&
+           extend_key(key, bytes, (size_t)length);
 }
 
-/* Adds an argument to the operands and to their key. False, perhaps after raising, if only `_call` can read it. */
-static bool take_argument(const Dispatcher *self, Operands *operands, PyObject *object)
+/* Adds an argument to the operands and to the key. False, perhaps after raising, if only `_call` can read it. */
+static bool take_argument(Operands *operands, Key *key, PyObject *object)
 {
-    if (operands->count == MOST_ARGUMENTS)
+    if (operands->count == MAX_OPERANDS)
         return false;
     TilecArgument *argument = &operands->arguments[operands->count];
     operands->objects[operands->count] = object;
     operands->given = ++operands->count;
     if (object == Py_None)
-        return extend_key(operands, "-", 1);
+        return extend_key(key, "-", 1);
     if (PyLong_Check(object) || PyFloat_CheckExact(object))
-        return number_from(object, argument) && extend_key(operands, "#", 1);
-    if (!read_tensor(self, operands, object, argument))
+        return number_from(object, argument) && extend_key(key, "#", 1);
+    if (!operands_read_tensor(operands, object, argument))
         return false;
     const TilecTensor *tensor = &argument->tensor;
-    uint32_t words[] = {'[', tensor->type << 8 | (uint32_t)tensor->rank, facts_word(tensor)};
-    return extend_key(operands, words, sizeof words) &&
-           extend_key(operands, tensor->shape, (size_t)tensor->rank * sizeof *tensor->shape);
+    uint32_t facts = facts_word(tensor);
+    bool fits = extend_key(key, (uint8_t[]){'[', tensor->type, (uint8_t)tensor->rank}, 3) &&
+                extend_key(key, &facts, sizeof facts);
+    for (int axis = 0; fits && axis < tensor->rank; axis++)
+        fits = extend_key(key, &tensor->shape[axis], sizeof *tensor->shape);
+    return fits;
 }
 
-static bool take_arguments(const Dispatcher *self, Operands *operands, PyObject *positional, PyObject *named)
+static bool take_arguments(Operands *operands, Key *key, PyObject *positional, PyObject *named)
 {
     for (Py_ssize_t i = 0, count = PyTuple_Size(positional); i < count; i++)
-        if (!take_argument(self, operands, PyTuple_GetItem(positional, i)))
+        if (!take_argument(operands, key, PyTuple_GetItem(positional, i)))
             return false;
     PyObject *keyword = NULL;
     PyObject *value = NULL;
-    for (Py_ssize_t at = 0; named && PyDict_Next(named, &at, &keyword, &value);) {
-        Py_ssize_t length = 0;
-        const char *name = PyUnicode_AsUTF8AndSize(keyword, &length);
-        if (!name || !extend_key(operands, "=", 1) || !extend_key(operands, &length, sizeof length) ||
-            !extend_key(operands, name, (size_t)length) || !take_argument(self, operands, value))
+    for (Py_ssize_t at = 0; named && PyDict_Next(named, &at, &keyword, &value);)
+        if (!add_text(key, keyword) || !take_argument(operands, key, value))
             return false;
-    }
-    uint64_t place[] = {(uintptr_t)operands->exchange, (uint64_t)operands->device};
-    return operands->exchange && extend_key(operands, place, sizeof place);
+    uintptr_t api = (uintptr_t)operands->api;
+    return api && extend_key(key, &api, sizeof api) && extend_key(key, &operands->device, sizeof operands->device);
 }
 
-/* The position of a parameter's operand, which is allocated if need be. Negative if that fails. */
-static int resolve(const Dispatcher *self, Operands *operands, PyObject *source)
+static PyObject *key_to_python(Dispatcher *self, const Key *key)
 {
-    if (PyLong_Check(source))
-        return (int)PyLong_AsLong(source);
-    PyObject *output = operands->count < MOST_ARGUMENTS ? PyObject_CallNoArgs(source) : NULL;
-    if (!output)
-        return -1;
-    int at = operands->count++;
-    operands->objects[at] = output;
-    return read_tensor(self, operands, output, &operands->arguments[at]) ? at : -1;
+    char *bytes = NULL;
+    Py_ssize_t length = 0;
+    if (self->last_key && PyBytes_AsStringAndSize(self->last_key, &bytes, &length) == 0 &&
+        (size_t)length == key->length && memcmp(bytes, key->bytes, key->length) == 0)
+        return Py_NewRef(self->last_key);
+    Py_XDECREF(self->last_key);
+    self->last_key = PyBytes_FromStringAndSize(key->bytes, (Py_ssize_t)key->length);
+    return Py_XNewRef(self->last_key);
 }
 
-/* The one output, a tuple of several, or None. */
-static PyObject *results(PyObject *outputs, PyObject *const *objects)
+/* Other threads may be reading the key's tuple, so it is replaced. */
+static void keep_shortcut(Dispatcher *self, PyObject *key, PyObject *shortcut)
 {
-    Py_ssize_t count = PyTuple_Size(outputs);
-    if (count < 2)
-        return Py_NewRef(count ? objects[PyLong_AsLong(PyTuple_GetItem(outputs, 0))] : Py_None);
-    PyObject *tuple = PyTuple_New(count);
-    for (Py_ssize_t i = 0; tuple && i < count; i++)
-        PyTuple_SetItem(tuple, i, Py_NewRef(objects[PyLong_AsLong(PyTuple_GetItem(outputs, i))]));
-    return tuple;
-}
-
-/* Null without an exception if the shortcut does not serve, and then nothing was queued. */
-static PyObject *take_shortcut(const Dispatcher *self, Operands *operands, PyObject *shortcut)
-{
-    PyObject *sources = PyTuple_GetItem(shortcut, SHORTCUT_SOURCES);
-    int count = (int)PyTuple_Size(sources);
-    PyObject *objects[MOST_ARGUMENTS];
-    TilecArgument arguments[MOST_ARGUMENTS];
-    if (count > MOST_ARGUMENTS)
-        return NULL;
-    for (int i = 0; i < count; i++) {
-        PyObject *source = PyTuple_GetItem(sources, i);
-        arguments[i].kind = TILEC_ABSENT;
-        if (source == Py_None)
-            continue;
-        int at = resolve(self, operands, source);
-        if (at < 0)
-            return NULL;
-        objects[i] = operands->objects[at];
-        arguments[i] = operands->arguments[at];
-    }
-
-    const TilecKernel *kernel = PyCapsule_GetPointer(PyTuple_GetItem(shortcut, SHORTCUT_KERNEL), "kernel");
-    const Device *device = PyCapsule_GetPointer(PyTuple_GetItem(shortcut, SHORTCUT_DEVICE), "device");
-    void *stream = NULL;
-    if (operands->exchange->current_stream(DLPACK_CUDA, operands->device, &stream))
-        return NULL;
-    TilecError error;
-    bool launched = false;
-    WITHOUT_GIL(launched = launch_on(device, kernel, arguments, count, stream, &error));
-    if (launched)
-        return results(PyTuple_GetItem(shortcut, SHORTCUT_OUTPUTS), objects);
-    return tilec_check(kernel, arguments, count, device->sm_count, NULL) ? launch_error(&error) : NULL;
+    if (PyDict_Size(self->shortcuts) >= MAX_KEYS)
+        PyDict_Clear(self->shortcuts);
+    PyObject *older = Py_XNewRef(PyDict_GetItem(self->shortcuts, key));
+    Py_ssize_t count = older ? Py_MIN(PyTuple_Size(older) + 1, MAX_SHORTCUTS_PER_KEY) : 1;
+    PyObject *all = PyTuple_New(count);
+    for (Py_ssize_t i = 0; all && i < count; i++)
+        PyTuple_SetItem(all, i, Py_NewRef(i ? PyTuple_GetItem(older, i - 1) : shortcut));
+    if (all)
+        PyDict_SetItem(self->shortcuts, key, all);
+    Py_XDECREF(all);
+    Py_XDECREF(older);
 }
 
 /* Keeps the shortcut under `key`, unless that is null. */
-static PyObject *call_in_python(Dispatcher *self, PyObject *positional, PyObject *named, PyObject *key)
+static PyObject *call_in_python(Dispatcher *self, PyObject *positional, PyObject *named, PyObject *key, int given)
 {
     PyObject *pair =
         PyObject_CallMethod((PyObject *)self, "_call", "ON", positional, named ? Py_NewRef(named) : PyDict_New());
     PyObject *result = NULL;
-    PyObject *shortcut = NULL;
-    bool sound = pair && PyArg_ParseTuple(pair, "OO", &result, &shortcut);
-    if (sound && key && shortcut != Py_None) {
-        if (PyDict_Size(self->shortcuts) >= MOST_SHORTCUTS)
-            PyDict_Clear(self->shortcuts);
-        sound = PyDict_SetItem(self->shortcuts, key, shortcut) == 0;
+    PyObject *description = NULL;
+    if (pair && PyArg_ParseTuple(pair, "OO", &result, &description) && key && description != Py_None) {
+        PyObject *shortcut = shortcut_create(description, given);
+        if (shortcut)
+            keep_shortcut(self, key, shortcut);
+        Py_XDECREF(shortcut);
     }
-    result = sound ? Py_NewRef(result) : NULL;
+    result = PyErr_Occurred() ? NULL : Py_XNewRef(result);
     Py_XDECREF(pair);
     return result;
 }
@@ -172,23 +131,25 @@ static PyObject *call_in_python(Dispatcher *self, PyObject *positional, PyObject
 static PyObject *call(PyObject *object, PyObject *positional, PyObject *named)
 {
     Dispatcher *self = (Dispatcher *)object;
-    Operands operands; /* large, so only its head is cleared */
-    operands.exchange = NULL;
-    operands.device = operands.given = operands.count = 0;
-    operands.key_length = 0;
-    if (!take_arguments(self, &operands, positional, named)) {
+    Operands operands; /* these are large, so only their heads are set */
+    Key bytes;
+    operands.last = &self->last_class;
+    operands.api = NULL;
+    operands.given = operands.count = 0;
+    bytes.length = 0;
+    if (!take_arguments(&operands, &bytes, positional, named)) {
         PyErr_Clear();
-        return call_in_python(self, positional, named, NULL);
+        return call_in_python(self, positional, named, NULL, 0);
     }
 
-    PyObject *key = PyBytes_FromStringAndSize(operands.key, (Py_ssize_t)operands.key_length);
-    PyObject *shortcut = key ? Py_XNewRef(PyDict_GetItemWithError(self->shortcuts, key)) : NULL;
-    PyObject *result = shortcut ? take_shortcut(self, &operands, shortcut) : NULL;
-    for (int i = operands.given; i < operands.count; i++)
-        Py_DECREF(operands.objects[i]);
+    PyObject *key = key_to_python(self, &bytes);
+    PyObject *shortcuts = key ? Py_XNewRef(PyDict_GetItemWithError(self->shortcuts, key)) : NULL;
+    PyObject *result = NULL;
+    for (Py_ssize_t i = 0; shortcuts && !result && i < PyTuple_Size(shortcuts) && !(i && PyErr_Occurred()); i++)
+        result = shortcut_take(PyTuple_GetItem(shortcuts, i), &operands);
     if (!result && !PyErr_Occurred())
-        result = call_in_python(self, positional, named, key);
-    Py_XDECREF(shortcut);
+        result = call_in_python(self, positional, named, key, operands.given);
+    Py_XDECREF(shortcuts);
     Py_XDECREF(key);
     return result;
 }
@@ -199,8 +160,7 @@ static PyObject *create(PyTypeObject *type, PyObject *Py_UNUSED(positional), PyO
     if (!self)
         return NULL;
     self->shortcuts = PyDict_New();
-    self->exchange_name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-    if (!self->shortcuts || !self->exchange_name)
+    if (!self->shortcuts)
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -211,7 +171,8 @@ static void destroy(PyObject *object)
     Dispatcher *self = (Dispatcher *)object;
     PyTypeObject *type = Py_TYPE(object);
     Py_XDECREF(self->shortcuts);
-    Py_XDECREF(self->exchange_name);
+    Py_XDECREF(self->last_key);
+    Py_XDECREF(self->last_class.class);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
     Py_DECREF(type);
 }

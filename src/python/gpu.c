@@ -2,6 +2,7 @@
 #include "src/python/gpu.h"
 
 #include "ir/target/target.h"
+#include "src/python/gil.h"
 
 UNWRAPPER(kernel)
 UNWRAPPER(driver)

@@ -1,7 +1,8 @@
 /* tilec._native: the C API as plain functions on capsules, with no policy of its own. tilec/_native.pyi documents them.
  * Other Python threads run while one compiles or calls the driver. */
 #include "src/python/dispatcher.h"
-#include "src/python/dlpack.h"
+#include "src/python/dlpack_tensors.h"
+#include "src/python/gil.h"
 #include "src/python/gpu.h"
 
 #include "runtime/description/description.h"
@@ -146,7 +147,7 @@ static PyObject *translate(PyObject *args, Translator *translator)
     if (!PyErr_Occurred()) {
         TilecReport *report = tilec_report_create();
         const char *text = NULL;
-        WITHOUT_GIL(text = translator(report, instance, flags, arguments, count));
+        COMPILING(text = translator(report, instance, flags, arguments, count));
         bool spoke = *tilec_report_messages(report);
         result = finish_report(report, text, text ? Py_BuildValue("yN", text, PyBool_FromLong(spoke)) : NULL);
     }
@@ -261,11 +262,23 @@ FUNCTION(facts)
     return list;
 }
 
-static void print_line(void *Py_UNUSED(context), const char *line)
+/* A signal's handler may run inside any Python code, so what `write` raises is kept, and ends the run. */
+static void print_line(void *thread, const char *line)
 {
-    PyGILState_STATE state = PyGILState_Ensure();
-    PySys_FormatStdout("%s\n", line);
-    PyGILState_Release(state);
+    gil_take(thread);
+    PyObject *file = PyErr_Occurred() ? NULL : PySys_GetObject("stdout");
+    if (file && file != Py_None)
+        Py_XDECREF(PyObject_CallMethod(file, "write", "N", PyUnicode_FromFormat("%s\n", line)));
+    PyEval_SaveThread();
+}
+
+/* Whether an exception is pending, such as KeyboardInterrupt. */
+static bool handle_signals(void *thread)
+{
+    gil_take(thread);
+    bool raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+    PyEval_SaveThread();
+    return raised;
 }
 
 FUNCTION(interpret)
@@ -281,15 +294,17 @@ FUNCTION(interpret)
         return NULL;
     TilecReport *report = tilec_report_create();
     bool ran = false;
-    WITHOUT_GIL(ran = tilec_interpret(report, instance, arguments, count, sm_count, print_line, NULL));
+    WITHOUT_GIL(tilec_report_set_interrupt(report, handle_signals, thread);
+                ran = tilec_interpret(report, instance, arguments, count, sm_count, print_line, thread));
     PyMem_Free(arguments);
-    if (ran)
+    if (ran && !PyErr_Occurred())
         return finish_report(report, true, Py_NewRef(Py_None));
 
     /* A refused call reads as it does on a GPU. */
     static const char label[] = "error: ";
     const char *message = tilec_report_messages(report);
-    raise_error("LaunchError", message + (strncmp(message, label, strlen(label)) == 0 ? strlen(label) : 0));
+    if (!PyErr_Occurred())
+        raise_error("LaunchError", message + (strncmp(message, label, strlen(label)) == 0 ? strlen(label) : 0));
     tilec_report_free(report);
     return NULL;
 }

@@ -177,6 +177,13 @@ class Tensor:
         return self.index
 
 
+# The stand-in's tensors are nothing but memory.
+PLAIN_MEMORY = types.SimpleNamespace(
+    **dict.fromkeys(["needs_dispatcher", "why_unreadable", "guard", "note_writes"], lambda _: None),
+    conditions=lambda _: [],
+)
+
+
 @pytest.fixture
 def fake_torch(monkeypatch):
     """Installs a stand-in for PyTorch on the given driver. Its dtypes are strings."""
@@ -195,6 +202,7 @@ def fake_torch(monkeypatch):
             current_stream=lambda device: types.SimpleNamespace(cuda_stream=torch.streams.get(device, 0)),
         )
         monkeypatch.setitem(sys.modules, "torch", torch)
+        monkeypatch.setitem(sys.modules, "tilec._torch.state", PLAIN_MEMORY)
         return torch
 
     return install
@@ -204,3 +212,16 @@ def fake_torch(monkeypatch):
 def real_torch(monkeypatch):
     monkeypatch.delenv("TILEC_CUDA_DRIVER", raising=False)
     return pytest.importorskip("torch", reason="needs PyTorch")
+
+
+@pytest.fixture
+def slow_calls(package, monkeypatch):
+    """The kernel's name for each call that reached Python."""
+    seen, real = [], package.Kernel._call
+    monkeypatch.setattr(package.Kernel, "_call", lambda self, *call: seen.append(self.name) or real(self, *call))
+    return seen
+
+
+@pytest.fixture
+def squares(package, path):
+    return package.load(path.with_name("square.tile"))

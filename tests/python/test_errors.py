@@ -77,6 +77,7 @@ def test_refuses_wrong_arguments(package, path, torch, recorded, compilations):
         (recorded.array(zeros.astype(">f4")), "holds '>f4'"),
         (recorded.array(zeros, strides=(6,)), "strides of"),
         (recorded.array(zeros, mask=x), "masked"),
+        (np.ma.masked_equal(zeros, 0), "masked"),
         (1.0, "must be a tensor"),
     ]:
         with pytest.raises(package.LaunchError, match=message):

@@ -140,3 +140,11 @@ def test_runs_in_graphs_streams_and_threads(torch, layernorm):
     torch.cuda.synchronize()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(on_a_side_stream, range(8)))
+
+
+def test_keeps_its_kernel_when_its_name_is_taken(torch, package, path):
+    first, second = (package.torch_op(package.load(path, BY=[0, by]).bump, "test::bump") for by in (1, 10))
+    x = torch.zeros(1)
+    for bump in first, second, torch.ops.test.bump:
+        bump(x)
+    assert x.item() == 21

@@ -10,14 +10,6 @@ import pytest
 RAMP = np.arange(8, dtype=np.float32)
 
 
-@pytest.fixture
-def slow_calls(package, monkeypatch):
-    """The kernel's name for each call that reached Python."""
-    seen, real = [], package.Kernel._call
-    monkeypatch.setattr(package.Kernel, "_call", lambda self, *call: seen.append(self.name) or real(self, *call))
-    return seen
-
-
 def test_takes_new_addresses_and_numbers(package, path, fake_torch, simulated, slow_calls):
     torch, kernels = fake_torch(simulated), package.load(path)
     for alpha in 1, 2.5, True:

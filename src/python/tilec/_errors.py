@@ -16,5 +16,9 @@ class LaunchError(Error):
     """The arguments do not suit the kernel, or the driver refused it."""
 
 
+class GradientError(Error, RuntimeError):
+    """PyTorch asked for a derivative that a kernel does not have."""
+
+
 class CompileWarning(UserWarning):
     """The compiler's warnings, and any dumps that flags asked for."""

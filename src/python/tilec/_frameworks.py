@@ -6,6 +6,7 @@ A caller that passes a framework's tensors has imported it already, so this only
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -52,6 +53,10 @@ class Framework:
 
 class PyTorch(Framework):
     array_class = "Tensor"
+
+    @functools.cached_property
+    def state(self) -> Any:
+        return importlib.import_module("._torch.state", __package__)
 
     def stream(self, device: int) -> int:
         if hasattr(self.module._C, "_cuda_getCurrentRawStream"):  # several times cheaper than making a Stream

@@ -11,25 +11,29 @@ import contextlib
 import functools
 import math
 import sys
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from . import _cache, _native
 from ._devices import Device, open_device
 from ._errors import LaunchError
-from ._tensors import Label, Reader
+from ._shortcut import Shortcut
+from ._tensors import Label, Reader, torch_state
 
 if TYPE_CHECKING:
-    from ._native import _Absent, _Argument, _Arguments, _Device, _Flags, _Instance, _Kernel, _Parameters, _Shortcut
+    from ._native import _Absent, _Argument, _Arguments, _Device, _Flags, _Instance, _Kernel, _Parameters
     from ._program import Source
 
     Given = dict[Label, _Argument]
 
-MOST_FORMS = 4096
+MAX_FORMS = 4096
 ALIGNMENT = 256  # of a newly allocated tensor
 
 # Code stays loaded for good, because a CUDA graph may have captured it.
 load_kernel = functools.cache(_native.load_kernel)
+
+KERNELS: weakref.WeakSet[Kernel] = weakref.WeakSet()
 
 
 class Specialization:
@@ -40,6 +44,7 @@ class Specialization:
         self.interface = _native.interface(instance)
         self.parameters = _native.parameters(self.interface)
         self.outputs = tuple(i for i, (_, role) in enumerate(self.parameters) if role == "out")
+        self.written = tuple(i for i, (_, role) in enumerate(self.parameters) if role in ("out", "inout"))
         self.compiled: dict[tuple[int, ...], _Kernel] = {}
 
     def code(self, arguments: _Arguments, sm_count: int) -> _Kernel:
@@ -80,11 +85,13 @@ class Kernel(_native.Dispatcher):
     the `out` tensor, a tuple of them if there are several, or None.
     """
 
-    _untraced_run: ClassVar[Callable[..., tuple[Any, _Shortcut | None]] | None] = None
+    _untraced_run: ClassVar[Callable[..., tuple[Any, Shortcut | None]] | None] = None
 
     def __init__(self, source: Source, name: str) -> None:
         self.name = name
         self._source = source
+        self._digest = _cache.key(source.fingerprint, source.flags, source.tuning_text(), name)
+        KERNELS.add(self)
         self._plans: dict[tuple[object, ...], list[Plan]] = {}
         self._specializations: dict[tuple[_Flags, bytes], Specialization] = {}
 
@@ -120,14 +127,19 @@ class Kernel(_native.Dispatcher):
             arguments[i] = element, shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), ALIGNMENT
         return plan.specialization.instance, plan.specialization.flags, tuple(arguments)
 
-    def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, _Shortcut | None]:
+    def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, Shortcut | None]:
         """Keeps `torch.compile` from trying to compile this package's own functions as they are called."""
         if Kernel._untraced_run is None and "torch._dynamo" in sys.modules:
             Kernel._untraced_run = sys.modules["torch._dynamo"].disable(Kernel._run)
         return (Kernel._untraced_run or Kernel._run)(self, positional, named)
 
-    def _run(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, _Shortcut | None]:
+    def _run(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, Shortcut | None]:
         objects: dict[Any, Any] = dict(enumerate(positional, 1)) | named
+        state, tensors = torch_state(objects.values())
+        if state and state.needs_dispatcher(tensors):
+            from ._torch import bare
+
+            return bare.call(self, positional, named), None
         reader = Reader()
         given = {label: reader.read(label, value) for label, value in objects.items()}
         device = open_device(reader.ordinal())
@@ -146,13 +158,28 @@ class Kernel(_native.Dispatcher):
         outputs = [values[i] for i in specialization.outputs]
         result = outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
+        written = tuple(i for i in specialization.written if any(values[i] is tensor for tensor in tensors))
+        if written:
+            state.note_writes(tuple(values[i] for i in written))
         if device.handle is None:
             _native.interpret(specialization.instance, tuple(arguments), device.sm_count)
             return result, None
         code = specialization.code(tuple(arguments), device.sm_count)
         launch(code, tuple(arguments), device.handle, reader)
-        shortcut = code, device.handle, tuple(sources), specialization.outputs
-        return result, shortcut if reader.has_one_framework() else None
+        if not reader.has_one_framework():
+            return result, None
+        guards = tuple(state.guard(objects[k]) if state and isinstance(given[k], tuple) else None for k in objects)
+        conditions = {ask: ask() for ask in state.conditions(tensors)} if state else {}
+        return result, Shortcut(
+            code,
+            device.handle,
+            tuple(sources),
+            specialization.outputs,
+            guards,
+            conditions,
+            written,
+            state.note_writes if written else None,
+        )
 
     def _find_plan(self, given: Given, device: Device) -> tuple[Plan, _Absent]:
         form = self._form(given, device)
@@ -161,7 +188,7 @@ class Kernel(_native.Dispatcher):
                 return plan, plan.absent_outputs(given, device)
         plan = self._make_plan(given, device)
         absent = plan.absent_outputs(given, device)
-        if len(self._plans) >= MOST_FORMS:
+        if len(self._plans) >= MAX_FORMS:
             self._plans.clear()
         self._plans.setdefault(form, []).append(plan)
         return plan, absent

@@ -1,5 +1,6 @@
-from collections.abc import Callable
 from typing import Any, NewType, TypeAlias
+
+from ._shortcut import Shortcut
 
 _Program = NewType("_Program", object)
 _Instance = NewType("_Instance", object)
@@ -20,12 +21,9 @@ _Parameters: TypeAlias = list[tuple[str, str]]
 # The position, type and shape of each absent tensor.
 _Absent: TypeAlias = list[tuple[int, int, tuple[int, ...]]]
 
-# Code and its device; for each parameter, its argument's position or an allocator; and the `out` parameters.
-_Shortcut: TypeAlias = tuple[_Kernel, _Device, tuple[int | Callable[[], Any] | None, ...], tuple[int, ...]]
-
 class Dispatcher:
     def __call__(self, /, *positional: Any, **named: Any) -> Any: ...
-    def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, _Shortcut | None]:
+    def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, Shortcut | None]:
         """The subclass supplies this: the call's result, and how to repeat it."""
 
 def version() -> str: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 import os
 import sys
@@ -28,6 +29,11 @@ class Source:
 
     def has_flag(self, flag: str) -> bool:
         return any(word.partition("=")[0] == flag for word in self.flags)
+
+    def tuning_text(self) -> bytes | None:
+        words = itertools.chain.from_iterable(word.split("=", 1) for word in self.flags)
+        paths = [path for flag, path in itertools.pairwise(words) if flag == "--tuning"]
+        return _cache.contents(paths[-1]) if paths else None
 
     def flags_for(self, kernel: str, target: str | None) -> tuple[str, ...]:
         defaults = [f"{flag}={target}" for flag in ("--arch", "--runs-on") if target and not self.has_flag(flag)]

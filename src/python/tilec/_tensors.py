@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -62,6 +63,8 @@ class Reader:
         """Its `__dlpack__` refuses a tensor that has a gradient, and is slow."""
         if not tensor.is_cuda and str(tensor.device) != "cpu":
             raise LaunchError(f"argument {label!r} is on {tensor.device}, but must be on a CUDA device or the CPU")
+        if fault := torch.state.why_unreadable(tensor):
+            raise LaunchError(f"argument {label!r} {fault}")
         element = torch_type(tensor.dtype)
         if element is None:
             raise LaunchError(f"argument {label!r} holds {tensor.dtype}, which tilec has no type for")
@@ -100,7 +103,7 @@ class Reader:
         element = TYPE_BY_CODE.get(code[1:], dtype_number(getattr(array, "dtype", None)))
         if element is None or code[0] == ">":
             raise LaunchError(f"argument {label!r} holds '{code}', which tilec has no type for")
-        if interface.get("mask") is not None:
+        if interface.get("mask") is not None or hasattr(array, "mask"):
             raise LaunchError(f"argument {label!r} is a masked array")
 
         address, read_only = interface["data"]
@@ -136,6 +139,12 @@ class Reader:
         """Whether the tensors are all of one framework, which orders its work on a stream that it names."""
         kinds = {type(framework) for framework in self.frameworks}
         return len(kinds) == 1 and self.frameworks[0] is not None and not self.must_finish
+
+
+def torch_state(values: Iterable[Any]) -> tuple[Any, list[Any]]:
+    """The module `_torch.state` and PyTorch's tensors among the values, or None if there are none."""
+    tensors = [value for value in values if isinstance(framework_of(value.__class__), PyTorch)]
+    return getattr(framework_of(tensors[0].__class__), "state", None) if tensors else None, tensors
 
 
 def element_strides(label: Label, shape: tuple[int, ...], in_bytes: Any, size: int) -> tuple[int, ...]:

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from . import _native
-from ._devices import INTERPRETER, Device, open_device
-from ._errors import LaunchError
-from ._types import DTYPE_NAMES, dtype_number
+from .. import _native
+from .._devices import INTERPRETER, Device, open_device
+from .._errors import LaunchError
+from .._types import DTYPE_NAMES, dtype_number
 
 if TYPE_CHECKING:
-    from ._kernel import Given, Kernel
-    from ._native import _Argument
+    from .._kernel import Given, Kernel
+    from .._native import _Argument
 
 STAND_IN = 64  # for a size that depends on data, and so has no example
 
@@ -116,14 +116,18 @@ def example(number: Any) -> Any:
     return STAND_IN if number.node.hint is None else number.node.hint
 
 
+def element_of(label: str | int, dtype: torch.dtype) -> int:
+    element = dtype_number(dtype)
+    if element is None:
+        raise LaunchError(f"argument {label!r} holds {dtype}, which tilec has no type for")
+    return element
+
+
 def example_argument(name: str, value: Any) -> _Argument:
     if not isinstance(value, torch.Tensor):
         number: int | float = example(value)
         return number
-    element = dtype_number(value.dtype)
-    if element is None:
-        raise LaunchError(f"argument {name!r} holds {value.dtype}, which tilec has no type for")
-    return element, tuple(map(example, value.shape)), (1,) * value.dim(), 0
+    return element_of(name, value.dtype), tuple(map(example, value.shape)), (1,) * value.dim(), 0
 
 
 def device_for(place: torch.device) -> Device:

@@ -1,0 +1,27 @@
+#include "src/python/call_operands.h"
+
+static const DLPackExchangeAPI *api_of(LastClass *last, PyObject *class)
+{
+    if (class == last->class)
+        return last->api;
+    const DLPackExchangeAPI *api = dlpack_exchange_api(class);
+    PyObject *previous = last->class;
+    *last = (LastClass){Py_NewRef(class), api};
+    Py_XDECREF(previous);
+    return api;
+}
+
+bool operands_read_tensor(Operands *operands, PyObject *object, TilecArgument *argument)
+{
+    const DLPackExchangeAPI *api = api_of(operands->last, (PyObject *)Py_TYPE(object));
+    DLTensor view;
+    if (!api || api->dltensor_from_py_object_no_sync(object, &view))
+        return false;
+    if (operands->api && (api != operands->api || view.device.device_type != operands->device.device_type ||
+                          view.device.device_id != operands->device.device_id))
+        return false;
+    operands->api = api;
+    operands->device = view.device;
+    argument->kind = TILEC_TENSOR;
+    return dlpack_convert(&view, &argument->tensor);
+}

@@ -1,0 +1,78 @@
+#include "src/python/dlpack_tensors.h"
+
+static const struct {
+    uint8_t code, bits;
+} encodings[] = {
+    [TILEC_BOOL] = {kDLBool, 8},        [TILEC_I8] = {kDLInt, 8},
+    [TILEC_I16] = {kDLInt, 16},         [TILEC_I32] = {kDLInt, 32},
+    [TILEC_I64] = {kDLInt, 64},         [TILEC_U8] = {kDLUInt, 8},
+    [TILEC_U16] = {kDLUInt, 16},        [TILEC_U32] = {kDLUInt, 32},
+    [TILEC_U64] = {kDLUInt, 64},        [TILEC_F16] = {kDLFloat, 16},
+    [TILEC_BF16] = {kDLBfloat, 16},     [TILEC_F32] = {kDLFloat, 32},
+    [TILEC_F64] = {kDLFloat, 64},       [TILEC_E4M3] = {kDLFloat8_e4m3fn, 8},
+    [TILEC_E5M2] = {kDLFloat8_e5m2, 8},
+};
+
+static bool find_type(const DLTensor *tensor, TilecType *type)
+{
+    for (size_t i = 0; i < sizeof encodings / sizeof *encodings; i++) {
+        *type = (TilecType)i;
+        if (encodings[i].code == tensor->dtype.code && encodings[i].bits == tensor->dtype.bits)
+            return tensor->dtype.lanes == 1;
+    }
+    return false;
+}
+
+/* CuPy divides a negative stride in bytes as if it were unsigned. Going back to bytes restores the sign. */
+static int64_t signed_stride(int64_t stride, int bytes)
+{
+    return stride < INT64_MAX / 8 ? stride : (int64_t)((uint64_t)stride * (uint64_t)bytes) / bytes;
+}
+
+bool dlpack_convert(const DLTensor *from, TilecTensor *to)
+{
+    if (from->ndim < 0 || from->ndim > TILEC_MAX_RANK || !find_type(from, &to->type))
+        return false;
+    to->address = (uintptr_t)from->data + from->byte_offset;
+    to->rank = from->ndim;
+    uint64_t packed = 1;
+    for (int axis = from->ndim - 1; axis >= 0; axis--) {
+        to->shape[axis] = from->shape[axis];
+        to->strides[axis] = from->strides ? signed_stride(from->strides[axis], from->dtype.bits / 8) : (int64_t)packed;
+        packed *= (uint64_t)from->shape[axis];
+    }
+    return true;
+}
+
+const DLPackExchangeAPI *dlpack_exchange_api(PyObject *class)
+{
+    PyObject *capsule = PyObject_GetAttrString(class, "__dlpack_c_exchange_api__");
+    const DLPackExchangeAPIHeader *header = capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+    Py_XDECREF(capsule);
+    if (!header)
+        PyErr_Clear();
+    while (header && header->version.major != DLPACK_MAJOR_VERSION)
+        header = header->prev_api;
+    const DLPackExchangeAPI *api = (const DLPackExchangeAPI *)header;
+    return api && api->dltensor_from_py_object_no_sync ? api : NULL;
+}
+
+FUNCTION(read_dlpack)
+{
+    PyObject *capsule = NULL;
+    if (!PyArg_ParseTuple(args, "O", &capsule))
+        return NULL;
+    const DLManagedTensorVersioned *versioned =
+        PyCapsule_IsValid(capsule, "dltensor_versioned") ? PyCapsule_GetPointer(capsule, "dltensor_versioned") : NULL;
+    if (versioned && versioned->version.major != DLPACK_MAJOR_VERSION)
+        return Py_NewRef(Py_None);
+    const DLTensor *described = versioned ? &versioned->dl_tensor : PyCapsule_GetPointer(capsule, "dltensor");
+    if (!described)
+        return NULL;
+    TilecTensor tensor;
+    if (!dlpack_convert(described, &tensor))
+        return Py_NewRef(Py_None);
+    return Py_BuildValue("(iNNK)N", (int)tensor.type, axes_to_python(tensor.shape, tensor.rank),
+                         axes_to_python(tensor.strides, tensor.rank), (unsigned long long)tensor.address,
+                         PyBool_FromLong(versioned && (versioned->flags & DLPACK_FLAG_BITMASK_READ_ONLY)));
+}

@@ -1,0 +1,68 @@
+"""What PyTorch knows about a call beyond its tensors' memory."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import torch
+from torch._C import DispatchKey
+from torch.autograd import forward_ad
+
+# A tensor, or the thread, has one of these dispatch keys while a layer lies between a call and memory.
+LAYERS = (
+    DispatchKey.Python,  # a subclass with __torch_dispatch__, or a mode
+    DispatchKey.PreDispatch,
+    DispatchKey.Negative,
+    DispatchKey.ZeroTensor,
+    DispatchKey.Functionalize,
+    DispatchKey.FuncTorchDynamicLayerFrontMode,  # any transform of torch.func
+    DispatchKey.FuncTorchGradWrapper,
+)
+
+# Negative outside `forward_ad.dual_level`. It is a global of that module, and this reads it without running Python.
+dual_level = functools.partial(vars(forward_ad).get, "_current_level")
+
+# Takes a tuple of tensors that were written, so that autograd refuses to use what it had saved of them.
+note_writes = torch._C._increment_version
+
+
+def is_recording(tensors: Sequence[torch.Tensor]) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
+def needs_dispatcher(tensors: Sequence[torch.Tensor]) -> bool:
+    """The dispatcher excludes a layer's key once it has dealt with it, so this is false inside an operator."""
+    keys = torch._C._dispatch_tls_local_include_set()
+    for tensor in tensors:
+        keys = keys | torch._C._dispatch_keys(tensor)
+    keys = keys - torch._C._dispatch_tls_local_exclude_set()
+    if any(map(keys.has, LAYERS)) or any(tensor.is_meta for tensor in tensors) or torch._C._is_tracing():
+        return True
+    return keys.has(DispatchKey.AutogradFunctionality) and (is_recording(tensors) or dual_level() != -1)
+
+
+def why_unreadable(tensor: torch.Tensor) -> str | None:
+    """Why the tensor's address and strides do not lead to its values."""
+    if tensor.layout != torch.strided or tensor.is_nested:
+        return "is nested" if tensor.is_nested else f"has the layout {tensor.layout}, but must be strided"
+    if tensor.is_neg():
+        return "is negated lazily; pass its resolve_neg()"
+    if tensor.numel() and not (torch._C._has_storage(tensor) and tensor.untyped_storage().data_ptr()):
+        return "has no memory of its own"
+    return None
+
+
+def guard(tensor: torch.Tensor) -> Callable[[torch.Tensor], bool]:
+    """Tells whether another tensor has this one's class, `requires_grad` and dispatch keys, the thread's included.
+
+    This is the test that torch.compile makes on each call. It costs as much as asking a tensor any one question.
+    """
+    free = [[None] * tensor.dim()]
+    return torch._C._dynamo.guards.TensorGuards(tensor, dynamic_dims_sizes=free, dynamic_dims_strides=free).check
+
+
+def conditions(tensors: Sequence[torch.Tensor]) -> list[Callable[[], object]]:
+    """What else `needs_dispatcher` depends on, for tensors that pass these ones' guards."""
+    grad_mode = [torch.is_grad_enabled] if any(tensor.requires_grad for tensor in tensors) else []
+    return [torch._C._len_torch_dispatch_stack, dual_level, *grad_mode]
