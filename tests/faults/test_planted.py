@@ -119,7 +119,7 @@ def complaints(tilec, simulator, kernel, ptx):
     inputs = {name: random.integers(-4, 5, shape).astype("f4") for name, shape in kernel.shapes.items()}
     for name, values in inputs.items():
         np.save(tilec.folder / f"{name}.npy", values)
-    (tilec.folder / "k.ptx").write_text(ptx)
+    (tilec.folder / "k.ptx").write_text(re.sub(r"// checksum .*\n", "", ptx))  # a fault may lie in the description
     words = [f"{name}={name}.npy" for name in inputs]
     environment = {"TILEC_CUDA_DRIVER": simulator}
     done = tilec("run", "k.ptx", "--no-guards", *words, "--save=y=y.npy", env=environment, status=None)

@@ -164,7 +164,7 @@ static void refuses_what_it_cannot_decide(void **state)
     (void)state;
     const TilecKernel *k = kernel_from("kernel k; tensor x in u8 rank 8; tensor y out u8 rank 8; extent N; variant;"
                                        "shape x [N, N, N, N, N, N, N, N]; shape y [N, N, N, N, N, N, N, N]");
-    TilecArgument dense = {TILEC_TENSOR, .tensor = {64, TILEC_U8, 8}}, irregular = dense;
+    TilecArgument dense = {TILEC_TENSOR, .tensor = {64, TILEC_U8, .rank = 8}}, irregular = dense;
     irregular.tensor.address = UINT64_C(1) << 62;
     uint64_t bits = 1;
     for (int axis = 0; axis < 8; axis++) {
