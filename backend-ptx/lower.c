@@ -106,6 +106,7 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_RING: define_scalar(e, op, space_address(e, shared_home(result(op, 0)))); break;
     case OP_PEER: define_scalar(e, op, address_at_peer(e, op)); break;
     case OP_SLOT: define_scalar(e, op, slot_address(e, op)); break;
+    case OP_WINDOW: lower_window(e, op); break;
     case OP_WRITE: lower_write(e, op); break;
     case OP_READ: lower_read(e, op); break;
     case OP_SLICE:

@@ -85,9 +85,6 @@ Op *last_user(const Value *value, const Block *block);
 /* The `wait` that gives a future's tile, following it through later products and out of loops. */
 Op *future_wait(const Value *future);
 
-/* Whether the tile is a load, transposed or reshaped at most. */
-bool is_merely_loaded(const Value *tile);
-
 /* Whether it is one of the operations that turn loaded tiles into an operand, and suit any layout. */
 bool decodes(const Op *op);
 

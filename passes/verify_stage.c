@@ -33,16 +33,14 @@ static bool expect_unit(Verifier *v, const Op *op)
     if (!expect_attr(v, ATTR_UNIT) || !expect_range(v, ATTR_SPLIT, 1, BLOCK_WARPS))
         return false;
     int warps = 1;
-    for (int i = 0; i < split.count && i < c.rank; i++)
+    for (int i = 0; i < split.count && i <= c.rank; i++)
         warps *= split.items[i];
-    if (split.count != c.rank || warps != team_of(op).warps)
+    if (split.count < c.rank || split.count > c.rank + 1 || warps != team_of(op).warps)
         return refuse(v, "its `split` must share %d warps among %d axes", team_of(op).warps, c.rank);
 
     bool suits = unit_of(op) == UNIT_FMA ? elem_bytes(a.elem) >= 4 : elem_bytes(a.elem) <= 4;
     if (unit_of(op) == UNIT_WGMMA)
-        suits = suits && c.rank == 2 && split.items[0] % WARPGROUP_WARPS == 0 &&
-                c.dim[0] % (split.items[0] * FRAGMENT_M) == 0 && c.dim[1] % (split.items[1] * FRAGMENT_N) == 0 &&
-                a.shape.dim[1] * elem_bytes(a.elem) % FRAGMENT_K_BYTES == 0;
+        suits = suits && c.rank == 2 && split.items[0] % WARPGROUP_WARPS == 0;
     return suits || refuse(v, "its `unit` does not suit these operands");
 }
 

@@ -6,6 +6,36 @@
 #include "backend-ptx/sync/barriers.h"
 
 #include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
+
+void lower_window(Emitter *e, const Op *op)
+{
+    SharedTile whole = shared_tile(e, operand(op, 0));
+    Position origin = {0};
+    for (int axis = 0; axis < whole.type.shape.rank; axis++)
+        origin.at[axis] = attr_list(op, ATTR_STARTS).items[axis];
+    *define_regs(e, result(op, 0)) = plus(e, whole.address, shared_offset(whole.type, origin));
+}
+
+/* Writes zeros to all of a tile from `start` on along `axis`. */
+static void clear_from(Emitter *e, SharedTile tile, int axis, int start)
+{
+    int inner = tile.type.shared.inner;
+    Shape rest = tile.type.shape;
+    rest.dim[axis] -= start;
+    int vector =
+        power_of_two_in(rest.dim[inner] | tile.type.shape.dim[inner], VECTOR_BYTES / elem_bytes(tile.type.elem));
+    Reg zeros[VECTOR_BYTES];
+    for (int i = 0; i < vector; i++)
+        zeros[i] = elem_constant(e, tile.type.elem, 0);
+    for (int done = 0; done < shape_elements(rest); done += vector * e->threads.warps * WARP_LANES) {
+        Reg number = plus(e, times(e, e->threads.thread, vector), done);
+        Coordinates at = element_coordinates(e, rest, inner, number);
+        at.at[axis] = plus(e, at.at[axis], start);
+        store_vector(e, (Transfer){"st.shared", below(e, number, shape_elements(rest)),
+                                   shared_address(e, tile, at, (Position){{0}}), NULL, tile.type.elem, zeros, vector});
+    }
+}
 
 void lower_write(Emitter *e, const Op *op)
 {
@@ -13,7 +43,12 @@ void lower_write(Emitter *e, const Op *op)
     Reg *regs = new_regs(e, register_count(tile->type));
     for (int reg = 0; reg < register_count(tile->type); reg++)
         regs[reg] = attr_has(op, ATTR_TF32) ? round_to_tf32(e, reg_of(e, tile, reg)) : reg_of(e, tile, reg);
-    write_shared(e, shared_tile(e, operand(op, 0)), tile->type, regs, (Window){0});
+    SharedTile to = shared_tile(e, operand(op, 0));
+    write_shared(e, to, tile->type, regs, (Window){0});
+    for (int axis = 0; axis < to.type.shape.rank; axis++) {
+        if (tile->type.shape.dim[axis] < to.type.shape.dim[axis])
+            clear_from(e, to, axis, tile->type.shape.dim[axis]);
+    }
 }
 
 void lower_read(Emitter *e, const Op *op)

@@ -9,12 +9,12 @@
 #include "backend-ptx/emit/vectors.h"
 #include "ir/target/movement.h"
 
-Lowering lower_write, lower_read, lower_movement, lower_extract, lower_put; /* exchange.c */
-Lowering lower_load, lower_store;                                           /* global.c */
-Lowering lower_copy;                                                        /* copy.c */
-Lowering lower_staged_load, lower_staged_store;                             /* unaligned.c */
-Lowering lower_atomic;                                                      /* atomic.c */
-Lowering lower_tma_copy, lower_tma_store;                                   /* tma.c */
+Lowering lower_window, lower_write, lower_read, lower_movement, lower_extract, lower_put; /* exchange.c */
+Lowering lower_load, lower_store;                                                         /* global.c */
+Lowering lower_copy;                                                                      /* copy.c */
+Lowering lower_staged_load, lower_staged_store;                                           /* unaligned.c */
+Lowering lower_atomic;                                                                    /* atomic.c */
+Lowering lower_tma_copy, lower_tma_store;                                                 /* tma.c */
 
 /* A movement by registers or shuffles. What `regs` holds stays where the operand has no element. */
 void move_within_warp(Emitter *e, Movement movement, const Reg *source, Reg *regs);

@@ -28,7 +28,8 @@ void fragment_words(Emitter *e, Type type, const Reg *regs, int which, Position 
             at.at[type.shape.rank - 2] += word % 2 * FRAGMENT_M / 2;
         for (int i = 0; i < run; i++) {
             at.at[k_axis] = k + (which ? word : word / 2) * 4 * run + i;
-            elements[i] = regs[layout_register(type.layout, at)];
+            bool beyond = at.at[k_axis] >= type.shape.dim[k_axis];
+            elements[i] = beyond ? elem_constant(e, type.elem, 0) : regs[layout_register(type.layout, at)];
         }
         if (type.elem == ELEM_F32)
             elements[0] = round_to_tf32(e, elements[0]);
@@ -43,23 +44,35 @@ int fragment_register(Type accumulator, Position position, int i)
     return layout_register(accumulator.layout, position);
 }
 
+Reg *operand_registers(Emitter *e, const Op *mma, int which)
+{
+    const Value *value = operand(mma, which);
+    Type summed = value->type;
+    int k_axis = summed.shape.rank - 1 - which;
+    summed.shape = layout_shape(summed.layout, summed.shape.rank);
+    summed.shape.dim[k_axis] = value->type.shape.dim[k_axis];
+    Coordinates thread = thread_coordinates(e, summed, LEVEL_LANE, LEVEL_WARP);
+    Reg *regs = new_regs(e, register_count(summed));
+    for (int reg = 0; reg < register_count(summed); reg++) {
+        Reg real = is_not_padding(e, summed, thread, layout_position(summed.layout, reg));
+        regs[reg] = pick(e, real, reg_of(e, value, reg), elem_constant(e, summed.elem, 0));
+    }
+    return regs;
+}
+
 typedef struct Fragments {
     Type type;
     Reg *regs;
 } Fragments;
 
-/* An operand in registers, with zeros in its padding. One in shared memory is read later, a step at a time. */
+/* An operand in shared memory is read later, a step at a time. */
 static Fragments start_operand(Emitter *e, const Op *mma, int which)
 {
     const Value *value = operand(mma, which);
     Fragments fragments = {type_tile(value->type.elem, value->type.shape), NULL};
     fragments.type.layout = operand_layout(e->arena, result(mma, 0)->type.layout, which, value->type);
-    fragments.regs = new_regs(e, register_count(fragments.type));
-    Coordinates thread = thread_coordinates(e, fragments.type, LEVEL_LANE, LEVEL_WARP);
-    for (int reg = 0; reg < register_count(fragments.type) && value->type.kind == TYPE_TILE; reg++) {
-        Reg real = is_not_padding(e, fragments.type, thread, layout_position(fragments.type.layout, reg));
-        fragments.regs[reg] = pick(e, real, reg_of(e, value, reg), elem_constant(e, value->type.elem, 0));
-    }
+    fragments.regs =
+        value->type.kind == TYPE_TILE ? operand_registers(e, mma, which) : new_regs(e, register_count(fragments.type));
     return fragments;
 }
 
@@ -155,9 +168,9 @@ static Window promotion_window(const Op *op)
     Type type = result(op, 0)->type;
     if (unit_of(op) != UNIT_WGMMA || register_count(type) <= MOST_PARTIAL_SUMS)
         return (Window){0};
-    Window window = {.size = type.shape};
+    Window window = {.size = layout_shape(type.layout, 2)};
     int columns = layout_run(type.layout, 1, LEVEL_LANE);
-    if (type.shape.dim[0] % (2 * FRAGMENT_M * attr_list(op, ATTR_SPLIT).items[0]) == 0)
+    if (window.size.dim[0] % (2 * FRAGMENT_M * attr_list(op, ATTR_SPLIT).items[0]) == 0)
         window.size.dim[0] /= 2;
     else if (columns % (2 * FRAGMENT_N) == 0)
         window.size.dim[1] = columns / 2;

@@ -26,6 +26,9 @@ static inline int k_step(const Op *mma)
 /* `.bf16.bf16` */
 const char *operand_types(Emitter *e, const Op *mma);
 
+/* Those of an operand that is a tile, with zeros where they pad the summed axis. */
+Reg *operand_registers(Emitter *e, const Op *mma, int which);
+
 /* The words of one instruction's operand 0 (four) or 1 (two), for the fragment of the accumulator at `position`. */
 void fragment_words(Emitter *e, Type type, const Reg *regs, int which, Position position, int k, Reg *words);
 

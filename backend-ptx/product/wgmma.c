@@ -8,8 +8,6 @@
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 
-enum { WGMMA_M = WARPGROUP_WARPS * FRAGMENT_M };
-
 /* An operand in shared memory: the low word of its descriptor at this warpgroup's share, and the high word. */
 typedef struct Descriptor {
     Type type;
@@ -24,13 +22,13 @@ static Descriptor describe_operand(Emitter *e, const Op *mma, int which)
     Panels panels = shared_panels(tile.type);
     bool transposed = tile.type.shared.inner == which;
 
-    /* Steps to the next panel and the next 8 rows. Without a swizzle, which only a transposed operand
-     * lacks, the two fields trade places. */
+    /* Steps to the next panel and the next 8 rows. For a transposed operand without a swizzle, the two
+     * fields trade places. */
     int to_panel = panels.rows * panels.width;
     int to_rows = SWIZZLE_ROWS * panels.width;
     bool plain = panels.width == VECTOR_BYTES;
-    int leading = plain ? to_rows : transposed ? to_panel : VECTOR_BYTES;
-    int stride = plain ? to_panel : to_rows;
+    int leading = plain && transposed ? to_rows : plain || transposed ? to_panel : VECTOR_BYTES;
+    int stride = plain && transposed ? to_panel : to_rows;
     uint32_t mode = plain ? 0 : panels.width == 128 ? 1 : panels.width == 64 ? 2 : 3;
 
     Reg start = thread_coordinate(e, result(mma, 0)->type.layout, which, LEVEL_WARP, LEVEL_WARP);
@@ -106,7 +104,7 @@ static void issue(Emitter *e, const Op *mma, Reg *sums, Terms terms)
     Type type = result(mma, 0)->type;
     const Value *a = operand(mma, 0);
     Position start = terms.window.start;
-    Shape size = terms.window.size.rank ? terms.window.size : type.shape;
+    Shape size = terms.window.size.rank ? terms.window.size : layout_shape(type.layout, 2);
     int columns = least(size.dim[1], layout_run(type.layout, 1, LEVEL_LANE));
     int row_step = layout_run(type.layout, 0, LEVEL_LANE) * attr_list(mma, ATTR_SPLIT).items[0];
     Batch batch = {mma, .b = describe_operand(e, mma, 1), .columns = wgmma_columns(columns, a->type.elem),
@@ -115,10 +113,11 @@ static void issue(Emitter *e, const Op *mma, Reg *sums, Terms terms)
         batch.a = describe_operand(e, mma, 0);
 
     Regs words = {0};
-    for (int k = terms.first; k < terms.end && a->type.kind == TYPE_TILE; k += k_step(mma)) {
+    const Reg *a_regs = a->type.kind == TYPE_TILE ? operand_registers(e, mma, 0) : NULL;
+    for (int k = terms.first; k < terms.end && a_regs; k += k_step(mma)) {
         for (int m = start.at[0]; m < start.at[0] + size.dim[0]; m += row_step) {
             Reg fragment[4];
-            fragment_words(e, a->type, regs_of(e, a), 0, (Position){{m}}, k, fragment);
+            fragment_words(e, a->type, a_regs, 0, (Position){{m}}, k, fragment);
             for (int i = 0; i < 4; i++)
                 PUSH(e->arena, &words, fragment[i]);
         }
@@ -162,7 +161,7 @@ void lower_mma_async(Emitter *e, const Op *op)
     Reg *sums = new_regs(e, register_count(result(op, 0)->type));
     for (int reg = 0; reg < register_count(result(op, 0)->type) && !is_constant(operand(op, 2), 0); reg++)
         sums[reg] = reg_of(e, operand(op, 2), reg);
-    Window window = {.size = result(op, 0)->type.shape};
+    Window window = {.size = layout_shape(result(op, 0)->type.layout, 2)};
     window.size.dim[1] = (int)attr_int(op, ATTR_COLUMNS, window.size.dim[1]);
     issue(e, op, sums, (Terms){0, operand(op, 0)->type.shape.dim[1], window});
     e->values[result(op, 0)->id] = sums;

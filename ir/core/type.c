@@ -36,5 +36,5 @@ const char *shape_string(Arena *arena, Shape shape)
 bool type_equal(Type a, Type b)
 {
     return a.kind == b.kind && a.elem == b.elem && shape_equal(a.shape, b.shape) && layout_equal(a.layout, b.layout) &&
-           a.shared.inner == b.shared.inner && a.shared.swizzle == b.shared.swizzle;
+           a.shared.inner == b.shared.inner && a.shared.swizzle == b.shared.swizzle && a.shared.rows == b.shared.rows;
 }

@@ -68,6 +68,7 @@ const char *shape_string(Arena *arena, Shape shape);
  * the 16-byte pieces within a panel are permuted as TMA and wgmma expect. With 0, whole rows follow each other. */
 typedef struct SharedLayout {
     int inner, swizzle;
+    int rows; /* of each panel, in a window that has fewer itself; otherwise 0 */
 } SharedLayout;
 
 typedef enum {

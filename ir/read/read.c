@@ -127,7 +127,7 @@ static const Layout *read_layout_name(Reader *r)
     return layout;
 }
 
-/* "<" "inner" AXIS ["," "swizzle" BYTES] ">" */
+/* "<" "inner" AXIS ["," "swizzle" BYTES ["," "rows" COUNT]] ">" */
 static SharedLayout read_shared_layout(Reader *r)
 {
     scan_expect(r->s, "<");
@@ -136,6 +136,10 @@ static SharedLayout read_shared_layout(Reader *r)
     if (scan_accept(r->s, ",")) {
         scan_expect(r->s, "swizzle");
         layout.swizzle = read_int(r, "a width");
+    }
+    if (layout.swizzle && scan_accept(r->s, ",")) {
+        scan_expect(r->s, "rows");
+        layout.rows = read_int(r, "a count");
     }
     scan_expect(r->s, ">");
     return layout;

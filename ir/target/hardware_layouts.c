@@ -138,6 +138,7 @@ const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split)
         stack_digit(&stack, LEVEL_WARP, split.items[0], 0);
         stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, 0), 0);
     }
+    stack_digit(&stack, LEVEL_WARP, split.count > shape.rank ? split.items[shape.rank] : 1, NO_AXIS);
     return layout_keep(arena, &stack.layout);
 }
 
@@ -148,7 +149,7 @@ const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which,
     Stack stack = {.shape = type.shape};
     stack_digit(&stack, LEVEL_REGISTER, 4 / elem_bytes(type.elem), k);
     stack_digit(&stack, LEVEL_LANE, 4, k);
-    stack_digit(&stack, LEVEL_REGISTER, round_up(remaining(&stack, k), 2), k);
+    stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, k), k);
     stack_digit(&stack, LEVEL_LANE, 8, kept);
 
     /* Above those 8 rows or columns, it is spread as the accumulator is. */
@@ -158,6 +159,15 @@ const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which,
                        digit->step);
     }
     return layout_keep(arena, &stack.layout);
+}
+
+Shape padded_accumulator(Shape shape, IntList split)
+{
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int fragment = axis == shape.rank - 1 ? FRAGMENT_N : axis == shape.rank - 2 ? FRAGMENT_M : 1;
+        shape.dim[axis] = round_up(shape.dim[axis], fragment * split.items[axis]);
+    }
+    return shape;
 }
 
 bool promotes_sums(const Op *mma)

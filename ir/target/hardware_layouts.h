@@ -36,14 +36,19 @@ const Layout *warp_runs_layout(Arena *arena, Shape shape, Team team, int axis, i
 const Layout *replicated_layout(Arena *arena, Team team);
 
 /* The accumulator of a product whose warps are `split` over its axes. It is one layout for every unit: mma.sync's
- * 16 x 8 fragment is also wgmma's, and a fair register tile for plain FMAs. */
+ * 16 x 8 fragment is also wgmma's, and a fair register tile for plain FMAs. A further entry in `split` counts
+ * groups of warps that each compute all of it. */
 const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split);
 
-/* The Tensor Core fragments of operand 0 (a) or 1 (b), of this type, for such an accumulator. */
+/* What its fragments cover. */
+Shape padded_accumulator(Shape shape, IntList split);
+
+/* The Tensor Core fragments of operand 0 (a) or 1 (b), of this type, for such an accumulator. They end with the last
+ * 16 bytes of K that hold an element, which may be half of a step. */
 const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which, Type type);
 
 /* Tensor Cores take 32 bytes of K at a time. */
-enum { FRAGMENT_M = 16, FRAGMENT_N = 8, FRAGMENT_K_BYTES = 32 };
+enum { FRAGMENT_M = 16, FRAGMENT_N = 8, FRAGMENT_K_BYTES = 32, WGMMA_M = 64 };
 
 /* Tensor Cores keep few bits of a sum of 8-bit floats, so it moves into a full f32 after this many terms. */
 enum { PROMOTION_TERMS = 128 };

@@ -16,7 +16,8 @@ Panels shared_panels(Type tile)
     int rows = shape_elements(tile.shape) / tile.shape.dim[tile.shared.inner];
     if (!tile.shared.swizzle)
         return (Panels){row_bytes, rows, 1};
-    return (Panels){tile.shared.swizzle, round_up(rows, SWIZZLE_ROWS), divide_up(row_bytes, tile.shared.swizzle)};
+    rows = most(tile.shared.rows, round_up(rows, SWIZZLE_ROWS));
+    return (Panels){tile.shared.swizzle, rows, divide_up(row_bytes, tile.shared.swizzle)};
 }
 
 int shared_alignment(Type tile)
@@ -36,6 +37,15 @@ Type shared_type(Elem elem, Shape shape, int inner, int run)
     if (swizzle < VECTOR_BYTES || shape_elements(shape) / shape.dim[inner] < SWIZZLE_ROWS)
         swizzle = 0;
     return (Type){.kind = TYPE_SHARED, .elem = elem, .shape = shape, .shared = {inner, swizzle}};
+}
+
+Type window_type(Type whole, Shape shape)
+{
+    Type window = {TYPE_SHARED, whole.elem, shape,
+                   .shared = {whole.shared.inner - (whole.shape.rank - shape.rank), whole.shared.swizzle}};
+    if (shared_panels(window).rows != shared_panels(whole).rows)
+        window.shared.rows = shared_panels(whole).rows;
+    return window;
 }
 
 int tma_cut_axis(Type tile)

@@ -23,6 +23,9 @@ int shared_alignment(Type tile);
 /* A tile in shared memory, with the widest swizzle that divides `run` elements of its axis `inner`. */
 Type shared_type(Elem elem, Shape shape, int inner, int run);
 
+/* A box of this shape in a swizzled tile. It must start at a panel's edge, and at a multiple of 8 rows. */
+Type window_type(Type whole, Shape shape);
+
 /* The box in which TMA fills or drains this tile, when at least `parts` equal ones must make up each panel. They are
  * cut from its outermost row axis. The rank is 0 if no box will do. */
 Shape tma_box(Type tile, int parts);

@@ -65,7 +65,9 @@ static void put_type_without_layout(Text *out, Type type)
     }
     text_put(out, has_brackets ? "]" : "");
 
-    if (type.kind == TYPE_SHARED && type.shared.swizzle)
+    if (type.kind == TYPE_SHARED && type.shared.rows)
+        text_format(out, " <inner %d, swizzle %d, rows %d>", type.shared.inner, type.shared.swizzle, type.shared.rows);
+    else if (type.kind == TYPE_SHARED && type.shared.swizzle)
         text_format(out, " <inner %d, swizzle %d>", type.shared.inner, type.shared.swizzle);
     else if (type.kind == TYPE_SHARED)
         text_format(out, " <inner %d>", type.shared.inner);

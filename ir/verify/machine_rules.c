@@ -2,6 +2,8 @@
 #include "ir/verify/rules.h"
 
 #include "ir/core/explicit.h"
+#include "ir/support/integers.h"
+#include "ir/target/shared_geometry.h"
 #include "ir/target/target.h"
 
 enum { MAX_SHARED_BYTES = 1 << 30 };
@@ -31,8 +33,28 @@ bool rule_buffer(Verifier *v, const Op *op)
 
 bool rule_write(Verifier *v, const Op *op)
 {
+    Type to = operand(op, 0)->type;
+    for (int axis = 0; axis < least(to.shape.rank, operand(op, 1)->type.shape.rank); axis++)
+        to.shape.dim[axis] = least(to.shape.dim[axis], operand(op, 1)->type.shape.dim[axis]);
     return expect_kind(v, operand(op, 0), KIND(SHARED), "the destination") &&
-           expect_like(v, operand(op, 1), KIND(TILE), operand(op, 0), "the tile");
+           expect_tile(v, operand(op, 1), to.elem, to.shape, "the tile");
+}
+
+bool rule_window(Verifier *v, const Op *op)
+{
+    Type whole = operand(op, 0)->type;
+    Shape shape = result(op, 0)->type.shape;
+    IntList origin = attr_list(op, ATTR_STARTS);
+    int dropped = whole.shape.rank - shape.rank;
+    if (!expect_kind(v, operand(op, 0), KIND(SHARED), "the operand") ||
+        !expect_range(v, ATTR_STARTS, 0, MAX_TILE_ELEMENTS))
+        return false;
+    bool fits =
+        whole.shared.swizzle && origin.count == whole.shape.rank && dropped >= 0 && dropped <= whole.shared.inner;
+    for (int axis = 0; fits && axis < origin.count; axis++)
+        fits = origin.items[axis] + (axis < dropped ? 1 : shape.dim[axis - dropped]) <= whole.shape.dim[axis];
+    return (fits || refuse(v, "it must be a box within a swizzled tile")) &&
+           expect_type(v, result(op, 0), window_type(whole, shape), "the result");
 }
 
 bool rule_read(Verifier *v, const Op *op)

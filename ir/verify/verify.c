@@ -49,6 +49,8 @@ static bool verify_shared_layout(Verifier *v, Type type)
         return refuse(v, "%s has no axis %d", type_string(v->arena, type), inner);
     if (swizzle != 0 && swizzle != 16 && swizzle != 32 && swizzle != 64 && swizzle != 128)
         return refuse(v, "a swizzle is 16, 32, 64 or 128 bytes, not %d", swizzle);
+    if (type.shared.rows < 0 || type.shared.rows > MAX_TILE_ELEMENTS)
+        return refuse(v, "a panel cannot have %d rows", type.shared.rows);
     return true;
 }
 

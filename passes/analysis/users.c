@@ -87,13 +87,6 @@ Op *last_user(const Value *value, const Block *block)
     return last;
 }
 
-bool is_merely_loaded(const Value *tile)
-{
-    while (defined_by(tile, OP_PERMUTE) || defined_by(tile, OP_RESHAPE))
-        tile = operand(tile->def, 0);
-    return defined_by(tile, OP_LOAD);
-}
-
 bool decodes(const Op *op)
 {
     return op_is(op, ELEMENTWISE | REARRANGES) || op->kind == OP_UNPACK4 || op->kind == OP_REPACK ||

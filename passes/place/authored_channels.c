@@ -79,9 +79,7 @@ Value *lent_slot(Placer *placer, const Value *value, Need need)
         return NULL;
     Value *slot = operand(value->def, 0);
     decide_ring(placer, shared_home(slot), need);
-    Type type = slot->type;
-    int inner = need.inner == EITHER_AXIS ? type.shared.inner : need.inner;
-    return type_equal(type, shared_type(type.elem, type.shape, inner, need.run[inner])) ? slot : NULL;
+    return meets_need(slot->type, need) ? slot : NULL;
 }
 
 static void lower_send(Placer *placer, Op *send)
@@ -106,7 +104,7 @@ void lower_sends(Placer *placer)
 {
     FOR_OPS (op, placer->launch->regions[0]) {
         if (op->kind == OP_RING)
-            decide_ring(placer, op, plain_need(result(op, 0)->type.shape));
+            decide_ring(placer, op, PLAIN_NEED);
     }
     Ops sends = collect_ops(placer->cx->scratch, placer->launch->regions[0], OP_SEND);
     FOR_EACH (each, &sends)

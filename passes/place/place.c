@@ -57,7 +57,7 @@ static bool runs_ahead(const Placer *placer, Op *load)
     bool small = shape_elements(access.shape) * elem_bytes(access.source->type.elem) <= AFFORDABLE_BYTES;
     bool affordable = (small || is_decoded_for_product(result(load, 0))) &&
                       !attr_has(placer->launch, ATTR_NO_STAGING) && op_contains(loop, MULTIPLIES);
-    Type to = type_for_need(placer, result(load, 0), plain_need(access.shape));
+    Type to = type_for_need(placer, result(load, 0), PLAIN_NEED);
     return attr_int(loop, ATTR_STAGES, affordable ? 2 : 1) > 1 && async_vector(placer, &access, to) &&
            !tensor_changes(load, access.source) && team_of(load).blocks == 1 && is_foreseeable(placer, load);
 }
@@ -82,13 +82,13 @@ static void keep_in_shared(Placer *placer, Op *op)
                        "'place' is not honoured: a value that a loop changes stays in registers");
     } else if (value->uses && value->type.shape.rank > 0) {
         Value *placed = value_map_find(&placer->placed, op->kind == OP_HINT ? operand(op, 0) : value);
-        read_at_users(placer, value, placed ? placed : to_shared(placer, value, plain_need(value->type.shape)));
+        read_at_users(placer, value, placed ? placed : to_shared(placer, value, PLAIN_NEED));
     }
 }
 
 static bool place_launch(PassContext *cx, Op *launch)
 {
-    Placer placer = {cx, launch, NULL, {.arena = cx->scratch}};
+    Placer placer = {cx, launch, .placed = {.arena = cx->scratch}};
     Block *body = launch->regions[0];
     Ops hints = collect_ops(cx->scratch, body, OP_HINT);
     FOR_EACH (each, &hints) {
@@ -98,10 +98,10 @@ static bool place_launch(PassContext *cx, Op *launch)
 
     lower_takes(&placer);
     placer.facts = facts_compute(cx->scratch, cx->kernel);
+    place_operands(&placer);
+    remove_dead_code(cx->scratch, cx->kernel);
     FOR_NESTED_OPS (op, body) {
-        if (op_is(op, MULTIPLIES))
-            place_operands(&placer, op);
-        else if (op->kind == OP_PRINT)
+        if (op->kind == OP_PRINT)
             place_read_operands(&placer, op, op->operand_count);
     }
     lower_tile_subscripts(&placer);
@@ -110,9 +110,14 @@ static bool place_launch(PassContext *cx, Op *launch)
     remove_dead_code(cx->scratch, cx->kernel);
 
     FOR_NESTED_OPS (op, body) {
-        if (op->kind == OP_HINT ? attr_int(op, ATTR_PLACE, PLACE_REGISTERS) == PLACE_SHARED
-                                : op->kind == OP_LOAD && runs_ahead(&placer, op))
+        if (op->kind == OP_HINT && attr_int(op, ATTR_PLACE, PLACE_REGISTERS) == PLACE_SHARED)
             keep_in_shared(&placer, op);
+    }
+    /* From the last, so that a load of addresses does not stand in the way of the tiles that lie at them. */
+    Ops loads = collect_ops(cx->scratch, body, OP_LOAD);
+    for (int i = loads.count - 1; i >= 0; i--) {
+        if (runs_ahead(&placer, loads.items[i]))
+            keep_in_shared(&placer, loads.items[i]);
     }
     remove_dead_code(cx->scratch, cx->kernel);
     round_tf32_operands(&placer);

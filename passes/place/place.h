@@ -9,23 +9,35 @@ enum { EITHER_AXIS = -1 };
 
 /* What a consumer needs of a tile in shared memory. */
 typedef struct Need {
-    int inner;         /* the contiguous axis, or EITHER_AXIS of the last two */
-    int run[MAX_RANK]; /* if an axis is contiguous, panels must divide this much of it */
+    int inner;            /* the contiguous axis, or EITHER_AXIS of the last two */
+    int run[MAX_RANK];    /* if an axis is contiguous, panels must divide this much of it; 0 for any */
+    int reach[MAX_RANK];  /* it reads this far along each axis, if that is past the end */
+    bool zeros[MAX_RANK]; /* and must find zeros there */
 } Need;
+
+#define PLAIN_NEED ((Need){.inner = EITHER_AXIS})
 
 typedef struct Placer {
     PassContext *cx;
     Op *launch;
-    const Facts *facts;
+    Facts *facts;
     ValueMap placed; /* the shared tile last made for each value */
+    Need **needs;    /* by the id of a value: what its products need together, or null */
+    int ids;         /* that `needs` has room for */
 } Placer;
 
-Need plain_need(Shape shape);
+/* A tile of the value's own shape, that lies as the need says. */
 Type type_for_need(const Placer *placer, const Value *value, Need need);
+bool meets_need(Type tile, Need need);
+
+/* Notes a need ahead of `to_shared`, so that one buffer can serve all that agree on its contiguous axis. */
+void announce_need(Placer *placer, Value *value, Need need);
 
 /* A tile in shared memory with the elements of `value`, made where that is. */
 Value *to_shared(Placer *placer, Value *value, Need need);
-void place_operands(Placer *placer, Op *mma);
+
+/* Of all the launch's products. */
+void place_operands(Placer *placer);
 
 void lower_tile_subscripts(Placer *placer);
 void place_read_operands(Placer *placer, Op *op, int count);

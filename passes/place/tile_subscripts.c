@@ -133,6 +133,6 @@ void place_read_operands(Placer *placer, Op *op, int count)
     for (int i = 0; i < count; i++) {
         Value *value = operand(op, i);
         if (value->type.kind == TYPE_TILE && value->type.shape.rank > 0)
-            use_set(&op->operands[i], to_shared(placer, value, plain_need(value->type.shape)));
+            use_set(&op->operands[i], to_shared(placer, value, PLAIN_NEED));
     }
 }

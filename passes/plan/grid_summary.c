@@ -49,6 +49,7 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
             summary.sum_words = least(summary.sum_words + copies * accumulator_words(op), SM_REGISTERS);
             summary.has_loop_of_products |= source_loop(op) && suits_tensor_cores(op);
             summary.has_wgmma |= suits_wgmma(cx, op);
+            summary.has_one_row_group |= suits_wgmma(cx, op) && result(op, 0)->type.shape.dim[0] <= WGMMA_M;
             if (!summary.product || accumulator_words(op) > accumulator_words(summary.product))
                 summary.product = op;
         }
@@ -61,8 +62,11 @@ static int warps_for_products(const PassContext *cx, const GridSummary *summary)
     const Op *mma = summary->product;
     int words = accumulator_words(mma) / WARP_LANES;
     if (suits_wgmma(cx, mma)) {
-        /* Two warpgroups keep the Tensor Cores busier than one. */
-        int row_groups = result(mma, 0)->type.shape.dim[0] / (WARPGROUP_WARPS * FRAGMENT_M);
+        /* Two warpgroups keep the Tensor Cores busier than one, unless they must share some product's rows. */
+        if (summary->has_one_row_group && summary->sum_words <= WARPGROUP_WARPS * WARP_LANES * ACCUMULATOR_WORDS)
+            return WARPGROUP_WARPS;
+        int row_groups = divide_up(result(mma, 0)->type.shape.dim[0], WGMMA_M);
+        words = row_groups * WGMMA_M * round_up(result(mma, 0)->type.shape.dim[1], FRAGMENT_N) / WARP_LANES;
         int warps = WARPGROUP_WARPS * (row_groups % 2 == 0 ? 2 : row_groups == 3 ? 3 : 1);
         return words > warps * WGMMA_ACCUMULATOR_WORDS ? 2 * warps : warps;
     }

@@ -6,8 +6,9 @@
 
 typedef struct GridSummary {
     int largest_tile;
-    const Op *product; /* the one with the largest accumulator */
-    int sum_words;     /* of all the accumulators that may be live together */
+    const Op *product;      /* the one with the largest accumulator */
+    int sum_words;          /* of all the accumulators that may be live together */
+    bool has_one_row_group; /* some wgmma has rows for only one warpgroup */
     int role_warps;
     int looped_loads, unaligned_pitch_loads; /* in loops */
     bool has_wgmma, has_aligned_loads, has_loop_of_products, cooperates;

@@ -1,8 +1,10 @@
-/* Gives each product a unit and a split of its accumulator over the warps. Units go wgmma, mma.sync, FMA: each takes
- * what the one before cannot, and FMA takes anything. */
+/* Gives each product a unit and a split of its accumulator over the warps. Tensor Cores pad what is not whole
+ * fragments: wgmma in 64 rows, and mma.sync, at half the rate, in 16. FMAs take what neither can. */
 #include "ir/core/explicit.h"
 #include "ir/target/hardware_layouts.h"
+#include "passes/analysis/origins.h"
 #include "passes/analysis/registers.h"
+#include "passes/plan/product_cost.h"
 #include "passes/plan/tiling.h"
 
 enum { RESERVED_REGISTERS = 24 /* for addresses, counters and an operand or two */ };
@@ -11,21 +13,6 @@ bool suits_tensor_cores(const Op *mma)
 {
     Elem elem = operand(mma, 0)->type.elem;
     return elem_bytes(elem) <= 2 || (elem == ELEM_F32 && attr_has(mma, ATTR_FAST));
-}
-
-static const char *why_shape_misses_wgmma(const Op *mma)
-{
-    Type a = operand(mma, 0)->type;
-    Shape c = result(mma, 0)->type.shape;
-    if (c.rank != 2)
-        return "it takes no batches; make the batch an axis of the grid";
-    if (c.dim[0] % (WARPGROUP_WARPS * FRAGMENT_M))
-        return "it takes rows in 64s; give the left operand a multiple of 64, if the problem has that many";
-    if (c.dim[1] % FRAGMENT_N)
-        return "it takes columns in 8s; round the right operand's up";
-    if (a.shape.dim[1] * elem_bytes(a.elem) % FRAGMENT_K_BYTES)
-        return "it takes the summed axis 32 bytes at a time; round that axis up";
-    return NULL;
 }
 
 bool may_use_wgmma(const PassContext *cx, const Op *op)
@@ -37,10 +24,24 @@ bool may_use_wgmma(const PassContext *cx, const Op *op)
 
 bool suits_wgmma(const PassContext *cx, const Op *mma)
 {
-    return may_use_wgmma(cx, mma) && suits_tensor_cores(mma) && !why_shape_misses_wgmma(mma);
+    bool allowed = may_use_wgmma(cx, mma) && suits_tensor_cores(mma);
+    return cheapest_assignment(result(mma, 0)->type.shape, WARPGROUP_WARPS, allowed, false).unit == UNIT_WGMMA;
 }
 
-static void remark_on_unit(PassContext *cx, Op *mma)
+static const char *why_not_wgmma(const PassContext *cx, const Op *mma, bool too_large)
+{
+    if (!may_use_wgmma(cx, mma))
+        return "--no-wgmma forbids it";
+    if (result(mma, 0)->type.shape.rank != 2)
+        return "it takes no batches; make the batch an axis of the grid";
+    if (!suits_wgmma(cx, mma))
+        return "it takes rows in 64s; give the left operand a multiple of 64, if the problem has that many";
+    if (too_large)
+        return "there is no room to pad it to 64 rows, 8 columns and 32 summed bytes; use multiples of those";
+    return "the warps do not divide it into warpgroups of 4 with 64 rows each; change `warps` or `split`";
+}
+
+static void remark_on_unit(PassContext *cx, Op *mma, bool too_large)
 {
     if (!suits_tensor_cores(mma))
         remark(
@@ -48,11 +49,8 @@ static void remark_on_unit(PassContext *cx, Op *mma)
             operand(mma, 0)->type.elem == ELEM_F32
                 ? "f32 operands keep their full precision; use 16-bit ones, or `mma(a, b, acc, fast = true)` for tf32"
                 : "they are not used for f64");
-    else if (suits_wgmma(cx, mma))
-        remark(cx, mma, "wgmma",
-               "the warps do not divide it into warpgroups of 4 with 64 rows each; change `warps` or `split`");
     else if (cx->target->has_wgmma)
-        remark(cx, mma, "wgmma", may_use_wgmma(cx, mma) ? why_shape_misses_wgmma(mma) : "--no-wgmma forbids it");
+        remark(cx, mma, "wgmma", why_not_wgmma(cx, mma, too_large));
 }
 
 /* The `split` that the author gave the product or its accumulator, or an empty list. */
@@ -77,48 +75,6 @@ static IntList requested_split(const Op *mma)
     }
 }
 
-static bool split_suits_wgmma(Shape c, const int *split)
-{
-    return split[0] % WARPGROUP_WARPS == 0 && c.dim[0] % (split[0] * FRAGMENT_M) == 0 &&
-           c.dim[1] % (split[1] * FRAGMENT_N) == 0;
-}
-
-/* As many warps along M as fit: each then reads all of B once, with the widest instruction. */
-static bool find_wgmma_split(Shape c, int warps, int *split)
-{
-    for (split[0] = warps; split[0] > 0; split[0]--) {
-        split[1] = warps / split[0];
-        if (warps % split[0] == 0 && split_suits_wgmma(c, split))
-            return true;
-    }
-    return false;
-}
-
-/* The split with the least padding, and then the fewest operand bytes a warp. When results go on to other products or
- * to reductions, whole rows matter more, since those then stay within a warp. */
-static void find_warp_split(Shape c, int warps, bool whole_rows, int *split)
-{
-    int m = c.rank - 2;
-    int64_t best = INT64_MAX;
-    for (int on_batch = 1; on_batch <= (m ? warps : 1); on_batch++) {
-        for (int on_rows = 1; on_rows * on_batch <= warps; on_rows++) {
-            if (warps % (on_batch * on_rows))
-                continue;
-            int on_columns = warps / on_batch / on_rows;
-            int64_t batches = m ? divide_up(c.dim[0], on_batch) : 1;
-            int64_t rows = round_up(divide_up(c.dim[m], on_rows), FRAGMENT_M);
-            int64_t columns = round_up(divide_up(c.dim[m + 1], on_columns), FRAGMENT_N);
-            int64_t cost = (batches * rows * columns << 24) + (whole_rows ? rows : batches * (rows + columns));
-            if (cost < best) {
-                best = cost;
-                split[0] = on_batch;
-                split[m] = on_rows;
-                split[m + 1] = on_columns;
-            }
-        }
-    }
-}
-
 static bool take_requested_split(const Op *mma, int warps, int *split)
 {
     IntList requested = requested_split(mma);
@@ -135,7 +91,8 @@ static bool take_requested_split(const Op *mma, int warps, int *split)
 static bool may_have_constant_fragments(const Op *mma)
 {
     Shape a = operand(mma, 0)->type.shape;
-    return a.dim[a.rank - 2] % FRAGMENT_M || a.dim[a.rank - 1] % FRAGMENT_K_BYTES || !is_merely_loaded(operand(mma, 0));
+    return a.dim[a.rank - 2] % FRAGMENT_M || a.dim[a.rank - 1] % FRAGMENT_K_BYTES ||
+           origin_of(operand(mma, 0)).kind != ORIGIN_LOADED;
 }
 
 /* In place of 8-bit float instructions: f16 holds the same values exactly. */
@@ -167,16 +124,30 @@ static void fuse_scaling(Kernel *kernel, Op *mma)
     op_replace(sum, result(mma, 0));
 }
 
-static bool check_registers(PassContext *cx, const Op *launch, const Op *mma, int warps)
+static int sum_registers(const Op *mma, IntList split)
 {
     Type type = result(mma, 0)->type;
-    const Layout *layout = accumulator_layout(cx->scratch, type.shape, attr_list(mma, ATTR_SPLIT));
-    int needed = layout_size(layout, LEVEL_REGISTER) * elem_bytes(type.elem) / 4;
-    int budget = register_budget(launch, warps);
+    int threads = WARP_LANES;
+    for (int axis = 0; axis < type.shape.rank; axis++)
+        threads *= split.items[axis];
+    return shape_elements(padded_accumulator(type.shape, split)) / threads * elem_bytes(type.elem) / 4;
+}
+
+static int available_registers(const PassContext *cx, const Op *mma)
+{
+    const Op *launch = op_enclosing(mma, OP_LAUNCH);
     if (attr_has(launch, ATTR_AUTHORED))
-        budget = thread_registers(mma);
-    else if (attr_int(launch, ATTR_SPECIALIZE, false))
-        budget = consumer_registers(cx->target, launch, ONE_THREAD_REGISTERS);
+        return thread_registers(mma);
+    return attr_int(launch, ATTR_SPECIALIZE, false) ? consumer_registers(cx->target, launch, ONE_THREAD_REGISTERS)
+                                                    : register_budget(launch, team_of(mma).warps);
+}
+
+static bool check_registers(PassContext *cx, const Op *mma)
+{
+    Type type = result(mma, 0)->type;
+    int warps = team_of(mma).warps;
+    int needed = sum_registers(mma, attr_list(mma, ATTR_SPLIT));
+    int budget = available_registers(cx, mma);
     if (needed + RESERVED_REGISTERS <= budget)
         return true;
     report_error(cx->diagnostics, mma->span,
@@ -190,10 +161,47 @@ static bool check_registers(PassContext *cx, const Op *launch, const Op *mma, in
     return false;
 }
 
-static bool assign_in_actor(PassContext *cx, const Op *launch, const Op *actor)
+/* Padding takes registers, and shared memory, of which a grid's last plan has none to spare. */
+static bool has_room_to_pad(const PassContext *cx, const Op *mma, const Assignment *assignment)
+{
+    Shape sum = result(mma, 0)->type.shape;
+    IntList split = {assignment->split, sum.rank};
+    if (shape_equal(padded_accumulator(sum, split), sum) && summed_bytes(mma) % FRAGMENT_K_BYTES == 0)
+        return true;
+    return sum_registers(mma, split) + RESERVED_REGISTERS <= available_registers(cx, mma) &&
+           attr_int(op_enclosing(mma, OP_LAUNCH), ATTR_STAGES, 0) != 1;
+}
+
+static void assign_product(PassContext *cx, Op *mma, bool whole_rows)
+{
+    Shape sum = result(mma, 0)->type.shape;
+    int warps = team_of(mma).warps;
+    bool wgmma = suits_wgmma(cx, mma);
+    Assignment assignment = {.unit = UNIT_MMA_SYNC};
+    bool requested = take_requested_split(mma, warps, assignment.split);
+    if (!requested)
+        assignment = cheapest_assignment(sum, warps, wgmma, whole_rows);
+    else if (wgmma && assignment.split[0] % WARPGROUP_WARPS == 0)
+        assignment.unit = UNIT_WGMMA;
+    bool too_large = assignment.unit == UNIT_WGMMA && !has_room_to_pad(cx, mma, &assignment);
+    if (too_large && !requested)
+        assignment = mma_sync_assignment(sum, warps, whole_rows);
+
+    wgmma = assignment.unit == UNIT_WGMMA && !too_large;
+    if (elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8) && !wgmma &&
+        (!cx->target->has_fp8 || may_have_constant_fragments(mma)))
+        widen_operands(cx, mma);
+    attr_set(cx->kernel, mma, ATTR_UNIT, wgmma ? UNIT_WGMMA : suits_tensor_cores(mma) ? UNIT_MMA_SYNC : UNIT_FMA);
+    attr_set_list(cx->kernel, mma, ATTR_SPLIT, assignment.split, sum.rank);
+    if (!wgmma)
+        remark_on_unit(cx, mma, too_large);
+    if (wgmma && mma->kind == OP_MMA && elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8))
+        fuse_scaling(cx->kernel, mma);
+}
+
+static bool assign_in_actor(PassContext *cx, const Op *actor)
 {
     Block *body = actor->regions[0];
-    int warps = (int)attr_int(actor, ATTR_WARPS, 1);
     Ops products = {0};
     FOR_NESTED_OPS (op, body) {
         if (op_is(op, MULTIPLIES))
@@ -201,25 +209,8 @@ static bool assign_in_actor(PassContext *cx, const Op *launch, const Op *actor)
     }
     bool whole_rows = products.count > 1 || collect_ops(cx->scratch, body, OP_REDUCE).count;
     FOR_EACH (each, &products) {
-        Op *mma = *each;
-        Shape shape = result(mma, 0)->type.shape;
-        int split[MAX_RANK] = {0};
-        bool wgmma = suits_wgmma(cx, mma);
-        if (take_requested_split(mma, warps, split))
-            wgmma = wgmma && split_suits_wgmma(shape, split);
-        else if (!(wgmma = wgmma && find_wgmma_split(shape, warps, split)))
-            find_warp_split(shape, warps, whole_rows, split);
-
-        if (elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8) && !wgmma &&
-            (!cx->target->has_fp8 || may_have_constant_fragments(mma)))
-            widen_operands(cx, mma);
-        attr_set(cx->kernel, mma, ATTR_UNIT, wgmma ? UNIT_WGMMA : suits_tensor_cores(mma) ? UNIT_MMA_SYNC : UNIT_FMA);
-        attr_set_list(cx->kernel, mma, ATTR_SPLIT, split, shape.rank);
-        if (!wgmma)
-            remark_on_unit(cx, mma);
-        if (wgmma && mma->kind == OP_MMA && elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8))
-            fuse_scaling(cx->kernel, mma);
-        if (!check_registers(cx, launch, mma, warps))
+        assign_product(cx, *each, whole_rows);
+        if (!check_registers(cx, *each))
             return false;
     }
     return true;
@@ -229,8 +220,8 @@ bool assign_products(PassContext *cx, Op *launch)
 {
     const Op *role = first_role(launch);
     if (!role)
-        return assign_in_actor(cx, launch, launch);
-    while (role->kind == OP_ROLE && assign_in_actor(cx, launch, role))
+        return assign_in_actor(cx, launch);
+    while (role->kind == OP_ROLE && assign_in_actor(cx, role))
         role = role->next;
     return role->kind != OP_ROLE;
 }

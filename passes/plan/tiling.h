@@ -45,12 +45,17 @@ void narrow_comparisons(PassContext *cx);
 void skip_idle_masks(PassContext *cx);
 void keep_rows_narrow(PassContext *cx);
 
-/* Swaps the operands of products whose second is decoded from memory, so that it can stay in registers. */
+/* Sorts the block's products into groups. Two are in one if their results meet, or one adds to the other's; and with
+ * `through_operands`, if one multiplies the other's. */
+typedef VEC(Ops) ProductGroups;
+ProductGroups group_products(PassContext *cx, Block *block, bool through_operands);
+
+/* Swaps the operands of each group of products that is cheaper so. */
 void transpose_products(PassContext *cx, Op *grid);
 
 bool suits_tensor_cores(const Op *mma);
 
-/* Whether wgmma can do this product, given enough warps. */
+/* Whether wgmma is the best unit for this product, given enough warps. */
 bool suits_wgmma(const PassContext *cx, const Op *mma);
 
 /* These refuse a kernel that would take unreasonable time and memory to compile: before its grids are lowered, and

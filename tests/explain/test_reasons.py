@@ -41,8 +41,8 @@ def rows(tile="x[m +: 32, 0 +: 64]", N="N", B=64):
 # The kernel, the line of the remark, its start, and the kernel after the remedy.
 CASES = {
     "rows": (product(BM=32), 7, "not wgmma: it takes rows in 64s", product()),
-    "columns": (product(BN=124), 7, "not wgmma: it takes columns in 8s", product()),
-    "terms": (product(BK=24), 7, "not wgmma: it takes the summed axis 32 bytes", product(BK=32)),
+    "columns": (product(BN=124), 7, "not all useful work: the warps' fragments cover [128, 128]", product()),
+    "terms": (product(BK=24), 7, "not TMA: its product pads the summed axis with zeros", product(BK=32)),
     "warps": (product(options="with warps = 6"), 7, "not wgmma: the warps do not divide it", product()),
     "padding": (product(BM=24), 7, "not all useful work: the warps' fragments cover [32, 128]", product(BM=32)),
     "f32": (product(T="f32", BK=16), 7, "not Tensor Cores: f32 operands", product(T="f32", BK=16, fast="true")),

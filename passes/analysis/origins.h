@@ -1,0 +1,32 @@
+/* Where the elements of a product's operand come from, which decides how they had best travel. */
+#ifndef TILEC_PASSES_ANALYSIS_ORIGINS_H
+#define TILEC_PASSES_ANALYSIS_ORIGINS_H
+
+#include "passes/pass.h"
+
+/* Where several meet in one tile, the latest of these counts. */
+typedef enum {
+    ORIGIN_OTHER,
+    ORIGIN_LOADED,  /* and at most transposed, reshaped or cut */
+    ORIGIN_DECODED, /* from a load, by operations that suit any layout */
+    ORIGIN_PRODUCT, /* an accumulator, and elementwise work on it */
+} OriginKind;
+
+typedef struct Origin {
+    OriginKind kind;
+    Op *op;          /* the load or the product */
+    bool transposed; /* its last two axes have changed places on the way */
+} Origin;
+
+Origin origin_of(const Value *tile);
+
+/* Whether operand 0 or 1 of a product comes from a tensor whose contiguous axis is not the summed one, and has elements
+ * that Tensor Cores cannot read transposed. */
+bool lies_across(const Op *mma, int which);
+
+bool swaps_last_axes(const Op *permute);
+
+/* Whether `op` takes a box of a tile's last two axes, at constant positions within it. Gives those, for all axes. */
+bool is_constant_window(const Op *op, int *origin);
+
+#endif
