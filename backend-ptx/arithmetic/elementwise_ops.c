@@ -167,6 +167,8 @@ static Reg lower_element(Emitter *e, const Op *op, Reg *x)
         return reinterpret(e, x[0], elem_type(e, to));
     if (!elem_is(from, CLASS_FLOAT))
         return lower_integers(e, op, x);
+    if (op->kind == OP_DIV && from == ELEM_F32 && attr_has(op, ATTR_FAST))
+        return LLVMBuildFMul(e->builder, x[0], ptx_pure(e, e->f32, "rcp.approx.ftz.f32 $0, $1;", &x[1], 1), "");
     return float_operation(e, op->kind, from, x);
 }
 

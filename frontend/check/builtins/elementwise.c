@@ -77,6 +77,14 @@ Term builtin_real(Checker *cx, const Call *call)
     return x.elem == ELEM_F64 ? x : convert(cx, x, ELEM_F32);
 }
 
+Term builtin_quotient(Checker *cx, const Call *call)
+{
+    Term quotient = apply_binary(cx, OP_DIV, call->arguments[0], call->arguments[1]);
+    if (quotient.kind == TERM_VALUE && defined_by(quotient.value, OP_DIV))
+        attr_set(cx->b.kernel, quotient.value->def, ATTR_FAST, true);
+    return quotient;
+}
+
 Term builtin_word(Checker *cx, const Call *call)
 {
     Term x = call->arguments[0];
