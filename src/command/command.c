@@ -41,7 +41,7 @@ bool relay_diagnostics(Command *command, const Diagnostics *diagnostics)
     return !diagnostics->errors;
 }
 
-bool aim_at_gpu(Command *command, const char *name, int capability)
+bool set_default_target(Command *command, const char *name, int capability)
 {
     const Target *target = target_for_capability(capability);
     if (!target)

@@ -1,4 +1,9 @@
-/* The state of one use of the command, and how it speaks. */
+/* The command is a client of the library: it turns words into calls, and their results into files, messages and an exit
+ * status. A Command is the state of one use.
+ *
+ *   - Only this layer prints. A function that returns false has said why, and has raised `status`.
+ *   - Whatever can be refused is refused before any work, and files are written last, through output.h.
+ *   - Every file that is read goes into `inputs`, and so is never written. */
 #ifndef TILEC_SRC_COMMAND_COMMAND_H
 #define TILEC_SRC_COMMAND_COMMAND_H
 
@@ -27,7 +32,7 @@ bool relay_messages(Command *command);
 bool relay_diagnostics(Command *command, const Diagnostics *diagnostics);
 
 /* Makes this GPU the default target of all that follows. */
-bool aim_at_gpu(Command *command, const char *name, int capability);
+bool set_default_target(Command *command, const char *name, int capability);
 
 /* The flags given for the library, after `defaults`, which they override. Nulls end both lists. */
 const char *const *library_flags(const Command *command, const char *const *defaults);

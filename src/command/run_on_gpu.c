@@ -36,7 +36,7 @@ bool gpu_open(Run *run)
     run->sm_count = device->sm_count;
     if (!device_select(device, &error))
         return command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
-    return run->module || aim_at_gpu(run->command, device->name, device->capability);
+    return run->module || set_default_target(run->command, device->name, device->capability);
 }
 
 static bool checked(Launch *launch, bool ok)

@@ -32,21 +32,21 @@ static const KnobInfo *find_knob(const Tuning *t, const char *name)
 }
 
 /* An entry that -D contradicts is for another kernel too. */
-static bool is_meant(const Tuning *t, const TuningEntry *entry)
+static bool entry_applies(const Tuning *t, const TuningEntry *entry)
 {
-    bool meant = strcmp(entry->target, t->call->options.passes.target->name) == 0;
+    bool applies = strcmp(entry->target, t->call->options.passes.target->name) == 0;
     FOR_EACH (fixed, &entry->fixed) {
         const KnobInfo *knob = find_knob(t, fixed->name);
-        meant = meant && knob && knob->value && strcmp(knob->value, fixed->value) == 0;
+        applies = applies && knob && knob->value && strcmp(knob->value, fixed->value) == 0;
     }
     FOR_EACH (tuned, &entry->knobs) {
         const KnobInfo *knob = find_knob(t, tuned->name);
-        meant = meant && (!knob || !knob->defined || (knob->value && strcmp(knob->value, tuned->value) == 0));
+        applies = applies && (!knob || !knob->defined || (knob->value && strcmp(knob->value, tuned->value) == 0));
     }
-    return meant;
+    return applies;
 }
 
-static void pass_over(const Tuning *t, const TuningEntry *entry, const char *why)
+static void skip_entry(const Tuning *t, const TuningEntry *entry, const char *why)
 {
     Span name = entry->span;
     name.length = (uint32_t)strlen("kernel");
@@ -92,7 +92,7 @@ static Kernel *lower_entry(const Tuning *t, const TuningEntry *entry)
     Diagnostics own = {.arena = t->call->arena};
     Module *module = frontend_lower(arena, &own, t->program->parsed, &lower);
     if (!module) {
-        pass_over(t, entry, first_error(&own));
+        skip_entry(t, entry, first_error(&own));
         return NULL;
     }
     Kernel *kernel = module->kernels.items[0];
@@ -100,7 +100,7 @@ static Kernel *lower_entry(const Tuning *t, const TuningEntry *entry)
     schedule_apply(&of_entry, kernel, entry->schedule);
     if (!of_entry.list.count && schedule_apply(&own, kernel, t->call->options.schedule))
         return kernel;
-    pass_over(t, entry, of_entry.list.count ? of_entry.list.items[0].message : first_error(&own));
+    skip_entry(t, entry, of_entry.list.count ? of_entry.list.items[0].message : first_error(&own));
     return NULL;
 }
 
@@ -198,8 +198,8 @@ static TilecArgument *guess_arguments(const Tuning *t, const TilecParameter *par
 /* Whether the kernel's shapes and assertions let it stand in for the untuned one. */
 static bool accepts_call(const Tuning *t, Kernel *kernel)
 {
-    Diagnostics unheard = {.arena = t->call->arena};
-    TilecModule *interface = interface_of(t->call->arena, &unheard, &kernel, 1);
+    Diagnostics ignored = {.arena = t->call->arena};
+    TilecModule *interface = interface_of(t->call->arena, &ignored, &kernel, 1);
     const TilecKernel *untuned = tilec_module_kernel(t->instance->interface, 0);
     int count;
     const TilecParameter *parameters = tilec_kernel_parameters(untuned, &count);
@@ -231,20 +231,20 @@ static Kernel *tune_for_call(const Tuning *t, Entries entries)
 static Entries entries_for(const Tuning *t, const TuningFile *file)
 {
     Entries entries = {0};
-    int named = 0, meant = 0;
+    int named = 0, applicable = 0;
     FOR_EACH (entry, &file->entries) {
         if (strcmp(entry->kernel, t->untuned->name) != 0)
             continue;
         named++;
-        if (!is_meant(t, entry))
+        if (!entry_applies(t, entry))
             continue;
-        meant++;
+        applicable++;
         if (why_stale(t, entry))
-            pass_over(t, entry, why_stale(t, entry));
+            skip_entry(t, entry, why_stale(t, entry));
         else
             PUSH(t->call->arena, &entries, entry);
     }
-    if (named && !meant)
+    if (named && !applicable)
         report_warning(&t->call->diagnostics, NOWHERE, "'%s' tunes '%s', but not for %s with these knobs",
                        file->source->path, t->untuned->name, t->call->options.passes.target->name);
     return entries;

@@ -1,4 +1,11 @@
-/* What lies behind the opaque types of tilec/tilec.h, and the state of one call into the library. */
+/* The library behind tilec/tilec.h. A program is parsed source or IR. An instance is its portable IR, with knobs fixed
+ * and scheduling options set as attributes. A variant is one kernel of an instance with facts about its tensors, and is
+ * what the passes and the back end take.
+ *
+ *   - Programs and instances never change once they are made, so threads may share them. Later steps work on copies.
+ *   - Each public function is one Call, which parses its flags, owns its scratch arena and collects its diagnostics.
+ *     Only text in the report outlives it.
+ *   - Nothing here prints, exits or keeps global state. */
 #ifndef TILEC_SRC_DRIVER_DRIVER_H
 #define TILEC_SRC_DRIVER_DRIVER_H
 

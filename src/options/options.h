@@ -1,5 +1,10 @@
-/* Every option of the command and the library. One table parses them, and gives the help, the man page and the shells'
- * completions. */
+/* Every option of the command and the library. A flag is one row of the table in flags.c, which says which forms take
+ * it and into which field of Options it goes. The parser, the help, the man page and the completions all read that
+ * table.
+ *
+ *   - The library takes the same words as the command, which hands them on as `library_flags`.
+ *   - A flag that says how a kernel is scheduled goes into `schedule`, and reaches the passes only as an attribute.
+ *   - Parsing reads no file and no environment variable. */
 #ifndef TILEC_SRC_OPTIONS_OPTIONS_H
 #define TILEC_SRC_OPTIONS_OPTIONS_H
 

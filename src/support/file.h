@@ -1,4 +1,5 @@
-/* Reading a whole file, which may be a pipe. */
+/* Reading a whole file, which may be a pipe. Like the rest of this folder, it stands between tilec and the system or
+ * another project's code, and returns a failure's reason in place of printing it. */
 #ifndef TILEC_SRC_SUPPORT_FILE_H
 #define TILEC_SRC_SUPPORT_FILE_H
 

@@ -1,4 +1,10 @@
-/* The tensors of `tilec run` in the CPU's memory: dense, in row-major or Fortran order. */
+/* The tensors of `tilec run` and `tilec tune` in the CPU's memory, and the files that they come from.
+ *
+ * A reader checks a file's header against its length, and gives a StoredTensor, whose elements are as the file has
+ * them. Converting that to a parameter's type gives a host tensor: a TilecTensor whose address is a pointer.
+ *
+ *   - A host tensor is dense, in row-major or Fortran order, so its elements can be visited as one array.
+ *   - A file may hold anything. A reader returns what is wrong with it, and never prints. */
 #ifndef TILEC_SRC_TENSORS_HOST_TENSOR_H
 #define TILEC_SRC_TENSORS_HOST_TENSOR_H
 

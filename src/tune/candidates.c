@@ -6,38 +6,38 @@
 #include <stdio.h>
 #include <string.h>
 
-Candidate *candidate_with(Tuner *tuner, const int *picks)
+Candidate *candidate_with(Tuner *tuner, const int *choices)
 {
-    Family *family = tuner->family;
-    size_t bytes = (size_t)family->settings.count * sizeof *picks;
-    FOR_EACH (each, &family->candidates) {
-        if (memcmp((*each)->picks, picks, bytes) == 0)
+    SearchSpace *space = tuner->space;
+    size_t bytes = (size_t)space->settings.count * sizeof *choices;
+    FOR_EACH (each, &space->candidates) {
+        if (memcmp((*each)->choices, choices, bytes) == 0)
             return *each;
     }
     Candidate *candidate = NEW(tuner->arena, Candidate);
-    *candidate = (Candidate){tuner->candidate_count++, .picks = arena_copy(tuner->arena, picks, bytes)};
-    PUSH(tuner->arena, &family->candidates, candidate);
+    *candidate = (Candidate){tuner->candidate_count++, .choices = arena_copy(tuner->arena, choices, bytes)};
+    PUSH(tuner->arena, &space->candidates, candidate);
     return candidate;
 }
 
-const char *candidate_value(const Family *family, const Candidate *candidate, int setting)
+const char *candidate_value(const SearchSpace *space, const Candidate *candidate, int setting)
 {
-    int pick = candidate->picks[setting];
-    return pick ? family->settings.items[setting].others[pick - 1] : family->settings.items[setting].value;
+    int choice = candidate->choices[setting];
+    return choice ? space->settings.items[setting].others[choice - 1] : space->settings.items[setting].value;
 }
 
 const char *candidate_name(const Tuner *tuner, const Candidate *candidate)
 {
-    const Family *family = tuner->family;
+    const SearchSpace *space = tuner->space;
     Text name = {.arena = tuner->arena};
-    for (int i = 0; i < family->settings.count; i++) {
-        const TilecSetting *setting = &family->settings.items[i];
-        if (!candidate_value(family, candidate, i))
+    for (int i = 0; i < space->settings.count; i++) {
+        const TilecSetting *setting = &space->settings.items[i];
+        if (!candidate_value(space, candidate, i))
             continue;
         text_put(&name, name.length ? " " : "");
-        if (setting->grid && family->settings.items[family->settings.count - 1].grid > 1)
+        if (setting->grid && space->settings.items[space->settings.count - 1].grid > 1)
             text_format(&name, "%d:", setting->grid);
-        text_format(&name, "%s=%s", setting->name, candidate_value(family, candidate, i));
+        text_format(&name, "%s=%s", setting->name, candidate_value(space, candidate, i));
     }
     return name.length ? text_string(&name) : "as written";
 }
@@ -51,9 +51,9 @@ typedef struct Batch {
 static const char *const *flags_of(const Tuner *tuner, const Candidate *candidate)
 {
     Strings flags = {0};
-    for (int i = 0; i < tuner->family->settings.count; i++) {
-        const TilecSetting *setting = &tuner->family->settings.items[i];
-        const char *value = candidate_value(tuner->family, candidate, i);
+    for (int i = 0; i < tuner->space->settings.count; i++) {
+        const TilecSetting *setting = &tuner->space->settings.items[i];
+        const char *value = candidate_value(tuner->space, candidate, i);
         if (setting->grid && value)
             PUSH(tuner->arena, &flags,
                  arena_format(tuner->arena, "--with=%d:%s=%s", setting->grid, setting->name, value));
@@ -125,23 +125,23 @@ static const char *line_after(Arena *arena, const char *text, const char *words)
 }
 
 /* An option that is not honoured would only put a warning in the tuning file's way. */
-static void judge(Tuner *tuner, Candidate *candidate)
+static void vet_candidate(Tuner *tuner, Candidate *candidate)
 {
     if (!candidate->ptx.length)
-        candidate->unfit = line_after(tuner->arena, candidate->messages, "error: ");
+        candidate->rejection = line_after(tuner->arena, candidate->messages, "error: ");
     else if (count_of(candidate->messages, "warning: ") > count_of(untuned_of(tuner)->messages, "warning: "))
-        candidate->unfit = line_after(tuner->arena, candidate->messages, "warning: ");
-    FOR_EACH (each, &tuner->family->candidates) {
-        if (!candidate->unfit && !candidate->twin && (*each)->compiled && !(*each)->unfit && !(*each)->twin &&
-            strcmp((*each)->ptx.data, candidate->ptx.data) == 0)
-            candidate->twin = *each;
+        candidate->rejection = line_after(tuner->arena, candidate->messages, "warning: ");
+    FOR_EACH (each, &tuner->space->candidates) {
+        if (!candidate->rejection && !candidate->duplicate_of && (*each)->compiled && !(*each)->rejection &&
+            !(*each)->duplicate_of && strcmp((*each)->ptx.data, candidate->ptx.data) == 0)
+            candidate->duplicate_of = *each;
     }
     candidate->compiled = true;
-    if (candidate->unfit && strstr(candidate->messages, "internal error: "))
+    if (candidate->rejection && strstr(candidate->messages, "internal error: "))
         show_progress(tuner, false, "warning: %s is dropped, for a bug in tilec: %s", candidate_name(tuner, candidate),
-                      candidate->unfit);
-    else if (candidate->unfit && tuner->command->options.verbose)
-        show_progress(tuner, false, "%s is dropped: %s", candidate_name(tuner, candidate), candidate->unfit);
+                      candidate->rejection);
+    else if (candidate->rejection && tuner->command->options.verbose)
+        show_progress(tuner, false, "%s is dropped: %s", candidate_name(tuner, candidate), candidate->rejection);
 }
 
 void candidates_compile(Tuner *tuner, Candidates candidates)
@@ -153,8 +153,8 @@ void candidates_compile(Tuner *tuner, Candidates candidates)
     }
     jobs_run(tuner->arena, &(Jobs){fresh.candidates.count, tuner->jobs, compile_one, take_ptx, &fresh});
     FOR_EACH (each, &fresh.candidates) {
-        judge(tuner, *each);
-        if (tuner->assembles && !(*each)->unfit && !(*each)->twin)
+        vet_candidate(tuner, *each);
+        if (tuner->assembles && !(*each)->rejection && !(*each)->duplicate_of)
             PUSH(tuner->arena, &distinct.candidates, *each);
     }
     jobs_run(tuner->arena, &(Jobs){distinct.candidates.count, tuner->jobs, assemble_one, take_cubin, &distinct});

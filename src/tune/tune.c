@@ -64,17 +64,17 @@ static TuningEntry entry_for(const Tuner *tuner, const Candidate *winner)
 {
     Arena *arena = tuner->arena;
     const Run *run = tuner->run;
-    const Family *family = tuner->family;
+    const SearchSpace *space = tuner->space;
     TuningEntry entry = {tilec_kernel_name(run->kernel), .target = tuner->target};
-    FOR_EACH (knob, &family->fixed)
+    FOR_EACH (knob, &space->fixed)
         PUSH(arena, &entry.fixed, (KnobValue){knob->name, knob->value});
     for (int i = 0; i < run->count; i++) {
         if (run->parameters[i].role == TILEC_EXTENT)
             PUSH(arena, &entry.shape, (ExtentValue){run->parameters[i].name, run->arguments[i].integer});
     }
-    for (int i = 0; i < family->settings.count; i++) {
-        const TilecSetting *setting = &family->settings.items[i];
-        const char *value = candidate_value(family, winner, i);
+    for (int i = 0; i < space->settings.count; i++) {
+        const TilecSetting *setting = &space->settings.items[i];
+        const char *value = candidate_value(space, winner, i);
         if (!setting->grid)
             PUSH(arena, &entry.knobs, (KnobValue){setting->name, value});
         else if (value)
@@ -119,10 +119,10 @@ static bool record(Tuner *tuner, Output *output, const Candidate *winner, double
     return true;
 }
 
-static bool meet_gpu(Tuner *tuner)
+static bool identify_gpu(Tuner *tuner)
 {
     Command *command = tuner->command;
-    if (!worker_await_start(tuner) || !aim_at_gpu(command, tuner->gpu.name, tuner->gpu.capability))
+    if (!worker_await_start(tuner) || !set_default_target(command, tuner->gpu.name, tuner->gpu.capability))
         return false;
     tuner->assembles = strcmp(tuner->gpu.name, "tilec simulator") != 0; /* which runs only PTX */
     const Target *named = command->options.passes.target;
@@ -138,10 +138,10 @@ static bool tune_shape(Tuner *tuner, Strings words, Output *output)
     tuner->run = &run;
     tuner->timed = tuner->failed = 0;
     bool ready = read_given(&run, words.items, words.count) && outputs_prepare(command, output, 1) &&
-                 instantiate_for_given(&run) && (tuner->target || meet_gpu(tuner));
+                 instantiate_for_given(&run) && (tuner->target || identify_gpu(tuner));
     run.sm_count = tuner->gpu.sm_count;
     const Candidate *winner = NULL;
-    if (ready && bind_given(&run, false) && describe_operands(tuner) && join_family(tuner)) {
+    if (ready && bind_given(&run, false) && describe_operands(tuner) && find_search_space(tuner)) {
         worker_send_shape(tuner);
         winner = search(tuner);
     }

@@ -1,4 +1,14 @@
-/* `tilec tune`: finds the knobs and scheduling options with which a kernel is fastest at given shapes. */
+/* `tilec tune`: finds the knobs and scheduling options with which a kernel is fastest at given shapes.
+ *
+ * A setting is a knob, or one grid's option. A candidate has a value for each setting, and a search space is the
+ * settings of one program with the candidates made so far. For each shape, search.c proposes candidates, candidates.c
+ * compiles them, and halving.c keeps the fastest.
+ *
+ *   - The tuner never opens the GPU or compiles a candidate itself. Child processes do, so a crash or a hang costs one
+ *     candidate. The one that runs kernels is the worker.
+ *   - A candidate is timed only after its outputs have agreed with the untuned kernel's at that shape.
+ *   - Times are compared only within one benchmark, in which the candidates take turns.
+ *   - The untuned kernel is in the final benchmark, so a recorded entry never lost to it. */
 #ifndef TILEC_SRC_TUNE_TUNER_H
 #define TILEC_SRC_TUNE_TUNER_H
 
@@ -11,11 +21,11 @@ typedef VEC(Candidate *) Candidates;
 /* One value for each setting. */
 struct Candidate {
     int number;
-    const int *picks; /* 0 leaves a setting as it is, and i takes others[i - 1] */
+    const int *choices; /* 0 leaves a setting as it is, and i takes others[i - 1] */
 
     bool compiled;
-    const char *unfit; /* why it has no code */
-    Candidate *twin;   /* an earlier one with the same code, which runs in its place */
+    const char *rejection;   /* why it has no code */
+    Candidate *duplicate_of; /* an earlier one with the same code, which runs in its place */
     const char *messages;
     Bytes ptx, cubin;
     int loaded_on; /* the number of the last worker that was given it */
@@ -24,17 +34,17 @@ struct Candidate {
     int tried_on;
     bool dropped;
     double trial_microseconds;
-    double microseconds; /* in its last race, */
-    double ratio;        /* and against that race's incumbent */
+    double microseconds; /* in its last benchmark, */
+    double ratio;        /* and against that benchmark's incumbent */
 };
 
 /* The shapes at which the kernel is the same program, with tensors of the same facts, share their candidates. */
-typedef struct Family {
+typedef struct SearchSpace {
     const char *key;
     VEC(TilecSetting) fixed, settings; /* knobs come before options */
     Candidates candidates;             /* the first is the untuned kernel */
     Candidates winners;
-} Family;
+} SearchSpace;
 
 typedef struct Tuner {
     Command *command;
@@ -42,7 +52,7 @@ typedef struct Tuner {
     int jobs;
     double timeout;
     bool assembles; /* ptxas works, and the driver takes its output */
-    VEC(Family *) families;
+    VEC(SearchSpace *) spaces;
     VEC(TilecReport *) reports; /* which hold their settings */
     int candidate_count;
 
@@ -55,8 +65,8 @@ typedef struct Tuner {
     const char *label;
     Run *run;
     Operand *operands;
-    Family *family;
-    bool shape_pending; /* the worker has yet to answer ASK_SHAPE */
+    SearchSpace *space;
+    bool shape_pending; /* the worker has yet to answer REQUEST_SHAPE */
     int shape_on;       /* the number of the worker that has the shape and its reference */
     int timed, failed;
     uint64_t random;
@@ -77,18 +87,18 @@ typedef VEC(Strings) Shapes;
 /* Stops soon after MOST_SHAPES. */
 Shapes list_shapes(const Command *command);
 
-/* family.c */
+/* search_space.c */
 
-/* Sets the family of the shape in hand, made if need be. False after an error. */
-bool join_family(Tuner *tuner);
+/* Sets the space of the shape in hand, made if need be. False after an error. */
+bool find_search_space(Tuner *tuner);
 
 /* candidates.c */
 
-/* The family's candidate with these picks, made if need be. */
-Candidate *candidate_with(Tuner *tuner, const int *picks);
+/* The space's candidate with these choices, made if need be. */
+Candidate *candidate_with(Tuner *tuner, const int *choices);
 
 /* Null for an option that is left to the compiler. */
-const char *candidate_value(const Family *family, const Candidate *candidate, int setting);
+const char *candidate_value(const SearchSpace *space, const Candidate *candidate, int setting);
 
 /* "BM=64 BN=128 stages=5" */
 const char *candidate_name(const Tuner *tuner, const Candidate *candidate);
@@ -110,22 +120,22 @@ bool worker_try(Tuner *tuner, Candidates candidates);
 
 /* Times the candidates in this order, in which each may come many times. If one of them fails there it is dropped, and
  * the times are null. */
-bool worker_race(Tuner *tuner, Candidates order, const double **microseconds);
+bool worker_benchmark(Tuner *tuner, Candidates order, const double **microseconds);
 
 /* halving.c */
 
-/* Narrows the field down to the few fastest, fastest first. The incumbent runs to the end, as the measure of the rest.
+/* Narrows the pool down to the few fastest, fastest first. The incumbent runs to the end, as the measure of the rest.
  * A final is longer, and starts once the GPU is at its power limit. */
-bool race(Tuner *tuner, Candidate *incumbent, bool final, Candidates *field);
+bool successive_halving(Tuner *tuner, Candidate *incumbent, bool final, Candidates *pool);
 
 /* search.c */
 
-/* Null after an error. The winner's time and the untuned kernel's are from the same race. */
+/* Null after an error. The winner's time and the untuned kernel's are from the same benchmark. */
 Candidate *search(Tuner *tuner);
 
 static inline Candidate *untuned_of(const Tuner *tuner)
 {
-    return tuner->family->candidates.items[0];
+    return tuner->space->candidates.items[0];
 }
 
 static inline bool is_among(Candidates candidates, const Candidate *candidate)

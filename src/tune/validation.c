@@ -22,13 +22,13 @@ static bool compare_chunk(const Device *device, const ExpectedOutput *expected, 
     return true;
 }
 
-bool validate_output(Arena *scratch, Probes *probes, ExpectedOutput *expected, const TilecTensor *got, Verdict *verdict,
-                     TilecError *error)
+bool validate_output(Arena *scratch, TensorKernels *kernels, ExpectedOutput *expected, const TilecTensor *got,
+                     Verdict *verdict, TilecError *error)
 {
     size_t chunks = chunk_count(tensor_elements(got));
     uint8_t *flags = arena_alloc(scratch, chunks);
     double scale = expected->reference ? reference_least_scale(expected->reference) : 0;
-    if (!probe_screen(probes, got, &expected->on_gpu, expected->tolerance, scale, flags, error))
+    if (!gpu_screen(kernels, got, &expected->on_gpu, expected->tolerance, scale, flags, error))
         return false;
     *verdict = (Verdict){0};
     Comparison comparison = {0};
@@ -37,9 +37,9 @@ bool validate_output(Arena *scratch, Probes *probes, ExpectedOutput *expected, c
         if (!(flags[i] & CHUNK_DIFFERS) || comparison.wrong)
             continue;
         if (!expected->reference)
-            return fetch_reference(probes->device, expected, error) &&
-                   validate_output(scratch, probes, expected, got, verdict, error);
-        if (!compare_chunk(probes->device, expected, got, i, &comparison, error))
+            return fetch_reference(kernels->device, expected, error) &&
+                   validate_output(scratch, kernels, expected, got, verdict, error);
+        if (!compare_chunk(kernels->device, expected, got, i, &comparison, error))
             return false;
     }
     verdict->difference = comparison.first;

@@ -4,7 +4,7 @@
 #define TILEC_SRC_TUNE_VALIDATION_H
 
 #include "src/tensors/comparison.h"
-#include "src/tune/probes.h"
+#include "src/tune/tensor_kernels.h"
 
 typedef struct ExpectedOutput {
     Arena *arena; /* which lasts as long */
@@ -18,7 +18,7 @@ typedef struct Verdict {
     bool has_numbers;       /* not all that is expected is NaN or infinite */
 } Verdict;
 
-bool validate_output(Arena *scratch, Probes *probes, ExpectedOutput *expected, const TilecTensor *got, Verdict *verdict,
-                     TilecError *error);
+bool validate_output(Arena *scratch, TensorKernels *kernels, ExpectedOutput *expected, const TilecTensor *got,
+                     Verdict *verdict, TilecError *error);
 
 #endif

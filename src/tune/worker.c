@@ -41,7 +41,7 @@ typedef struct Worker {
     int socket;
     Arena *arena, *of_shape, *of_request;
     Device device;
-    Probes probes;
+    TensorKernels kernels;
     TilecError error;
     VEC(LoadedCandidate) candidates; /* by the candidates' numbers */
     atomic_int next_to_prepare;
@@ -61,7 +61,7 @@ static bool open_gpu(Worker *worker, Bytes *answer)
     Device *device = &worker->device;
     if (!device_open(device, 0, &worker->error) || !device_select(device, &worker->error))
         return false;
-    worker->probes.device = device;
+    worker->kernels.device = device;
     Gpu gpu = {.capability = device->capability, .sm_count = device->sm_count};
     memcpy(gpu.name, device->name, sizeof gpu.name);
     *answer = answer_with(worker, &gpu, sizeof gpu);
@@ -89,7 +89,7 @@ static bool reset(Worker *worker, int index, const TilecTensor *tensor)
         return device_upload(&worker->device, tensor->address, parameter->data.data, bytes, &worker->error);
     if (parameter->operand.role == TILEC_OUT)
         return device_fill(&worker->device, tensor->address, poison_byte((Elem)tensor->type), bytes, &worker->error);
-    return probe_fill(&worker->probes, tensor, index, &worker->error);
+    return gpu_fill_random(&worker->kernels, tensor, index, &worker->error);
 }
 
 static int count_sets(const Worker *worker)
@@ -222,7 +222,7 @@ static bool validate_outputs(Worker *worker, Trial *trial)
         Verdict verdict;
         if (parameter->operand.tolerance < 0)
             continue;
-        if (!validate_output(worker->of_request, &worker->probes, &parameter->expected, tensor_in(worker, 0, i),
+        if (!validate_output(worker->of_request, &worker->kernels, &parameter->expected, tensor_in(worker, 0, i),
                              &verdict, &worker->error))
             return false;
         trial->blank_tensor = verdict.has_numbers ? trial->blank_tensor : i;
@@ -263,16 +263,16 @@ static bool capture(Worker *worker, LoadedCandidate *candidate)
 /* Each graph holds its own scratch memory. */
 static void drop_other_replays(Worker *worker, const int *numbers, int count)
 {
-    bool *racing = NEW_ARRAY(worker->of_request, bool, worker->candidates.count);
+    bool *in_use = NEW_ARRAY(worker->of_request, bool, worker->candidates.count);
     for (int i = 0; i < count; i++)
-        racing[numbers[i]] = true;
+        in_use[numbers[i]] = true;
     for (int i = 0; i < worker->candidates.count; i++) {
-        if (!racing[i])
+        if (!in_use[i])
             replay_free(&worker->device, &worker->candidates.items[i].replay);
     }
 }
 
-static bool race(Worker *worker, Bytes data, Bytes *answer)
+static bool benchmark(Worker *worker, Bytes data, Bytes *answer)
 {
     const int *numbers = data.data;
     int count = (int)(data.length / sizeof *numbers);
@@ -297,14 +297,15 @@ static bool serve(Worker *worker, Request request, Bytes data, Bytes *answer)
 {
     LoadedCandidate *candidate =
         request.number < worker->candidates.count ? &worker->candidates.items[request.number] : NULL;
-    switch (request.ask) {
-    case ASK_OPEN: return open_gpu(worker, answer);
-    case ASK_SHAPE: return take_shape(worker, data);
-    case ASK_LOAD: return load(worker, request.number, data);
-    case ASK_PREPARE: return prepare(worker, request.number);
-    case ASK_REFERENCE: return candidate && take_reference(worker, candidate) && run_trial(worker, candidate, answer);
-    case ASK_TRIAL: return candidate && run_trial(worker, candidate, answer);
-    case ASK_RACE: return race(worker, data, answer);
+    switch (request.kind) {
+    case REQUEST_OPEN: return open_gpu(worker, answer);
+    case REQUEST_SHAPE: return take_shape(worker, data);
+    case REQUEST_LOAD: return load(worker, request.number, data);
+    case REQUEST_PREPARE: return prepare(worker, request.number);
+    case REQUEST_REFERENCE:
+        return candidate && take_reference(worker, candidate) && run_trial(worker, candidate, answer);
+    case REQUEST_TRIAL: return candidate && run_trial(worker, candidate, answer);
+    case REQUEST_BENCHMARK: return benchmark(worker, data, answer);
     }
     return false;
 }
@@ -320,7 +321,7 @@ void worker_serve(int socket, void *unused)
                message_receive(socket, INFINITY, worker.of_request, &data);
         Outcome outcome = OUTCOME_DONE;
         if (open && !serve(&worker, *(const Request *)request.data, data, &answer)) {
-            outcome = worker.probes.device && device_wait(&worker.device, NULL) ? OUTCOME_REFUSED : OUTCOME_LOST;
+            outcome = worker.kernels.device && device_wait(&worker.device, NULL) ? OUTCOME_REFUSED : OUTCOME_LOST;
             answer = (Bytes){worker.error.message, strlen(worker.error.message)};
         }
         open = open && message_send(socket, (Bytes){&outcome, sizeof outcome}) && message_send(socket, answer);

@@ -1,4 +1,4 @@
-/* The worker is the process in which candidates run. A kernel that faults spoils its process's CUDA context for good,
+/* The worker is the process in which candidates run. A kernel that faults ruins its process's CUDA context for good,
  * and one that hangs can only be stopped with its process, so the tuner itself never opens the GPU. */
 #ifndef TILEC_SRC_TUNE_WORKER_H
 #define TILEC_SRC_TUNE_WORKER_H
@@ -7,17 +7,17 @@
 
 /* A request is two messages: this, and the data that its comment names. */
 typedef enum {
-    ASK_OPEN,      /* answered with a Gpu */
-    ASK_SHAPE,     /* an Operand for each parameter; then a message with the elements of each that is `given` */
-    ASK_LOAD,      /* the candidate's .ptx or .cubin */
-    ASK_PREPARE,   /* makes all that was loaded ready to launch, on `number` threads */
-    ASK_REFERENCE, /* takes the candidate's results as the right ones; answered with a Trial */
-    ASK_TRIAL,     /* checks the candidate, and times one call; answered with a Trial */
-    ASK_RACE,      /* candidates' numbers, as ints; answered with the microseconds of a call for each, as doubles */
-} Ask;
+    REQUEST_OPEN,      /* answered with a Gpu */
+    REQUEST_SHAPE,     /* an Operand for each parameter; then a message with the elements of each that is `given` */
+    REQUEST_LOAD,      /* the candidate's .ptx or .cubin */
+    REQUEST_PREPARE,   /* makes all that was loaded ready to launch, on `number` threads */
+    REQUEST_REFERENCE, /* takes the candidate's results as the right ones; answered with a Trial */
+    REQUEST_TRIAL,     /* checks the candidate, and times one call; answered with a Trial */
+    REQUEST_BENCHMARK, /* candidates' numbers, as ints; answered with the microseconds of a call for each, as doubles */
+} RequestKind;
 
 typedef struct Request {
-    Ask ask;
+    RequestKind kind;
     int number; /* of the candidate */
 } Request;
 

@@ -1,4 +1,4 @@
-/* Talks to the worker. When a candidate takes the worker down with it, a new one is started and brought back to where
+/* Talks to the worker. When a candidate brings the worker down, a new one is started and brought back to where
  * the old one was: it is given the shape and the reference at once, and each other candidate when that is next needed.
  */
 #include "src/tensors/host_tensor.h"
@@ -10,8 +10,8 @@
 #include <string.h>
 
 enum {
-    UNTUNED_PATIENCE = 12, /* times the usual, as nothing says yet how long a call takes */
-    SLOWNESS = 20,         /* times its expected time that a request may take, on top of the timeout */
+    UNTUNED_TIMEOUTS = 12, /* times the usual, as nothing says yet how long a call takes */
+    SLOWDOWN_ALLOWED = 20, /* times its expected time that a request may take, on top of the timeout */
 };
 
 typedef struct Answer {
@@ -19,9 +19,9 @@ typedef struct Answer {
     const char *fault; /* null when all went well */
 } Answer;
 
-static void send_request(Tuner *tuner, Ask ask, int number, Bytes data)
+static void send_request(Tuner *tuner, RequestKind kind, int number, Bytes data)
 {
-    Request request = {ask, number};
+    Request request = {kind, number};
     if (message_send(tuner->worker.socket, (Bytes){&request, sizeof request}))
         message_send(tuner->worker.socket, data);
 }
@@ -43,11 +43,11 @@ static Answer await_answer(Tuner *tuner, double seconds)
     return (Answer){data, outcome == OUTCOME_DONE ? NULL : data.data};
 }
 
-static Answer ask(Tuner *tuner, Ask what, int number, Bytes data, double seconds)
+static Answer call_worker(Tuner *tuner, RequestKind kind, int number, Bytes data, double seconds)
 {
     if (!tuner->worker.id)
         return (Answer){.fault = "the process that was to run it died"};
-    send_request(tuner, what, number, data);
+    send_request(tuner, kind, number, data);
     return await_answer(tuner, seconds);
 }
 
@@ -63,7 +63,7 @@ bool worker_start(Tuner *tuner)
     if (!process_start(&tuner->worker, worker_serve, NULL))
         return command_fail(tuner->command, TILEC_BAD_INPUT, "cannot start a process: %s", strerror(errno));
     tuner->worker_number++;
-    send_request(tuner, ASK_OPEN, 0, (Bytes){0});
+    send_request(tuner, REQUEST_OPEN, 0, (Bytes){0});
     return true;
 }
 
@@ -82,7 +82,7 @@ void worker_send_shape(Tuner *tuner)
     tuner->shape_pending = tuner->worker.id != 0;
     if (!tuner->shape_pending)
         return;
-    send_request(tuner, ASK_SHAPE, 0, (Bytes){tuner->operands, (size_t)run->count * sizeof *tuner->operands});
+    send_request(tuner, REQUEST_SHAPE, 0, (Bytes){tuner->operands, (size_t)run->count * sizeof *tuner->operands});
     for (int i = 0; i < run->count; i++) {
         const TilecTensor *tensor = &run->arguments[i].tensor;
         if (tuner->operands[i].given)
@@ -98,14 +98,15 @@ static bool load(Tuner *tuner, Candidates candidates)
         if (candidate->dropped || candidate->loaded_on == tuner->worker_number)
             continue;
         Bytes file = tuner->assembles && candidate->cubin.length ? candidate->cubin : candidate->ptx;
-        if (!succeeded(tuner, ask(tuner, ASK_LOAD, candidate->number, file, INFINITY), "cannot load a candidate: "))
+        if (!succeeded(tuner, call_worker(tuner, REQUEST_LOAD, candidate->number, file, INFINITY),
+                       "cannot load a candidate: "))
             return false;
         candidate->loaded_on = tuner->worker_number;
         count++;
     }
     int threads = count < tuner->jobs ? count : tuner->jobs;
-    return !count ||
-           succeeded(tuner, ask(tuner, ASK_PREPARE, threads, (Bytes){0}, INFINITY), "cannot load the candidates: ");
+    return !count || succeeded(tuner, call_worker(tuner, REQUEST_PREPARE, threads, (Bytes){0}, INFINITY),
+                               "cannot load the candidates: ");
 }
 
 static const char *why_wrong(const Tuner *tuner, const Trial *trial)
@@ -116,15 +117,16 @@ static const char *why_wrong(const Tuner *tuner, const Trial *trial)
 }
 
 /* Returns null, or why the candidate is no good. */
-static const char *run_trial(Tuner *tuner, Ask what, Candidate *candidate)
+static const char *run_trial(Tuner *tuner, RequestKind kind, Candidate *candidate)
 {
-    double seconds = what == ASK_REFERENCE ? UNTUNED_PATIENCE * tuner->timeout
-                                           : tuner->timeout + SLOWNESS * untuned_of(tuner)->trial_microseconds * 1e-6;
-    Answer answer = ask(tuner, what, candidate->number, (Bytes){0}, seconds);
+    double seconds = kind == REQUEST_REFERENCE
+                         ? UNTUNED_TIMEOUTS * tuner->timeout
+                         : tuner->timeout + SLOWDOWN_ALLOWED * untuned_of(tuner)->trial_microseconds * 1e-6;
+    Answer answer = call_worker(tuner, kind, candidate->number, (Bytes){0}, seconds);
     const Trial *trial = answer.data.data;
     if (answer.fault || !trial)
         return answer.fault;
-    if (what == ASK_REFERENCE && !candidate->tried_on && trial->blank_tensor >= 0)
+    if (kind == REQUEST_REFERENCE && !candidate->tried_on && trial->blank_tensor >= 0)
         show_progress(tuner, false,
                       "warning: '%s' holds only NaN and infinities, so it checks little; give the inputs as files",
                       tuner->run->parameters[trial->blank_tensor].name);
@@ -139,7 +141,7 @@ static bool take_reference(Tuner *tuner)
     Candidate *untuned = untuned_of(tuner);
     if (!load(tuner, (Candidates){&untuned, 1, 1}))
         return false;
-    const char *fault = run_trial(tuner, ASK_REFERENCE, untuned);
+    const char *fault = run_trial(tuner, REQUEST_REFERENCE, untuned);
     if (fault && tuner->worker.id && tuner->assembles && untuned->tried_on != tuner->worker_number) {
         tuner->assembles = false;
         untuned->loaded_on = 0;
@@ -182,7 +184,7 @@ bool worker_try(Tuner *tuner, Candidates candidates)
             continue;
         show_progress(tuner, true, "checking %d of %d", i + 1, candidates.count);
         tuner->timed += !candidate->tried_on;
-        const char *fault = run_trial(tuner, ASK_TRIAL, candidate);
+        const char *fault = run_trial(tuner, REQUEST_TRIAL, candidate);
         if (fault)
             drop(tuner, candidate, fault);
     }
@@ -194,7 +196,7 @@ bool worker_try(Tuner *tuner, Candidates candidates)
     return true;
 }
 
-static Answer ask_race(Tuner *tuner, Candidates order)
+static Answer request_benchmark(Tuner *tuner, Candidates order)
 {
     enum { CALLS = 256 /* in a replay, at most */ };
     int *numbers = NEW_ARRAY(tuner->arena, int, order.count);
@@ -202,13 +204,13 @@ static Answer ask_race(Tuner *tuner, Candidates order)
     for (int i = 0; i < order.count; i++) {
         double each = order.items[i]->trial_microseconds * 1e-6;
         numbers[i] = order.items[i]->number;
-        seconds += fmin(CALLS * each, SLOWNESS * (each + 1e-3));
+        seconds += fmin(CALLS * each, SLOWDOWN_ALLOWED * (each + 1e-3));
     }
-    return ask(tuner, ASK_RACE, 0, (Bytes){numbers, (size_t)order.count * sizeof *numbers}, seconds);
+    return call_worker(tuner, REQUEST_BENCHMARK, 0, (Bytes){numbers, (size_t)order.count * sizeof *numbers}, seconds);
 }
 
 /* Runs each alone. If all of them pass, the fault comes and goes, and none of them can be trusted. */
-static bool find_culprit(Tuner *tuner, Candidates order, const char *fault)
+static bool isolate_failure(Tuner *tuner, Candidates order, const char *fault)
 {
     Candidates cleared = {0};
     FOR_EACH (each, &order) {
@@ -217,7 +219,7 @@ static bool find_culprit(Tuner *tuner, Candidates order, const char *fault)
             continue;
         if (!worker_try(tuner, alone))
             return false;
-        Answer answer = (*each)->dropped ? (Answer){0} : ask_race(tuner, alone);
+        Answer answer = (*each)->dropped ? (Answer){0} : request_benchmark(tuner, alone);
         if (answer.fault && *each == untuned_of(tuner))
             return succeeded(tuner, answer, "the untuned kernel fails when it is called again: ");
         if (answer.fault)
@@ -226,12 +228,12 @@ static bool find_culprit(Tuner *tuner, Candidates order, const char *fault)
             return true;
         PUSH(tuner->arena, &cleared, *each);
     }
-    return succeeded(tuner, (Answer){.fault = fault}, "a race failed, though each candidate passes alone: ");
+    return succeeded(tuner, (Answer){.fault = fault}, "a benchmark failed, though each candidate passes alone: ");
 }
 
-bool worker_race(Tuner *tuner, Candidates order, const double **microseconds)
+bool worker_benchmark(Tuner *tuner, Candidates order, const double **microseconds)
 {
-    Answer answer = ask_race(tuner, order);
+    Answer answer = request_benchmark(tuner, order);
     *microseconds = answer.fault ? NULL : answer.data.data;
-    return !answer.fault || find_culprit(tuner, order, answer.fault);
+    return !answer.fault || isolate_failure(tuner, order, answer.fault);
 }

@@ -1,5 +1,5 @@
-/* The probes are tile kernels themselves. */
-#include "src/tune/probes.h"
+/* The kernels are in the tile language, and are compiled on first use. */
+#include "src/tune/tensor_kernels.h"
 
 #include "ir/target/target.h"
 #include "src/tensors/host_tensor.h"
@@ -33,7 +33,7 @@ static const char source[] =
     "    }\n"
     "}\n";
 
-static TilecModule *compile_probes(const Device *device, Elem elem, TilecError *error)
+static TilecModule *compile_kernels(const Device *device, Elem elem, TilecError *error)
 {
     char arch[32], type[32];
     snprintf(arch, sizeof arch, "--arch=%s", target_for_capability(device->capability)->name);
@@ -41,7 +41,7 @@ static TilecModule *compile_probes(const Device *device, Elem elem, TilecError *
     const char *flags[] = {arch, type, elem_is(elem, CLASS_FLOAT | CLASS_FLOAT8) ? "-DFLOAT=true" : "-DFLOAT=false",
                            "--variant=general", NULL};
     TilecReport *report = tilec_report_create();
-    TilecProgram *program = tilec_program_load(report, "probes.tile", source, strlen(source));
+    TilecProgram *program = tilec_program_load(report, "tuner.tile", source, strlen(source));
     TilecInstance *instance = program ? tilec_instantiate(report, program, flags, NULL, 0) : NULL;
     const char *ptx = instance ? tilec_compile(report, instance, flags, NULL, 0) : NULL;
     TilecModule *module = ptx ? tilec_module_load(ptx, strlen(ptx), error) : NULL;
@@ -53,12 +53,13 @@ static TilecModule *compile_probes(const Device *device, Elem elem, TilecError *
     return module;
 }
 
-static bool launch(Probes *probes, const char *name, const TilecArgument *arguments, int count, TilecError *error)
+static bool launch(TensorKernels *kernels, const char *name, const TilecArgument *arguments, int count,
+                   TilecError *error)
 {
     TilecType type = arguments[0].tensor.type;
-    if (!probes->modules[type])
-        probes->modules[type] = compile_probes(probes->device, (Elem)type, error);
-    const TilecKernel *kernel = probes->modules[type] ? tilec_module_find(probes->modules[type], name, error) : NULL;
+    if (!kernels->modules[type])
+        kernels->modules[type] = compile_kernels(kernels->device, (Elem)type, error);
+    const TilecKernel *kernel = kernels->modules[type] ? tilec_module_find(kernels->modules[type], name, error) : NULL;
     return kernel && tilec_launch(kernel, arguments, count, NULL, error);
 }
 
@@ -72,26 +73,26 @@ static TilecArgument flattened(const TilecTensor *tensor)
     return vector(tensor->address, tensor->type, tensor_bytes(tensor));
 }
 
-bool probe_fill(Probes *probes, const TilecTensor *tensor, int seed, TilecError *error)
+bool gpu_fill_random(TensorKernels *kernels, const TilecTensor *tensor, int seed, TilecError *error)
 {
     TilecArgument arguments[] = {flattened(tensor), {TILEC_INTEGER, .integer = seed}};
-    return launch(probes, "fill", arguments, LENGTH(arguments), error);
+    return launch(kernels, "fill", arguments, LENGTH(arguments), error);
 }
 
-bool probe_screen(Probes *probes, const TilecTensor *got, const TilecTensor *expected, double tolerance, double scale,
-                  uint8_t *flags, TilecError *error)
+bool gpu_screen(TensorKernels *kernels, const TilecTensor *got, const TilecTensor *expected, double tolerance,
+                double scale, uint8_t *flags, TilecError *error)
 {
     size_t chunks = chunk_count(tensor_elements(got));
     uint64_t address;
-    if (!device_alloc(probes->device, chunks, &address, error))
+    if (!device_alloc(kernels->device, chunks, &address, error))
         return false;
     TilecArgument arguments[] = {flattened(got),
                                  flattened(expected),
                                  vector(address, TILEC_U8, chunks),
                                  {TILEC_REAL, .real = tolerance},
                                  {TILEC_REAL, .real = scale}};
-    bool done = launch(probes, "screen", arguments, LENGTH(arguments), error) &&
-                device_download(probes->device, flags, address, chunks, error);
-    device_free(probes->device, address);
+    bool done = launch(kernels, "screen", arguments, LENGTH(arguments), error) &&
+                device_download(kernels->device, flags, address, chunks, error);
+    device_free(kernels->device, address);
     return done;
 }

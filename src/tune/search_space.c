@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static const char *family_key(const Tuner *tuner, const TilecSetting *settings)
+static const char *space_key(const Tuner *tuner, const TilecSetting *settings)
 {
     Command *command = tuner->command;
     Text key = {.arena = tuner->arena};
@@ -66,7 +66,7 @@ static bool check_search(const Tuner *tuner, const TilecSetting *settings)
     return true;
 }
 
-bool join_family(Tuner *tuner)
+bool find_search_space(Tuner *tuner)
 {
     Command *command = tuner->command;
     TilecReport *report = tilec_report_create(); /* so that warnings are not repeated */
@@ -77,19 +77,19 @@ bool join_family(Tuner *tuner)
         return command_fail(command, TILEC_BUG, "%s", tilec_report_messages(report));
     if (!check_search(tuner, settings))
         return false;
-    const char *key = family_key(tuner, settings);
-    FOR_EACH (family, &tuner->families) {
-        tuner->family = *family;
-        if (strcmp((*family)->key, key) == 0)
+    const char *key = space_key(tuner, settings);
+    FOR_EACH (space, &tuner->spaces) {
+        tuner->space = *space;
+        if (strcmp((*space)->key, key) == 0)
             return true;
     }
-    Family *family = tuner->family = NEW(tuner->arena, Family);
-    family->key = key;
+    SearchSpace *space = tuner->space = NEW(tuner->arena, SearchSpace);
+    space->key = key;
     for (const TilecSetting *setting = settings; setting->name; setting++) {
         if (is_searched(tuner, setting))
-            PUSH(tuner->arena, setting->fixed ? &family->fixed : &family->settings, *setting);
+            PUSH(tuner->arena, setting->fixed ? &space->fixed : &space->settings, *setting);
     }
-    PUSH(tuner->arena, &tuner->families, family);
-    candidate_with(tuner, NEW_ARRAY(tuner->arena, int, family->settings.count));
+    PUSH(tuner->arena, &tuner->spaces, space);
+    candidate_with(tuner, NEW_ARRAY(tuner->arena, int, space->settings.count));
     return true;
 }
