@@ -114,8 +114,8 @@ static void finish(Command *command, const Compilation *compilation, json_t *row
     int status = -1;
     while (waitpid(compilation->process, &status, 0) < 0 && errno == EINTR)
         continue;
-    rewind(compilation->stats);
-    json_t *stats = status ? NULL : json_loadf(compilation->stats, 0, NULL);
+    json_t *stats =
+        status || fseek(compilation->stats, 0, SEEK_SET) != 0 ? NULL : json_loadf(compilation->stats, 0, NULL);
     fclose(compilation->stats);
     if (status)
         command_fail(command, TILEC_BAD_INPUT, "'%s' does not compile for %s", compilation->path, compilation->target);

@@ -66,22 +66,37 @@ static size_t count_up_to(const Histogram *histogram, int binade)
     return histogram->up_to[binade < BINADES ? binade : BINADES - 1];
 }
 
-/* The median of the nonzero peers of a value in this binade, rounded up to a power of two.
+/* The values too far below this binade to count with it. Those below 1 count with those near 1. */
+static size_t count_far_below(const Histogram *histogram, int top)
+{
+    return top - GAP_BINADES > UNIT_BINADE ? count_up_to(histogram, top - GAP_BINADES) : 0;
+}
+
+/* Whether the values just up to this binade are a population of their own, and no tail of those above.
  *
- * Results that cancel are the rarer the smaller they are, so from one of them upward the binades grow fuller. The peers
- * end where that stops: where the next few binades hold fewer values than all before. A gap below 1 ends nothing, as
- * whole rows may be zero but for rounding. */
+ * Results that cancel are the rarer the smaller they are, so in a tail the binades grow fuller upward, and a population
+ * ends where the next few hold no more values than the last few. Chance makes a gap of g binades above n values about
+ * once in 2^(g n) tries, so one or two values need a wider one. */
+static bool ends_population(const Histogram *histogram, int top)
+{
+    size_t below = count_up_to(histogram, top) - count_far_below(histogram, top);
+    int gap = below == 1 || below == 2 ? 3 * GAP_BINADES / (int)below : GAP_BINADES;
+    size_t above = count_up_to(histogram, top + gap) - count_up_to(histogram, top);
+    return above <= below;
+}
+
+/* The median of the nonzero peers of a value in this binade, rounded up to a power of two. No population ends below 1,
+ * as whole rows may be zero but for rounding. */
 static double peer_scale(const Histogram *histogram, int binade)
 {
     int top = binade > UNIT_BINADE ? binade : UNIT_BINADE;
-    while (count_up_to(histogram, top + GAP_BINADES) >= 2 * count_up_to(histogram, top) &&
-           count_up_to(histogram, top + GAP_BINADES))
+    while (!ends_population(histogram, top))
         top++;
-    size_t peers = count_up_to(histogram, top + GAP_BINADES);
+    size_t skipped = count_far_below(histogram, top), peers = count_up_to(histogram, top + GAP_BINADES) - skipped;
     int low = 1, high = BINADES - 1;
     while (low < high) {
         int middle = (low + high) / 2;
-        if (2 * histogram->up_to[middle] >= peers)
+        if (2 * histogram->up_to[middle] >= 2 * skipped + peers)
             high = middle;
         else
             low = middle + 1;
@@ -89,7 +104,8 @@ static double peer_scale(const Histogram *histogram, int binade)
     return peers ? fmin(ldexp(1, low - UNIT_BINADE), DBL_MAX) : 0;
 }
 
-/* Of the line through an element along this axis. It is that of the line's smallest value, and so holds for them all.
+/* Of the line through an element along this axis. It is that of the line's smallest value but zero, and so holds for
+ * all of those.
  */
 static double line_scale(Reference *reference, int axis, size_t offset)
 {
@@ -106,7 +122,10 @@ static double line_scale(Reference *reference, int axis, size_t offset)
     if (*scale < 0) {
         Histogram line;
         count_magnitudes(&reference->tensor, outer * stride * length + inner, stride, length, &line);
-        *scale = peer_scale(&line, line.lowest);
+        int smallest = line.lowest;
+        while (smallest < BINADES && !line.up_to[smallest])
+            smallest++;
+        *scale = peer_scale(&line, smallest);
     }
     return *scale;
 }
@@ -140,7 +159,7 @@ static double difference(Reference *reference, size_t offset, double got, double
         return INFINITY;
     long double apart = fabsl((long double)got - expected), size = fabs(expected);
     double scale = peer_scale(&reference->whole, binade_of(expected));
-    for (int axis = reference->tensor.rank - 1; axis >= 0 && apart > enough * (size + scale); axis--)
+    for (int axis = reference->tensor.rank - 1; axis >= 0 && expected != 0 && apart > enough * (size + scale); axis--)
         scale = fmax(scale, line_scale(reference, axis, offset));
     return (double)(apart / (size + scale));
 }

@@ -6,8 +6,8 @@
  *
  * The error of a sum that cancels follows its terms and not its result. The terms are gone, so `scale` stands in for
  * them: it is the median magnitude of the element's peers. Those are the expected values of its tensor, its row or its
- * column, whichever gives most, without any that lie far above it. A mask of -1e9 thus excuses nothing beside it, even
- * where it fills most of the tensor. */
+ * column, whichever gives most, without those of a far larger or smaller size. A mask of -1e9 thus excuses nothing
+ * beside it, even where it fills most of the tensor. */
 #ifndef TILEC_SRC_TENSORS_COMPARISON_H
 #define TILEC_SRC_TENSORS_COMPARISON_H
 

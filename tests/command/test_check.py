@@ -57,6 +57,17 @@ def test_sums_that_cancel_pass_at_any_scale(check, scaled, gain):
     assert "largest relative difference" in check(source, "x=x.npy").stdout
 
 
+def test_a_few_huge_sums_in_a_vector_pass(check):
+    source = """kernel k(x: f32[M, 256], out y: f32[M]) {
+        grid i in 0..M by 64 { y[i +: 64] = sum(off(x[i +: 64, :], 1.000001), axis = 1); }
+    }"""
+    x = np.random.default_rng(1).standard_normal((256, 256))
+    x[::4] *= 1e9
+    x[8, 0] = 1e6 - x[8, 1:].sum()
+    np.save("x.npy", x)
+    assert "largest relative difference" in check(source, "x=x.npy").stdout
+
+
 def test_a_row_that_is_zero_but_for_rounding_passes(check):
     source = """kernel k(x: f32[64, 64], out y: f32[64, 64]) {
         grid i in 0..64 { y[i, :] = where(i == 0, 1e-8 * off(x[i, :], -1.0), x[i, :]); }

@@ -69,6 +69,25 @@ static void floats_are_compared_on_the_tensors_scale(void **state)
     assert_int_equal(compare(*state, TILEC_F32, (float[]){NAN, INFINITY, 0, -INFINITY}, expected).wrong, 4);
 }
 
+/* Row 0 is a million times the others, and one of its sums has cancelled down to their size. */
+static void a_sum_that_cancels_in_a_huge_row_keeps_its_rows_scale(void **state)
+{
+    float expected[16][16];
+    for (int row = 0; row < 16; row++) {
+        for (int column = 0; column < 16; column++)
+            expected[row][column] = (float)(1 + row + column) * (row ? 1.0F : 1e6F);
+    }
+    expected[0][3] = 8;
+    TilecTensor tensor = {.address = (uintptr_t)expected, .type = TILEC_F32, .rank = 2, .shape = {16, 16}};
+    tensor_set_strides(&tensor, false);
+    Reference *reference = reference_create(*state, &tensor);
+    Comparison comparison = {0};
+    reference_compare(reference, &(float){9}, 3, 1, 1e-4, &comparison);
+    assert_int_equal(comparison.wrong, 0);
+    reference_compare(reference, &(float){expected[4][3] + 1}, 4 * 16 + 3, 1, 1e-4, &comparison);
+    assert_string_equal(comparison.first, "[4, 3] is 9.0, not 8.0");
+}
+
 static void integers_must_be_equal(void **state)
 {
     Comparison comparison = compare(*state, TILEC_I32, (int[]){1, 1000001, 3, 4}, (int[]){1, 1000000, 3, 4});
@@ -94,6 +113,7 @@ int main(void)
         cmocka_unit_test(no_prefix_of_a_file_parses),
         cmocka_unit_test(any_changed_byte_is_safe),
         cmocka_unit_test(floats_are_compared_on_the_tensors_scale),
+        cmocka_unit_test(a_sum_that_cancels_in_a_huge_row_keeps_its_rows_scale),
         cmocka_unit_test(integers_must_be_equal),
     };
     return cmocka_run_group_tests(tests, create_arena, destroy_arena);
