@@ -14,7 +14,8 @@ typedef struct TensorMap {
     int rank;
     int axis[MAX_MAP_RANK]; /* the tensor's axes, from the contiguous one out */
     int box[MAX_MAP_RANK];
-    int swizzle; /* in bytes, or 0 */
+    int step[MAX_MAP_RANK]; /* between the positions that the box takes */
+    int swizzle;            /* in bytes, or 0 */
     MapRounding rounding;
 } TensorMap;
 

@@ -255,6 +255,21 @@ static void write_scratch(Writer *w, const Op *op)
     add_line(w, &line);
 }
 
+static void put_map(Text *lines, const char *tensor, const TensorMap *map)
+{
+    text_format(lines, "map %s", tensor);
+    put_list(lines, "axes", map->axis, map->rank);
+    put_list(lines, "box", map->box, map->rank);
+    text_format(lines, " swizzle %d", map->swizzle);
+    if (map->rounding != MAP_EXACT)
+        text_put(lines, map->rounding == MAP_ROUNDS_TO_TF32 ? " tf32" : " ftz");
+    bool has_steps = false;
+    for (int i = 0; i < map->rank; i++)
+        has_steps |= map->step[i] > 1;
+    if (has_steps)
+        put_list(lines, "steps", map->step, map->rank);
+}
+
 static void put_argument(Writer *w, Text *lines, const Op *launch, const EntryArgument *argument)
 {
     const char *tensor = w->names[argument->value->id];
@@ -265,14 +280,7 @@ static void put_argument(Writer *w, Text *lines, const Op *launch, const EntryAr
         break;
     case ARGUMENT_ADDRESS: text_format(lines, "address %s", tensor); break;
     case ARGUMENT_STRIDE: text_format(lines, "stride %s %d", tensor, argument->axis); break;
-    case ARGUMENT_MAP:
-        text_format(lines, "map %s", tensor);
-        put_list(lines, "axes", argument->map.axis, argument->map.rank);
-        put_list(lines, "box", argument->map.box, argument->map.rank);
-        text_format(lines, " swizzle %d", argument->map.swizzle);
-        if (argument->map.rounding != MAP_EXACT)
-            text_put(lines, argument->map.rounding == MAP_ROUNDS_TO_TF32 ? " tf32" : " ftz");
-        break;
+    case ARGUMENT_MAP: put_map(lines, tensor, &argument->map); break;
     }
 }
 

@@ -28,10 +28,17 @@ static Reg is_in_range(Emitter *e, const Access *access, int axis, Reg index)
     return compare(e, LLVMIntULT, index, scalar_of(e, extent));
 }
 
+/* How many of a box's positions lie within this distance of its first. */
+static Reg positions_within(Emitter *e, const Access *access, int axis, Reg distance)
+{
+    int step = access->step[axis];
+    return over(e, plus(e, resize(e, clamp(e, distance, 0, access->box[axis] * step), e->i32), step - 1), step);
+}
+
 static void limit_slice(Emitter *e, Locator *locator, int axis, Reg thread, int reach)
 {
     const Access *access = locator->access;
-    int length = access->box[axis];
+    int length = access->box[axis] * access->step[axis];
     const Value *extent = tensor_extent(access->source, axis);
     IntFacts index = facts_of(e->facts, access->index[axis]);
     IntFacts size = facts_of(e->facts, extent);
@@ -39,14 +46,13 @@ static void limit_slice(Emitter *e, Locator *locator, int axis, Reg thread, int 
     Reg start = resize(e, scalar_of(e, access->index[axis]), narrow ? e->i32 : e->i64);
     if (index.min < 0) {
         start = call_overloaded(e, "llvm.smax", REGS(start, like(start, -length)));
-        locator->low[axis] =
-            sub(e, resize(e, clamp(e, LLVMBuildNeg(e->builder, start, ""), 0, length), e->i32), thread);
+        locator->low[axis] = sub(e, positions_within(e, access, axis, LLVMBuildNeg(e->builder, start, "")), thread);
     }
     if (size.min < length || index.max > size.min - length) {
         Reg left = sub(e, resize(e, scalar_of(e, extent), LLVMTypeOf(start)), start);
-        locator->high[axis] = sub(e, resize(e, clamp(e, left, 0, length), e->i32), thread);
-    } else if (reach > length) {
-        locator->high[axis] = sub(e, int32(e, length), thread);
+        locator->high[axis] = sub(e, positions_within(e, access, axis, left), thread);
+    } else if (reach > access->box[axis]) {
+        locator->high[axis] = sub(e, int32(e, access->box[axis]), thread);
     }
 }
 
@@ -69,6 +75,7 @@ Locator locate(Emitter *e, const Access *access, Coordinates thread, Shape reach
         if (access->box[axis] == BOX_POINT) {
             locator.guard = both(e, locator.guard, is_in_range(e, access, axis, index));
         } else {
+            stride = locator.stride[axis] = times(e, stride, access->step[axis]);
             of_thread = add(e, of_thread, mul(e, LLVMBuildZExt(e->builder, thread.at[along], e->i64, ""), stride));
             limit_slice(e, &locator, axis, thread.at[along], reach.dim[along]);
         }

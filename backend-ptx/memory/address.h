@@ -13,7 +13,7 @@ typedef struct Locator {
     Reg base;
     Position at; /* of the base, from the thread's first element */
     Reg guard;
-    Reg stride[MAX_RANK]; /* in bytes */
+    Reg stride[MAX_RANK]; /* in bytes, between neighbours in a box */
 
     /* A position's offset from this thread's is in range between these; null for no limit. */
     Reg low[MAX_RANK], high[MAX_RANK];

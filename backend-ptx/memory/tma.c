@@ -50,6 +50,7 @@ Reg tensor_map(Emitter *e, const Op *op)
     for (int place = 0; place < access.rank; place++) {
         int axis = map.axis[place] = map_axis(&access, place);
         map.box[place] = access.box[axis] == BOX_POINT ? 1 : box.dim[access.tile_axis[axis]];
+        map.step[place] = access.step[axis];
     }
     Reg parameter = entry_argument(
         e, (EntryArgument){.kind = ARGUMENT_MAP, .value = result(tensor_root(access.source), 0), .map = map});
@@ -71,7 +72,10 @@ static void add_box(Emitter *e, const Op *op, Regs *inputs, Coordinates from, Po
         index = resize(e, index, e->i32);
         if (tensor_origin(access.source, axis))
             index = add(e, index, resize(e, scalar_of(e, tensor_origin(access.source, axis)), e->i32));
-        PUSH(e->arena, inputs, along < 0 ? index : plus(e, add(e, index, from.at[along]), position.at[along]));
+        if (along >= 0)
+            index = plus(e, add(e, index, times(e, from.at[along], access.step[axis])),
+                         (int64_t)position.at[along] * access.step[axis]);
+        PUSH(e->arena, inputs, index);
     }
 }
 
@@ -84,10 +88,10 @@ static Reg lies_in_view(Emitter *e, const Access *access, Coordinates from, Posi
             continue;
         int along = access->tile_axis[axis];
         Reg extent = resize(e, scalar_of(e, tensor_extent(access->source, axis)), e->i32);
-        Reg reach = along < 0 ? int32(e, 1) : plus(e, from.at[along], position.at[along] + box.dim[along]);
+        Reg last = along < 0 ? int32(e, 0) : plus(e, from.at[along], position.at[along] + box.dim[along] - 1);
         Reg index = resize(e, clamp(e, scalar_of(e, access->index[axis]), -1, FARTHEST_COORDINATE), e->i32);
         inside = both(e, inside, compare(e, LLVMIntSGE, index, int32(e, 0)));
-        inside = both(e, inside, compare(e, LLVMIntSLE, add(e, index, reach), extent));
+        inside = both(e, inside, compare(e, LLVMIntSLT, add(e, index, times(e, last, access->step[axis])), extent));
     }
     return inside;
 }

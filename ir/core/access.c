@@ -13,6 +13,7 @@ void access_derive(Access *access)
     access->gather_axis = -1;
     for (int axis = 0; axis < access->rank; axis++) {
         int box = access->box[axis];
+        access->step[axis] = access->step[axis] ? access->step[axis] : 1;
         if (box == BOX_GATHER && access->gather_axis < 0) {
             access->gather_axis = access->shape.rank;
             access->gather_shape = access->index[axis]->type.shape;
@@ -27,11 +28,12 @@ void access_derive(Access *access)
 
 Access access_of(const Op *op)
 {
-    IntList box = attr_list(op, ATTR_BOX);
+    IntList box = attr_list(op, ATTR_BOX), steps = attr_list(op, ATTR_STEPS);
     Access access = {.source = operand(op, 0), .rank = box.count};
     for (int axis = 0; axis < box.count; axis++) {
         access.index[axis] = operand(op, 1 + axis);
         access.box[axis] = box.items[axis];
+        access.step[axis] = axis < steps.count ? steps.items[axis] : 1;
     }
     access.mask = operand(op, 1 + box.count);
     access.value = operand(op, 2 + box.count);
@@ -39,6 +41,16 @@ Access access_of(const Op *op)
         access.expected = operand(op, 3 + box.count);
     access_derive(&access);
     return access;
+}
+
+static void record_box(Kernel *kernel, Op *op, const Access *access)
+{
+    attr_set_list(kernel, op, ATTR_BOX, access->box, access->rank);
+    attr_remove(op, ATTR_STEPS);
+    for (int axis = 0; axis < access->rank; axis++) {
+        if (access->step[axis] > 1)
+            attr_set_list(kernel, op, ATTR_STEPS, access->step, access->rank);
+    }
 }
 
 Op *build_access(Builder *b, OpKind kind, Access access)
@@ -51,9 +63,20 @@ Op *build_access(Builder *b, OpKind kind, Access access)
     op_add_operand(b->kernel, op, access.value);
     if (access.expected)
         op_add_operand(b->kernel, op, access.expected);
-    attr_set_list(b->kernel, op, ATTR_BOX, access.box, access.rank);
+    record_box(b->kernel, op, &access);
     if (op_info[kind].results == 1)
         op_add_result(b->kernel, op, type_tile(access.source->type.elem, access.shape));
+    return op;
+}
+
+Op *rebuild_access(Builder *b, const Op *like, Access access)
+{
+    access_derive(&access);
+    Op *op = build_access(b, like->kind, access);
+    op->span = like->span;
+    op->remarks = like->remarks;
+    attrs_copy(b->kernel, op, like);
+    record_box(b->kernel, op, &access);
     return op;
 }
 

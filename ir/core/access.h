@@ -7,19 +7,22 @@
  *
  * Indices are i64: scalars, except at BOX_GATHER, where they are tiles of one shape and only BOX_POINT may lie
  * between them. The accessed tile has an axis for each length in the box, and that shape's axes where the gathers
- * stand. The mask and each value are scalars or have the accessed tile's shape. */
+ * stand. The mask and each value are scalars or have the accessed tile's shape.
+ *
+ * From `simplify` on, a box in a tensor may take every second position, or every n-th: see the attribute `steps`. */
 #ifndef TILEC_IR_CORE_ACCESS_H
 #define TILEC_IR_CORE_ACCESS_H
 
 #include "ir/core/build.h"
 
-enum { BOX_GATHER = -1, BOX_POINT = 0 };
+enum { BOX_GATHER = -1, BOX_POINT = 0, MAX_BOX_STEP = 64 };
 
 typedef struct Access {
     Value *source;
     int rank; /* of the source */
     Value *index[MAX_RANK];
     int box[MAX_RANK];
+    int step[MAX_RANK]; /* 0 is taken for 1 */
     Value *mask;
     Value *value;    /* what is stored, or the pad */
     Value *expected; /* of a compare-and-swap, or null */
@@ -38,6 +41,15 @@ void access_derive(Access *access);
 
 /* Makes the operation, with a result unless it is a store. */
 Op *build_access(Builder *b, OpKind kind, Access access);
+
+/* Likewise, with the kind, the place in the source and the other attributes of `like`. */
+Op *rebuild_access(Builder *b, const Op *like, Access access);
+
+/* A simplified tile varies only along the axes that this has, since broadcasts have moved down to their users. */
+static inline Value *unbroadcast(const Value *tile)
+{
+    return defined_by(tile, OP_BROADCAST) ? operand(tile->def, 0) : (Value *)tile;
+}
 
 bool atomic_works_on(Update update, Elem elem);
 

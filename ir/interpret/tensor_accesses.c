@@ -133,6 +133,7 @@ static void find_positions(const Interpreter *in, const Access *access, const Ar
     positions[0] = array->start;
     for (int axis = 0; axis < access->rank; axis++) {
         const Cell *index = cells(in, access->index[axis]);
+        Cell step = (Cell)access->step[axis];
         bool gathers = access->box[axis] == BOX_GATHER;
         int length = gathers ? cell_count(in, access->index[axis]) : access->box[axis] ? access->box[axis] : 1;
         if (gathers && gathered) {
@@ -143,7 +144,7 @@ static void find_positions(const Interpreter *in, const Access *access, const Ar
         for (int i = count - 1; i >= 0; i--) {
             for (int j = length - 1; j >= 0; j--)
                 positions[i * length + j] =
-                    step_along(array, axis, positions[i], gathers ? index[j] : *index + (Cell)j);
+                    step_along(array, axis, positions[i], gathers ? index[j] : *index + (Cell)j * step);
         }
         count *= length;
         gathered |= gathers;

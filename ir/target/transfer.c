@@ -11,7 +11,7 @@ Contiguity access_contiguity(const Facts *facts, const Access *access)
 {
     const Op *root = tensor_root(access->source);
     int axis = (int)attr_int(root, ATTR_CONTIGUOUS, -1);
-    if (axis < 0 || access->box[axis] <= 0)
+    if (axis < 0 || access->box[axis] <= 0 || access->step[axis] > 1)
         return (Contiguity){.source_axis = -1, .axis = access->shape.rank - 1, .vector = 1, .whole = true};
 
     int aligned = most(1, (int)attr_int(root, ATTR_ALIGNED, 0) / elem_bytes(access->source->type.elem));
@@ -32,6 +32,31 @@ bool access_has_own_edges(const Access *access)
     return false;
 }
 
+AxisRange masked_axes(const Access *access)
+{
+    Shape shape = unbroadcast(access->mask)->type.shape;
+    AxisRange range = {MAX_RANK, -1};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int among = axis - access->gather_axis;
+        if (shape.dim[axis] > 1 || (among >= 0 && among < access->gather_shape.rank))
+            range = (AxisRange){least(range.first, axis), axis};
+    }
+    return range;
+}
+
+bool masks_whole_rows(const Access *access)
+{
+    if (type_is_scalar(access->mask->type))
+        return true;
+    int contiguous = (int)attr_int(tensor_root(access->source), ATTR_CONTIGUOUS, -1);
+    AxisRange range = masked_axes(access);
+    return contiguous >= 0 && access->box[contiguous] > 0 && range.last >= 0 &&
+           !axis_is_in(range, access->tile_axis[contiguous]);
+}
+
+const char not_a_bound[] =
+    "its mask is not a bound on a subscript; where it can be, write it as one, such as `rows < n`";
+
 bool copies_by_threads(const Op *copy)
 {
     Access access = access_of(copy);
@@ -43,8 +68,18 @@ bool is_bulk_store(const Op *op)
     return op_is(op, WRITES) && via_of(op) == VIA_TMA;
 }
 
+bool tma_takes_step(const Access *access, int axis)
+{
+    int step = access->step[axis];
+    return step == 1 || (step <= TMA_MAX_STEP && access->box[axis] * step <= TMA_MAX_BOX);
+}
+
 bool access_suits_tma(const Facts *facts, const Access *access)
 {
+    for (int axis = 0; axis < access->rank; axis++) {
+        if (!tma_takes_step(access, axis))
+            return false;
+    }
     return access->rank <= TMA_MAX_RANK && access->gather_axis < 0 &&
            attr_has(tensor_root(access->source), ATTR_BOUNDED) &&
            access_contiguity(facts, access).vector * elem_bytes(access->source->type.elem) == VECTOR_BYTES;

@@ -7,7 +7,7 @@
 #include "ir/core/access.h"
 #include "ir/target/hardware_layouts.h"
 
-enum { VECTOR_BYTES = 16, SECTOR_BYTES = 32, TMA_MAX_RANK = 5, TMA_MAX_BOX = 256 };
+enum { VECTOR_BYTES = 16, SECTOR_BYTES = 32, TMA_MAX_RANK = 5, TMA_MAX_BOX = 256, TMA_MAX_STEP = 8 };
 
 typedef struct Contiguity {
     int source_axis; /* of the tensor that has stride 1 and a length in the box; -1 if none is known */
@@ -20,9 +20,29 @@ Contiguity access_contiguity(const Facts *facts, const Access *access);
 
 /* Whether the tensor can have a map, and these coordinates suit it. */
 bool access_suits_tma(const Facts *facts, const Access *access);
+bool tma_takes_step(const Access *access, int axis);
 
 /* Whether it goes through a view. A map clips only at its tensor's edges, so threads move what crosses the view's. */
 bool access_has_own_edges(const Access *access);
+
+/* Some successive axes of a tile. */
+typedef struct AxisRange {
+    int first, last;
+} AxisRange;
+
+static inline bool axis_is_in(AxisRange range, int axis)
+{
+    return axis >= range.first && axis <= range.last;
+}
+
+/* The axes along which a mask that is a tile varies, those of the gathers, and any between them. */
+AxisRange masked_axes(const Access *access);
+
+/* Whether the mask is the same all along the contiguous axis, so that a copy's subscripts can do its work. */
+bool masks_whole_rows(const Access *access);
+
+/* For `--explain`, of a mask that is still a tile after `simplify`. */
+extern const char not_a_bound[];
 
 /* Whether threads may do this `copy`, and not TMA. */
 bool copies_by_threads(const Op *copy);

@@ -45,6 +45,11 @@ bool expect_access(Verifier *v, int kinds, int extra, Access *access)
         !expect_operands(v, 1 + box.count + 1 + values + extra) || !expect_indices(v, op, box))
         return false;
 
+    if (attr_has(op, ATTR_STEPS) && (source.kind != TYPE_TENSOR || attr_list(op, ATTR_STEPS).count != box.count))
+        return refuse(v, "`steps` needs a tensor, and an entry for each of its axes");
+    if (!expect_range(v, ATTR_STEPS, 1, MAX_BOX_STEP))
+        return false;
+
     *access = access_of(op);
     Shape shape = access->shape;
     return expect_tile_shape(v, shape) && expect_scalar_or_tile(v, access->mask, ELEM_BOOL, shape, "the mask") &&

@@ -102,10 +102,12 @@ static const char *why_not_by_tma(const Choices *choices, const Op *store, const
 {
     Access access = access_of(store);
     Contiguity contiguity = access_contiguity(choices->facts, &access);
+    if (attr_has(store, ATTR_STEPS))
+        return "it stores only to consecutive positions";
     if (!contiguity.whole)
         return "it clips in whole 16 bytes, and the rows may end within those; make their length a multiple";
     if (!type_is_scalar(access.mask->type))
-        return "it takes no mask for each element; store through a view, whose bounds clip";
+        return not_a_bound;
     for (int axis = 0; axis < access.rank; axis++) {
         if (facts_of(choices->facts, access.index[axis]).min < 0)
             return "it refuses negative coordinates, and an index may be one; use `maximum(index, 0)` if it never is";

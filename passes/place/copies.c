@@ -20,14 +20,19 @@ static bool placed_by_author(const Value *value, Place place)
     return hint && attr_int(hint, ATTR_PLACE, 0) == place;
 }
 
+Op *tile_load(const Value *value)
+{
+    bool suits = value->type.shape.rank > 0 && value->type.elem != ELEM_BOOL;
+    return suits && !placed_by_author(value, PLACE_REGISTERS) ? defined_by(value, OP_LOAD) : NULL;
+}
+
 Op *plain_load(const Value *value)
 {
-    Op *load = defined_by(value, OP_LOAD);
-    if (!load || value->type.shape.rank == 0 || value->type.elem == ELEM_BOOL ||
-        placed_by_author(value, PLACE_REGISTERS))
+    Op *load = tile_load(value);
+    if (!load)
         return NULL;
     Access access = access_of(load);
-    return is_constant(access.mask, true) && is_constant(access.value, 0) ? load : NULL;
+    return masks_whole_rows(&access) && is_constant(access.value, 0) ? load : NULL;
 }
 
 static bool tma_fills(const Placer *placer, const Access *access, Type to)
@@ -44,20 +49,37 @@ int async_vector(const Placer *placer, const Access *access, Type to)
     return vector * elem_bytes(to.elem) >= 4 ? vector : 0;
 }
 
+void remark_on_padding(Placer *placer, const Op *load)
+{
+    Access access = access_of(load);
+    const char *why = !is_constant(access.value, 0)
+                          ? "a copy pads with zeros only; leave the pad at 0, and mask what is computed from the tile"
+                      : masks_whole_rows(&access) ? NULL
+                                                  : not_a_bound;
+    FOR_USES (use, result(load, 0)) {
+        if (use->user->kind == OP_WRITE)
+            remark(placer->cx, use->user, "a direct copy", why);
+    }
+}
+
 bool copy_load(Placer *placer, Builder *b, Op *load, Value *buffer)
 {
     Access access = access_of(load);
     Type to = buffer->type;
     int vector = async_vector(placer, &access, to);
     Via via = vector ? VIA_CP_ASYNC : VIA_THREADS;
-    if (via == VIA_THREADS && access.gather_axis >= 0)
+    bool masks_rows = !type_is_scalar(access.mask->type);
+    if (via == VIA_THREADS && (access.gather_axis >= 0 || masks_rows))
         return false;
-    if (vector * elem_bytes(to.elem) == VECTOR_BYTES && tma_fills(placer, &access, to))
-        via = VIA_TMA;
+    bool suits_tma = vector * elem_bytes(to.elem) == VECTOR_BYTES && tma_fills(placer, &access, to);
+    via = suits_tma && !masks_rows ? VIA_TMA : via;
 
+    move_mask_to_subscripts(b, &access);
     access.value = buffer;
     Op *copy = build_access(b, OP_COPY, access);
     attr_set(b->kernel, copy, ATTR_VIA, via);
+    if (suits_tma && masks_rows)
+        remark(placer->cx, copy, "TMA", not_a_bound);
     if (via != VIA_THREADS)
         attr_set(b->kernel, copy, ATTR_VECTOR, vector);
     if (attr_has(load, ATTR_CACHE))

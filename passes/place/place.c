@@ -51,7 +51,7 @@ static bool is_decoded_for_product(const Value *tile)
 static bool runs_ahead(const Placer *placer, Op *load)
 {
     const Op *loop = op_parent(load);
-    if (loop != source_loop(load) || !plain_load(result(load, 0)))
+    if (loop != source_loop(load) || !tile_load(result(load, 0)))
         return false;
     Access access = access_of(load);
     bool small = shape_elements(access.shape) * elem_bytes(access.source->type.elem) <= AFFORDABLE_BYTES;
@@ -116,8 +116,9 @@ static bool place_launch(PassContext *cx, Op *launch)
     /* From the last, so that a load of addresses does not stand in the way of the tiles that lie at them. */
     Ops loads = collect_ops(cx->scratch, body, OP_LOAD);
     for (int i = loads.count - 1; i >= 0; i--) {
+        remark_on_padding(&placer, loads.items[i]);
         if (runs_ahead(&placer, loads.items[i]))
-            keep_in_shared(&placer, loads.items[i]);
+            keep_in_shared(&placer, separate_padding(&placer, loads.items[i]));
     }
     remove_dead_code(cx->scratch, cx->kernel);
     round_tf32_operands(&placer);

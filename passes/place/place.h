@@ -45,8 +45,18 @@ void place_read_operands(Placer *placer, Op *op, int count);
 /* The elements that each cp.async would move, or 0 if it cannot: it takes 4 bytes at least. */
 int async_vector(const Placer *placer, const Access *access, Type to);
 
-/* The load that gives `value`, if a copy could do the same. */
+/* The load that gives `value`, if it may pass through shared memory; and if, besides, a copy could do all of it. */
+Op *tile_load(const Value *value);
 Op *plain_load(const Value *value);
+
+/* Of an access that `masks_whole_rows`. */
+void move_mask_to_subscripts(Builder *b, Access *access);
+
+/* Makes any load of a tile a plain one and a select, and gives the plain one. */
+Op *separate_padding(Placer *placer, Op *load);
+
+/* Says why a load's pad or mask sends it through registers on its way to shared memory, if it does. */
+void remark_on_padding(Placer *placer, const Op *load);
 
 /* Copies the loaded tile into `buffer`; false if only registers will do. */
 bool copy_load(Placer *placer, Builder *b, Op *load, Value *buffer);

@@ -16,7 +16,7 @@ enum { FAST_PANEL_BYTES = 64 };
 static int inner_axis(const Placer *placer, const Value *value, Need need)
 {
     int last = value->type.shape.rank - 1;
-    const Op *load = plain_load(value);
+    const Op *load = tile_load(value);
     if (need.inner != EITHER_AXIS || !load)
         return need.inner == EITHER_AXIS ? last : need.inner;
     Access access = access_of(load);

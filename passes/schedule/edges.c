@@ -13,7 +13,7 @@ static Edge edge_of(const Op *op, int tile_axis)
 {
     Access access = access_of(op);
     for (int axis = 0; axis < access.rank; axis++) {
-        if (access.box[axis] > 0 && access.tile_axis[axis] == tile_axis)
+        if (access.box[axis] > 0 && access.step[axis] == 1 && access.tile_axis[axis] == tile_axis)
             return (Edge){access.index[axis], tensor_extent(access.source, axis)};
     }
     return (Edge){0};

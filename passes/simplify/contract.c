@@ -140,14 +140,9 @@ static int compare_products(const void *first, const void *second)
     return order ? order : ((const Product *)first)->op->id - ((const Product *)second)->op->id;
 }
 
-static const Value *before_broadcast(const Value *value)
-{
-    return defined_by(value, OP_BROADCAST) ? operand(value->def, 0) : value;
-}
-
 static bool is_constant_along_rows(const Value *value)
 {
-    Shape shape = before_broadcast(value)->type.shape;
+    Shape shape = unbroadcast(value)->type.shape;
     return shape.rank == 0 || shape.dim[shape.rank - 1] == 1;
 }
 
@@ -162,7 +157,7 @@ static bool only_feeds_exponentials(const Value *value)
 /* As in `x * scale - mean * scale`, where the other factors may well be equal. */
 static bool shares_a_factor(const Contractor *c, const Product *product, const Value *term)
 {
-    const Op *other = defined_by(before_broadcast(term), OP_MUL);
+    const Op *other = defined_by(unbroadcast(term), OP_MUL);
     for (int i = 0; other && i < 4; i++) {
         if (compare_factors(product->factors[i / 2], factor_of(c, operand(other, i % 2))) == 0)
             return true;
@@ -224,7 +219,7 @@ static bool fuses_whole(const Product *family, const Product *end)
 
 static Value *negated(Builder *b, Value *x)
 {
-    return build_broadcast(b, build_unary(b, OP_NEG, (Value *)before_broadcast(x)), x->type.shape);
+    return build_broadcast(b, build_unary(b, OP_NEG, (Value *)unbroadcast(x)), x->type.shape);
 }
 
 /* A guarded one has the factor that is constant along rows second. */

@@ -2,7 +2,10 @@
  * divisor's sign, so by a power of two they are a shift and a mask for negative numbers too. */
 #include "passes/simplify/simplifier.h"
 
+#include "ir/analysis/indices.h"
 #include "ir/core/scalar.h"
+
+#include <stdlib.h>
 
 /* The k of a constant 2^k, or -1. */
 static int exponent_of(const Value *value)
@@ -13,15 +16,60 @@ static int exponent_of(const Value *value)
     return __builtin_ctzll(bits);
 }
 
+/* The largest divisor of `number` that is known to divide a multiple of both `factor` and a power of two. */
+static int64_t most_in_common(int64_t number, int64_t factor, int64_t power_of_two)
+{
+    int64_t divisor = number;
+    for (int64_t rest = llabs(factor % number); rest;) {
+        int64_t next = divisor % rest;
+        divisor = rest;
+        rest = next;
+    }
+    while (divisor % power_of_two && number / divisor % 2 == 0)
+        divisor *= 2;
+    return divisor;
+}
+
+/* Divides a tile's base and its offsets apart, where no carry can pass between them: `(n + arange(64)) / 16` is
+ * `n / 16 + arange(64) / 16` when 16 divides n, and `(n + arange(64)) / 256` is `n / 256` when 64 does. */
+static Value *divide_apart(Simplifier *s, OpKind kind, Value *x, Value *y)
+{
+    Frame frame = {s->facts, x->type.shape};
+    uint64_t divisor = 0;
+    if (s->laid_out || kind == OP_CDIV || type_is_scalar(x->type) || !constant_bits(y, &divisor) ||
+        (int64_t)divisor <= 0)
+        return NULL;
+    Index index = index_of(&frame, x, placement_at(&frame, 0, frame.shape.rank));
+    Polynomial base = polynomial_part(&index.polynomial, false), offsets = polynomial_part(&index.polynomial, true);
+    Interval bases = polynomial_range(&frame, &base), reach = polynomial_range(&frame, &offsets);
+
+    int64_t common = (int64_t)divisor;
+    FOR_TERMS (term, &index.polynomial) {
+        Polynomial alone = {.count = 1, .terms = {*term}};
+        if (term->tile)
+            return NULL;
+        if (!term_varies(term))
+            common = most_in_common(common, term->coefficient, polynomial_range(&frame, &alone).multiple);
+    }
+    Elem elem = x->type.elem;
+    if (!base.count || !offsets.count || !index_is_exact(&frame, x, &index) || !range_fits(bases, elem) ||
+        !range_fits(reach, elem) || (common != (int64_t)divisor && (reach.min < 0 || reach.max >= common)))
+        return NULL;
+    Value *by = build_const(&s->at, elem, divisor);
+    return build_binary(&s->at, OP_ADD, build_binary(&s->at, kind, build_polynomial(&s->at, &frame, &base, elem), by),
+                        build_binary(&s->at, kind, build_polynomial(&s->at, &frame, &offsets, elem), by));
+}
+
 static Value *simpler_division(Simplifier *s, OpKind kind, Value *x, Value *y)
 {
     IntFacts dividend = facts_of(s->facts, x);
     if (kind != OP_CDIV && dividend.min >= 0 && facts_prove_less(s->facts, x, y))
         return kind == OP_MOD ? x : build_const(&s->at, x->type.elem, 0);
 
+    Value *apart = divide_apart(s, kind, x, y);
     int exponent = exponent_of(y);
-    if (exponent < 0)
-        return NULL;
+    if (apart || exponent < 0)
+        return apart;
     int64_t divisor = (int64_t)1 << exponent;
     if (kind == OP_MOD)
         return build_binary(&s->at, OP_AND, x, build_const(&s->at, x->type.elem, (uint64_t)divisor - 1));

@@ -22,10 +22,14 @@ Value *simpler_before_reshape(Simplifier *s, Op *op);
 
 Value *simpler_rearrangement(Simplifier *s, Op *op);
 Value *simpler_as_product(Simplifier *s, Op *op);
+Value *simpler_as_masked_load(Simplifier *s, Op *op);
 
 /* Each of these changes or erases the operation, and says whether it did. */
 bool take_scalar_operands(Simplifier *s, Op *op);
 bool simplify_access(Simplifier *s, Op *op);
+bool simplify_mask(Simplifier *s, Op *op);
+bool simplify_subscripts(Simplifier *s, Op *op);
+bool rewrite_inductions(Simplifier *s, Op *loop);
 bool simplify_control(Simplifier *s, Op *op); /* before its regions are simplified */
 bool branch_to_select(Simplifier *s, Op *op); /* after */
 

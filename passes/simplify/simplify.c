@@ -40,6 +40,7 @@ static Value *simpler_value(Simplifier *s, Op *op)
     value = value ? value : simpler_before_reshape(s, op);
     value = value ? value : simpler_by_algebra(s, op);
     value = value ? value : simpler_by_facts(s, op);
+    value = value ? value : simpler_as_masked_load(s, op);
     return value ? value : simpler_as_product(s, op);
 }
 
@@ -65,10 +66,11 @@ static bool apply_rules(Simplifier *s, Op *op)
     if (!op_info[op->kind].portable || op_is(op, EXPLICIT))
         return false;
     if (op_is(op, ACCESS))
-        return take_scalar_operands(s, op) || simplify_access(s, op);
+        return take_scalar_operands(s, op) || simplify_access(s, op) ||
+               (!s->laid_out && (simplify_mask(s, op) || simplify_subscripts(s, op)));
     if (op_is(op, ELEMENTWISE | REARRANGES))
         return all_types(op, type_is_tile) && (take_scalar_operands(s, op) || replace_value(s, op));
-    return simplify_control(s, op);
+    return simplify_control(s, op) || rewrite_inductions(s, op);
 }
 
 static void visit_block(Walk *walk, Block *block);

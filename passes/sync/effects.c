@@ -77,7 +77,8 @@ static bool same_threads(const Op *a, const Op *b)
     bool same = first.source == second.source && first.gather_axis < 0 && !layout_replicates(access_layout(a)) &&
                 layout_equal(access_layout(a), access_layout(b));
     for (int axis = 0; same && axis < first.rank; axis++)
-        same = first.index[axis] == second.index[axis] && first.box[axis] == second.box[axis];
+        same = first.index[axis] == second.index[axis] && first.box[axis] == second.box[axis] &&
+               first.step[axis] == second.step[axis];
     return same;
 }
 
@@ -90,8 +91,8 @@ static bool provably_apart(const Op *a, const Op *b)
         uint64_t x = 0;
         uint64_t y = 0;
         if (first.box[axis] != BOX_GATHER && second.box[axis] != BOX_GATHER && constant_bits(first.index[axis], &x) &&
-            constant_bits(second.index[axis], &y) && x - y >= (uint64_t)most(1, second.box[axis]) &&
-            y - x >= (uint64_t)most(1, first.box[axis]))
+            constant_bits(second.index[axis], &y) && x - y >= (uint64_t)most(1, second.box[axis] * second.step[axis]) &&
+            y - x >= (uint64_t)most(1, first.box[axis] * first.step[axis]))
             return true;
     }
     return false;

@@ -74,7 +74,7 @@ typedef struct LaunchArgument {
     int source;         /* a slot for a value, and otherwise a tensor */
     int axis[MAP_RANK]; /* a stride's one axis, or a map's from the contiguous one out */
     int rank;
-    uint32_t box[MAP_RANK];
+    uint32_t box[MAP_RANK], step[MAP_RANK];
     CuMapSwizzle swizzle;
     CuMapType f32_type; /* of the map, if its tensor holds f32 */
 } LaunchArgument;

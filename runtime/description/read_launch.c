@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-enum { MOST_WARPS = 32, MOST_CLUSTER_BLOCKS = 16, MOST_BOX = 256 };
+enum { MOST_WARPS = 32, MOST_CLUSTER_BLOCKS = 16, MOST_STEP = 8, MOST_BOX = 256 };
 
 /* launch STRING "blocks" value "warps" NUMBER ["cluster_size" NUMBER] ["shared_bytes" NUMBER]
  *     ["resident"] ["dependent"] */
@@ -63,7 +63,19 @@ static CuMapSwizzle read_swizzle(Reader *r)
     return TENSOR_MAP_SWIZZLE_NONE;
 }
 
-/* map tensor "axes" "[" AXIS {AXIS} "]" "box" "[" {NUMBER} "]" "swizzle" BYTES ["tf32" | "ftz"] */
+static void read_steps(Reader *r, LaunchArgument *map)
+{
+    bool given = tokens_accept(r->tokens, "steps");
+    if (given)
+        tokens_expect(r->tokens, "[");
+    for (int i = 0; i < map->rank; i++)
+        map->step[i] = given ? (uint32_t)read_int(r, "a step", 1, i ? MOST_STEP : 1) : 1;
+    if (given)
+        tokens_expect(r->tokens, "]");
+}
+
+/* map tensor "axes" "[" AXIS {AXIS} "]" "box" "[" {NUMBER} "]" "swizzle" BYTES ["tf32" | "ftz"]
+ *     ["steps" "[" {NUMBER} "]"] */
 void read_map(Reader *r)
 {
     int rank = 0;
@@ -85,5 +97,6 @@ void read_map(Reader *r)
     map.f32_type = tokens_accept(r->tokens, "tf32")  ? TENSOR_MAP_DATA_TYPE_TFLOAT32
                    : tokens_accept(r->tokens, "ftz") ? TENSOR_MAP_DATA_TYPE_FLOAT32_FTZ
                                                      : TENSOR_MAP_DATA_TYPE_FLOAT32;
+    read_steps(r, &map);
     add_argument(r, map);
 }

@@ -58,7 +58,6 @@ static void work_around_small_map(Gpu gpu, const TilecTensor *tensor, CuTensorMa
  * anything, while the driver accepts only some. */
 static bool encode_map(const Driver *driver, const Call *call, const LaunchArgument *argument, CuTensorMap *map)
 {
-    static const uint32_t steps[MAP_RANK] = {1, 1, 1, 1, 1};
     const TilecTensor *tensor = call_tensor(call, argument->source);
     const NumberType *type = &number_types[tensor->type];
     if (strided_is_empty(tensor)) {
@@ -67,15 +66,17 @@ static bool encode_map(const Driver *driver, const Call *call, const LaunchArgum
     }
     uint64_t extents[MAP_RANK] = {0};
     uint64_t strides[MAP_RANK] = {0};
+    uint32_t spans[MAP_RANK] = {0};
     for (int i = 0; i < argument->rank; i++) {
         int axis = argument->axis[i];
+        spans[i] = argument->box[i] * argument->step[i];
         extents[i] = (uint64_t)tensor->shape[axis];
         strides[i] = extents[i] > 1 ? (uint64_t)tensor->strides[axis] * (uint64_t)type->bytes : MAP_STRIDE_UNIT;
     }
     CuMapType map_type = type->map_type == TENSOR_MAP_DATA_TYPE_FLOAT32 ? argument->f32_type : type->map_type;
     CuResult result =
         driver->encode_map(map, map_type, (uint32_t)argument->rank, driver_pointer(tensor->address), extents,
-                           strides + 1, argument->box, steps, TENSOR_MAP_INTERLEAVE_NONE, argument->swizzle,
+                           strides + 1, spans, argument->step, TENSOR_MAP_INTERLEAVE_NONE, argument->swizzle,
                            TENSOR_MAP_L2_PROMOTION_L2_128B, TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (!result) {
         work_around_small_map(call->gpu, tensor, map);

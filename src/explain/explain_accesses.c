@@ -1,4 +1,5 @@
 /* How each tile gets to and from memory, and what kept it from going faster. */
+#include "ir/analysis/indices.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 #include "passes/pass.h"
@@ -15,6 +16,31 @@ static bool may_be_uneven(const Explainer *x, const Value *index, int vector)
     return index && facts_of(x->facts, index).multiple < vector;
 }
 
+/* Why a tile of positions did not become a box. */
+static const char *why_gathered(Explainer *x, const Access *access, int axis)
+{
+    Frame frame = {x->facts, access->shape};
+    Index index = subscript_of(&frame, access, axis);
+    Polynomial moving = polynomial_part(&index.polynomial, true);
+    const char *which = arena_format(x->arena, "the positions on axis %d of %s", axis, tensor_name(x, access));
+    const char *why = index.bits < 64 ? "may wrap around in their type; compute them as i64" : NULL;
+    FOR_TERMS (term, &moving) {
+        if (term->tile)
+            return arena_format(x->arena,
+                                "%s are not known to be evenly spaced; if they are, write them as `first + arange(n)`, "
+                                "since positions out of range are harmless",
+                                which);
+        if (term->scalars[0])
+            why = "are a run-time distance apart; make that a knob, or an axis of the tensor";
+        else if (moving.count > 1)
+            why = "follow several axes of the tile; give the tensor an axis for each";
+        else if (term->coefficient < 0)
+            why = "fall; take them rising";
+    }
+    return arena_format(x->arena, "%s %s", which,
+                        why ? why : "are far apart, or bound up with another subscript's; give each its own axis");
+}
+
 /* What keeps the access from having aligned runs of 16 bytes in global memory, or null. */
 static const char *why_narrow(Explainer *x, const Access *access)
 {
@@ -27,10 +53,12 @@ static const char *why_narrow(Explainer *x, const Access *access)
     if (axis < 0)
         return arena_format(x->arena, "no axis of %s has stride 1; pass a contiguous copy", name);
     if (access->box[axis] == BOX_GATHER)
+        return why_gathered(x, access, axis);
+    if (access->step[axis] > 1)
         return arena_format(x->arena,
-                            "a tile of positions subscripts axis %d of %s, which is the contiguous one; where they are "
-                            "consecutive, write `first +: n`",
-                            axis, name);
+                            "it takes one position in %d on axis %d of %s, which is the contiguous one; load them all, "
+                            "reshape, and subscript the tile",
+                            access->step[axis], axis, name);
     if (access->box[axis] == BOX_POINT)
         return arena_format(x->arena,
                             "it takes one position on axis %d of %s, which is the contiguous one; take a range of that "
@@ -56,8 +84,13 @@ static const char *why_no_map(Explainer *x, const Access *access)
         return "--no-tma forbids it";
     if (access_suits_tma(x->facts, access))
         return NULL;
-    if (access->gather_axis >= 0)
-        return "it cannot gather";
+    for (int axis = 0; axis < access->rank; axis++) {
+        if (access->box[axis] == BOX_GATHER)
+            return arena_format(x->arena, "it cannot gather, and %s", why_gathered(x, access, axis));
+        if (!tma_takes_step(access, axis))
+            return arena_format(x->arena, "it takes steps of up to %d, over up to %d positions; use a shorter tile",
+                                TMA_MAX_STEP, TMA_MAX_BOX);
+    }
     if (access->rank > TMA_MAX_RANK)
         return arena_format(x->arena, "it takes tensors of up to %d axes; merge some", TMA_MAX_RANK);
     if (why_narrow(x, access))
@@ -217,10 +250,6 @@ static void explain_load_or_store(Explainer *x, const Op *op)
 static const char *why_not_copied(Explainer *x, const Op *load)
 {
     Access access = access_of(load);
-    if (!is_constant(access.mask, true))
-        return "a copy takes no mask; load through a view, or make the unwanted indices negative";
-    if (!is_constant(access.value, 0))
-        return "a copy pads with zeros only; put in any other pad later, with `where`";
     return deserves_reasons(x, &access) && access.gather_axis >= 0 ? why_narrow(x, &access) : NULL;
 }
 

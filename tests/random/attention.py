@@ -5,7 +5,8 @@ from dataclasses import replace
 from arithmetic import edge
 from grammar import Site, statement
 from memory import add_window, ragged
-from products import Piece, grid_piece, loaded_operand, loop_range
+from positions import Piece
+from products import grid_piece, loaded_operand, loop_range
 from program import Variable, indent
 from schedule import loop_options
 from values import Value

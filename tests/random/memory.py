@@ -9,6 +9,7 @@ import math
 from dataclasses import replace
 
 from grammar import MAX_ELEMENTS, Site, expression_rule, statement_rule
+from positions import Piece, spelled_load, spelled_store
 from program import Tensor, input_bound
 from values import (
     FLOATS,
@@ -147,6 +148,17 @@ def loading(site: Site, elem: str, shape: Shape) -> Value:
     return load_from(site.fork("load"), tensor, shape)
 
 
+@expression_rule(2)
+def loading_positions(site: Site, elem: str, shape: Shape) -> Value | None:
+    if not shape:
+        return None
+    extents = [ragged(site, length * site.dice.choice([1, 2]), elem) for length in shape]
+    tensor = site.program.tensor(site.dice.fork(), "in", elem, tuple(extents), input_bound(site.dice, elem))
+    pieces = [Piece(offset(site, extent, n), n, extent) for extent, n in zip(extents, shape, strict=True)]
+    text = spelled_load(site.fork(), tensor.name, [], pieces, number(elem, int(site.dice.chance(0.3))))
+    return derive(text, elem, shape, max(tensor.bound, 1))
+
+
 @expression_rule(1.5)
 def subscripting(site: Site, elem: str, shape: Shape) -> Value | None:
     extents = extents_around(site, elem, shape)
@@ -256,6 +268,9 @@ def store_window(site: Site, value: Value) -> list[str]:
     tensor = site.program.tensor(site.dice.fork(), "inout", value.elem, extents, value.bound)
     starts = [f"{scope.point()} * {shape[0]}", *["0"] * (len(shape) - 1)]
     site.program.written.append(tensor)
+    if site.dice.extra(0.4):
+        pieces = [Piece(*each) for each in zip(starts, shape, extents, strict=True)]
+        return [spelled_store(site.fork(), tensor.name, pieces, firm(value).bare())]
     place = window_of(site.fork(), tensor, starts, shape, lines)
     return [*lines, f"{place} = {firm(value).bare()};"]
 

@@ -1,13 +1,14 @@
 """Rules for matrix products: anywhere in an expression, and summed over a K loop as real kernels do."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from grammar import Site, expression_rule, statement, statement_rule
 from memory import gather, ragged
+from positions import Piece, spelled_load
 from program import Variable, indent
 from schedule import loop_options, value_options
-from values import FLOAT8S, UNBOUNDED, Shape, Value, bits, constant, convert, derive, exact_limit, tame
+from values import FLOAT8S, UNBOUNDED, Shape, Value, bits, constant, convert, derive, exact_limit, number, tame
 
 # The operands' types, by the result's.
 OPERANDS = {
@@ -53,15 +54,6 @@ def product(site: Site, elem: str, shape: Shape) -> Value | None:
     return replace(derive(text, elem, shape, bound), loose=elem != "i32")
 
 
-@dataclass(frozen=True)
-class Piece:
-    """One axis of an operand's tile, and of the tensor that it comes from."""
-
-    start: str
-    length: int
-    extent: int
-
-
 def grid_piece(site: Site, axis_from_end: int, length: int, elem: str) -> Piece:
     if axis_from_end > len(site.scope.axes):
         return Piece("0", length, ragged(site, length, elem))
@@ -85,6 +77,9 @@ def loaded_operand(
         low = dice.choice([0, 1, 8])
         before.append(f"let {name} = &{tensor.name}[{', '.join([*lead, f'{low}..{pieces[0].extent - 3}', ':'])}];")
         lead = []
+    if dice.extra(0.3):
+        text = spelled_load(site.fork(), name, lead, pieces, number(elem, int(dice.chance(0.2))))
+        return derive(f"{text}{'.T' * transposed}", elem, shape, max(bound, 1))
     if dice.extra(0.1):
         entries[0] = gather(replace(site, depth=2), pieces[0].extent, (pieces[0].length,), distinct=False)
     return derive(f"{name}[{', '.join(lead + entries)}]{'.T' * transposed}", elem, shape, bound)

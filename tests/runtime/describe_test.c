@@ -95,7 +95,7 @@ static void writes_every_kind_of_line(void **state)
         {.kind = ARGUMENT_VALUE, .value = build_convert(b, k.s, ELEM_BF16)},
         {.kind = ARGUMENT_ADDRESS, .value = scratch},
         {.kind = ARGUMENT_STRIDE, .value = k.x},
-        {.kind = ARGUMENT_MAP, .value = k.x, .map = {1, {0}, {32}, 128}},
+        {.kind = ARGUMENT_MAP, .value = k.x, .map = {.rank = 1, .box = {32}, .swizzle = 128}},
     };
     Entry entry = {"k_0", launch, {arguments, LENGTH(arguments), 0}};
     assert_string_equal(described(&(Variant){b->kernel, {&entry, 1, 0}}, 1),
