@@ -18,7 +18,7 @@ static int reset(void **state)
     setenv("TILEC_CUDA_DRIVER", MOCK_DRIVER, 1);
     mock_fail(NULL, 0);
     mock_enter(1);
-    mock_gpu = (MockGpu){90, 1 << 17, true};
+    mock_gpu = (MockGpu)MOCK_H100;
     return 0;
 }
 

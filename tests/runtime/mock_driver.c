@@ -27,7 +27,7 @@ static struct {
 static int object_count;
 static _Atomic int encoded;
 static uint64_t map_word;
-MockGpu mock_gpu;
+MockGpu mock_gpu = MOCK_H100;
 
 uint64_t mock_map_word(void)
 {

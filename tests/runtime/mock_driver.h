@@ -21,6 +21,7 @@ typedef struct MockGpu {
     bool has_pools;
 } MockGpu;
 extern MockGpu mock_gpu;
+#define MOCK_H100 {90, 227 * 1024, true} /* as it starts */
 
 /* Gives the calling thread a context, where 0 is none. The primary one is 1. */
 void mock_enter(int context);
