@@ -15,6 +15,12 @@ bool lower_in_pairs(Emitter *e, const Op *op);
 Lowering lower_guarded_fma;
 bool lower_shared_division(Emitter *e, const Op *op);
 
+/* small_integers.c. The first is false, having done nothing, unless it converts a tile of integers to floats. */
+bool convert_small_integers(Emitter *e, const Op *op);
+
+/* Where `op` takes a whole number from a pair that was just converted, one subtraction for both; otherwise null. */
+Reg fold_zero_point(Emitter *e, const Op *op, const Reg *pairs);
+
 /* One element. */
 Reg convert_element(Emitter *e, Reg x, Elem from, Elem to);
 Reg round_to_tf32(Emitter *e, Reg x); /* from f32, as an f32 */

@@ -1,7 +1,6 @@
 /* Elementwise operations on 16-bit floats, two to an instruction. Each half rounds just as it would alone. */
 #include "backend-ptx/arithmetic/arithmetic.h"
 
-#include "ir/core/scalar.h"
 #include "ir/target/transfer.h"
 
 static LLVMTypeRef pair_type(Emitter *e, Elem elem)
@@ -13,39 +12,6 @@ static Reg operand_pair(Emitter *e, const Value *value, int reg)
 {
     Elem elem = value->type.elem;
     return reinterpret(e, pack(e, elem, REGS(reg_of(e, value, reg), reg_of(e, value, reg + 1))), pair_type(e, elem));
-}
-
-/* Both nibbles of a byte. Put under the exponent at which a float counts in ones, each reads as a constant plus its
- * value; a signed one does once its top bit is flipped. Taking the constant away can take `less` with it. */
-static Reg nibble_pair(Emitter *e, const Op *unpack4, Elem to, int reg, int less)
-{
-    int64_t half = (to == ELEM_BF16 ? 0x4300 : 0x6400) + (result(unpack4, 0)->type.elem == ELEM_I8 ? 8 : 0);
-    Reg constant = int32(e, half * 0x10001);
-    Reg spread = times(e, LLVMBuildZExt(e->builder, reg_of(e, operand(unpack4, 0), reg / 2), e->i32, ""), 0x1001);
-    Reg biased =
-        ptx_pure(e, e->i32, "lop3.b32 $0, $1, 0x000f000f, $2, 0x6a;", REGS(spread, constant)); /* (a & b) ^ c */
-    return LLVMBuildFSub(e->builder, reinterpret(e, biased, pair_type(e, to)),
-                         reinterpret(e, int32(e, (half + less) * 0x10001), pair_type(e, to)), "");
-}
-
-static const Op *converted_nibbles(const Value *value)
-{
-    return defined_by(value, OP_CONVERT) ? defined_by(operand(value->def, 0), OP_UNPACK4) : NULL;
-}
-
-/* The nibble that `op` subtracts from converted nibbles, or 0. */
-static int zero_point(const Op *op)
-{
-    uint64_t bits = 0;
-    if ((op->kind != OP_SUB && op->kind != OP_ADD) || !converted_nibbles(operand(op, 0)) ||
-        !constant_bits(operand(op, 1), &bits))
-        return 0;
-    for (int zero = 1; zero < 16; zero++) {
-        uint64_t number = (uint64_t)(int64_t)(op->kind == OP_SUB ? zero : -zero);
-        if (bits == scalar_evaluate(OP_CONVERT, result(op, 0)->type.elem, ELEM_I64, &number))
-            return zero;
-    }
-    return 0;
 }
 
 /* A bf16 is the upper half of an f32. The second spelling keeps ptxas from reusing the first one's result. */
@@ -93,21 +59,20 @@ static bool narrow_pairs(Emitter *e, const Op *op)
 
 bool lower_in_pairs(Emitter *e, const Op *op)
 {
-    if (op->kind == OP_CONVERT && (widen_pairs(e, op) || narrow_pairs(e, op)))
-        return true;
+    if (op->kind == OP_CONVERT)
+        return widen_pairs(e, op) || narrow_pairs(e, op) || convert_small_integers(e, op);
     Type type = result(op, 0)->type;
-    int zero = zero_point(op);
-    const Op *unpack4 = converted_nibbles(zero ? operand(op, 0) : result(op, 0));
     bool arithmetic = op->kind == OP_ADD || op->kind == OP_SUB || op->kind == OP_MUL || op->kind == OP_FMA;
-    if ((type.elem != ELEM_F16 && type.elem != ELEM_BF16) || register_count(type) % 2 || !(unpack4 || arithmetic))
+    if ((type.elem != ELEM_F16 && type.elem != ELEM_BF16) || register_count(type) % 2 || !arithmetic)
         return false;
 
     Reg *regs = define_regs(e, result(op, 0));
     for (int reg = 0; reg < register_count(type); reg += 2) {
         Reg x[3] = {0};
-        for (int i = 0; arithmetic && i < op->operand_count; i++)
+        for (int i = 0; i < op->operand_count; i++)
             x[i] = operand_pair(e, operand(op, i), reg);
-        Reg pair = unpack4 ? nibble_pair(e, unpack4, type.elem, reg, zero) : float_operation(e, op->kind, type.elem, x);
+        Reg pair = fold_zero_point(e, op, x);
+        pair = pair ? pair : float_operation(e, op->kind, type.elem, x);
         unpack(e, type.elem, reinterpret(e, pair, e->i32), &regs[reg], 2);
     }
     return true;

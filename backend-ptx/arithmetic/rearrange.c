@@ -51,7 +51,8 @@ void lower_unpack4(Emitter *e, const Op *op)
     Reg *regs = define_regs(e, result(op, 0));
     bool is_signed = result(op, 0)->type.elem == ELEM_I8;
     for (int reg = 0; reg < register_count(result(op, 0)->type); reg++) {
-        Reg high = times(e, source[reg / 2], reg % 2 ? 1 : 16);
+        Reg byte = source[reg / 2];
+        Reg high = reg % 2 ? byte : LLVMBuildShl(e->builder, byte, like(byte, 4), "");
         regs[reg] = (is_signed ? LLVMBuildAShr : LLVMBuildLShr)(e->builder, high, like(high, 4), "");
     }
 }

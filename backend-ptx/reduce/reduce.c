@@ -9,6 +9,7 @@
  * then the left one is kept. Threads that must agree on a result combine the same values in the same order. */
 #include "backend-ptx/reduce/reduce.h"
 
+#include "backend-ptx/memory/memory_ops.h"
 #include "backend-ptx/memory/shared.h"
 
 enum { LONGEST_CHAIN = 8 };
@@ -216,14 +217,7 @@ static void fold_registers(Emitter *e, Fold *fold, Digit *digit)
 
 static Reg shuffle(Emitter *e, Elem elem, Reg x, int lanes)
 {
-    const char *text = arena_format(e->arena, "shfl.sync.bfly.b32 $0, $1, %d, 31, -1;", lanes);
-    Reg word = fold_word(e, elem, x);
-    Reg halves[2] = {word};
-    int count = fold_word_bytes(elem) / 4;
-    unpack(e, ELEM_I32, word, halves, count);
-    for (int i = 0; i < count; i++)
-        halves[i] = ptx_get(e, e->i32, text, REGS(halves[i]));
-    return fold_element(e, elem, pack(e, ELEM_I32, halves, count));
+    return fold_element(e, elem, shuffle_word(e, "bfly", fold_word(e, elem, x), int32(e, lanes)));
 }
 
 /* `digit` is one bit of the lane number. */
@@ -256,7 +250,8 @@ static Digit *next_digit(Fold *fold)
 {
     Digit *next = NULL;
     for (Digit *digit = fold->left.digit; digit < fold->left.digit + fold->left.count; digit++) {
-        if (digit->axis == fold->axis && digit->radix > 1 && (!next || (!fold->any_order && digit->step < next->step)))
+        if (digit->axis == fold->axis && digit->radix > 1 && digit->level <= fold_top_level(fold->op) &&
+            (!next || (!fold->any_order && digit->step < next->step)))
             next = digit;
     }
     return next;

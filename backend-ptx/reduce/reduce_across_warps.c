@@ -3,7 +3,8 @@
  * Every warp writes its own to a slot of the scratch space, and then reads those of the warps that differ from it in
  * the folded digits. Within a block, a barrier lies between. Across a cluster, each warp sends its words to every block
  * with st.async, and an mbarrier there counts the bytes. That space has two halves, used by turns: no warp can send
- * round n + 2 until it has had round n + 1 from all, and they send that only after reading round n. */
+ * round n + 2 until it has had round n + 1 from all, and they send that only after reading round n. The same holds
+ * within a block, for a fold that `alternates`. */
 #include "backend-ptx/reduce/reduce.h"
 #include "backend-ptx/sync/barriers.h"
 
@@ -21,12 +22,22 @@ Reg fold_element(Emitter *e, Elem elem, Reg word)
 
 void prepare_fold(Emitter *e, const Op *op)
 {
-    e->values[op->id] = new_regs(e, 1);
-    e->values[op->id][0] = variable_at_entry(e, int32(e, 0));
     LLVMBasicBlockRef after = begin_if(e, equals(e, e->threads.thread, 0));
     for (int half = 0; half < 2; half++)
         mbarrier_init(e, plus(e, space_address(e, op), (int64_t)half * MBARRIER_BYTES), 1);
     end_if(e, after);
+}
+
+/* Counts this round, and gives the number of those before it. */
+static Reg count_round(Emitter *e, const Op *op)
+{
+    if (!e->values[op->id]) {
+        e->values[op->id] = new_regs(e, 1);
+        e->values[op->id][0] = variable_at_entry(e, int32(e, 0));
+    }
+    Reg rounds = variable_get(e, e->values[op->id][0]);
+    variable_set(e, e->values[op->id][0], plus(e, rounds, 1));
+    return rounds;
 }
 
 /* Words are numbered by partial result, then by distinct lane, then by block and warp. */
@@ -49,8 +60,7 @@ static Slots open_slots(Emitter *e, const Fold *fold)
         }
     }
     if (fold_crosses_blocks(fold->op)) {
-        Reg rounds = variable_get(e, e->values[fold->op->id][0]);
-        variable_set(e, e->values[fold->op->id][0], plus(e, rounds, 1));
+        Reg rounds = count_round(e, fold->op);
         Reg half = modulo(e, rounds, 2);
         slots.parity = modulo(e, over(e, rounds, 2), 2);
         slots.barrier = add(e, slots.space, times(e, half, MBARRIER_BYTES));
@@ -59,6 +69,9 @@ static Slots open_slots(Emitter *e, const Fold *fold)
         slots.blocks = layout_size(left, LEVEL_BLOCK);
         slots.warp = add(e, slots.warp, times(e, special_register(e, "cluster.ctarank"), slots.warps));
         slots.warps *= slots.blocks;
+    } else if (attr_has(fold->op, ATTR_ALTERNATES)) {
+        slots.space =
+            add(e, slots.space, times(e, modulo(e, count_round(e, fold->op), 2), op_space(fold->op).bytes / 2));
     }
     return slots;
 }

@@ -232,6 +232,19 @@ const Layout *layout_without(Arena *arena, const Layout *layout, int axis)
     return layout_rename(arena, layout, to);
 }
 
+const Layout *layout_fold(Arena *arena, const Layout *layout, int axis, Level level)
+{
+    Layout left = {0};
+    FOR_DIGITS (digit, layout) {
+        if (digit->axis != axis)
+            layout_add(&left, digit->level, digit->radix, digit->axis, digit->step);
+        else
+            layout_add(&left, digit->level, digit->radix, digit->level > level ? axis : NO_AXIS,
+                       layout_reach(&left, axis));
+    }
+    return layout_keep(arena, &left);
+}
+
 const Layout *layout_resize(Arena *arena, const Layout *layout, int axis, int extent)
 {
     Layout resized = {0};

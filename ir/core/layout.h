@@ -106,6 +106,9 @@ int layout_register(const Layout *layout, Position position);
 const Layout *layout_rename(Arena *arena, const Layout *layout, const int *to);
 const Layout *layout_without(Arena *arena, const Layout *layout, int axis);
 
+/* What is left when the levels up to `level` combine their elements along `axis`. */
+const Layout *layout_fold(Arena *arena, const Layout *layout, int axis, Level level);
+
 /* The same digits for another extent of `axis`. A longer axis takes more registers. A shorter one loses its top digits:
  * registers go, and threads replicate. */
 const Layout *layout_resize(Arena *arena, const Layout *layout, int axis, int extent);

@@ -141,14 +141,15 @@ int fold_word_bytes(Elem elem)
 
 bool fold_crosses_blocks(const Op *fold)
 {
-    return layout_span(operand(fold, 0)->type.layout, (int)attr_int(fold, ATTR_AXIS, 0), LEVEL_BLOCK) > 0;
+    return fold_top_level(fold) == LEVEL_BLOCK &&
+           layout_span(operand(fold, 0)->type.layout, (int)attr_int(fold, ATTR_AXIS, 0), LEVEL_BLOCK) > 0;
 }
 
 int fold_round_words(const Op *fold)
 {
     const Layout *layout = operand(fold, 0)->type.layout;
     int axis = (int)attr_int(fold, ATTR_AXIS, 0);
-    if (layout_span(layout, axis, LEVEL_WARP) == 0)
+    if (fold_top_level(fold) < LEVEL_WARP || layout_span(layout, axis, LEVEL_WARP) == 0)
         return 0;
 
     /* The first round is the largest: it has all that the registers and lanes before it did not combine. */
@@ -169,7 +170,8 @@ static Space fold_space(const Op *fold)
         bytes += fold_round_words(fold) * fold_word_bytes((*value)->type.elem);
     if (fold_crosses_blocks(fold))
         return (Space){2 * (MBARRIER_BYTES + bytes), VECTOR_BYTES, true};
-    return (Space){bytes, VECTOR_BYTES, false};
+    bool alternates = attr_has(fold, ATTR_ALTERNATES);
+    return (Space){alternates ? 2 * bytes : bytes, VECTOR_BYTES, alternates};
 }
 
 static Space staging_space(Staging staging, bool lasting)

@@ -68,6 +68,12 @@ int fold_round_words(const Op *fold);
 int fold_word_bytes(Elem elem);
 bool fold_crosses_blocks(const Op *fold);
 
+/* The highest level of its layout that a fold combines. */
+static inline Level fold_top_level(const Op *fold)
+{
+    return (Level)attr_int(fold, ATTR_WITHIN, LEVEL_BLOCK);
+}
+
 /* All the shared memory that `op` needs at its `offset`. */
 typedef struct Space {
     int bytes, alignment;

@@ -1,6 +1,7 @@
 /* The rules of the operations that compute tiles: sources, elementwise operations, shapes, products and folds. */
 #include "ir/verify/rules.h"
 
+#include "ir/core/layout.h"
 #include "ir/core/scalar.h"
 #include "ir/text/print.h"
 
@@ -225,8 +226,12 @@ static bool expect_fold(Verifier *v, const Op *op, bool keeps_length)
     const Block *region = op->regions[0];
     Shape shape = operand_type(op, 0).shape;
     Shape folded = shape;
+    int axis = (int)attr_int(op, ATTR_AXIS, 0);
+    if ((attr_has(op, ATTR_WITHIN) || attr_has(op, ATTR_ALTERNATES)) &&
+        (keeps_length || !attr_has(op, ATTR_COMMUTATIVE) || !operand_type(op, 0).layout))
+        return refuse(v, "only a commutative reduction of tiles with layouts can stop short or alternate");
     if (!keeps_length)
-        folded.dim[attr_int(op, ATTR_AXIS, 0)] = 1;
+        folded.dim[axis] = attr_has(op, ATTR_WITHIN) ? layout_reach(result(op, 0)->type.layout, axis) : 1;
     for (int i = 0; i < count; i++) {
         Elem elem = operand_type(op, i).elem;
         if (!expect_tile(v, operand(op, i), elem, shape, "an operand") ||

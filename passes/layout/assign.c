@@ -10,6 +10,7 @@
 #include "passes/analysis/registers.h"
 #include "passes/layout/access_layouts.h"
 #include "passes/layout/cost.h"
+#include "passes/layout/partial_reductions.h"
 #include "passes/simplify/simplify.h"
 
 #include <math.h>
@@ -300,6 +301,7 @@ bool assign_layouts(PassContext *cx, Op *launch, Preferences preferences)
     FOR_EACH (each, &hints)
         op_replace(*each, operand(*each, 0));
     remove_dead_code(cx->scratch, cx->kernel);
+    economize_reductions(cx, launch);
 
     FOR_NESTED_OPS (op, body) {
         if (!check_fit(cx, op))

@@ -8,6 +8,7 @@ enum {
     COSTLY_CYCLES = 6,
     WAVEFRONT_CYCLES = 4, /* a shuffle, or 128 bytes of shared memory or L1: four schedulers share one such pipe */
     BARRIER_CYCLES = 40,
+    HOLDING_CYCLES = 2, /* of a register through an iteration, since fewer warps then fit */
     WAVEFRONT_BYTES = 128,
     LIKELY_TRIPS = 8,
 };
@@ -48,7 +49,7 @@ static double fold_cost(const Op *fold)
     int axis = (int)attr_int(fold, ATTR_AXIS, 0);
     int spread[LEVEL_COUNT] = {1, 1, 1, 1};
     FOR_DIGITS (digit, tile.layout)
-        spread[digit->level] *= digit->axis == axis ? digit->radix : 1;
+        spread[digit->level] *= digit->axis == axis && digit->level <= fold_top_level(fold) ? digit->radix : 1;
 
     /* In order, only the registers below the first thread digit combine before threads trade. */
     bool any_order = fold->kind == OP_REDUCE && attr_has(fold, ATTR_COMMUTATIVE);
@@ -84,6 +85,11 @@ double access_cost(const Facts *facts, const Op *op, Type tile)
 
 static double cost_once(const Facts *facts, const Op *op)
 {
+    int carried = 0;
+    for (int i = 0; op_is(op, LOOP) && i < op->results.count; i++)
+        carried += registers(result(op, i)->type);
+    if (carried)
+        return carried * HOLDING_CYCLES * LIKELY_TRIPS;
     bool stores = op->kind == OP_STORE || op->kind == OP_PUT || op->kind == OP_WRITE;
     Type tile = stores ? operand(op, op->operand_count - 1)->type : op->results.count ? result(op, 0)->type : (Type){0};
     if (!tile.layout)

@@ -90,9 +90,10 @@ static void propose_for_slice(const Subject *subject, const Op *slice, const Lay
 static void propose_for_use(const Subject *subject, const Use *use)
 {
     const Op *user = use->user;
-    if ((user->kind == OP_REDUCE || user->kind == OP_SCAN) && fold_round_words(user)) {
-        if (subject->tile.shape.dim[attr_int(user, ATTR_AXIS, 0)] < shape_elements(subject->tile.shape))
-            propose_blocked(subject, user, subject->tile.layout, 1U << attr_int(user, ATTR_AXIS, 0));
+    int axis = (int)attr_int(user, ATTR_AXIS, 0);
+    if ((user->kind == OP_REDUCE || user->kind == OP_SCAN) && layout_span(subject->tile.layout, axis, LEVEL_WARP)) {
+        if (subject->tile.shape.dim[axis] < shape_elements(subject->tile.shape))
+            propose_blocked(subject, user, subject->tile.layout, 1U << axis);
         propose_copy_in_each_warp(subject, user);
     }
     if (!op_moves(user) || use_index(use) != 0)

@@ -1,7 +1,7 @@
 #include "passes/layout/relations.h"
 
 #include "ir/support/integers.h"
-#include "ir/target/movement.h"
+#include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 
 enum { FEW_REGISTERS = 32 };
@@ -90,7 +90,7 @@ const Layout *layout_forward(Arena *arena, const Op *op, int index, const Layout
     case OP_RESHAPE: return layout_reshape(arena, layout, from, result(op, 0)->type.shape);
     case OP_REPACK:
     case OP_UNPACK4: return regrouped(arena, layout, from, result(op, 0)->type.shape);
-    case OP_REDUCE: return layout_without(arena, layout, (int)attr_int(op, ATTR_AXIS, 0));
+    case OP_REDUCE: return layout_fold(arena, layout, (int)attr_int(op, ATTR_AXIS, 0), fold_top_level(op));
     case OP_BROADCAST:
     case OP_MMA:
     case OP_MMA_SCALED:

@@ -64,24 +64,6 @@ Value *simpler_before_broadcast(Simplifier *s, Op *op)
     return small;
 }
 
-static bool holds_nibbles(const Value *tile)
-{
-    return defined_by(defined_by(tile, OP_CONVERT) ? operand(tile->def, 0) : tile, OP_UNPACK4);
-}
-
-Value *simpler_before_reshape(Simplifier *s, Op *op)
-{
-    Value *operands[2] = {source_of(operand(op, 0), OP_RESHAPE), operand(op, op->operand_count - 1)};
-    bool shifts = (op->kind == OP_ADD || op->kind == OP_SUB) && type_is_scalar(operands[1]->type);
-    if (s->laid_out || !operands[0] || !holds_nibbles(operands[0]) || !(shifts || op->kind == OP_CONVERT))
-        return NULL;
-    Type type = result(op, 0)->type;
-    Value *early =
-        build_value(&s->at, op->kind, type_tile(type.elem, operands[0]->type.shape), operands, op->operand_count);
-    attrs_copy(s->at.kernel, early->def, op);
-    return build_reshape(&s->at, early, type.shape);
-}
-
 /* If `from` and `to` differ only by axes of 1, changes `small`, which broadcasts to `from`, in the same way. */
 static bool move_unit_axes(Shape from, Shape to, Shape *small)
 {

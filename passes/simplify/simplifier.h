@@ -17,9 +17,6 @@ Value *simpler_by_algebra(Simplifier *s, Op *op);
 Value *simpler_by_facts(Simplifier *s, Op *op);
 Value *simpler_before_broadcast(Simplifier *s, Op *op);
 
-/* Keeps next to an `unpack4` the conversion and the zero point, since the three can be done as one. */
-Value *simpler_before_reshape(Simplifier *s, Op *op);
-
 Value *simpler_rearrangement(Simplifier *s, Op *op);
 Value *simpler_as_product(Simplifier *s, Op *op);
 Value *simpler_as_masked_load(Simplifier *s, Op *op);

@@ -37,7 +37,6 @@ static Value *simpler_value(Simplifier *s, Op *op)
     if (op_is(op, REARRANGES))
         return simpler_rearrangement(s, op);
     Value *value = simpler_before_broadcast(s, op);
-    value = value ? value : simpler_before_reshape(s, op);
     value = value ? value : simpler_by_algebra(s, op);
     value = value ? value : simpler_by_facts(s, op);
     value = value ? value : simpler_as_masked_load(s, op);

@@ -51,7 +51,7 @@ static void explain_fold(Explainer *x, const Op *op)
     Type tile = operand(op, 0)->type;
     int axis = (int)attr_int(op, ATTR_AXIS, 0), spread[LEVEL_COUNT] = {1, 1, 1, 1};
     FOR_DIGITS (digit, tile.layout)
-        spread[digit->level] *= digit->axis == axis ? digit->radix : 1;
+        spread[digit->level] *= digit->axis == axis && digit->level <= fold_top_level(op) ? digit->radix : 1;
 
     Text steps = {.arena = x->arena};
     for (int level = 0; level < LEVEL_COUNT; level++) {
@@ -59,8 +59,9 @@ static void explain_fold(Explainer *x, const Op *op)
             text_format(&steps, "%s%s%s", steps.length ? ", then " : ", over ",
                         count_string(x->arena, spread[level], nouns[level]), means[level]);
     }
-    add_finding(x, op, op_info[op->kind].name, "%s: axis %d of %s%s", subject_string(x->arena, op), axis,
-                tile_string(x->arena, tile), text_string(&steps));
+    if (steps.length || !attr_has(op, ATTR_WITHIN))
+        add_finding(x, op, op_info[op->kind].name, "%s: axis %d of %s%s", subject_string(x->arena, op), axis,
+                    tile_string(x->arena, tile), text_string(&steps));
 }
 
 /* What the author could do about a movement through shared memory; null if it is the kernel's own nature. */
