@@ -18,6 +18,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+enum { SHORTEST_GUARDED_ROW = 32 /* in a shorter one, the guard costs more than it saves */ };
+
 /* A factor's class, or a constant's magnitude. */
 typedef struct Factor {
     int class_id;
@@ -140,10 +142,14 @@ static int compare_products(const void *first, const void *second)
     return order ? order : ((const Product *)first)->op->id - ((const Product *)second)->op->id;
 }
 
+static int row_length(const Value *value)
+{
+    return type_is_scalar(value->type) ? 1 : value->type.shape.dim[value->type.shape.rank - 1];
+}
+
 static bool is_constant_along_rows(const Value *value)
 {
-    Shape shape = unbroadcast(value)->type.shape;
-    return shape.rank == 0 || shape.dim[shape.rank - 1] == 1;
+    return row_length(unbroadcast(value)) == 1;
 }
 
 static bool only_feeds_exponentials(const Value *value)
@@ -194,10 +200,10 @@ static Product examine(const Contractor *c, Op *mul)
         return product;
 
     const Value *addend = operand(sum, !use_index(use));
-    product.guarded = result(mul, 0)->type.elem == ELEM_F32 && only_feeds_exponentials(result(sum, 0)) &&
-                      is_constant_along_rows(addend) && !is_constant_along_rows(result(mul, 0)) &&
+    bool weighs = only_feeds_exponentials(result(sum, 0)) && is_constant_along_rows(addend);
+    product.guarded = weighs && addend->type.elem == ELEM_F32 && row_length(result(mul, 0)) >= SHORTEST_GUARDED_ROW &&
                       (is_constant_along_rows(operand(mul, 0)) || is_constant_along_rows(operand(mul, 1)));
-    product.fusable = !product.guarded && (sum->kind == OP_ADD || !shares_a_factor(c, &product, addend));
+    product.fusable = !weighs && (sum->kind == OP_ADD || !shares_a_factor(c, &product, addend));
     return product;
 }
 
