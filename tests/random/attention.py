@@ -17,7 +17,7 @@ RAMP = 4  # the largest weight
 def masked(site: Site, scores: str, rows: Piece, keys: Piece) -> str:
     dice = site.dice
     mask = edge(site, (rows.length, keys.length), [f"i64({rows.start})", keys.start])
-    fill = dice.choice(["-inf", "-inf", "0.0", "-2.0"])
+    fill = dice.choice(["-inf", "-inf", "-1e30", "0.0", "-2.0"])
     return f"where({mask}, {scores}, {fill})" if dice.chance(0.8) else f"where({mask}, {fill}, {scores})"
 
 

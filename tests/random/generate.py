@@ -4,11 +4,13 @@ import math
 from dataclasses import replace
 
 import arithmetic  # noqa: F401 (for its rules)
+import handover  # noqa: F401
+import magnitudes  # noqa: F401
 import tiles  # noqa: F401
 from attention import attention_loop
 from dice import Dice
 from grammar import Site, plain_input, statement, statement_rule
-from kernels import product_grid, row_grid
+from kernels import attention_grid, product_grid, row_grid
 from memory import load_from, shape_within, store_anew
 from products import k_loop
 from program import Axis, Program, Scope, Variable, indent, with_options
@@ -205,20 +207,25 @@ def grid(dice: Dice, program: Program, has_successor: bool) -> list[str]:
     return [f"grid {', '.join(ranges)}{with_options(options)} {{", *indent(lines), "}"]
 
 
-def generate(seed: int, omitted: frozenset[str] = frozenset()) -> tuple[Program, list[str]]:
-    """The seed's program without the omitted parts, and the parts that could still be left out, outermost first."""
+def generate(seed: int, omitted: frozenset[str] = frozenset(), kernels: bool = False) -> tuple[Program, list[str]]:
+    """The seed's program without the omitted parts, and the parts that could still be left out, outermost first.
+
+    With `kernels` it is one grid in the shape of a real kernel."""
     program, dice = Program(), Dice(str(seed), omitted, [])
-    count = dice.choice([1, 1, 1, 1, 2, 2, 3])
+    count = 1 if kernels else dice.choice([1, 1, 1, 1, 2, 2, 3])
     for i in range(count):
         own = dice.fork()
         if own.kept():
             whole = own.fork("whole")
-            make = whole.choices([product_grid, row_grid, None], [8, 3, 89])[0]
+            make = whole.choices([product_grid, attention_grid, row_grid, None], [8, 4, 2, 86 * (not kernels)])[0]
             program.grids += make(whole, program) if make else grid(own, program, i + 1 < count)
     if not program.grids:
         program.grids = ["grid g in 0..1 {", "}"]
     if not program.parameters:
         program.scalar("i32", "0")
     options = {"fast_math": "true", "persistent": dice.choice(["true", "false"])}
-    program.options = with_options({name: value for name, value in options.items() if dice.extra(0.05)})
+    chosen: dict[str, object] = {name: value for name, value in options.items() if dice.extra(0.05)}
+    if program.needs_exact_division:
+        chosen.pop("fast_math", None)
+    program.options = with_options(chosen)
     return program, sorted(set(dice.parts), key=lambda path: (path.count("."), path))

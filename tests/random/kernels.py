@@ -5,6 +5,7 @@ Some optimisations depend on that, or on sizes that the other rules cannot affor
 from dataclasses import dataclass
 
 from dice import Dice
+from magnitudes import STEEP_SCALES
 from program import Program, indent, with_options
 from schedule import RING_BYTES, grid_options, some
 from values import bits
@@ -60,7 +61,7 @@ def product_grid(dice: Dice, program: Program) -> list[str]:
     right = (stacked_tile if dice.extra(0.2) else tile_of)(dice.fork(), program, elem, n, k)
     product = f"{tile_of(dice.fork(), program, elem, m, k)} @ {right}.T"
 
-    value = "acc"
+    value = acc = program.name("v")
     if dice.extra(0.3):
         value = f"maximum({value} + {tensor_of(dice, program, 'in', total, n)}[none, {n.piece()}], 0)"
     if dice.extra(0.15):
@@ -73,11 +74,43 @@ def product_grid(dice: Dice, program: Program) -> list[str]:
     options = grid_options(dice.fork(), 2, True) if dice.extra(0.5) else {}
     options = {name: each for name, each in options.items() if name != "warps" or m.step * n.step <= 64 * 128}
     body = [
-        f"var acc = zeros([{m.step}, {n.step}], {total});",
-        f"for {k.range()}{with_options(stages)} {{ acc += {product}; }}",
+        f"var {acc} = zeros([{m.step}, {n.step}], {total});",
+        f"for {k.range()}{with_options(stages)} {{",
+        f"    {acc} += {product};",
+        "}",
         f"{output}[{m.piece()}, {n.piece()}] = {result}({value}{' + 0.0' * (total == 'f32')});",
     ]
     return [f"grid {m.range()}, {n.range()}{with_options(options)} {{", *indent(body), "}"]
+
+
+def attention_grid(dice: Dice, program: Program) -> list[str]:
+    """Flash attention under a scale so steep that each weight is 0 or 1."""
+    elem, size = dice.choice(["bf16", "f16"]), dice.choice([64, 128])
+    m = some_extent(dice.fork(), program, dice.choice([64, 128]), 2)
+    n = some_extent(dice.fork(), program, dice.choice([64, 128]), 4)
+    head, scale = Extent(str(size), size, "0", size), program.scalar("f32", dice.choice(STEEP_SCALES))
+    query, top, acc, key, scores, higher, weights, shrink = (program.name("v") for _ in range(8))
+    seen = f"{key} <= {m.variable} + arange({m.step})[:, none]" if dice.extra(0.4) else f"{key} < {n.name}"
+    product = f"{query} @ {tile_of(dice.fork(), program, elem, n, head)}.T"
+    step = [
+        f"let {key} = {n.variable} + arange({n.step})[none, :];",
+        f"let {scores} = where({seen}, {product}, {dice.choice(['-inf', '-1e30'])});",
+        f"let {higher} = maximum({top}, max({scores}, axis = 1, keep = true) * {scale});",
+        f"let {weights} = exp2({scores} * {scale} - {higher});",
+        f"let {shrink} = exp2({top} - {higher});",
+        f"{top} = {higher};",
+        f"{acc} = {acc} * {shrink} + {elem}({weights}) @ {tile_of(dice.fork(), program, elem, n, head)};",
+    ]
+    body = [
+        f"let {query} = {tile_of(dice.fork(), program, elem, m, head)};",
+        f"var {top} = full([{m.step}, 1], f32.min, f32);",
+        f"var {acc} = zeros([{m.step}, {size}], f32);",
+        f"for {n.range()} {{",
+        *indent(step),
+        "}",
+        f"{tensor_of(dice, program, 'out', elem, m, head)}[{m.piece()}, {head.piece()}] = {elem}({acc} + 0.0);",
+    ]
+    return [f"grid {m.range()} {{", *indent(body), "}"]
 
 
 def row_grid(dice: Dice, program: Program) -> list[str]:
@@ -86,14 +119,14 @@ def row_grid(dice: Dice, program: Program) -> list[str]:
     m = some_extent(dice.fork(), program, 1, 4)
     n = some_extent(dice.fork(), program, dice.choice([1024, 3072, 4096, 8192, 20480, 32768, 51200]), 1)
     place = f"[{m.variable}, 0 +: {n.step}]"
-    body = [f"let row = f32(load({tensor_of(dice, program, 'in', elem, m, n)}{place}, pad = -3.0));"]
-    value = "row"
+    value = row = program.name("v")
+    body = [f"let {row} = f32(load({tensor_of(dice, program, 'in', elem, m, n)}{place}, pad = -3.0));"]
     for _ in range(dice.randint(1, 3)):
         step = dice.fork()
         if step.kept():
             folds = [f"max({value})", f"min({value})", f"f32(i32(sum({value})) % 3)", f"f32(argmax({value} + 0.0) % 3)"]
             name = program.name("v")
-            body.append(f"let {name} = clamp({step.choice(['row', value])} - {step.choice(folds)}, -8.0, 8.0);")
+            body.append(f"let {name} = clamp({step.choice([row, value])} - {step.choice(folds)}, -8.0, 8.0);")
             value = name
     body.append(f"{tensor_of(dice, program, 'out', elem, m, n)}{place} = {elem}({value} + 0.0);")
     options = some(dice.fork(), 0.2, {"persistent": ["true", "dynamic"]})

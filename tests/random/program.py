@@ -66,6 +66,8 @@ class Program:
     scalars: dict[str, str] = field(default_factory=dict)  # extents too, where no input binds them
     outputs: list[str] = field(default_factory=list)
 
+    needs_exact_division: bool = False
+
     readable: list[Tensor] = field(default_factory=list)  # inputs, and what earlier grids wrote
     written: list[Tensor] = field(default_factory=list)  # by the grid at hand, as later ones will see them
     names: int = 0
@@ -92,7 +94,7 @@ class Program:
 
         `names` are those of the extents, in place of new ones."""
         name = self.name("x" if access == "in" else "y")
-        constant = tuple(dice.chance(0.3) and not names for _ in extents)
+        constant = tuple(name.isdigit() for name in names) if names else tuple(dice.chance(0.3) for _ in extents)
         entries = names or [
             (self.knob(extent) if dice.extra(0.2) else str(extent)) if known else self.name("E")
             for extent, known in zip(extents, constant, strict=True)

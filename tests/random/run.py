@@ -22,6 +22,7 @@ sys.path.append(str(Path(__file__).resolve().parent.parent))
 import cooperation  # noqa: E402
 from generate import generate  # noqa: E402
 from program import Program  # noqa: E402
+from rewrites import REWRITES, rewritten  # noqa: E402
 from trial import Failure, Trial  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -72,7 +73,7 @@ def report(generate: Generator, trial: Trial, seconds: float, keep: Path | None,
             f"seeds {' '.join(map(str, seeds[:12]))}{' ...' * (len(seeds) > 12)}; this is {seed}",
             *([] if again else ["it passed when run again"]),
             "",
-            program.source(),
+            rewritten(program, trial.rewrites).source(),
             *shown.message.splitlines()[:15],
             "",
             f"cd {folder}",
@@ -95,6 +96,9 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     add("--seeds", type=seed_range, default=range(100), metavar="A..B", help="half-open, or one seed; 0..100")
     add("--explicit", action="store_true", help="programs of roles, channels, buffers and barriers")
     add("--no-clusters", action="store_true", help="with --explicit, for a target before sm_90")
+    add("--kernels", action="store_true", help="only grids in the shape of real kernels")
+    add("--rewrite", action="append", default=[], choices=REWRITES, help="respell the program under test; repeatable")
+    add("--same-paths", action="store_true", help="the rewrites must also keep its units, copy engines and overlap")
     add("-j", type=int, default=os.cpu_count(), metavar="N", help="programs at a time")
     add("--arch", help="the target; the device's own by default")
     add("--tilec", type=Path, default=ROOT / "build/bin/tilec", metavar="PATH")
@@ -114,11 +118,12 @@ def attempt_before(deadline: float, generate: Generator, trial: Trial, seed: int
 
 def main() -> int:
     options, flags = parse_arguments()
-    generator: Generator = generate
+    generator: Generator = partial(generate, kernels=options.kernels)
     if options.explicit:
         generator = partial(cooperation.generate, clusters=not options.no_clusters)
     if options.print:
-        print("\n".join(f"// seed {seed}\n{generator(seed, WHOLE)[0].source()}" for seed in options.seeds), end="")
+        for seed in options.seeds:
+            print(f"// seed {seed}\n{rewritten(generator(seed, WHOLE)[0], tuple(options.rewrite)).source()}")
         return 0
     if not options.tilec.is_file():
         sys.exit(f"{options.tilec} is missing: build it, or name another with --tilec")
@@ -130,7 +135,9 @@ def main() -> int:
     device = ["--device=cpu", f"--passes={options.passes}"] if options.passes else ["--device=cuda"]
     device += ["--no-guards"] if "TILEC_CUDA_DRIVER" in os.environ and not options.passes else []  # for stray reads
     assemble = (*flags, "-o", "random.ptx") if options.assemble else ()
-    trial = Trial(options.tilec.resolve(), (*flags, *device), options.timeout, assemble)
+    same_paths = (*flags, "--variant=fast", "--emit-ir=sync") if options.same_paths else ()
+    tilec = options.tilec.resolve()
+    trial = Trial(tilec, (*flags, *device), options.timeout, assemble, tuple(options.rewrite), same_paths)
 
     ran = 0
     groups: dict[str, dict[int, Failure]] = defaultdict(dict)

@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from rewrites import REWRITES
+
+KEEP_FAST_PATHS = ["early-loads", "reordered"]
 
 
 def run(tilec, folder, *words, env=None):
@@ -38,6 +41,33 @@ def test_simplify_keeps_the_meaning(tilec, tmp_path, level):
 def test_the_simulator_gives_the_interpreters_bits(tilec, simulator, tmp_path, words, schedule):
     env = {"TILEC_CUDA_DRIVER": str(simulator), "TILEC_SIM_SCHEDULE": schedule}
     assert_all_pass(run(tilec, tmp_path, *words.split(), "--shrink=5", env=env))
+
+
+@pytest.mark.parametrize("name", REWRITES)
+def test_a_rewrite_keeps_the_result(tilec, simulator, tmp_path, name):
+    first = 800 + 15 * list(REWRITES).index(name)
+    seeds = f"--seeds={first}..{first + 15}"
+    plain, respelled = (run(tilec, tmp_path, seeds, "--print", *words) for words in ([], [f"--rewrite={name}"]))
+    assert respelled.stdout != plain.stdout
+    env = {"TILEC_CUDA_DRIVER": str(simulator)}
+    assert_all_pass(run(tilec, tmp_path, seeds, f"--rewrite={name}", "--shrink=5", env=env))
+
+
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_80"])
+@pytest.mark.parametrize("name", KEEP_FAST_PATHS)
+def test_a_rewrite_keeps_the_fast_paths(tilec, simulator, tmp_path, name, arch):
+    words = ["--seeds=0..12", "--kernels", f"--rewrite={name}", "--same-paths", f"--arch={arch}", "--shrink=5"]
+    assert_all_pass(run(tilec, tmp_path, *words, env={"TILEC_CUDA_DRIVER": str(simulator)}))
+
+
+def test_a_lost_fast_path_is_found(tilec, tmp_path):
+    slower = tmp_path / "slower"
+    flag = 'case "$1" in random.tile) set -- "$@" --no-tma;; esac'
+    slower.write_text(f'#!/bin/sh\n{flag}\nexec "{tilec}" "$@"\n')
+    slower.chmod(0o755)
+    done = run(slower, tmp_path, "--seeds=6", "--kernels", "--same-paths", "--passes=simplify", "--shrink=0")
+    assert done.returncode == 1
+    assert "the rewrite loses the copy of x7 by tma" in done.stdout
 
 
 @pytest.mark.gpu

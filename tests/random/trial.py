@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 from program import Program
+from rewrites import rewritten
 from support.command import run_command
 
-SOURCE = "random.tile"
+SOURCE, ORIGINAL = "random.tile", "original.tile"
 RACE_WARNING = "warning: a race on"
 
 
@@ -27,9 +28,11 @@ class Trial:
     flags: tuple[str, ...]  # of the run under test; the reference is the interpreter on the source
     timeout: float
     assemble: tuple[str, ...] = ()  # flags with which ptxas must also accept the program
+    rewrites: tuple[str, ...] = ()  # of the program under test; the reference stays as it was
+    same_paths: tuple[str, ...] = ()  # flags with which the rewritten program must keep the original's fast paths
 
-    def arguments(self, program: Program, flags: tuple[str, ...], prefix: str) -> list[str]:
-        words = [str(self.tilec), "run", SOURCE, *flags]
+    def arguments(self, program: Program, source: str, flags: tuple[str, ...], prefix: str) -> list[str]:
+        words = [str(self.tilec), "run", source, *flags]
         words += [f"{name}={name}.npy" for name in program.arrays]
         words += [f"{name}={text}" for name, text in program.scalars.items()]
         return words + [word for name in program.outputs for word in ("--save", f"{name}={prefix}-{name}.npy")]
@@ -46,14 +49,26 @@ class Trial:
             return "\n".join([f"exit status {status}", *lines])
         return "\n".join(lines[first:])
 
-    def run(self, program: Program, folder: Path) -> Failure | None:
-        """Leaves the program, its inputs and both sets of outputs in the folder."""
+    def lost_paths(self, folder: Path) -> Failure | None:
+        commands = [[str(self.tilec), source, *self.same_paths, "-o", f"{source}.tir"] for source in (ORIGINAL, SOURCE)]
+        shown = tuple(map(shlex.join, commands))
+        for words in commands:
+            if fault := self.fault_of(words, folder):
+                return Failure(kind_of(fault), fault, shown)
+        before, after = (fast_paths((folder / words[-1]).read_text()) for words in commands)
+        lost = "\n".join(f"the rewrite loses {path}" for path in sorted(before - after))
+        return Failure(kind_of(lost), lost, shown) if lost else None
+
+    def run(self, original: Program, folder: Path) -> Failure | None:
+        """Leaves both spellings of the program, its inputs and both sets of outputs in the folder."""
+        program = rewritten(original, self.rewrites)
+        (folder / ORIGINAL).write_text(original.source())
         (folder / SOURCE).write_text(program.source())
         for name, array in program.arrays.items():
             np.save(folder / f"{name}.npy", array)
         reference, tested = (
-            self.arguments(program, ("--device=cpu",), "want"),
-            self.arguments(program, self.flags, "got"),
+            self.arguments(original, ORIGINAL, ("--device=cpu",), "want"),
+            self.arguments(program, SOURCE, self.flags, "got"),
         )
         driver = os.environ.get("TILEC_CUDA_DRIVER", "")
         commands = (
@@ -71,11 +86,24 @@ class Trial:
         words = [str(self.tilec), SOURCE, "--stats=json", *self.assemble]
         if self.assemble and (fault := self.fault_of(words, folder)):
             return Failure(kind_of(fault), fault, (shlex.join(words),))
-        return None
+        return self.lost_paths(folder) if self.same_paths else None
+
+
+def fast_paths(ir: str) -> set[str]:
+    """The units and copy engines that the last stage's IR uses, and what it overlaps."""
+    paths = {f"products on {unit}" for unit in re.findall(r"unit = (wgmma|mma_sync)", ir)}
+    paths |= {"products in flight across a wait"} if re.search(r"pending = [1-9]", ir) else set()
+    paths |= {"warpgroups that take turns"} if "take_turn" in ir else set()
+    slots = set(re.findall(r"(%\w+): .* = slot ", ir))
+    for kind, tensor, tile, via in re.findall(r"(copy|store) %(\w+), .*(%\w+) \{.*via = (tma|cp_async)", ir):
+        paths.add(f"the {kind} of {tensor} by {via}")
+        if tile in slots and via == "cp_async":
+            paths.add(f"the ring of {tensor}")
+    return paths
 
 
 def kind_of(message: str) -> str:
-    first = re.sub(rf"\S*{SOURCE}:[\d:]* *", "", message.splitlines()[0])
+    first = re.sub(r"\S*\.tile:[\d:]* *", "", message.splitlines()[0])
     return first if first.startswith("exit status") else re.sub(r"\[[^]]*\]|0x[0-9a-f]+|\d+", "#", first)
 
 
