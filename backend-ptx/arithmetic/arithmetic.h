@@ -15,6 +15,15 @@ bool lower_in_pairs(Emitter *e, const Op *op);
 Lowering lower_guarded_fma;
 bool lower_shared_division(Emitter *e, const Op *op);
 
+/* How many registers lie between the two of a pair, which are neighbours in the tile if any are; 0 if they do not pair.
+ */
+int pair_distance(Type tile);
+void define_pair(Emitter *e, Elem elem, Reg pair, Reg *first, int apart);
+
+/* The first register of each pair. */
+#define FOR_PAIRS(reg, tile, apart)                                                                                    \
+    for (int reg = 0; (apart) && reg < register_count(tile); reg += (reg + 1) % (apart) ? 1 : (apart) + 1)
+
 /* small_integers.c. The first is false, having done nothing, unless it converts a tile of integers to floats. */
 bool convert_small_integers(Emitter *e, const Op *op);
 

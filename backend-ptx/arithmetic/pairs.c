@@ -8,10 +8,28 @@ static LLVMTypeRef pair_type(Emitter *e, Elem elem)
     return LLVMVectorType(elem_type(e, elem), 2);
 }
 
-static Reg operand_pair(Emitter *e, const Value *value, int reg)
+int pair_distance(Type tile)
+{
+    FOR_DIGITS (digit, tile.layout) {
+        if (digit->level == LEVEL_REGISTER && digit->step == 1 && digit->radix % 2 == 0)
+            return layout_weight(tile.layout, digit);
+    }
+    return register_count(tile) % 2 ? 0 : 1;
+}
+
+void define_pair(Emitter *e, Elem elem, Reg pair, Reg *first, int apart)
+{
+    Reg halves[2];
+    unpack(e, elem, reinterpret(e, pair, e->i32), halves, 2);
+    first[0] = halves[0];
+    first[apart] = halves[1];
+}
+
+static Reg operand_pair(Emitter *e, const Value *value, int reg, int apart)
 {
     Elem elem = value->type.elem;
-    return reinterpret(e, pack(e, elem, REGS(reg_of(e, value, reg), reg_of(e, value, reg + 1))), pair_type(e, elem));
+    return reinterpret(e, pack(e, elem, REGS(reg_of(e, value, reg), reg_of(e, value, reg + apart))),
+                       pair_type(e, elem));
 }
 
 /* A bf16 is the upper half of an f32. The second spelling keeps ptxas from reusing the first one's result. */
@@ -67,13 +85,14 @@ bool lower_in_pairs(Emitter *e, const Op *op)
         return false;
 
     Reg *regs = define_regs(e, result(op, 0));
-    for (int reg = 0; reg < register_count(type); reg += 2) {
+    int apart = pair_distance(type);
+    FOR_PAIRS (reg, type, apart) {
         Reg x[3] = {0};
         for (int i = 0; i < op->operand_count; i++)
-            x[i] = operand_pair(e, operand(op, i), reg);
+            x[i] = operand_pair(e, operand(op, i), reg, apart);
         Reg pair = fold_zero_point(e, op, x);
         pair = pair ? pair : float_operation(e, op->kind, type.elem, x);
-        unpack(e, type.elem, reinterpret(e, pair, e->i32), &regs[reg], 2);
+        define_pair(e, type.elem, pair, &regs[reg], apart);
     }
     return true;
 }

@@ -8,6 +8,10 @@
 
 #include "ir/core/scalar.h"
 
+#include <math.h>
+
+enum { MOST_SLICES = 6 }; /* that a converted tile is followed through */
+
 /* An integer that equals `base` plus some bits of a word. */
 typedef struct Field {
     Reg word;
@@ -129,6 +133,12 @@ static bool fits(Field field, Elem to)
     return field.width <= elem_info[to].fraction_bits && is_exact(to, excess(field, to));
 }
 
+/* (word & mask) ^ flips, which ptxas would make two instructions for the sake of its two constants. */
+static Reg mask_and_flip(Emitter *e, Reg word, int64_t mask, int64_t flips)
+{
+    return ptx_pure(e, e->i32, "lop3.b32 $0, $1, $2, $3, 0x6a;", REGS(word, int32(e, mask), int32(e, flips)));
+}
+
 /* `spread` has the fields at the bottom of its `count` equal parts. */
 static Reg read_as_floats(Emitter *e, Reg spread, const Field *fields, int count, Elem to)
 {
@@ -140,10 +150,42 @@ static Reg read_as_floats(Emitter *e, Reg spread, const Field *fields, int count
         exponents |= (int64_t)scalar_from_double(to, excess(fields[i], to) + (double)fields[i].base) << 16 * i;
         excesses[i] = elem_constant(e, to, scalar_from_double(to, excess(fields[i], to)));
     }
-    Reg biased = ptx_pure(e, e->i32, "lop3.b32 $0, $1, $2, $3, 0x6a;", /* (a & b) ^ c */
-                          REGS(spread, int32(e, mask), int32(e, exponents)));
+    Reg biased = mask_and_flip(e, spread, mask, exponents);
     Reg constant = count == 1 ? excesses[0] : LLVMConstVector(excesses, 2);
     return LLVMBuildFSub(e->builder, reinterpret(e, biased, LLVMTypeOf(constant)), constant, "");
+}
+
+/* A field of one bit more than a 16-bit float has room for: its top bit counts for as much as the binade itself. Put in
+ * the exponent's place, it makes what is subtracted from the other bits one binade, or two. */
+static Reg read_with_top_bit(Emitter *e, Reg spread, bool is_signed, Elem to)
+{
+    LLVMTypeRef type = LLVMVectorType(elem_type(e, to), 2);
+    int64_t top = (int64_t)unit_binade(to) * 0x10001;
+    int64_t binade = (int64_t)scalar_from_double(to, unit_binade(to)) * 0x10001;
+    Reg rest =
+        LLVMBuildFSub(e->builder, reinterpret(e, mask_and_flip(e, spread, top - 0x10001, binade), type),
+                      reinterpret(e, mask_and_flip(e, spread, top, is_signed ? binade : binade ^ top), type), "");
+    return is_signed ? rest : LLVMBuildFAdd(e->builder, rest, reinterpret(e, int32(e, binade), type), "");
+}
+
+/* Null if they are too wide. */
+static Reg read_pair(Emitter *e, const Field *fields, Elem to)
+{
+    if (fits(fields[0], to) && fits(fields[1], to))
+        return read_as_floats(e, side_by_side(e, fields[0], fields[1]), fields, 2, to);
+    bool bytes = to == ELEM_BF16 && fields[0].is_signed == fields[1].is_signed;
+    for (int i = 0; i < 2; i++)
+        bytes &= fields[i].width == elem_info[to].fraction_bits + 1 && !fields[i].base;
+    return bytes ? read_with_top_bit(e, side_by_side(e, fields[0], fields[1]), fields[0].is_signed, to) : NULL;
+}
+
+static Reg convert_one(Emitter *e, const Value *from, int reg, Elem to)
+{
+    Field field = field_of(e, from, reg);
+    if (elem_bytes(from->type.elem) == 4 || !fits(field, ELEM_F32))
+        return convert_element(e, reg_of(e, from, reg), from->type.elem, to);
+    return convert_element(e, read_as_floats(e, shifted(e, field.word, field.offset), &field, 1, ELEM_F32), ELEM_F32,
+                           to);
 }
 
 static bool is_small_integer_tile(const Value *value)
@@ -158,25 +200,20 @@ bool convert_small_integers(Emitter *e, const Op *op)
     Elem to = result(op, 0)->type.elem;
     if (!is_small_integer_tile(from) || !elem_is(to, CLASS_FLOAT) || to == ELEM_F64)
         return false;
-    int count = register_count(from->type);
+    int apart = to == ELEM_F32 ? 0 : pair_distance(from->type);
     Reg *regs = define_regs(e, result(op, 0));
-    for (int reg = 0; reg < count; reg++) {
-        Field fields[2] = {field_of(e, from, reg), field_of(e, from, least(reg + 1, count - 1))};
-        if (to != ELEM_F32 && reg % 2 == 0 && reg + 1 < count && fits(fields[0], to) && fits(fields[1], to)) {
-            Reg pair = read_as_floats(e, side_by_side(e, fields[0], fields[1]), fields, 2, to);
-            unpack(e, to, reinterpret(e, pair, e->i32), &regs[reg++], 2);
-        } else if (elem_bytes(from->type.elem) < 4 && fits(fields[0], ELEM_F32)) {
-            Reg single = read_as_floats(e, shifted(e, fields[0].word, fields[0].offset), fields, 1, ELEM_F32);
-            regs[reg] = convert_element(e, single, ELEM_F32, to);
-        } else {
-            regs[reg] = convert_element(e, reg_of(e, from, reg), from->type.elem, to);
-        }
+    FOR_PAIRS (reg, from->type, apart) {
+        Reg pair = read_pair(e, (Field[]){field_of(e, from, reg), field_of(e, from, reg + apart)}, to);
+        if (pair)
+            define_pair(e, to, pair, &regs[reg], apart);
     }
+    for (int reg = 0; reg < register_count(from->type); reg++)
+        regs[reg] = regs[reg] ? regs[reg] : convert_one(e, from, reg, to);
     return true;
 }
 
 /* Whether a float holds only whole numbers, in this range, and none of them was rounded. */
-static bool whole_range(const Emitter *e, const Value *value, double *low, double *high)
+static bool whole_range(const Emitter *e, const Value *value, int slices, double *low, double *high)
 {
     uint64_t bits = 0;
     if (constant_bits(value, &bits)) {
@@ -185,6 +222,15 @@ static bool whole_range(const Emitter *e, const Value *value, double *low, doubl
     }
     while (value->def && (op_is(value->def, REARRANGES) || value->def->kind == OP_RELAYOUT))
         value = operand(value->def, 0);
+    double other[2];
+    if (defined_by(value, OP_SLICE) && slices > 0) {
+        if (!whole_range(e, operand(value->def, 0), slices - 1, low, high) ||
+            !whole_range(e, operand(value->def, 1), slices - 1, other, other + 1))
+            return false;
+        *low = fmin(*low, other[0]);
+        *high = fmax(*high, other[1]);
+        return true;
+    }
     if (!defined_by(value, OP_CONVERT) || !elem_is(operand(value->def, 0)->type.elem, CLASS_INTEGER))
         return false;
     IntFacts range = facts_of(e->facts, operand(value->def, 0));
@@ -202,8 +248,8 @@ Reg fold_zero_point(Emitter *e, const Op *op, const Reg *pairs)
     double low = 0;
     double high = 0;
     if ((op->kind != OP_SUB && op->kind != OP_ADD) || !LLVMIsAInstruction(converted) ||
-        LLVMGetInstructionOpcode(converted) != LLVMFSub || !whole_range(e, operand(op, 0), &low, &high) ||
-        !whole_range(e, operand(op, 1), &low, &high))
+        LLVMGetInstructionOpcode(converted) != LLVMFSub || !whole_range(e, operand(op, 0), MOST_SLICES, &low, &high) ||
+        !LLVMIsConstant(LLVMGetOperand(converted, 1)) || !whole_range(e, operand(op, 1), MOST_SLICES, &low, &high))
         return NULL;
 
     /* The excess and the zero point must add up exactly. */

@@ -260,6 +260,20 @@ const Layout *layout_resize(Arena *arena, const Layout *layout, int axis, int ex
     return layout_keep(arena, &resized);
 }
 
+const Layout *layout_spread(Arena *arena, const Layout *layout, int axis, int extent)
+{
+    Layout spread = {0};
+    int reach = layout_reach(layout, axis);
+    FOR_DIGITS (digit, layout) {
+        bool takes = digit->axis == NO_AXIS && digit->level == LEVEL_LANE && extent % reach == 0;
+        int radix = takes ? power_of_two_in(extent / reach, digit->radix) : 1;
+        layout_add(&spread, digit->level, radix, axis, reach);
+        layout_add(&spread, digit->level, digit->radix / radix, digit->axis, digit->step);
+        reach *= radix;
+    }
+    return layout_resize(arena, &spread, axis, extent);
+}
+
 /* Whether the shapes differ only in axes of 1 on which the layout has no digits; if so, says where each axis goes. */
 static bool match_axes(const Layout *layout, Shape from, Shape to, int *renamed)
 {

@@ -113,6 +113,9 @@ const Layout *layout_fold(Arena *arena, const Layout *layout, int axis, Level le
  * registers go, and threads replicate. */
 const Layout *layout_resize(Arena *arena, const Layout *layout, int axis, int extent);
 
+/* A longer axis again, but first over the lanes that hold copies, as far as that makes whole parts of it. */
+const Layout *layout_spread(Arena *arena, const Layout *layout, int axis, int extent);
+
 /* The layout in which a row-major reshape moves nothing, or null if there is none. */
 const Layout *layout_reshape(Arena *arena, const Layout *layout, Shape from, Shape to);
 

@@ -12,7 +12,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { MAX_SYMBOLIC_DEPTH = 24 };
+enum { MAX_SYMBOLIC_DEPTH = 24, SHORT_AXIS = 4 };
 
 typedef struct Chooser {
     Choices choices;
@@ -37,11 +37,21 @@ static void offer(Chooser *chooser, Value *value, const Layout *layout)
     PUSH(choices->cx->scratch, &chooser->pending, value);
 }
 
+/* A reduction takes any layout, but a short axis is best in registers. */
+static const Layout *before_reduction(Arena *arena, const Op *reduce, const Layout *layout)
+{
+    int axis = (int)attr_int(reduce, ATTR_AXIS, 0);
+    int extent = operand(reduce, 0)->type.shape.dim[axis];
+    return extent <= SHORT_AXIS && !layout_replicates(layout) ? layout_resize(arena, layout, axis, extent) : NULL;
+}
+
 static void offer_to_operands(Chooser *chooser, const Op *op, const Layout *layout)
 {
     for (int i = 0; i < op->operand_count; i++) {
         if (takes_layout(operand(op, i)))
-            offer(chooser, operand(op, i), layout_backward(chooser->arena, op, i, layout));
+            offer(chooser, operand(op, i),
+                  op->kind == OP_REDUCE ? before_reduction(chooser->arena, op, layout)
+                                        : layout_backward(chooser->arena, op, i, layout));
     }
 }
 

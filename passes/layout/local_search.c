@@ -112,7 +112,8 @@ static void propose_for_value(Subject subject, Value *original, const Value *cop
 {
     subject.original = original;
     subject.tile = copy->type;
-    if (copy->type.kind != TYPE_TILE || !copy->type.layout || !copy->uses)
+    if (copy->type.kind != TYPE_TILE || !copy->type.layout || !copy->uses ||
+        !shape_equal(copy->type.shape, original->type.shape))
         return;
     const Op *slice = defined_by(copy, OP_SLICE);
     if (slice && shape_elements(copy->type.shape) <= shape_elements(operand(slice, 0)->type.shape))

@@ -40,7 +40,9 @@ static const Layout *across_slice(Arena *arena, const Op *slice, const Layout *l
     Type *other = forward ? &movement.to : &movement.from;
     known->layout = other->layout = layout;
     for (int axis = 0; axis < other->shape.rank; axis++) {
-        if (other->shape.dim[axis] != known->shape.dim[axis])
+        if (forward && other->shape.dim[axis] > known->shape.dim[axis])
+            other->layout = layout_spread(arena, other->layout, axis, other->shape.dim[axis]);
+        else if (other->shape.dim[axis] != known->shape.dim[axis])
             other->layout = layout_resize(arena, other->layout, axis, other->shape.dim[axis]);
     }
     int threads = WARP_LANES * layout_size(layout, LEVEL_WARP) * layout_size(layout, LEVEL_BLOCK);

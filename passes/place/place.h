@@ -3,6 +3,7 @@
 #define TILEC_PASSES_PLACE_PLACE_H
 
 #include "ir/analysis/facts.h"
+#include "ir/core/layout.h"
 #include "passes/pass.h"
 
 enum { EITHER_AXIS = -1 };
@@ -40,6 +41,14 @@ Value *to_shared(Placer *placer, Value *value, Need need);
 void place_operands(Placer *placer);
 
 void lower_tile_subscripts(Placer *placer);
+
+/* The box of `x` that begins at `start`, with `pad` where it overhangs; and `head` followed by `tail`. */
+Value *build_slice(Builder *b, Value *x, Position start, Shape shape, Value *pad);
+Value *build_join(Builder *b, Value *head, Value *tail, int axis);
+
+/* Changes a subscript of a tile to one of a tile that is already gathered, if the positions allow. Its shape stays. */
+bool resolve_gathers(Builder *b, Arena *scratch, Access *access);
+
 void place_read_operands(Placer *placer, Op *op, int count);
 
 /* The elements that each cp.async would move, or 0 if it cannot: it takes 4 bytes at least. */

@@ -64,6 +64,34 @@ Value *simpler_before_broadcast(Simplifier *s, Op *op)
     return small;
 }
 
+/* Whether two operations do the same to one tile each. */
+static bool are_twins(const Op *a, const Op *b)
+{
+    bool twins = a && b && a->kind == b->kind && !a->attrs && !b->attrs && has_one_use(result(a, 0)) &&
+                 has_one_use(result(b, 0)) && op_is(a, ELEMENTWISE) && !op_is(a, EXPLICIT) &&
+                 !type_is_scalar(operand(a, 0)->type) && type_equal(operand(a, 0)->type, operand(b, 0)->type);
+    for (int i = 1; twins && i < a->operand_count; i++)
+        twins = operand(a, i) == operand(b, i) && type_is_scalar(operand(a, i)->type);
+    return twins;
+}
+
+Value *simpler_interleaving(Simplifier *s, Op *op)
+{
+    Type type = result(op, 0)->type;
+    int axis = (int)attr_int(op, ATTR_AXIS, 0);
+    const Op *first = operand(op, 0)->def;
+    if (s->laid_out || elem_bytes(type.elem) != 2 || type.shape.dim[axis] != 2 ||
+        !are_twins(first, operand(op, 1)->def) || op_narrows(first))
+        return NULL;
+    Value *operands[3] = {0};
+    for (int i = 0; i < first->operand_count; i++)
+        operands[i] = operand(first, i);
+    operands[0] = build_value(&s->at, OP_CONCAT, type_tile(operands[0]->type.elem, type.shape),
+                              OPERANDS(operands[0], operand(operand(op, 1)->def, 0)));
+    attrs_copy(s->at.kernel, operands[0]->def, op);
+    return build_value(&s->at, first->kind, type, operands, first->operand_count);
+}
+
 /* If `from` and `to` differ only by axes of 1, changes `small`, which broadcasts to `from`, in the same way. */
 static bool move_unit_axes(Shape from, Shape to, Shape *small)
 {

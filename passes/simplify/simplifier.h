@@ -17,6 +17,9 @@ Value *simpler_by_algebra(Simplifier *s, Op *op);
 Value *simpler_by_facts(Simplifier *s, Op *op);
 Value *simpler_before_broadcast(Simplifier *s, Op *op);
 
+/* What is done to both halves of an interleaving of 16-bit elements is done after it, where they are a pair. */
+Value *simpler_interleaving(Simplifier *s, Op *op);
+
 Value *simpler_rearrangement(Simplifier *s, Op *op);
 Value *simpler_as_product(Simplifier *s, Op *op);
 Value *simpler_as_masked_load(Simplifier *s, Op *op);

@@ -34,6 +34,8 @@ static bool pin_constants(Simplifier *s, Op *op)
 
 static Value *simpler_value(Simplifier *s, Op *op)
 {
+    if (op->kind == OP_CONCAT)
+        return simpler_interleaving(s, op);
     if (op_is(op, REARRANGES))
         return simpler_rearrangement(s, op);
     Value *value = simpler_before_broadcast(s, op);
@@ -67,6 +69,8 @@ static bool apply_rules(Simplifier *s, Op *op)
     if (op_is(op, ACCESS))
         return take_scalar_operands(s, op) || simplify_access(s, op) ||
                (!s->laid_out && (simplify_mask(s, op) || simplify_subscripts(s, op)));
+    if (op->kind == OP_CONCAT)
+        return replace_value(s, op);
     if (op_is(op, ELEMENTWISE | REARRANGES))
         return all_types(op, type_is_tile) && (take_scalar_operands(s, op) || replace_value(s, op));
     return simplify_control(s, op) || rewrite_inductions(s, op);

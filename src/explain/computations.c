@@ -107,7 +107,7 @@ static void explain_movement(Explainer *x, const Op *op)
                                                           span_excerpt(x->arena, origin), origin.line, how);
     PUSH(x->arena, &finding->details, arena_format(x->arena, "from %s", layout_string(x->arena, from->type.layout)));
     PUSH(x->arena, &finding->details, arena_format(x->arena, "to   %s", layout_string(x->arena, movement.to.layout)));
-    if (route == ROUTE_SHARED)
+    if (route == ROUTE_SHARED && shape_elements(movement_overlap(movement).shape) > 1)
         add_remark(x, finding, "free", why_through_shared(x->arena, op));
 }
 

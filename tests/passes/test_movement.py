@@ -35,6 +35,31 @@ ROUTES = {
             }
         }""",
     ),
+    "even and odd columns": (
+        "registers",
+        """kernel k(x: f32[16, 128], out y: f32[16, 64]) {
+            grid _ in 0..1 {
+                let v = x[:, :] + 1;
+                y[:, :] = v[:, 2 * arange(64)] * v[:, arange(64) * 2 + 1];
+            }
+        }""",
+    ),
+    "partners by take": (
+        "registers",
+        """kernel k(x: i32[16, 128], out y: i32[16, 128]) {
+            grid _ in 0..1 {
+                let v = x[:, :] + 1;
+                let i = arange(128)[none, :];
+                y[:, :] = take(v, i ^ 1, axis = 1) * take(v, broadcast((i + 64) % 128, [16, 128]), axis = 1);
+            }
+        }""",
+    ),
+    "each element twice": (
+        "registers",
+        """kernel k(x: i32[16, 64], out y: i32[16, 128]) {
+            grid _ in 0..1 { y[:, :] = (x[:, :] + 1)[:, arange(128) / 2]; }
+        }""",
+    ),
     "thirds of a long row": (
         "registers",
         """kernel k(x: f32[1536], out y: f32[512]) {
@@ -118,6 +143,21 @@ def random_kernel(seed):
             e[0] = v[{dice.randrange(shape[0])}, {dice.randrange(shape[1])}];
         }}
     }}"""
+
+
+@pytest.mark.parametrize(
+    "positions",
+    ["3 * i + 2", "i ^ 5", "23 - i", "i / 3 * 7 + i % 3", "i * i % 70", "4 * i", "(i + 9) % 24 * 2", "i * 0"],
+)
+def test_constant_gather(tilec, simulator, positions):
+    source = f"""kernel k(x: i16[5, 73], out y: i16[3, 24], out z: i16[4, 6]) {{
+        grid _ in 0..1 {{
+            let (v, i) = (x[:, :] + 1, arange(24));
+            y[:, :] = v[1 +: 3, {positions}];
+            z[:, :] = v[2, reshape({positions}, [4, 6])];
+        }}
+    }}"""
+    check(tilec, simulator, source)
 
 
 @pytest.mark.parametrize("seed", range(40))

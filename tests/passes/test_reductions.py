@@ -22,6 +22,12 @@ BODIES = {
            y[0, 0 +: 4] = top;""",
         0,
     ),
+    "sums down columns, beside sums along rows": (
+        """var total = zeros([1024], i32);
+           for r in 0..R by 4 { total += sum(x[r +: 4, :] * sum(x[r +: 4, :], axis = 1, keep = true), axis = 0); }
+           y[0, :] = total;""",
+        1,
+    ),
     "a sum that the loop reads": (
         """var total = i32(0);
            for r in 0..R { total += sum(x[r, :]); y[r, 0] = total; }""",
@@ -60,4 +66,4 @@ def test_exchanges(tilec, name):
     lines = tilec("k.tile", "--variant=fast", "--emit-ir=sync").stdout.splitlines()
     trades = [line for line in lines if " reduce " in line and "offset" in line]
     assert len(trades) == exchanges
-    assert all(("alternates" in line) == (name == "a sum that the loop reads") for line in trades)
+    assert all(("alternates" in line) == (len(line) - len(line.lstrip()) > 8) for line in trades)
