@@ -62,6 +62,21 @@ const char *tilec_program_file(const TilecProgram *program, int index);
 /* The name of each kernel, and then null. */
 const char *tilec_program_kernel(const TilecProgram *program, int index);
 
+/* A knob or a parameter, as the source spells it. A knob has only a name. */
+typedef struct TilecDeclaration {
+    const char *name;
+    bool is_knob;
+    TilecRole role;
+    int rank;
+    const char *type;       /* "f32", or a name such as "T" */
+    const char *first_axis; /* "M", or "cdiv(N, B)"; null for a scalar */
+    const char *condition;  /* NAME in `if NAME` or `if !NAME`; otherwise null */
+    bool negated;
+} TilecDeclaration;
+
+/* The knobs and all the parameters of the kernel with this index, and then a null name. IR has none. */
+const TilecDeclaration *tilec_program_declarations(TilecReport *report, const TilecProgram *program, int kernel);
+
 /* An argument that knobs may follow: a tensor, of which the shape and type count, or an integer for an extent. */
 typedef struct TilecKnown {
     const char *name;

@@ -18,17 +18,13 @@ static const struct {
 #include "runtime/cuda/cuda_driver.def"
 };
 
-bool driver_open(Driver *driver, TilecError *error)
+/* `origin` follows "the CUDA driver" in a message. */
+static bool open_library(Driver *driver, const char *path, const char *origin, TilecError *error)
 {
-    const char *named = getenv("TILEC_CUDA_DRIVER");
-    bool is_named = named && *named;
-    const char *path = is_named ? named : "libcuda.so.1";
-
     /* The driver starts threads, so its code must outlive the handle. */
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!library)
-        return FAIL(error, "cannot open the CUDA driver%s: %s", is_named ? " that TILEC_CUDA_DRIVER names" : "",
-                    dlerror());
+        return FAIL(error, "cannot open the CUDA driver%s: %s", origin, dlerror());
 
     const char *missing = NULL;
     bool has_graphs = true;
@@ -46,6 +42,18 @@ bool driver_open(Driver *driver, TilecError *error)
 
     CuResult result = driver->init(0);
     return !result || driver_fail(driver, result, error, "cannot start the CUDA driver %s", path);
+}
+
+bool driver_open_library(Driver *driver, const char *path, TilecError *error)
+{
+    return open_library(driver, path, "", error);
+}
+
+bool driver_open(Driver *driver, TilecError *error)
+{
+    const char *named = getenv("TILEC_CUDA_DRIVER");
+    return named && *named ? open_library(driver, named, " that TILEC_CUDA_DRIVER names", error)
+                           : driver_open_library(driver, "libcuda.so.1", error);
 }
 
 CuResult driver_describe(const Driver *driver, CuDevice device, int *capability, int *sm_count)

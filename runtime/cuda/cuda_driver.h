@@ -104,6 +104,9 @@ typedef struct Driver {
  * `graph_launch` is null unless it has every GRAPHS entry point, as those from CUDA 12.3 on do. */
 bool driver_open(Driver *driver, TilecError *error);
 
+/* The same for the library at this path. */
+bool driver_open_library(Driver *driver, const char *path, TilecError *error);
+
 /* `capability` is 90 for an H100. */
 CuResult driver_describe(const Driver *driver, CuDevice device, int *capability, int *sm_count);
 

@@ -6,9 +6,13 @@
 bool device_open(Device *device, int ordinal, TilecError *error)
 {
     *device = (Device){0};
-    const Driver *driver = &device->driver;
-    if (!driver_open(&device->driver, error))
-        return false;
+    Driver driver;
+    return driver_open(&driver, error) && device_open_on(device, &driver, ordinal, error);
+}
+
+bool device_open_on(Device *device, const Driver *driver, int ordinal, TilecError *error)
+{
+    *device = (Device){.driver = *driver};
     CuResult result = driver->device_get(&device->handle, ordinal);
     if (!result)
         result = driver->device_name(device->name, (int)sizeof device->name - 1, device->handle);

@@ -15,6 +15,7 @@ typedef struct Device {
 
 /* Opens the driver and retains the device's primary context, without making it current. */
 bool device_open(Device *device, int ordinal, TilecError *error);
+bool device_open_on(Device *device, const Driver *driver, int ordinal, TilecError *error);
 void device_close(Device *device);
 
 /* Makes the primary context current, as everything below needs. */

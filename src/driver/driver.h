@@ -71,6 +71,8 @@ const char *first_error(const Diagnostics *diagnostics);
 
 /* load_program.c */
 
+TilecRole tensor_role(TensorAccess access);
+
 /* Checks that the program has what `--kernel` and `-D` name, as far as the front end does not. */
 bool check_selection(Call *call, const TilecProgram *program, bool needs_one);
 

@@ -181,11 +181,15 @@ static ParameterRoles ir_parameters(Arena *arena, const Module *module, const ch
     return roles;
 }
 
+TilecRole tensor_role(TensorAccess access)
+{
+    static const TilecRole roles[] = {[ACCESS_IN] = TILEC_IN, [ACCESS_OUT] = TILEC_OUT, [ACCESS_INOUT] = TILEC_INOUT};
+    return roles[access];
+}
+
 const TilecParameter *tilec_program_parameters(TilecReport *report, const TilecProgram *program,
                                                const char *const *flags, const TilecKnown *known, int count)
 {
-    static const TilecRole tensor_roles[] = {
-        [ACCESS_IN] = TILEC_IN, [ACCESS_OUT] = TILEC_OUT, [ACCESS_INOUT] = TILEC_INOUT};
     Call call;
     ParameterRoles roles = {0};
     if (call_begin(&call, report, flags) && check_selection(&call, program, true)) {
@@ -200,7 +204,7 @@ const TilecParameter *tilec_program_parameters(TilecReport *report, const TilecP
     for (int i = 0; i < roles.count; i++) {
         ParameterRole role = roles.items[i];
         parameters[i].name = arena_string(report->arena, role.name, strlen(role.name));
-        parameters[i].role = role.is_tensor ? tensor_roles[role.access] : TILEC_SCALAR;
+        parameters[i].role = role.is_tensor ? tensor_role(role.access) : TILEC_SCALAR;
     }
     return call_end(&call) ? parameters : NULL;
 }

@@ -1,19 +1,23 @@
 #include "src/python/call_operands.h"
 
-static const DLPackExchangeAPI *api_of(LastClass *last, PyObject *class)
+static const DLPackExchangeAPI *api_of(ApiFinder *finder, PyObject *class)
 {
-    if (class == last->class)
-        return last->api;
-    const DLPackExchangeAPI *api = dlpack_exchange_api(class);
-    PyObject *previous = last->class;
-    *last = (LastClass){Py_NewRef(class), api};
+    if (class == finder->class)
+        return finder->api;
+    PyObject *capsule = PyObject_CallFunctionObjArgs(finder->capsule_of, class, NULL);
+    if (!capsule)
+        return NULL;
+    const DLPackExchangeAPI *api = dlpack_exchange_api(capsule);
+    PyObject *previous = finder->class;
+    *finder = (ApiFinder){finder->capsule_of, Py_NewRef(class), api};
     Py_XDECREF(previous);
+    Py_DECREF(capsule);
     return api;
 }
 
 bool operands_read_tensor(Operands *operands, PyObject *object, TilecArgument *argument)
 {
-    const DLPackExchangeAPI *api = api_of(operands->last, (PyObject *)Py_TYPE(object));
+    const DLPackExchangeAPI *api = api_of(operands->finder, (PyObject *)Py_TYPE(object));
     DLTensor view;
     if (!api || api->dltensor_from_py_object_no_sync(object, &view))
         return false;

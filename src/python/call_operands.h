@@ -7,15 +7,16 @@
 
 enum { MAX_OPERANDS = 48 };
 
-/* The class of the last tensor that was read, which this holds a reference to, and its API. */
-typedef struct LastClass {
+/* Finds the API of a class of tensors, and remembers the last one. It owns its objects. */
+typedef struct ApiFinder {
+    PyObject *capsule_of; /* a function that gives a class's capsule, or None */
     PyObject *class;
     const DLPackExchangeAPI *api;
-} LastClass;
+} ApiFinder;
 
 /* The objects are borrowed from the call up to `given`. After that they are outputs, which this owns. */
 typedef struct Operands {
-    LastClass *last;
+    ApiFinder *finder;
     const DLPackExchangeAPI *api; /* of every tensor; null until there is one */
     DLDevice device;
     int given, count;

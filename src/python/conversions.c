@@ -1,6 +1,8 @@
 /* Conversions between Python objects and the C API's structures. */
 #include "src/python/conversions.h"
 
+#include "runtime/launch/strided.h"
+
 static PyObject *error_class(const char *kind)
 {
     PyObject *module = PyImport_ImportModule("tilec._errors");
@@ -94,6 +96,41 @@ static bool read_tensor(PyObject *tuple, TilecTensor *tensor)
     return read_axes(shape, tensor->rank, tensor->shape) && read_axes(strides, tensor->rank, tensor->strides);
 }
 
+int as_tensor(PyObject *tuple, void *tensor)
+{
+    return read_tensor(tuple, tensor);
+}
+
+PyObject *tensor_to_python(const TilecTensor *tensor)
+{
+    return Py_BuildValue("iNNK", (int)tensor->type, axes_to_python(tensor->shape, tensor->rank),
+                         axes_to_python(tensor->strides, tensor->rank), (unsigned long long)tensor->address);
+}
+
+bool fold_leading_axes(TilecTensor *tensor, int rank)
+{
+    int extra = tensor->rank - rank;
+    int64_t extent = 1;
+    int64_t stride = tensor->strides[extra];
+    bool evenly_spaced = true;
+    for (int axis = extra; axis >= 0; axis--) {
+        int64_t span = 0;
+        stride = extent == 1 ? tensor->strides[axis] : stride;
+        evenly_spaced &= tensor->shape[axis] == 1 ||
+                         (!__builtin_mul_overflow(extent, stride, &span) && span == tensor->strides[axis]);
+        if (__builtin_mul_overflow(extent, tensor->shape[axis], &extent))
+            return false;
+    }
+    if (!evenly_spaced && !strided_is_empty(tensor))
+        return false;
+    for (int axis = 0; axis < rank; axis++) {
+        tensor->shape[axis] = axis ? tensor->shape[extra + axis] : extent;
+        tensor->strides[axis] = axis ? tensor->strides[extra + axis] : stride;
+    }
+    tensor->rank = rank;
+    return true;
+}
+
 bool number_from(PyObject *object, TilecArgument *argument)
 {
     if (PyFloat_Check(object)) {
@@ -168,14 +205,19 @@ PyObject *axes_to_python(const int64_t *axes, int rank)
     return tuple;
 }
 
-PyObject *parameters_to_python(const TilecParameter *parameters, int count)
+const char *role_name(TilecRole role)
 {
     static const char *const roles[] = {
         [TILEC_IN] = "in",         [TILEC_OUT] = "out",       [TILEC_INOUT] = "inout",
         [TILEC_SCALAR] = "scalar", [TILEC_EXTENT] = "extent",
     };
+    return roles[role];
+}
+
+PyObject *parameters_to_python(const TilecParameter *parameters, int count)
+{
     PyObject *list = PyList_New(0);
     for (int i = 0; list && i < count && parameters[i].name; i++)
-        append_to(&list, Py_BuildValue("ss", parameters[i].name, roles[parameters[i].role]));
+        append_to(&list, Py_BuildValue("ss", parameters[i].name, role_name(parameters[i].role)));
     return list;
 }

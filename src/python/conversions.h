@@ -1,6 +1,6 @@
 /* Python's forms of the C API's lists, which tilec/_native.pyi spells out. A function that fails has raised. */
-#ifndef TILEC_PYTHON_CONVERT_H
-#define TILEC_PYTHON_CONVERT_H
+#ifndef TILEC_PYTHON_CONVERSIONS_H
+#define TILEC_PYTHON_CONVERSIONS_H
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -29,6 +29,13 @@ const char **flags_from(PyObject *tuple);
 TilecKnown *known_from(PyObject *tuple, int *count);
 TilecArgument *arguments_from(PyObject *tuple, int *count);
 
+/* A converter for "O&", to a TilecTensor. */
+int as_tensor(PyObject *tuple, void *tensor);
+PyObject *tensor_to_python(const TilecTensor *tensor);
+
+/* Merges leading axes until the tensor has `rank` of them, at least 1. False if its strides do not allow that. */
+bool fold_leading_axes(TilecTensor *tensor, int rank);
+
 /* Reads an int or a float. */
 bool number_from(PyObject *object, TilecArgument *argument);
 
@@ -37,6 +44,8 @@ uint32_t facts_word(const TilecTensor *tensor);
 
 /* A shape or strides, as a tuple. */
 PyObject *axes_to_python(const int64_t *axes, int rank);
+
+const char *role_name(TilecRole role);
 
 /* Up to `count` parameters, or to one without a name. */
 PyObject *parameters_to_python(const TilecParameter *parameters, int count);

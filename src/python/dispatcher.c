@@ -3,8 +3,8 @@
  * The subclass's `_call` handles every call in full, and gives back a shortcut beside its result: the code that it
  * launched, and where each argument came from. A later call takes that shortcut if it passes three tests:
  *
- * - Its key is the same. That holds the keywords, and each tensor's type, shape and facts, which are read through
- *   DLPack's C exchange API.
+ * - Its key is the same. That holds the keywords, the knobs' values, and each tensor's type, shape and facts, which are
+ * read through DLPack's C exchange API.
  * - The shortcut's guards and conditions hold. They cover what DLPack cannot say, such as that a tensor is negated
  *   lazily, or that autograd is recording. A key may have several shortcuts that differ in these.
  * - The launcher accepts it. The key holds no scalar, though one may set an extent or an output's shape.
@@ -19,8 +19,9 @@ enum { KEY_BYTES = 2048, MAX_KEYS = 4096, MAX_SHORTCUTS_PER_KEY = 8 };
 typedef struct Dispatcher {
     PyObject base;
     PyObject *shortcuts; /* for each key a tuple, the newest first */
+    PyObject *knobs;     /* the set of their names */
     PyObject *last_key;  /* whose hash is known already; or null */
-    LastClass last_class;
+    ApiFinder finder;
 } Dispatcher;
 
 typedef struct Key {
@@ -68,7 +69,20 @@ static bool take_argument(Operands *operands, Key *key, PyObject *object)
     return fits;
 }
 
-static bool take_arguments(Operands *operands, Key *key, PyObject *positional, PyObject *named)
+/* A knob chooses the code, so its value goes into the key, and it is no operand. */
+static bool take_named(const Dispatcher *self, Operands *operands, Key *key, PyObject *keyword, PyObject *value)
+{
+    if (!add_text(key, keyword))
+        return false;
+    if (PySet_Contains(self->knobs, keyword) == 0)
+        return take_argument(operands, key, value);
+    PyObject *spelling = PyObject_Repr(value);
+    bool added = spelling && add_text(key, spelling);
+    Py_XDECREF(spelling);
+    return added;
+}
+
+static bool take_arguments(const Dispatcher *self, Operands *operands, Key *key, PyObject *positional, PyObject *named)
 {
     for (Py_ssize_t i = 0, count = PyTuple_Size(positional); i < count; i++)
         if (!take_argument(operands, key, PyTuple_GetItem(positional, i)))
@@ -76,7 +90,7 @@ static bool take_arguments(Operands *operands, Key *key, PyObject *positional, P
     PyObject *keyword = NULL;
     PyObject *value = NULL;
     for (Py_ssize_t at = 0; named && PyDict_Next(named, &at, &keyword, &value);)
-        if (!add_text(key, keyword) || !take_argument(operands, key, value))
+        if (!take_named(self, operands, key, keyword, value))
             return false;
     uintptr_t api = (uintptr_t)operands->api;
     return api && extend_key(key, &api, sizeof api) && extend_key(key, &operands->device, sizeof operands->device);
@@ -133,11 +147,11 @@ static PyObject *call(PyObject *object, PyObject *positional, PyObject *named)
     Dispatcher *self = (Dispatcher *)object;
     Operands operands; /* these are large, so only their heads are set */
     Key bytes;
-    operands.last = &self->last_class;
+    operands.finder = &self->finder;
     operands.api = NULL;
     operands.given = operands.count = 0;
     bytes.length = 0;
-    if (!take_arguments(&operands, &bytes, positional, named)) {
+    if (!take_arguments(self, &operands, &bytes, positional, named)) {
         PyErr_Clear();
         return call_in_python(self, positional, named, NULL, 0);
     }
@@ -160,7 +174,11 @@ static PyObject *create(PyTypeObject *type, PyObject *Py_UNUSED(positional), PyO
     if (!self)
         return NULL;
     self->shortcuts = PyDict_New();
-    if (!self->shortcuts)
+    self->knobs = PyFrozenSet_New(NULL);
+    PyObject *frameworks = PyImport_ImportModule("tilec._frameworks");
+    self->finder.capsule_of = frameworks ? PyObject_GetAttrString(frameworks, "exchange_api") : NULL;
+    Py_XDECREF(frameworks);
+    if (!self->shortcuts || !self->knobs || !self->finder.capsule_of)
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -171,10 +189,38 @@ static void destroy(PyObject *object)
     Dispatcher *self = (Dispatcher *)object;
     PyTypeObject *type = Py_TYPE(object);
     Py_XDECREF(self->shortcuts);
+    Py_XDECREF(self->knobs);
     Py_XDECREF(self->last_key);
-    Py_XDECREF(self->last_class.class);
+    Py_XDECREF(self->finder.capsule_of);
+    Py_XDECREF(self->finder.class);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
     Py_DECREF(type);
+}
+
+FUNCTION(reset_dispatcher)
+{
+    Dispatcher *self = NULL;
+    PyObject *knobs = NULL;
+    if (!PyArg_ParseTuple(args, "OO!", &self, &PyFrozenSet_Type, &knobs))
+        return NULL;
+    PyDict_Clear(self->shortcuts);
+    Py_DECREF(self->knobs);
+    self->knobs = Py_NewRef(knobs);
+    return Py_NewRef(Py_None);
+}
+
+/* Setting the attribute in the usual way would also send every call through the function, at the cost of a frame. */
+FUNCTION(expose_call)
+{
+    PyTypeObject *class = NULL;
+    PyObject *function = NULL;
+    if (!PyArg_ParseTuple(args, "O!O", &PyType_Type, &class, &function))
+        return NULL;
+    PyObject *attributes = PyObject_GenericGetDict((PyObject *)class, NULL);
+    bool set = attributes && PyDict_SetItemString(attributes, "__call__", function) == 0;
+    Py_XDECREF(attributes);
+    PyType_Modified(class);
+    return set ? Py_NewRef(Py_None) : NULL;
 }
 
 int dispatcher_add_to(PyObject *module)

@@ -7,4 +7,7 @@
 /* Adds the class Dispatcher to the module, or returns -1. */
 int dispatcher_add_to(PyObject *module);
 
+FUNCTION(reset_dispatcher);
+FUNCTION(expose_call);
+
 #endif

@@ -44,11 +44,9 @@ bool dlpack_convert(const DLTensor *from, TilecTensor *to)
     return true;
 }
 
-const DLPackExchangeAPI *dlpack_exchange_api(PyObject *class)
+const DLPackExchangeAPI *dlpack_exchange_api(PyObject *capsule)
 {
-    PyObject *capsule = PyObject_GetAttrString(class, "__dlpack_c_exchange_api__");
-    const DLPackExchangeAPIHeader *header = capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
-    Py_XDECREF(capsule);
+    const DLPackExchangeAPIHeader *header = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
     if (!header)
         PyErr_Clear();
     while (header && header->version.major != DLPACK_MAJOR_VERSION)
@@ -72,7 +70,6 @@ FUNCTION(read_dlpack)
     TilecTensor tensor;
     if (!dlpack_convert(described, &tensor))
         return Py_NewRef(Py_None);
-    return Py_BuildValue("(iNNK)N", (int)tensor.type, axes_to_python(tensor.shape, tensor.rank),
-                         axes_to_python(tensor.strides, tensor.rank), (unsigned long long)tensor.address,
+    return Py_BuildValue("NN", tensor_to_python(&tensor),
                          PyBool_FromLong(versioned && (versioned->flags & DLPACK_FLAG_BITMASK_READ_ONLY)));
 }

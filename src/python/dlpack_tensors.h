@@ -13,8 +13,8 @@
 /* False if tilec has no such type or rank. */
 bool dlpack_convert(const DLTensor *from, TilecTensor *to);
 
-/* The C exchange API of a class of tensors, if it can describe one without allocating, or else null. Never raises. */
-const DLPackExchangeAPI *dlpack_exchange_api(PyObject *class);
+/* The C exchange API in a capsule, if it can describe one without allocating, or else null. Never raises. */
+const DLPackExchangeAPI *dlpack_exchange_api(PyObject *capsule);
 
 FUNCTION(read_dlpack);
 

@@ -8,6 +8,18 @@ UNWRAPPER(kernel)
 UNWRAPPER(driver)
 UNWRAPPER(device)
 
+bool context_push(const Device *device, CuContext *previous, TilecError *error)
+{
+    CuResult result = device->driver.context_get(previous);
+    return result ? driver_fail(&device->driver, result, error, "cannot get the current CUDA context")
+                  : device_select(device, error);
+}
+
+void context_pop(const Device *device, CuContext previous)
+{
+    device->driver.context_set(previous);
+}
+
 bool launch_on(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
                CuStream stream, TilecError *error)
 {
@@ -50,17 +62,15 @@ FUNCTION(wait_for_stream)
     if (!PyArg_ParseTuple(args, "O&K", as_device, &device, &stream))
         return NULL;
     const Driver *driver = &device->driver;
-    CuContext current = NULL;
-    CuResult result = driver->context_get(&current);
-    if (!result)
-        result = driver->context_set(device->context);
-    if (!result) {
-        WITHOUT_GIL(result = driver->stream_wait(driver_pointer(stream)));
-        driver->context_set(current);
-    }
+    CuContext previous = NULL;
+    TilecError error;
+    if (!context_push(device, &previous, &error))
+        return launch_error(&error);
+    CuResult result = 0;
+    WITHOUT_GIL(result = driver->stream_wait(driver_pointer(stream)));
+    context_pop(device, previous);
     if (!result)
         return Py_NewRef(Py_None);
-    TilecError error;
     driver_fail(driver, result, &error, "cannot wait for stream 0x%llx", stream);
     return launch_error(&error);
 }
@@ -81,19 +91,22 @@ FUNCTION(open_driver)
 {
     Driver driver;
     TilecError error;
-    if (!PyArg_ParseTuple(args, ""))
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(args, "|y", &path))
         return NULL;
-    return driver_open(&driver, &error) ? wrap_copy("driver", &driver, sizeof driver) : launch_error(&error);
+    bool opened = path ? driver_open_library(&driver, path, &error) : driver_open(&driver, &error);
+    return opened ? wrap_copy("driver", &driver, sizeof driver) : launch_error(&error);
 }
 
 FUNCTION(open_device)
 {
+    const Driver *driver = NULL;
     int ordinal = 0;
-    if (!PyArg_ParseTuple(args, "i", &ordinal))
+    if (!PyArg_ParseTuple(args, "O&i", as_driver, &driver, &ordinal))
         return NULL;
     Device device;
     TilecError error;
-    if (!device_open(&device, ordinal, &error))
+    if (!device_open_on(&device, driver, ordinal, &error))
         return launch_error(&error);
     const Target *target = target_for_capability(device.capability);
     return Py_BuildValue("Nszi", wrap_copy("device", &device, sizeof device), device.name, target ? target->name : NULL,

@@ -6,6 +6,10 @@
 
 #include "runtime/cuda/device.h"
 
+/* Makes the device's primary context current, until context_pop restores the `previous` one. */
+bool context_push(const Device *device, CuContext *previous, TilecError *error);
+void context_pop(const Device *device, CuContext previous);
+
 /* Keeps the thread's context if it is on the device, and otherwise borrows the device's primary one. */
 bool launch_on(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
                CuStream stream, TilecError *error);

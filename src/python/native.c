@@ -1,5 +1,14 @@
-/* tilec._native: the C API as plain functions on capsules, with no policy of its own. tilec/_native.pyi documents them.
- * Other Python threads run while one compiles or calls the driver. */
+/* tilec._native, the extension under the Python package.
+ *
+ * The package decides what a call means, and this gives it the C API as plain functions on capsules. The one exception
+ * is the Dispatcher, which repeats a call that Python has already decided once. Three rules hold throughout:
+ *
+ * - A capsule keeps alive whatever its object points into.
+ * - Other Python threads run while one compiles, interprets or calls the driver.
+ * - A function that fails has raised, and never ends the process.
+ *
+ * tilec/_native.pyi documents each function. */
+#include "src/python/device_copies.h"
 #include "src/python/dispatcher.h"
 #include "src/python/dlpack_tensors.h"
 #include "src/python/gil.h"
@@ -14,6 +23,7 @@
 UNWRAPPER(program)
 UNWRAPPER(instance)
 UNWRAPPER(kernel)
+UNWRAPPER(device)
 
 static void free_program(PyObject *capsule)
 {
@@ -59,6 +69,21 @@ FUNCTION(kernel_names)
 FUNCTION(file_names)
 {
     return list_names(args, tilec_program_file);
+}
+
+FUNCTION(declarations)
+{
+    const TilecProgram *program = NULL;
+    int kernel = 0;
+    if (!PyArg_ParseTuple(args, "O&i", as_program, &program, &kernel))
+        return NULL;
+    TilecReport *report = tilec_report_create();
+    PyObject *list = PyList_New(0);
+    for (const TilecDeclaration *each = tilec_program_declarations(report, program, kernel); list && each->name; each++)
+        append_to(&list,
+                  Py_BuildValue("ssizzzN", each->name, each->is_knob ? "knob" : role_name(each->role), each->rank,
+                                each->type, each->first_axis, each->condition, PyBool_FromLong(each->negated)));
+    return finish_report(report, true, list);
 }
 
 /* The arguments (program, flags, known). */
@@ -187,10 +212,15 @@ FUNCTION(load_kernel)
 {
     const char *text = NULL;
     Py_ssize_t length = 0;
-    if (!PyArg_ParseTuple(args, "y#", &text, &length))
+    const Device *device = NULL;
+    if (!PyArg_ParseTuple(args, "y#O&", &text, &length, as_device, &device))
         return NULL;
     TilecError error;
     TilecModule *loaded = tilec_module_load(text, (size_t)length, &error);
+    if (loaded) {
+        loaded->driver = device->driver;
+        loaded->has_driver = true;
+    }
     PyObject *kernel = loaded ? only_kernel(loaded) : launch_error(&error);
     if (!kernel)
         tilec_module_free(loaded);
@@ -205,6 +235,19 @@ FUNCTION(parameters)
     int count = 0;
     const TilecParameter *list = tilec_kernel_parameters(kernel, &count);
     return parameters_to_python(list, count);
+}
+
+FUNCTION(parameter_types)
+{
+    const TilecKernel *kernel = NULL;
+    if (!PyArg_ParseTuple(args, "O&", as_kernel, &kernel))
+        return NULL;
+    int count = 0;
+    const TilecParameter *parameters = tilec_kernel_parameters(kernel, &count);
+    PyObject *list = PyList_New(0);
+    for (int i = 0; list && i < count; i++)
+        append_to(&list, PyLong_FromLong(parameters[i].type));
+    return list;
 }
 
 FUNCTION(description)
@@ -235,7 +278,8 @@ FUNCTION(infer)
     return list;
 }
 
-FUNCTION(serves)
+/* For the arguments (kernel, arguments, sm_count). With `error`, a refusal raises. */
+static PyObject *check_launch(PyObject *args, TilecError *error)
 {
     const TilecKernel *kernel = NULL;
     PyObject *tuple = NULL;
@@ -244,9 +288,31 @@ FUNCTION(serves)
     if (!PyArg_ParseTuple(args, "O&Oi", as_kernel, &kernel, &tuple, &sm_count))
         return NULL;
     TilecArgument *arguments = arguments_from(tuple, &count);
-    PyObject *answer = arguments ? PyBool_FromLong(tilec_check(kernel, arguments, count, sm_count, NULL)) : NULL;
+    if (!arguments)
+        return NULL;
+    bool passed = tilec_check(kernel, arguments, count, sm_count, error);
     PyMem_Free(arguments);
-    return answer;
+    return passed || !error ? PyBool_FromLong(passed) : launch_error(error);
+}
+
+FUNCTION(serves)
+{
+    return check_launch(args, NULL);
+}
+
+FUNCTION(check)
+{
+    TilecError error;
+    return check_launch(args, &error);
+}
+
+FUNCTION(fold)
+{
+    TilecTensor tensor;
+    int rank = 0;
+    if (!PyArg_ParseTuple(args, "O&i", as_tensor, &tensor, &rank))
+        return NULL;
+    return fold_leading_axes(&tensor, rank) ? tensor_to_python(&tensor) : Py_NewRef(Py_None);
 }
 
 FUNCTION(facts)
@@ -317,6 +383,14 @@ FUNCTION(version)
     return finish_report(report, true, PyUnicode_FromString(tilec_version(report)));
 }
 
+FUNCTION(simulator_path)
+{
+    if (!PyArg_ParseTuple(args, ""))
+        return NULL;
+    TilecReport *report = tilec_report_create();
+    return finish_report(report, true, PyBytes_FromString(tilec_simulator_path(report)));
+}
+
 /* The notes of libtilec.so as it is mapped, among which the linker put a hash of the whole file. */
 FUNCTION(build_id)
 {
@@ -354,6 +428,7 @@ static PyMethodDef methods[] = {
     METHOD(load_program),
     METHOD(kernel_names),
     METHOD(file_names),
+    METHOD(declarations),
     METHOD(declared_parameters),
     METHOD(instantiate),
     METHOD(interface),
@@ -363,9 +438,12 @@ static PyMethodDef methods[] = {
     METHOD(interpret),
     METHOD(load_kernel),
     METHOD(parameters),
+    METHOD(parameter_types),
     METHOD(description),
     METHOD(infer),
     METHOD(serves),
+    METHOD(check),
+    METHOD(fold),
     METHOD(facts),
     METHOD(read_dlpack),
     METHOD(launch),
@@ -373,6 +451,11 @@ static PyMethodDef methods[] = {
     METHOD(open_driver),
     METHOD(open_device),
     METHOD(device_of),
+    METHOD(simulator_path),
+    METHOD(upload),
+    METHOD(copy_to_host),
+    METHOD(reset_dispatcher),
+    METHOD(expose_call),
     {0},
 };
 

@@ -27,6 +27,7 @@ enum { MAX_CONDITIONS = 4 };
 typedef struct Shortcut {
     PyObject *description;
     const TilecKernel *kernel;
+    const TilecParameter *parameters;
     const Device *device;
     int source_count, condition_count;
     Source sources[MAX_OPERANDS];
@@ -51,7 +52,7 @@ static bool unpack(Shortcut *self, int given)
     if (!PyArg_ParseTuple(self->description, "O&O&OOOOOO", as_kernel, &self->kernel, as_device, &self->device, &sources,
                           &outputs, &guards, &conditions, &written, &self->note_writes))
         return false;
-    self->source_count = (int)PyTuple_Size(sources);
+    self->parameters = tilec_kernel_parameters(self->kernel, &self->source_count);
     if (self->source_count > MAX_OPERANDS || PyDict_Size(conditions) > MAX_CONDITIONS)
         return false;
     for (int i = 0; i < self->source_count; i++) {
@@ -133,6 +134,9 @@ static bool arrange(const Shortcut *self, Operands *operands, PyObject **objects
         if (at >= 0) {
             objects[i] = operands->objects[at];
             arguments[i] = operands->arguments[at];
+            int rank = self->parameters[i].rank;
+            if (rank && arguments[i].tensor.rank > rank && !fold_leading_axes(&arguments[i].tensor, rank))
+                return false;
         } else if (source.allocate) {
             return false;
         } else {

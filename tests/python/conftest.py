@@ -10,17 +10,26 @@ import numpy as np
 import pytest
 
 
-@pytest.fixture
-def package(build, monkeypatch, tmp_path):
-    """A fresh import of `tilec`, with empty caches."""
+@pytest.fixture(scope="session")
+def import_afresh(build):
     if not (build / "python/tilec/_native.abi3.so").exists():
         pytest.skip("this build has no Python package")
-    monkeypatch.syspath_prepend(build / "python")
-    monkeypatch.setenv("PYTHONPATH", str(build / "python"))
-    monkeypatch.setenv("TILEC_CACHE_DIR", str(tmp_path / "cache"))
-    for name in [name for name in sys.modules if name.partition(".")[0] == "tilec"]:
-        monkeypatch.delitem(sys.modules, name)
-    return importlib.import_module("tilec")
+
+    def run(monkeypatch, cache):
+        monkeypatch.syspath_prepend(build / "python")
+        monkeypatch.setenv("PYTHONPATH", str(build / "python"))
+        monkeypatch.setenv("TILEC_CACHE_DIR", str(cache))
+        for name in [name for name in sys.modules if name.partition(".")[0] == "tilec"]:
+            monkeypatch.delitem(sys.modules, name)
+        return importlib.import_module("tilec")
+
+    return run
+
+
+@pytest.fixture
+def package(import_afresh, monkeypatch, tmp_path):
+    """A fresh import of `tilec`, with empty caches."""
+    return import_afresh(monkeypatch, tmp_path / "cache")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The disk cache. Each `load` starts with nothing in memory, as a new process does."""
 
+import os
 import re
 import subprocess
 import sys
@@ -113,3 +114,19 @@ def test_compiles_again_when_scratch_outgrows_the_code(package, recorded, fake_t
         recorded.log()
         kernel(x, rows)
         assert len(re.findall(r"(?m)^k_", recorded.log())) == 2
+
+
+def test_evicts_the_least_recently_used_of_its_own_files(package, bump, tmp_path, monkeypatch, compilations):
+    bump(STEP=1)
+    (first,) = (tmp_path / "cache").iterdir()
+    monkeypatch.setenv("TILEC_CACHE_MB", f"{2.5 * first.stat().st_size / 1e6:f}")
+    (tmp_path / "cache/notes.txt").write_text("mine" * 100_000)
+    bump(STEP=2)
+    for entry in (tmp_path / "cache").iterdir():
+        os.utime(entry, (0, entry != first))
+    for step in 1, 3, 1, 3:
+        bump(STEP=step)
+    assert len(compilations) == len(list((tmp_path / "cache").iterdir())) == 3
+    monkeypatch.setenv("TILEC_CACHE_MB", "1G")
+    with pytest.raises(package.Error, match="TILEC_CACHE_MB must be a number"):
+        bump(STEP=2)

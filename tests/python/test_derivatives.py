@@ -82,11 +82,18 @@ def test_an_unused_output_has_a_gradient_of_zero(torch, package, squares, x):
     assert second_derivative(torch, lambda x: both(x)[0], x).tolist() == [2, 2, 2]
 
 
+def test_takes_a_formula_from_torch_library(torch, package, squares, x):
+    square = package.torch_op(squares.square, "test::square")
+    torch.library.register_autograd("test::square", lambda ctx, dy: 7 * dy)
+    assert torch.autograd.grad(square(x).sum(), x)[0].tolist() == [7, 7, 7]
+
+
 def test_works_under_torch_func(torch, square, x):
     gradient, rows = torch.func.grad(lambda x: square(x).sum()), torch.arange(6.0).view(2, 3)
     assert gradient(x).tolist() == [2, 4, 6]
     assert torch.func.jacrev(square)(x).equal(torch.diag(2 * x))
     assert torch.func.vmap(square, in_dims=1)(rows).equal(rows.T**2)
+    assert torch.func.vmap(square)(rows[:0]).shape == (0, 3)
     assert torch.func.vmap(gradient)(rows).equal(2 * rows)
     assert torch.func.grad(lambda rows: torch.func.vmap(square)(rows).sum())(rows).equal(2 * rows)
     assert torch.compile(gradient, fullgraph=True, backend="aot_eager")(x.detach()).tolist() == [2, 4, 6]

@@ -55,8 +55,8 @@ def test_refuses_calls_of_the_wrong_form(package, path, torch):
         ((x, None, 1), {}, "missing the argument 'y'"),
         ((x, x, 1, x), {}, r"takes 3 positional arguments \(x, y, alpha\), but got 4"),
         ((x, x, 1), {"y": x}, "two values for 'y'"),
-        ((x, x, 1), {"w": x}, "no parameter or extent 'w'"),
-        ((x, x, 1), {"B": 32}, "no parameter or extent 'B'"),
+        ((x, x, 1), {"w": x}, "no parameter, extent or knob 'w'; it has x, z, y, alpha, N, B, T"),
+        ((x, x, 1), {"B": x}, "the knob B takes"),
         ((x, [0], 1), {}, "argument 2 must be a tensor or a number, not list"),
     ]:
         with pytest.raises(TypeError, match=message):

@@ -15,6 +15,7 @@ MATMUL = """
 import numpy as np, tilec
 a, b = (np.random.default_rng(0).integers(-3, 4, (rows, 40)).astype(np.float16) for rows in (24, 16))
 assert np.array_equal(tilec.load("matmul.tile").matmul(a, b), a @ b.T)
+assert np.array_equal(tilec.load("matmul.tile", device="sim").matmul(a, b), a @ b.T)
 print(tilec.__file__, tilec.__version__)
 """
 

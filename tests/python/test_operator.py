@@ -1,6 +1,9 @@
 """Kernels as operators of the real PyTorch: on the interpreter with CPU tensors, and on a GPU."""
 
+import copy
 import functools
+import gc
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,6 +17,13 @@ kernel pad<BN = next_pow2(N)>(x: f32[M, N], out y: f32[M, BN]) {
     grid m in 0..M { y[m, :] = x[m, 0 +: BN]; }
 }
 """
+
+
+@pytest.fixture(scope="module")
+def package(import_afresh, tmp_path_factory):
+    """One import for all of these tests, since torch.compile remembers the modules that it has traced."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        yield import_afresh(monkeypatch, tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture
@@ -97,11 +107,118 @@ def test_traces_again_when_a_knob_changes_a_shape(torch, package, randn):
 
 
 @pytest.mark.filterwarnings("error:Dynamo")
-def test_a_bare_kernel_only_breaks_the_graph(torch, package, path, randn):
-    axpy, x = package.load(path).axpy, randn(6)
-    compiled = torch.compile(lambda x: axpy(2 * x, x, 3) + 1, backend="eager")
-    for factor in 1, 2:
-        torch.testing.assert_close(compiled(factor * x), 7 * factor * x + 1)
+def test_compiles_a_bare_kernel_into_the_graph(torch, package, path, randn):
+    kernels = package.load(path)
+
+    def function(x, alpha):
+        z = kernels.axpy(2 * x, y=x, alpha=alpha, B=32)
+        kernels.bump(z, None, BY=[0, 1])
+        return kernels.axpy(z, x, 1, z=torch.empty_like(z))
+
+    counted, graphs = counting_compile(torch, function)
+    for compiled in counted, torch.compile(function, fullgraph=True, backend="aot_eager"):
+        for x, alpha in (randn(6), 3), (randn(70), 4):
+            torch.testing.assert_close(compiled(x, alpha), (2 * alpha + 2) * x + 1)
+    assert len(graphs) == 1
+
+
+def test_compiled_code_follows_the_kernel_and_its_knobs(torch, package, randn):
+    source = "kernel k<BY = 2>(x: f32[N], out y: f32[N]) { grid i in 0..N { y[i] = BY * x[i]; } }"
+    double, triple, x = package.loads(source).k, package.loads(source, BY=3).k, randn(4)
+    compiled = torch.compile(lambda kernel, **knobs: kernel(x, **knobs), fullgraph=True, backend="aot_eager")
+    results = compiled(double), compiled(triple), compiled(double, BY=4), compiled(double, BY=5), compiled(double, BY=6)
+    torch.testing.assert_close(results, tuple(by * x for by in (2, 3, 4, 5, 6)))
+    torch.testing.assert_close(torch.compile(double, fullgraph=True, backend="eager")(x), 2 * x)
+
+
+def test_a_compiled_bare_kernel_fails_only_when_a_gradient_reaches_it(torch, package, squares):
+    x = torch.full([2], 3.0, requires_grad=True)
+    y = torch.compile(lambda x: squares.square(x) + x, fullgraph=True, backend="aot_eager")(x)
+    assert y.tolist() == [12, 12]
+    with pytest.raises(package.GradientError, match="no backward pass"):
+        y.sum().backward()
+
+
+def test_folds_leading_axes(torch, layernorm, randn):
+    x, weight, bias = (randn(shape, requires_grad=True) for shape in ((3, 2, 8), 8, 8))
+    dy = randn(3, 2, 8).transpose(0, 1)
+
+    def run(norm):
+        y = norm(x.transpose(0, 1), weight, bias)
+        return y, *torch.autograd.grad(y, (x, weight), dy)
+
+    def ours(*inputs):
+        return layernorm(*inputs, 1e-5)[0]
+
+    wanted = run(lambda x, *rest: torch.layer_norm(x, [8], *rest))
+    for norm in ours, torch.compile(ours, fullgraph=True, dynamic=True, backend="aot_eager"):
+        torch.testing.assert_close(run(norm), wanted, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("default", ["true", "false"])
+def test_takes_none_for_an_optional_input(torch, package, randn, default):
+    kernels = package.loads(f"""
+        kernel scale<SCALED = {default}>(x: f32[N], w: f32[N] if SCALED, out y: f32[N]) {{
+            grid i in 0..N {{ if SCALED {{ y[i] = x[i] * w[i]; }} else {{ y[i] = x[i]; }} }}
+        }}
+        kernel backward<SCALED = true>(dy: f32[N], x: f32[N], w: f32[N] if SCALED, out dw: f32[N] if SCALED,
+                                       out dx: f32[N]) {{
+            grid i in 0..N {{ if SCALED {{ dx[i] = dy[i] * w[i]; dw[i] = dy[i] * x[i]; }} else {{ dx[i] = dy[i]; }} }}
+        }}
+    """)
+    scale = package.torch_op(kernels.scale, "test::scale", backward=kernels.backward)
+    x, w = (randn(3, requires_grad=True) for _ in range(2))
+    for function in scale, torch.compile(scale, fullgraph=True, backend="aot_eager"):
+        torch.testing.assert_close(torch.autograd.grad(function(x, w).sum(), (x, w)), (w, x))
+        assert torch.autograd.grad(function(x, None).sum(), x)[0].tolist() == [1, 1, 1]
+    assert default == "true" or scale(x).equal(x)
+
+
+def test_follows_autocast(torch, package, path, examples, squares, randn):
+    matmul, axpy, square = (
+        package.torch_op(kernel, f"test::{kernel.name}", backward=backward)
+        for kernel, backward in [
+            (package.load(examples / "matmul.tile", BM=16, BN=16).matmul, lambda dc, a, b: (dc @ b, dc.T @ a)),
+            (package.load(path).axpy, None),
+            (squares.square, None),
+        ]
+    )
+    wide = randn(2, 8).fill_(1).requires_grad_()
+    for dtype in torch.bfloat16, torch.float16:
+        narrow = wide.detach().to(dtype)
+        with torch.autocast(wide.device.type, dtype):
+            products = matmul(narrow, wide), matmul(wide, wide)
+            others = axpy(narrow, narrow, 1), axpy(narrow, wide, 1), square(narrow + 1)
+            compiled = torch.compile(matmul, fullgraph=True, backend="aot_eager")(narrow, wide)
+        assert [(each.dtype, each[0, 0].item()) for each in (*products, compiled)] == [(dtype, 8)] * 3
+        assert [(each.dtype, each[0, 0].item()) for each in others] == [(dtype, 2), (wide.dtype, 2), (wide.dtype, 4)]
+        assert torch.autograd.grad(products[0].sum(), wide)[0].equal(2 * wide)
+
+
+def test_autocast_never_converts_a_written_tensor(torch, package):
+    source = "kernel add<T = f32>(x: T[N], inout total: T[N]) { grid i in 0..N { total[i] += x[i]; } }"
+    add, total = package.torch_op(package.loads(source).add, "test::add"), torch.ones(2, dtype=torch.bfloat16)
+    with torch.autocast("cpu"):
+        add(torch.ones(2), total)
+    assert total.tolist() == [2, 2]
+
+
+def test_is_copied_and_pickled(torch, package, path, squares):
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    for backward in squares.square_backward, lambda dy, x: 2 * dy * x:
+        square = package.torch_op(squares.square, "test::square", backward=backward)
+        for duplicate in copy.deepcopy(square), pickle.loads(pickle.dumps(square)):
+            assert torch.autograd.grad(duplicate(x).sum(), x)[0].tolist() == [2, 4]
+
+
+def test_unpickling_leaves_a_name_to_the_operator_that_has_it(torch, package, path):
+    saved = pickle.dumps(package.torch_op(package.load(path, BY=[0, 100]).bump, "test::bump"))
+    package.torch_op(package.load(path, BY=[0, 1]).bump, "test::bump")
+    gc.collect()
+    x = torch.zeros(1)
+    pickle.loads(saved)(x)
+    torch.ops.test.bump(x)
+    assert x.item() == 101
 
 
 def test_infers_on_the_meta_device(torch, package, path, examples):

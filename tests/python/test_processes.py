@@ -1,6 +1,8 @@
 """Signals, exit, fork, and what one process leaves to the next."""
 
 import os
+import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -84,3 +86,23 @@ def test_torch_compile_caches_code_for_each_knob(package, real_torch, tmp_path):
     variables = {f"TORCHINDUCTOR_{name}": value for name, value in settings.items()}
     assert run(COMPILED, "2", **variables) == "2 2 0\n"
     assert run(COMPILED, "3", "2", **variables) == "3 3 0\n2 2 1\n"
+
+
+def test_a_pickle_outlives_its_files(package, tmp_path):
+    files = {
+        "lib/step.tile": "const STEP = 2;",
+        "src/k.tile": 'import "../lib/step.tile";\n'
+        "kernel k<A = 1, B = 1 in [1, 7]>(x: f32[N], out y: f32[3]) {"
+        " grid i in 0..1 { y[0] = STEP; y[1] = A; y[2] = B; } }",
+        "src/k.tuning": "tilec tuning 1\nkernel k<A = 3> on sm_90a for N = 1\n    knobs B = 7\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    program = package.load(tmp_path / "src/k.tile", A=3, tuning=tmp_path / "src/k.tuning")
+    (tmp_path / "saved").write_bytes(pickle.dumps(program))
+    script = "import pickle, sys, numpy; print(pickle.load(open(sys.argv[1], 'rb')).k(numpy.ones(1, 'f4')))"
+    assert run(script, tmp_path / "saved") == "[2. 3. 7.]\n"
+    (tmp_path / "lib/step.tile").write_text("const STEP = 5;")
+    shutil.rmtree(tmp_path / "src")
+    assert run(script, tmp_path / "saved") == "[2. 3. 7.]\n"

@@ -103,7 +103,7 @@ def on_mock_gpu(torch, package, recorded, monkeypatch):
     if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
         pytest.skip("this PyTorch lacks DLPack's C exchange API")
     device = package._devices.open_device(0)
-    monkeypatch.setattr(package._kernel, "open_device", lambda _: device)
+    monkeypatch.setattr(package._kernel, "device_for", lambda *_: device)
     return recorded
 
 

@@ -1,18 +1,23 @@
 """Keeps PTX on disk between processes.
 
 An entry is named by a hash of all that decides it, and opens with a checksum of that name and its text, so a damaged
-or misplaced one counts as absent. Entries appear by renaming, so processes need no lock.
+or misplaced one counts as absent. Entries appear by renaming, so processes need no lock. A file's time is that of
+its last use, and past the size limit the oldest go.
 """
 
 import contextlib
 import hashlib
 import os
+import re
 import tempfile
 from pathlib import Path
 
 from . import _native
+from ._errors import Error
 
 COMPILER = _native.build_id()
+DEFAULT_MEGABYTES = 256
+OWN_FILE = re.compile(r"[0-9a-f]{64}|\.draft-\w{8}")  # the folder may hold others
 
 
 def folder() -> Path | None:
@@ -21,6 +26,14 @@ def folder() -> Path | None:
     if named is not None:
         return Path(named) if named else None
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tilec")
+
+
+def size_limit() -> float:
+    """In bytes."""
+    text = os.environ.get("TILEC_CACHE_MB", "").strip() or str(DEFAULT_MEGABYTES)
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        raise Error(f"TILEC_CACHE_MB must be a number of megabytes, not {text!r}")
+    return float(text) * 1e6
 
 
 def key(*parts: object) -> str:
@@ -44,7 +57,24 @@ def fetch(name: str) -> bytes | None:
     where = folder()
     entry = contents(os.path.join(where, name)) if where else None
     first_line, _, text = (entry or b"").partition(b"\n")
-    return text if first_line == seal(name, text) else None
+    if where is None or first_line != seal(name, text):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(where / name)
+    return text
+
+
+def evict(where: Path, limit: float) -> None:
+    files = []
+    for entry in os.scandir(where):
+        with contextlib.suppress(OSError):  # another process may be evicting too
+            if OWN_FILE.fullmatch(entry.name) and entry.is_file():
+                files.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+    for _, size, path in sorted(files, reverse=True):
+        limit -= size
+        if limit < 0:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
 
 
 def store(name: str, text: bytes) -> None:
@@ -52,6 +82,7 @@ def store(name: str, text: bytes) -> None:
     where = folder()
     if where is None:
         return
+    limit = size_limit()
     with contextlib.suppress(OSError):
         where.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=where, prefix=".draft-")
@@ -62,3 +93,4 @@ def store(name: str, text: bytes) -> None:
         except BaseException:
             os.unlink(draft)
             raise
+        evict(where, limit)

@@ -122,3 +122,14 @@ def framework_of(kind: type) -> Framework | None:
         if module and issubclass(kind, getattr(module, framework.array_class)):
             return framework(module)
     return None
+
+
+@functools.lru_cache(maxsize=64)
+def exchange_api(kind: type) -> object:
+    """The capsule through which the extension may read this class of tensors, or None.
+
+    A class that overrides `__torch_dispatch__` inherits the capsule, but may have no memory to describe.
+    """
+    if any("__torch_dispatch__" in vars(base) for base in kind.__mro__ if base.__module__ != "torch"):
+        return None
+    return getattr(kind, "__dlpack_c_exchange_api__", None)

@@ -26,6 +26,12 @@ class Dispatcher:
     def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, Shortcut | None]:
         """The subclass supplies this: the call's result, and how to repeat it."""
 
+def reset_dispatcher(dispatcher: Dispatcher, knobs: frozenset[str], /) -> None:
+    """Drops its shortcuts, and names the keywords that are knobs."""
+
+def expose_call(subclass: type[Dispatcher], function: object, /) -> None:
+    """Makes `function` the attribute `__call__`, while calls of an instance still go straight to C."""
+
 def version() -> str: ...
 def build_id() -> list[bytes]:
     """A value that differs between any two builds of the compiler."""
@@ -36,6 +42,9 @@ def types() -> list[tuple[str, int]]:
 def load_program(path: bytes, text: bytes = ..., /) -> _Program: ...
 def kernel_names(program: _Program, /) -> list[str]: ...
 def file_names(program: _Program, /) -> list[str]: ...
+def declarations(program: _Program, kernel: int, /) -> list[tuple[str, str, int, str, str, str | None, bool]]:
+    """The fields of each `Declaration`."""
+
 def declared_parameters(program: _Program, flags: _Flags, known: _Known, /) -> _Parameters: ...
 def instantiate(program: _Program, flags: _Flags, known: _Known | None, /) -> _Instance: ...
 def compile(instance: _Instance, flags: _Flags, arguments: _Arguments | None = None, /) -> tuple[bytes, bool]:
@@ -47,16 +56,23 @@ def interpret(instance: _Instance, arguments: _Arguments, sm_count: int, /) -> N
 def interface(instance: _Instance, /) -> _Kernel:
     """The instance's one kernel, without code. It must not outlive the instance."""
 
-def load_kernel(ptx: bytes, /) -> _Kernel:
-    """The one kernel of a module that is never freed."""
+def load_kernel(ptx: bytes, device: _Device, /) -> _Kernel:
+    """The one kernel of a module that is never freed, and that runs on the device's driver."""
 
 def parameters(kernel: _Kernel, /) -> _Parameters: ...
+def parameter_types(kernel: _Kernel, /) -> list[int]: ...
 def description(kernel: _Kernel, /) -> str:
     """The text of the kernel's module."""
 
 def infer(kernel: _Kernel, arguments: _Arguments, sm_count: int, /) -> _Absent: ...
 def serves(kernel: _Kernel, arguments: _Arguments, sm_count: int, /) -> bool:
     """Whether a launch would pass its checks."""
+
+def check(kernel: _Kernel, arguments: _Arguments, sm_count: int, /) -> bool:
+    """As `serves`, but a refusal raises."""
+
+def fold(tensor: _Tensor, rank: int, /) -> _Tensor | None:
+    """The tensor with leading axes merged to leave this many, if its strides allow."""
 
 def facts(arguments: _Arguments, /) -> list[int]:
     """A number for each tensor, which is equal for those with equal facts."""
@@ -67,7 +83,14 @@ def read_dlpack(capsule: object, /) -> tuple[_Tensor, bool] | None:
 
 def launch(kernel: _Kernel, arguments: _Arguments, device: _Device, stream: int, /) -> None: ...
 def wait_for_stream(device: _Device, stream: int, /) -> None: ...
-def open_driver() -> _Driver: ...
+def simulator_path() -> bytes: ...
+def open_driver(path: bytes = ..., /) -> _Driver: ...
 def device_of(driver: _Driver, address: int, /) -> int: ...
-def open_device(ordinal: int, /) -> tuple[_Device, str, str | None, int]:
+def open_device(driver: _Driver, ordinal: int, /) -> tuple[_Device, str, str | None, int]:
     """The device, its name, the best target for it, and its number of SMs."""
+
+def upload(device: _Device, tensor: _Tensor, /) -> tuple[object, int]:
+    """Copies a host tensor with its strides. Gives an object that owns the copy, and the copy's address."""
+
+def copy_to_host(device: _Device | None, source: _Tensor, target: _Tensor, /) -> None:
+    """Waits for the device, which holds `source` unless it is None. The tensors have one type and shape."""

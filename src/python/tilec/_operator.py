@@ -20,4 +20,4 @@ def torch_op(
     from ._torch.operator import Operator
     from ._torch.signature import Signature
 
-    return Operator(kernel, name, Signature.of(kernel, extents), backward).register(name)
+    return Operator(kernel, name, Signature.of(kernel._binder, extents), backward).register(name)

@@ -9,12 +9,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from . import _native
+from ._devices import driver
 from ._errors import LaunchError
 from ._frameworks import HOST, Framework, NumPy, PyTorch, framework_of, row_major
 from ._types import TYPE_BY_CODE, TYPES, dtype_number
 
 if TYPE_CHECKING:
     from ._native import _Argument, _Tensor
+    from ._source import Source
 
 Label = str | int  # an argument's keyword, or its position from 1
 
@@ -22,7 +24,6 @@ LEGACY_STREAM = 1  # the array interface's name for the default stream, which is
 NO_STREAM = -1  # asks a DLPack producer not to synchronise
 DLPACK_CPU, DLPACK_CUDA, DLPACK_CUDA_MANAGED = 1, 2, 13
 
-driver = functools.cache(_native.open_driver)
 torch_type = functools.cache(dtype_number)
 
 
@@ -36,6 +37,9 @@ class Reader:
         self.must_finish = False  # since some producer's later work follows no stream that it names
         self.read_only: list[Label] = []
         self.capsules: list[object] = []  # which keep exported tensors alive
+
+    def read_all(self, objects: dict[Label, Any]) -> dict[Label, _Argument]:
+        return {label: self.read(label, value) for label, value in objects.items()}
 
     def read(self, label: Label, value: Any) -> _Argument:
         if value is None or isinstance(value, (int, float)):
@@ -128,8 +132,10 @@ class Reader:
         except ImportError as error:
             raise LaunchError(f"allocating '{parameter}' needs PyTorch ({error}); pass {parameter}=...") from error
 
-    def ordinal(self) -> int:
+    def ordinal(self, source: Source) -> int:
         """The tensors' device. Without one, PyTorch's current device, or else the first."""
+        if self.device is None and source.is_simulated:
+            self.device = HOST
         if self.device is None:
             torch = sys.modules.get("torch")
             self.device = torch.cuda.current_device() if torch and torch.cuda.is_available() else 0

@@ -2,26 +2,27 @@
 
 from . import _native
 
-# Each element type's name in PyTorch and NumPy, and its code in the array interface.
+# Each element type's name in PyTorch and NumPy, its code in the array interface, and its name in safetensors.
 FOREIGN_TYPES = {
-    "bool": ("bool", "b1"),
-    "i8": ("int8", "i1"),
-    "i16": ("int16", "i2"),
-    "i32": ("int32", "i4"),
-    "i64": ("int64", "i8"),
-    "u8": ("uint8", "u1"),
-    "u16": ("uint16", "u2"),
-    "u32": ("uint32", "u4"),
-    "u64": ("uint64", "u8"),
-    "f16": ("float16", "f2"),
-    "bf16": ("bfloat16", None),
-    "f32": ("float32", "f4"),
-    "f64": ("float64", "f8"),
-    "e4m3": ("float8_e4m3fn", None),
-    "e5m2": ("float8_e5m2", None),
+    "bool": ("bool", "b1", "BOOL"),
+    "i8": ("int8", "i1", "I8"),
+    "i16": ("int16", "i2", "I16"),
+    "i32": ("int32", "i4", "I32"),
+    "i64": ("int64", "i8", "I64"),
+    "u8": ("uint8", "u1", "U8"),
+    "u16": ("uint16", "u2", "U16"),
+    "u32": ("uint32", "u4", "U32"),
+    "u64": ("uint64", "u8", "U64"),
+    "f16": ("float16", "f2", "F16"),
+    "bf16": ("bfloat16", None, "BF16"),
+    "f32": ("float32", "f4", "F32"),
+    "f64": ("float64", "f8", "F64"),
+    "e4m3": ("float8_e4m3fn", None, "F8_E4M3"),
+    "e5m2": ("float8_e5m2", None, "F8_E5M2"),
 }
 TYPES = _native.types()
 DTYPE_NAMES = [FOREIGN_TYPES[name][0] for name, _ in TYPES]
+SAFETENSORS_NAMES = [FOREIGN_TYPES[name][2] for name, _ in TYPES]
 TYPE_BY_DTYPE = {name: number for number, name in enumerate(DTYPE_NAMES)}
 TYPE_BY_CODE = {FOREIGN_TYPES[name][1]: number for number, (name, _) in enumerate(TYPES)}
 

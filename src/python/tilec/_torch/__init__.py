@@ -7,5 +7,5 @@ memory. Calls that have none skip the dispatcher, which costs more than a launch
 
     state      tells the two kinds of call apart
     bare       makes an operator for a kernel that was called without one
-    operator   registers an operator, with rules from `autograd`, `autocast` and `shapes`
+    operator   registers an operator, with rules from `autograd`, `backward`, `autocast` and `shapes`
 """

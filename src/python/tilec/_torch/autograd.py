@@ -130,6 +130,8 @@ def record(operator: Operator, keys: Any, *arguments: Any) -> Any:
         )
     if not state.is_recording(tensors):
         return run_below(operator, keys, arguments)
+    if operator._backward_fn:  # from torch.library.register_autograd
+        return operator.pytorchs_autograd(keys, *arguments)
 
     signature, backward = operator.signature, operator.backward
     with enable_single_level_autograd_function():

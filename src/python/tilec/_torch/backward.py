@@ -56,18 +56,21 @@ class Backward:
 
     def by_input(self, returned: Any) -> dict[str, Any]:
         gradients = returned if isinstance(returned, tuple | list) else [returned]
-        if len(gradients) != len(self.results):
+        required = [name for name in self.results if name[1:] not in self.forward.off_inputs()]
+        if len(gradients) not in (len(required), len(self.results)):
             raise GradientError(f"the backward pass of {self.name} must give {', '.join(self.results)}")
-        return {name[1:]: gradient for name, gradient in zip(self.results, gradients, strict=True)}
+        return {name[1:]: gradient for name, gradient in zip(self.results, gradients, strict=False)}
 
 
 class BackwardKernel(Backward):
     def __init__(self, name: str, forward: Signature, operator: Operator) -> None:
-        super().__init__(name, forward, list(operator.signature.inputs), operator.signature.outputs)
+        signature = operator.signature
+        wanted = [each for each in signature.inputs if each not in signature.off_inputs() or each in forward.inputs]
+        super().__init__(name, forward, wanted, signature.outputs)
         self.operator = operator
 
     def compute(self, arguments: list[Any], needed: dict[str, Like], upstream: torch.Tensor) -> dict[str, Any]:
-        gradients = self.by_input(self.operator(*arguments))
+        gradients = self.by_input(self.operator(**dict(zip(self.wanted, arguments, strict=True))))
         return {name: gradients[name] for name in needed if gradients.get(name) is not None}
 
 
@@ -90,7 +93,7 @@ class BackwardFunction(Backward):
     def compute(self, arguments: list[Any], needed: dict[str, Like], upstream: torch.Tensor) -> dict[str, Any]:
         if torch.is_grad_enabled() or not is_fake(upstream):  # not traced, or perhaps differentiated again
             gradients = self.by_input(self.function(*arguments))
-            return {name: gradients[name] for name in needed}
+            return {name: gradients[name] for name in needed if name in gradients}
         likes = [item for name in self.results for item in needed.get(name[1:], (None, None))]
         return dict(zip(needed, self.opaque(*arguments, *likes, upstream.device), strict=True))
 

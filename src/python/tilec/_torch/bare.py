@@ -8,15 +8,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from .. import _cache
+from .._frameworks import row_major
 from .._kernel import KERNELS, Kernel
+from .._source import Knobs
 from .operator import Operator
 from .shapes import STAND_IN, element_of
 from .signature import Signature, as_result, as_tuple
 
 if TYPE_CHECKING:
-    from .._kernel import Given
+    from .._binding import Given
     from .._tensors import Label
 
     # Each argument's label, and its dtype and rank, or else "number", or None.
@@ -26,47 +28,64 @@ if TYPE_CHECKING:
     Route = tuple[str, tuple[Label, ...], tuple[Label | None, ...]]
 
 OPERATORS: dict[str, Operator] = {}
-ROUTES: dict[tuple[str, Form], Route] = {}
+ROUTES: dict[tuple[str, Form, tuple[tuple[str, str], ...]], Route] = {}
 
 
 def call(kernel: Kernel, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
-    objects: dict[Label, Any] = {i + 1: value for i, value in enumerate(positional)}
-    objects.update(named)
-    form = tuple([(label, kind_of(label, value)) for label, value in objects.items()])
-    name, labels, outputs = find_route(kernel._digest, form)
+    named = {name: pin(value) if name in kernel._binder.knob_names else value for name, value in named.items()}
+    objects, knobs = kernel._binder.split(positional, named)
+    objects = {label: as_operand(label, value) for label, value in objects.items()}
+    form = tuple([(label, kind_of(value)) for label, value in objects.items()])
+    name, labels, outputs = find_route(kernel._digest, form, tuple(knobs.items()))
     results = list(as_tuple(getattr(torch.ops.tilec, name).default(*[objects[label] for label in labels])))
     return as_result([results.pop(0) if label is None else objects[label] for label in outputs])
 
 
-def kind_of(label: Label, value: Any) -> Any:
+def pin(knob: Any) -> Any:
+    """torch.compile makes a symbol of a number that has changed, but each value of a knob needs its own graph."""
+    if isinstance(knob, (list, tuple)):
+        return [pin(item) for item in knob]
+    return guard_scalar(knob) if isinstance(knob, (int, float)) else knob
+
+
+def as_operand(label: Label, value: Any) -> Any:
+    if value is None or isinstance(value, (torch.Tensor, int, float, torch.SymInt, torch.SymFloat)):
+        return value
+    if getattr(value, "shape", None) != ():
+        raise TypeError(f"argument {label!r} must be a number or a torch.Tensor, as PyTorch is recording this call")
+    return value.item()
+
+
+def kind_of(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return value.dtype, value.dim()
-    if getattr(value, "shape", ()) != ():
-        raise TypeError(f"argument {label!r} must be PyTorch's, since PyTorch traces or differentiates this call")
     return None if value is None else "number"
 
 
 @torch.compiler.assume_constant_result
-def find_route(digest: str, form: Form) -> Route:
+def find_route(digest: str, form: Form, knobs: tuple[tuple[str, str], ...]) -> Route:
     """Kernels with the same digest are interchangeable."""
-    if (digest, form) not in ROUTES:
-        ROUTES[digest, form] = make_route(next(each for each in list(KERNELS) if each._digest == digest), form)
-    return ROUTES[digest, form]
+    if (digest, form, knobs) not in ROUTES:
+        kernel = next(each for each in list(KERNELS) if each._digest == digest)
+        ROUTES[digest, form, knobs] = make_route(kernel, form, dict(knobs))
+    return ROUTES[digest, form, knobs]
 
 
-def make_route(kernel: Kernel, form: Form) -> Route:
-    given: Given = {
-        label: (element_of(label, kind[0]), (STAND_IN,) * kind[1], (1,) * kind[1], 0)
-        if isinstance(kind, tuple)
-        else kind and 0
-        for label, kind in form
-    }
-    labels, declared = kernel._match(given, kernel._source.flags_for(kernel.name, None))
-    roles = {name: "inout" if role == "out" else role for name, role in declared}
-    outputs = [name for name, role in declared if role == "out"]
+def make_route(kernel: Kernel, form: Form, knobs: Knobs) -> Route:
+    given: Given = {}
+    for label, kind in form:
+        if isinstance(kind, tuple):
+            shape = (1,) * (kind[1] - 1) + (STAND_IN,) * min(kind[1], 1)
+            given[label] = element_of(label, kind[0]), shape, row_major(shape), 0
+        else:
+            given[label] = None if kind is None else 0
+    labels, knobs, parameters = kernel._binder.bind(given, knobs)
+    roles = {name: "inout" if role == "out" else role for name, role in parameters}
+    outputs = [name for name, role in parameters if role == "out"]
     signature = Signature({name: roles.get(name, "extent") for name in labels}, [n for n in outputs if n not in labels])
 
-    name = f"{kernel.name}_{_cache.key(kernel._digest, signature.schema())[:16]}"
+    operator = Operator(kernel, kernel.name, signature, knobs=knobs)
+    name = f"{kernel.name}_{operator.digest[:16]}"
     if name not in OPERATORS:
-        OPERATORS[name] = Operator(kernel, kernel.name, signature).register(f"tilec::{name}")
+        OPERATORS[name] = operator.register(f"tilec::{name}", autocasts=False)
     return name, tuple(labels.values()), tuple(labels.get(output) for output in outputs)

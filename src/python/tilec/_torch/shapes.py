@@ -7,6 +7,7 @@ examples, so PyTorch traces again when they change.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -14,13 +15,16 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from .. import _native
-from .._devices import INTERPRETER, Device, open_device
+from .._devices import Device, device_for
 from .._errors import LaunchError
+from .._frameworks import HOST, row_major
 from .._types import DTYPE_NAMES, dtype_number
 
 if TYPE_CHECKING:
-    from .._kernel import Given, Kernel
+    from .._binding import Given
+    from .._kernel import Kernel
     from .._native import _Argument
+    from .._source import Knobs
 
 STAND_IN = 64  # for a size that depends on data, and so has no example
 
@@ -94,11 +98,10 @@ class Formulas:
             self.pin(name)
         return for_examples if value is None else value
 
-    def bind(self, arguments: dict[str, Any]) -> None:
+    def bind(self, shapes: dict[str, list[Any]], numbers: dict[str, Any]) -> None:
         """Gives each extent the first size that names it, and ties all other sizes to their formulas."""
-        tensors = {name: value for name, value in arguments.items() if isinstance(value, torch.Tensor)}
-        self.values = {name: value for name, value in arguments.items() if name not in tensors}
-        axes = [axis for name, tensor in tensors.items() for axis in zip(self.shapes[name], tensor.shape, strict=True)]
+        self.values = dict(numbers)
+        axes = [axis for name, shape in shapes.items() for axis in zip(self.shapes[name], shape, strict=True)]
         for entry, size in axes:
             if entry in self.extents:
                 self.values.setdefault(entry, size)
@@ -123,33 +126,40 @@ def element_of(label: str | int, dtype: torch.dtype) -> int:
     return element
 
 
-def example_argument(name: str, value: Any) -> _Argument:
+def example_argument(name: str, value: Any, dtype: torch.dtype | None = None) -> _Argument:
     if not isinstance(value, torch.Tensor):
-        number: int | float = example(value)
-        return number
-    return element_of(name, value.dtype), tuple(map(example, value.shape)), (1,) * value.dim(), 0
+        return example(value)
+    shape = tuple(map(example, value.shape))
+    return element_of(name, dtype or value.dtype), shape, row_major(shape), 0
 
 
-def device_for(place: torch.device) -> Device:
+def device_of(kernel: Kernel, arguments: dict[str, Any]) -> tuple[torch.device, Device]:
     """A model can be traced for a GPU on a machine without one."""
-    return open_device(place.index or 0) if place.type == "cuda" and torch.cuda.is_available() else INTERPRETER
+    default = torch.device("cpu" if kernel._source.is_simulated else "cuda")
+    place = next((value.device for value in arguments.values() if isinstance(value, torch.Tensor)), default)
+    is_on_gpu = place.type == "cuda" and torch.cuda.is_available()
+    return place, device_for(kernel._source, (place.index or 0) if is_on_gpu else HOST)
 
 
-def empty_outputs(kernel: Kernel, arguments: dict[str, Any]) -> list[torch.Tensor]:
+def empty_outputs(kernel: Kernel, arguments: dict[str, Any], knobs: Knobs) -> dict[str, torch.Tensor]:
     """What a call with these arguments would allocate."""
-    place = next(
-        (value.device for value in arguments.values() if isinstance(value, torch.Tensor)), torch.device("cuda")
-    )
-    device = device_for(place)
+    (place, device), binder = device_of(kernel, arguments), kernel._binder
     given: Given = {name: example_argument(name, value) for name, value in arguments.items()}
-    plan, absent = kernel._find_plan(given, device)
+    plan, absent = kernel._planner.find(given, knobs, device)
 
+    shapes = {name: list(value.shape) for name, value in arguments.items() if isinstance(value, torch.Tensor)}
+    merged = binder.leading_axes(shapes)
+    for name, shape in shapes.items():
+        if extra := binder.extra_axes(name, len(shape)):
+            shape[: extra + 1] = [math.prod(shape[: extra + 1])]
     formulas = Formulas(_native.description(plan.specialization.interface), device.sm_count)
-    formulas.bind(arguments)
-    shapes = [formulas.shapes[plan.specialization.parameters[i][0]] for i, _, _ in absent]
-    if any(entry not in formulas.extents for shape in shapes for entry in shape):  # a knob may have set that entry
-        formulas.hold_choices()
-    return [
-        torch.empty(list(map(formulas.size, entries, shape)), dtype=getattr(torch, DTYPE_NAMES[element]), device=place)
-        for entries, (_, element, shape) in zip(shapes, absent, strict=True)
-    ]
+    formulas.bind(shapes, {name: value for name, value in arguments.items() if name not in shapes})
+
+    outputs = {}
+    for i, element, examples in absent:
+        name = plan.specialization.names[i]
+        if any(entry not in formulas.extents for entry in formulas.shapes[name]):  # a knob may have set that entry
+            formulas.hold_choices()
+        sizes = binder.unfold(name, list(map(formulas.size, formulas.shapes[name], examples)), merged)
+        outputs[name] = torch.empty(sizes, dtype=getattr(torch, DTYPE_NAMES[element]), device=place)
+    return outputs
