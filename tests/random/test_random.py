@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from rewrites import REWRITES
 
-KEEP_FAST_PATHS = ["early-loads", "reordered"]
+KEEP_FAST_PATHS = ["index-tiles", "redundant-masks", "reordered"]
 
 
 def run(tilec, folder, *words, env=None):

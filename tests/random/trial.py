@@ -94,6 +94,8 @@ def fast_paths(ir: str) -> set[str]:
     paths = {f"products on {unit}" for unit in re.findall(r"unit = (wgmma|mma_sync)", ir)}
     paths |= {"products in flight across a wait"} if re.search(r"pending = [1-9]", ir) else set()
     paths |= {"warpgroups that take turns"} if "take_turn" in ir else set()
+    filled, used = (list(dict.fromkeys(re.findall(rf"= {end} (%\w+)", ir))) for end in ("acquire", "receive"))
+    paths |= {"rings that are filled in the order of their use"} if filled and filled == used else set()
     slots = set(re.findall(r"(%\w+): .* = slot ", ir))
     for kind, tensor, tile, via in re.findall(r"(copy|store) %(\w+), .*(%\w+) \{.*via = (tma|cp_async)", ir):
         paths.add(f"the {kind} of {tensor} by {via}")
