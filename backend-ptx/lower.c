@@ -111,6 +111,7 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_READ: lower_read(e, op); break;
     case OP_SLICE:
     case OP_RELAYOUT: lower_movement(e, op); break;
+    case OP_AWAIT_STORES: lower_await_stores(e, op); break;
     case OP_AWAIT_COPIES: ptx_do(e, NULL, "cp.async.wait_all;", NULL, 0); break;
     case OP_CHANNEL: lower_channel(e, op); break;
     case OP_LOOKAHEAD: define_scalar(e, op, int64(e, stages_of(operand(op, 0)->def) - 1)); break;

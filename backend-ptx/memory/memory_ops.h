@@ -14,7 +14,7 @@ Lowering lower_load, lower_store;                                               
 Lowering lower_copy;                                                                      /* copy.c */
 Lowering lower_staged_load, lower_staged_store;                                           /* unaligned.c */
 Lowering lower_atomic;                                                                    /* atomic.c */
-Lowering lower_tma_copy, lower_tma_store;                                                 /* tma.c */
+Lowering lower_tma_copy, lower_tma_store, lower_await_stores;                             /* tma.c */
 
 /* A movement by registers or shuffles. What `regs` holds stays where the operand has no element. */
 void move_within_warp(Emitter *e, Movement movement, const Reg *source, Reg *regs);

@@ -79,19 +79,23 @@ static void add_box(Emitter *e, const Op *op, Regs *inputs, Coordinates from, Po
     }
 }
 
-/* Whether a box at `from + position` in the tile lies within the view. Null if there is no view. */
-static Reg lies_in_view(Emitter *e, const Access *access, Coordinates from, Position position, Shape box)
+/* Whether TMA can move the box at `from + position` in the tile; null if it always can. The box must not cross the edge
+ * of a view, and a store's must not start at a negative position. */
+static Reg suits_map(Emitter *e, const Op *op, Coordinates from, Position position, Shape box)
 {
+    Access access = access_of(op);
     Reg inside = NULL;
-    for (int axis = 0; axis < access->rank; axis++) {
-        if (!tensor_origin(access->source, axis))
+    for (int axis = 0; axis < access.rank; axis++) {
+        bool has_edges = tensor_origin(access.source, axis) != NULL;
+        Reg index = resize(e, clamp(e, scalar_of(e, access.index[axis]), -1, FARTHEST_COORDINATE), e->i32);
+        if ((has_edges || op->kind != OP_COPY) && facts_of(e->facts, access.index[axis]).min < 0)
+            inside = both(e, inside, compare(e, LLVMIntSGE, index, int32(e, 0)));
+        if (!has_edges)
             continue;
-        int along = access->tile_axis[axis];
-        Reg extent = resize(e, scalar_of(e, tensor_extent(access->source, axis)), e->i32);
+        int along = access.tile_axis[axis];
+        Reg extent = resize(e, scalar_of(e, tensor_extent(access.source, axis)), e->i32);
         Reg last = along < 0 ? int32(e, 0) : plus(e, from.at[along], position.at[along] + box.dim[along] - 1);
-        Reg index = resize(e, clamp(e, scalar_of(e, access->index[axis]), -1, FARTHEST_COORDINATE), e->i32);
-        inside = both(e, inside, compare(e, LLVMIntSGE, index, int32(e, 0)));
-        inside = both(e, inside, compare(e, LLVMIntSLT, add(e, index, times(e, last, access->step[axis])), extent));
+        inside = both(e, inside, compare(e, LLVMIntSLT, add(e, index, times(e, last, access.step[axis])), extent));
     }
     return inside;
 }
@@ -170,7 +174,7 @@ void lower_tma_copy(Emitter *e, const Op *op)
 {
     Access access = access_of(op);
     Coordinates corner = thread_coordinates(e, access.value->type, LEVEL_LANE, LEVEL_LANE);
-    Reg inside = lies_in_view(e, &access, corner, (Position){{0}}, access.shape);
+    Reg inside = suits_map(e, op, corner, (Position){{0}}, access.shape);
     LLVMBasicBlockRef after = begin_if(e, inside);
     Alone alone = begin_alone(e);
     load_boxes(e, op);
@@ -199,7 +203,7 @@ static bool buffers_alternate(const Op *store)
     return true;
 }
 
-/* For a piece that crosses the edge of a view: the warp's lanes move it, a vector each at a time. */
+/* For a piece that TMA cannot: the warp's lanes move it, a vector each at a time. */
 static void drain_by_lanes(Emitter *e, const Op *op, SharedTile piece, Coordinates of_warp, Position start)
 {
     Access access = access_of(op);
@@ -233,7 +237,7 @@ static void drain_piece(Emitter *e, const Op *op, SharedTile piece, Position sta
 {
     Access access = access_of(op);
     Coordinates of_warp = thread_coordinates(e, access.value->type, LEVEL_WARP, LEVEL_BLOCK);
-    Reg inside = lies_in_view(e, &access, of_warp, start, piece.type.shape);
+    Reg inside = suits_map(e, op, of_warp, start, piece.type.shape);
     Regs inputs = {0};
     PUSH(e->arena, &inputs, piece.address);
     add_box(e, op, &inputs, of_warp, start);
@@ -251,6 +255,27 @@ static void drain_piece(Emitter *e, const Op *op, SharedTile piece, Position sta
     }
 }
 
+static bool starts_piece(Position position, Shape piece)
+{
+    for (int axis = 0; axis < piece.rank; axis++) {
+        if (position.at[axis] % piece.dim[axis])
+            return false;
+    }
+    return true;
+}
+
+static void fence_global(Emitter *e)
+{
+    ptx_do(e, NULL, "fence.proxy.async.global;", NULL, 0);
+}
+
+void lower_await_stores(Emitter *e, const Op *op)
+{
+    (void)op;
+    ptx_do(e, NULL, "cp.async.bulk.wait_group 0;", NULL, 0);
+    fence_global(e);
+}
+
 /* Each warp sends its own pieces, through two buffers by turns. Bulk groups belong to the thread that commits them,
  * so that one also waits for them. */
 void lower_tma_store(Emitter *e, const Op *op)
@@ -259,9 +284,11 @@ void lower_tma_store(Emitter *e, const Op *op)
     Type type = access.value->type;
     Type piece = moved_tile(op, &access);
     Reg buffers = add(e, space_address(e, op), times(e, e->threads.warp, 2 * (int64_t)STORE_PIECE_BYTES));
+    if (attr_has(op, ATTR_FENCED))
+        fence_global(e);
     for (int reg = 0, sent = 0; reg < register_count(type); reg++) {
         Position start = layout_position(type.layout, reg);
-        if (start.at[0] % piece.shape.dim[0] || start.at[1] % piece.shape.dim[1])
+        if (!starts_piece(start, piece.shape))
             continue;
         ptx_do(e, NULL, arena_format(e->arena, "cp.async.bulk.wait_group.read %d;", sent || buffers_alternate(op)),
                NULL, 0);

@@ -90,6 +90,15 @@ Polynomial polynomial_product(const Polynomial *a, const Polynomial *b)
     return product;
 }
 
+bool term_changes_in(const Term *term, const Op *loop)
+{
+    for (int i = 0; i < MAX_FACTORS && term->scalars[i]; i++) {
+        if (defined_inside(term->scalars[i], loop))
+            return true;
+    }
+    return false;
+}
+
 Polynomial polynomial_part(const Polynomial *p, bool varying)
 {
     Polynomial part = {.too_large = p->too_large};

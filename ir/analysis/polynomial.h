@@ -56,6 +56,9 @@ static inline bool term_varies(const Term *term)
     return term->tile || term->position != NO_POSITION;
 }
 
+/* Whether one of its scalars may be another in each iteration. */
+bool term_changes_in(const Term *term, const Op *loop);
+
 /* The terms that vary over the frame, or those that do not. */
 Polynomial polynomial_part(const Polynomial *p, bool varying);
 

@@ -110,16 +110,21 @@ Staging movement_staging(Movement movement)
 Staging store_staging(Type tile, int inner)
 {
     const Layout *layout = tile.layout;
-    if (tile.shape.rank != 2 || layout_replicates(layout) || layout_pads(layout, tile.shape))
+    if (tile.shape.rank < 2 || layout_replicates(layout) || layout_pads(layout, tile.shape))
         return (Staging){0};
     int bytes = elem_bytes(tile.elem);
-    int outer = 1 - inner;
-    Shape piece = {.rank = 2};
+    Shape piece = tile.shape;
     piece.dim[inner] = power_of_two_in(layout_run(layout, inner, LEVEL_LANE), WIDEST_SWIZZLE / bytes);
-    piece.dim[outer] =
-        power_of_two_in(layout_run(layout, outer, LEVEL_LANE), STORE_PIECE_BYTES / bytes / piece.dim[inner]);
+    int rows = 1;
+    for (int axis = piece.rank - 1; axis >= 0; axis--) {
+        if (axis == inner)
+            continue;
+        piece.dim[axis] =
+            power_of_two_in(layout_run(layout, axis, LEVEL_LANE), STORE_PIECE_BYTES / bytes / piece.dim[inner] / rows);
+        rows *= piece.dim[axis];
+    }
 
-    bool dense = piece.dim[inner] * bytes >= SECTOR_BYTES && piece.dim[outer] >= SWIZZLE_ROWS;
+    bool dense = piece.dim[inner] * bytes >= SECTOR_BYTES && rows >= SWIZZLE_ROWS;
     FOR_DIGITS (digit, layout)
         dense &= digit->level != LEVEL_LANE || digit->step * digit->radix <= piece.dim[digit->axis];
     return (Staging){shared_type(tile.elem, piece, inner, piece.dim[inner]),

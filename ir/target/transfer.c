@@ -63,6 +63,13 @@ bool copies_by_threads(const Op *copy)
     return via_of(copy) != VIA_TMA || access_has_own_edges(&access);
 }
 
+bool is_blind_addition(const Op *op)
+{
+    return op->kind == OP_ATOMIC && attr_int(op, ATTR_UPDATE, UPDATE_ADD) == UPDATE_ADD && !result(op, 0)->uses &&
+           attr_int(op, ATTR_SCOPE, SCOPE_GPU) == SCOPE_GPU && elem_is(result(op, 0)->type.elem, CLASS_FLOAT) &&
+           result(op, 0)->type.elem != ELEM_F64;
+}
+
 bool is_bulk_store(const Op *op)
 {
     return op_is(op, WRITES) && via_of(op) == VIA_TMA;

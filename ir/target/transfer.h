@@ -47,6 +47,9 @@ extern const char not_a_bound[];
 /* Whether threads may do this `copy`, and not TMA. */
 bool copies_by_threads(const Op *copy);
 
+/* Whether it is an update that TMA could make, and nothing shows when. */
+bool is_blind_addition(const Op *op);
+
 /* Whether TMA does this store or atomic. */
 bool is_bulk_store(const Op *op);
 

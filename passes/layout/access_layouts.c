@@ -3,6 +3,7 @@
 #include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
+#include "passes/analysis/aliasing.h"
 
 enum { LINE_BYTES = 128, MANY_REGISTERS = 128 };
 
@@ -40,14 +41,6 @@ const Layout *coalesced_layout(const Choices *choices, const Op *op, bool conver
                           (Blocked){access.shape, team, contiguity.axis, vector, .lanes = lanes});
 }
 
-/* Whether nothing shows when this update happens. */
-static bool is_blind_addition(const Op *op)
-{
-    return op->kind == OP_ATOMIC && attr_int(op, ATTR_UPDATE, UPDATE_ADD) == UPDATE_ADD && !result(op, 0)->uses &&
-           attr_int(op, ATTR_SCOPE, SCOPE_GPU) == SCOPE_GPU && elem_is(result(op, 0)->type.elem, CLASS_FLOAT) &&
-           result(op, 0)->type.elem != ELEM_F64;
-}
-
 /* Whether another role or block could learn that this access is done. */
 static bool is_announced(const Op *access)
 {
@@ -62,27 +55,41 @@ static bool is_announced(const Op *access)
     return false;
 }
 
-/* Whether the point's other accesses need no order with this one. */
-static bool is_independent(const Op *store)
+/* A wait for TMA's stores costs little once a whole loop has run since. */
+static bool waits_long_after(Aliasing aliasing)
+{
+    bool has_inner_loop = false;
+    if (aliasing.loop) {
+        FOR_OPS (op, aliasing.loop->regions[0])
+            has_inner_loop |= op_contains(op, LOOP);
+    }
+    return !aliasing.directly && (!aliasing.loop || has_inner_loop);
+}
+
+/* A producer that the compiler made only reads what no store of the point has reached yet. */
+static const char *why_order_forbids(const Choices *choices, const Op *store)
 {
     const Op *launch = op_enclosing(store, OP_LAUNCH);
     bool authored = attr_has(launch, ATTR_AUTHORED);
+    const char *announced = "it may still run when another role or block is told of it; store after the last signal";
     if (authored && attr_has(launch, ATTR_CLUSTER) && is_announced(store))
-        return false;
+        return announced;
     FOR_NESTED_OPS (op, launch->regions[0]) {
-        if (attr_int(op, ATTR_ORDERING, ORDERING_RELAXED) != ORDERING_RELAXED)
-            return false;
-        if (op != store && op_is(op, ACCESS) && operand(op, 0)->type.kind == TYPE_TENSOR &&
-            tensor_root(operand(op, 0)) == tensor_root(operand(store, 0)) &&
-            !(is_blind_addition(op) && is_blind_addition(store)) &&
-            (actor_of(op) == actor_of(store) || is_announced(op) || is_announced(store)))
-            return false;
+        if (is_ordered_atomic(op))
+            return "an atomic with an order speaks for all the point's stores; put that in a later grid";
+        if (!accesses_same_tensor(op, store) || (is_blind_addition(op) && is_blind_addition(store)))
+            continue;
+        if (actor_of(op) != actor_of(store)) {
+            if (authored && (is_announced(op) || is_announced(store)))
+                return announced;
+        } else if (!waits_long_after(may_alias_later(choices->facts, store, op))) {
+            return arena_format(choices->cx->kernel->arena,
+                                "%s may touch the same elements soon after, and would have to wait for it; keep the "
+                                "tile in a variable, and store it once",
+                                op == store ? "the next iteration" : span_excerpt(choices->cx->scratch, op->span));
+        }
     }
-    for (const Op *around = op_parent(store); around != launch && store->kind == OP_STORE; around = op_parent(around)) {
-        if (op_is(around, LOOP) && !attr_has(around, ATTR_POINTS))
-            return false;
-    }
-    return true;
+    return NULL;
 }
 
 /* TMA pays where warps have better things to do: in a consumer role. */
@@ -108,7 +115,7 @@ static const char *why_not_by_tma(const Choices *choices, const Op *store, const
         return "it clips in whole 16 bytes, and the rows may end within those; make their length a multiple";
     if (!type_is_scalar(access.mask->type))
         return not_a_bound;
-    for (int axis = 0; axis < access.rank; axis++) {
+    for (int axis = 0; axis < access.rank && store->kind == OP_ATOMIC; axis++) {
         if (facts_of(choices->facts, access.index[axis]).min < 0)
             return "it refuses negative coordinates, and an index may be one; use `maximum(index, 0)` if it never is";
     }
@@ -116,10 +123,7 @@ static const char *why_not_by_tma(const Choices *choices, const Op *store, const
     type.layout = layout;
     if (!store_staging(type, contiguity.axis).copies)
         return "each warp must hold a dense box of at least 8 rows of 32 bytes";
-    if (!is_independent(store))
-        return "nothing orders it with other accesses, so it must be the point's only one to this tensor, outside "
-               "loops, in a grid without ordered atomics";
-    return NULL;
+    return why_order_forbids(choices, store);
 }
 
 static bool stores_by_tma(const Choices *choices, const Op *store, const Layout *layout)

@@ -207,7 +207,8 @@ static Value *build_clipped(Builder *b, const Access *access, int axis)
         operands[1 + 2 * i] = tensor_origin(access->source, i) ? tensor_origin(access->source, i) : zero;
         operands[2 + 2 * i] = tensor_extent(access->source, i);
     }
-    Value *end = build_binary(b, OP_ADD, access->index[axis], build_i64(b, access->box[axis]));
+    Value *end =
+        build_binary(b, OP_ADD, access->index[axis], build_i64(b, (int64_t)access->box[axis] * access->step[axis]));
     operands[2 + 2 * axis] = build_binary(b, OP_MIN, build_binary(b, OP_MAX, end, zero), operands[2 + 2 * axis]);
     return build_value(b, OP_VIEW, access->source->type, operands, 1 + 2 * access->rank);
 }

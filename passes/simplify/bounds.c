@@ -5,7 +5,6 @@
  * A mask only matters where the subscripts are in range, so they are small there, whatever may wrap elsewhere. */
 #include "passes/simplify/simplifier.h"
 
-#include "ir/analysis/indices.h"
 #include "ir/core/scalar.h"
 #include "ir/support/integers.h"
 #include "passes/analysis/memory_order.h"
@@ -212,41 +211,17 @@ static Absorber absorber_for(Simplifier *s, const Access *access)
     return (Absorber){.b = &s->at, .frame = {s->facts, access->shape}, .access = access};
 }
 
-/* The tile that `value` only converts or rearranges. */
-static Value *origin_of(Value *value)
-{
-    for (int depth = 0; depth < MAX_CONDITIONS && value->def && all_types(value->def, type_is_tile); depth++) {
-        if (value->def->kind != OP_CONVERT && !op_is(value->def, REARRANGES))
-            break;
-        value = operand(value->def, 0);
-    }
-    return value;
-}
-
-/* Does to `other` what was done to `origin` to make `value`. */
-static Value *build_likewise(Builder *b, const Value *value, const Value *origin, Value *other)
-{
-    if (value == origin)
-        return other;
-    other = build_likewise(b, operand(value->def, 0), origin, other);
-    Value *made = build_value(b, value->def->kind, value->type, OPERANDS(other));
-    attrs_copy(b->kernel, made->def, value->def);
-    return made;
-}
-
 /* A subscript such as `where(rows < n, rows, -1)` is a mask in other words. */
 static bool absorb_choice(Simplifier *s, Access *access, int axis)
 {
-    Value *index = access->index[axis], *chosen = origin_of(index);
+    Value *index = access->index[axis], *chosen = before_rearranging(index);
     const Op *select = defined_by(chosen, OP_SELECT);
-    if (!select || access->box[axis] != BOX_GATHER || !elem_is(chosen->type.elem, CLASS_SIGNED))
+    if (!select || access->box[axis] != BOX_GATHER)
         return false;
     Absorber a = absorber_for(s, access);
-    Placement placement = placement_at(&a.frame, access->gather_axis, access->gather_shape.rank);
-    for (const Value *at = index; at != chosen; at = operand(at->def, 0)) {
-        if (at->def->kind == OP_CONVERT ? at->type.elem != ELEM_I64 : !place_operand(&a.frame, at->def, &placement))
-            return false;
-    }
+    Placement placement;
+    if (!place_origin(&a.frame, access, axis, &placement))
+        return false;
     int wanted = facts_of(s->facts, operand(select, 2)).max < 0 ? 1 : 2;
     if (facts_of(s->facts, operand(select, 3 - wanted)).max >= 0 || type_is_scalar(operand(select, wanted)->type))
         return false;
@@ -313,7 +288,7 @@ static bool may_sink(const Op *load, const Op *to)
 static Value *mask_loaded_side(Simplifier *s, const Op *select, int side)
 {
     Value *mask = operand(select, 0), *tile = operand(select, side), *fill = operand(select, 3 - side);
-    const Op *load = defined_by(origin_of(tile), OP_LOAD);
+    const Op *load = defined_by(before_rearranging(tile), OP_LOAD);
     if (!load || !is_repeatable(load) || type_is_scalar(mask->type) || type_is_scalar(tile->type))
         return NULL;
     Access access = access_of(load);

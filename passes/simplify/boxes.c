@@ -6,7 +6,7 @@
  * broadcast along the axes that no subscript follows. */
 #include "passes/simplify/simplifier.h"
 
-#include "ir/analysis/indices.h"
+enum { MAX_ROW = 256 };
 
 /* A set of a tile's axes, as bits. */
 typedef unsigned Axes;
@@ -35,10 +35,9 @@ static Axes varying_axes(Value *tile)
 
 /* Whether `base + moving` is in range just where the subscript is, and equals it there. If both have wrapped, the base
  * may have to wrap as well. */
-static bool stands_for(const Simplifier *s, const Frame *frame, const Access *access, int axis, const Index *index,
-                       Elem *wraps_in)
+static bool stands_for(const Frame *frame, const Access *access, int axis, const Index *index, Elem *wraps_in)
 {
-    Interval positions = positions_along(s->facts, access->source, axis);
+    Interval positions = positions_along(frame->facts, access->source, axis);
     Polynomial moving = polynomial_part(&index->polynomial, true);
     Interval wrapped = interval_of_type(ELEM_I32);
     wrapped.max += polynomial_range(frame, &moving).max;
@@ -49,44 +48,58 @@ static bool stands_for(const Simplifier *s, const Frame *frame, const Access *ac
                                  (close || congruent_is_equal(wrapped, positions, index->bits)));
 }
 
-static Subscript classify(const Simplifier *s, const Frame *frame, const Access *access, int axis)
+static Subscript as_gather(const Access *access, int axis)
 {
-    Subscript gather = {BOX_GATHER, 1, .axes = varying_axes(access->index[axis]) << access->gather_axis};
-    Index index = subscript_of(frame, access, axis);
-    Subscript plain = {BOX_POINT, 1, .base = polynomial_part(&index.polynomial, false)};
-    Polynomial moving = polynomial_part(&index.polynomial, true);
-    if (!stands_for(s, frame, access, axis, &index, &plain.wraps_in))
-        return gather;
+    return (Subscript){BOX_GATHER, 1, .axes = varying_axes(access->index[axis]) << access->gather_axis};
+}
+
+static Subscript classify(const Frame *frame, const Access *access, int axis, const Index *index)
+{
+    Subscript plain = {BOX_POINT, 1, .base = polynomial_part(&index->polynomial, false)};
+    Polynomial moving = polynomial_part(&index->polynomial, true);
+    if (!stands_for(frame, access, axis, index, &plain.wraps_in))
+        return as_gather(access, axis);
     if (!moving.count)
         return plain;
 
     Term term = moving.terms[0];
     int longest = access->source->type.kind == TYPE_TENSOR ? MAX_BOX_STEP : 1;
-    if (moving.count > 1 || term.tile || term.scalars[0] || term.coefficient < 1 || term.coefficient > longest ||
-        gather.axes != 1U << term.position)
-        return gather;
+    if (moving.count > 1 || term.tile || term.scalars[0] || term.coefficient < 1 || term.coefficient > longest)
+        return as_gather(access, axis);
     plain.box = frame->shape.dim[term.position];
     plain.step = (int)term.coefficient;
-    plain.axes = gather.axes;
+    plain.axes = 1U << term.position;
     return plain;
 }
 
-/* Turns back into gathers the boxes that share their axis with another subscript, or lie between gathers. */
-static void keep_gathers_together(const Access *access, Subscript *subscripts)
+/* Whether a box shares its axis with another subscript, or lies between gathers. */
+static bool must_gather(const Subscript *subscripts, int count, int axis)
 {
-    int first = access->rank, last = -1;
+    bool shares = false, before = false, after = false;
+    for (int other = 0; other < count; other++) {
+        shares |= other != axis && subscripts[axis].axes & subscripts[other].axes;
+        before |= other < axis && subscripts[other].box == BOX_GATHER;
+        after |= other > axis && subscripts[other].box == BOX_GATHER;
+    }
+    return subscripts[axis].box > 0 && (shares || (before && after));
+}
+
+static void find_subscripts(const Frame *frame, const Access *access, Subscript *subscripts)
+{
     for (int axis = 0; axis < access->rank; axis++) {
-        for (int other = 0; other < access->rank; other++) {
-            if (other != axis && subscripts[axis].axes & subscripts[other].axes)
-                subscripts[axis].box = BOX_GATHER;
-        }
-        if (subscripts[axis].box == BOX_GATHER) {
-            first = first < axis ? first : axis;
-            last = axis;
+        Axes own = access->box[axis] > 0 ? 1U << access->tile_axis[axis] : 0;
+        subscripts[axis] = (Subscript){access->box[axis], 1, .axes = own};
+        if (access->box[axis] == BOX_GATHER) {
+            Index index = subscript_of(frame, access, axis);
+            subscripts[axis] = classify(frame, access, axis, &index);
         }
     }
-    for (int axis = first; axis < last; axis++)
-        subscripts[axis].box = subscripts[axis].box == BOX_POINT ? BOX_POINT : BOX_GATHER;
+    for (int axis = 0; axis < access->rank; axis++) {
+        if (must_gather(subscripts, access->rank, axis)) {
+            subscripts[axis] = as_gather(access, axis);
+            axis = -1;
+        }
+    }
 }
 
 static void append(Order *order, Axes axes)
@@ -165,6 +178,62 @@ static void rebuild(Simplifier *s, Op *op, const Subscript *subscripts, const Or
     op_erase(op);
 }
 
+static Shape split_shape(Shape shape, int axis, int length)
+{
+    for (int i = shape.rank++; i > axis; i--)
+        shape.dim[i] = shape.dim[i - 1];
+    shape.dim[axis] /= length;
+    shape.dim[axis + 1] = length;
+    return shape;
+}
+
+/* Whether gathers of one axis would all be boxes, were that axis cut into rows of this length. */
+static bool are_boxes_in_rows(const Facts *facts, const Access *access, int length)
+{
+    Frame frame = {facts, split_shape(access->gather_shape, 0, length)};
+    Axes taken = 0;
+    for (int axis = 0; axis < access->rank; axis++) {
+        if (access->box[axis] != BOX_GATHER)
+            continue;
+        Index index = index_of(&frame, access->index[axis], (Placement){.steps = {length, 1}});
+        Subscript subscript = classify(&frame, access, axis, &index);
+        if (subscript.box == BOX_GATHER || taken & subscript.axes)
+            return false;
+        taken |= subscript.axes;
+    }
+    return taken == 3;
+}
+
+static Value *build_split(Builder *b, Value *tile, Shape shape)
+{
+    return !tile || type_is_scalar(tile->type) ? tile : build_reshape(b, tile, shape);
+}
+
+/* `x[t / 16, t % 16]` is a box of rows of 16, reshaped. */
+static bool split_gather(Simplifier *s, Op *op)
+{
+    Access access = access_of(op);
+    int count = access.gather_shape.dim[0], length = 2;
+    if (access.gather_shape.rank != 1 || access.shape.rank == MAX_TILE_RANK)
+        return false;
+    while (length <= MAX_ROW && (length >= count || count % length || !are_boxes_in_rows(s->facts, &access, length)))
+        length++;
+    if (length > MAX_ROW)
+        return false;
+
+    Shape whole = access.shape, shape = split_shape(whole, access.gather_axis, length);
+    for (int axis = 0; axis < access.rank; axis++)
+        access.index[axis] = build_split(&s->at, access.index[axis], split_shape(access.gather_shape, 0, length));
+    access.mask = build_split(&s->at, access.mask, shape);
+    access.value = build_split(&s->at, access.value, shape);
+    access.expected = build_split(&s->at, access.expected, shape);
+    Op *split = rebuild_access(&s->at, op, access);
+    if (op->results.count)
+        replace_uses(result(op, 0), build_reshape(&s->at, result(split, 0), whole));
+    op_erase(op);
+    return true;
+}
+
 bool simplify_subscripts(Simplifier *s, Op *op)
 {
     Access access = access_of(op);
@@ -172,12 +241,7 @@ bool simplify_subscripts(Simplifier *s, Op *op)
         return false;
     Frame frame = {s->facts, access.shape};
     Subscript subscripts[MAX_RANK];
-    for (int axis = 0; axis < access.rank; axis++) {
-        Axes own = access.box[axis] > 0 ? 1U << access.tile_axis[axis] : 0;
-        subscripts[axis] = access.box[axis] == BOX_GATHER ? classify(s, &frame, &access, axis)
-                                                          : (Subscript){access.box[axis], 1, .axes = own};
-    }
-    keep_gathers_together(&access, subscripts);
+    find_subscripts(&frame, &access, subscripts);
 
     Axes gathered = 0, repeated = 0;
     bool gathers_remain = false, gains = false;
@@ -193,7 +257,9 @@ bool simplify_subscripts(Simplifier *s, Op *op)
     for (int axis = 0; axis < access.shape.rank; axis++)
         repeated |= (Axes)(access.shape.dim[axis] > 1) << axis & ~order.set;
 
-    if (!(gains || repeated) || (gathers_remain && !gathered) || !may_take_order(op, &access, &order))
+    if (!gains && !repeated)
+        return split_gather(s, op);
+    if ((gathers_remain && !gathered) || !may_take_order(op, &access, &order))
         return false;
     rebuild(s, op, subscripts, &order, &gathers);
     return true;

@@ -2,15 +2,11 @@
  * the loop's own variable. Its users then see its form, and can be computed for any iteration. */
 #include "passes/simplify/simplifier.h"
 
-#include "ir/analysis/indices.h"
-
 static bool is_fixed_in(const Polynomial *p, const Op *loop)
 {
     FOR_TERMS (term, p) {
-        for (int i = 0; i < MAX_FACTORS && term->scalars[i]; i++) {
-            if (defined_inside(term->scalars[i], loop))
-                return false;
-        }
+        if (term_changes_in(term, loop))
+            return false;
     }
     return polynomial_is_uniform(p);
 }

@@ -2,7 +2,6 @@
  * divisor's sign, so by a power of two they are a shift and a mask for negative numbers too. */
 #include "passes/simplify/simplifier.h"
 
-#include "ir/analysis/indices.h"
 #include "ir/core/scalar.h"
 
 #include <stdlib.h>

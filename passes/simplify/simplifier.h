@@ -2,8 +2,7 @@
 #ifndef TILEC_PASSES_SIMPLIFY_SIMPLIFIER_H
 #define TILEC_PASSES_SIMPLIFY_SIMPLIFIER_H
 
-#include "ir/analysis/facts.h"
-#include "ir/core/access.h"
+#include "ir/analysis/indices.h"
 
 typedef struct Simplifier {
     Builder at; /* just ahead of the operation under study */
@@ -29,9 +28,18 @@ bool take_scalar_operands(Simplifier *s, Op *op);
 bool simplify_access(Simplifier *s, Op *op);
 bool simplify_mask(Simplifier *s, Op *op);
 bool simplify_subscripts(Simplifier *s, Op *op);
+bool unclamp_subscripts(Simplifier *s, Op *op);
 bool rewrite_inductions(Simplifier *s, Op *loop);
 bool simplify_control(Simplifier *s, Op *op); /* before its regions are simplified */
 bool branch_to_select(Simplifier *s, Op *op); /* after */
+
+/* The tile that `value` only converts or rearranges; and the same done to another tile. */
+Value *before_rearranging(Value *value);
+Value *build_likewise(Builder *b, const Value *value, const Value *origin, Value *other);
+
+/* Places the origin of a gather's index in the accessed tile. False unless its elements are the positions themselves.
+ */
+bool place_origin(const Frame *frame, const Access *access, int axis, Placement *placement);
 
 /* The operations that a walk from first to last has passed, and whose results it may use again. */
 typedef struct Available Available;

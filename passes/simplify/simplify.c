@@ -68,7 +68,7 @@ static bool apply_rules(Simplifier *s, Op *op)
         return false;
     if (op_is(op, ACCESS))
         return take_scalar_operands(s, op) || simplify_access(s, op) ||
-               (!s->laid_out && (simplify_mask(s, op) || simplify_subscripts(s, op)));
+               (!s->laid_out && (simplify_mask(s, op) || unclamp_subscripts(s, op) || simplify_subscripts(s, op)));
     if (op->kind == OP_CONCAT)
         return replace_value(s, op);
     if (op_is(op, ELEMENTWISE | REARRANGES))

@@ -62,9 +62,10 @@ Footprint op_footprint(Arena *arena, const Op *op)
     return footprint;
 }
 
+/* A warp sends its own elements by TMA, and its lanes meet first. */
 static const Layout *access_layout(const Op *op)
 {
-    if (attr_has(op, ATTR_VIA))
+    if (attr_has(op, ATTR_VIA) && !is_bulk_store(op))
         return NULL;
     return op->kind == OP_STORE ? access_of(op).value->type.layout : result(op, 0)->type.layout;
 }

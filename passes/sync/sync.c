@@ -140,6 +140,7 @@ static bool sync_launch(PassContext *cx, Op *launch)
         if (op->kind == OP_ATOMIC)
             order_atomic(&syncer, op);
     }
+    order_bulk_stores(cx, launch);
     add_proxy_fences(cx->kernel, launch);
     sync_block(&syncer, launch->regions[0], (Effects){0});
     Ops turns = collect_ops(cx->scratch, launch->regions[0], OP_TAKE_TURN);

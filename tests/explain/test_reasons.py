@@ -91,12 +91,17 @@ CASES = {
         "not a producer: it cannot foresee",
         product(options="with persistent = true"),
     ),
-    "update": (product(store="c[m +: 128, n +: 128] += acc;"), 9, "not TMA: nothing orders it", product()),
+    "update": (
+        product(store="c[m +: 128, n +: 128] = acc; c[m, n] += 1;"),
+        9,
+        "not TMA: c[m, n]",
+        product(store="c[m +: 128, n +: 128] += acc;"),
+    ),
     "negative": (
-        product(store="c[at +: 128, n +: 128] = acc;"),
+        product(store="atomic_add(c[at +: 128, n +: 128], acc);"),
         9,
         "not TMA: it refuses negative",
-        product(store="c[maximum(at, 0) +: 128, n +: 128] = acc;"),
+        product(store="atomic_add(c[maximum(at, 0) +: 128, n +: 128], acc);"),
     ),
     "store mask": (
         product(store="store(c[m +: 128, n +: 128], acc, mask = m + arange(128)[:, none] != at);"),

@@ -1,0 +1,160 @@
+/* Drops the clamps that only keep a load in range: `x[rows % M, ...]`, `minimum(rows, M - 1)` or
+ * `where(rows < M, rows, 0)`. They matter where reading past the end is a fault, and here they would make a box a
+ * gather.
+ *
+ * Without one, the rows from M on hold something else. So it goes only if nothing shows them: each must stay a row to
+ * itself through all that is computed from it, and end at stores that clip it. */
+#include "passes/pass.h"
+#include "passes/simplify/simplifier.h"
+
+enum { MAX_FOLLOWED = 192 };
+
+typedef struct TileAxis {
+    const Value *tile;
+    int axis;
+} TileAxis;
+
+typedef struct Tracker {
+    Frame frame;
+    Polynomial kept; /* how many positions, from the first, stay as they are */
+    TileAxis followed[MAX_FOLLOWED];
+    int count;
+} Tracker;
+
+static bool follow(Tracker *t, const Value *tile, int axis)
+{
+    for (int i = 0; i < t->count; i++) {
+        if (t->followed[i].tile == tile && t->followed[i].axis == axis)
+            return true;
+    }
+    if (t->count == MAX_FOLLOWED || axis < 0)
+        return false;
+    t->followed[t->count++] = (TileAxis){tile, axis};
+    return true;
+}
+
+static bool clips_the_rest(const Tracker *t, const Op *store, int along)
+{
+    Access access = access_of(store);
+    for (int axis = 0; axis < access.rank; axis++) {
+        if (access.box[axis] <= 0 || access.tile_axis[axis] != along)
+            continue;
+        Polynomial beyond = exactly(&t->frame, access.index[axis]);
+        Polynomial extent = exactly(&t->frame, tensor_extent(access.source, axis));
+        polynomial_add(&beyond, &t->kept, 1);
+        polynomial_add(&beyond, &extent, -1);
+        return access.step[axis] == 1 && polynomial_range(&t->frame, &beyond).min >= 0;
+    }
+    return false;
+}
+
+/* Where an axis is after a reshape or a permutation; -1 if it is split or merged. */
+static int axis_after(const Op *op, int axis)
+{
+    Shape from = operand(op, 0)->type.shape, to = result(op, 0)->type.shape;
+    int before = 1;
+    for (int i = 0; i < axis; i++)
+        before *= from.dim[i];
+    for (int i = 0, passed = 1; i < to.rank; passed *= to.dim[i++]) {
+        if (op->kind == OP_PERMUTE ? attr_list(op, ATTR_AXES).items[i] == axis
+                                   : passed == before && to.dim[i] == from.dim[axis])
+            return i;
+    }
+    return -1;
+}
+
+static bool follow_forwarding(Tracker *t, const Use *use, int axis)
+{
+    Forwarding forwarding = forwarding_of(use);
+    const Op *owner = forwarding.op;
+    if (forwarding.index < 0 || !is_transparent(owner))
+        return false;
+    FOR_TERMS (term, &t->kept) {
+        if (term_changes_in(term, owner))
+            return false;
+    }
+    return follow(t, result(owner, forwarding.index), axis) &&
+           (!op_is(owner, LOOP) || follow(t, loop_carried(owner, forwarding.index).inside, axis));
+}
+
+static bool follow_use(Tracker *t, const Use *use, int axis)
+{
+    const Op *user = use->user;
+    int rank = use->value->type.shape.rank;
+    if (user->kind == OP_YIELD || op_is(user, LOOP))
+        return follow_forwarding(t, use, axis);
+    if (op_is(user, WRITES))
+        return use_index(use) > access_of(user).rank && !(user->results.count && result(user, 0)->uses) &&
+               clips_the_rest(t, user, axis);
+    if (user->kind == OP_RESHAPE || user->kind == OP_PERMUTE)
+        return follow(t, result(user, 0), axis_after(user, axis));
+
+    bool stays = op_is(user, ELEMENTWISE) || user->kind == OP_BROADCAST || user->kind == OP_HINT ||
+                 (user->kind == OP_MMA && (use_index(use) == 2 || axis != rank - 1 - use_index(use))) ||
+                 ((user->kind == OP_REDUCE || user->kind == OP_SCAN) && attr_int(user, ATTR_AXIS, 0) != axis) ||
+                 ((user->kind == OP_UNPACK4 || user->kind == OP_REPACK) && axis != rank - 1);
+    FOR_EACH (each, &user->results)
+        stays = stays && follow(t, *each, axis);
+    return stays;
+}
+
+static bool goes_unseen(Tracker *t, const Value *tile, int axis)
+{
+    follow(t, tile, axis);
+    for (int next = 0; next < t->count; next++) {
+        FOR_USES (use, t->followed[next].tile) {
+            if (!follow_use(t, use, t->followed[next].axis))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* The tile that `clamp` passes on unchanged while that is below `limit + slack`, and not negative; or null. */
+static Value *clamped_tile(const Op *clamp, Value **limit, int *slack)
+{
+    const Op *test = clamp->kind == OP_SELECT ? operand(clamp, 0)->def : clamp;
+    if (clamp->kind == OP_SELECT ? !test || (test->kind != OP_LT && test->kind != OP_LE)
+                                 : clamp->kind != OP_MOD && clamp->kind != OP_MIN)
+        return NULL;
+    int side = clamp->kind == OP_MIN && type_is_scalar(operand(test, 0)->type);
+    Value *tile = operand(test, side);
+    *limit = operand(test, !side);
+    *slack = test->kind == OP_MIN || test->kind == OP_LE;
+    return type_is_scalar((*limit)->type) && (test == clamp || operand(clamp, 1) == tile) ? tile : NULL;
+}
+
+static bool unclamp(Simplifier *s, Op *load, const Access *access, int axis)
+{
+    Value *origin = before_rearranging(access->index[axis]), *limit = NULL;
+    int slack = 0;
+    Value *tile = origin->def ? clamped_tile(origin->def, &limit, &slack) : NULL;
+    Frame frame = {s->facts, access->shape};
+    Placement placement;
+    if (!tile || !place_origin(&frame, access, axis, &placement))
+        return false;
+    Index index = index_of(&frame, tile, placement);
+    Polynomial moving = polynomial_part(&index.polynomial, true), base = polynomial_part(&index.polynomial, false);
+    Term term = moving.terms[0];
+    if (moving.count != 1 || term.tile || term.scalars[0] || term.coefficient != 1 ||
+        !index_is_exact(&frame, tile, &index) || polynomial_range(&frame, &base).min < 0)
+        return false;
+
+    Tracker tracker = {frame, .kept = exactly(&frame, limit)};
+    polynomial_add_term(&tracker.kept, (Term){.coefficient = slack, .position = NO_POSITION});
+    polynomial_add(&tracker.kept, &base, -1);
+    if (!goes_unseen(&tracker, result(load, 0), term.position))
+        return false;
+    use_set(&load->operands[1 + axis], build_likewise(&s->at, access->index[axis], origin, tile));
+    return true;
+}
+
+bool unclamp_subscripts(Simplifier *s, Op *op)
+{
+    Access access = access_of(op);
+    for (int axis = 0; axis < access.rank && op->kind == OP_LOAD && is_repeatable(op); axis++) {
+        if (access.box[axis] == BOX_GATHER && unclamp(s, op, &access, axis))
+            return true;
+    }
+    return false;
+}
