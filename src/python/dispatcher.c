@@ -125,14 +125,14 @@ static void keep_shortcut(Dispatcher *self, PyObject *key, PyObject *shortcut)
 }
 
 /* Keeps the shortcut under `key`, unless that is null. */
-static PyObject *call_in_python(Dispatcher *self, PyObject *positional, PyObject *named, PyObject *key, int given)
+static PyObject *call_in_python(Dispatcher *self, PyObject *positional, PyObject *named, PyObject *key)
 {
     PyObject *pair =
         PyObject_CallMethod((PyObject *)self, "_call", "ON", positional, named ? Py_NewRef(named) : PyDict_New());
     PyObject *result = NULL;
     PyObject *description = NULL;
     if (pair && PyArg_ParseTuple(pair, "OO", &result, &description) && key && description != Py_None) {
-        PyObject *shortcut = shortcut_create(description, given);
+        PyObject *shortcut = shortcut_create(description);
         if (shortcut)
             keep_shortcut(self, key, shortcut);
         Py_XDECREF(shortcut);
@@ -153,7 +153,7 @@ static PyObject *call(PyObject *object, PyObject *positional, PyObject *named)
     bytes.length = 0;
     if (!take_arguments(self, &operands, &bytes, positional, named)) {
         PyErr_Clear();
-        return call_in_python(self, positional, named, NULL, 0);
+        return call_in_python(self, positional, named, NULL);
     }
 
     PyObject *key = key_to_python(self, &bytes);
@@ -162,7 +162,7 @@ static PyObject *call(PyObject *object, PyObject *positional, PyObject *named)
     for (Py_ssize_t i = 0; shortcuts && !result && i < PyTuple_Size(shortcuts) && !(i && PyErr_Occurred()); i++)
         result = shortcut_take(PyTuple_GetItem(shortcuts, i), &operands);
     if (!result && !PyErr_Occurred())
-        result = call_in_python(self, positional, named, key, operands.given);
+        result = call_in_python(self, positional, named, key);
     Py_XDECREF(shortcuts);
     Py_XDECREF(key);
     return result;

@@ -11,6 +11,11 @@ typedef struct Source {
     PyObject *allocate; /* or null */
 } Source;
 
+typedef struct Guard {
+    PyObject *function;
+    int operands[2]; /* the second may be -1 */
+} Guard;
+
 typedef struct Condition {
     PyObject *function, *result;
 } Condition;
@@ -29,9 +34,9 @@ typedef struct Shortcut {
     const TilecKernel *kernel;
     const TilecParameter *parameters;
     const Device *device;
-    int source_count, condition_count;
+    int source_count, guard_count, condition_count;
     Source sources[MAX_OPERANDS];
-    PyObject *guards[MAX_OPERANDS];
+    Guard guards[MAX_OPERANDS];
     Condition conditions[MAX_CONDITIONS];
     Positions outputs, written;
     PyObject *note_writes;
@@ -46,7 +51,7 @@ static bool unpack_positions(PyObject *tuple, Positions *positions)
 }
 
 /* False without an exception if the kernel has too many parameters. */
-static bool unpack(Shortcut *self, int given)
+static bool unpack(Shortcut *self)
 {
     PyObject *sources, *outputs, *guards, *conditions, *written;
     if (!PyArg_ParseTuple(self->description, "O&O&OOOOOO", as_kernel, &self->kernel, as_device, &self->device, &sources,
@@ -60,8 +65,13 @@ static bool unpack(Shortcut *self, int given)
         self->sources[i] = PyLong_Check(source) ? (Source){(int)PyLong_AsLong(source), NULL}
                                                 : (Source){-1, source == Py_None ? NULL : source};
     }
-    for (int i = 0; i < given; i++)
-        self->guards[i] = PyTuple_GetItem(guards, i);
+    for (; self->guard_count < PyTuple_Size(guards); self->guard_count++) {
+        Guard *guard = &self->guards[self->guard_count];
+        guard->operands[1] = -1;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(guards, self->guard_count), "Oi|i", &guard->function, &guard->operands[0],
+                              &guard->operands[1]))
+            return false;
+    }
     Condition condition;
     for (Py_ssize_t at = 0; PyDict_Next(conditions, &at, &condition.function, &condition.result);)
         self->conditions[self->condition_count++] = condition;
@@ -75,7 +85,7 @@ static void destroy(PyObject *capsule)
     PyMem_Free(self);
 }
 
-PyObject *shortcut_create(PyObject *description, int given)
+PyObject *shortcut_create(PyObject *description)
 {
     Shortcut *self = PyMem_Calloc(1, sizeof *self);
     PyObject *capsule = self ? PyCapsule_New(self, NULL, destroy) : PyErr_NoMemory();
@@ -84,7 +94,7 @@ PyObject *shortcut_create(PyObject *description, int given)
         return NULL;
     }
     self->description = Py_NewRef(description);
-    if (!unpack(self, given))
+    if (!unpack(self))
         Py_CLEAR(capsule);
     return capsule;
 }
@@ -97,16 +107,16 @@ static bool returned(PyObject *result, const PyObject *wanted)
     return same;
 }
 
-/* `single` is a tuple of one item, which the calls of one launch share for their argument. */
-static PyObject *call_on(PyObject *function, PyObject *single, PyObject *argument)
+static bool passes(const Guard *guard, PyObject *const *objects)
 {
-    return PyTuple_SetItem(single, 0, Py_NewRef(argument)) ? NULL : PyObject_Call(function, single, NULL);
+    PyObject *second = guard->operands[1] < 0 ? NULL : objects[guard->operands[1]];
+    return returned(PyObject_CallFunctionObjArgs(guard->function, objects[guard->operands[0]], second, NULL), Py_True);
 }
 
-static bool still_holds(const Shortcut *self, const Operands *operands, PyObject *single)
+static bool still_holds(const Shortcut *self, const Operands *operands)
 {
-    for (int i = 0; i < operands->given; i++)
-        if (self->guards[i] != Py_None && !returned(call_on(self->guards[i], single, operands->objects[i]), Py_True))
+    for (int i = 0; i < self->guard_count; i++)
+        if (!passes(&self->guards[i], operands->objects))
             return false;
     for (int i = 0; i < self->condition_count; i++)
         if (!returned(PyObject_CallNoArgs(self->conditions[i].function), self->conditions[i].result))
@@ -154,12 +164,12 @@ static PyObject *tuple_of(const Positions *positions, PyObject *const *objects)
     return tuple;
 }
 
-static bool note_writes(const Shortcut *self, PyObject *const *objects, PyObject *single)
+static bool note_writes(const Shortcut *self, PyObject *const *objects)
 {
     if (!self->written.count)
         return true;
     PyObject *written = tuple_of(&self->written, objects);
-    bool noted = written && returned(call_on(self->note_writes, single, written), Py_None);
+    bool noted = written && returned(PyObject_CallFunctionObjArgs(self->note_writes, written, NULL), Py_None);
     Py_XDECREF(written);
     return noted;
 }
@@ -172,28 +182,26 @@ static PyObject *results(const Positions *outputs, PyObject *const *objects)
     return Py_NewRef(outputs->count ? objects[outputs->items[0]] : Py_None);
 }
 
-static PyObject *repeat(const Shortcut *self, Operands *operands, PyObject *single)
+static PyObject *repeat(const Shortcut *self, Operands *operands)
 {
     PyObject *objects[MAX_OPERANDS];
     TilecArgument arguments[MAX_OPERANDS];
     void *stream = NULL;
-    if (!still_holds(self, operands, single) || !arrange(self, operands, objects, arguments) ||
+    if (!still_holds(self, operands) || !arrange(self, operands, objects, arguments) ||
         operands->api->current_work_stream(operands->device.device_type, operands->device.device_id, &stream))
         return NULL;
     TilecError error;
     bool launched = false;
     WITHOUT_GIL(launched = launch_on(self->device, self->kernel, arguments, self->source_count, stream, &error));
     if (launched)
-        return note_writes(self, objects, single) ? results(&self->outputs, objects) : NULL;
+        return note_writes(self, objects) ? results(&self->outputs, objects) : NULL;
     bool is_drivers_fault = tilec_check(self->kernel, arguments, self->source_count, self->device->sm_count, NULL);
     return is_drivers_fault ? launch_error(&error) : NULL;
 }
 
 PyObject *shortcut_take(PyObject *shortcut, Operands *operands)
 {
-    PyObject *single = PyTuple_New(1);
-    PyObject *result = single ? repeat(PyCapsule_GetPointer(shortcut, NULL), operands, single) : NULL;
-    Py_XDECREF(single);
+    PyObject *result = repeat(PyCapsule_GetPointer(shortcut, NULL), operands);
     while (operands->count > operands->given)
         Py_DECREF(operands->objects[--operands->count]);
     return result;

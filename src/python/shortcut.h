@@ -4,8 +4,8 @@
 
 #include "src/python/call_operands.h"
 
-/* Makes a shortcut from its description in tilec/_shortcut.py, for calls with this many operands. */
-PyObject *shortcut_create(PyObject *description, int given);
+/* Makes a shortcut from its description in tilec/_shortcut.py. */
+PyObject *shortcut_create(PyObject *description);
 
 /* The call's result. Null without an exception if the shortcut does not serve, and then nothing was queued. */
 PyObject *shortcut_take(PyObject *shortcut, Operands *operands);

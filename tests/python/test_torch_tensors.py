@@ -133,3 +133,16 @@ def test_a_shortcut_serves_only_plain_memory(torch, package, squares, wrapper, o
     make_fx = importlib.import_module("torch.fx.experimental.proxy_tensor").make_fx
     assert "tilec.square" in make_fx(lambda x: square(x))(x).code
     assert takes_shortcut(x)
+
+
+def test_a_shortcut_guards_every_argument(torch, package, path, on_mock_gpu, slow_calls):
+    axpy, (x, y, z) = package.load(path).axpy, (torch.ones(4) for _ in range(3))
+    for _ in range(2):
+        axpy(x, x, 1, z=z)
+        axpy(x, y, 1, z=z)
+    assert len(slow_calls) == 1
+    for name in "xyz":
+        tensors, before = {"x": x, "y": y, "z": z}, len(slow_calls)
+        tensors[name] = torch._neg_view(tensors[name])
+        axpy(tensors["x"], tensors["y"], 1, z=tensors["z"])
+        assert len(slow_calls) > before

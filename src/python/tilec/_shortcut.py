@@ -17,7 +17,7 @@ class Shortcut(NamedTuple):
     device: _Device
     sources: tuple[int | Callable[[], Any] | None, ...]  # of each parameter: its argument's position, or an allocator
     outputs: tuple[int, ...]  # the `out` parameters
-    guards: tuple[Callable[[Any], bool] | None, ...]  # for each argument, a test that it must pass
+    guards: tuple[tuple[Any, ...], ...]  # each is a test, and the positions of the one or two arguments that it takes
     conditions: dict[Callable[[], object], object]  # each function must return that very object
     written: tuple[int, ...]  # the parameters that are passed and written
     note_writes: Callable[[tuple[Any, ...]], None] | None  # takes their tensors
@@ -34,9 +34,7 @@ class Shortcut(NamedTuple):
         positions = {name: list(objects).index(label) for name, label in plan.labels.items()}
         sources = tuple(allocators.get(i) or positions.get(name) for i, name in enumerate(plan.specialization.names))
         state, tensors = torch_state(objects.values())
-        guards = tuple(
-            state.guard(value) if any(value is each for each in tensors) else None for value in objects.values()
-        )
+        guards = state.guards(list(objects.values())) if state else ()
         conditions = {ask: ask() for ask in state.conditions(tensors)} if state else {}
         note_writes = state.note_writes if state else None
         return Shortcut(code, device, sources, plan.specialization.outputs, guards, conditions, written, note_writes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch._C import DispatchKey
@@ -53,13 +54,24 @@ def why_unreadable(tensor: torch.Tensor) -> str | None:
     return None
 
 
-def guard(tensor: torch.Tensor) -> Callable[[torch.Tensor], bool]:
-    """Tells whether another tensor has this one's class, `requires_grad` and dispatch keys, the thread's included.
+def guards(values: Sequence[object]) -> tuple[tuple[Any, ...], ...]:
+    """Tests for a later call, each with the positions of its one or two arguments. They pass for tensors that have
+    these ones' classes, `requires_grad` and dispatch keys, the thread's included.
 
-    This is the test that torch.compile makes on each call. It costs as much as asking a tensor any one question.
+    torch.compile makes the same test on each call. It is cheapest for two tensors at a time, which must be distinct.
     """
-    free = [[None] * tensor.dim()]
-    return torch._C._dynamo.guards.TensorGuards(tensor, dynamic_dims_sizes=free, dynamic_dims_strides=free).check
+    groups: list[dict[int, torch.Tensor]] = []
+    for position, value in enumerate(values):
+        if isinstance(value, torch.Tensor):
+            if not groups or len(groups[-1]) == 2 or any(value is other for other in groups[-1].values()):
+                groups.append({})
+            groups[-1][position] = value
+    return tuple((make_guard(list(group.values())), *group) for group in groups)
+
+
+def make_guard(tensors: list[torch.Tensor]) -> Callable[..., bool]:
+    free = [[None] * tensor.dim() for tensor in tensors]
+    return torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=free, dynamic_dims_strides=free).check
 
 
 def conditions(tensors: Sequence[torch.Tensor]) -> list[Callable[[], object]]:
