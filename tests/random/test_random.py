@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from rewrites import REWRITES
 
 KEEP_FAST_PATHS = ["index-tiles", "redundant-masks", "reordered"]
+REWRITES = [*KEEP_FAST_PATHS, "while-loops", "leading-breaks", "true-conditions", "spare-counters", "early-loads"]
 
 
 def run(tilec, folder, *words, env=None):
@@ -45,7 +45,7 @@ def test_the_simulator_gives_the_interpreters_bits(tilec, simulator, tmp_path, w
 
 @pytest.mark.parametrize("name", REWRITES)
 def test_a_rewrite_keeps_the_result(tilec, simulator, tmp_path, name):
-    first = 800 + 15 * list(REWRITES).index(name)
+    first = 800 + 15 * sorted(REWRITES).index(name)
     seeds = f"--seeds={first}..{first + 15}"
     plain, respelled = (run(tilec, tmp_path, seeds, "--print", *words) for words in ([], [f"--rewrite={name}"]))
     assert respelled.stdout != plain.stdout
