@@ -79,10 +79,11 @@ static Window piece_window(Type tile, Position origin, Shape box, Window piece)
     return window;
 }
 
-static void move_through_shared(Emitter *e, Movement movement, SharedTile space, const Reg *source, Reg *regs)
+static void move_through_shared(Emitter *e, Movement movement, SharedTile space, Shape size, const Reg *source,
+                                Reg *regs)
 {
     Overlap overlap = movement_overlap(movement);
-    Window piece = {.size = space.type.shape};
+    Window piece = {.size = size};
     for (bool more = true; more;) {
         write_shared(e, space, movement.from, source, piece_window(movement.from, overlap.from, overlap.shape, piece));
         role_barrier(e);
@@ -104,8 +105,12 @@ void lower_movement(Emitter *e, const Op *op)
         move_within_warp(e, movement, source, regs);
         return;
     }
-    SharedTile space = {movement_staging(movement).piece, space_address(e, op)};
-    (movement.reshapes ? reshape_through_shared : move_through_shared)(e, movement, space, source, regs);
+    Passage passage = movement_passage(movement);
+    SharedTile space = {passage.space, space_address(e, op)};
+    if (movement.reshapes)
+        reshape_through_shared(e, movement, space, source, regs);
+    else
+        move_through_shared(e, movement, space, passage.piece, source, regs);
 }
 
 void broadcast_from_owners(Emitter *e, const Op *op)
@@ -131,7 +136,22 @@ static bool is_whole(const Access *access)
     return whole;
 }
 
-/* The transfer of one register of a tile of this type, to or from any position. */
+/* How many registers from each multiple of that lie side by side in the source, and all in range or all out. */
+static int aligned_vector(Emitter *e, const Access *access, Type type)
+{
+    Type source = access->source->type;
+    int inner = source.shared.inner;
+    if (!type.layout || access->box[inner] <= 0 || !type_is_scalar(access->mask->type))
+        return 1;
+    Digit first = type.layout->digit[0];
+    if (first.level != LEVEL_REGISTER || first.axis != access->tile_axis[inner] || first.step != 1)
+        return 1;
+    int multiple = (int)facts_of(e->facts, access->index[inner]).multiple;
+    return power_of_two_in(first.radix | multiple | access->box[inner] | source.shape.dim[inner],
+                           VECTOR_BYTES / elem_bytes(type.elem));
+}
+
+/* The transfer of a vector of registers of a tile of this type, to or from any position. */
 static Transfer element_transfer(Emitter *e, const Access *access, Type type, int reg, Reg *element)
 {
     SharedTile source = shared_tile(e, access->source);
@@ -151,7 +171,7 @@ static Transfer element_transfer(Emitter *e, const Access *access, Type type, in
     if (defined_by(access->source, OP_ARRAY) || defined_by(access->source, OP_PEER))
         guard = both(e, guard, is_not_padding(e, type, thread, position));
     Reg address = access->rank ? shared_address(e, source, at, (Position){{0}}) : source.address;
-    return (Transfer){NULL, guard, address, NULL, type.elem, element, 1};
+    return (Transfer){NULL, guard, address, NULL, type.elem, element, aligned_vector(e, access, type)};
 }
 
 void lower_extract(Emitter *e, const Op *op)
@@ -164,8 +184,9 @@ void lower_extract(Emitter *e, const Op *op)
     } else if (is_whole(&access)) {
         read_shared(e, shared_tile(e, access.source), type, regs, (Window){0});
     } else {
-        for (int reg = 0; reg < register_count(type); reg++) {
+        for (int reg = 0; reg < register_count(type); reg++)
             regs[reg] = reg_of(e, access.value, reg);
+        for (int reg = 0; reg < register_count(type); reg += aligned_vector(e, &access, type)) {
             Transfer transfer = element_transfer(e, &access, type, reg, &regs[reg]);
             transfer.instruction = defined_by(access.source, OP_PEER) ? "ld.shared::cluster" : "ld.shared";
             load_vector(e, transfer);
@@ -182,7 +203,7 @@ void lower_put(Emitter *e, const Op *op)
         write_shared(e, shared_tile(e, access.source), type, regs, (Window){0});
         return;
     }
-    for (int reg = 0; reg < register_count(type); reg++) {
+    for (int reg = 0; reg < register_count(type); reg += aligned_vector(e, &access, type)) {
         Transfer transfer = element_transfer(e, &access, type, reg, &regs[reg]);
         transfer.instruction = defined_by(access.source, OP_PEER) ? "st.shared::cluster" : "st.shared";
         transfer.guard = both(e, transfer.guard, is_owner(e, type.layout, LEVEL_WARP));

@@ -49,21 +49,6 @@ Reg lies_within(Emitter *e, Coordinates thread, Position offset, Shape shape)
     return inside;
 }
 
-static int row_of(Type tile, Position position)
-{
-    int row = 0;
-    for (int axis = 0; axis < tile.shape.rank; axis++)
-        row = axis == tile.shared.inner ? row : row * tile.shape.dim[axis] + position.at[axis];
-    return row;
-}
-
-int shared_offset(Type tile, Position position)
-{
-    Panels panels = shared_panels(tile);
-    int byte = position.at[tile.shared.inner] * elem_bytes(tile.elem);
-    return (byte / panels.width * panels.rows + row_of(tile, position)) * panels.width + byte % panels.width;
-}
-
 Reg shared_address(Emitter *e, SharedTile tile, Coordinates coordinates, Position offset)
 {
     Type type = tile.type;
@@ -72,7 +57,7 @@ Reg shared_address(Emitter *e, SharedTile tile, Coordinates coordinates, Positio
     for (int axis = 0; axis < type.shape.rank; axis++)
         row = axis == type.shared.inner ? row : add(e, times(e, row, type.shape.dim[axis]), coordinates.at[axis]);
     Reg byte = times(e, coordinates.at[type.shared.inner], elem_bytes(type.elem));
-    int fixed_row = row_of(type, offset);
+    int fixed_row = shared_row(type, offset);
     int fixed_byte = offset.at[type.shared.inner] * elem_bytes(type.elem);
     if (!type.shared.swizzle)
         return plus(e, add(e, tile.address, add(e, times(e, row, panels.width), byte)),

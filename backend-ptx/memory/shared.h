@@ -35,9 +35,6 @@ Reg lies_within(Emitter *e, Coordinates thread, Position offset, Shape shape);
  * constant, which ptxas puts in the instruction. */
 Reg shared_address(Emitter *e, SharedTile tile, Coordinates coordinates, Position offset);
 
-/* The bytes from the tile's start to this position, before the swizzle. */
-int shared_offset(Type tile, Position position);
-
 /* A part of a tile in registers: those whose positions lie in `start +: size`. All zero is the whole. */
 typedef struct Window {
     Position start;

@@ -40,7 +40,8 @@ static Reg count_round(Emitter *e, const Op *op)
     return rounds;
 }
 
-/* Words are numbered by partial result, then by distinct lane, then by block and warp. */
+/* Words are numbered by partial result, then by distinct lane, then by block and warp, so that a lane can read its
+ * parts as a vector. Where that would make lanes share banks, they come last. */
 typedef struct Slots {
     Reg space;
     Reg barrier, parity; /* across blocks */
@@ -83,9 +84,11 @@ static Reg slot_address(Emitter *e, const Fold *fold, const Slots *slots, int va
     for (int i = 0; i < value; i++)
         start += fold_round_words(fold->op) * fold_word_bytes(result(fold->op, i)->type.elem);
     int bytes = fold_word_bytes(result(fold->op, value)->type.elem);
-    Reg word = add(e, times(e, slots->lane, slots->warps), warp);
+    bool lanes_first = slots->lanes * slots->warps > WARP_LANES;
+    int apart = lanes_first ? slots->lanes : 1;
+    Reg word = add(e, times(e, slots->lane, lanes_first ? 1 : slots->warps), times(e, warp, apart));
     return plus(e, add(e, slots->space, times(e, word, bytes)),
-                start + (partial * slots->lanes * slots->warps + more_warps) * bytes);
+                start + (partial * slots->lanes * slots->warps + more_warps * apart) * bytes);
 }
 
 static void send_word(Emitter *e, const Slots *slots, Reg owner, Reg address, Reg word)

@@ -1,6 +1,7 @@
 #include "ir/target/shared_geometry.h"
 
 #include "ir/support/integers.h"
+#include "ir/target/banks.h"
 #include "ir/target/transfer.h"
 
 enum {
@@ -29,6 +30,21 @@ int shared_bytes(Type tile)
 {
     Panels panels = shared_panels(tile);
     return round_up(panels.width * panels.rows * panels.count, shared_alignment(tile));
+}
+
+int shared_row(Type tile, Position position)
+{
+    int row = 0;
+    for (int axis = 0; axis < tile.shape.rank; axis++)
+        row = axis == tile.shared.inner ? row : row * tile.shape.dim[axis] + position.at[axis];
+    return row;
+}
+
+int shared_offset(Type tile, Position position)
+{
+    Panels panels = shared_panels(tile);
+    int byte = position.at[tile.shared.inner] * elem_bytes(tile.elem);
+    return (byte / panels.width * panels.rows + shared_row(tile, position)) * panels.width + byte % panels.width;
 }
 
 Type shared_type(Elem elem, Shape shape, int inner, int run)
@@ -88,12 +104,9 @@ bool channel_joins_roles(const Op *channel)
     return op_parent(channel)->kind == OP_LAUNCH && attr_int(op_parent(channel), ATTR_SPECIALIZE, false);
 }
 
-Staging movement_staging(Movement movement)
+static Shape movement_piece(Movement movement)
 {
     Type from = movement.from;
-    if (movement.reshapes)
-        return (Staging){shared_type(from.elem, from.shape, from.shape.rank - 1, 1), 1};
-
     Shape piece = movement_overlap(movement).shape;
     for (int axis = 0; axis < piece.rank; axis++) {
         for (int length = piece.dim[axis] - 1;
@@ -103,8 +116,43 @@ Staging movement_staging(Movement movement)
                 piece.dim[axis] = length;
         }
     }
-    int inner = layout_fastest_axis(movement.to.layout, piece.rank);
-    return (Staging){shared_type(from.elem, piece, inner, piece.dim[inner]), 1};
+    return piece;
+}
+
+/* An instruction takes a quarter of a wavefront's time, as four warps issue at once. */
+static int passage_cost(Movement movement, Type space, bool *conflicts)
+{
+    SharedTraffic in = shared_traffic(movement.from, space);
+    SharedTraffic out = shared_traffic(movement.to, space);
+    *conflicts = in.conflicts > 1 || out.conflicts > 1;
+    return 4 * (in.wavefronts + out.wavefronts) + in.instructions + out.instructions;
+}
+
+Passage movement_passage(Movement movement)
+{
+    Elem elem = movement.from.elem;
+    if (movement.reshapes)
+        return (Passage){movement.from.shape, shared_type(elem, movement.from.shape, movement.from.shape.rank - 1, 1)};
+
+    Shape piece = movement_piece(movement);
+    int axes[] = {layout_fastest_axis(movement.to.layout, piece.rank),
+                  layout_fastest_axis(movement.from.layout, piece.rank)};
+    Passage best = {piece, shared_type(elem, piece, axes[0], piece.dim[axes[0]])};
+    bool conflicts = false;
+    int lowest = passage_cost(movement, best.space, &conflicts);
+    for (int side = 0; side < 1 + (axes[0] != axes[1]) && conflicts; side++) {
+        for (int pad = 0; pad <= SECTOR_BYTES; pad = most(2 * pad, most(4, elem_bytes(elem)))) {
+            Shape padded = piece;
+            padded.dim[axes[side]] += pad / elem_bytes(elem);
+            Type space = shared_type(elem, padded, axes[side], pad ? 1 : piece.dim[axes[side]]);
+            int cost = passage_cost(movement, space, &(bool){false});
+            if (cost < lowest && 2 * shape_elements(padded) <= 3 * shape_elements(piece)) {
+                lowest = cost;
+                best.space = space;
+            }
+        }
+    }
+    return best;
 }
 
 Staging store_staging(Type tile, int inner)
@@ -211,7 +259,7 @@ Space op_space(const Op *op)
     if (op->kind == OP_CHANNEL && channel_joins_roles(op))
         return (Space){2 * MBARRIER_BYTES * stages_of(op), MBARRIER_BYTES, true};
     if (op_moves(op) && result(op, 0)->type.layout && movement_route(movement_of(op)) == ROUTE_SHARED)
-        return staging_space(movement_staging(movement_of(op)), false);
+        return staging_space((Staging){movement_passage(movement_of(op)).space, 1}, false);
     if (is_bulk_store(op))
         return (Space){2 * team_of(op).warps * STORE_PIECE_BYTES, SWIZZLE_ROWS * WIDEST_SWIZZLE, true};
     if (via_of(op) == VIA_STAGING) {

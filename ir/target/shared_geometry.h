@@ -20,6 +20,10 @@ Panels shared_panels(Type tile);
 int shared_bytes(Type tile);
 int shared_alignment(Type tile);
 
+/* The row of a position; and the bytes from the tile's start to it, before the swizzle. */
+int shared_row(Type tile, Position position);
+int shared_offset(Type tile, Position position);
+
 /* A tile in shared memory, with the widest swizzle that divides `run` elements of its axis `inner`. */
 Type shared_type(Elem elem, Shape shape, int inner, int run);
 
@@ -51,9 +55,14 @@ typedef struct Staging {
     int copies; /* of the piece that the space holds */
 } Staging;
 
-/* The pieces of a relayout or slice. They are cut only between registers, so that which registers go in each is known.
- */
-Staging movement_staging(Movement movement);
+/* How a relayout or slice passes through shared memory. Pieces are cut between registers. The space that holds one is
+ * swizzled, or has padded rows where that gives fewer bank conflicts. */
+typedef struct Passage {
+    Shape piece;
+    Type space;
+} Passage;
+
+Passage movement_passage(Movement movement);
 
 /* A TMA store's pieces: each warp has two of its own, so that it needs no barrier and fills one while the other
  * drains. All of a role's stores share them. There are no copies if the layout does not give each warp dense boxes. */

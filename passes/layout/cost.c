@@ -1,5 +1,6 @@
 #include "passes/layout/cost.h"
 
+#include "ir/target/banks.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 #include "passes/pass.h"
@@ -18,12 +19,9 @@ static int registers(Type tile)
     return layout_size(tile.layout, LEVEL_REGISTER);
 }
 
-/* Of writing or reading a tile whose axis `inner` is contiguous in shared memory. */
-static double shared_cost(Type tile, int inner)
+static double shared_cost(Type tile, Type shared)
 {
-    int run = power_of_two_in(layout_run(tile.layout, inner, LEVEL_REGISTER) * elem_bytes(tile.elem), VECTOR_BYTES);
-    double accesses = (double)registers(tile) * elem_bytes(tile.elem) / run;
-    return accesses * WAVEFRONT_CYCLES * divide_up(run * layout_distinct(tile.layout, LEVEL_LANE), WAVEFRONT_BYTES);
+    return shared_traffic(tile, shared).wavefronts * WAVEFRONT_CYCLES;
 }
 
 double movement_cost(Movement movement)
@@ -36,11 +34,12 @@ double movement_cost(Movement movement)
         int fan_in = movement_fan_in(movement);
         return runs * (fan_in - 1 + (route == ROUTE_SHUFFLES ? fan_in * WAVEFRONT_CYCLES : 0));
     }
-    Type piece = movement_staging(movement).piece;
-    int inner = piece.shared.inner;
-    return 2 * BARRIER_CYCLES * moved / shape_elements(piece.shape) +
-           moved / shape_elements(movement.from.shape) * shared_cost(movement.from, inner) +
-           of_result * shared_cost(movement.to, movement.reshapes ? movement.to.shape.rank - 1 : inner);
+    Passage passage = movement_passage(movement);
+    Shape shape = movement.to.shape;
+    Type read = movement.reshapes ? shared_type(movement.to.elem, shape, shape.rank - 1, 1) : passage.space;
+    return 2 * BARRIER_CYCLES * moved / shape_elements(passage.piece) +
+           moved / shape_elements(movement.from.shape) * shared_cost(movement.from, passage.space) +
+           of_result * shared_cost(movement.to, read);
 }
 
 static double fold_cost(const Op *fold)
@@ -69,7 +68,7 @@ double access_cost(const Facts *facts, const Op *op, Type tile)
     Access access = access_of(op);
     Contiguity contiguity = access_contiguity(facts, &access);
     if (via_of(op) != VIA_THREADS)
-        return shared_cost(tile, contiguity.axis);
+        return shared_cost(tile, shared_type(tile.elem, tile.shape, contiguity.axis, tile.shape.dim[contiguity.axis]));
     int vector = power_of_two_in(layout_run(tile.layout, contiguity.axis, LEVEL_REGISTER), contiguity.vector);
     int lines = 1;
     FOR_DIGITS (digit, tile.layout) {
@@ -101,7 +100,7 @@ static double cost_once(const Facts *facts, const Op *op)
     if (op_is(op, READS | WRITES))
         return access_cost(facts, op, tile);
     if (op->kind == OP_READ || op->kind == OP_WRITE)
-        return shared_cost(tile, operand(op, 0)->type.shared.inner);
+        return shared_cost(tile, operand(op, 0)->type);
     if (op_is(op, ACCESS))
         return registers(tile) * WAVEFRONT_CYCLES;
     return op_is(op, ELEMENTWISE) ? registers(tile) * (op_is(op, COSTLY) ? COSTLY_CYCLES : 1) : 0;

@@ -1,6 +1,7 @@
 /* Products, and the other operations that take elements from one thread to another. */
 #include "ir/support/integers.h"
 #include "ir/target/shared_geometry.h"
+#include "passes/pass.h"
 #include "src/explain/explainer.h"
 
 static const char *split_string(Arena *arena, IntList split)
@@ -64,7 +65,7 @@ static void explain_fold(Explainer *x, const Op *op)
                     tile_string(x->arena, tile), text_string(&steps));
 }
 
-/* What the author could do about a movement through shared memory; null if it is the kernel's own nature. */
+/* What the author could do about a movement through shared memory; null for a relayout that runs only once. */
 static const char *why_through_shared(Arena *arena, const Op *op)
 {
     Movement movement = movement_of(op);
@@ -81,9 +82,16 @@ static const char *why_through_shared(Arena *arena, const Op *op)
                                 "at multiples of %d or along another axis, or load and store the parts separately",
                                 digit->axis, tile_string(arena, movement.from), period, period);
     }
-    return op->kind == OP_SLICE ? "the part and the whole are needed in layouts that do not match; load and store the "
-                                  "parts separately"
-                                : NULL;
+    if (op->kind == OP_SLICE)
+        return "the part and the whole are needed in layouts that do not match; load and store the parts separately";
+
+    int rank = movement.to.shape.rank;
+    if (!source_loop(op))
+        return NULL;
+    if (layout_fastest_axis(movement.from.layout, rank) != layout_fastest_axis(movement.to.layout, rank))
+        return "it is made along one axis and used along another, in every iteration; transpose the tensor that it "
+               "comes from or goes to";
+    return "the warps divide it one way where it is made, and another where it is used, in every iteration";
 }
 
 static void explain_movement(Explainer *x, const Op *op)
@@ -94,10 +102,11 @@ static void explain_movement(Explainer *x, const Op *op)
         return;
     const char *how = "changes lanes by shuffles";
     if (route == ROUTE_SHARED) {
-        Type piece = movement_staging(movement).piece;
-        int pieces = divide_up(shape_elements(movement_overlap(movement).shape), shape_elements(piece.shape));
-        how = arena_format(x->arena, "changes threads through shared memory, in %s of %s",
-                           count_string(x->arena, pieces, "piece"), bytes_string(x->arena, shared_bytes(piece)));
+        Passage passage = movement_passage(movement);
+        int pieces = divide_up(shape_elements(movement_overlap(movement).shape), shape_elements(passage.piece));
+        how =
+            arena_format(x->arena, "changes threads through shared memory, in %s of %s",
+                         count_string(x->arena, pieces, "piece"), bytes_string(x->arena, shared_bytes(passage.space)));
     }
     const Value *from = operand(op, 0);
     Span origin = (from->def ? from->def : from->block->owner)->span;

@@ -33,7 +33,9 @@ def test_the_budgets_agree_with_the_statistics(tilec, explain, examples, ptxas):
     (entry,) = json.loads(tilec("k.tile", "--stats=json", "--variant=fast", env=tools).stdout)["variants"][0]["entries"]
     assert f"blocks of {entry['warps']} warps" in text
     assert f"registers  {entry['registers']} a thread, of 255; no spills" in text
-    assert f"shared     {entry['shared_bytes'] // 1024} KiB a block, of 227 KiB" in text
+    assert (
+        abs(float(re.search(r"shared +([\d.]+) KiB a block, of 227 KiB", text)[1]) - entry["shared_bytes"] / 1024) < 0.1
+    )
     assert re.search(r"relayout   bf16\[64, 64\].*\n(.*\n)+ *from <.*>\n *to   <.*>\n", text)
 
 

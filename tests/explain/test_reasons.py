@@ -132,6 +132,24 @@ CASES = {
         "not 16 bytes at a time: it takes one position in 2",
         rows("reshape(x[m +: 32, 0 +: 128], [32, 64, 2])[:, :, 0]"),
     ),
+    "shifted rows": (
+        rows("(x[m +: 32, 0 +: 64] * 2)[1 +: 32, :]"),
+        3,
+        "not free: warps divide axis 0 of f16[32, 64] among them",
+        rows("(x[m +: 32, 0 +: 64] * 2)[:, 1 +: 64]"),
+    ),
+    "run-time subscript": (
+        rows("(x[m +: 32, 0 +: 128] * 2)[:, at +: 64]"),
+        3,
+        "not in registers: where it starts is known only at run time",
+        rows("(x[m +: 32, 0 +: 128] * 2)[:, 64 +: 64]"),
+    ),
+    "irregular gather": (
+        rows("x[m +: 32, 0 +: 64][:, arange(64) * arange(64) % 61]"),
+        3,
+        "not in registers: its positions are not a regular pattern",
+        rows("x[m +: 32, arange(64) * arange(64) % 61]"),
+    ),
     "column": (
         rows("reshape(x[m +: 2048, 3], [32, 64])"),
         3,

@@ -160,6 +160,21 @@ def test_constant_gather(tilec, simulator, positions):
     check(tilec, simulator, source)
 
 
+@pytest.mark.parametrize("elem", ELEMENTS)
+def test_run_time_start(tilec, simulator, elem):
+    source = f"""kernel k(x: {elem}[16, 64], c: bool[16, 64], rows: i32[16], out y: {elem}[12, 16, 64]) {{
+        grid _ in 0..1 with warps = 2 {{
+            let v = where(c[:, :], x[:, :], x[0, 0]);
+            for i in 0..6 {{
+                y[i, :, :] = v[i - 2 +: 16, 16 * i - 32 +: 64];
+                y[6 + i, :, :] = v[rows[:] % 19, 2 * i +: 64];
+            }}
+        }}
+    }}"""
+    check(tilec, simulator, source, "--tolerance=0")
+    assert "known only at run time" in " ".join(tilec("k.tile", "--variant=fast", "--explain").stdout.split())
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_window(tilec, simulator, seed):
     check(tilec, simulator, random_kernel(seed), "--tolerance=0", f"--arch={'sm_80' if seed % 2 else 'sm_90a'}")

@@ -2,6 +2,7 @@
 #include "tests/unit/layouts.h"
 
 #include "ir/core/build.h"
+#include "ir/target/banks.h"
 #include "ir/target/shared_geometry.h"
 
 /* Where the hardware expects a byte of a row. */
@@ -131,14 +132,30 @@ static void a_relayout_is_cut_between_registers(void **state)
     Type to = laid_out(ELEM_F32, shape, blocked_layout(*state, (Blocked){shape, {4, 1}, 0, 4, .lanes = 8}));
     Kernel *kernel = NULL;
     Op *relayout = build_between(*state, OP_RELAYOUT, from, to, &kernel);
-    Shape piece = movement_staging(movement_of(relayout)).piece.shape;
-    assert_in_range(op_space(relayout).bytes, 4 * shape_elements(piece), 16 * 1024);
+    Shape piece = movement_passage(movement_of(relayout)).piece;
+    assert_in_range(op_space(relayout).bytes, 4 * shape_elements(piece), 24 * 1024);
     for (int side = 0; side < 2; side++) {
         const Layout *layout = side ? to.layout : from.layout;
         Holders holders = holders_of(*state, layout);
         FOR_EACH (holder, &holders)
             assert_int_equal(piece_at(piece, holder->position),
                              piece_at(piece, layout_position(layout, holder->number[LEVEL_REGISTER])));
+    }
+}
+
+static void a_transposition_avoids_bank_conflicts(void **state)
+{
+    Shape shape = SHAPE(64, 64);
+    const Elem elems[] = {ELEM_F16, ELEM_F32, ELEM_F64};
+    for (int i = 0; i < LENGTH(elems); i++) {
+        Type sides[2];
+        for (int axis = 0; axis < 2; axis++) {
+            Blocked blocked = {shape, {4, 1}, axis, 16 / elem_bytes(elems[i]), .lanes = 8};
+            sides[axis] = laid_out(elems[i], shape, blocked_layout(*state, blocked));
+        }
+        assert_true(shared_traffic(sides[0], shared_type(elems[i], shape, 1, 64)).conflicts > 1);
+        Type space = movement_passage((Movement){sides[0], .to = sides[1]}).space;
+        assert_in_range(shared_traffic(sides[0], space).conflicts + shared_traffic(sides[1], space).conflicts, 2, 3);
     }
 }
 
@@ -176,9 +193,10 @@ static void a_reduction_has_room_for_what_crosses_warps(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ARENA_TEST(every_byte_has_a_place_of_its_own),    ARENA_TEST(the_swizzle_is_the_widest_that_divides_the_run),
-        ARENA_TEST(tma_boxes_are_legal_and_fill_a_panel), ARENA_TEST(a_stored_piece_lies_in_one_warp),
-        ARENA_TEST(a_relayout_is_cut_between_registers),  ARENA_TEST(a_reduction_has_room_for_what_crosses_warps),
+        ARENA_TEST(every_byte_has_a_place_of_its_own),     ARENA_TEST(the_swizzle_is_the_widest_that_divides_the_run),
+        ARENA_TEST(tma_boxes_are_legal_and_fill_a_panel),  ARENA_TEST(a_stored_piece_lies_in_one_warp),
+        ARENA_TEST(a_relayout_is_cut_between_registers),   ARENA_TEST(a_reduction_has_room_for_what_crosses_warps),
+        ARENA_TEST(a_transposition_avoids_bank_conflicts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
