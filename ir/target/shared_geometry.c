@@ -52,13 +52,13 @@ Type shared_type(Elem elem, Shape shape, int inner, int run)
     int swizzle = power_of_two_in(run * elem_bytes(elem), WIDEST_SWIZZLE);
     if (swizzle < VECTOR_BYTES || shape_elements(shape) / shape.dim[inner] < SWIZZLE_ROWS)
         swizzle = 0;
-    return (Type){.kind = TYPE_SHARED, .elem = elem, .shape = shape, .shared = {inner, swizzle}};
+    return (Type){.kind = TYPE_SHARED, .elem = elem, .shape = shape, .shared = {.inner = inner, .swizzle = swizzle}};
 }
 
 Type window_type(Type whole, Shape shape)
 {
     Type window = {TYPE_SHARED, whole.elem, shape,
-                   .shared = {whole.shared.inner - (whole.shape.rank - shape.rank), whole.shared.swizzle}};
+                   .shared = {whole.shared.inner - (whole.shape.rank - shape.rank), .swizzle = whole.shared.swizzle}};
     if (shared_panels(window).rows != shared_panels(whole).rows)
         window.shared.rows = shared_panels(whole).rows;
     return window;

@@ -23,6 +23,7 @@ typedef struct Assigner {
     Values *versions;   /* by id: what has been made of a value in other layouts */
     ValueMap originals; /* of those versions */
     int ids;            /* that the choices know of */
+    bool went_back;     /* to make a value again beside its original, where later versions do not exist yet */
 } Assigner;
 
 static bool is_symbolic(const Assigner *assigner, const Value *value)
@@ -43,16 +44,16 @@ static const Layout *natural_layout(const Assigner *assigner, const Value *value
                               : default_layout(assigner->kernel->arena, value->type, team_of(user));
 }
 
-static bool is_visible(const Value *value, const Op *user)
+static bool is_visible(const Assigner *assigner, const Value *version, const Op *user)
 {
-    const Op *around = op_ancestor_in(user, value->def->block);
-    return around && comes_before(value->def, around);
+    const Op *around = op_ancestor_in(user, version->def->block);
+    return around && (!assigner->went_back || comes_before(version->def, around));
 }
 
 static Value *in_scope_version(const Assigner *assigner, const Value *value, const Layout *layout, const Op *user)
 {
     FOR_EACH (version, &assigner->versions[value->id]) {
-        if (layout_equal((*version)->type.layout, layout) && is_visible(*version, user))
+        if (layout_equal((*version)->type.layout, layout) && is_visible(assigner, *version, user))
             return *version;
     }
     return NULL;
@@ -103,16 +104,18 @@ static bool better_recomputed(const Assigner *assigner, Value *value, const Layo
 /* What is symbolic is made where it is used, and anything else beside its original, where memory holds the same. */
 static Value *recompute(Assigner *assigner, const Value *value, const Layout *layout, Op *user)
 {
-    Builder b = is_symbolic(assigner, value) || defined_by(value, OP_BROADCAST)
-                    ? builder_before(assigner->kernel, user)
-                    : builder_after(assigner->kernel, value->def);
+    bool went_back = assigner->went_back;
+    bool at_user = is_symbolic(assigner, value) || defined_by(value, OP_BROADCAST);
+    Builder b = at_user ? builder_before(assigner->kernel, user) : builder_after(assigner->kernel, value->def);
     b.span = value->def->span;
     Op *op = build_op(&b, value->def->kind, NULL, 0);
     attrs_copy(b.kernel, op, value->def);
     for (int i = 0; i < value->def->operand_count; i++)
         op_add_operand(b.kernel, op, operand(value->def, i));
     op_add_result(b.kernel, op, in_layout(value->type, layout));
+    assigner->went_back |= !at_user;
     settle_operands(assigner, op, layout);
+    assigner->went_back = went_back;
     return result(op, 0);
 }
 

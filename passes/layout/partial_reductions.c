@@ -13,7 +13,11 @@
 
 #include <math.h>
 
-enum { MOST_MERGED = 8, MOST_MOVED = 64, ALTERNATING_BYTES = 2048 /* in a launch */ };
+enum {
+    MOST_MERGED = 8,
+    FARTHEST = 128 /* operations between two of them */,
+    ALTERNATING_BYTES = 2048 /* in a launch */
+};
 
 /* A part that is all padding would have no value. */
 static bool can_stop_short(const Op *op)
@@ -164,7 +168,8 @@ static bool uses_any(const Op *op, Ops defs)
 static Op *find_partner(Arena *arena, Ops *waiting)
 {
     Op *reduce = waiting->items[0];
-    for (Op *op = reduce->next; op && !op_is(op, CONTROL | EXPLICIT) && waiting->count < MOST_MOVED; op = op->next) {
+    Op *op = reduce->next;
+    for (int distance = 0; op && !op_is(op, CONTROL | EXPLICIT) && distance < FARTHEST; op = op->next, distance++) {
         if (!uses_any(op, *waiting)) {
             if (crosses_warps(op) && trade_alike(arena, reduce, op))
                 return op;
