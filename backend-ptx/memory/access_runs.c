@@ -5,10 +5,8 @@ void start_walk(Emitter *e, Walk *walk, const Op *op, Type type)
     *walk = (Walk){.op = op, .access = access_of(op), .type = type};
     walk->locator = locate_tile(e, &walk->access, type.layout);
     Contiguity *contiguity = &walk->contiguity;
-    *contiguity = access_contiguity(e->facts, &walk->access);
-    if (contiguity->vector > 1)
-        contiguity->vector =
-            power_of_two_in(layout_run(type.layout, contiguity->axis, LEVEL_REGISTER), contiguity->vector);
+    *contiguity = contiguity_in(direct_contiguity(e->facts, op), type.layout);
+    walk->one_mask = mask_holds_for_vectors(e->facts, &walk->access, *contiguity);
     contiguity->whole |= contiguity->vector == 1 || !walk->locator.high[contiguity->source_axis];
 }
 

@@ -11,6 +11,7 @@ typedef struct Walk {
     Type type;
     Locator locator;
     Contiguity contiguity;
+    bool one_mask; /* for each vector */
 } Walk;
 
 /* The locator points into the walk, which must then stay where it is. */
@@ -18,6 +19,9 @@ void start_walk(Emitter *e, Walk *walk, const Op *op, Type type);
 
 /* If `reg` starts a run of `count` along the contiguous axis, gives that run's registers. */
 bool find_run(const Walk *walk, int reg, int count, int *run);
+
+/* A load whose contiguity is not `aligned` to whole vectors. */
+Reg *load_skewed(Emitter *e, Walk *walk);
 
 /* It goes by the read-only path unless the launch writes the tensor. */
 Transfer load_transfer(Emitter *e, const Op *op, Location location, Reg *elements, int count);

@@ -26,6 +26,7 @@ static void copy_asynchronously(Emitter *e, const Op *op)
     SharedTile to = shared_tile(e, access_of(op).value);
     Walk walk;
     start_walk(e, &walk, op, (Type){.elem = to.type.elem, .shape = to.type.shape, .layout = copy_layout(e->arena, op)});
+    walk.contiguity.axis = to.type.shared.inner;
     walk.contiguity.vector = (int)attr_int(op, ATTR_VECTOR, 1);
     walk.contiguity.whole |= walk.contiguity.vector == 1;
     Coordinates thread = thread_coordinates(e, walk.type, LEVEL_LANE, LEVEL_WARP);

@@ -6,7 +6,7 @@
 
 static bool has_one_mask(Emitter *e, const Walk *walk, const int *run, int count)
 {
-    for (int i = 1; i < count; i++) {
+    for (int i = 1; i < count && !walk->one_mask; i++) {
         if (reg_of(e, walk->access.mask, run[i]) != reg_of(e, walk->access.mask, run[0]))
             return false;
     }
@@ -161,8 +161,9 @@ void lower_load(Emitter *e, const Op *op)
     bool shared_out = result_is_shared_out(op);
     if (shared_out)
         walk.locator.guard = both(e, walk.locator.guard, is_owner(e, walk.type.layout, LEVEL_WARP));
-    e->values[result(op, 0)->id] =
-        walk.contiguity.whole ? load_runs(e, &walk, walk.contiguity.vector) : load_ragged(e, &walk);
+    e->values[result(op, 0)->id] = walk.contiguity.aligned ? load_skewed(e, &walk)
+                                   : walk.contiguity.whole ? load_runs(e, &walk, walk.contiguity.vector)
+                                                           : load_ragged(e, &walk);
     if (shared_out)
         broadcast_from_owners(e, op);
 }

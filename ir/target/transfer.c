@@ -1,5 +1,6 @@
 #include "ir/target/transfer.h"
 
+#include "ir/analysis/consecutive.h"
 #include "ir/support/integers.h"
 
 static int common_multiple(const Facts *facts, const Value *value, int limit)
@@ -7,20 +8,84 @@ static int common_multiple(const Facts *facts, const Value *value, int limit)
     return value ? least((int)facts_of(facts, value).multiple, limit) : limit;
 }
 
+/* How many elements make the widest vectors at whose multiples the rows of the source start. */
+static int aligned_elements(const Facts *facts, const Value *source, int axis)
+{
+    int aligned = most(1, (int)attr_int(tensor_root(source), ATTR_ALIGNED, 0) / elem_bytes(source->type.elem));
+    return common_multiple(facts, tensor_origin(source, axis), aligned);
+}
+
+/* Likewise, at whose multiples they end too. */
+static int whole_elements(const Facts *facts, const Value *source, int axis)
+{
+    int aligned = aligned_elements(facts, source, axis);
+    bool whole = attr_has(tensor_root(source), ATTR_WHOLE) && !tensor_origin(source, axis);
+    return whole ? aligned : common_multiple(facts, tensor_extent(source, axis), aligned);
+}
+
+/* A gather along the contiguous axis may still count up along an axis of the tile. */
+static Contiguity gathered_contiguity(const Facts *facts, const Access *access, int axis, Contiguity otherwise)
+{
+    Frame frame = {facts, access->shape};
+    Placement placement = placement_at(&frame, access->gather_axis, access->gather_shape.rank);
+    int limit = whole_elements(facts, access->source, axis);
+    for (int along = access->shape.rank - 1; along >= 0; along--) {
+        int vector = consecutive_run(&frame, access->index[axis], placement, along, limit);
+        for (int other = 0; other < access->rank && vector; other++) {
+            if (other != axis && !is_constant_in_runs(&frame, access->index[other], placement, along, most(2, vector)))
+                vector = 0;
+        }
+        if (vector)
+            return (Contiguity){axis, along, vector, .whole = true};
+    }
+    return otherwise;
+}
+
 Contiguity access_contiguity(const Facts *facts, const Access *access)
 {
-    const Op *root = tensor_root(access->source);
-    int axis = (int)attr_int(root, ATTR_CONTIGUOUS, -1);
-    if (axis < 0 || access->box[axis] <= 0 || access->step[axis] > 1)
-        return (Contiguity){.source_axis = -1, .axis = access->shape.rank - 1, .vector = 1, .whole = true};
+    int axis = (int)attr_int(tensor_root(access->source), ATTR_CONTIGUOUS, -1);
+    Contiguity none = {.source_axis = -1, .axis = access->shape.rank - 1, .vector = 1, .whole = true};
+    if (axis < 0 || access->box[axis] == BOX_POINT || access->step[axis] > 1)
+        return none;
+    if (access->box[axis] == BOX_GATHER)
+        return gathered_contiguity(facts, access, axis, none);
 
-    int aligned = most(1, (int)attr_int(root, ATTR_ALIGNED, 0) / elem_bytes(access->source->type.elem));
-    int vector = power_of_two_in(access->box[axis], aligned);
+    int vector = power_of_two_in(access->box[axis], aligned_elements(facts, access->source, axis));
     vector = common_multiple(facts, access->index[axis], vector);
-    vector = common_multiple(facts, tensor_origin(access->source, axis), vector);
-    bool whole = common_multiple(facts, tensor_extent(access->source, axis), vector) == vector ||
-                 (attr_has(root, ATTR_WHOLE) && !tensor_origin(access->source, axis));
-    return (Contiguity){axis, access->tile_axis[axis], vector, whole};
+    return (Contiguity){axis, access->tile_axis[axis], vector,
+                        .whole = whole_elements(facts, access->source, axis) >= vector};
+}
+
+/* Two loads must beat the three or more that the index allows. What is read beside the box must not be written. */
+Contiguity direct_contiguity(const Facts *facts, const Op *op)
+{
+    Access access = access_of(op);
+    Contiguity contiguity = access_contiguity(facts, &access);
+    int axis = contiguity.source_axis, bytes = elem_bytes(access.source->type.elem), vector = VECTOR_BYTES / bytes;
+    if (op->kind != OP_LOAD || axis < 0 || 2 * contiguity.vector >= vector || access.box[axis] % vector ||
+        access.source->type.elem == ELEM_BOOL || !type_is_scalar(access.value->type) ||
+        whole_elements(facts, access.source, axis) < vector || tensor_changes(op, access.source))
+        return contiguity;
+    return (Contiguity){axis, contiguity.axis, vector, .whole = true, .aligned = contiguity.vector};
+}
+
+Contiguity contiguity_in(Contiguity contiguity, const Layout *layout)
+{
+    int held = contiguity.vector > 1 ? layout_run(layout, contiguity.axis, LEVEL_REGISTER) : 1;
+    if (contiguity.aligned && held % contiguity.vector) {
+        contiguity.vector = contiguity.aligned;
+        contiguity.aligned = 0;
+    }
+    contiguity.vector = power_of_two_in(held, contiguity.vector);
+    return contiguity;
+}
+
+bool mask_holds_for_vectors(const Facts *facts, const Access *access, Contiguity contiguity)
+{
+    Frame frame = {facts, access->shape};
+    return type_is_scalar(access->mask->type) ||
+           is_constant_in_runs(&frame, access->mask, placement_at(&frame, 0, frame.shape.rank), contiguity.axis,
+                               contiguity.vector);
 }
 
 bool access_has_own_edges(const Access *access)
@@ -30,28 +95,6 @@ bool access_has_own_edges(const Access *access)
             return true;
     }
     return false;
-}
-
-AxisRange masked_axes(const Access *access)
-{
-    Shape shape = unbroadcast(access->mask)->type.shape;
-    AxisRange range = {MAX_RANK, -1};
-    for (int axis = 0; axis < shape.rank; axis++) {
-        int among = axis - access->gather_axis;
-        if (shape.dim[axis] > 1 || (among >= 0 && among < access->gather_shape.rank))
-            range = (AxisRange){least(range.first, axis), axis};
-    }
-    return range;
-}
-
-bool masks_whole_rows(const Access *access)
-{
-    if (type_is_scalar(access->mask->type))
-        return true;
-    int contiguous = (int)attr_int(tensor_root(access->source), ATTR_CONTIGUOUS, -1);
-    AxisRange range = masked_axes(access);
-    return contiguous >= 0 && access->box[contiguous] > 0 && range.last >= 0 &&
-           !axis_is_in(range, access->tile_axis[contiguous]);
 }
 
 const char not_a_bound[] =

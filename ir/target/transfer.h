@@ -10,13 +10,23 @@
 enum { VECTOR_BYTES = 16, SECTOR_BYTES = 32, TMA_MAX_RANK = 5, TMA_MAX_BOX = 256, TMA_MAX_STEP = 8 };
 
 typedef struct Contiguity {
-    int source_axis; /* of the tensor that has stride 1 and a length in the box; -1 if none is known */
+    int source_axis; /* of the tensor that has stride 1, and whose subscript counts up; -1 if none is known */
     int axis;        /* the tile's axis that runs along it, or else the last */
     int vector;      /* runs of this many elements start aligned */
     bool whole;      /* and the tensor ends between two of them */
+    int aligned;     /* if not 0, only runs of this many start aligned, and a vector comes from the two around it */
 } Contiguity;
 
 Contiguity access_contiguity(const Facts *facts, const Access *access);
+
+/* The same for what threads load into their registers, or store from them. */
+Contiguity direct_contiguity(const Facts *facts, const Op *op);
+
+/* What is left of it when threads hold the tile in this layout. */
+Contiguity contiguity_in(Contiguity contiguity, const Layout *layout);
+
+/* Whether the mask is the same for all the elements of each vector. */
+bool mask_holds_for_vectors(const Facts *facts, const Access *access, Contiguity contiguity);
 
 /* Whether the tensor can have a map, and these coordinates suit it. */
 bool access_suits_tma(const Facts *facts, const Access *access);
@@ -24,22 +34,6 @@ bool tma_takes_step(const Access *access, int axis);
 
 /* Whether it goes through a view. A map clips only at its tensor's edges, so threads move what crosses the view's. */
 bool access_has_own_edges(const Access *access);
-
-/* Some successive axes of a tile. */
-typedef struct AxisRange {
-    int first, last;
-} AxisRange;
-
-static inline bool axis_is_in(AxisRange range, int axis)
-{
-    return axis >= range.first && axis <= range.last;
-}
-
-/* The axes along which a mask that is a tile varies, those of the gathers, and any between them. */
-AxisRange masked_axes(const Access *access);
-
-/* Whether the mask is the same all along the contiguous axis, so that a copy's subscripts can do its work. */
-bool masks_whole_rows(const Access *access);
 
 /* For `--explain`, of a mask that is still a tile after `simplify`. */
 extern const char not_a_bound[];

@@ -11,7 +11,7 @@ enum { LINE_BYTES = 128, MANY_REGISTERS = 128 };
 static const Layout *staged_layout(const Choices *choices, const Op *op)
 {
     Access access = access_of(op);
-    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    Contiguity contiguity = direct_contiguity(choices->facts, op);
     Team team = team_of(op);
     int elements = shape_elements(access.shape);
     int bytes = elem_bytes(access.source->type.elem);
@@ -30,7 +30,7 @@ const Layout *coalesced_layout(const Choices *choices, const Op *op, bool conver
     if (staged)
         return staged;
     Access access = access_of(op);
-    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    Contiguity contiguity = direct_contiguity(choices->facts, op);
     Team team = team_of(op);
     int share = power_of_two_above(divide_up(shape_elements(access.shape), team.warps * team.blocks * WARP_LANES));
     int vector = op->kind == OP_ATOMIC ? 1 : least(contiguity.vector, share);
@@ -155,7 +155,7 @@ bool coalesces(const Choices *choices, const Op *op, const Layout *layout)
     if (op->kind != OP_LOAD && op->kind != OP_STORE)
         return true;
     Access access = access_of(op);
-    Contiguity contiguity = access_contiguity(choices->facts, &access);
+    Contiguity contiguity = direct_contiguity(choices->facts, op);
     int bytes = elem_bytes(access.source->type.elem);
     int wanted = least((op->kind == OP_LOAD ? SECTOR_BYTES / 2 : SECTOR_BYTES) / bytes,
                        layout_run(coalesced_layout(choices, op, false), contiguity.axis, LEVEL_LANE));

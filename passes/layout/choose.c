@@ -192,7 +192,7 @@ static Seeds rank_seeds(const Choices *choices, const Op *launch)
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op_is(op, READS | WRITES) && access_of(op).shape.rank > 0) {
             Access access = access_of(op);
-            Contiguity contiguity = access_contiguity(choices->facts, &access);
+            Contiguity contiguity = direct_contiguity(choices->facts, op);
             int vector = contiguity.source_axis < 0 ? VECTOR_BYTES + 1 : op->kind == OP_ATOMIC ? 1 : contiguity.vector;
             PUSH(scratch, &seeds, (Seed){op, NULL, shape_elements(access.shape), vector, seeds.count});
         }

@@ -65,11 +65,10 @@ static double fold_cost(const Op *fold)
 /* Each instruction takes a wavefront for every cache line that its lanes touch. */
 double access_cost(const Facts *facts, const Op *op, Type tile)
 {
-    Access access = access_of(op);
-    Contiguity contiguity = access_contiguity(facts, &access);
+    Contiguity contiguity = direct_contiguity(facts, op);
     if (via_of(op) != VIA_THREADS)
         return shared_cost(tile, shared_type(tile.elem, tile.shape, contiguity.axis, tile.shape.dim[contiguity.axis]));
-    int vector = power_of_two_in(layout_run(tile.layout, contiguity.axis, LEVEL_REGISTER), contiguity.vector);
+    int vector = contiguity_in(contiguity, tile.layout).vector;
     int lines = 1;
     FOR_DIGITS (digit, tile.layout) {
         if (digit->level != LEVEL_LANE || digit->axis == NO_AXIS)

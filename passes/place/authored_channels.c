@@ -67,7 +67,7 @@ static void decide_ring(const Placer *placer, Op *ring, Need need)
     while (channel_ring(operand(ring, 0)->def, index) != ring)
         index++;
     FOR_USES (use, operand(ring, 0)) {
-        if (use->user->kind == OP_SEND && plain_load(operand(use->user, 1 + index)))
+        if (use->user->kind == OP_SEND && plain_load(placer, operand(use->user, 1 + index)))
             model = operand(use->user, 1 + index);
     }
     set_type(result(ring, 0), type_for_need(placer, model, need));
@@ -92,7 +92,7 @@ static void lower_send(Placer *placer, Op *send)
     for (int i = 1; i < send->operand_count; i++) {
         Value *ring = result(channel_ring(channel->def, i - 1), 0);
         Value *slot = build_value(&b, OP_SLOT, ring->type, OPERANDS(ring, number));
-        Op *load = plain_load(operand(send, i));
+        Op *load = plain_load(placer, operand(send, i));
         if (!load || tensor_changes(load, operand(load, 0)) || !copy_load(placer, &b, load, slot))
             build_op(&b, OP_WRITE, OPERANDS(slot, build_broadcast(&b, operand(send, i), ring->type.shape)));
     }

@@ -26,13 +26,13 @@ Op *tile_load(const Value *value)
     return suits && !placed_by_author(value, PLACE_REGISTERS) ? defined_by(value, OP_LOAD) : NULL;
 }
 
-Op *plain_load(const Value *value)
+Op *plain_load(const Placer *placer, const Value *value)
 {
     Op *load = tile_load(value);
     if (!load)
         return NULL;
     Access access = access_of(load);
-    return masks_whole_rows(&access) && is_constant(access.value, 0) ? load : NULL;
+    return subscripts_can_mask(placer->facts, &access) && is_constant(access.value, 0) ? load : NULL;
 }
 
 static bool tma_fills(const Placer *placer, const Access *access, Type to)
@@ -54,8 +54,8 @@ void remark_on_padding(Placer *placer, const Op *load)
     Access access = access_of(load);
     const char *why = !is_constant(access.value, 0)
                           ? "a copy pads with zeros only; leave the pad at 0, and mask what is computed from the tile"
-                      : masks_whole_rows(&access) ? NULL
-                                                  : not_a_bound;
+                      : subscripts_can_mask(placer->facts, &access) ? NULL
+                                                                    : not_a_bound;
     FOR_USES (use, result(load, 0)) {
         if (use->user->kind == OP_WRITE)
             remark(placer->cx, use->user, "a direct copy", why);
@@ -69,7 +69,7 @@ bool copy_load(Placer *placer, Builder *b, Op *load, Value *buffer)
     int vector = async_vector(placer, &access, to);
     Via via = vector ? VIA_CP_ASYNC : VIA_THREADS;
     bool masks_rows = !type_is_scalar(access.mask->type);
-    if (via == VIA_THREADS && (access.gather_axis >= 0 || masks_rows))
+    if (via == VIA_THREADS && (access.gather_axis >= 0 || masks_rows || direct_contiguity(placer->facts, load).aligned))
         return false;
     bool suits_tma = vector * elem_bytes(to.elem) == VECTOR_BYTES && tma_fills(placer, &access, to);
     via = suits_tma && !masks_rows ? VIA_TMA : via;

@@ -5,6 +5,41 @@
 #include "ir/target/transfer.h"
 #include "passes/place/place.h"
 
+/* Some successive axes of a tile. */
+typedef struct AxisRange {
+    int first, last;
+} AxisRange;
+
+static bool axis_is_in(AxisRange range, int axis)
+{
+    return axis >= range.first && axis <= range.last;
+}
+
+/* The axes along which a mask that is a tile varies, those of the gathers, and any between them. */
+static AxisRange masked_axes(const Access *access)
+{
+    Shape shape = unbroadcast(access->mask)->type.shape;
+    AxisRange range = {MAX_RANK, -1};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int among = axis - access->gather_axis;
+        if (shape.dim[axis] > 1 || (among >= 0 && among < access->gather_shape.rank))
+            range = (AxisRange){least(range.first, axis), axis};
+    }
+    return range;
+}
+
+bool subscripts_can_mask(const Facts *facts, const Access *access)
+{
+    if (type_is_scalar(access->mask->type))
+        return true;
+    Contiguity contiguity = access_contiguity(facts, access);
+    AxisRange range = masked_axes(access);
+    if (contiguity.source_axis < 0 || range.last < 0)
+        return false;
+    return access->box[contiguity.source_axis] == BOX_GATHER ? mask_holds_for_vectors(facts, access, contiguity)
+                                                             : !axis_is_in(range, contiguity.axis);
+}
+
 /* The position that each element takes on an axis that is no point, as a tile of the axes in `range`. */
 static Value *build_subscript(Builder *b, const Access *access, int axis, AxisRange range)
 {
@@ -107,12 +142,12 @@ static Value *build_padded(Builder *b, const Access *access, Value *tile)
 
 Op *separate_padding(Placer *placer, Op *load)
 {
-    if (plain_load(result(load, 0)))
+    if (plain_load(placer, result(load, 0)))
         return load;
     Builder b = builder_before(placer->cx->kernel, load);
     Access access = access_of(load), plain = access;
     plain.value = build_const(&b, access.source->type.elem, 0);
-    if (!masks_whole_rows(&access))
+    if (!subscripts_can_mask(placer->facts, &access))
         plain.mask = build_bool(&b, true);
     Op *copied = rebuild_access(&b, load, plain);
 

@@ -56,9 +56,11 @@ int async_vector(const Placer *placer, const Access *access, Type to);
 
 /* The load that gives `value`, if it may pass through shared memory; and if, besides, a copy could do all of it. */
 Op *tile_load(const Value *value);
-Op *plain_load(const Value *value);
+Op *plain_load(const Placer *placer, const Value *value);
 
-/* Of an access that `masks_whole_rows`. */
+/* Whether the mask is the same along a row, or along each vector of a gather; a copy's subscripts can then do its work.
+ */
+bool subscripts_can_mask(const Facts *facts, const Access *access);
 void move_mask_to_subscripts(Builder *b, Access *access);
 
 /* Makes any load of a tile a plain one and a select, and gives the plain one. */

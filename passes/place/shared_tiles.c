@@ -63,7 +63,7 @@ static Need before_transposition(Need need, int rank)
 /* A reshape that only stacks the rows of a load leaves them in place, if they are to be contiguous. */
 static bool before_stacking(const Placer *placer, const Op *reshape, Need *need)
 {
-    const Op *load = plain_load(operand(reshape, 0));
+    const Op *load = plain_load(placer, operand(reshape, 0));
     if (!load)
         return false;
     Access access = access_of(load);
@@ -186,14 +186,16 @@ static Type buffer_type(const Placer *placer, const Value *value, Need need)
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dim[axis] = most(shape.dim[axis], need.reach[axis]);
     Type exact = type_in_shape(value->type.elem, shape, inner, need);
-    if (!plain_load(value) || !need.reach[inner] || shape.dim[inner] * elem_bytes(exact.elem) < FAST_PANEL_BYTES)
+    if (!plain_load(placer, value) || !need.reach[inner] ||
+        shape.dim[inner] * elem_bytes(exact.elem) < FAST_PANEL_BYTES)
         return exact;
 
     Access access = access_of(value->def);
     Contiguity contiguity = access_contiguity(placer->facts, &access);
     shape.dim[inner] = round_up(shape.dim[inner], FAST_PANEL_BYTES / elem_bytes(exact.elem));
     Type wide = type_in_shape(exact.elem, shape, inner, need);
-    bool pays = contiguity.source_axis >= 0 && contiguity.axis == inner && wide.shared.swizzle > exact.shared.swizzle &&
+    bool pays = contiguity.source_axis >= 0 && access.box[contiguity.source_axis] > 0 && contiguity.axis == inner &&
+                wide.shared.swizzle > exact.shared.swizzle &&
                 (exact.shared.swizzle == VECTOR_BYTES || ends_with_tensor(placer, &access, contiguity.source_axis));
     return pays ? wide : exact;
 }
@@ -257,7 +259,7 @@ static Value *fill_buffer(Placer *placer, Value *value, Type type, Need need)
     Kernel *kernel = placer->cx->kernel;
     Builder b = value->def ? builder_after(kernel, value->def) : builder_at_start(kernel, value->block);
     Value *buffer = build_value(&b, OP_BUFFER, type, NULL, 0);
-    Op *load = plain_load(value);
+    Op *load = plain_load(placer, value);
     bool stale = load && (value_map_find(&placer->placed, value) || !has_one_use(value)) &&
                  tensor_changes(load, operand(load, 0));
     bool copied = load && !stale &&

@@ -20,7 +20,11 @@ static bool may_be_uneven(const Explainer *x, const Value *index, int vector)
 static const char *why_gathered(Explainer *x, const Access *access, int axis)
 {
     Frame frame = {x->facts, access->shape};
-    Index index = subscript_of(&frame, access, axis);
+    Access unmasked = *access;
+    const Op *select = defined_by(access->index[axis], OP_SELECT);
+    if (select && facts_of(x->facts, operand(select, 2)).max < 0 && !type_is_scalar(operand(select, 1)->type))
+        unmasked.index[axis] = operand(select, 1);
+    Index index = subscript_of(&frame, &unmasked, axis);
     Polynomial moving = polynomial_part(&index.polynomial, true);
     const char *which = arena_format(x->arena, "the positions on axis %d of %s", axis, tensor_name(x, access));
     const char *why = index.bits < 64 ? "may wrap around in their type; compute them as i64" : NULL;
@@ -30,15 +34,15 @@ static const char *why_gathered(Explainer *x, const Access *access, int axis)
                                 "%s are not known to be evenly spaced; if they are, write them as `first + arange(n)`, "
                                 "since positions out of range are harmless",
                                 which);
-        if (term->scalars[0])
-            why = "are a run-time distance apart; make that a knob, or an axis of the tensor";
-        else if (moving.count > 1)
+        if (moving.count > 1)
             why = "follow several axes of the tile; give the tensor an axis for each";
+        else if (term->scalars[0])
+            why = "are a run-time distance apart; make that a knob, or an axis of the tensor";
         else if (term->coefficient < 0)
             why = "fall; take them rising";
     }
     return arena_format(x->arena, "%s %s", which,
-                        why ? why : "are far apart, or bound up with another subscript's; give each its own axis");
+                        why ? why : "are masked, far apart, or share the tile's axis with another subscript");
 }
 
 /* What keeps the access from having aligned runs of 16 bytes in global memory, or null. */
@@ -52,8 +56,13 @@ static const char *why_narrow(Explainer *x, const Access *access)
         return NULL;
     if (axis < 0)
         return arena_format(x->arena, "no axis of %s has stride 1; pass a contiguous copy", name);
-    if (access->box[axis] == BOX_GATHER)
+    if (access->box[axis] == BOX_GATHER && access_contiguity(x->facts, access).source_axis < 0)
         return why_gathered(x, access, axis);
+    if (access->box[axis] == BOX_GATHER)
+        return arena_format(x->arena,
+                            "its runs of positions on axis %d, or the ends of %s, are not known to lie at multiples of "
+                            "%d; if they do, write each offset and pitch as `i / %d * %d`",
+                            axis, name, vector, vector, vector);
     if (access->step[axis] > 1)
         return arena_format(x->arena,
                             "it takes one position in %d on axis %d of %s, which is the contiguous one; load them all, "
@@ -201,9 +210,8 @@ static const char *why_store_misses_tma(Explainer *x, const Access *access)
 static void explain_vectors(Explainer *x, const Op *op, const char *topic, Type tile)
 {
     Access access = access_of(op);
-    Contiguity contiguity = access_contiguity(x->facts, &access);
-    int held = tile.layout ? layout_run(tile.layout, contiguity.axis, LEVEL_REGISTER) : 1;
-    int vector = power_of_two_in(held, contiguity.vector), bytes = elem_bytes(tile.elem);
+    Contiguity contiguity = direct_contiguity(x->facts, op), held = contiguity_in(contiguity, tile.layout);
+    int vector = held.vector, bytes = elem_bytes(tile.elem);
     bool fills_a_vector = layout_size(tile.layout, LEVEL_REGISTER) * bytes >= VECTOR_BYTES;
 
     Text text = {.arena = x->arena};
@@ -212,6 +220,8 @@ static void explain_vectors(Explainer *x, const Op *op, const char *topic, Type 
         text_format(&text, vector > 1 ? " in vectors of %d bytes" : " in single elements", vector * bytes);
     if (vector < contiguity.vector && fills_a_vector)
         text_put(&text, ", as its layout gives a thread no longer runs");
+    if (held.aligned)
+        text_put(&text, ", each shifted out of two aligned ones");
     if (vector > 1 && !contiguity.whole)
         text_put(&text, "; singly where a row ends within one");
     if (result_is_shared_out(op))
@@ -224,7 +234,7 @@ static void explain_vectors(Explainer *x, const Op *op, const char *topic, Type 
         return;
     if (op->kind == OP_STORE)
         add_remark(x, finding, "TMA", why_store_misses_tma(x, &access));
-    add_remark(x, finding, "16 bytes at a time", why_narrow(x, &access));
+    add_remark(x, finding, held.aligned ? "aligned" : "16 bytes at a time", why_narrow(x, &access));
 }
 
 static void explain_load_or_store(Explainer *x, const Op *op)
@@ -250,7 +260,7 @@ static void explain_load_or_store(Explainer *x, const Op *op)
 static const char *why_not_copied(Explainer *x, const Op *load)
 {
     Access access = access_of(load);
-    return deserves_reasons(x, &access) && access.gather_axis >= 0 ? why_narrow(x, &access) : NULL;
+    return deserves_reasons(x, &access) ? why_narrow(x, &access) : NULL;
 }
 
 static void explain_write(Explainer *x, const Op *op)

@@ -114,7 +114,7 @@ CASES = {
     "index": (
         rows("x[m +: 32, at +: 64]"),
         3,
-        "not 16 bytes at a time: its index on axis 1 is not known to be a multiple of 8",
+        "not aligned: its index on axis 1 is not known to be a multiple of 8",
         rows("x[m +: 32, at / 8 * 8 +: 64]"),
     ),
     "view": (

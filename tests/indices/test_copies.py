@@ -3,7 +3,7 @@
 import pytest
 
 KERNEL = """
-kernel k(a: f16[M, K], b: f16[N, K], pages: f16[7, 16, K], keep: bool[M], at: i64, out c: f32[M, N]) {{
+kernel k(a: f16[M, K], b: f16[N, K], pages: f16[7, 16, K], flat: f16[M * K], keep: bool[M], at: i64, out c: f32[M, N]) {{
     grid m in 0..M by 64, n in 0..N by 64 {{
         let rows = (m + arange(64))[:, none];
         var acc = zeros([64, 64], f32);
@@ -26,6 +26,15 @@ CASES = {
     "a pad": (f"load({A}, pad = 2)", "TMA"),
     "a pad and a bound": (f"load({A}, pad = 2, mask = rows < at)", "TMA"),
     "a pad of gathered rows": ("load(a[rows[:, 0] * rows[:, 0] - 1, k +: 32], pad = 2)", "cp.async, 16 bytes"),
+    "flat positions": ("flat[rows * K + k + arange(32)]", "cp.async, 16 bytes"),
+    "flat positions in 32 bits": (
+        "flat[at / 8 * 8 + (i32(rows) * i32(K) + i32(k) + arange(32))]",
+        "cp.async, 16 bytes",
+    ),
+    "flat positions and masks": (
+        "load(flat[rows * K + k + arange(32)], mask = rows < at && k + arange(32) < K)",
+        "cp.async, 16 bytes",
+    ),
     "rows by quotient and remainder": ("pages[rows[:, 0] / 16, rows[:, 0] % 16, k +: 32]", "TMA"),
     "every third row": ("a[rows * 3 - 4, k + arange(32)]", "TMA"),
     "every other row, to a bound": ("load(a[rows * 2, k + arange(32)], mask = rows * 2 < at)", "TMA"),

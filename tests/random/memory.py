@@ -9,7 +9,7 @@ import math
 from dataclasses import replace
 
 from grammar import MAX_ELEMENTS, Site, expression_rule, statement_rule
-from positions import Piece, spelled_load, spelled_store
+from positions import Piece, flat_load, spelled_load, spelled_store
 from program import Tensor, input_bound
 from values import (
     FLOATS,
@@ -154,9 +154,23 @@ def loading_positions(site: Site, elem: str, shape: Shape) -> Value | None:
         return None
     extents = [ragged(site, length * site.dice.choice([1, 2]), elem) for length in shape]
     tensor = site.program.tensor(site.dice.fork(), "in", elem, tuple(extents), input_bound(site.dice, elem))
-    pieces = [Piece(offset(site, extent, n), n, extent) for extent, n in zip(extents, shape, strict=True)]
+    pieces = [Piece(f"i64({offset(site, extent, n)})", n, extent) for extent, n in zip(extents, shape, strict=True)]
     text = spelled_load(site.fork(), tensor.name, [], pieces, number(elem, int(site.dice.chance(0.3))))
     return derive(text, elem, shape, max(tensor.bound, 1))
+
+
+@expression_rule(0.7)
+def loading_flat(site: Site, elem: str, shape: Shape) -> Value | None:
+    if len(shape) != 2:
+        return None
+    pitch = ragged(site, shape[1] * site.dice.choice([1, 2]), elem)
+    extent = ragged(site, pitch * shape[0], elem)
+    tensor = site.program.tensor(site.dice.fork(), "in", elem, (extent,), input_bound(site.dice, elem))
+    pieces = [
+        Piece(f"i64({offset(site, shape[0], 1)})", shape[0], shape[0]),
+        Piece(f"i64({offset(site, pitch, shape[1])})", shape[1], pitch),
+    ]
+    return derive(flat_load(site.fork(), tensor.name, pieces), elem, shape, tensor.bound)
 
 
 @expression_rule(1.5)

@@ -96,3 +96,15 @@ def spelled_load(site: Site, name: str, lead: list[str], pieces: list[Piece], pa
 def spelled_store(site: Site, name: str, pieces: list[Piece], value: str) -> str:
     place, mask, order = spelled(site, name, [], pieces, wild=False)
     return f"store({place}, permute({value}, {order}){f', mask = {mask}' * bool(mask)});"
+
+
+def flat_load(site: Site, name: str, pieces: list[Piece]) -> str:
+    """Of rows and columns that lie one row after another in a tensor of one axis."""
+    at = [positions(site.fork(), piece, site.dice.extra(0.3)) for piece in pieces]
+    masks = [
+        along(bound(site.fork(), piece, at[i], str(piece.extent)), i, 2)
+        for i, piece in enumerate(pieces)
+        if site.dice.extra(0.5)
+    ]
+    place = f"{name}[{along(at[0], 0, 2)} * {pieces[1].extent} + {at[1]}]"
+    return f"load({place}, mask = {' && '.join(masks)})" if masks else place

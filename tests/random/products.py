@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from grammar import Site, expression_rule, statement, statement_rule
 from memory import gather, ragged
-from positions import Piece, spelled_load
+from positions import Piece, flat_load, spelled_load
 from program import Variable, indent
 from schedule import loop_options, value_options
 from values import FLOAT8S, UNBOUNDED, Shape, Value, bits, constant, convert, derive, exact_limit, number, tame
@@ -69,6 +69,9 @@ def loaded_operand(
     transposed = dice.chance(transposing)
     pieces = [columns, rows] if transposed else [rows, columns]
     entries = [f"{piece.start} +: {piece.length}" for piece in pieces]
+    if dice.extra(0.08):
+        flat = site.program.tensor(dice.fork(), "in", elem, (pieces[0].extent * pieces[1].extent,), bound)
+        return derive(f"{flat_load(site.fork(), flat.name, pieces)}{'.T' * transposed}", elem, shape, bound)
     batch = [2] if dice.extra(0.15) else []
     tensor = site.program.tensor(dice.fork(), "in", elem, (*batch, *(each.extent for each in pieces)), bound)
     name, lead = tensor.name, [f"{site.scope.point()} % 2"] if batch else []

@@ -1,0 +1,35 @@
+"""Loads and stores by threads that stay 16 bytes wide."""
+
+import pytest
+
+KERNEL = """
+kernel k(x: {T}[M, N], flat: {T}[M * N], at: i64, out y: {T}[M, N], inout z: {T}[M * N]) {{
+    grid m in 0..M by 16, n in 0..N by 128 {{
+        let (rows, columns) = (m + arange(16)[:, none], n + arange(128));
+        {statement}
+    }}
+}}
+"""
+TO_Y = "y[m +: 16, n +: 128] = "
+
+
+@pytest.mark.parametrize("elem", ["i8", "bf16", "f32"])
+@pytest.mark.parametrize("shift, at", [("1", 0), ("-1", 0), ("at", -19), ("at", 6), ("at", 16), ("at", 2**63 - 1)])
+def test_a_shifted_load(check, elem, shift, at):
+    statement = f"{TO_Y}load(x[m +: 16, n + {shift} +: 128], pad = 3, mask = columns != 9);"
+    explained = check(KERNEL.format(T=elem, statement=statement), "M=20", "N=176", f"at={at}")
+    assert "in vectors of 16 bytes, each shifted out of two aligned ones" in explained
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        f"{TO_Y}flat[rows * N + columns];",
+        f"{TO_Y}load(flat[(rows * 7 % M) * N + columns % N], mask = columns < N, pad = 1);",
+        "store(z[rows * N + columns], x[rows, columns], mask = rows < M && columns < N);",
+    ],
+)
+def test_flat_positions(check, statement):
+    explained = check(KERNEL.format(T="bf16", statement=statement), "M=20", "N=176", "at=0")
+    assert explained.count("in vectors of 16 bytes") == 2 and "!" not in explained
+    assert "global.b16" not in explained and "global.nc.b16" not in explained
