@@ -77,9 +77,8 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_UNPACK4: lower_unpack4(e, op); break;
     case OP_BOUND:
     case OP_READY: e->values[result(op, 0)->id] = regs_of(e, operand(op, 0)); break;
-    case OP_MMA:
-    case OP_MMA_SCALED: lower_mma(e, op); break;
-    case OP_MMA_ASYNC: lower_mma_async(e, op); break;
+    case OP_MMA: lower_mma(e, op); break;
+    case OP_MMA_ASYNC: lower_wgmma(e, op); break;
     case OP_WAIT: lower_wait(e, op); break;
     case OP_REDUCE:
     case OP_SCAN: lower_fold(e, op); break;

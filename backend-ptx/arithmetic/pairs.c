@@ -75,10 +75,48 @@ static bool narrow_pairs(Emitter *e, const Op *op)
     return true;
 }
 
+/* Only e4m3 saturates as the instruction does. ptxas joins two results into a word for free, if it sees all at once. */
+static bool narrow_to_float8(Emitter *e, const Op *op)
+{
+    Elem from = operand(op, 0)->type.elem;
+    Type to = result(op, 0)->type;
+    if (to.elem != ELEM_E4M3 || !elem_is(from, CLASS_FLOAT) || from == ELEM_F64 || !e->target->has_fp8 ||
+        register_count(to) % 4)
+        return false;
+    Reg *regs = define_regs(e, result(op, 0));
+    for (int reg = 0; reg < register_count(to); reg += 4) {
+        Reg wide[4];
+        Reg halves[2];
+        for (int i = 0; i < 4; i++)
+            wide[i] = convert_element(e, reg_of(e, operand(op, 0), reg + i), from, ELEM_F32);
+        for (int i = 0; i < 2; i++)
+            halves[i] = ptx_pure(e, e->i16, "cvt.rn.satfinite.e4m3x2.f32 $0, $2, $1;", &wide[2 * i], 2);
+        unpack(e, to.elem, ptx_pure(e, e->i32, "mov.b32 $0, {$1, $2};", halves, 2), &regs[reg], 4);
+    }
+    return true;
+}
+
+static bool widen_float8_pairs(Emitter *e, const Op *op)
+{
+    Type to = result(op, 0)->type;
+    if (operand(op, 0)->type.elem != ELEM_E4M3 || !e->target->has_fp8 || register_count(to) % 2)
+        return false;
+    Reg *regs = define_regs(e, result(op, 0));
+    for (int reg = 0; reg < register_count(to); reg += 2) {
+        Reg pair[2];
+        Reg bytes = pack(e, ELEM_E4M3, &regs_of(e, operand(op, 0))[reg], 2);
+        unpack(e, ELEM_F16, ptx_pure(e, e->i32, "cvt.rn.f16x2.e4m3x2 $0, $1;", REGS(bytes)), pair, 2);
+        for (int i = 0; i < 2; i++)
+            regs[reg + i] = convert_element(e, pair[i], ELEM_F16, to.elem);
+    }
+    return true;
+}
+
 bool lower_in_pairs(Emitter *e, const Op *op)
 {
     if (op->kind == OP_CONVERT)
-        return widen_pairs(e, op) || narrow_pairs(e, op) || convert_small_integers(e, op);
+        return widen_pairs(e, op) || narrow_pairs(e, op) || narrow_to_float8(e, op) || widen_float8_pairs(e, op) ||
+               convert_small_integers(e, op);
     Type type = result(op, 0)->type;
     bool arithmetic = op->kind == OP_ADD || op->kind == OP_SUB || op->kind == OP_MUL || op->kind == OP_FMA;
     if ((type.elem != ELEM_F16 && type.elem != ELEM_BF16) || register_count(type) % 2 || !arithmetic)

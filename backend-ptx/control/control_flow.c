@@ -1,6 +1,8 @@
 /* Loops and branches. Their conditions are the same in every thread, so barriers may stand anywhere in them. */
 #include "backend-ptx/control/control.h"
 
+#include "backend-ptx/emit/vectors.h"
+
 #include <llvm-c/DebugInfo.h>
 #include <string.h>
 
@@ -12,6 +14,12 @@ typedef struct Merge {
     const Op *op; /* whose results the values are shaped like */
 } Merge;
 
+/* Bytes meet four to a phi, or ptxas would give each a register. */
+static int phi_elements(Type type)
+{
+    return elem_bytes(type.elem) == 1 && type.elem != ELEM_BOOL && register_count(type) % 4 == 0 ? 4 : 1;
+}
+
 static Merge merge_create(Emitter *e, const Op *op)
 {
     LLVMBasicBlockRef current = LLVMGetInsertBlock(e->builder);
@@ -20,9 +28,9 @@ static Merge merge_create(Emitter *e, const Op *op)
     for (int i = 0; i < merge.count; i++) {
         Type type = result(op, i)->type;
         merge.phis[i] = new_regs(e, register_count(type));
-        for (int reg = 0; reg < register_count(type); reg++)
-            merge.phis[i][reg] =
-                LLVMBuildPhi(e->builder, type.kind == TYPE_SHARED ? e->i32 : elem_type(e, type.elem), "");
+        bool words = type.kind == TYPE_SHARED || phi_elements(type) > 1;
+        for (int reg = 0; reg < register_count(type); reg += phi_elements(type))
+            merge.phis[i][reg] = LLVMBuildPhi(e->builder, words ? e->i32 : elem_type(e, type.elem), "");
     }
     enter_block(e, current);
     return merge;
@@ -34,8 +42,11 @@ static void merge_from(Emitter *e, const Merge *merge, const Op *from)
     LLVMBasicBlockRef current = LLVMGetInsertBlock(e->builder);
     for (int i = 0; i < merge->count; i++) {
         Reg *regs = regs_of(e, operand(from, from->operand_count - merge->count + i));
-        for (int reg = 0; reg < register_count(result(merge->op, i)->type); reg++)
-            LLVMAddIncoming(merge->phis[i][reg], &regs[reg], &current, 1);
+        Type type = result(merge->op, i)->type;
+        for (int reg = 0, run = phi_elements(type); reg < register_count(type); reg += run) {
+            Reg incoming = run > 1 ? pack(e, type.elem, &regs[reg], run) : regs[reg];
+            LLVMAddIncoming(merge->phis[i][reg], &incoming, &current, 1);
+        }
     }
 }
 
@@ -43,8 +54,13 @@ static void merge_from(Emitter *e, const Merge *merge, const Op *from)
 static void merge_enter(Emitter *e, const Merge *merge, const Values *values)
 {
     enter_block(e, merge->block);
-    for (int i = 0; i < merge->count; i++)
-        e->values[values->items[values->count - merge->count + i]->id] = merge->phis[i];
+    for (int i = 0; i < merge->count; i++) {
+        const Value *value = values->items[values->count - merge->count + i];
+        int run = phi_elements(value->type);
+        Reg *regs = e->values[value->id] = run > 1 ? new_regs(e, register_count(value->type)) : merge->phis[i];
+        for (int reg = 0; run > 1 && reg < register_count(value->type); reg += run)
+            unpack(e, value->type.elem, merge->phis[i][reg], &regs[reg], run);
+    }
 }
 
 static void branch(Emitter *e, Reg condition, const Merge *taken, const Merge *otherwise, const Op *from)

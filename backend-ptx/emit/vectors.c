@@ -18,6 +18,26 @@ Reg unpacked_from(const Reg *elements, int count)
     return LLVMGetOperand(vector, 0);
 }
 
+/* One `prmt` that picks four bytes out of the words that they were unpacked from; null if those are more than two. */
+static Reg permuted_bytes(Emitter *e, const Reg *bytes)
+{
+    Reg words[2] = {0};
+    int selector = 0;
+    for (int i = 0; i < 4; i++) {
+        Reg vector = LLVMIsAExtractElementInst(bytes[i]) ? LLVMGetOperand(bytes[i], 0) : NULL;
+        if (!vector || !LLVMIsABitCastInst(vector) || LLVMGetVectorSize(LLVMTypeOf(vector)) != 4)
+            return NULL;
+        Reg word = LLVMGetOperand(vector, 0);
+        int which = words[0] && words[0] != word;
+        if (words[which] && words[which] != word)
+            return NULL;
+        words[which] = word;
+        selector |= (4 * which + (int)LLVMConstIntGetSExtValue(LLVMGetOperand(bytes[i], 1))) << 4 * i;
+    }
+    return ptx_pure(e, e->i32, arena_format(e->arena, "prmt.b32 $0, $1, $2, 0x%04x;", selector),
+                    REGS(words[0], words[words[1] != NULL]));
+}
+
 Reg pack(Emitter *e, Elem elem, const Reg *elements, int count)
 {
     LLVMTypeRef type = stored_type(e, elem);
@@ -28,6 +48,8 @@ Reg pack(Emitter *e, Elem elem, const Reg *elements, int count)
     if (elem_bytes(elem) == 4) /* as a vector, LLVM 22 may make operations of it that it cannot select for sm_100 */
         return ptx_pure(e, word, "mov.b64 $0, {$1, $2};", REGS(elements[0], elements[1]));
     Reg whole = unpacked_from(elements, count);
+    if (!whole && count == 4 && elem_bytes(elem) == 1)
+        whole = permuted_bytes(e, elements);
     if (whole)
         return reinterpret(e, whole, word);
     Reg vector = LLVMGetPoison(LLVMVectorType(type, (unsigned)count));

@@ -105,6 +105,7 @@ typedef struct Move {
     Window window;
     bool writes;
     int axis, run; /* each access takes `run` registers along `axis` */
+    bool square;   /* or else bytes, 2 along `axis` by 2 along the inner axis */
 } Move;
 
 static Position in_shared_tile(const Move *move, Position position)
@@ -126,7 +127,8 @@ static Reg move_address(Emitter *e, const Move *move, Coordinates coordinates, P
 
 static Reg *run_register(const Move *move, Position first, int i)
 {
-    first.at[move->axis] += i;
+    first.at[move->axis] += move->square ? i / 2 : i;
+    first.at[move->shared.type.shared.inner] += move->square ? i % 2 : 0;
     return &move->regs[layout_register(move->tile.layout, first)];
 }
 
@@ -135,7 +137,9 @@ static Positions run_starts(Emitter *e, const Move *move)
     Positions starts = {0};
     for (int reg = 0; reg < register_count(move->tile); reg++) {
         Position position = layout_position(move->tile.layout, reg);
-        if (position.at[move->axis] % move->run == 0 && window_holds(&move->window, move->tile.layout, position))
+        int within = move->square ? (position.at[move->axis] | position.at[move->shared.type.shared.inner]) % 2
+                                  : position.at[move->axis] % move->run;
+        if (within == 0 && window_holds(&move->window, move->tile.layout, position))
             PUSH(e->arena, &starts, position);
     }
     return starts;
@@ -172,6 +176,7 @@ static void move_vectors(Emitter *e, Move *move)
 {
     Type tile = move->tile;
     move->axis = move->shared.type.shared.inner;
+    move->square = false;
     move->run = power_of_two_in(layout_run(tile.layout, move->axis, LEVEL_REGISTER),
                                 aligned_run(move, VECTOR_BYTES / elem_bytes(tile.elem)));
     Coordinates coordinates = thread_coordinates(e, tile, LEVEL_LANE, move->window.is_warps ? LEVEL_LANE : LEVEL_BLOCK);
@@ -218,7 +223,7 @@ static bool bits_count_along(const Digit *bits, int count, int axis, int step)
 }
 
 /* In a matrix, four lanes hold a row of 16 bytes, a word each. If the rows lie across shared memory's, the instruction
- * transposes, which it can for 16-bit elements. */
+ * transposes, which it can for 16-bit elements, or for pairs of bytes. */
 static bool suits_matrices(const Emitter *e, Move *move, const Digit *bits)
 {
     Type tile = move->tile;
@@ -229,6 +234,10 @@ static bool suits_matrices(const Emitter *e, Move *move, const Digit *bits)
     if (!move->run || move->axis == NO_AXIS || layout_pads(tile.layout, tile.shape) || aligned_run(move, row) != row ||
         (move->writes && (!e->target->has_tma || layout_replicates(tile.layout))))
         return false;
+    move->square = move->run == 4 && move->axis != inner;
+    if (move->square)
+        return bits[1].axis == move->axis && layout_run(tile.layout, move->axis, LEVEL_REGISTER) % 2 == 0 &&
+               layout_run(tile.layout, inner, LEVEL_REGISTER) == 2 && bits_count_along(bits + 2, 3, inner, 2);
     return bits_count_along(bits, 2, move->axis, move->run) &&
            layout_run(tile.layout, move->axis, LEVEL_REGISTER) == move->run &&
            (move->axis == inner || (move->run == 2 && bits_count_along(bits + 2, 3, inner, 1)));
@@ -240,7 +249,7 @@ static Reg matrix_address(Emitter *e, const Move *move, const Digit *bits, const
     Coordinates at = thread_coordinates(e, move->tile, LEVEL_WARP, move->window.is_warps ? LEVEL_LANE : LEVEL_BLOCK);
     bool transposes = move->axis != move->shared.type.shared.inner;
     for (int i = 0; i < 3; i++) {
-        Digit bit = transposes ? (Digit){.axis = move->axis, .step = 1 << i} : bits[2 + i];
+        Digit bit = !transposes ? bits[2 + i] : i ? bits[i - 1] : (Digit){.axis = move->axis, .step = 1};
         if (bit.axis != NO_AXIS)
             at.at[bit.axis] =
                 add(e, at.at[bit.axis], times(e, modulo(e, over(e, e->threads.lane, 1 << i), 2), bit.step));

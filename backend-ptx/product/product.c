@@ -2,9 +2,6 @@
 #include "backend-ptx/product/product.h"
 
 #include "backend-ptx/arithmetic/arithmetic.h"
-#include "backend-ptx/sync/barriers.h"
-
-enum { MOST_PARTIAL_SUMS = 96 /* registers, beside those of the accumulator */ };
 
 static const char *operand_type(Elem elem)
 {
@@ -85,7 +82,7 @@ static void read_step(Emitter *e, const Op *mma, int which, Fragments fragments,
         read_shared(e, shared_tile(e, operand(mma, which)), fragments.type, fragments.regs, step);
 }
 
-static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums, Terms terms)
+static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums)
 {
     Type type = result(mma, 0)->type;
     const char *sum_type = type.elem == ELEM_I32 ? "s32" : "f32";
@@ -94,7 +91,7 @@ static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums, Terms t
                                     ptx_list(e, 8, 2), ptx_list(e, 10, 4));
     Fragments a = start_operand(e, mma, 0);
     Fragments b = start_operand(e, mma, 1);
-    for (int k = terms.first; k < terms.end; k += k_step(mma)) {
+    for (int k = 0; k < term_count(mma); k += k_step(mma)) {
         read_step(e, mma, 0, a, k);
         read_step(e, mma, 1, b, k);
         for (int reg = 0; reg < register_count(type); reg++) {
@@ -105,10 +102,8 @@ static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums, Terms t
             Reg outputs[4];
             fragment_words(e, a.type, a.regs, 0, position, k, inputs);
             fragment_words(e, b.type, b.regs, 1, position, k, inputs + 4);
-            for (int i = 0; i < 4; i++) {
-                Reg sum = sums[fragment_register(type, position, i)];
-                inputs[6 + i] = sum ? sum : elem_constant(e, type.elem, 0);
-            }
+            for (int i = 0; i < 4; i++)
+                inputs[6 + i] = sums[fragment_register(type, position, i)];
             emit_ptx(e, (Ptx){text, NULL, outputs, 4, elem_type(e, type.elem), inputs, LENGTH(inputs), .pure = false});
             for (int i = 0; i < 4; i++)
                 sums[fragment_register(type, position, i)] = outputs[i];
@@ -138,14 +133,14 @@ static Fragments read_line(Emitter *e, const Op *mma, int which, Reg k)
 }
 
 /* A rolled loop of outer products. */
-static void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums, Terms terms)
+static void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums)
 {
     Type type = result(mma, 0)->type;
     Reg *variables = new_regs(e, register_count(type));
     for (int reg = 0; reg < register_count(type); reg++)
         variable_set(e, variables[reg] = variable(e, LLVMTypeOf(sums[reg])), sums[reg]);
     Reg counter = variable(e, e->i32);
-    variable_set(e, counter, int32(e, terms.first));
+    variable_set(e, counter, int32(e, 0));
 
     LLVMBasicBlockRef head = begin_repeat(e);
     Reg k = variable_get(e, counter);
@@ -158,60 +153,16 @@ static void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums, Terms terms)
         variable_set(e, variables[reg], sums[reg] = float_operation(e, OP_FMA, type.elem, x));
     }
     variable_set(e, counter, plus(e, k, 1));
-    end_repeat(e, head, below(e, k, terms.end - 1));
-}
-
-/* A large accumulator is promoted in halves: of its rows where each thread has several groups, or else of its columns.
- */
-static Window promotion_window(const Op *op)
-{
-    Type type = result(op, 0)->type;
-    if (unit_of(op) != UNIT_WGMMA || register_count(type) <= MOST_PARTIAL_SUMS)
-        return (Window){0};
-    Window window = {.size = layout_shape(type.layout, 2)};
-    int columns = layout_run(type.layout, 1, LEVEL_LANE);
-    if (window.size.dim[0] % (2 * FRAGMENT_M * attr_list(op, ATTR_SPLIT).items[0]) == 0)
-        window.size.dim[0] /= 2;
-    else if (columns % (2 * FRAGMENT_N) == 0)
-        window.size.dim[1] = columns / 2;
-    return window;
-}
-
-static void promote(Emitter *e, const Op *op, Accumulate *accumulate, Reg *sums, Terms terms)
-{
-    Type type = result(op, 0)->type;
-    Reg *part = new_regs(e, register_count(type));
-    if (terms.first || terms.window.start.at[0] || terms.window.start.at[1])
-        schedule_fence(e, sums, register_count(type)); /* or the last piece's registers would not yet be free */
-    accumulate(e, op, part, terms);
-    for (int reg = 0; reg < register_count(type); reg++) {
-        if (part[reg] && op->kind == OP_MMA_SCALED)
-            sums[reg] =
-                float_operation(e, OP_FMA, ELEM_F32, (Reg[]){part[reg], reg_of(e, operand(op, 3), reg), sums[reg]});
-        else if (part[reg])
-            sums[reg] = float_operation(e, OP_ADD, ELEM_F32, (Reg[]){sums[reg], part[reg]});
-    }
+    end_repeat(e, head, below(e, k, term_count(mma) - 1));
 }
 
 void lower_mma(Emitter *e, const Op *op)
 {
-    static Accumulate *const units[] = {accumulate_by_fma, accumulate_by_mma_sync, accumulate_by_wgmma};
-    Accumulate *accumulate = units[unit_of(op)];
-    Type type = result(op, 0)->type;
-    int length = operand(op, 0)->type.shape.dim[type.shape.rank - 1];
-    Reg *sums = arena_copy(e->arena, (void *)regs_of(e, operand(op, 2)), (size_t)register_count(type) * sizeof(Reg));
-    e->values[result(op, 0)->id] = sums;
-    if (op->kind != OP_MMA_SCALED && !promotes_sums(op)) {
-        accumulate(e, op, sums, (Terms){.end = length});
+    if (unit_of(op) == UNIT_WGMMA) {
+        lower_wgmma(e, op);
         return;
     }
-    Shape mine = type.shape;
-    mine.dim[type.shape.rank - 1] = layout_run(type.layout, type.shape.rank - 1, LEVEL_LANE);
-    int step = attr_has(op, ATTR_FAST) ? length : PROMOTION_TERMS;
-    for (int first = 0; first < length; first += step) {
-        Terms terms = {first, least(first + step, length), promotion_window(op)};
-        do
-            promote(e, op, accumulate, sums, terms);
-        while (window_advance(&terms.window, mine));
-    }
+    size_t bytes = (size_t)register_count(result(op, 0)->type) * sizeof(Reg);
+    Reg *sums = e->values[result(op, 0)->id] = arena_copy(e->arena, (void *)regs_of(e, operand(op, 2)), bytes);
+    (unit_of(op) == UNIT_FMA ? accumulate_by_fma : accumulate_by_mma_sync)(e, op, sums);
 }

@@ -5,17 +5,11 @@
 #include "backend-ptx/memory/shared.h"
 #include "ir/target/hardware_layouts.h"
 
-/* The terms whose k lies in first..end, of the sums whose registers lie in the window. */
-typedef struct Terms {
-    int first, end;
-    Window window;
-} Terms;
-
-/* Adds those terms to `sums`. Null sums are zeros. */
-typedef void Accumulate(Emitter *e, const Op *mma, Reg *sums, Terms terms);
-
-/* It also waits for them. */
-Accumulate accumulate_by_wgmma;
+static inline int term_count(const Op *mma)
+{
+    Shape a = operand(mma, 0)->type.shape;
+    return a.dim[a.rank - 1];
+}
 
 /* The elements of K that one instruction takes. */
 static inline int k_step(const Op *mma)
@@ -35,7 +29,7 @@ void fragment_words(Emitter *e, Type type, const Reg *regs, int which, Position 
 /* The register that is element i of a run of accumulator fragments, which starts at `position`. */
 int fragment_register(Type accumulator, Position position, int i);
 
-Lowering lower_mma;                   /* product.c */
-Lowering lower_mma_async, lower_wait; /* wgmma.c */
+Lowering lower_mma;               /* product.c */
+Lowering lower_wgmma, lower_wait; /* wgmma.c */
 
 #endif

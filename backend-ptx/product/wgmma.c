@@ -99,38 +99,45 @@ static void tie_through(Emitter *e, const char *text, Reg *regs, int count)
     emit_ptx(e, (Ptx){.text = text, .outputs = regs, .output_count = count});
 }
 
-static void issue(Emitter *e, const Op *mma, Reg *sums, Terms terms)
+/* Four for each instruction's rows and step, in the order of `issue`; null if the operand is in shared memory. */
+static Reg *register_operand(Emitter *e, const Op *mma, int rows, int row_step)
 {
-    Type type = result(mma, 0)->type;
     const Value *a = operand(mma, 0);
-    Position start = terms.window.start;
-    Shape size = terms.window.size.rank ? terms.window.size : layout_shape(type.layout, 2);
-    int columns = least(size.dim[1], layout_run(type.layout, 1, LEVEL_LANE));
-    int row_step = layout_run(type.layout, 0, LEVEL_LANE) * attr_list(mma, ATTR_SPLIT).items[0];
-    Batch batch = {mma, .b = describe_operand(e, mma, 1), .columns = wgmma_columns(columns, a->type.elem),
-                   .sums = sums};
-    if (a->type.kind == TYPE_SHARED)
-        batch.a = describe_operand(e, mma, 0);
-
+    if (a->type.kind != TYPE_TILE)
+        return NULL;
+    const Reg *regs = operand_registers(e, mma, 0);
     Regs words = {0};
-    const Reg *a_regs = a->type.kind == TYPE_TILE ? operand_registers(e, mma, 0) : NULL;
-    for (int k = terms.first; k < terms.end && a_regs; k += k_step(mma)) {
-        for (int m = start.at[0]; m < start.at[0] + size.dim[0]; m += row_step) {
+    for (int k = 0; k < term_count(mma); k += k_step(mma)) {
+        for (int m = 0; m < rows; m += row_step) {
             Reg fragment[4];
-            fragment_words(e, a->type, a_regs, 0, (Position){{m}}, k, fragment);
+            fragment_words(e, a->type, regs, 0, (Position){{m}}, k, fragment);
             for (int i = 0; i < 4; i++)
                 PUSH(e->arena, &words, fragment[i]);
         }
     }
-    if (words.count)
-        tie_through(e, "", words.items, words.count);
-    batch.a_words = words.items;
+    tie_through(e, "", words.items, words.count);
+    return words.items;
+}
+
+/* Null sums are zeros. */
+static void issue(Emitter *e, const Op *mma, Reg *sums)
+{
+    Type type = result(mma, 0)->type;
+    const Value *a = operand(mma, 0);
+    int rows = layout_reach(type.layout, 0);
+    int columns = (int)attr_int(mma, ATTR_COLUMNS, layout_run(type.layout, 1, LEVEL_LANE));
+    int row_step = FRAGMENT_M * attr_list(mma, ATTR_SPLIT).items[0];
+    Batch batch = {mma, .b = describe_operand(e, mma, 1), .columns = wgmma_columns(columns, a->type.elem),
+                   .sums = sums};
+    if (a->type.kind == TYPE_SHARED)
+        batch.a = describe_operand(e, mma, 0);
+    batch.a_words = register_operand(e, mma, rows, row_step);
     bool at_rest = sums[0] && operand(mma, 2)->type.kind == TYPE_TILE;
     tie_through(e, "wgmma.fence.sync.aligned;", sums, at_rest ? register_count(type) : 0);
 
-    for (int k = terms.first, next = 0; k < terms.end; k += k_step(mma)) {
-        for (int m = start.at[0]; m < start.at[0] + size.dim[0]; m += row_step, next += 4) {
-            for (int n = start.at[1]; n < start.at[1] + columns; n += batch.columns)
+    for (int k = 0, next = 0; k < term_count(mma); k += k_step(mma)) {
+        for (int m = 0; m < rows; m += row_step, next += 4) {
+            for (int n = 0; n < columns; n += batch.columns)
                 issue_one(e, &batch, (Position){{m, n}}, k, batch.a_words ? &batch.a_words[next] : NULL);
         }
     }
@@ -142,28 +149,30 @@ static void await_products(Emitter *e, int pending, Reg *sums, int count)
     tie_through(e, arena_format(e->arena, "wgmma.wait_group.sync.aligned %d;", pending), sums, count);
 }
 
-void accumulate_by_wgmma(Emitter *e, const Op *mma, Reg *sums, Terms terms)
+/* Whether an addition since the last product has freed the registers of its result. */
+static bool follows_addition(const Op *op)
 {
-    issue(e, mma, sums, terms);
-    Regs running = {0};
-    int count = register_count(result(mma, 0)->type);
-    for (int reg = 0; reg < count; reg++) {
-        if (sums[reg])
-            PUSH(e->arena, &running, sums[reg]);
+    for (op = op->prev; op && !op_is(op, MULTIPLIES) && op->kind != OP_WAIT; op = op->prev) {
+        for (int i = 0; (op->kind == OP_ADD || op->kind == OP_FMA) && i < op->operand_count; i++) {
+            const Value *term = operand(op, i);
+            if ((defined_by(term, OP_WAIT) || defined_by(term, OP_MMA)) && has_one_use(term))
+                return true;
+        }
     }
-    await_products(e, 0, running.items, running.count);
-    for (int reg = 0; reg < count; reg++)
-        sums[reg] = sums[reg] ? *running.items++ : NULL;
+    return false;
 }
 
-void lower_mma_async(Emitter *e, const Op *op)
+void lower_wgmma(Emitter *e, const Op *op)
 {
-    Reg *sums = new_regs(e, register_count(result(op, 0)->type));
-    for (int reg = 0; reg < register_count(result(op, 0)->type) && !is_constant(operand(op, 2), 0); reg++)
+    int count = register_count(result(op, 0)->type);
+    Reg *sums = new_regs(e, count);
+    for (int reg = 0; reg < count && !is_constant(operand(op, 2), 0); reg++)
         sums[reg] = reg_of(e, operand(op, 2), reg);
-    Window window = {.size = layout_shape(result(op, 0)->type.layout, 2)};
-    window.size.dim[1] = (int)attr_int(op, ATTR_COLUMNS, window.size.dim[1]);
-    issue(e, op, sums, (Terms){0, operand(op, 0)->type.shape.dim[1], window});
+    if (!sums[0] && follows_addition(op))
+        schedule_fence(e, NULL, 0); /* ptxas would start this product ahead of it, in other registers */
+    issue(e, op, sums);
+    if (op->kind == OP_MMA)
+        await_products(e, 0, sums, count);
     e->values[result(op, 0)->id] = sums;
 }
 

@@ -119,6 +119,22 @@ const Layout *replicated_layout(Arena *arena, Team team)
     return blocked_layout(arena, (Blocked){.shape = {1, {1}}, .team = team, .vector = 1});
 }
 
+const Layout *transposing_layout(Arena *arena, Type to, Team team)
+{
+    int k = to.shared.inner;
+    int other = 1 - k;
+    bool bytes = elem_bytes(to.elem) == 1;
+    Stack stack = {.shape = to.shape, .order = {k, other}};
+    stack_digit(&stack, LEVEL_REGISTER, 4, k);
+    stack_digit(&stack, LEVEL_REGISTER, bytes ? 2 : 4, other);
+    stack_digit(&stack, LEVEL_LANE, 4, k);
+    stack_digit(&stack, LEVEL_LANE, 8, other);
+    stack_level(&stack, LEVEL_WARP, team.warps);
+    for (int axis = 0; axis < 2; axis++)
+        stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, axis), axis);
+    return layout_keep(arena, &stack.layout);
+}
+
 const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split)
 {
     int m = shape.rank - 2;

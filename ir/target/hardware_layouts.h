@@ -35,6 +35,10 @@ const Layout *warp_runs_layout(Arena *arena, Shape shape, Team team, int axis, i
 /* Every thread holds the one element. */
 const Layout *replicated_layout(Arena *arena, Team team);
 
+/* For a matrix of 8 or 32 bits on its way to the shared tile `to`, from one whose other axis is contiguous. Each thread
+ * holds small blocks, and turns them by itself: bytes come by ldmatrix.trans and go by stmatrix, words in vectors. */
+const Layout *transposing_layout(Arena *arena, Type to, Team team);
+
 /* The accumulator of a product whose warps are `split` over its axes. It is one layout for every unit: mma.sync's
  * 16 x 8 fragment is also wgmma's, and a fair register tile for plain FMAs. A further entry in `split` counts
  * groups of warps that each compute all of it. */

@@ -102,14 +102,6 @@ bool rule_slot(Verifier *v, const Op *op)
            expect_type(v, result(op, 0), operand(op, 0)->type, "the result");
 }
 
-bool rule_mma_scaled(Verifier *v, const Op *op)
-{
-    const Value *scales = operand(op, 3);
-    return rule_mma(v, op) &&
-           (type_is_scalar(scales->type) ? expect_scalar(v, scales, ELEM_F32, "the scale")
-                                         : expect_like(v, scales, KIND(TILE), result(op, 0), "the scales"));
-}
-
 bool rule_slice(Verifier *v, const Op *op)
 {
     Type from = operand(op, 0)->type;

@@ -14,11 +14,18 @@ typedef enum {
 
 typedef struct Origin {
     OriginKind kind;
-    Op *op;          /* the load or the product */
+    Op *op;          /* the load, the `read` or the product */
     bool transposed; /* its last two axes have changed places on the way */
 } Origin;
 
 Origin origin_of(const Value *tile);
+
+/* Whether it is a load's tile, at most transposed, reshaped or cut. */
+bool is_merely_loaded(const Value *tile);
+
+/* Which of the tile's last two axes is contiguous in the memory that it comes from; NO_AXIS if neither is known to be.
+ */
+int stored_axis(const Value *tile);
 
 /* Whether operand 0 or 1 of a product comes from a tensor whose contiguous axis is not the summed one, and has elements
  * that Tensor Cores cannot read transposed. */

@@ -7,6 +7,7 @@
 #include "passes/layout/choose.h"
 
 #include "ir/target/transfer.h"
+#include "passes/analysis/origins.h"
 #include "passes/layout/access_layouts.h"
 
 #include <limits.h>
@@ -166,6 +167,17 @@ static void seed_split(Chooser *chooser, const Op *hint)
     spread(chooser);
 }
 
+/* A tile that is written with another axis contiguous than the one that it was read with. */
+static void seed_transposition(Chooser *chooser, const Op *write)
+{
+    Type to = operand(write, 0)->type;
+    Value *tile = operand(write, 1);
+    to.shape = tile->type.shape;
+    if (to.shape.rank == 2 && (elem_bytes(to.elem) == 1 || elem_bytes(to.elem) == 4) && team_of(write).blocks == 1 &&
+        stored_axis(tile) == 1 - to.shared.inner)
+        offer(chooser, tile, transposing_layout(chooser->arena, to, team_of(write)));
+}
+
 /* Something that gets a layout of its own if none reaches it: an access, or else any tile. Of two accesses alike in
  * size, the one with the shorter vector leads: the other still coalesces in its layout, and not the other way round. */
 typedef struct Seed {
@@ -250,6 +262,8 @@ Choices choose_layouts(PassContext *cx, Op *launch, Preferences preferences)
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op->kind == OP_HINT && attr_has(op, ATTR_SPLIT))
             seed_split(&chooser, op);
+        if (op->kind == OP_WRITE)
+            seed_transposition(&chooser, op);
         if (op->kind == OP_COPY && via_of(op) == VIA_CP_ASYNC)
             offer_to_operands(&chooser, op, copy_layout(chooser.arena, op));
     }

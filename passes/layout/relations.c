@@ -73,7 +73,6 @@ const Layout *layout_backward(Arena *arena, const Op *op, int index, const Layou
     case OP_REPACK:
     case OP_UNPACK4: return regrouped(arena, layout, result(op, 0)->type.shape, from.shape);
     case OP_MMA:
-    case OP_MMA_SCALED:
     case OP_MMA_ASYNC: return index >= 2 ? layout : operand_layout(arena, layout, index, from);
     case OP_REDUCE:
     case OP_WRITE: return NULL;
@@ -95,7 +94,6 @@ const Layout *layout_forward(Arena *arena, const Op *op, int index, const Layout
     case OP_REDUCE: return layout_fold(arena, layout, (int)attr_int(op, ATTR_AXIS, 0), fold_top_level(op));
     case OP_BROADCAST:
     case OP_MMA:
-    case OP_MMA_SCALED:
     case OP_MMA_ASYNC:
     case OP_COPY:
     case OP_WRITE: return NULL;

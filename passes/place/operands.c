@@ -1,4 +1,9 @@
-/* Gives products their operands: the first in registers where that is cheaper, and all others in shared memory. */
+/* Gives products their operands: the first in registers where that is cheaper, and all others in shared memory.
+ *
+ * Operands of 8 or 32 bits bring two troubles. Tensor Cores cannot read them transposed, so one that is stored across
+ * the summed axis is copied as it lies, read, and written again the right way round. And a thread's elements of an
+ * accumulator are not the ones that it needs of an operand. But a sum may take its terms in any order, so if the second
+ * operand passes through registers anyway, both are reordered to suit. */
 #include "ir/target/shared_geometry.h"
 #include "passes/analysis/origins.h"
 #include "passes/place/place.h"
@@ -28,7 +33,8 @@ static bool better_in_registers(const Op *mma, const Value *a)
     Origin origin = origin_of(a);
     if (origin.kind == ORIGIN_PRODUCT)
         return !origin.transposed && holds_rows_for(origin.op, mma);
-    return attr_list(mma, ATTR_SPLIT).items[a->type.shape.rank - 1] == 1 && origin.kind != ORIGIN_LOADED;
+    return attr_list(mma, ATTR_SPLIT).items[a->type.shape.rank - 1] == 1 &&
+           (origin.kind != ORIGIN_LOADED || (lies_across(mma, 0) && elem_bytes(a->type.elem) == 4));
 }
 
 static bool goes_to_shared(const Op *mma, int which)
@@ -42,8 +48,8 @@ static Need operand_need(const Op *mma, int which)
     Type type = operand(mma, which)->type;
     int k = type.shape.rank - 1 - which;
     Need need = PLAIN_NEED;
-    if (unit_of(mma) != UNIT_FMA && elem_bytes(type.elem) != 2)
-        need.inner = k; /* only 16-bit fragments can be read transposed */
+    if (unit_of(mma) == UNIT_WGMMA ? elem_bytes(type.elem) != 2 : elem_bytes(type.elem) == 1)
+        need.inner = k;
     if (unit_of(mma) != UNIT_WGMMA)
         return need;
 
@@ -56,20 +62,97 @@ static Need operand_need(const Op *mma, int which)
     return need;
 }
 
+/* Whether the operand is a load that has to be transposed on its way. */
+static bool must_turn(const Placer *placer, const Op *mma, int which)
+{
+    const Value *value = operand(mma, which);
+    return value->type.shape.rank == 2 && lies_across(mma, which) && is_merely_loaded(value) &&
+           operand_need(mma, which).inner != EITHER_AXIS && plain_load(placer, result(origin_of(value).op, 0));
+}
+
+static Value *read_as_stored(Placer *placer, Value *value)
+{
+    Value *tile = to_shared(placer, value, (Need){.inner = stored_axis(value)});
+    Op *last = tile->def;
+    FOR_USES (use, tile)
+        last = is_fill(use->user) ? use->user : last;
+    Builder b = builder_after(placer->cx->kernel, last);
+    b.span = value->def->span;
+    return build_value(&b, OP_READ, value->type, OPERANDS(tile));
+}
+
+/* In each 16 or 32 bytes, a thread has pairs of an accumulator that are 8 apart. They become its words of an operand.
+ */
+static Value *reorder_terms(Kernel *kernel, Value *value, int axis)
+{
+    Builder b = builder_after(kernel, value->def);
+    Shape shape = value->type.shape;
+    bool bytes = elem_bytes(value->type.elem) == 1;
+    Shape terms = {4, {shape.dim[axis] / (bytes ? 16 : 8), bytes ? 2 : 4, bytes ? 4 : 2, bytes ? 2 : 1}};
+    Shape split = {.rank = 5};
+    int axes[] = {0, 1, 2, 3, 4};
+    for (int i = 0; i < terms.rank; i++)
+        split.dim[axis + i] = terms.dim[i];
+    split.dim[axis ? 0 : 4] = shape.dim[1 - axis];
+    axes[axis + 1] = axis + 2;
+    axes[axis + 2] = axis + 1;
+    return build_reshape(&b, build_permute(&b, build_reshape(&b, value, split), axes), shape);
+}
+
+static bool gains_by_reordering(const Placer *placer, const Op *mma)
+{
+    const Value *a = operand(mma, 0);
+    const Value *b = operand(mma, 1);
+    Origin origin = origin_of(a);
+    if (elem_bytes(a->type.elem) == 2 || origin.kind != ORIGIN_PRODUCT || a->type.shape.rank != 2 || !a->def ||
+        !b->def || goes_to_shared(mma, 0) || (origin_of(b).kind == ORIGIN_LOADED && !must_turn(placer, mma, 1)))
+        return false;
+    Shape sum = result(origin.op, 0)->type.shape;
+    return shape_equal(padded_accumulator(sum, attr_list(origin.op, ATTR_SPLIT)), sum) &&
+           a->type.shape.dim[1] % 16 == 0 && b->type.shape.dim[1] % 16 == 0;
+}
+
+typedef struct Itinerary {
+    Use *use;
+    bool turns, reorders, to_shared;
+} Itinerary;
+
+static void follow(Placer *placer, const Itinerary *way, ValueMap *reads)
+{
+    Value *value = way->use->value;
+    int which = use_index(way->use);
+    if (way->turns && !value_map_find(reads, value))
+        value_map_set(reads, value, read_as_stored(placer, value));
+    value = way->turns ? value_map_find(reads, value) : value;
+    if (way->turns && way->to_shared)
+        remark(placer->cx, way->use->user, "operands in place",
+               arena_format(placer->cx->kernel->arena,
+                            "Tensor Cores take those of 8 or 32 bits only along the summed axis, so the %s is "
+                            "transposed through registers; store its tensor with that axis contiguous",
+                            which ? "second" : "first"));
+    if (way->reorders)
+        value = reorder_terms(placer->cx->kernel, value, 1 - which);
+    use_set(way->use, way->to_shared ? to_shared(placer, value, operand_need(way->use->user, which)) : value);
+}
+
 void place_operands(Placer *placer)
 {
     Arena *scratch = placer->cx->scratch;
     placer->ids = placer->cx->kernel->ids;
     placer->needs = NEW_ARRAY(scratch, Need *, placer->ids);
-    VEC(Use *) uses = {0};
+    VEC(Itinerary) itineraries = {0};
     FOR_NESTED_OPS (op, placer->launch->regions[0]) {
         for (int which = 0; which < 2 && op_is(op, MULTIPLIES); which++) {
-            if (!goes_to_shared(op, which))
-                continue;
-            announce_need(placer, operand(op, which), operand_need(op, which));
-            PUSH(scratch, &uses, &op->operands[which]);
+            Itinerary way = {&op->operands[which], must_turn(placer, op, which), gains_by_reordering(placer, op),
+                             goes_to_shared(op, which)};
+            if (way.turns)
+                announce_need(placer, operand(op, which), (Need){.inner = stored_axis(operand(op, which))});
+            else if (way.to_shared && !way.reorders)
+                announce_need(placer, operand(op, which), operand_need(op, which));
+            PUSH(scratch, &itineraries, way);
         }
     }
-    FOR_EACH (use, &uses)
-        use_set(*use, to_shared(placer, (*use)->value, operand_need((*use)->user, use_index(*use))));
+    ValueMap reads = {.arena = scratch};
+    FOR_EACH (way, &itineraries)
+        follow(placer, way, &reads);
 }

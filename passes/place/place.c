@@ -122,6 +122,8 @@ static bool place_launch(PassContext *cx, Op *launch)
     }
     remove_dead_code(cx->scratch, cx->kernel);
     round_tf32_operands(&placer);
+    promote_sums(cx, launch);
+    remove_dead_code(cx->scratch, cx->kernel);
     return true;
 }
 

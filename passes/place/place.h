@@ -40,6 +40,12 @@ Value *to_shared(Placer *placer, Value *value, Need need);
 /* Of all the launch's products. */
 void place_operands(Placer *placer);
 
+/* Makes promotion explicit, in the products of a launch or role, once their operands are placed. */
+void promote_sums(PassContext *cx, Op *actor);
+
+/* A box of a tile in shared memory, in place. */
+Value *build_window(Builder *b, Value *whole, const int *origin, Shape shape);
+
 void lower_tile_subscripts(Placer *placer);
 
 /* The box of `x` that begins at `start`, with `pad` where it overhangs; and `head` followed by `tail`. */

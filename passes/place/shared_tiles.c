@@ -85,7 +85,7 @@ static bool before_stacking(const Placer *placer, const Op *reshape, Need *need)
 static bool before_window(const Op *extract, Need *need)
 {
     int origin[MAX_RANK];
-    if (!is_constant_window(extract, origin) || origin_of(operand(extract, 0)).kind != ORIGIN_LOADED)
+    if (!is_constant_window(extract, origin) || !is_merely_loaded(operand(extract, 0)))
         return false;
     Type whole = operand(extract, 0)->type;
     int dropped = whole.shape.rank - 2;
@@ -122,7 +122,7 @@ static Value *source_in_place(const Placer *placer, const Value *value, Need *ne
     return stays ? operand(op, 0) : NULL;
 }
 
-static Value *build_window(Builder *b, Value *whole, const int *origin, Shape shape)
+Value *build_window(Builder *b, Value *whole, const int *origin, Shape shape)
 {
     if (shape_equal(whole->type.shape, shape))
         return whole;
@@ -174,7 +174,8 @@ void announce_need(Placer *placer, Value *value, Need need)
 static bool ends_with_tensor(const Placer *placer, const Access *access, int axis)
 {
     return facts_of(placer->facts, access->index[axis]).min >=
-           facts_of(placer->facts, tensor_extent(access->source, axis)).max - access->box[axis];
+           facts_of(placer->facts, tensor_extent(access->source, axis)).max -
+               (int64_t)access->box[axis] * access->step[axis];
 }
 
 /* The tile, what the need reaches past it, and more where that makes for wider panels: always in place of the
@@ -195,7 +196,7 @@ static Type buffer_type(const Placer *placer, const Value *value, Need need)
     shape.dim[inner] = round_up(shape.dim[inner], FAST_PANEL_BYTES / elem_bytes(exact.elem));
     Type wide = type_in_shape(exact.elem, shape, inner, need);
     bool pays = contiguity.source_axis >= 0 && access.box[contiguity.source_axis] > 0 && contiguity.axis == inner &&
-                wide.shared.swizzle > exact.shared.swizzle &&
+                !tensor_origin(access.source, contiguity.source_axis) && wide.shared.swizzle > exact.shared.swizzle &&
                 (exact.shared.swizzle == VECTOR_BYTES || ends_with_tensor(placer, &access, contiguity.source_axis));
     return pays ? wide : exact;
 }
@@ -237,9 +238,7 @@ static bool copy_padded(Placer *placer, Builder *b, Op *load, Value *buffer, Nee
             placer->cx, load, "a copy",
             "wgmma pads an axis that it gathers; take whole fragments of it: 64 rows, 8 columns, 32 summed bytes");
 
-    Op *padded = build_access(b, OP_LOAD, access);
-    if (attr_has(load, ATTR_CACHE))
-        attr_set(b->kernel, padded, ATTR_CACHE, attr_int(load, ATTR_CACHE, 0));
+    Op *padded = rebuild_access(b, load, access);
     for (const Op *op = buffer->def; op != padded; op = op->next)
         facts_update(placer->facts, op);
     if (!copy_load(placer, b, padded, buffer))
@@ -265,8 +264,12 @@ static Value *fill_buffer(Placer *placer, Value *value, Type type, Need need)
     bool copied = load && !stale &&
                   (shape_equal(type.shape, value->type.shape) ? copy_load(placer, &b, load, buffer)
                                                               : copy_padded(placer, &b, load, buffer, need));
-    if (!copied)
-        build_op(&b, OP_WRITE, OPERANDS(buffer, value));
+    Op *write = copied ? NULL : build_op(&b, OP_WRITE, OPERANDS(buffer, value));
+    if (write && defined_by(value, OP_EXTRACT) && is_merely_loaded(value))
+        remark(
+            placer->cx, write, "in place",
+            "a part of a loaded tile is an operand where it lies only if it starts at multiples of 8 positions and 16 "
+            "bytes, and has the summed axis in whole 32 bytes; cut it so, or load it by itself");
     return build_window(&b, buffer, (int[MAX_RANK]){0}, value->type.shape);
 }
 

@@ -39,12 +39,24 @@ static bool collect_fills(Arena *arena, const Value *tile, Ops *fills)
     return true;
 }
 
+/* A window's copy has to be of the whole tile, since wgmma reads its padding. */
+static Value *build_rounded(Builder *b, Value *tile)
+{
+    if (op_is(tile->def, REARRANGES)) {
+        Value *renamed = build_value(b, tile->def->kind, tile->type, OPERANDS(build_rounded(b, operand(tile->def, 0))));
+        attrs_copy(b->kernel, renamed->def, tile->def);
+        return renamed;
+    }
+    Value *rounded = build_value(b, OP_BUFFER, tile->type, NULL, 0);
+    Value *elements = build_value(b, OP_READ, type_tile(ELEM_F32, tile->type.shape), OPERANDS(tile));
+    attr_set(b->kernel, build_op(b, OP_WRITE, OPERANDS(rounded, elements)), ATTR_TF32, true);
+    return rounded;
+}
+
 static void give_rounded_copy(Kernel *kernel, Value *tile)
 {
     Builder b = builder_before(kernel, first_user(tile, tile->def->block));
-    Value *rounded = build_value(&b, OP_BUFFER, tile->type, NULL, 0);
-    Value *elements = build_value(&b, OP_READ, type_tile(ELEM_F32, tile->type.shape), OPERANDS(tile));
-    attr_set(kernel, build_op(&b, OP_WRITE, OPERANDS(rounded, elements)), ATTR_TF32, true);
+    Value *rounded = build_rounded(&b, tile);
     FOR_USES (use, tile) {
         if (takes_tf32(use->user))
             use_set(use, rounded);

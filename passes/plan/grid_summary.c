@@ -47,6 +47,7 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
             bool passes_on = promotes_sums(op) || (source_loop(op) && is_constant(operand(op, 2), 0));
             int copies = chained ? 0 : passes_on ? 2 : 1;
             summary.sum_words = least(summary.sum_words + copies * accumulator_words(op), SM_REGISTERS);
+            summary.result_words = least(summary.result_words + !chained * accumulator_words(op), SM_REGISTERS);
             summary.has_loop_of_products |= source_loop(op) && suits_tensor_cores(op);
             summary.has_wgmma |= suits_wgmma(cx, op);
             summary.has_one_row_group |= suits_wgmma(cx, op) && result(op, 0)->type.shape.dim[0] <= WGMMA_M;
@@ -63,7 +64,8 @@ static int warps_for_products(const PassContext *cx, const GridSummary *summary)
     int words = accumulator_words(mma) / WARP_LANES;
     if (suits_wgmma(cx, mma)) {
         /* Two warpgroups keep the Tensor Cores busier than one, unless they must share some product's rows. */
-        if (summary->has_one_row_group && summary->sum_words <= WARPGROUP_WARPS * WARP_LANES * ACCUMULATOR_WORDS)
+        if (summary->has_one_row_group &&
+            summary->result_words <= WARPGROUP_WARPS * WARP_LANES * WGMMA_ACCUMULATOR_WORDS)
             return WARPGROUP_WARPS;
         int row_groups = divide_up(result(mma, 0)->type.shape.dim[0], WGMMA_M);
         words = row_groups * WGMMA_M * round_up(result(mma, 0)->type.shape.dim[1], FRAGMENT_N) / WARP_LANES;

@@ -91,8 +91,7 @@ static bool take_requested_split(const Op *mma, int warps, int *split)
 static bool may_have_constant_fragments(const Op *mma)
 {
     Shape a = operand(mma, 0)->type.shape;
-    return a.dim[a.rank - 2] % FRAGMENT_M || a.dim[a.rank - 1] % FRAGMENT_K_BYTES ||
-           origin_of(operand(mma, 0)).kind != ORIGIN_LOADED;
+    return a.dim[a.rank - 2] % FRAGMENT_M || a.dim[a.rank - 1] % FRAGMENT_K_BYTES || !is_merely_loaded(operand(mma, 0));
 }
 
 /* In place of 8-bit float instructions: f16 holds the same values exactly. */
@@ -101,27 +100,6 @@ static void widen_operands(PassContext *cx, Op *mma)
     Builder b = builder_before(cx->kernel, mma);
     for (int i = 0; i < 2; i++)
         use_set(&mma->operands[i], build_convert(&b, operand(mma, i), ELEM_F16));
-}
-
-/* Folds `c + (a @ b) * scales` into the product, which can then scale its sums piece by piece as it promotes them, and
- * needs no second accumulator. */
-static void fuse_scaling(Kernel *kernel, Op *mma)
-{
-    Use *scaled = has_one_use(result(mma, 0)) ? result(mma, 0)->uses : NULL;
-    Op *sum = scaled ? scaled->user : NULL;
-    if (!sum || sum->kind != OP_FMA || attr_has(sum, ATTR_GUARDED) || use_index(scaled) == 2 || promotes_sums(mma) ||
-        !is_constant(operand(mma, 2), 0) || sum->block != mma->block || type_is_scalar(operand(sum, 2)->type))
-        return;
-    for (const Op *op = mma; op != sum; op = op_next_nested(op, mma->block)) {
-        if (op_coordinates(op))
-            return;
-    }
-    Builder b = builder_before(kernel, sum);
-    op_move(&b, mma);
-    mma->kind = OP_MMA_SCALED;
-    use_set(&mma->operands[2], operand(sum, 2));
-    op_add_operand(kernel, mma, operand(sum, !use_index(scaled)));
-    op_replace(sum, result(mma, 0));
 }
 
 static int sum_registers(const Op *mma, IntList split)
@@ -189,14 +167,12 @@ static void assign_product(PassContext *cx, Op *mma, bool whole_rows)
 
     wgmma = assignment.unit == UNIT_WGMMA && !too_large;
     if (elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8) && !wgmma &&
-        (!cx->target->has_fp8 || may_have_constant_fragments(mma)))
+        (!cx->target->has_fp8 || may_have_constant_fragments(mma) || sum.dim[sum.rank - 1] < FRAGMENT_N))
         widen_operands(cx, mma);
     attr_set(cx->kernel, mma, ATTR_UNIT, wgmma ? UNIT_WGMMA : suits_tensor_cores(mma) ? UNIT_MMA_SYNC : UNIT_FMA);
     attr_set_list(cx->kernel, mma, ATTR_SPLIT, assignment.split, sum.rank);
     if (!wgmma)
         remark_on_unit(cx, mma, too_large);
-    if (wgmma && mma->kind == OP_MMA && elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8))
-        fuse_scaling(cx->kernel, mma);
 }
 
 static bool assign_in_actor(PassContext *cx, const Op *actor)

@@ -4,6 +4,7 @@
  * stays one only if it has a single life: from product to product, perhaps round a loop, to one wait. The products
  * behind any other are finished at once, which is always right. */
 #include "ir/target/shared_geometry.h"
+#include "passes/place/place.h"
 #include "passes/schedule/pipeline.h"
 
 /* All the futures that hold one accumulator at one time or another. */
@@ -150,4 +151,5 @@ void choose_futures(PassContext *cx, Op *actor)
             finish_at_once(&web);
     }
     drop_idle_waits(cx, actor);
+    promote_sums(cx, actor);
 }

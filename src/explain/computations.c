@@ -25,20 +25,13 @@ static void explain_product(Explainer *x, const Op *op)
     Unit unit = (Unit)attr_int(op, ATTR_UNIT, UNIT_FMA);
     Type sum = result(op, 0)->type;
     Finding *finding = add_finding(
-        x, op, "product", "%s times %s, by %s%s%s, on %s warps; the sum takes %s a thread",
+        x, op, "product", "%s times %s, by %s%s, on %s warps; the sum takes %s a thread",
         operand_string(x->arena, operand(op, 0)), operand_string(x->arena, operand(op, 1)),
-        op->kind == OP_MMA_ASYNC ? "asynchronous " : "", units[unit],
-        op->kind == OP_MMA_SCALED ? " with its scaling fused" : "", split_string(x->arena, attr_list(op, ATTR_SPLIT)),
+        op->kind == OP_MMA_ASYNC ? "asynchronous " : "", units[unit], split_string(x->arena, attr_list(op, ATTR_SPLIT)),
         count_string(x->arena, layout_size(sum.layout, LEVEL_REGISTER) * elem_bytes(sum.elem) / 4, "register"));
     if (attr_has(op, ATTR_COLUMNS))
         finding->text = arena_format(x->arena, "for a point at the tensor's edge, only %d columns of %s",
                                      (int)attr_int(op, ATTR_COLUMNS, 0), finding->text);
-    if (unit == UNIT_WGMMA && promotes_sums(op))
-        add_remark(x, finding, "asynchronous",
-                   arena_format(x->arena,
-                                "a sum of 8-bit floats moves into a full f32 every %d terms; `mma(a, b, acc, fast = "
-                                "true)` gives up that precision",
-                                PROMOTION_TERMS));
     if (layout_pads(sum.layout, sum.shape))
         add_remark(x, finding, "all useful work",
                    arena_format(x->arena, "the warps' fragments cover %s; use that shape, or fewer warps",

@@ -77,6 +77,30 @@ def forward(shape, causal, source="attention.tile"):
     )
 
 
+def forward_fp8(shape, causal):
+    """The peers take the same numbers in bf16."""
+    case = forward(shape, causal, "attention_fp8.tile")
+
+    def inputs():
+        *wide, scale = random_qkv(shape)
+        narrow = [x.to(torch.float8_e4m3fn) for x in wide]
+        return *(x.bfloat16() for x in narrow), scale, *narrow
+
+    def tilec(words):
+        run = kernel_run("attention_fp8", "o", words)
+        return lambda _q, _k, _v, scale, q, k, v, o: run(q, k, v, scale, 1.0, o)
+
+    return replace(
+        case,
+        kernel="attention_fp8",
+        inputs=inputs,
+        tilec=tilec,
+        reference=lambda *inputs: case.reference(*inputs[:4]),
+        tolerance=16 * TOLERANCE,  # the weights have four bits fewer
+        peers=case.peers[:1],
+    )
+
+
 def backward_inputs(shape, causal):
     """Every contender starts from the same o and lse, so that the reference need not allow for how those were made."""
     q, k, v, scale = random_qkv(shape)
@@ -214,6 +238,7 @@ SHAPES = [(4, 16, 4096, 128), (1, 16, 16384, 128), (16, 16, 1024, 128), (4, 32, 
 SUITES = {
     "attention": cases(forward, SHAPES),
     "attention-explicit": cases(forward, SHAPES, source=str(EXAMPLES / "explicit/attention.tile")),
+    "attention-fp8": cases(forward_fp8, SHAPES[:2]),
     "attention-backward": cases(backward, SHAPES[:1]),
     "attention-variants": cases(varlen, [SHAPES[0], SHAPES[2]]),
     "attention-window": {"4x16x4096x128 window 1024": partial(windowed, SHAPES[0], 1024)},

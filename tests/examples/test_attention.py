@@ -9,6 +9,7 @@ from support.reference import NARROW
 
 BF16 = NARROW["bf16"]
 BF16_ERROR = 2.0**-8  # of one rounding, relative
+E4M3_ERROR = 2.0**-4
 F32_ERROR = 2e-5  # of a few f32 sums and functions, relative to their terms
 SPREAD = 2  # of the scaled scores: enough that each tile moves some row's maximum
 
@@ -106,6 +107,7 @@ SHORT_SHAPES = [
     dict(lengths=(300, 100), D=64, CAUSAL=True),
     dict(lengths=(3, 131), batch=2, heads=(4, 2), D=80),
     dict(lengths=(70, 90), D=256, CAUSAL=True),
+    dict(lengths=(70, 150), D=72),
     dict(lengths=(5, 0)),
 ]
 LONG_SHAPES = [
@@ -121,6 +123,21 @@ def test_forward(device, normal, case):
     arguments = random_heads(normal, **case)
     o, lse = device.run(EXAMPLES / "attention.tile", arguments, "o lse", LSE=True, **knobs(case))
     check_attention(o, lse, **arguments, causal=case.get("CAUSAL"))
+
+
+@cases(
+    [
+        dict(lengths=(130, 261), CAUSAL=True),
+        dict(lengths=(60, 150), heads=(2, 1), D=64),
+        dict(lengths=(9, 140), D=256, BN=64),
+    ],
+    [dict(lengths=(4092, 4092))],
+)
+def test_fp8(device, normal, case):
+    arguments = random_heads(lambda *shape: NARROW["e4m3"].round(normal(*shape)), **case)
+    o = device.run(EXAMPLES / "attention_fp8.tile", arguments | dict(v_scale=0.5), "o", **knobs(case))
+    weights, _ = weigh(arguments["q"], arguments["k"], arguments["scale"], causal=case.get("CAUSAL"))
+    Product.of(weights, 0.5 * for_each_query_head(arguments["v"], arguments["q"]), E4M3_ERROR).check(o)
 
 
 def test_forward_with_scores_far_below_zero_beside_a_sequence_of_nan(device, normal):

@@ -46,11 +46,11 @@ CASES = {
     "warps": (product(options="with warps = 6"), 7, "not wgmma: the warps do not divide it", product()),
     "padding": (product(BM=24), 7, "not all useful work: the warps' fragments cover [32, 128]", product(BM=32)),
     "f32": (product(T="f32", BK=16), 7, "not Tensor Cores: f32 operands", product(T="f32", BK=16, fast="true")),
-    "fp8 sums": (product(T="e4m3"), 7, "not asynchronous: a sum of 8-bit", product(T="e4m3", fast="true")),
+    "fp8 sums": (product(T="e4m3"), 7, "not one running sum: a sum of 8-bit", product(T="e4m3", fast="true")),
     "fp8 axis": (
         product(T="e4m3", right="w[k +: 64, n +: 128]"),
         7,
-        "not cp.async: its user needs axis 0 of the tile contiguous",
+        "not operands in place: Tensor Cores take those of 8 or 32 bits",
         product(T="e4m3"),
     ),
     "gather": (product(left="a[ids[m +: 128], k +: 64]"), 6, "not TMA: it cannot gather", product()),

@@ -37,12 +37,13 @@ def test_windows_stay_in_place(checked, integers, product, flags):
     assert not passes_through_threads(checked(source, *flags, **tensors))
 
 
-def test_a_window_at_an_odd_place_is_copied(checked, integers):
+def test_a_window_at_an_odd_place_is_copied(checked, integers, tilec):
     source = """
     kernel k(a: bf16[64, 64], b: bf16[64, 64], out c: f32[64, 32]) {
         grid i in 0..1 { let y = b[:, :]; c[:, :] = a[:, :] @ y[:, 3 +: 32] + y @ y[:, 32 +: 32]; }
     }"""
     assert "wgmma" in checked(source, a=integers(64, 64), b=integers(64, 64))
+    assert "! not in place: a part of a loaded tile" in tilec("k.tile", "--variant=fast", "--explain").stdout
 
 
 def test_thin_products_keep_decoded_operands_in_registers(checked, integers, tilec):

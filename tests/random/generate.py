@@ -172,7 +172,10 @@ def grid_axis(dice: Dice, program: Program, step: int, most: int) -> tuple[Axis,
 def grid(dice: Dice, program: Program, has_successor: bool) -> list[str]:
     tensor_cores = dice.chance(0.35)
     if tensor_cores:
-        steps = [1] * dice.chance(0.15) + [dice.choice([16, 64, 64, 128, 128]), dice.choice([8, 32, 64, 64, 80, 128])]
+        steps = [1] * dice.chance(0.15) + [
+            dice.choice([16, 64, 64, 128, 128, 40, 96]),
+            dice.choice([8, 32, 64, 64, 80, 128, 20, 72]),
+        ]
     else:
         steps = [dice.choice([1, 1, 2, 3, 8, 16, 32]) for _ in range(dice.choice([1, 1, 2, 2, 3]))]
     axes, ranges = zip(*(grid_axis(dice.fork(), program, s, (7, 3, 2)[len(steps) - 1]) for s in steps), strict=True)

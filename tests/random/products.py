@@ -64,7 +64,8 @@ def grid_piece(site: Site, axis_from_end: int, length: int, elem: str) -> Piece:
 def loaded_operand(
     site: Site, elem: str, rows: Piece, columns: Piece, bound: int, before: list[str], transposing: float = 0.5
 ) -> Value:
-    """A tile of a new tensor, which may be stored either way round, batched, gathered or seen through a view."""
+    """A tile of a new tensor, which may be stored either way round, batched, gathered, seen through a view, or cut
+    from a larger tile."""
     dice, shape = site.dice, (rows.length, columns.length)
     transposed = dice.chance(transposing)
     pieces = [columns, rows] if transposed else [rows, columns]
@@ -83,6 +84,12 @@ def loaded_operand(
     if dice.extra(0.3):
         text = spelled_load(site.fork(), name, lead, pieces, number(elem, int(dice.chance(0.2))))
         return derive(f"{text}{'.T' * transposed}", elem, shape, max(bound, 1))
+    if dice.extra(0.15):
+        starts = [dice.choice([0, 0, 8, 16, 64, 3]) for _ in pieces]
+        for axis, (piece, start) in enumerate(zip(pieces, starts, strict=True)):
+            entries[axis] = f"{piece.start} - {start} +: {piece.length + start + dice.choice([0, 0, 8, 16])}"
+        window = ", ".join(f"{start} +: {piece.length}" for piece, start in zip(pieces, starts, strict=True))
+        return derive(f"{name}[{', '.join(lead + entries)}][{window}]{'.T' * transposed}", elem, shape, bound)
     if dice.extra(0.1):
         entries[0] = gather(replace(site, depth=2), pieces[0].extent, (pieces[0].length,), distinct=False)
     return derive(f"{name}[{', '.join(lead + entries)}]{'.T' * transposed}", elem, shape, bound)
@@ -125,8 +132,8 @@ def tile_sizes(site: Site, elem: str) -> tuple[int, int, int]:
         return min(m, 128), min(n, 128), site.shape(1, 32)[0]
     m, n = (axes[-2].step if len(axes) > 1 else 64), axes[-1].step
     if bits(elem) > 16:
-        return min(m, 64), min(n, 64), dice.choice([8, 16, 32])
-    return m, n, dice.choice([16, 32, 32, 64, 64, 48]) * 16 // bits(elem)
+        return min(m, 64), min(n, 64), dice.choice([8, 16, 32, 12])
+    return m, n, dice.choice([16, 32, 32, 64, 64, 48, 40, 72]) * 16 // bits(elem)
 
 
 def accumulate(site: Site, total: Value, a: Value, b: Value, scales: Value | None) -> tuple[str, bool]:
