@@ -25,8 +25,7 @@ static int multicast_blocks(const Op *op)
 /* The shared tile that the operation fills or drains. */
 static Type moved_tile(const Op *op, const Access *access)
 {
-    Type type = access->value->type;
-    return op->kind == OP_COPY ? type : store_staging(type, access->tile_axis[contiguous_axis(access)]).piece;
+    return op->kind == OP_COPY ? access->value->type : store_piece(op);
 }
 
 /* The tensor's axis at each place in a map: the contiguous one, and then the others from the last. */
@@ -283,7 +282,8 @@ void lower_tma_store(Emitter *e, const Op *op)
     Access access = access_of(op);
     Type type = access.value->type;
     Type piece = moved_tile(op, &access);
-    Reg buffers = add(e, space_address(e, op), times(e, e->threads.warp, 2 * (int64_t)STORE_PIECE_BYTES));
+    int64_t apart = store_buffer_bytes(op);
+    Reg buffers = add(e, space_address(e, op), times(e, e->threads.warp, 2 * apart));
     if (attr_has(op, ATTR_FENCED))
         fence_global(e);
     for (int reg = 0, sent = 0; reg < register_count(type); reg++) {
@@ -293,7 +293,7 @@ void lower_tma_store(Emitter *e, const Op *op)
         ptx_do(e, NULL, arena_format(e->arena, "cp.async.bulk.wait_group.read %d;", sent || buffers_alternate(op)),
                NULL, 0);
         warp_barrier(e);
-        SharedTile buffer = {piece, plus(e, buffers, (int64_t)(sent++ % 2) * STORE_PIECE_BYTES)};
+        SharedTile buffer = {piece, plus(e, buffers, sent++ % 2 * apart)};
         write_shared(e, buffer, type, regs_of(e, access.value),
                      (Window){start, piece.shape, .is_piece = true, .is_warps = true});
         proxy_fence(e);

@@ -179,6 +179,22 @@ Staging store_staging(Type tile, int inner)
                      dense ? 2 * layout_size(layout, LEVEL_WARP) : 0};
 }
 
+Type store_piece(const Op *store)
+{
+    Access access = access_of(store);
+    int contiguous = (int)attr_int(tensor_root(access.source), ATTR_CONTIGUOUS, 0);
+    return store_staging(access.value->type, access.tile_axis[contiguous]).piece;
+}
+
+int store_buffer_bytes(const Op *store)
+{
+    const Block *body = op_enclosing(store, OP_LAUNCH)->regions[0];
+    int bytes = shared_bytes(store_piece(store));
+    for (const Op *op = body->first; op && bytes < STORE_PIECE_BYTES; op = op_next_nested(op, body))
+        bytes = is_bulk_store(op) ? most(bytes, shared_bytes(store_piece(op))) : bytes;
+    return bytes;
+}
+
 bool result_is_shared_out(const Op *op)
 {
     if (op->kind != OP_LOAD && op->kind != OP_ATOMIC)
@@ -261,7 +277,7 @@ Space op_space(const Op *op)
     if (op_moves(op) && result(op, 0)->type.layout && movement_route(movement_of(op)) == ROUTE_SHARED)
         return staging_space((Staging){movement_passage(movement_of(op)).space, 1}, false);
     if (is_bulk_store(op))
-        return (Space){2 * team_of(op).warps * STORE_PIECE_BYTES, SWIZZLE_ROWS * WIDEST_SWIZZLE, true};
+        return (Space){2 * team_of(op).warps * store_buffer_bytes(op), SWIZZLE_ROWS * WIDEST_SWIZZLE, true};
     if (via_of(op) == VIA_STAGING) {
         Type row = op->kind == OP_LOAD ? result(op, 0)->type : access_of(op).value->type;
         int run = layout_size(row.layout, LEVEL_REGISTER) * WARP_LANES * elem_bytes(row.elem);

@@ -67,6 +67,10 @@ Passage movement_passage(Movement movement);
 /* A TMA store's pieces: each warp has two of its own, so that it needs no barrier and fills one while the other
  * drains. All of a role's stores share them. There are no copies if the layout does not give each warp dense boxes. */
 Staging store_staging(Type tile, int inner);
+Type store_piece(const Op *store);
+
+/* The room for one piece: that of the largest among the launch's TMA stores. */
+int store_buffer_bytes(const Op *store);
 
 /* Whether a scalar or replicated result comes from one thread, because a second try might give another. */
 bool result_is_shared_out(const Op *op);
