@@ -6,12 +6,25 @@
 #include "ir/support/integers.h"
 #include "passes/runner.h"
 
-/* Tiling ranks a few plans for each grid. When a later pass finds that one cannot work, it reports why and declines the
- * launch, and the runner starts again with that grid's next plan. */
+/* What the estimate says of a launch. */
+typedef struct Estimate {
+    double cycles; /* of an SM, for each point */
+    double floor;  /* what the Tensor Cores or memory alone would take */
+    int spilled;   /* registers that some thread lacks */
+} Estimate;
+
+/* Tiling lists a few plans for each grid. When a later pass finds that one cannot work, it reports why and declines the
+ * launch, and the runner starts again with that grid's next plan. When one gets through, the runner scores it, and goes
+ * on to its rivals if they might do better. */
 typedef struct Attempt {
     int plan;
-    int plan_count;     /* set by tiling */
-    const char *reason; /* for declining the first plan */
+    int plan_count, next_rival; /* set by tiling */
+    const char *reason;         /* for declining the first plan */
+
+    bool scored, settled; /* some plan has got through; no other is left to try */
+    int best;
+    Estimate estimate; /* of the best */
+    const char *lost;  /* why a rival took the place of the first to get through */
 } Attempt;
 
 typedef struct PassContext {
@@ -33,10 +46,14 @@ enum { EDGE_COLUMNS = 64 };
 /* False after an error. */
 typedef bool Pass(PassContext *cx);
 
-Pass run_tiling, run_place, run_pipeline, run_layout, run_shared_alloc, run_sync;
+Pass run_tiling, run_place, run_pipeline, run_layout, run_schedule, run_shared_alloc, run_sync;
 
 /* Runs `pass` on each launch, and declines those on which it fails. */
 bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch));
+
+/* plan_search.c: each moves on to the plan to try next, and is false if there is none. */
+bool decline_plan(Attempt *attempt, const Diagnostics *why);
+bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch);
 
 /* Records for `--explain` why `op` missed something, unless `why` is null. Returns whether it did. */
 bool remark(PassContext *cx, Op *op, const char *missed, const char *why);
@@ -55,7 +72,7 @@ Ops collect_ops(Arena *arena, Block *block, OpKind kind);
 /* Puts all of a launch but the author's objects into one role, which has all its warps. */
 Op *wrap_in_role(Kernel *kernel, Op *launch);
 
-/* The innermost `for` of the source around `op`, or null: the loop over points does not count. */
+/* The innermost loop of the source around `op`, or null: the loop over points does not count. */
 Op *source_loop(const Op *op);
 
 /* Of two operations in one block. */
@@ -84,6 +101,9 @@ Op *last_user(const Value *value, const Block *block);
 
 /* The `wait` that gives a future's tile, following it through later products and out of loops. */
 Op *future_wait(const Value *future);
+
+/* Whether the tile is made of positions and scalars alone, and cheaply. It is then made anew wherever it is needed. */
+bool is_made_of_positions(const Value *tile);
 
 /* Whether it is one of the operations that turn loaded tiles into an operand, and suit any layout. */
 bool decodes(const Op *op);

@@ -1,4 +1,4 @@
-/* Orders, verifies, times and dumps the passes, and starts over when a plan is declined. */
+/* Orders, verifies, times and dumps the passes, and starts over with each plan that is to be tried. */
 #include "ir/text/print.h"
 #include "ir/verify/verify.h"
 #include "passes/pass.h"
@@ -18,27 +18,14 @@ static const struct {
     const char *name;
     Pass *run;
 } passes[] = {
-    {"simplify", run_simplify}, {"tiling", run_tiling}, {"place", run_place},
-    {"pipeline", run_pipeline}, {"layout", run_layout}, {"shared-alloc", run_shared_alloc},
-    {"sync", run_sync},
+    {"simplify", run_simplify},         {"tiling", run_tiling}, {"place", run_place},
+    {"pipeline", run_pipeline},         {"layout", run_layout}, {"schedule", run_schedule},
+    {"shared-alloc", run_shared_alloc}, {"sync", run_sync},
 };
 
 const char *pass_name(int index)
 {
     return index < LENGTH(passes) ? passes[index].name : NULL;
-}
-
-/* Moves a launch on to its next plan, if it has one. */
-static bool decline(PassContext *cx, int number, const Diagnostics *why)
-{
-    if (number >= cx->attempts.count)
-        return false;
-    Attempt *attempt = &cx->attempts.items[number];
-    FOR_EACH (each, &why->list) {
-        if (each->severity == SEVERITY_ERROR && !attempt->reason)
-            attempt->reason = each->message;
-    }
-    return ++attempt->plan < attempt->plan_count;
 }
 
 bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch))
@@ -50,7 +37,7 @@ bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch))
         Diagnostics of_launch = {.arena = all->arena};
         cx->diagnostics = &of_launch;
         bool done = pass(cx, launches.items[i]);
-        refused = !done && !decline(cx, i, &of_launch);
+        refused = !done && !(i < cx->attempts.count && decline_plan(&cx->attempts.items[i], &of_launch));
         cx->retry = !refused && (cx->retry || !done);
         if (done || refused)
             diagnostics_merge(all, &of_launch);
@@ -90,7 +77,7 @@ static double milliseconds(void)
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-static bool run_one(PassContext *cx, int index, const char *stage)
+static bool run_one(PassContext *cx, int index, const char *stage, bool logs)
 {
     const PassOptions *options = cx->options;
     const char *name = passes[index].name;
@@ -99,9 +86,9 @@ static bool run_one(PassContext *cx, int index, const char *stage)
     bool done = passes[index].run(cx);
     arena_destroy(cx->scratch);
 
-    if (options->time)
+    if (logs && options->time)
         text_format(options->log, "%9.3f ms  %s of %s\n", milliseconds() - start, name, cx->kernel->name);
-    if (done && (is_listed(options->print_after, name) || is_listed(options->print_after, "all")))
+    if (logs && done && (is_listed(options->print_after, name) || is_listed(options->print_after, "all")))
         print_kernel(options->log, cx->kernel, name, cx->target->name);
     if (done && !(verify_kernel(cx->diagnostics, SEVERITY_BUG, cx->kernel, name) &&
                   verify_stage(cx->diagnostics, SEVERITY_BUG, cx->kernel, stage))) {
@@ -111,23 +98,35 @@ static bool run_one(PassContext *cx, int index, const char *stage)
     return done;
 }
 
-/* A pass that is run again, on IR of a later stage, leaves it at that stage. */
-static bool run_all(PassContext *cx, const char *stage)
+/* A pass that is run again, on IR of a later stage, leaves it at that stage. Those after `stop_after` run too, since
+ * they may yet decline the plan; `stopped` is the kernel as it was there, with the messages so far. */
+static bool run_all(PassContext *cx, const char *stage, Kernel **stopped, Diagnostics *until_stop)
 {
     bool repeats = stage != NULL;
     take_snapshot(cx, NULL);
-    for (int i = 0; i < LENGTH(passes); i++) {
+    for (int i = 0; i < LENGTH(passes) && !(*stopped && !cx->attempts.count); i++) {
         stage = repeats ? stage : passes[i].name;
         repeats = strcmp(stage, passes[i].name) != 0;
         if (cx->options->only && !is_listed(cx->options->only, passes[i].name))
             continue;
-        if (!run_one(cx, i, stage))
+        if (!run_one(cx, i, stage, *stopped == NULL))
             return false;
         take_snapshot(cx, passes[i].name);
-        if (is_listed(cx->options->stop_after, passes[i].name))
-            break;
+        if (is_listed(cx->options->stop_after, passes[i].name)) {
+            *stopped = kernel_clone(cx->kernel->arena, cx->kernel);
+            diagnostics_merge(until_stop, cx->diagnostics);
+        }
     }
     return true;
+}
+
+static void rank_plans(PassContext *cx)
+{
+    cx->scratch = arena_create();
+    Ops launches = collect_ops(cx->scratch, cx->kernel->body, OP_LAUNCH);
+    for (int i = 0; i < least(launches.count, cx->attempts.count); i++)
+        cx->retry |= rank_plan(cx, &cx->attempts.items[i], launches.items[i]);
+    arena_destroy(cx->scratch);
 }
 
 Kernel *passes_run(Arena *arena, Diagnostics *diagnostics, const PassOptions *options, const Kernel *kernel,
@@ -136,13 +135,17 @@ Kernel *passes_run(Arena *arena, Diagnostics *diagnostics, const PassOptions *op
     PassContext cx = {.options = options, .target = options->target};
     for (;;) {
         Diagnostics of_attempt = {.arena = arena};
+        Diagnostics until_stop = {.arena = arena};
+        Kernel *stopped = NULL;
         cx.diagnostics = &of_attempt;
         cx.kernel = kernel_clone(arena, kernel);
         cx.retry = false;
-        bool done = run_all(&cx, stage);
+        bool done = run_all(&cx, stage, &stopped, &until_stop);
+        if (done && (!options->only || is_listed(options->only, "shared-alloc")))
+            rank_plans(&cx);
         if (!cx.retry) {
-            diagnostics_merge(diagnostics, &of_attempt);
-            return done ? cx.kernel : NULL;
+            diagnostics_merge(diagnostics, stopped ? &until_stop : &of_attempt);
+            return stopped ? stopped : done ? cx.kernel : NULL;
         }
     }
 }

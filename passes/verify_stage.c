@@ -186,6 +186,7 @@ static const struct {
     {"place", before_place, after_place},
     {"pipeline", anything, after_pipeline},
     {"layout", before_layout, after_layout},
+    {"schedule", anything, anything},
     {"shared-alloc", anything, after_shared_alloc},
     {"sync", anything, anything},
 };

@@ -35,6 +35,30 @@ static Reg floored_remainder(Emitter *e, Elem elem, Reg *x)
                 pick(e, differs, LLVMBuildFAdd(b, remainder, x[1], ""), remainder));
 }
 
+/* The coefficients go from the highest power down. */
+static Reg polynomial(Emitter *e, Reg x, const double *coefficients, int count)
+{
+    Reg sum = LLVMConstReal(e->f32, coefficients[0]);
+    for (int i = 1; i < count; i++)
+        sum = call_overloaded(e, "llvm.fma", REGS(sum, x, LLVMConstReal(e->f32, coefficients[i])));
+    return sum;
+}
+
+/* Half of libdevice's instructions, which mostly select between two sets of coefficients. Near 0 it is the series, and
+ * from 1/8 on 1 - 2^(t p(t)), with p a minimax fit up to 4 that leaves an error of 3e-7. */
+static Reg error_function(Emitter *e, Reg x)
+{
+    static const double series[] = {0.11283792, -0.37612639, 1.12837917};
+    static const double fit[] = {0.00015532244, -0.0037349013, 0.031032516, -0.14981684, -0.9181214, -1.6279306};
+    LLVMBuilderRef b = e->builder;
+    Reg size = call_overloaded(e, "llvm.fabs", REGS(x));
+    Reg t = call_overloaded(e, "llvm.minnum", REGS(size, LLVMConstReal(e->f32, 4)));
+    Reg tail = approximate(e, "ex2.approx.ftz", LLVMBuildFMul(b, t, polynomial(e, t, fit, LENGTH(fit)), ""));
+    Reg far = call_overloaded(e, "llvm.copysign", REGS(LLVMBuildFSub(b, LLVMConstReal(e->f32, 1), tail, ""), x));
+    Reg near = LLVMBuildFMul(b, x, polynomial(e, LLVMBuildFMul(b, x, x, ""), series, LENGTH(series)), "");
+    return pick(e, LLVMBuildFCmp(b, LLVMRealOGE, size, LLVMConstReal(e->f32, 0.125), ""), far, near);
+}
+
 /* Null where there is no instruction for it. Rounding x log2(e) costs exp up to 4e-6 at the ends of its range. */
 static Reg in_hardware(Emitter *e, OpKind kind, Reg *x)
 {
@@ -42,6 +66,7 @@ static Reg in_hardware(Emitter *e, OpKind kind, Reg *x)
     switch (kind) {
     case OP_EXP: return approximate(e, "ex2.approx.ftz", scaled(e, x[0], log2_e));
     case OP_EXP2: return approximate(e, "ex2.approx.ftz", x[0]);
+    case OP_ERF: return error_function(e, x[0]);
     case OP_RSQRT: return approximate(e, "rsqrt.approx", x[0]);
     case OP_DIV: return fast ? ptx_pure(e, e->f32, "div.full.f32 $0, $1, $2;", x, 2) : NULL;
     case OP_SQRT: return fast ? approximate(e, "sqrt.approx", x[0]) : NULL;

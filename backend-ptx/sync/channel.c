@@ -47,12 +47,16 @@ void announce_copy(Emitter *e, const Op *copy, Reg guard, int bytes)
         ptx_do(e, guard, arena_format(e->arena, "mbarrier.expect_tx.shared.b64 [$0], %d;", bytes), REGS(full));
 }
 
-static int announcing_arrivals(const Op *role, const Op *channel)
+/* Every commit of a channel has as many TMA copies as its first. */
+static int announcing_arrivals(const Op *channel)
 {
+    const Use *commit = result(channel, 0)->uses;
+    while (commit->user->kind != OP_COMMIT)
+        commit = commit->next;
     int count = 0;
-    FOR_NESTED_OPS (op, role->regions[0])
-        count += op->kind == OP_COPY && via_of(op) == VIA_TMA && shared_channel(access_of(op).value) == channel;
-    return attr_has(op_parent(role), ATTR_AUTHORED) ? 0 : count;
+    FOR_USES (use, operand(commit->user, 1))
+        count += use->user->kind == OP_SLOT && via_of(result(use->user, 0)->uses->user) == VIA_TMA;
+    return attr_has(op_parent(channel), ATTR_AUTHORED) ? 0 : count;
 }
 
 void lower_channel(Emitter *e, const Op *op)
@@ -71,7 +75,7 @@ void lower_channel(Emitter *e, const Op *op)
     for (const Op *role = first_role(op_parent(op)); role->kind == OP_ROLE; role = role->next) {
         int warps = (int)attr_int(role, ATTR_WARPS, 1);
         if (actor_does(role, OP_COMMIT, result(op, 0)) && !attr_has(role, ATTR_ONE_THREAD))
-            senders = warps * WARP_LANES + announcing_arrivals(role, op);
+            senders = warps * WARP_LANES + announcing_arrivals(op);
         if (actor_does(role, OP_RECEIVE, result(op, 0)))
             releasers += warps * (attr_has(op, ATTR_EACH_THREAD) ? WARP_LANES : releasing_blocks(op));
     }

@@ -29,6 +29,7 @@ static const Option options[] = {
     {ATTR_PLACE, OP_HINT, 0},
     {ATTR_SPLIT, OP_HINT, BLOCK_WARPS},
     {ATTR_CACHE, OP_HINT, 0},
+    {ATTR_STAGE, OP_HINT, 1},
 };
 
 int word_of(const Expr *expr, AttrKey key)
@@ -125,7 +126,7 @@ static void set_option(Checker *cx, Op *op, const Option *option, const Expr *ex
 {
     const char *what = arena_format(cx->arena, "'%s'", attr_info[option->key].name);
     AttrKind kind = attr_info[option->key].kind;
-    int min = option->key == ATTR_REGISTERS ? MIN_ROLE_REGISTERS : 1;
+    int min = option->key == ATTR_REGISTERS ? MIN_ROLE_REGISTERS : option->key == ATTR_STAGE ? -1 : 1;
     int count;
     bool flag;
     attr_remove(op, option->key);

@@ -11,6 +11,8 @@ typedef struct Target {
     int shared_bytes; /* that one block may use; an SM has 1 KiB more */
     int sm_warps;     /* resident on one SM */
     int cluster_blocks;
+    int tensor_rate;         /* 16-bit multiply-adds in a cycle of one scheduler */
+    int memory_rate;         /* bytes of DRAM in a cycle of one SM, with all of them at work */
     bool has_wgmma;          /* and setmaxnreg */
     bool has_tma;            /* and stmatrix, try_wait and bf16 arithmetic */
     bool has_fp8;            /* conversions and mma.sync */

@@ -40,6 +40,7 @@ static const Usage usages[] = {
     TAKES(HINT,    PLACE,         0, 0),
     TAKES(HINT,    SPLIT,         1, BLOCK_WARPS),
     TAKES(HINT,    CACHE,         0, 0),
+    TAKES(HINT,    STAGE,         -1, 1),
     TAKES(DIV,     FAST,          0, 0),
     TAKES(MMA,     FAST,          0, 0),
     NEEDS(REDUCE,  AXIS,          0, 0),

@@ -5,14 +5,13 @@
  * to a channel between them, never overlaps. */
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
+#include "passes/estimate/estimate.h"
 #include "passes/pass.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
 enum {
-    RESERVED_BYTES = 1024, /* that the driver takes for each block */
-
     /* Sharing bytes costs a barrier, which a reduction's few words are not worth. */
     SMALL_BYTES = 512,
     SMALL_TOTAL_BYTES = 2048,
@@ -148,11 +147,6 @@ static const Target *running_target(const PassContext *cx)
     return cx->options->runs_on ? cx->options->runs_on : cx->target;
 }
 
-static int block_limit(const Target *target, const Op *launch)
-{
-    return (target->shared_bytes + RESERVED_BYTES) / (int)attr_int(launch, ATTR_BLOCKS_PER_SM, 1) - RESERVED_BYTES;
-}
-
 static void report_overflow(PassContext *cx, const Op *launch, Users *users, int limit)
 {
     int total = place_users(users);
@@ -182,17 +176,17 @@ static void report_overflow(PassContext *cx, const Op *launch, Users *users, int
 
 static bool allocate_shared(PassContext *cx, Op *launch)
 {
-    int limit = block_limit(running_target(cx), launch);
+    int limit = shared_limit(running_target(cx), launch);
     Ops channels = collect_ops(cx->scratch, launch->regions[0], OP_CHANNEL);
     FOR_EACH (each, &channels)
-        attr_set(cx->kernel, *each, ATTR_STAGES, attr_int(*each, ATTR_MIN, stages_of(*each)));
+        attr_set(cx->kernel, *each, ATTR_STAGES, least_stages(*each));
     Users users = find_users(cx, launch);
     if (place_users(&users) > limit) {
         report_overflow(cx, launch, &users, limit);
         return false;
     }
 
-    deepen(cx->kernel, channels, &users, least(limit, block_limit(cx->target, launch)));
+    deepen(cx->kernel, channels, &users, least(limit, shared_limit(cx->target, launch)));
     attr_set(cx->kernel, launch, ATTR_SHARED_BYTES, place_users(&users));
     FOR_EACH (user, &users)
         attr_set(cx->kernel, user->op, ATTR_OFFSET, user->offset);

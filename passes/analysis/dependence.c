@@ -49,7 +49,7 @@ void dependents_add(Dependents *dependents, Value *source)
     }
 }
 
-static bool is_repeatable(const Op *op)
+bool can_compute_early(const Op *op)
 {
     if (op->kind == OP_LOAD)
         return !tensor_changes(op, operand(op, 0));
@@ -62,7 +62,7 @@ static bool is_repeatable(const Op *op)
 void dependents_add_unrepeatable(Dependents *dependents, Block *block)
 {
     FOR_NESTED_OPS (op, block) {
-        if (op->results.count && !is_repeatable(op)) {
+        if (op->results.count && !can_compute_early(op)) {
             FOR_EACH (each, &op->results)
                 dependents_add(dependents, *each);
         }

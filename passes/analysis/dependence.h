@@ -13,7 +13,8 @@ typedef struct Dependents {
 Dependents dependents_create(Arena *arena, const Kernel *kernel);
 void dependents_add(Dependents *dependents, Value *source);
 
-/* Adds whatever in `block` cannot be computed a second time, or earlier, with the same result and at little cost. */
+/* Whether its results can be had a second time, or earlier, at little cost; and adds all in `block` whose cannot. */
+bool can_compute_early(const Op *op);
 void dependents_add_unrepeatable(Dependents *dependents, Block *block);
 
 /* Whether what a copy reads depends on them; and whether it happens at all, as far out as `within`. */

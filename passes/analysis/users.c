@@ -1,6 +1,8 @@
 /* Questions about who uses a value, and when. */
 #include "passes/pass.h"
 
+enum { MOST_STEPS = 32 };
+
 Ops collect_ops(Arena *arena, Block *block, OpKind kind)
 {
     Ops ops = {0};
@@ -13,7 +15,9 @@ Ops collect_ops(Arena *arena, Block *block, OpKind kind)
 
 Op *source_loop(const Op *op)
 {
-    Op *loop = op_enclosing(op, OP_FOR);
+    Op *loop = op_parent(op);
+    while (loop && !op_is(loop, LOOP))
+        loop = op_parent(loop);
     return loop && !attr_has(loop, ATTR_POINTS) ? loop : NULL;
 }
 
@@ -85,6 +89,22 @@ Op *last_user(const Value *value, const Block *block)
             last = user;
     }
     return last;
+}
+
+static bool comes_from_positions(const Value *value, int *steps)
+{
+    const Op *op = value->def;
+    if (type_is_scalar(value->type) || defined_by(value, OP_IOTA))
+        return true;
+    bool cheap = op && --*steps >= 0 && op_is(op, ELEMENTWISE | REARRANGES) && !op_is(op, COSTLY);
+    for (int i = 0; cheap && i < op->operand_count; i++)
+        cheap = comes_from_positions(operand(op, i), steps);
+    return cheap;
+}
+
+bool is_made_of_positions(const Value *tile)
+{
+    return !type_is_scalar(tile->type) && comes_from_positions(tile, &(int){MOST_STEPS});
 }
 
 bool decodes(const Op *op)

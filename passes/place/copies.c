@@ -35,7 +35,7 @@ Op *plain_load(const Placer *placer, const Value *value)
     return subscripts_can_mask(placer->facts, &access) && is_constant(access.value, 0) ? load : NULL;
 }
 
-static bool tma_fills(const Placer *placer, const Access *access, Type to)
+bool tma_fills(const Placer *placer, const Access *access, Type to)
 {
     return tma_box(to, 1).rank && placer->cx->target->has_tma && attr_int(placer->launch, ATTR_TMA, true) &&
            attr_int(placer->launch, ATTR_SPECIALIZE, false) && access_suits_tma(placer->facts, access);

@@ -37,6 +37,12 @@ void announce_need(Placer *placer, Value *value, Need need);
 /* A tile in shared memory with the elements of `value`, made where that is. */
 Value *to_shared(Placer *placer, Value *value, Need need);
 
+/* Has the users of the result read it from shared memory. */
+void keep_in_shared(Placer *placer, Op *op);
+
+/* Sends through shared memory the loads that can then run ahead, though their users want them in registers. */
+void fetch_loads(Placer *placer);
+
 /* Of all the launch's products. */
 void place_operands(Placer *placer);
 
@@ -56,6 +62,8 @@ Value *build_join(Builder *b, Value *head, Value *tail, int axis);
 bool resolve_gathers(Builder *b, Arena *scratch, Access *access);
 
 void place_read_operands(Placer *placer, Op *op, int count);
+
+bool tma_fills(const Placer *placer, const Access *access, Type to);
 
 /* The elements that each cp.async would move, or 0 if it cannot: it takes 4 bytes at least. */
 int async_vector(const Placer *placer, const Access *access, Type to);

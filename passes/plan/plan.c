@@ -1,5 +1,6 @@
-/* Ranks the ways to run a grid. The first plan is the one that an expert would try; each later one gives something up
- * to save shared memory or registers, or to avoid what a later pass found it could not do. */
+/* Lists the ways to run a grid. The first plan is the one that an expert would try. Its fallbacks each give something
+ * up, to save shared memory or to avoid what a later pass found it could not do. Its rivals divide the SM differently,
+ * and the estimate says whether one of them is better. */
 #include "ir/core/explicit.h"
 #include "passes/analysis/dependence.h"
 #include "passes/plan/grid_summary.h"
@@ -68,6 +69,7 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const GridSummary *
 {
     Plan plan = {.blocks = choose_blocks(cx, grid, summary), .authored = summary->cooperates, .prefetch = true};
     plan.warps = choose_warps(cx, grid, summary, plan.blocks);
+    plan.blocks_per_sm = (int)attr_int(grid, ATTR_BLOCKS_PER_SM, 0);
     plan.persistence = (Persistence)attr_int(grid, ATTR_PERSISTENT, PERSISTENT_FALSE);
 
     if (plan.authored)
@@ -90,32 +92,81 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const GridSummary *
 
 typedef VEC(Plan) Plans;
 
-static Plans rank_plans(PassContext *cx, const Op *grid, const GridSummary *summary)
+static Plan without_producer(const Op *grid, Plan plan)
 {
-    Plans plans = {0};
-    Plan plan = best_plan(cx, grid, summary);
-    PUSH(cx->scratch, &plans, plan);
+    plan.specialize = false;
+    plan.cluster = (IntList){0};
+    plan.persistence = attr_has(grid, ATTR_PERSISTENT) ? plan.persistence : PERSISTENT_FALSE;
+    return plan;
+}
+
+static void add_fallbacks(PassContext *cx, const Op *grid, const GridSummary *summary, Plans *plans)
+{
+    Plan plan = plans->items[0];
+    plan.is_fallback = true;
     if (plan.cluster.count && !plan.authored) {
         plan.cluster = (IntList){0};
-        PUSH(cx->scratch, &plans, plan);
+        PUSH(cx->scratch, plans, plan);
     }
     if (plan.blocks > 1) {
         plan.blocks = 1;
         plan.warps = choose_warps(cx, grid, summary, 1);
-        PUSH(cx->scratch, &plans, plan);
+        PUSH(cx->scratch, plans, plan);
     }
     if (plan.specialize) {
         plan.no_staging = true;
-        PUSH(cx->scratch, &plans, plan);
-        plan.no_staging = plan.specialize = false;
-        if (!attr_has(grid, ATTR_PERSISTENT))
-            plan.persistence = PERSISTENT_FALSE;
-        PUSH(cx->scratch, &plans, plan);
+        PUSH(cx->scratch, plans, plan);
+        plan.direct_loads = true;
+        PUSH(cx->scratch, plans, plan);
+        plan.no_staging = plan.direct_loads = false;
+        plan = without_producer(grid, plan);
+        PUSH(cx->scratch, plans, plan);
     }
-    plan.no_staging = true;
-    PUSH(cx->scratch, &plans, plan);
+    plan.no_staging = plan.direct_loads = true;
+    PUSH(cx->scratch, plans, plan);
     plan.prefetch = false;
-    PUSH(cx->scratch, &plans, plan);
+    PUSH(cx->scratch, plans, plan);
+}
+
+static void add_rival(PassContext *cx, Plans *plans, Plan plan, int warps, int blocks_per_sm)
+{
+    plan.warps = warps;
+    plan.blocks_per_sm = blocks_per_sm;
+    int all_warps = warps + (plan.specialize ? WARPGROUP_WARPS : 0);
+    if (all_warps > BLOCK_WARPS || all_warps * blocks_per_sm > cx->target->sm_warps)
+        return;
+    PUSH(cx->scratch, plans, plan);
+    plan.is_fallback = plan.no_staging = true;
+    PUSH(cx->scratch, plans, plan);
+}
+
+/* More warps or no producer give each thread more registers for its share. A second block fills the first one's gaps.
+ */
+static void add_rivals(PassContext *cx, const Op *grid, const GridSummary *summary, Plans *plans)
+{
+    Plan plan = plans->items[0];
+    bool free_warps = !attr_has(grid, ATTR_WARPS) && !summary->split.count && !summary->role_warps;
+    if (plan.specialize && !plan.blocks_per_sm && !plan.cluster.count) {
+        add_rival(cx, plans, plan, plan.warps, 2);
+        if (free_warps && plan.warps % (2 * WARPGROUP_WARPS) == 0)
+            add_rival(cx, plans, plan, plan.warps / 2, 2);
+    }
+    if (free_warps && !plan.authored)
+        add_rival(cx, plans, plan, 2 * plan.warps, plan.blocks_per_sm);
+    if (plan.specialize && !attr_has(grid, ATTR_SPECIALIZE) && !attr_has(grid, ATTR_CLUSTER)) {
+        plan = without_producer(grid, plan);
+        add_rival(cx, plans, plan, plan.warps, plan.blocks_per_sm);
+        if (free_warps)
+            add_rival(cx, plans, plan, 2 * plan.warps, plan.blocks_per_sm);
+    }
+}
+
+static Plans list_plans(PassContext *cx, const Op *grid, const GridSummary *summary)
+{
+    Plans plans = {0};
+    PUSH(cx->scratch, &plans, best_plan(cx, grid, summary));
+    add_fallbacks(cx, grid, summary, &plans);
+    add_rivals(cx, grid, summary, &plans);
     return plans;
 }
 
@@ -181,9 +232,12 @@ static const char *why_no_producer(const PassContext *cx, const Op *grid, const 
 bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan)
 {
     GridSummary summary = summarize_grid(cx, grid);
-    Plans plans = rank_plans(cx, grid, &summary);
-    attempt->plan_count = plans.count;
+    Plans plans = list_plans(cx, grid, &summary);
     *plan = plans.items[attempt->plan];
+    attempt->plan_count = plans.count;
+    attempt->next_rival = attempt->plan + 1;
+    while (attempt->next_rival < plans.count && plans.items[attempt->next_rival].is_fallback)
+        attempt->next_rival++;
 
     int64_t resident = attr_int(grid, ATTR_BLOCKS_PER_SM, 1);
     if (plan->warps > BLOCK_WARPS) {
@@ -203,7 +257,7 @@ bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan)
         return false;
     }
     warn_of_dropped_options(cx, grid, plan, attempt->reason);
-    remark(cx, grid, "the first plan", attempt->reason);
+    remark(cx, grid, "the first plan", attempt->lost ? attempt->lost : attempt->reason);
     remark(cx, grid, "a producer", why_no_producer(cx, grid, &summary, plans.items));
     return true;
 }

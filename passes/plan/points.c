@@ -159,6 +159,7 @@ static void run_dynamic(PassContext *cx, Builder *b, Op *grid, const Numbering *
 
     Value *first = build_bounded(b, OP_CLUSTER_INDEX, NULL, 0, INT32_MAX - 1);
     Op *loop = build_op(b, OP_WHILE, OPERANDS(build_binary(b, OP_LT, first, numbering->total), first));
+    attr_set(b->kernel, loop, ATTR_POINTS, true);
     op_add_result(b->kernel, loop, first->type);
     Builder body = builder_at_end(b->kernel, loop->regions[0]);
     run_point(cx, &body, grid, numbering, plan, block_add_argument(b->kernel, body.block, first->type));
@@ -183,13 +184,14 @@ static void record_plan(PassContext *cx, Op *launch, const Op *grid, const Plan 
         {ATTR_WARPS, plan->warps, 0},
         {ATTR_BLOCKS, plan->blocks, 1},
         {ATTR_CLUSTER_SIZE, cluster_size, 1},
-        {ATTR_BLOCKS_PER_SM, attr_int(grid, ATTR_BLOCKS_PER_SM, 0), 0},
+        {ATTR_BLOCKS_PER_SM, plan->blocks_per_sm, 0},
         {ATTR_FAST_MATH, attr_has(grid, ATTR_FAST_MATH), false},
         {ATTR_SPECIALIZE, plan->specialize || plan->authored, false},
         {ATTR_AUTHORED, plan->authored, false},
         {ATTR_STAGES, !plan->prefetch, false},
         {ATTR_RESIDENT, plan->persistence != PERSISTENT_FALSE, false},
         {ATTR_NO_STAGING, plan->no_staging, false},
+        {ATTR_DIRECT_LOADS, plan->direct_loads, false},
         {ATTR_TMA, attr_int(grid, ATTR_TMA, true), true},
         {ATTR_WGMMA, attr_int(grid, ATTR_WGMMA, true), true},
         {ATTR_DEPENDENT, cx->target->has_tma && attr_int(grid, ATTR_DEPENDENT_LAUNCH, true), false},

@@ -7,7 +7,7 @@
 #include "passes/plan/product_cost.h"
 #include "passes/plan/tiling.h"
 
-enum { RESERVED_REGISTERS = 24 /* for addresses, counters and an operand or two */ };
+enum { RESERVED_REGISTERS = 26 /* for addresses, counters and an operand or two */ };
 
 bool suits_tensor_cores(const Op *mma)
 {

@@ -12,6 +12,35 @@ static bool forward(Value *value, Value *equal)
     return used;
 }
 
+static bool is_negation(const Value *x, const Value *y)
+{
+    const Op *a = x->def, *b = y->def;
+    if (a && a->kind == OP_NOT)
+        return operand(a, 0) == y;
+    if (!a || !b || !kind_compares(a->kind) || !kind_compares(b->kind))
+        return false;
+    bool straight = operand(a, 0) == operand(b, 0) && operand(a, 1) == operand(b, 1);
+    bool crossed = operand(a, 0) == operand(b, 1) && operand(a, 1) == operand(b, 0);
+    if (a->kind == OP_EQ || a->kind == OP_NE)
+        return a->kind + b->kind == OP_EQ + OP_NE && (straight || crossed);
+    return a->kind + b->kind == OP_LT + OP_LE && crossed && !elem_is(operand(a, 0)->type.elem, CLASS_FLOAT);
+}
+
+/* An early exit leaves `if c { } if !c { }`. As the arms of one branch, the two are known never to run together. */
+static bool join_opposite_branch(Simplifier *s, Op *op)
+{
+    Op *first = op->prev && op->prev == operand(op, 0)->def ? op->prev->prev : op->prev;
+    if (!first || first->kind != OP_IF || op->results.count || first->results.count ||
+        !is_negation(operand(op, 0), operand(first, 0)))
+        return false;
+    for (int arm = 0; arm < 2; arm++) {
+        Builder end = builder_before(s->at.kernel, first->regions[!arm]->last);
+        move_body(&end, op->regions[arm]);
+    }
+    op_erase(op);
+    return true;
+}
+
 static bool simplify_branch(Simplifier *s, Op *op)
 {
     uint64_t truth = 0;
@@ -136,13 +165,13 @@ static bool simplify_loop(Simplifier *s, Op *loop)
             changed |= forward(carried.result, carried.initial->value);
         }
     }
-    return changed;
+    return changed || (!s->laid_out && canonicalize_loop(s, loop));
 }
 
 bool simplify_control(Simplifier *s, Op *op)
 {
     if (op->kind == OP_IF)
-        return simplify_branch(s, op);
+        return simplify_branch(s, op) || join_opposite_branch(s, op);
     if (op->kind == OP_FOR || op->kind == OP_WHILE)
         return simplify_loop(s, op);
     if (op->kind != OP_ASSERT || !is_constant(operand(op, 0), true))

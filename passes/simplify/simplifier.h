@@ -31,6 +31,7 @@ bool simplify_subscripts(Simplifier *s, Op *op);
 bool unclamp_subscripts(Simplifier *s, Op *op);
 bool rewrite_inductions(Simplifier *s, Op *loop);
 bool simplify_control(Simplifier *s, Op *op); /* before its regions are simplified */
+bool canonicalize_loop(Simplifier *s, Op *loop);
 bool branch_to_select(Simplifier *s, Op *op); /* after */
 
 /* The tile that `value` only converts or rearranges; and the same done to another tile. */

@@ -4,6 +4,7 @@
 
 #include "passes/pass.h"
 
+void await_copies(Kernel *kernel, Op *launch);
 void add_proxy_fences(Kernel *kernel, Op *launch);
 
 void order_bulk_stores(PassContext *cx, Op *launch);

@@ -136,6 +136,7 @@ static void clear_turn(PassContext *cx, Op *take)
 static bool sync_launch(PassContext *cx, Op *launch)
 {
     Syncer syncer = {cx, attr_int(launch, ATTR_BLOCKS, 1) > 1, NEW_ARRAY(cx->scratch, Effects, cx->kernel->ids)};
+    await_copies(cx->kernel, launch);
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op->kind == OP_ATOMIC)
             order_atomic(&syncer, op);

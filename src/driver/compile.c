@@ -98,8 +98,9 @@ bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgu
     if (!check_target(call, from))
         return false;
     PassOptions passes = call->options.passes;
-    passes.only = from->stage ? stages_between(call->arena, from->stage, goal) : NULL;
-    passes.stop_after = from->stage ? NULL : goal;
+    bool is_there = goal && stage_index(goal) == stage_index(from->stage);
+    passes.only = from->stage ? stages_between(call->arena, from->stage, is_there ? goal : NULL) : NULL;
+    passes.stop_after = goal;
     to->stage = goal;
     to->target = passes.target->name;
     add_tuned_kernels(call, &passes, instance, to, tuned);

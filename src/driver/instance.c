@@ -30,7 +30,8 @@ static bool select_kernels(Call *call, TilecInstance *instance, const TilecProgr
     return !call->diagnostics.errors;
 }
 
-/* The stage after `--passes`. Each pass but the first, which only tidies, builds on what the one before it leaves. */
+/* The stage after `--passes`. Each pass builds on the one before it, unless that is `simplify` or `schedule`, which
+ * only make code faster. */
 static const char *stage_reached(Call *call, const char *stage)
 {
     Strings names = stage_list(call->arena, call->options.passes.only);
@@ -38,9 +39,10 @@ static const char *stage_reached(Call *call, const char *stage)
         bool listed = false;
         FOR_EACH (name, &names)
             listed |= stage_index(*name) == i;
-        if (listed && i > 1 && stage_index(stage) < i - 1)
+        int needed = i - 1 - (i > 0 && strcmp(pass_name(i - 1), "schedule") == 0);
+        if (listed && i > 1 && stage_index(stage) < needed)
             report_error(&call->diagnostics, NOWHERE, "the pass '%s' needs '%s' to run before it", pass_name(i),
-                         pass_name(i - 1));
+                         pass_name(needed));
         stage = listed ? pass_name(i) : stage;
     }
     return stage;

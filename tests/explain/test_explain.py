@@ -86,7 +86,7 @@ def test_the_code_is_written_only_with_o_and_is_unchanged(tilec, explain):
 
 
 def test_a_warning_comes_once(tilec):
-    (tilec.folder / "k.tile").write_text(COPY.replace("1024 {", "1024 with specialize = true {"))
+    (tilec.folder / "k.tile").write_text(COPY.replace("1024 {", "1024 with cluster = [2] {"))
     assert tilec("k.tile", "--explain", "--report=k.html").stderr.count("warning:") == 1
 
 

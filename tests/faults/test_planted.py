@@ -82,7 +82,7 @@ FAULTS = {
         TMA, "ptx", r"(mbarrier\.try_wait\.parity[^;]*\]), [^;,]+;", r"\1, 0;", "deadlock(.|\n)*waits for parity 0"
     ),
     "early slot release": Fault(
-        TMA, "tir", r"^( *wait \{pending = 1\}\n)( *if %\w+ \{\n *release %\w+\n *\}\n)", r"\2\1", "write .* in flight"
+        TMA, "tir", r"^( *wait .*pending = 1\}\n)( *if %\w+ \{\n *release .*\n *\}\n)", r"\2\1", "write .* in flight"
     ),
     "wrong swizzle in a tensor map": Fault(TMA, "ptx", r"(map a .*swizzle) 128", r"\1 0", WRONG_RESULT),
     "wrong swizzle in addresses": Fault(CP_ASYNC, "ptx", r"\bxor\.b32\b", "or.b32", f"race:|unwritten|{WRONG_RESULT}"),

@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-STAGES = ["simplify", "tiling", "place", "pipeline", "layout", "shared-alloc", "sync"]
+STAGES = ["simplify", "tiling", "place", "pipeline", "layout", "schedule", "shared-alloc", "sync"]
 NUMBERS = [0, 1, 2, 3, 4, 7, 8, 16, 33, 64, 128, 1000, 65536]
 
 

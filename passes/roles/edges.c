@@ -2,7 +2,7 @@
  * the store drops the same columns of the result, a copy of the loop with narrow products runs instead.
  *
  * That the others are zeros would not be enough: an infinity in the first operand makes NaNs of them. */
-#include "passes/schedule/pipeline.h"
+#include "passes/roles/pipeline.h"
 
 /* Where a tile's columns start in their tensor, and that tensor's extent along them. */
 typedef struct Edge {
@@ -45,12 +45,13 @@ static bool is_dropped_beyond(const Value *tile, Edge edge)
     return stored.index == edge.index && stored.extent == edge.extent;
 }
 
-/* Whether the product adds to a value that the `for` around it carries, and nothing else there uses that value. */
+/* Whether the product adds to a value that the loop around it carries, and nothing else there uses that value. */
 static bool only_accumulates_in_loop(const Op *mma)
 {
     const Value *sum = result(mma, 0);
     return op_parent(mma) == source_loop(mma) && has_one_use(sum) && sum->uses->user == mma->block->last &&
-           operand(mma, 2) == loop_carried(op_parent(mma), use_index(sum->uses)).inside && has_one_use(operand(mma, 2));
+           operand(mma, 2) == loop_carried(op_parent(mma), forwarding_of(sum->uses).index).inside &&
+           has_one_use(operand(mma, 2));
 }
 
 NarrowEdge find_narrow_edge(PassContext *cx, Op *launch)
@@ -63,7 +64,7 @@ NarrowEdge find_narrow_edge(PassContext *cx, Op *launch)
     const Op *loop = op_parent(mma);
     Edge edge = operand_edge(operand(mma, 1));
     if (!edge.index || defined_inside(edge.index, loop) || defined_inside(edge.extent, loop) ||
-        !is_dropped_beyond(result(loop, use_index(result(mma, 0)->uses)), edge))
+        !is_dropped_beyond(result(loop, forwarding_of(result(mma, 0)->uses).index), edge))
         return (NarrowEdge){0};
     return (NarrowEdge){mma, edge.index, edge.extent};
 }

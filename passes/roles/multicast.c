@@ -4,7 +4,7 @@
 #include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
-#include "passes/schedule/pipeline.h"
+#include "passes/roles/pipeline.h"
 
 enum { EVERY_AXIS = -1 };
 

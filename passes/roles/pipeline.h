@@ -1,6 +1,6 @@
 /* The parts of the pipeline pass. */
-#ifndef TILEC_PASSES_SCHEDULE_PIPELINE_H
-#define TILEC_PASSES_SCHEDULE_PIPELINE_H
+#ifndef TILEC_PASSES_ROLES_PIPELINE_H
+#define TILEC_PASSES_ROLES_PIPELINE_H
 
 #include "passes/analysis/dependence.h"
 #include "passes/pass.h"
@@ -12,13 +12,18 @@ int requested_stages(const Op *op);
  * only from its load to its last use. */
 bool may_run_ahead(const Op *launch);
 
-/* Makes a channel at `b` with a ring for each of the copies, which stand in one block. Their buffers' users get their
- * tiles from a `receive` ahead of `receive_before`, and release them after the last use. Until `send_copies`,
- * each copy's destination is its ring. */
-Value *open_channel(PassContext *cx, Builder *b, Ops copies, Op *receive_before);
+/* Makes a channel at `b`, with a ring for each of the copies. */
+Value *declare_channel(Builder *b, Ops copies);
+
+/* Has the users of the copies, which stand in one block, get their tiles from a `receive` ahead of `receive_before`,
+ * and release them after the last use. Until `send_copies`, each copy's destination is its ring. Gives the release. */
+Op *receive_copies(PassContext *cx, Value *channel, Ops copies, Op *receive_before);
 
 /* Whether the channel's sender can be a slot ahead. One that a loop uses, and whose depth is open, will be. */
 bool has_spare_slot(const Op *channel);
+
+/* Whether it is a copy that goes through no channel. */
+bool stays_in_buffer(const Op *op);
 
 /* Aims the copies at this slot of their rings. */
 void send_copies(Kernel *kernel, Ops copies, Value *slot);
@@ -38,15 +43,6 @@ void choose_futures(PassContext *cx, Op *actor);
 /* Does that, and counts the products that each of the author's waits and releases must see retired. False if the actor
  * is left with no future, because it had none or wgmma can run none. */
 bool settle_futures(PassContext *cx, Op *actor);
-
-/* Makes each wgmma asynchronous, with its wait just ahead of the first use. */
-void start_products_early(PassContext *cx, Op *actor);
-
-/* Lets the products of a loop that only accumulates run on into its next iteration. */
-void overlap_iterations(PassContext *cx, Op *actor);
-
-/* Lets the last product of a loop run under the next iteration's work, if it only accumulates. */
-void delay_last_product(PassContext *cx, Op *loop);
 
 /* A product whose second operand has columns from `index` on, of a tensor that has `extent`. Null if there is none. */
 typedef struct NarrowEdge {
@@ -80,8 +76,5 @@ void multicast_sends(PassContext *cx, Op *channel);
 
 /* Marks a role that one thread can run by itself. */
 void mark_one_thread(Kernel *kernel, Op *role);
-
-/* Has the loop issue its copies some iterations early, on its own warps. */
-void prefetch(PassContext *cx, Op *loop);
 
 #endif

@@ -6,64 +6,9 @@
  * needs one before its copy's place in that order, so neither can wait for the other in a circle. */
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
-#include "passes/analysis/memory_order.h"
 #include "passes/analysis/registers.h"
-#include "passes/schedule/pipeline.h"
+#include "passes/roles/groups.h"
 #include "passes/simplify/simplify.h"
-
-enum { SMALL_BYTES = 1024 };
-
-/* Successive copies of one block share a channel if the same operation first needs them. A small one, such as a row of
- * scales, joins its neighbour's in any case. */
-typedef struct Group {
-    Ops copies;
-    Op *user;        /* the first */
-    Op *latest_user; /* of the last copy that is not small */
-    bool small;
-    int multicast; /* an axis of the cluster along which one of them is shared, or -1 */
-} Group;
-
-typedef VEC(Group) Groups;
-
-static const char *why_not_on_producer(const Dependents *unrepeatable, const Op *copy, const Op *launch)
-{
-    if (tensor_changes(copy, operand(copy, 0)))
-        return "the grid also writes this tensor; write to another one, or in a later grid";
-    if (address_depends(unrepeatable, copy))
-        return "its address depends on a product, a fold, a float tile or written memory; compute it in an earlier "
-               "grid";
-    if (control_depends(unrepeatable, copy, launch))
-        return "whether it happens depends on a product, a fold, a float tile or written memory; load it regardless";
-    return NULL;
-}
-
-static Groups find_groups(PassContext *cx, Op *launch)
-{
-    Dependents dependents = dependents_create(cx->scratch, cx->kernel);
-    dependents_add_unrepeatable(&dependents, launch->regions[0]);
-
-    Groups groups = {0};
-    FOR_NESTED_OPS (op, launch->regions[0]) {
-        if (op->kind != OP_COPY || via_of(op) == VIA_THREADS ||
-            remark(cx, op, "a producer", why_not_on_producer(&dependents, op, launch)))
-            continue;
-        Op *user = first_user(access_of(op).value, op->block);
-        if (!user)
-            continue;
-        for (Op *between = user; between != op; between = between->prev)
-            user = orders_memory(between) ? between : user;
-        bool small = shared_bytes(access_of(op).value->type) <= SMALL_BYTES;
-        Group *last = groups.count ? &groups.items[groups.count - 1] : NULL;
-        if (!last || (last->latest_user != user && (last->user->block != user->block || !(small || last->small))))
-            PUSH(cx->scratch, &groups, (Group){.user = user, .small = true, .multicast = -1});
-        Group *group = &groups.items[groups.count - 1];
-        PUSH(cx->scratch, &group->copies, op);
-        group->user = comes_before(user, group->user) ? user : group->user;
-        group->latest_user = small && !group->small ? group->latest_user : user;
-        group->small &= small;
-    }
-    return groups;
-}
 
 static bool find_multicasts(PassContext *cx, Op *launch, Groups *groups)
 {
@@ -88,25 +33,10 @@ static bool may_repeat_points(const Op *launch)
 {
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op->kind == OP_PRINT || op->kind == OP_ASSERT || op->kind == OP_WHILE ||
-            (op_is(op, READS) && result(op, 0)->uses && tensor_changes(op, operand(op, 0))))
+            ((op->kind == OP_COPY || (op_is(op, READS) && result(op, 0)->uses)) && tensor_changes(op, operand(op, 0))))
             return false;
     }
     return true;
-}
-
-/* Gives the group a channel, and brackets its copies, where the last of them stands, with acquire and commit. */
-static void route_through_channel(PassContext *cx, Builder *top, const Group *group)
-{
-    Value *channel = open_channel(cx, top, group->copies, group->user);
-    if (group->multicast >= 0)
-        attr_set(cx->kernel, channel->def, ATTR_MULTICAST, group->multicast);
-
-    Builder b = builder_after(cx->kernel, group->copies.items[group->copies.count - 1]);
-    Value *slot = build_value(&b, OP_ACQUIRE, type_scalar(ELEM_I32), OPERANDS(channel));
-    FOR_EACH (copy, &group->copies)
-        op_move(&b, *copy);
-    send_copies(cx->kernel, group->copies, slot);
-    build_op(&b, OP_COMMIT, OPERANDS(channel, slot));
 }
 
 static bool is_send(const Op *op)
@@ -175,10 +105,8 @@ bool specialize(PassContext *cx, Op *launch)
     }
 
     Op *consumer = wrap_in_role(cx->kernel, launch);
-    Builder b = builder_before(cx->kernel, consumer);
-    FOR_EACH (group, &groups)
-        route_through_channel(cx, &b, group);
-    b = builder_after(cx->kernel, consumer);
+    route_through_channels(cx, consumer, groups);
+    Builder b = builder_after(cx->kernel, consumer);
     Op *producer = op_clone(&b, consumer, &(ValueMap){.arena = cx->scratch});
     keep_side(cx, consumer, false);
     keep_side(cx, producer, true);

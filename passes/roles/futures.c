@@ -5,7 +5,27 @@
  * behind any other are finished at once, which is always right. */
 #include "ir/target/shared_geometry.h"
 #include "passes/place/place.h"
-#include "passes/schedule/pipeline.h"
+#include "passes/roles/pipeline.h"
+
+bool may_run_behind(const Op *mma)
+{
+    return unit_of(mma) == UNIT_WGMMA && !promotes_sums(mma);
+}
+
+/* Products of one instruction shape may follow each other on an accumulator without a wait. */
+bool may_chain(const Op *mma, const Op *next)
+{
+    return elem_bytes(operand(next, 0)->type.elem) == elem_bytes(operand(mma, 0)->type.elem) &&
+           attr_list(next, ATTR_SPLIT).items[0] == attr_list(mma, ATTR_SPLIT).items[0];
+}
+
+bool outlasts_iteration(const Value *tile, const Op *loop)
+{
+    if (tile->type.kind != TYPE_SHARED)
+        return false;
+    const Op *channel = shared_channel(tile);
+    return !defined_inside(result(shared_home(tile), 0), loop) && (!channel || has_spare_slot(channel));
+}
 
 /* All the futures that hold one accumulator at one time or another. */
 typedef struct Web {

@@ -14,40 +14,25 @@
 #include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
-#include "passes/schedule/pipeline.h"
-#include "passes/simplify/simplify.h"
+#include "passes/roles/pipeline.h"
+#include "passes/schedule/schedule.h"
 
 typedef struct Ahead {
     PassContext *cx;
     Op *loop;
     Value *channel;
-    Ops body;   /* the loop's, before it sent anything */
-    Ops copies; /* among those */
+    Ops copies;
     bool upward;
 } Ahead;
 
 static Ops find_copies(PassContext *cx, Op *loop)
 {
-    Ops all = {0};
+    Ops copies = {0};
     FOR_OPS (op, loop->regions[0]) {
         if (op->kind == OP_COPY && via_of(op) != VIA_THREADS && defined_by(access_of(op).value, OP_BUFFER) &&
-            !tensor_changes(op, operand(op, 0)))
-            PUSH(cx->scratch, &all, op);
-    }
-    if (!all.count)
-        return all;
-
-    Dependents dependents = dependents_create(cx->scratch, cx->kernel);
-    dependents_add_unrepeatable(&dependents, loop->regions[0]);
-    for (int i = 0; i < loop->results.count; i++)
-        dependents_add(&dependents, loop_carried(loop, i).inside);
-    Ops copies = {0};
-    FOR_EACH (each, &all) {
-        if (address_depends(&dependents, *each))
-            remark(cx, *each, "running ahead",
-                   "its address depends on the loop's own results; derive it from the loop's variable");
-        else if (first_user(access_of(*each).value, loop->regions[0]))
-            PUSH(cx->scratch, &copies, *each);
+            first_user(access_of(op).value, loop->regions[0]) &&
+            !remark(cx, op, "running ahead", why_not_ahead(cx->scratch, op, loop)))
+            PUSH(cx->scratch, &copies, op);
     }
     return copies;
 }
@@ -56,7 +41,7 @@ static Ops find_copies(PassContext *cx, Op *loop)
 static void flatten(Kernel *kernel, Op *branch, Ops copies)
 {
     FOR_EACH (copy, &copies)
-        use_set(&(*copy)->operands[1 + access_of(*copy).rank], operand(branch, 0));
+        mask_access(kernel, *copy, operand(branch, 0));
     Builder b = builder_before(kernel, branch);
     move_body(&b, branch->regions[0]);
     op_erase(branch);
@@ -66,32 +51,19 @@ static void flatten(Kernel *kernel, Op *branch, Ops copies)
 static void send_iteration(const Ahead *ahead, Builder *b, Value *from, Value *count)
 {
     PassContext *cx = ahead->cx;
-    Value *high = operand(ahead->loop, 1);
-    Value *distance = build_binary(b, OP_MUL, count, operand(ahead->loop, 2));
-    Value *left = build_binary(b, OP_SUB, high, from);
-    Value *exists =
-        ahead->upward
-            ? build_binary(b, OP_AND, build_binary(b, OP_LT, from, high), build_binary(b, OP_LT, distance, left))
-            : build_binary(b, OP_AND, build_binary(b, OP_LT, high, from), build_binary(b, OP_LT, left, distance));
-    Op *branch = build_op(b, OP_IF, OPERANDS(exists));
-
+    Iteration later = iteration_after(b, ahead->loop, ahead->upward, from, count);
+    Op *branch = build_op(b, OP_IF, OPERANDS(later.exists));
     Builder inside = builder_at_end(cx->kernel, branch->regions[0]);
-    ValueMap map = {.arena = cx->scratch};
-    value_map_set(&map, argument(ahead->loop->regions[0], 0), build_binary(&inside, OP_ADD, from, distance));
-    Ops copies = {0};
-    for (int i = 0; copies.count < ahead->copies.count; i++) {
-        Op *clone = op_clone(&inside, ahead->body.items[i], &map);
-        if (ahead->body.items[i] == ahead->copies.items[copies.count])
-            PUSH(cx->scratch, &copies, clone);
-    }
+    Ops copies = repeat_accesses(cx->scratch, &inside, ahead->copies, later.variable);
     close_regions(cx->kernel, branch);
-    remove_all_but(cx->scratch, cx->kernel, branch->regions[0], copies);
 
     bool drifts = channel_joins_roles(ahead->channel->def);
     Builder start = drifts ? builder_at_start(cx->kernel, branch->regions[0]) : builder_before(cx->kernel, branch);
     Builder end = drifts ? builder_before(cx->kernel, branch->regions[0]->last) : *b;
     Value *slot = build_value(&start, OP_ACQUIRE, type_scalar(ELEM_I32), OPERANDS(ahead->channel));
     send_copies(cx->kernel, copies, slot);
+    FOR_EACH (copy, &copies)
+        attr_set(cx->kernel, *copy, ATTR_STAGE, STAGE_AHEAD);
     build_op(&end, OP_COMMIT, OPERANDS(ahead->channel, slot));
     if (!drifts && !op_contains(branch, LOOP))
         flatten(cx->kernel, branch, copies);
@@ -114,34 +86,29 @@ static bool gains_by_drifting(const Op *loop, const Op *launch)
     return gains;
 }
 
-void prefetch(PassContext *cx, Op *loop)
+void copy_ahead(PassContext *cx, const Facts *facts, Op *loop)
 {
     Block *body = loop->regions[0];
     int stages = requested_stages(body->last);
     if (source_loop(body->last) != loop || stages == 1 || (!stages && !may_run_ahead(op_enclosing(loop, OP_LAUNCH))))
         return;
     Ahead ahead = {cx, loop, .copies = find_copies(cx, loop)};
-    if (!ahead.copies.count)
-        return;
-    IntFacts step = facts_of(facts_compute(cx->scratch, cx->kernel), operand(loop, 2));
-    if ((step.min <= 0 && step.max >= 0) || step.min < INT32_MIN || step.max > INT32_MAX)
+    IntFacts step = facts_of(facts, operand(loop, 2));
+    if (!ahead.copies.count || (step.min <= 0 && step.max >= 0) || step.min < INT32_MIN || step.max > INT32_MAX)
         return;
     ahead.upward = step.min > 0;
 
-    FOR_EACH (copy, &ahead.copies)
-        attr_set(cx->kernel, *copy, ATTR_VIA, VIA_CP_ASYNC);
     Op *launch = op_enclosing(loop, OP_LAUNCH);
     bool deep = has_room_for_three(&ahead, stages);
     Builder b =
         builder_before(cx->kernel, deep && gains_by_drifting(loop, launch) ? wrap_in_role(cx->kernel, launch) : loop);
-    ahead.channel = open_channel(cx, &b, ahead.copies, body->first);
+    ahead.channel = declare_channel(&b, ahead.copies);
+    receive_copies(cx, ahead.channel, ahead.copies, body->first);
     b = builder_before(cx->kernel, loop);
     Op *last = body->last;
     while (last->kind != (deep ? OP_RELEASE : OP_RECEIVE) || operand(last, 0) != ahead.channel)
         last = last->prev;
     Builder in_loop = builder_after(cx->kernel, last);
-    FOR_OPS (op, body)
-        PUSH(cx->scratch, &ahead.body, op);
 
     b.span = in_loop.span = loop->span;
     Value *lookahead = build_value(&b, OP_LOOKAHEAD, type_scalar(ELEM_I64), OPERANDS(ahead.channel));

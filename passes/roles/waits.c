@@ -3,11 +3,18 @@
  * wgmma waits for all but its newest few products, so each wait is given the least number that can have started since
  * its own. A release needs a wait too, for the products that read its slot. */
 #include "ir/target/shared_geometry.h"
-#include "passes/schedule/pipeline.h"
+#include "passes/roles/pipeline.h"
 
 #include <limits.h>
 
 enum { NO_WAIT = -1 };
+
+Op *build_wait(Builder *b, int pending)
+{
+    Op *wait = build_op(b, OP_WAIT, NULL, 0);
+    attr_set(b->kernel, wait, ATTR_PENDING, pending);
+    return wait;
+}
 
 static void count_pending(Kernel *kernel, Op *wait)
 {

@@ -1,0 +1,194 @@
+/* The cycles that each operation takes. The figures are Hopper's, apart from the rates in the table of targets. */
+#include "passes/estimate/estimate.h"
+
+#include "ir/support/integers.h"
+#include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
+
+#include <math.h>
+
+enum {
+    SPECIAL_CYCLES = 8, /* for a warp's 32 results of a special function */
+    SHARED_BYTES_A_CYCLE = 128,
+    L2_SPEEDUP = 4,   /* over DRAM */
+    FEW_ELEMENTS = 8, /* in a thread, which then waits for each instruction before the next */
+    ALU_LATENCY = 5,
+    SPECIAL_LATENCY = 20,
+    SHUFFLE_LATENCY = 28,
+    SHARED_LATENCY = 30,
+    BARRIER_LATENCY = 40,
+    PRODUCT_LATENCY = 100, /* from a wgmma's last step until its sums can be read */
+    CACHED_LATENCY = 250,
+    MEMORY_LATENCY = 900,
+    COPY_INSTRUCTIONS = 4, /* for each vector that a thread moves to or from global memory */
+};
+
+bool is_renaming(const Op *op)
+{
+    return op_is(op, REARRANGES) || op->kind == OP_SLOT || op->kind == OP_READY || op->kind == OP_BOUND ||
+           op->kind == OP_BITCAST || op->kind == OP_REPACK || op->kind == OP_CONST;
+}
+
+static int thread_elements(Type type)
+{
+    return layout_size(type.layout, LEVEL_REGISTER);
+}
+
+static double thread_bytes(Type type)
+{
+    return (double)thread_elements(type) * elem_bytes(type.elem);
+}
+
+/* Instructions and special functions for one element. */
+typedef struct Work {
+    double instructions, special;
+} Work;
+
+static Work element_work(const Op *op)
+{
+    Elem elem = operand(op, op->operand_count - 1)->type.elem;
+    switch (op->kind) {
+    case OP_CONVERT: return (Work){elem_bytes(elem) == 1 ? 3 : 1, 0};
+    case OP_EXP2:
+    case OP_RSQRT: return (Work){1, 1};
+    case OP_EXP: return (Work){2, 1};
+    case OP_SQRT: return (Work){6, 1};
+    case OP_DIV:
+    case OP_MOD:
+    case OP_CDIV: return elem_is(elem, CLASS_FLOAT) ? (Work){4, 0.5} : (Work){10, 0};
+    case OP_TANH: return (Work){10, 2};
+    case OP_ERF:
+    case OP_LOG:
+    case OP_LOG2:
+    case OP_EXPM1:
+    case OP_LOG1P: return (Work){16, 1};
+    case OP_SIN:
+    case OP_COS:
+    case OP_POW: return (Work){30, 1};
+    default: return (Work){elem_is(elem, CLASS_FLOAT) && elem_bytes(elem) == 2 ? 0.5 : elem_bytes(elem) > 4 ? 2 : 1, 0};
+    }
+}
+
+static Cost elementwise_cost(const Op *op)
+{
+    Work work = element_work(op);
+    int elements = thread_elements(result(op, 0)->type);
+    bool is_chain = result(op, 0)->type.layout && elements < FEW_ELEMENTS;
+    Cost cost = {.stall = is_chain * (work.instructions * ALU_LATENCY + work.special * SPECIAL_LATENCY)};
+    cost.busy[RESOURCE_ISSUE] = elements * work.instructions;
+    cost.busy[RESOURCE_SPECIAL] = elements * work.special * SPECIAL_CYCLES;
+    return cost;
+}
+
+/* Moves `bytes` for each thread to or from shared memory. */
+static Cost shared_cost(double bytes, double stall)
+{
+    Cost cost = {.stall = stall};
+    cost.busy[RESOURCE_ISSUE] = bytes / 8;
+    cost.busy[RESOURCE_SHARED] = bytes * WARP_LANES * WARP_SCHEDULERS / SHARED_BYTES_A_CYCLE;
+    return cost;
+}
+
+static Cost fold_cost(const Op *fold)
+{
+    Type type = operand(fold, 0)->type;
+    int along[LEVEL_COUNT] = {1, 1, 1, 1};
+    FOR_DIGITS (digit, type.layout)
+        along[digit->level] *= digit->axis == attr_int(fold, ATTR_AXIS, 0) ? digit->radix : 1;
+    int shuffles = 0;
+    while (1 << shuffles < along[LEVEL_LANE])
+        shuffles++;
+    int partial = fold->operand_count * thread_elements(type) / along[LEVEL_REGISTER];
+    bool exchanges = along[LEVEL_WARP] * along[LEVEL_BLOCK] > 1;
+    Cost cost = shared_cost(4.0 * partial * (shuffles + 2 * exchanges),
+                            shuffles * SHUFFLE_LATENCY + exchanges * (BARRIER_LATENCY + 2 * SHARED_LATENCY));
+    cost.busy[RESOURCE_ISSUE] += fold->operand_count * thread_elements(type) + partial * (shuffles + along[LEVEL_WARP]);
+    return cost;
+}
+
+static Cost product_cost(const Target *target, const Op *mma)
+{
+    Type a = operand(mma, 0)->type;
+    Type c = result(mma, 0)->type;
+    IntList split = attr_list(mma, ATTR_SPLIT);
+    double depth = a.shape.dim[a.shape.rank - 1];
+    double columns = (double)c.shape.dim[c.shape.rank - 1] / split.items[split.count - 1];
+    double sums = thread_elements(c) * (double)attr_int(mma, ATTR_COLUMNS, c.shape.dim[1]) / c.shape.dim[1];
+    double rows = sums * WARP_LANES / columns;
+    double a_bytes = a.kind == TYPE_SHARED ? rows * depth * elem_bytes(a.elem) : 0;
+    double b_bytes = columns * depth * elem_bytes(a.elem);
+
+    /* The four warps of a wgmma read b together, once for each 16 rows of theirs. */
+    bool wgmma = unit_of(mma) == UNIT_WGMMA;
+    Cost cost = shared_cost((a_bytes + b_bytes * (wgmma ? rows / FRAGMENT_M / WARPGROUP_WARPS : 1)) / WARP_LANES, 0);
+    double math = sums * WARP_LANES * depth * elem_bytes(a.elem) / 2 / target->tensor_rate;
+    if (unit_of(mma) == UNIT_FMA) {
+        cost.busy[RESOURCE_ISSUE] += sums * depth;
+    } else if (wgmma) {
+        cost.busy[RESOURCE_TENSOR] = fmax(math, cost.busy[RESOURCE_SHARED]);
+        cost.busy[RESOURCE_ISSUE] = depth / 8;
+        *(mma->kind == OP_MMA_ASYNC ? &cost.latency : &cost.stall) = PRODUCT_LATENCY;
+    } else {
+        cost.busy[RESOURCE_TENSOR] = target->has_wgmma ? 1.6 * math : math;
+        cost.busy[RESOURCE_ISSUE] += sums / 4 * depth * elem_bytes(a.elem) / FRAGMENT_K_BYTES;
+        cost.stall = 2 * SHARED_LATENCY;
+    }
+    return cost;
+}
+
+/* What a product of many rows and many columns takes, other points take too. */
+static bool feeds_large_product(const Value *tile)
+{
+    FOR_USES (use, tile) {
+        const Op *user = use->user;
+        Shape shape = user->results.count == 1 ? result(user, 0)->type.shape : (Shape){0};
+        if (op_is(user, MULTIPLIES)
+                ? least(shape.dim[shape.rank - 2], shape.dim[shape.rank - 1]) >= 4 * FRAGMENT_M
+                : shape.rank && result(user, 0)->type.kind == TYPE_SHARED && feeds_large_product(result(user, 0)))
+            return true;
+    }
+    return false;
+}
+
+static Cost access_cost(const Target *target, const Op *op)
+{
+    Access access = access_of(op);
+    Team team = team_of(op);
+    double bytes = (double)shape_elements(access.shape) * elem_bytes(access.source->type.elem) / team.blocks;
+    bool cached = op->kind == OP_COPY && feeds_large_product(result(shared_home(access.value), 0));
+    Cost cost = {.latency = op->kind == OP_STORE ? 0 : access.shape.rank ? MEMORY_LATENCY : CACHED_LATENCY};
+    if (is_bulk_store(op))
+        cost = shared_cost(2 * bytes / team.warps / WARP_LANES,
+                           2 * SHARED_LATENCY * ceil(bytes / team.warps / STORE_PIECE_BYTES));
+    cost.busy[RESOURCE_MEMORY] = bytes * WARP_SCHEDULERS / team.warps / target->memory_rate / (cached ? L2_SPEEDUP : 1);
+    cost.busy[RESOURCE_ISSUE] +=
+        COPY_INSTRUCTIONS * (via_of(op) == VIA_TMA ? 4 : ceil(bytes / team.warps / WARP_LANES / VECTOR_BYTES));
+    return cost;
+}
+
+Cost op_cost(const Target *target, const Op *op)
+{
+    if (is_renaming(op))
+        return (Cost){0};
+    if (op_is(op, MULTIPLIES))
+        return product_cost(target, op);
+    if (op_is(op, ELEMENTWISE))
+        return elementwise_cost(op);
+    if (op_is(op, READS | WRITES) || op->kind == OP_COPY)
+        return access_cost(target, op);
+    switch (op->kind) {
+    case OP_REDUCE:
+    case OP_SCAN: return fold_cost(op);
+    case OP_READ:
+    case OP_EXTRACT:
+    case OP_FETCH: return shared_cost(thread_bytes(result(op, 0)->type), SHARED_LATENCY);
+    case OP_WRITE:
+    case OP_PUT: return shared_cost(thread_bytes(operand(op, op->operand_count - 1)->type), BARRIER_LATENCY);
+    case OP_RELAYOUT:
+        return shared_cost(thread_bytes(operand(op, 0)->type) + thread_bytes(result(op, 0)->type),
+                           op_space(op).bytes ? BARRIER_LATENCY + 2 * SHARED_LATENCY : SHUFFLE_LATENCY);
+    case OP_RECEIVE:
+    case OP_ACQUIRE: return (Cost){.busy = {4}, .stall = SHARED_LATENCY};
+    default: return (Cost){.busy = {op->results.count == 1 ? thread_elements(result(op, 0)->type) : 1}};
+    }
+}

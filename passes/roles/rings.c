@@ -1,0 +1,99 @@
+/* Puts a channel between copies and the users of their tiles. */
+#include "passes/roles/pipeline.h"
+
+#include "ir/core/explicit.h"
+#include "ir/target/shared_geometry.h"
+
+/* A producer's ring stops at 6 stages, unless they are too small for that to cover the latency of memory. */
+enum { USUAL_BETWEEN_ROLES = 6, DEEPEST_BETWEEN_ROLES = 16, BYTES_IN_FLIGHT = 96 * 1024, DEEPEST_WITHIN_A_ROLE = 4 };
+
+int requested_stages(const Op *op)
+{
+    const Op *loop = source_loop(op);
+    return loop ? (int)attr_int(loop, ATTR_STAGES, 0) : 0;
+}
+
+/* A channel that serves a loop, or several groups of copies, goes deep; one that serves a point once needs at most a
+ * slot for the next point. */
+static void set_depth(PassContext *cx, Op *channel, Ops copies, bool is_reused)
+{
+    const Op *copy = copies.items[0];
+    if (requested_stages(copy)) {
+        attr_set(cx->kernel, channel, ATTR_STAGES, requested_stages(copy));
+        return;
+    }
+    int bytes = 0;
+    FOR_EACH (each, &copies)
+        bytes += least(shared_bytes(access_of(*each).value->type), BYTES_IN_FLIGHT);
+    int deepest = least(most(USUAL_BETWEEN_ROLES, BYTES_IN_FLIGHT / most(bytes, 1)), DEEPEST_BETWEEN_ROLES);
+    deepest = channel_joins_roles(channel) ? deepest : DEEPEST_WITHIN_A_ROLE;
+    bool deep = source_loop(copy) || is_reused;
+    attr_set(cx->kernel, channel, ATTR_MIN, deep ? 2 : 1);
+    attr_set(cx->kernel, channel, ATTR_MAX, deep ? deepest : 2);
+}
+
+bool has_spare_slot(const Op *channel)
+{
+    return attr_int(channel, ATTR_STAGES, 2) > 1;
+}
+
+static Use *destination(const Op *copy)
+{
+    return &copy->operands[copy->operand_count - 1];
+}
+
+/* Moves the rearrangements of a shared tile to just after it, since it now comes later than it did. */
+static void sink_views(Kernel *kernel, Value *tile)
+{
+    FOR_USES (use, tile) {
+        if (op_is(use->user, REARRANGES)) {
+            Builder b = builder_after(kernel, tile->def);
+            op_move(&b, use->user);
+            sink_views(kernel, result(use->user, 0));
+        }
+    }
+}
+
+Value *declare_channel(Builder *b, Ops copies)
+{
+    const Op *first = copies.items[0];
+    b->span = source_loop(first) ? source_loop(first)->span : first->span;
+    Value *channel = build_value(b, OP_CHANNEL, (Type){.kind = TYPE_CHANNEL}, NULL, 0);
+    FOR_EACH (each, &copies) {
+        const Value *buffer = destination(*each)->value;
+        b->span = buffer->def->span;
+        build_value(b, OP_RING, buffer->type, OPERANDS(channel));
+    }
+    return channel;
+}
+
+Op *receive_copies(PassContext *cx, Value *channel, Ops copies, Op *receive_before)
+{
+    const Op *first = copies.items[0];
+    set_depth(cx, channel->def, copies, attr_has(channel->def, ATTR_MAX));
+    Builder consumer = builder_before(cx->kernel, receive_before);
+    consumer.span = first->span;
+    Value *slot = build_value(&consumer, OP_RECEIVE, type_scalar(ELEM_I32), OPERANDS(channel));
+    for (int i = 0; i < copies.count; i++) {
+        Value *buffer = destination(copies.items[i])->value;
+        Value *ring = result(channel_ring(channel->def, i), 0);
+        use_set(destination(copies.items[i]), ring);
+        Builder after = builder_after(cx->kernel, slot->def);
+        op_replace(buffer->def, build_value(&after, OP_SLOT, ring->type, OPERANDS(ring, slot)));
+    }
+
+    FOR_USES (use, slot)
+        sink_views(cx->kernel, result(use->user, 0));
+    consumer = builder_after(cx->kernel, last_user(slot, consumer.block));
+    consumer.span = first->span;
+    return build_op(&consumer, OP_RELEASE, OPERANDS(channel));
+}
+
+void send_copies(Kernel *kernel, Ops copies, Value *slot)
+{
+    FOR_EACH (each, &copies) {
+        Builder b = builder_before(kernel, *each);
+        Value *ring = destination(*each)->value;
+        use_set(destination(*each), build_value(&b, OP_SLOT, ring->type, OPERANDS(ring, slot)));
+    }
+}
