@@ -87,7 +87,7 @@ def mla(batch, heads, length, product_size=8192):
         work=operations,
         unit="TFLOP/s",
         traffic=traffic,
-        peers=ceilings if heads < 128 else ceilings[::-1],  # on Hopper, 128 heads are about where the two meet
+        peers=ceilings,
     )
 
 

@@ -15,6 +15,7 @@ def memory_ceiling(traffic, elements=2**28):
         scale=traffic / (4 * elements),
         reference=lambda *_: -source(),
         output=lambda *_: torch.empty_like(source()),
+        is_ceiling=True,
     )
 
 
@@ -27,4 +28,5 @@ def product_ceiling(operations, n):
         scale=operations / (2 * n**3),
         reference=lambda *_: torch.mm(*(x.double() for x in operands())),
         output=lambda *_: operands()[0].new_empty(n, n),
+        is_ceiling=True,
     )

@@ -39,6 +39,7 @@ class Contender:
     reference: Callable | None = None  # when it computes something other than the case's function
     output: Callable | None = None  # likewise: makes its output from the inputs
     is_peer: bool = True
+    is_ceiling: bool = False  # it stands for a limit of the card
 
 
 @dataclass
@@ -217,7 +218,7 @@ def measure_case(case, quick, extras, rounds):
     "error" in place of those times, and the others go on.
     """
     contenders = contenders_of(case, quick, extras)
-    entries = [{"name": contender.name, "is_peer": contender.is_peer} for contender in contenders]
+    entries = [{"name": each.name, "is_peer": each.is_peer, "is_ceiling": each.is_ceiling} for each in contenders]
 
     inputs = rotating_inputs(case)
     shared, want = [with_outputs(case.output, one) for one in inputs], case.reference(*inputs[0])

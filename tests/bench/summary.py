@@ -22,12 +22,24 @@ def print_outcome(name, outcome):
         print(f"  {'' if i else name:28} {entry['name']:14}{figures}", flush=True)
 
 
-def compared(outcomes, is_wanted):
-    """Each case's ratio to its first contender that is wanted, and the names of those."""
+def main_peer(others):
+    """The first peer; but of several ceilings the slowest, since that one binds on this card."""
+    peers = [entry for entry in others if entry["is_peer"]]
+    if peers and all(entry.get("is_ceiling") and "us" in entry for entry in peers):
+        return max(peers, key=lambda entry: entry["us"])
+    return peers[0] if peers else {}
+
+
+def baseline_of(others):
+    return next((entry for entry in others if entry["name"] == "baseline"), {})
+
+
+def compared(outcomes, pick):
+    """Each case's ratio to the contender that `pick` gives, and the names of those."""
     ratios, names = {}, {}
     for name, outcome in outcomes.items():
         ours, *others = outcome["contenders"] if outcome else [{}]
-        other = next(filter(is_wanted, others), {})
+        other = pick(others)
         if "us" in ours and "us" in other:
             ratios[name], names[other["name"]] = other["us"] / ours["us"], None
     return ratios, " or ".join(names)
@@ -41,8 +53,8 @@ def print_mean(ratios, against, count):
 
 
 def print_summary(suite, outcomes, is_whole):
-    """Against each case's first peer, and if all of them ran, against the suite's target."""
-    ratios, peers = compared(outcomes, lambda entry: entry["is_peer"])
+    """Against each case's main peer, and if all of them ran, against the suite's target."""
+    ratios, peers = compared(outcomes, main_peer)
     if ratios:
         mean = print_mean(ratios, peers, len(outcomes))
         if suite in TARGETS and is_whole and len(ratios) == len(outcomes):
@@ -52,7 +64,7 @@ def print_summary(suite, outcomes, is_whole):
 
 def print_baseline(outcomes):
     """Returns whether the suite kept its speed."""
-    ratios, name = compared(outcomes, lambda entry: entry["name"] == "baseline")
+    ratios, name = compared(outcomes, baseline_of)
     kept = not ratios or print_mean(ratios, name, len(outcomes)) >= 1 - MOST_LOSS
     if not kept:
         print(f"  FAILED: more than {MOST_LOSS:.0%} slower than the baseline", flush=True)
@@ -60,9 +72,10 @@ def print_baseline(outcomes):
 
 
 def json_rows(suite, name, outcome):
+    """The main peer's row comes first."""
     ours, *others = outcome["contenders"]
     return [
         {"suite": suite, "case": name, "tilec_us": ours["us"], "peer": peer["name"], "peer_us": peer["us"]}
-        for peer in sorted(others, key=lambda entry: not entry["is_peer"])
+        for peer in sorted(others, key=lambda entry: entry is not main_peer(others))
         if (peer["is_peer"] or peer["name"] == "baseline") and "us" in peer and "us" in ours
     ]

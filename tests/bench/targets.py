@@ -1,4 +1,4 @@
-"""What each suite aims at, as ratios to the first peer of its cases."""
+"""What each suite aims at, as ratios to the main peer of its cases."""
 
 from dataclasses import dataclass, field
 

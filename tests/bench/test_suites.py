@@ -90,3 +90,9 @@ def test_targets_and_losses_are_reported(bench, capsys):
     assert "target missed: the mean is under 0.75; rope is under 0.80\n" in capsys.readouterr().out
     assert summary.print_baseline({"one": outcome(1, 0.97), "other": outcome(1, 1)})
     assert not summary.print_baseline({"one": outcome(1, 0.97), "other": outcome(1, 0.98)})
+
+
+def test_the_slower_of_two_ceilings_counts(bench):
+    ceilings = [{"name": name, "is_peer": True, "is_ceiling": True, "us": us} for name, us in [("low", 2), ("high", 3)]]
+    rows = bench("summary").json_rows("mla", "case", {"contenders": [{"us": 4}, *ceilings]})
+    assert [row["peer"] for row in rows] == ["high", "low"]
