@@ -1,5 +1,7 @@
 #include "backend-ptx/memory/address.h"
 
+#include "ir/analysis/indices.h"
+
 Reg access_index(Emitter *e, const Access *access, int axis, Position position)
 {
     const Value *index = access->index[axis];
@@ -25,7 +27,10 @@ static Reg is_in_range(Emitter *e, const Access *access, int axis, Reg index)
     IntFacts facts = facts_of(e->facts, access->index[axis]);
     if (facts.min >= 0 && facts.max < facts_of(e->facts, extent).min)
         return NULL;
-    return compare(e, LLVMIntULT, index, scalar_of(e, extent));
+    bool narrow = facts.min >= INT32_MIN && facts.max <= INT32_MAX && facts_of(e->facts, extent).min >= 0 &&
+                  facts_of(e->facts, extent).max <= INT32_MAX;
+    LLVMTypeRef type = narrow ? e->i32 : e->i64;
+    return compare(e, LLVMIntULT, resize(e, index, type), resize(e, scalar_of(e, extent), type));
 }
 
 /* How many of a box's positions lie within this distance of its first. */
@@ -33,6 +38,14 @@ static Reg positions_within(Emitter *e, const Access *access, int axis, Reg dist
 {
     int step = access->step[axis];
     return over(e, plus(e, resize(e, clamp(e, distance, 0, access->box[axis] * step), e->i32), step - 1), step);
+}
+
+/* A position that is in range of a short axis has 32 bits, and no other is used for an address. */
+static Reg position_in_range(Emitter *e, const Access *access, int axis, Reg index)
+{
+    if (positions_along(e->facts, access->source, axis).max > INT32_MAX)
+        return index;
+    return LLVMBuildZExt(e->builder, resize(e, index, e->i32), e->i64, "");
 }
 
 static void limit_slice(Emitter *e, Locator *locator, int axis, Reg thread, int reach)
@@ -123,7 +136,7 @@ Location locate_element(Emitter *e, const Locator *locator, Position position)
         Reg stride = locator->stride[axis];
         if (access->box[axis] == BOX_GATHER) {
             Reg index = access_index(e, access, axis, position);
-            location.address = add(e, location.address, mul(e, index, stride));
+            location.address = add(e, location.address, mul(e, position_in_range(e, access, axis, index), stride));
             location.guard = both(e, location.guard, is_in_range(e, access, axis, index));
         } else if (access->box[axis] != BOX_POINT) {
             int offset = position.at[access->tile_axis[axis]];

@@ -99,6 +99,15 @@ bool term_changes_in(const Term *term, const Op *loop)
     return false;
 }
 
+bool polynomial_changes_in(const Polynomial *p, const Op *loop)
+{
+    FOR_TERMS (term, p) {
+        if (term_changes_in(term, loop))
+            return true;
+    }
+    return false;
+}
+
 Polynomial polynomial_part(const Polynomial *p, bool varying)
 {
     Polynomial part = {.too_large = p->too_large};

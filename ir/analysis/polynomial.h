@@ -58,6 +58,7 @@ static inline bool term_varies(const Term *term)
 
 /* Whether one of its scalars may be another in each iteration. */
 bool term_changes_in(const Term *term, const Op *loop);
+bool polynomial_changes_in(const Polynomial *p, const Op *loop);
 
 /* The terms that vary over the frame, or those that do not. */
 Polynomial polynomial_part(const Polynomial *p, bool varying);

@@ -15,6 +15,15 @@ bool shape_equal(Shape a, Shape b)
     return a.rank == b.rank && memcmp(a.dim, b.dim, (size_t)a.rank * sizeof *a.dim) == 0;
 }
 
+Shape shape_split(Shape shape, int axis, int length)
+{
+    for (int i = shape.rank++; i > axis; i--)
+        shape.dim[i] = shape.dim[i - 1];
+    shape.dim[axis] /= length;
+    shape.dim[axis + 1] = length;
+    return shape;
+}
+
 int shape_elements(Shape shape)
 {
     int count = 1;

@@ -60,6 +60,9 @@ typedef struct Shape {
 bool shape_equal(Shape a, Shape b);
 int shape_elements(Shape shape);
 
+/* With one axis cut in two, of which the second has this length. */
+Shape shape_split(Shape shape, int axis, int length);
+
 /* `[128, 64]` */
 const char *shape_string(Arena *arena, Shape shape);
 

@@ -178,19 +178,18 @@ static void rebuild(Simplifier *s, Op *op, const Subscript *subscripts, const Or
     op_erase(op);
 }
 
-static Shape split_shape(Shape shape, int axis, int length)
+/* Repeating a tile in registers beats gathering single elements, but not whole rows. */
+static bool gains_by_repeating(const Op *op, const Access *access)
 {
-    for (int i = shape.rank++; i > axis; i--)
-        shape.dim[i] = shape.dim[i - 1];
-    shape.dim[axis] /= length;
-    shape.dim[axis + 1] = length;
-    return shape;
+    int contiguous = op->kind == OP_LOAD ? (int)attr_int(tensor_root(access->source), ATTR_CONTIGUOUS, -1) : -1;
+    return contiguous >= 0 && access->box[contiguous] == BOX_GATHER && type_is_scalar(access->mask->type) &&
+           type_is_scalar(access->value->type);
 }
 
 /* Whether gathers of one axis would all be boxes, were that axis cut into rows of this length. */
-static bool are_boxes_in_rows(const Facts *facts, const Access *access, int length)
+static bool are_boxes_in_rows(const Facts *facts, const Op *op, const Access *access, int length)
 {
-    Frame frame = {facts, split_shape(access->gather_shape, 0, length)};
+    Frame frame = {facts, shape_split(access->gather_shape, 0, length)};
     Axes taken = 0;
     for (int axis = 0; axis < access->rank; axis++) {
         if (access->box[axis] != BOX_GATHER)
@@ -201,7 +200,7 @@ static bool are_boxes_in_rows(const Facts *facts, const Access *access, int leng
             return false;
         taken |= subscript.axes;
     }
-    return taken == 3;
+    return taken == 3 || gains_by_repeating(op, access);
 }
 
 static Value *build_split(Builder *b, Value *tile, Shape shape)
@@ -209,21 +208,22 @@ static Value *build_split(Builder *b, Value *tile, Shape shape)
     return !tile || type_is_scalar(tile->type) ? tile : build_reshape(b, tile, shape);
 }
 
-/* `x[t / 16, t % 16]` is a box of rows of 16, reshaped. */
+/* `x[t / 16, t % 16]` is a box of rows of 16, reshaped; and `x[t / 16]` a short box, repeated. */
 static bool split_gather(Simplifier *s, Op *op)
 {
     Access access = access_of(op);
     int count = access.gather_shape.dim[0], length = 2;
     if (access.gather_shape.rank != 1 || access.shape.rank == MAX_TILE_RANK)
         return false;
-    while (length <= MAX_ROW && (length >= count || count % length || !are_boxes_in_rows(s->facts, &access, length)))
+    while (length <= MAX_ROW &&
+           (length >= count || count % length || !are_boxes_in_rows(s->facts, op, &access, length)))
         length++;
     if (length > MAX_ROW)
         return false;
 
-    Shape whole = access.shape, shape = split_shape(whole, access.gather_axis, length);
+    Shape whole = access.shape, shape = shape_split(whole, access.gather_axis, length);
     for (int axis = 0; axis < access.rank; axis++)
-        access.index[axis] = build_split(&s->at, access.index[axis], split_shape(access.gather_shape, 0, length));
+        access.index[axis] = build_split(&s->at, access.index[axis], shape_split(access.gather_shape, 0, length));
     access.mask = build_split(&s->at, access.mask, shape);
     access.value = build_split(&s->at, access.value, shape);
     access.expected = build_split(&s->at, access.expected, shape);

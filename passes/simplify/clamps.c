@@ -16,7 +16,8 @@ typedef struct TileAxis {
 
 typedef struct Tracker {
     Frame frame;
-    Polynomial kept; /* how many positions, from the first, stay as they are */
+    Polynomial start, end; /* the positions along the tile's axis that stay as they are; `end` is not among them */
+    bool has_start;
     TileAxis followed[MAX_FOLLOWED];
     int count;
 } Tracker;
@@ -39,11 +40,13 @@ static bool clips_the_rest(const Tracker *t, const Op *store, int along)
     for (int axis = 0; axis < access.rank; axis++) {
         if (access.box[axis] <= 0 || access.tile_axis[axis] != along)
             continue;
-        Polynomial beyond = exactly(&t->frame, access.index[axis]);
+        Polynomial before = exactly(&t->frame, access.index[axis]), beyond = before;
         Polynomial extent = exactly(&t->frame, tensor_extent(access.source, axis));
-        polynomial_add(&beyond, &t->kept, 1);
+        polynomial_add(&before, &t->start, 1);
+        polynomial_add(&beyond, &t->end, 1);
         polynomial_add(&beyond, &extent, -1);
-        return access.step[axis] == 1 && polynomial_range(&t->frame, &beyond).min >= 0;
+        return access.step[axis] == 1 && polynomial_range(&t->frame, &beyond).min >= 0 &&
+               (!t->has_start || polynomial_range(&t->frame, &before).max <= 0);
     }
     return false;
 }
@@ -69,10 +72,8 @@ static bool follow_forwarding(Tracker *t, const Use *use, int axis)
     const Op *owner = forwarding.op;
     if (forwarding.index < 0 || !is_transparent(owner))
         return false;
-    FOR_TERMS (term, &t->kept) {
-        if (term_changes_in(term, owner))
-            return false;
-    }
+    if (polynomial_changes_in(&t->start, owner) || polynomial_changes_in(&t->end, owner))
+        return false;
     return follow(t, result(owner, forwarding.index), axis) &&
            (!op_is(owner, LOOP) || follow(t, loop_carried(owner, forwarding.index).inside, axis));
 }
@@ -110,7 +111,8 @@ static bool goes_unseen(Tracker *t, const Value *tile, int axis)
     return true;
 }
 
-/* The tile that `clamp` passes on unchanged while that is below `limit + slack`, and not negative; or null. */
+/* The tile that `clamp` passes on unchanged while that is below `limit + slack` (and for `%`, not negative); or null.
+ */
 static Value *clamped_tile(const Op *clamp, Value **limit, int *slack)
 {
     const Op *test = clamp->kind == OP_SELECT ? operand(clamp, 0)->def : clamp;
@@ -137,12 +139,14 @@ static bool unclamp(Simplifier *s, Op *load, const Access *access, int axis)
     Polynomial moving = polynomial_part(&index.polynomial, true), base = polynomial_part(&index.polynomial, false);
     Term term = moving.terms[0];
     if (moving.count != 1 || term.tile || term.scalars[0] || term.coefficient != 1 ||
-        !index_is_exact(&frame, tile, &index) || polynomial_range(&frame, &base).min < 0)
+        !index_is_exact(&frame, tile, &index))
         return false;
 
-    Tracker tracker = {frame, .kept = exactly(&frame, limit)};
-    polynomial_add_term(&tracker.kept, (Term){.coefficient = slack, .position = NO_POSITION});
-    polynomial_add(&tracker.kept, &base, -1);
+    Tracker tracker = {frame, .end = exactly(&frame, limit)};
+    tracker.has_start = origin->def->kind == OP_MOD && polynomial_range(&frame, &base).min < 0;
+    polynomial_add(&tracker.start, &base, -1);
+    polynomial_add_term(&tracker.end, (Term){.coefficient = slack, .position = NO_POSITION});
+    polynomial_add(&tracker.end, &base, -1);
     if (!goes_unseen(&tracker, result(load, 0), term.position))
         return false;
     use_set(&load->operands[1 + axis], build_likewise(&s->at, access->index[axis], origin, tile));

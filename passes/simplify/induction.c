@@ -2,15 +2,6 @@
  * the loop's own variable. Its users then see its form, and can be computed for any iteration. */
 #include "passes/simplify/simplifier.h"
 
-static bool is_fixed_in(const Polynomial *p, const Op *loop)
-{
-    FOR_TERMS (term, p) {
-        if (term_changes_in(term, loop))
-            return false;
-    }
-    return polynomial_is_uniform(p);
-}
-
 /* How far the value has come by the current iteration, if it gains `gain` in each; null if that would take a division
  * that the loop does not make easy. */
 static Value *build_advance(Builder *b, const Frame *frame, const Op *loop, Polynomial gain, Elem elem)
@@ -50,7 +41,8 @@ static bool rewrite_induction(Simplifier *s, Op *loop, Carried carried)
     Index next = index_of(&frame, carried.next->value, whole);
     Polynomial before = polynomial_of_value(carried.inside, whole);
     polynomial_add(&next.polynomial, &before, -1);
-    if (next.bits < 8 * elem_bytes(type.elem) || !is_fixed_in(&next.polynomial, loop))
+    if (next.bits < 8 * elem_bytes(type.elem) || !polynomial_is_uniform(&next.polynomial) ||
+        polynomial_changes_in(&next.polynomial, loop))
         return false;
 
     Builder b = builder_at_start(s->at.kernel, loop->regions[0]);

@@ -29,6 +29,7 @@ bool simplify_access(Simplifier *s, Op *op);
 bool simplify_mask(Simplifier *s, Op *op);
 bool simplify_subscripts(Simplifier *s, Op *op);
 bool unclamp_subscripts(Simplifier *s, Op *op);
+bool deinterleave_load(Simplifier *s, Op *op);
 bool rewrite_inductions(Simplifier *s, Op *loop);
 bool simplify_control(Simplifier *s, Op *op); /* before its regions are simplified */
 bool canonicalize_loop(Simplifier *s, Op *loop);

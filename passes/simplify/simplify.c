@@ -60,6 +60,13 @@ static bool replace_value(Simplifier *s, Op *op)
     return true;
 }
 
+/* Masks come first, while the subscripts that they bound are still spelled as they are. */
+static bool simplify_form(Simplifier *s, Op *op)
+{
+    return !s->laid_out && (simplify_mask(s, op) || unclamp_subscripts(s, op) || simplify_subscripts(s, op) ||
+                            deinterleave_load(s, op));
+}
+
 static bool apply_rules(Simplifier *s, Op *op)
 {
     if (pin_constants(s, op))
@@ -67,8 +74,7 @@ static bool apply_rules(Simplifier *s, Op *op)
     if (!op_info[op->kind].portable || op_is(op, EXPLICIT))
         return false;
     if (op_is(op, ACCESS))
-        return take_scalar_operands(s, op) || simplify_access(s, op) ||
-               (!s->laid_out && (simplify_mask(s, op) || unclamp_subscripts(s, op) || simplify_subscripts(s, op)));
+        return take_scalar_operands(s, op) || simplify_access(s, op) || simplify_form(s, op);
     if (op->kind == OP_CONCAT)
         return replace_value(s, op);
     if (op_is(op, ELEMENTWISE | REARRANGES))

@@ -127,10 +127,10 @@ CASES = {
     "length": (rows("x[m +: 32, 0 +: 60]", B=60), 3, "not 16 bytes at a time: it has 60 elements", rows()),
     "positions": (rows("x[m +: 32, arange(64) * at]"), 3, "not 16 bytes at a time: the positions on axis 1", rows()),
     "step": (
-        rows("x[m +: 32, arange(64) * 2]"),
+        rows("x[m +: 32, arange(64) * 8]"),
         3,
-        "not 16 bytes at a time: it takes one position in 2",
-        rows("reshape(x[m +: 32, 0 +: 128], [32, 64, 2])[:, :, 0]"),
+        "not 16 bytes at a time: it takes one position in 8",
+        rows("reshape(x[m +: 32, 0 +: 512], [32, 64, 8])[:, :, 0]"),
     ),
     "shifted rows": (
         rows("(x[m +: 32, 0 +: 64] * 2)[1 +: 32, :]"),

@@ -61,6 +61,7 @@ def test_a_spelling_changes_nothing(check, tilec, name):
     [
         (C, "c[m +: 64, n +: 64] = acc - sum(acc, axis = 0);"),
         (C, "c[m +: 64, n +: 64] = acc + acc.T;"),
+        ("a[rows % M, k +: 32]", "a[(rows - 1) % (M - 1), k +: 32]"),
         (C, "store(c[m - 1 +: 64, n +: 64], acc);"),
         ("a[rows % M, k +: 32]", "a[rows % (M - 1), k +: 32]"),
         ("a[rows % M, k +: 32]", "a[m +: 64, terms % K]"),

@@ -33,3 +33,9 @@ def test_flat_positions(check, statement):
     explained = check(KERNEL.format(T="bf16", statement=statement), "M=20", "N=176", "at=0")
     assert explained.count("in vectors of 16 bytes") == 2 and "!" not in explained
     assert "global.b16" not in explained and "global.nc.b16" not in explained
+
+
+@pytest.mark.parametrize("value", ["x[rows, 2 * columns] - x[rows, 2 * columns + 1]", "x[rows, columns / 2]"])
+def test_interleaved_and_repeated_columns(check, value):
+    explained = check(KERNEL.format(T="f32", statement=f"{TO_Y}{value};"), "M=20", "N=176", "at=0")
+    assert explained.count(" load ") == 1 and "single elements" not in explained and "shared none" in explained

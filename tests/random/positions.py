@@ -37,8 +37,10 @@ def positions(site: Site, piece: Piece, wild: bool) -> str:
         offsets = f"({offsets} + {run_time(site, dice.randint(-2, 2))})"
     text = dice.choice([f"({start} + {offsets})", f"({offsets} + {start})", f"({start} + 3 + ({offsets} - 3))"])
     if wild and dice.extra(0.15):
-        divisor = dice.choice([4, 16, 48, 256])
-        return f"({text} {dice.choice('/%')} {divisor})"
+        return f"({text} {dice.choice('/%')} {dice.choice([2, 4, 16, 48, 256])})"
+    if wild and dice.extra(0.15):
+        clamps = ["({0} % {1})", "minimum({0}, {1} - 1)", "where({0} < {1}, {0}, 0)"]
+        return dice.choice(clamps).format(text, max(piece.extent - dice.choice([0, 0, 1]), 1))
     return text
 
 
