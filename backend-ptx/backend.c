@@ -28,11 +28,13 @@ const char *backend_llvm_version(void)
     return LLVM_VERSION_STRING;
 }
 
-/* NVPTX adds passes of its own that rework addresses, in time quadratic in their number, and to no gain here. Only a
- * command line can switch them off; it reaches no one else, as this copy of LLVM is private. */
+/* NVPTX adds passes of its own that rework addresses, in time quadratic in their number, and to no gain here.
+ * CodeGenPrepare starts over after each change, unless it takes the function for huge. Only a command line can alter
+ * those; it reaches no one else, as this copy of LLVM is private. */
 static void register_nvptx(void)
 {
-    static const char *const words[] = {"tilec", "-opt-disable=slsr,nary-reassociate,speculative-execution"};
+    static const char *const words[] = {"tilec", "-opt-disable=slsr,nary-reassociate,speculative-execution",
+                                        "-cgpp-huge-func=100"};
     LLVMParseCommandLineOptions(LENGTH(words), words, NULL);
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();

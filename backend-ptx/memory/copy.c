@@ -53,7 +53,7 @@ static void copy_by_elements(Emitter *e, const Op *op)
 
     Reg counter = variable(e, e->i32);
     variable_set(e, counter, int32(e, 0));
-    LLVMBasicBlockRef head = begin_repeat(e);
+    LLVMBasicBlockRef head = total > batch * threads ? begin_repeat(e) : NULL;
     Reg done = variable_get(e, counter);
     Transfer stores[ROLLED_COPY_BATCH];
     Reg elements[ROLLED_COPY_BATCH];
@@ -74,7 +74,10 @@ static void copy_by_elements(Emitter *e, const Op *op)
             elements[i] = round_to_tf32(e, elements[i]);
         store_vector(e, stores[i]);
     }
-    done = plus(e, done, (int64_t)batch * threads);
+    if (!head)
+        return;
+    /* Hidden from LLVM, whose work on induction variables grows with the square of the number of loops. */
+    done = ptx_pure(e, e->i32, "add.s32 $0, $1, $2;", REGS(done, int32(e, (int64_t)batch * threads)));
     variable_set(e, counter, done);
     end_repeat(e, head, below(e, done, total));
 }

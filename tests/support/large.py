@@ -45,6 +45,10 @@ GROWING = {
         4,
         lambda count: on_a_product(repeat(f"for k in 64 * #..K by 64 {{ {SMALL_PRODUCT} }}", count), 32, 32),
     ),
+    "products": (
+        32,
+        lambda count: on_a_product(f"static for k in 0..{16 * count} by 16 {{ {SMALL_PRODUCT} }}", 32, 32),
+    ),
     "wgmma loops": (3, lambda count: on_a_product(repeat(f"for k in 64 * #..K by 64 {{ {PRODUCT} }}", count))),
     "nested loops": (4, lambda count: on_a_row(nest("for i# in 0..N { v += sum(v) + y[m, i#];", count, ""))),
     "nested branches": (10, lambda count: on_a_row(nest("if x[m, #] > 0.0 { v = v * v + 1.0;", count, ""))),
