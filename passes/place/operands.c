@@ -112,6 +112,28 @@ static bool gains_by_reordering(const Placer *placer, const Op *mma)
            a->type.shape.dim[1] % 16 == 0 && b->type.shape.dim[1] % 16 == 0;
 }
 
+/* Gives an operand its own copy of the cheap steps that decode it. Other users may want another layout, and it costs
+ * less to read the tile again than to move it between threads. */
+static void decode_anew(Kernel *kernel, Arena *arena, Use *use)
+{
+    Value *value = use->value;
+    Origin origin = origin_of(value);
+    Op *step = value->def;
+    if (!origin.op || origin.kind == ORIGIN_PRODUCT || !decodes(step) || op_is(step, COSTLY))
+        return;
+    if (!has_one_use(value)) {
+        Builder b = builder_after(kernel, step);
+        step = op_clone(&b, step, &(ValueMap){.arena = arena});
+        use_set(use, result(step, 0));
+    }
+    for (int i = 0; i < step->operand_count; i++) {
+        if (origin_of(operand(step, i)).op == origin.op) {
+            decode_anew(kernel, arena, &step->operands[i]);
+            return;
+        }
+    }
+}
+
 typedef struct Itinerary {
     Use *use;
     bool turns, reorders, to_shared;
@@ -119,6 +141,8 @@ typedef struct Itinerary {
 
 static void follow(Placer *placer, const Itinerary *way, ValueMap *reads)
 {
+    if (!way->to_shared && !way->turns && has_one_use(way->use->value))
+        decode_anew(placer->cx->kernel, placer->cx->scratch, way->use);
     Value *value = way->use->value;
     int which = use_index(way->use);
     if (way->turns && !value_map_find(reads, value))

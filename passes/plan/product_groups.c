@@ -3,7 +3,6 @@
 
 typedef struct Grouper {
     Arena *arena;
-    bool through_operands;
     int *reached; /* by the id of a value: one more than the number of the first product whose result reaches it */
     int *leader;  /* by the number of a product: an earlier one of its group, or itself */
     Values pending;
@@ -37,21 +36,20 @@ static void follow(Grouper *grouper, const Use *use, int product)
         reach(grouper, result(user, forwarding.index), product);
         if (op_is(user, LOOP))
             reach(grouper, loop_carried(user, forwarding.index).inside, product);
-    } else if (grouper->through_operands ||
-               (user->kind != OP_REDUCE && !(op_is(user, MULTIPLIES) && use_index(use) < 2))) {
+    } else if (user->kind != OP_REDUCE && !(op_is(user, MULTIPLIES) && use_index(use) < 2)) {
         FOR_EACH (each, &user->results)
             reach(grouper, *each, product);
     }
 }
 
-ProductGroups group_products(PassContext *cx, Block *block, bool through_operands)
+ProductGroups group_products(PassContext *cx, Block *block)
 {
     Ops products = {0};
     FOR_NESTED_OPS (op, block) {
         if (op_is(op, MULTIPLIES))
             PUSH(cx->scratch, &products, op);
     }
-    Grouper grouper = {cx->scratch, through_operands, NEW_ARRAY(cx->scratch, int, cx->kernel->ids),
+    Grouper grouper = {cx->scratch, NEW_ARRAY(cx->scratch, int, cx->kernel->ids),
                        .leader = NEW_ARRAY(cx->scratch, int, products.count)};
     for (int i = 0; i < products.count; i++) {
         grouper.leader[i] = i;

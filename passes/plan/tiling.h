@@ -47,10 +47,9 @@ void narrow_comparisons(PassContext *cx);
 void skip_idle_masks(PassContext *cx);
 void keep_rows_narrow(PassContext *cx);
 
-/* Sorts the block's products into groups. Two are in one if their results meet, or one adds to the other's; and with
- * `through_operands`, if one multiplies the other's. */
+/* Sorts the block's products into groups. Two are in one if their results meet, or one adds to the other's. */
 typedef VEC(Ops) ProductGroups;
-ProductGroups group_products(PassContext *cx, Block *block, bool through_operands);
+ProductGroups group_products(PassContext *cx, Block *block);
 
 /* Swaps the operands of each group of products that is cheaper so. */
 void transpose_products(PassContext *cx, Op *grid);

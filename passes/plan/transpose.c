@@ -1,18 +1,21 @@
 /* Computes a @ b as (bᵀ @ aᵀ)ᵀ where that is cheaper.
  *
  * Tensor Cores treat their operands unequally. Only the first can come from registers, so a second one that is decoded
- * or computed takes a trip through shared memory. And wgmma pads rows to 64, but columns only to 8. Products whose
- * results meet or feed each other are transposed together, so that their accumulators still lie alike. */
+ * or computed takes a trip through shared memory. And wgmma pads rows to 64, but columns only to 8.
+ *
+ * Products whose results meet are transposed as a group, so that their accumulators still lie alike. Where one group
+ * feeds another, each one's best choice depends on the other's, so all combinations are scored. */
 #include "passes/analysis/origins.h"
 #include "passes/plan/product_cost.h"
 #include "passes/plan/tiling.h"
 
 #include <math.h>
 
-enum { USUAL_ITERATIONS = 64 };
+enum { USUAL_ITERATIONS = 64, MOST_CHOICES = 6 };
 
-/* The estimate is rough, so what the author wrote wins unless this share of its cost is enough. */
-static const double WORTHWHILE_SHARE = 0.9;
+/* The estimate is rough, so a transposed product is taken to cost this much more, and what the author wrote wins ties.
+ */
+static const double handicap = 1.1;
 
 static const int swapped[] = {1, 0};
 
@@ -24,15 +27,24 @@ static double repeats(const Op *op)
     return count;
 }
 
-/* Whether the operand needs a trip from registers to shared memory. A group is transposed as a whole, so an
- * accumulator suits the next product's first operand in one case as in the other. */
-static bool takes_trip(const Op *mma, int which, bool in_registers)
+/* A product, and what its cost depends on. */
+typedef struct Product {
+    Op *mma;
+    unsigned choice;   /* the bit that transposes its group; 0 if it must stay as it is */
+    Origin origins[2]; /* of its operands */
+    bool across[2];
+    double stores[2]; /* what storing its result costs more, as it is and transposed */
+} Product;
+
+typedef struct Transposer {
+    const PassContext *cx;
+    int warps;
+    Product *by_id;
+} Transposer;
+
+static bool is_transposed(const Transposer *t, const Op *mma, unsigned choices)
 {
-    Origin origin = origin_of(operand(mma, which));
-    if (origin.kind == ORIGIN_LOADED && !lies_across(mma, which))
-        return false;
-    return !in_registers || (origin.kind == ORIGIN_PRODUCT && origin.transposed) ||
-           (lies_across(mma, which) && elem_bytes(operand(mma, which)->type.elem) == 1);
+    return (t->by_id[mma->id].choice & choices) != 0;
 }
 
 static double trip_cycles(Type tile)
@@ -40,56 +52,96 @@ static double trip_cycles(Type tile)
     return 2 * shared_cycles(tile) + BARRIER_CYCLES;
 }
 
-/* Loads run beside the product, and trips before it. */
-static double cost_of(const PassContext *cx, const Op *grid, const Op *mma, bool transposed)
+/* Whether an operand that is not in place can be taken from the registers in which it arises, if it comes first. */
+static bool stays_in_registers(const Transposer *t, const Product *product, int which, unsigned choices)
 {
+    Origin origin = product->origins[which];
+    if (origin.kind == ORIGIN_PRODUCT)
+        return origin.transposed == (is_transposed(t, origin.op, choices) != is_transposed(t, product->mma, choices));
+    return !product->across[which] || elem_bytes(operand(product->mma, which)->type.elem) > 1;
+}
+
+/* Loads run beside the product, and trips before it. */
+static double cost_of(const Transposer *t, const Op *mma, unsigned choices)
+{
+    const Product *product = &t->by_id[mma->id];
+    bool transposed = is_transposed(t, mma, choices);
     Shape sum = result(mma, 0)->type.shape;
     sum = (Shape){2, {sum.dim[transposed], sum.dim[!transposed]}};
-    int warps = (int)attr_int(grid, ATTR_WARPS, WARPGROUP_WARPS);
-    Assignment assignment = cheapest_assignment(sum, warps, may_use_wgmma(cx, mma), true);
+    Assignment assignment = cheapest_assignment(sum, t->warps, may_use_wgmma(t->cx, mma), true);
 
     double loads = 0;
-    double trips = 0;
+    double trips = product->stores[transposed];
     bool a_in_registers = false;
     for (int which = 0; which < 2; which++) {
         const Value *value = operand(mma, which);
-        Origin origin = origin_of(value);
+        Origin origin = product->origins[which];
         double made = repeats(value_block(value)->owner);
-        bool in_registers = which == transposed && assignment.split[1] == 1 && made == repeats(mma);
-        if (takes_trip(mma, which, in_registers))
-            trips += made * trip_cycles(value->type);
-        else if (origin.kind != ORIGIN_LOADED)
-            a_in_registers = true;
         if (origin.op && origin.op->kind == OP_LOAD)
             loads += repeats(origin.op) * load_cycles(origin.op);
+        if (origin.kind == ORIGIN_LOADED && !product->across[which])
+            continue;
+        bool first = which == transposed && assignment.split[1] == 1 && made == repeats(mma);
+        if (first && stays_in_registers(t, product, which, choices))
+            a_in_registers = true;
+        else
+            trips += made * trip_cycles(value->type);
     }
-    return trips + fmax(loads, repeats(mma) * product_cycles(sum, summed_bytes(mma), assignment, a_in_registers));
+    double own = repeats(mma) * product_cycles(sum, summed_bytes(mma), assignment, a_in_registers);
+    return (trips + fmax(loads, own)) * (transposed ? handicap : 1);
 }
 
-/* An accumulator has pairs along its rows, so storing it the other way round takes a trip too. */
-static void add_stores(Ops stores, const Op *mma, double *costs)
+static bool may_transpose(Ops group)
 {
-    FOR_EACH (store, &stores) {
-        const Value *stored = access_of(*store).value;
-        Origin origin = origin_of(stored);
-        if (origin.op == mma)
-            costs[!origin.transposed] += repeats(*store) * trip_cycles(stored->type);
-    }
-}
-
-static bool gains(const PassContext *cx, const Op *grid, Ops group, Ops stores)
-{
-    double costs[2] = {0};
     FOR_EACH (each, &group) {
-        const Op *mma = *each;
-        if (mma->kind != OP_MMA || result(mma, 0)->type.shape.rank != 2 || !suits_tensor_cores(mma) ||
-            op_enclosing(mma, OP_ROLE))
+        if ((*each)->kind != OP_MMA || result(*each, 0)->type.shape.rank != 2 || !suits_tensor_cores(*each) ||
+            op_enclosing(*each, OP_ROLE))
             return false;
-        for (int transposed = 0; transposed < 2; transposed++)
-            costs[transposed] += cost_of(cx, grid, mma, transposed);
-        add_stores(stores, mma, costs);
     }
-    return costs[1] < WORTHWHILE_SHARE * costs[0];
+    return true;
+}
+
+/* An accumulator has pairs along its rows. Narrow elements need those to fill a store, or else take a trip too. */
+static void note_store(const Transposer *t, const Op *store)
+{
+    const Value *stored = access_of(store).value;
+    Origin origin = origin_of(stored);
+    if (origin.kind == ORIGIN_PRODUCT && elem_bytes(stored->type.elem) < 4)
+        t->by_id[origin.op->id].stores[!origin.transposed] += repeats(store) * trip_cycles(stored->type);
+}
+
+/* The groups take the choices' bits in turn, so that the copies of an unrolled chain tend to share theirs. */
+static int note_groups(const Transposer *t, ProductGroups groups)
+{
+    int count = 0;
+    FOR_EACH (group, &groups) {
+        unsigned choice = may_transpose(*group) ? 1U << count++ % MOST_CHOICES : 0;
+        FOR_EACH (each, group) {
+            Product *product = &t->by_id[(*each)->id];
+            *product = (Product){*each, .choice = choice};
+            for (int which = 0; which < 2; which++) {
+                product->origins[which] = origin_of(operand(*each, which));
+                product->across[which] = lies_across(*each, which);
+            }
+        }
+    }
+    return least(count, MOST_CHOICES);
+}
+
+static unsigned cheapest_choices(const Transposer *t, ProductGroups groups, int count)
+{
+    unsigned best = 0;
+    double least_cost = INFINITY;
+    for (unsigned choices = 0; choices < 1U << count; choices++) {
+        double cost = 0;
+        FOR_EACH (group, &groups) {
+            FOR_EACH (each, group)
+                cost += t->by_id[(*each)->id].choice ? cost_of(t, *each, choices) : 0;
+        }
+        best = cost < least_cost ? choices : best;
+        least_cost = fmin(cost, least_cost);
+    }
+    return best;
 }
 
 /* Makes `value` the transpose of what it was, and gives its users what they had. */
@@ -146,16 +198,27 @@ static void transpose(Kernel *kernel, Op *mma)
 /* None is transposed against the author's split. */
 void transpose_products(PassContext *cx, Op *grid)
 {
+    bool multiplies = false;
     FOR_NESTED_OPS (op, grid->regions[0]) {
         if (attr_has(op, ATTR_SPLIT))
             return;
+        multiplies |= op->kind == OP_MMA;
     }
-    ProductGroups groups = group_products(cx, grid->regions[0], true);
-    Ops stores = collect_ops(cx->scratch, grid->regions[0], OP_STORE);
+    if (!multiplies)
+        return;
+    Transposer t = {cx, (int)attr_int(grid, ATTR_WARPS, WARPGROUP_WARPS),
+                    NEW_ARRAY(cx->scratch, Product, cx->kernel->ids)};
+    ProductGroups groups = group_products(cx, grid->regions[0]);
+    int count = note_groups(&t, groups);
+    FOR_NESTED_OPS (op, grid->regions[0]) {
+        if (op->kind == OP_STORE)
+            note_store(&t, op);
+    }
+    unsigned choices = cheapest_choices(&t, groups, count);
     FOR_EACH (group, &groups) {
-        if (!gains(cx, grid, *group, stores))
-            continue;
-        FOR_EACH (mma, group)
-            transpose(cx->kernel, *mma);
+        FOR_EACH (mma, group) {
+            if (is_transposed(&t, *mma, choices))
+                transpose(cx->kernel, *mma);
+        }
     }
 }
