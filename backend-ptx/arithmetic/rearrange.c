@@ -41,8 +41,12 @@ void lower_repack(Emitter *e, const Op *op)
     int given = wide / elem_bytes(to.elem);
     Reg *source = regs_of(e, operand(op, 0));
     Reg *regs = define_regs(e, result(op, 0));
-    for (int word = 0; word < register_count(from) / taken; word++)
-        unpack(e, to.elem, pack(e, from.elem, &source[word * taken], taken), &regs[word * given], given);
+    for (int word = 0; word < register_count(from) / taken; word++) {
+        Reg whole = pack(e, from.elem, &source[word * taken], taken);
+        if (from.elem == ELEM_BF16 && given > 1) /* LLVM 22 may make vectors of its bytes that it cannot select */
+            whole = ptx_pure(e, e->i16, "mov.b16 $0, $1;", REGS(whole));
+        unpack(e, to.elem, whole, &regs[word * given], given);
+    }
 }
 
 void lower_unpack4(Emitter *e, const Op *op)

@@ -17,6 +17,10 @@ FOUND = {
                 y[:, :] = t[:, 0 +: 64];
             }
         }""",
+    "the bytes of a repeated bf16": """
+        kernel k(x: i8[12], out y: i8[4, 24]) {
+            grid i in 0..4 { y[i, :] = concat(x[:], bitcast(broadcast(bf16(i), [6]), i8), 0); }
+        }""",
     "a reduction across blocks that comes round to its first slots again": """
         kernel k(x: i32[8, 17], out y: i32[8, 1]) {
             grid _ in 0..1 with blocks = 4 {
