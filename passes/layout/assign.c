@@ -15,7 +15,7 @@
 
 #include <math.h>
 
-enum { MAX_RELOAD_DEPTH = 4 };
+enum { MAX_RELOAD_DEPTH = 4, NEARBY = 8 /* operations */ };
 
 typedef struct Assigner {
     Choices choices;
@@ -290,6 +290,20 @@ static bool check_fit(PassContext *cx, const Op *op)
     return true;
 }
 
+/* Each user of a shared tile reads it for itself. Those that stand together, in one layout, need it only once. */
+static void merge_reads(Op *read)
+{
+    Op *earlier = read->prev;
+    for (int distance = 0; earlier && !op_is(earlier, COSTLY | CONTROL | MULTIPLIES) && distance < NEARBY; distance++) {
+        if (earlier->kind == OP_READ && operand(earlier, 0) == operand(read, 0) &&
+            type_equal(result(earlier, 0)->type, result(read, 0)->type)) {
+            op_replace(read, result(earlier, 0));
+            return;
+        }
+        earlier = earlier->prev;
+    }
+}
+
 bool assign_layouts(PassContext *cx, Op *launch, Preferences preferences)
 {
     Block *body = launch->regions[0];
@@ -304,6 +318,9 @@ bool assign_layouts(PassContext *cx, Op *launch, Preferences preferences)
     FOR_EACH (each, &hints)
         op_replace(*each, operand(*each, 0));
     remove_dead_code(cx->scratch, cx->kernel);
+    Ops reads = collect_ops(cx->scratch, body, OP_READ);
+    FOR_EACH (each, &reads)
+        merge_reads(*each);
     economize_reductions(cx, launch);
 
     FOR_NESTED_OPS (op, body) {

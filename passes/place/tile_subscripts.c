@@ -115,7 +115,8 @@ static void lower_extract(Placer *placer, Op *extract)
     if (access.source->type.kind != TYPE_TILE || access.rank == 0)
         return;
     Builder b = builder_before(placer->cx->kernel, extract);
-    if (is_lent(access.source) ||
+    bool copied = access.gather_axis < 0 && !constant_start(&access, &start) && plain_load(placer, access.source);
+    if (is_lent(access.source) || copied ||
         remark(placer->cx, extract, "in registers", why_not_in_registers(placer, &b, &access, &start))) {
         place_read_operands(placer, extract, 1);
         return;

@@ -9,6 +9,7 @@ bool run_tiling(PassContext *cx)
         return false;
     contract_products(cx->scratch, cx->kernel);
     sink_into_grids(cx);
+    load_columns_together(cx);
     remove_dead_code(cx->scratch, cx->kernel);
 
     Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);

@@ -46,6 +46,7 @@ void sink_into_grids(PassContext *cx);
 void narrow_comparisons(PassContext *cx);
 void skip_idle_masks(PassContext *cx);
 void keep_rows_narrow(PassContext *cx);
+void load_columns_together(PassContext *cx);
 
 /* Sorts the block's products into groups. Two are in one if their results meet, or one adds to the other's. */
 typedef VEC(Ops) ProductGroups;
