@@ -134,7 +134,8 @@ static bool has_async_copies(const Value *slot)
     return false;
 }
 
-/* An author's send publishes all that its role has done, for which the arrival of a cp.async does not vouch. */
+/* A decoder's send, and an author's, publish what the role has done, for which the arrival of a cp.async does not
+ * vouch. */
 void lower_commit(Emitter *e, const Op *op)
 {
     const Op *channel = operand(op, 0)->def;
@@ -145,7 +146,7 @@ void lower_commit(Emitter *e, const Op *op)
     Reg full = full_barrier(e, channel, scalar_of(e, operand(op, 1)));
     if (e->threads.one_thread) {
         mbarrier_arrive_expecting(e, NULL, full, expected_bytes(operand(op, 1)));
-    } else if (!attr_has(e->entry->launch, ATTR_AUTHORED)) {
+    } else if (!attr_has(e->entry->launch, ATTR_AUTHORED) && !slot_is_written(operand(op, 1))) {
         ptx_do(e, NULL, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", REGS(full));
     } else {
         if (has_async_copies(operand(op, 1)))

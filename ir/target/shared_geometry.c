@@ -99,6 +99,15 @@ Op *shared_channel(const Value *tile)
     return home->kind == OP_RING ? operand(home, 0)->def : NULL;
 }
 
+bool slot_is_written(const Value *slot)
+{
+    FOR_USES (use, slot) {
+        if (use->user->kind == OP_SLOT && result(use->user, 0)->uses->user->kind == OP_WRITE)
+            return true;
+    }
+    return false;
+}
+
 bool channel_joins_roles(const Op *channel)
 {
     return op_parent(channel)->kind == OP_LAUNCH && attr_int(op_parent(channel), ATTR_SPECIALIZE, false);

@@ -41,6 +41,9 @@ Op *shared_home(const Value *tile);
 /* The `channel` that a shared tile belongs to, or null. */
 Op *shared_channel(const Value *tile);
 
+/* Whether a tile of an acquired slot is filled from registers. */
+bool slot_is_written(const Value *slot);
+
 static inline int stages_of(const Op *channel)
 {
     return (int)attr_int(channel, ATTR_STAGES, 1);

@@ -49,6 +49,11 @@ static Interval *interval(const Lives *lives, int id)
     return &lives->of[id - lives->ids.first];
 }
 
+static bool stores(const Op *op)
+{
+    return op_is(op, WRITES) || op->kind == OP_WRITE;
+}
+
 static void number(Arena *arena, Lives *lives, const Block *block)
 {
     FOR_EACH (each, &block->arguments)
@@ -57,7 +62,7 @@ static void number(Arena *arena, Lives *lives, const Block *block)
         PUSH(arena, &lives->order, op);
         int start = lives->order.count;
         lives->runs += !op_is(op, PURE | READS) && op->kind != OP_READ;
-        lives->run[op->id - lives->ids.first] = lives->runs - op_is(op, WRITES);
+        lives->run[op->id - lives->ids.first] = lives->runs - stores(op);
         /* An arm that only yields goes first, or what it yields would seem to live through the other. */
         int first = op->kind == OP_IF && op->regions[1]->first == op->regions[1]->last;
         for (int i = 0; op_is(op, CONTROL) && i < op_info[op->kind].regions; i++)
@@ -75,7 +80,7 @@ static bool holds_nothing(const Lives *lives, const Op *op)
     if ((!op_is(op, ELEMENTWISE) && op->kind != OP_READ) || !has_one_use(result(op, 0)))
         return false;
     const Op *user = result(op, 0)->uses->user;
-    return user->block == op->block && (op_is(user, ELEMENTWISE | WRITES) || user->kind == OP_REDUCE) &&
+    return user->block == op->block && (op_is(user, ELEMENTWISE) || stores(user) || user->kind == OP_REDUCE) &&
            lives->run[user->id - lives->ids.first] == lives->run[op->id - lives->ids.first];
 }
 

@@ -72,8 +72,20 @@ static void promote(PassContext *cx, Op *mma)
     op_replace(mma, sum);
 }
 
+/* A loop that carries an accumulator's halves in its place, from this index on, and has yet to yield them. */
+typedef struct SplitCarry {
+    Op *loop;
+    int whole, halves, axis;
+} SplitCarry;
+
+typedef struct Halver {
+    PassContext *cx;
+    ValueMap halves[2]; /* of the tiles that were joined from them */
+    VEC(SplitCarry) carries;
+} Halver;
+
 /* The addition that takes a product from zeros to an accumulator, if the product can move down to it. */
-static Op *later_addition(const Op *mma)
+static Op *later_addition(const Halver *halver, const Op *mma)
 {
     const Value *part = result(mma, 0);
     Op *sum = has_one_use(part) && is_constant(operand(mma, 2), 0) ? part->uses->user : NULL;
@@ -84,7 +96,8 @@ static Op *later_addition(const Op *mma)
             return NULL;
     }
     for (int i = 0; i < sum->operand_count; i++) {
-        if (operand(sum, i) != part && origin_of(operand(sum, i)).kind == ORIGIN_PRODUCT)
+        const Value *term = operand(sum, i);
+        if (term != part && (origin_of(term).kind == ORIGIN_PRODUCT || value_map_find(&halver->halves[0], term)))
             return sum;
     }
     return NULL;
@@ -110,31 +123,76 @@ static int axis_to_halve(const Op *mma)
     return NO_AXIS;
 }
 
-static Value *build_half(Builder *b, const Op *mma, const Op *sum, int axis, int start)
+static Value *half_of(Halver *halver, Builder *b, Value *tile, int axis, int which)
 {
-    int length = result(mma, 0)->type.shape.dim[axis] / 2;
+    int length = tile->type.shape.dim[axis] / 2;
+    Value *half = value_map_find(&halver->halves[which], tile);
+    return half && half->type.shape.dim[axis] == length ? half : build_part(b, tile, axis, which * length, length);
+}
+
+static void replace_by_halves(Halver *halver, Builder b, Value *whole, Value **halves, int axis)
+{
+    Value *joined = build_join(&b, halves[0], halves[1], axis);
+    replace_uses(whole, joined);
+    for (int which = 0; which < 2; which++)
+        value_map_set(&halver->halves[which], joined, halves[which]);
+}
+
+/* Each half can then die by itself, and leave its registers to its successor. */
+static void carry_halves(Halver *halver, Value *inside, int axis)
+{
+    Kernel *kernel = halver->cx->kernel;
+    Op *loop = inside->block->owner;
+    int index = inside->index - (inside->block->arguments.count - loop->results.count);
+    PUSH(halver->cx->scratch, &halver->carries, (SplitCarry){loop, index, loop->results.count, axis});
+    Builder b = builder_before(kernel, loop);
+    Value *insides[2];
+    Value *results[2];
+    for (int which = 0; which < 2; which++) {
+        Value *initial = half_of(halver, &b, loop_carried(loop, index).initial->value, axis, which);
+        op_add_operand(kernel, loop, initial);
+        insides[which] = block_add_argument(kernel, inside->block, initial->type);
+        op_add_operand(kernel, inside->block->last, insides[which]);
+        results[which] = op_add_result(kernel, loop, initial->type);
+    }
+    replace_by_halves(halver, builder_at_start(kernel, inside->block), inside, insides, axis);
+    replace_by_halves(halver, builder_after(kernel, loop), result(loop, index), results, axis);
+}
+
+static void yield_halves(Halver *halver, SplitCarry carry)
+{
+    Builder b = builder_before(halver->cx->kernel, carry.loop->regions[0]->last);
+    Value *next = loop_carried(carry.loop, carry.whole).next->value;
+    for (int which = 0; which < 2; which++)
+        use_set(loop_carried(carry.loop, carry.halves + which).next, half_of(halver, &b, next, carry.axis, which));
+}
+
+static Value *build_half(Halver *halver, Builder *b, const Op *mma, const Op *sum, int axis, int which)
+{
     Value *factors[] = {operand(mma, 0), operand(mma, 1)};
-    factors[axis] = build_part(b, factors[axis], axis, start, length);
+    factors[axis] = half_of(halver, b, factors[axis], axis, which);
     Value *product = build_product(b, mma, factors[0], factors[1]);
     Value *terms[3];
     for (int i = 0; i < sum->operand_count; i++)
-        terms[i] = operand(sum, i)->def == mma ? product : build_part(b, operand(sum, i), axis, start, length);
+        terms[i] = operand(sum, i)->def == mma ? product : half_of(halver, b, operand(sum, i), axis, which);
     Value *half = build_value(b, sum->kind, product->type, terms, sum->operand_count);
     attrs_copy(b->kernel, half->def, sum);
     return half;
 }
 
-static void add_in_halves(Kernel *kernel, Op *mma)
+static void add_in_halves(Halver *halver, Op *mma, Op *sum, int axis)
 {
-    Op *sum = later_addition(mma);
-    int axis = sum ? axis_to_halve(mma) : NO_AXIS;
-    if (axis == NO_AXIS)
-        return;
-    Builder b = builder_before(kernel, sum);
+    for (int i = 0; i < sum->operand_count; i++) {
+        if (!operand(sum, i)->def && !type_is_scalar(operand(sum, i)->type))
+            carry_halves(halver, operand(sum, i), axis);
+    }
+    Builder b = builder_before(halver->cx->kernel, sum);
     b.span = mma->span;
-    Value *first = build_half(&b, mma, sum, axis, 0);
-    Value *second = build_half(&b, mma, sum, axis, first->type.shape.dim[axis]);
-    op_replace(sum, build_join(&b, first, second, axis));
+    Value *halves[2];
+    for (int which = 0; which < 2; which++)
+        halves[which] = build_half(halver, &b, mma, sum, axis, which);
+    replace_by_halves(halver, b, result(sum, 0), halves, axis);
+    op_erase(sum);
     op_erase(mma);
 }
 
@@ -145,7 +203,14 @@ void promote_sums(PassContext *cx, Op *actor)
         if (promotes_sums(*each))
             promote(cx, *each);
     }
+    Halver halver = {cx, .halves = {{.arena = cx->scratch}, {.arena = cx->scratch}}};
     products = collect_ops(cx->scratch, actor->regions[0], OP_MMA);
-    FOR_EACH (each, &products)
-        add_in_halves(cx->kernel, *each);
+    FOR_EACH (each, &products) {
+        int axis = axis_to_halve(*each);
+        Op *sum = axis == NO_AXIS ? NULL : later_addition(&halver, *each);
+        if (sum)
+            add_in_halves(&halver, *each, sum, axis);
+    }
+    FOR_EACH (carry, &halver.carries)
+        yield_halves(&halver, *carry);
 }

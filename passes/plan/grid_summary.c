@@ -2,6 +2,7 @@
 
 #include "ir/core/explicit.h"
 #include "ir/target/hardware_layouts.h"
+#include "passes/analysis/origins.h"
 
 enum {
     USUAL_WARPS = 8,         /* in a block without products: several such blocks fit an SM, and overlap each other */
@@ -50,6 +51,8 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
             summary.result_words = least(summary.result_words + !chained * accumulator_words(op), SM_REGISTERS);
             summary.has_loop_of_products |= source_loop(op) && suits_tensor_cores(op);
             summary.has_wgmma |= suits_wgmma(cx, op);
+            summary.decodes_operand |= source_loop(op) && suits_wgmma(cx, op) &&
+                                       (lies_across(op, 1) || origin_of(operand(op, 1)).kind == ORIGIN_DECODED);
             summary.has_one_row_group |= suits_wgmma(cx, op) && result(op, 0)->type.shape.dim[0] <= WGMMA_M;
             if (!summary.product || accumulator_words(op) > accumulator_words(summary.product))
                 summary.product = op;

@@ -9,6 +9,7 @@ typedef struct GridSummary {
     const Op *product;      /* the one with the largest accumulator */
     int sum_words;          /* of all the accumulators that may be live together */
     int result_words;       /* of each product, once */
+    bool decodes_operand;   /* in a loop, a second operand passes through registers on its way from memory */
     bool has_one_row_group; /* some wgmma has rows for only one warpgroup */
     int role_warps;
     int looped_loads, unaligned_pitch_loads; /* in loops */

@@ -132,7 +132,7 @@ static void add_rival(PassContext *cx, Plans *plans, Plan plan, int warps, int b
 {
     plan.warps = warps;
     plan.blocks_per_sm = blocks_per_sm;
-    int all_warps = warps + (plan.specialize ? WARPGROUP_WARPS : 0);
+    int all_warps = warps + (plan.specialize + plan.decoder) * WARPGROUP_WARPS;
     if (all_warps > BLOCK_WARPS || all_warps * blocks_per_sm > cx->target->sm_warps)
         return;
     PUSH(cx->scratch, plans, plan);
@@ -146,8 +146,14 @@ static void add_rivals(PassContext *cx, const Op *grid, const GridSummary *summa
 {
     Plan plan = plans->items[0];
     bool free_warps = !attr_has(grid, ATTR_WARPS) && !summary->split.count && !summary->role_warps;
+    if (plan.specialize && summary->decodes_operand && !plan.cluster.count && plan.warps % WARPGROUP_WARPS == 0) {
+        Plan decoding = plan;
+        decoding.decoder = true;
+        add_rival(cx, plans, decoding, plan.warps, plan.blocks_per_sm);
+    }
     if (plan.specialize && !plan.blocks_per_sm && !plan.cluster.count) {
-        add_rival(cx, plans, plan, plan.warps, 2);
+        if (plan.warps <= 2 * WARPGROUP_WARPS) /* or ptxas has too few registers to keep wgmma asynchronous */
+            add_rival(cx, plans, plan, plan.warps, 2);
         if (free_warps && plan.warps % (2 * WARPGROUP_WARPS) == 0)
             add_rival(cx, plans, plan, plan.warps / 2, 2);
     }

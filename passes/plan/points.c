@@ -192,6 +192,7 @@ static void record_plan(PassContext *cx, Op *launch, const Op *grid, const Plan 
         {ATTR_RESIDENT, plan->persistence != PERSISTENT_FALSE, false},
         {ATTR_NO_STAGING, plan->no_staging, false},
         {ATTR_DIRECT_LOADS, plan->direct_loads, false},
+        {ATTR_DECODER, plan->decoder, false},
         {ATTR_TMA, attr_int(grid, ATTR_TMA, true), true},
         {ATTR_WGMMA, attr_int(grid, ATTR_WGMMA, true), true},
         {ATTR_DEPENDENT, cx->target->has_tma && attr_int(grid, ATTR_DEPENDENT_LAUNCH, true), false},

@@ -33,7 +33,7 @@ typedef struct Product {
     unsigned choice;   /* the bit that transposes its group; 0 if it must stay as it is */
     Origin origins[2]; /* of its operands */
     bool across[2];
-    double stores[2]; /* what storing its result costs more, as it is and transposed */
+    double users[2]; /* what the users of its result cost more, as it is and transposed */
 } Product;
 
 typedef struct Transposer {
@@ -71,7 +71,7 @@ static double cost_of(const Transposer *t, const Op *mma, unsigned choices)
     Assignment assignment = cheapest_assignment(sum, t->warps, may_use_wgmma(t->cx, mma), true);
 
     double loads = 0;
-    double trips = product->stores[transposed];
+    double trips = product->users[transposed];
     bool a_in_registers = false;
     for (int which = 0; which < 2; which++) {
         const Value *value = operand(mma, which);
@@ -107,7 +107,17 @@ static void note_store(const Transposer *t, const Op *store)
     const Value *stored = access_of(store).value;
     Origin origin = origin_of(stored);
     if (origin.kind == ORIGIN_PRODUCT && elem_bytes(stored->type.elem) < 4)
-        t->by_id[origin.op->id].stores[!origin.transposed] += repeats(store) * trip_cycles(stored->type);
+        t->by_id[origin.op->id].users[!origin.transposed] += repeats(store) * trip_cycles(stored->type);
+}
+
+/* A row lies within four lanes. A column spans eight, and the warps, and each thread has many to trade. */
+static void note_reduction(const Transposer *t, const Op *reduce)
+{
+    Type type = operand(reduce, 0)->type;
+    Origin origin = origin_of(operand(reduce, 0));
+    bool along_rows = (attr_int(reduce, ATTR_AXIS, 0) == 1) != origin.transposed;
+    if (origin.kind == ORIGIN_PRODUCT && type.shape.rank == 2)
+        t->by_id[origin.op->id].users[along_rows] += repeats(reduce) * trip_cycles(type) / 2;
 }
 
 /* The groups take the choices' bits in turn, so that the copies of an unrolled chain tend to share theirs. */
@@ -213,6 +223,8 @@ void transpose_products(PassContext *cx, Op *grid)
     FOR_NESTED_OPS (op, grid->regions[0]) {
         if (op->kind == OP_STORE)
             note_store(&t, op);
+        else if (op->kind == OP_REDUCE)
+            note_reduction(&t, op);
     }
     unsigned choices = cheapest_choices(&t, groups, count);
     FOR_EACH (group, &groups) {

@@ -12,7 +12,7 @@ int requested_stages(const Op *op);
  * only from its load to its last use. */
 bool may_run_ahead(const Op *launch);
 
-/* Makes a channel at `b`, with a ring for each of the copies. */
+/* Makes a channel at `b`, with a ring for each of the copies. These and the next take a `write` for a copy too. */
 Value *declare_channel(Builder *b, Ops copies);
 
 /* Has the users of the copies, which stand in one block, get their tiles from a `receive` ahead of `receive_before`,

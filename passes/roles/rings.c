@@ -7,6 +7,11 @@
 /* A producer's ring stops at 6 stages, unless they are too small for that to cover the latency of memory. */
 enum { USUAL_BETWEEN_ROLES = 6, DEEPEST_BETWEEN_ROLES = 16, BYTES_IN_FLIGHT = 96 * 1024, DEEPEST_WITHIN_A_ROLE = 4 };
 
+static Use *destination(const Op *fill)
+{
+    return &fill->operands[fill->kind == OP_WRITE ? 0 : fill->operand_count - 1];
+}
+
 int requested_stages(const Op *op)
 {
     const Op *loop = source_loop(op);
@@ -24,7 +29,7 @@ static void set_depth(PassContext *cx, Op *channel, Ops copies, bool is_reused)
     }
     int bytes = 0;
     FOR_EACH (each, &copies)
-        bytes += least(shared_bytes(access_of(*each).value->type), BYTES_IN_FLIGHT);
+        bytes += least(shared_bytes(destination(*each)->value->type), BYTES_IN_FLIGHT);
     int deepest = least(most(USUAL_BETWEEN_ROLES, BYTES_IN_FLIGHT / most(bytes, 1)), DEEPEST_BETWEEN_ROLES);
     deepest = channel_joins_roles(channel) ? deepest : DEEPEST_WITHIN_A_ROLE;
     bool deep = source_loop(copy) || is_reused;
@@ -35,11 +40,6 @@ static void set_depth(PassContext *cx, Op *channel, Ops copies, bool is_reused)
 bool has_spare_slot(const Op *channel)
 {
     return attr_int(channel, ATTR_STAGES, 2) > 1;
-}
-
-static Use *destination(const Op *copy)
-{
-    return &copy->operands[copy->operand_count - 1];
 }
 
 /* Moves the rearrangements of a shared tile to just after it, since it now comes later than it did. */

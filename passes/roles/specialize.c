@@ -3,10 +3,13 @@
  * The producer is a copy of the whole launch, cut down to the copies that it takes over and whatever decides their
  * addresses and whether they happen. Both roles compute that slice, so they agree on it without talking, and they pass
  * through each channel the same number of times. The producer fills slots in program order, and the consumer never
- * needs one before its copy's place in that order, so neither can wait for the other in a circle. */
+ * needs one before its copy's place in that order, so neither can wait for the other in a circle.
+ *
+ * A plan may have a decoder between the two, which is cut from the launch in the same way. */
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/registers.h"
+#include "passes/roles/decoding.h"
 #include "passes/roles/groups.h"
 #include "passes/simplify/simplify.h"
 
@@ -39,22 +42,43 @@ static bool may_repeat_points(const Op *launch)
     return true;
 }
 
+typedef enum { SIDE_CONSUMER, SIDE_DECODER, SIDE_PRODUCER } Side;
+
 static bool is_send(const Op *op)
 {
-    return op->kind == OP_ACQUIRE || op->kind == OP_COMMIT ||
-           (op->kind == OP_COPY && shared_channel(access_of(op).value));
+    const Value *filled = op->kind == OP_COPY ? access_of(op).value : op->kind == OP_WRITE ? operand(op, 0) : NULL;
+    return op->kind == OP_ACQUIRE || op->kind == OP_COMMIT || (filled && shared_channel(filled));
 }
 
-/* Removes from a role the operations of the other one. */
-static void keep_side(PassContext *cx, Op *role, bool sending)
+static Side side_of(const Op *op)
 {
-    Ops effects = {0};
-    FOR_NESTED_OPS (op, role->regions[0]) {
-        if (op_is(op, WRITES | VISIBLE) && is_send(op) == sending)
-            PUSH(cx->scratch, &effects, op);
+    if (!is_send(op))
+        return SIDE_CONSUMER;
+    if (is_fill(op))
+        return op->kind == OP_WRITE ? SIDE_DECODER : SIDE_PRODUCER;
+    return slot_is_written(op->kind == OP_ACQUIRE ? result(op, 0) : operand(op, 1)) ? SIDE_DECODER : SIDE_PRODUCER;
+}
+
+/* Removes from a role the operations of the others. It passes through every slot of the channels that it reads, and
+ * through none of the rest. */
+static void keep_side(PassContext *cx, Op *role, Side side)
+{
+    for (int round = 0; round < 2; round++) {
+        bool *reads = NEW_ARRAY(cx->scratch, bool, cx->kernel->ids);
+        FOR_NESTED_OPS (op, role->regions[0]) {
+            if (op->kind == OP_RECEIVE)
+                reads[operand(op, 0)->id] |= result(op, 0)->uses != NULL;
+        }
+        Ops effects = {0};
+        FOR_NESTED_OPS (op, role->regions[0]) {
+            bool passes = op->kind == OP_RECEIVE || op->kind == OP_RELEASE;
+            if (passes ? reads[operand(op, 0)->id]
+                       : op_is(op, WRITES | VISIBLE) && op->kind != OP_READ && side_of(op) == side)
+                PUSH(cx->scratch, &effects, op);
+        }
+        PUSH(cx->scratch, &effects, role);
+        remove_all_but(cx->scratch, cx->kernel, role->regions[0], effects);
     }
-    PUSH(cx->scratch, &effects, role);
-    remove_all_but(cx->scratch, cx->kernel, role->regions[0], effects);
 }
 
 static bool suits_one_thread(const Op *op)
@@ -92,6 +116,30 @@ static void share_registers(PassContext *cx, const Op *launch, Op *consumer, Op 
     }
 }
 
+/* The consumer gets all that the other two leave. */
+static void share_registers_with_decoder(PassContext *cx, const Op *launch, Op *consumer, int decoding)
+{
+    Op *producer = consumer->next->next;
+    int kept = attr_has(producer, ATTR_ONE_THREAD) ? ONE_THREAD_REGISTERS : PRODUCER_REGISTERS;
+    int groups = (int)attr_int(consumer, ATTR_WARPS, 1) / WARPGROUP_WARPS;
+    int pool = (groups + 2) * register_budget(launch, (groups + 2) * WARPGROUP_WARPS);
+    decoding = least(decoding, pool / (groups + 2));
+    int left = least((pool - kept - decoding) / groups, THREAD_REGISTERS);
+    attr_set(cx->kernel, consumer, ATTR_REGISTERS, left - left % REGISTER_GRAIN);
+    attr_set(cx->kernel, consumer->next, ATTR_REGISTERS, decoding);
+    attr_set(cx->kernel, producer, ATTR_REGISTERS, kept);
+}
+
+/* Puts a warpgroup with this side of the consumer's work right after it. */
+static Op *add_role(PassContext *cx, Op *consumer, Side side)
+{
+    Builder b = builder_after(cx->kernel, consumer);
+    Op *role = op_clone(&b, consumer, &(ValueMap){.arena = cx->scratch});
+    keep_side(cx, role, side);
+    attr_set(cx->kernel, role, ATTR_WARPS, WARPGROUP_WARPS);
+    return role;
+}
+
 bool specialize(PassContext *cx, Op *launch)
 {
     Groups groups = find_groups(cx, launch);
@@ -106,14 +154,15 @@ bool specialize(PassContext *cx, Op *launch)
 
     Op *consumer = wrap_in_role(cx->kernel, launch);
     route_through_channels(cx, consumer, groups);
-    Builder b = builder_after(cx->kernel, consumer);
-    Op *producer = op_clone(&b, consumer, &(ValueMap){.arena = cx->scratch});
-    keep_side(cx, consumer, false);
-    keep_side(cx, producer, true);
-
-    attr_set(cx->kernel, producer, ATTR_WARPS, WARPGROUP_WARPS);
-    mark_one_thread(cx->kernel, producer);
-    share_registers(cx, launch, consumer, producer);
-    attr_set(cx->kernel, launch, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1) + WARPGROUP_WARPS);
+    int decoding = attr_has(launch, ATTR_DECODER) ? route_decoded_operands(cx, consumer) : 0;
+    mark_one_thread(cx->kernel, add_role(cx, consumer, SIDE_PRODUCER));
+    if (decoding) {
+        add_role(cx, consumer, SIDE_DECODER);
+        share_registers_with_decoder(cx, launch, consumer, decoding);
+    } else {
+        share_registers(cx, launch, consumer, consumer->next);
+    }
+    keep_side(cx, consumer, SIDE_CONSUMER);
+    attr_set(cx->kernel, launch, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1) + (decoding ? 2 : 1) * WARPGROUP_WARPS);
     return true;
 }

@@ -17,7 +17,7 @@ static void fence_for_wgmma(Kernel *kernel, Op *fill)
     Via via = via_of(fill);
     if ((fill->kind == OP_COPY && !copies_by_threads(fill)) || !read_by_wgmma(result(shared_home(tile), 0)))
         return;
-    if (shared_channel(tile)) {
+    if (shared_channel(tile) && (fill->kind == OP_COPY || attr_has(op_enclosing(fill, OP_LAUNCH), ATTR_AUTHORED))) {
         FOR_USES (use, result(shared_channel(tile), 0)) {
             if (use->user->kind == OP_RECEIVE)
                 attr_set(kernel, use->user, ATTR_FENCED, true);

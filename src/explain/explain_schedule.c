@@ -33,7 +33,9 @@ const char *role_string(Arena *arena, const Op *role)
 {
     if (attr_has(role, ATTR_NAME))
         return arena_format(arena, "'%s'", attr_string(role, ATTR_NAME));
-    return holds(role, OP_ACQUIRE) && !holds(role, OP_RECEIVE) ? "the producer" : "the consumer";
+    if (!holds(role, OP_ACQUIRE) || role == first_role(op_parent(role)))
+        return "the consumer";
+    return holds(role, OP_RECEIVE) ? "the decoder" : "the producer";
 }
 
 static void explain_role(Explainer *x, const Op *op)
@@ -45,6 +47,14 @@ static void explain_role(Explainer *x, const Op *op)
                 attr_has(op, ATTR_ONE_THREAD) ? "one thread of " : "",
                 count_string(x->arena, (int)attr_int(op, ATTR_WARPS, 1), "warp"),
                 thread_registers(op->regions[0]->last), holds(op, OP_TAKE_TURN) ? turns : "");
+}
+
+static const Op *sender_of(const Op *channel)
+{
+    const Op *role = first_role(op_parent(channel));
+    while (role->next->kind == OP_ROLE && !actor_does(role, OP_COMMIT, result(channel, 0)))
+        role = role->next;
+    return role;
 }
 
 static void explain_channel(Explainer *x, const Op *op)
@@ -62,7 +72,7 @@ static void explain_channel(Explainer *x, const Op *op)
     if (!attr_has(op, ATTR_NAME))
         finding->text = arena_format(x->arena, "%s for %s, filled by %s", finding->text, text_string(&tiles),
                                      channel_joins_roles(op) && first_role(op_parent(op))->next->kind == OP_ROLE
-                                         ? "the producer"
+                                         ? role_string(x->arena, sender_of(op))
                                          : "the same warps");
     if (stages >= AMPLE_STAGES && has_remark(finding, "another stage")) {
         finding->text = arena_format(x->arena, "%s; no more fit", finding->text);

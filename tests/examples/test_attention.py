@@ -129,7 +129,7 @@ def test_forward(device, normal, case):
     [
         dict(lengths=(130, 261), CAUSAL=True),
         dict(lengths=(60, 150), heads=(2, 1), D=64),
-        dict(lengths=(9, 140), D=256, BN=64),
+        dict(lengths=(9, 140), D=256),
     ],
     [dict(lengths=(4092, 4092))],
 )

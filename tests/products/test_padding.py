@@ -79,5 +79,5 @@ def test_a_tensor_edge_pads_for_free(checked, integers):
 
 
 def test_padding_that_registers_cannot_hold_is_declined(checked, integers):
-    ptx = checked(BY_ROWS, "-DBM=144", "-DBN=160", "--warps=4", a=integers(144, 64), b=integers(160, 64))
+    ptx = checked(BY_ROWS, "-DBM=160", "-DBN=168", "--warps=4", a=integers(160, 64), b=integers(168, 64))
     assert "mma.sync" in ptx and "wgmma" not in ptx
