@@ -9,6 +9,7 @@
 #ifndef TILEC_PASSES_ESTIMATE_ESTIMATE_H
 #define TILEC_PASSES_ESTIMATE_ESTIMATE_H
 
+#include "ir/target/movement.h"
 #include "passes/pass.h"
 
 typedef enum {
@@ -30,6 +31,7 @@ typedef struct Cost {
 } Cost;
 
 Cost op_cost(const Target *target, const Op *op);
+Cost movement_cost(Movement movement);
 
 /* Whether it makes no instruction, and its result is its operands' registers or address under another name. */
 bool is_renaming(const Op *op);

@@ -2,6 +2,7 @@
 #include "passes/estimate/estimate.h"
 
 #include "ir/support/integers.h"
+#include "ir/target/banks.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 
@@ -89,19 +90,58 @@ static Cost shared_cost(double bytes, double stall)
     return cost;
 }
 
+/* Some share of a tile's registers, with the bank conflicts that they meet. */
+static Cost traffic_cost(Type tile, Type shared, double share, double stall)
+{
+    SharedTraffic traffic = shared_traffic(tile, shared);
+    Cost cost = {.stall = stall};
+    cost.busy[RESOURCE_ISSUE] = share * traffic.instructions;
+    cost.busy[RESOURCE_SHARED] = share * traffic.wavefronts * WARP_SCHEDULERS;
+    return cost;
+}
+
+Cost movement_cost(Movement movement)
+{
+    Route route = movement_route(movement);
+    double moved = shape_elements(movement_overlap(movement).shape);
+    double of_result = moved / shape_elements(movement.to.shape);
+    if (route != ROUTE_SHARED) {
+        double runs = of_result * thread_elements(movement.to) / movement_run(movement);
+        int fan_in = movement_fan_in(movement);
+        Cost cost = route == ROUTE_SHUFFLES ? shared_cost(4 * runs * fan_in, SHUFFLE_LATENCY) : (Cost){0};
+        cost.busy[RESOURCE_ISSUE] += runs * (fan_in - 1);
+        return cost;
+    }
+    Passage passage = movement_passage(movement);
+    Shape shape = movement.to.shape;
+    Type read = movement.reshapes ? shared_type(movement.to.elem, shape, shape.rank - 1, 1) : passage.space;
+    Cost cost = traffic_cost(movement.to, read, of_result,
+                             (BARRIER_LATENCY + 2 * SHARED_LATENCY) * moved / shape_elements(passage.piece));
+    Cost written = traffic_cost(movement.from, passage.space, moved / shape_elements(movement.from.shape), 0);
+    for (int resource = 0; resource < RESOURCE_COUNT; resource++)
+        cost.busy[resource] += written.busy[resource];
+    return cost;
+}
+
 static Cost fold_cost(const Op *fold)
 {
     Type type = operand(fold, 0)->type;
+    int axis = (int)attr_int(fold, ATTR_AXIS, 0);
     int along[LEVEL_COUNT] = {1, 1, 1, 1};
     FOR_DIGITS (digit, type.layout)
-        along[digit->level] *= digit->axis == attr_int(fold, ATTR_AXIS, 0) ? digit->radix : 1;
+        along[digit->level] *= digit->axis == axis && digit->level <= fold_top_level(fold) ? digit->radix : 1;
     int shuffles = 0;
     while (1 << shuffles < along[LEVEL_LANE])
         shuffles++;
-    int partial = fold->operand_count * thread_elements(type) / along[LEVEL_REGISTER];
-    bool exchanges = along[LEVEL_WARP] * along[LEVEL_BLOCK] > 1;
-    Cost cost = shared_cost(4.0 * partial * (shuffles + 2 * exchanges),
-                            shuffles * SHUFFLE_LATENCY + exchanges * (BARRIER_LATENCY + 2 * SHARED_LATENCY));
+
+    /* In order, only the registers below the first thread digit combine before threads trade. */
+    bool any_order = fold->kind == OP_REDUCE && attr_has(fold, ATTR_COMMUTATIVE);
+    int partial = fold->operand_count * thread_elements(type) /
+                  (any_order ? along[LEVEL_REGISTER] : layout_run(type.layout, axis, LEVEL_REGISTER));
+    int warps = along[LEVEL_WARP] * along[LEVEL_BLOCK];
+    int words = warps > 1 ? 1 + divide_up(warps, along[LEVEL_LANE]) : 0;
+    Cost cost = shared_cost(4.0 * partial * (shuffles + words),
+                            shuffles * SHUFFLE_LATENCY + (warps > 1) * (BARRIER_LATENCY + 2 * SHARED_LATENCY));
     cost.busy[RESOURCE_ISSUE] += fold->operand_count * thread_elements(type) + partial * (shuffles + along[LEVEL_WARP]);
     return cost;
 }
@@ -179,14 +219,13 @@ Cost op_cost(const Target *target, const Op *op)
     switch (op->kind) {
     case OP_REDUCE:
     case OP_SCAN: return fold_cost(op);
-    case OP_READ:
+    case OP_READ: return traffic_cost(result(op, 0)->type, operand(op, 0)->type, 1, SHARED_LATENCY);
+    case OP_WRITE: return traffic_cost(operand(op, 1)->type, operand(op, 0)->type, 1, BARRIER_LATENCY);
     case OP_EXTRACT:
     case OP_FETCH: return shared_cost(thread_bytes(result(op, 0)->type), SHARED_LATENCY);
-    case OP_WRITE:
     case OP_PUT: return shared_cost(thread_bytes(operand(op, op->operand_count - 1)->type), BARRIER_LATENCY);
-    case OP_RELAYOUT:
-        return shared_cost(thread_bytes(operand(op, 0)->type) + thread_bytes(result(op, 0)->type),
-                           op_space(op).bytes ? BARRIER_LATENCY + 2 * SHARED_LATENCY : SHUFFLE_LATENCY);
+    case OP_SLICE:
+    case OP_RELAYOUT: return movement_cost(movement_of(op));
     case OP_RECEIVE:
     case OP_ACQUIRE: return (Cost){.busy = {4}, .stall = SHARED_LATENCY};
     default: return (Cost){.busy = {op->results.count == 1 ? thread_elements(result(op, 0)->type) : 1}};

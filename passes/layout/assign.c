@@ -80,7 +80,7 @@ static double reload_cost(const Assigner *assigner, Value *version, const Layout
         return INFINITY;
     double cost = op_is(op, ELEMENTWISE) ? layout_size(layout, LEVEL_REGISTER) : 0;
     if (op->kind == OP_LOAD && via_of(op) == VIA_THREADS && !tensor_changes(op, operand(op, 0)))
-        cost = access_cost(assigner->choices.facts, op, in_layout(value->type, layout));
+        cost = cache_line_cost(assigner->choices.facts, op, in_layout(value->type, layout));
     else if (op->kind != OP_READ && (!op_is(op, ELEMENTWISE | REARRANGES) || op_is(op, COSTLY)))
         return INFINITY;
     for (int i = 0; i < op->operand_count; i++) {
@@ -98,7 +98,7 @@ static bool better_recomputed(const Assigner *assigner, Value *value, const Layo
         return true;
     Movement movement = {value->type, .to = in_layout(value->type, layout)};
     return movement_route(movement) != ROUTE_REGISTERS &&
-           (op_widens(value->def) || reload_cost(assigner, value, layout, 0) < movement_cost(movement));
+           (op_widens(value->def) || reload_cost(assigner, value, layout, 0) < total_cycles(movement_cost(movement)));
 }
 
 /* What is symbolic is made where it is used, and anything else beside its original, where memory holds the same. */

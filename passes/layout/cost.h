@@ -1,16 +1,18 @@
-/* What a choice of layouts costs, in about the cycles that one warp spends. It ranks the layouts of one launch against
- * each other, so it leaves out all that they do not change: scalars, products and copies. */
+/* What a choice of layouts costs, in the cycles of one warp. It adds up the estimate's figures for the operations that
+ * layouts change, which leaves out scalars, products and copies. */
 #ifndef TILEC_PASSES_LAYOUT_COST_H
 #define TILEC_PASSES_LAYOUT_COST_H
 
 #include "ir/analysis/facts.h"
-#include "ir/target/movement.h"
+#include "passes/estimate/estimate.h"
 
 /* Of one operation that has its layouts, for all the times that it is likely to run. */
-double layout_cost(const Facts *facts, const Op *op);
+double layout_cost(const Target *target, const Facts *facts, const Op *op);
 
-/* Of doing these once. `tile` is what would be loaded or stored. */
-double movement_cost(Movement movement);
-double access_cost(const Facts *facts, const Op *op, Type tile);
+/* Without overlap, and without the traffic to global memory, which is the same in any layout. */
+double total_cycles(Cost cost);
+
+/* Of threads loading or storing `tile` once. */
+double cache_line_cost(const Facts *facts, const Op *op, Type tile);
 
 #endif

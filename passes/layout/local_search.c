@@ -35,6 +35,7 @@ typedef struct Trial {
 typedef struct Subject {
     Arena *arena;
     Proposals *proposals;
+    const Target *target;
     const Facts *facts; /* of the copy */
     Value *original;
     Type tile;
@@ -44,7 +45,8 @@ static void propose(const Subject *subject, const Op *cause, const Layout *layou
 {
     if (layout && !layout_equal(layout, subject->tile.layout))
         PUSH(subject->arena, subject->proposals,
-             (Proposal){{subject->original, layout_keep(subject->arena, layout)}, layout_cost(subject->facts, cause)});
+             (Proposal){{subject->original, layout_keep(subject->arena, layout)},
+                        layout_cost(subject->target, subject->facts, cause)});
 }
 
 /* A blocked layout with the vectors of `like`, as far as every thread gets one. */
@@ -145,9 +147,9 @@ static Trial try_preferences(const PassContext *cx, const Op *launch, Preference
         PUSH(arena, &copied, (Preference){value_map_find(&map, each->value), each->layout});
 
     Trial trial = {.cost = assign_layouts(&of_copy, copy, copied) ? 0 : INFINITY};
-    Subject subject = {cx->scratch, &trial.proposals, .facts = facts_compute(arena, of_copy.kernel)};
+    Subject subject = {cx->scratch, &trial.proposals, cx->target, .facts = facts_compute(arena, of_copy.kernel)};
     FOR_NESTED_OPS (op, copy->regions[0])
-        trial.cost += layout_cost(subject.facts, op);
+        trial.cost += layout_cost(cx->target, subject.facts, op);
     FOR_NESTED_OPS (op, launch->regions[0]) {
         FOR_EACH (each, &op->results)
             propose_for_value(subject, *each, value_map_find(&map, *each));
