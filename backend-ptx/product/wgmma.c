@@ -8,6 +8,8 @@
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 
+enum { OTHER_REGISTERS = 30 /* that ptxas wants beside an instruction's sums */, PANEL_COLUMNS = 64 };
+
 /* An operand in shared memory: the low word of its descriptor at this warpgroup's share, and the high word. */
 typedef struct Descriptor {
     Type type;
@@ -50,7 +52,7 @@ typedef struct Batch {
     const Op *mma;
     Descriptor a, b;
     Reg *a_words; /* if it is in registers: four for each instruction's rows and step, in order */
-    int columns;
+    int columns;  /* of the instruction at hand */
     Reg *sums;
 } Batch;
 
@@ -119,6 +121,16 @@ static Reg *register_operand(Emitter *e, const Op *mma, int rows, int row_step)
     return words.items;
 }
 
+/* ptxas refuses an instruction that does not fit in the registers that a thread starts with, whatever `setmaxnreg`
+ * gives it later. One that is too wide goes in pieces, each of whole panels. */
+static int piece_columns(const Emitter *e, int columns)
+{
+    const Op *launch = e->entry->launch;
+    int start = allotted_registers((int)(attr_int(launch, ATTR_BLOCKS_PER_SM, 1) * attr_int(launch, ATTR_WARPS, 1)));
+    int room = 2 * (start - OTHER_REGISTERS);
+    return columns <= room ? columns : room >= 2 * PANEL_COLUMNS ? 2 * PANEL_COLUMNS : PANEL_COLUMNS;
+}
+
 /* Null sums are zeros. */
 static void issue(Emitter *e, const Op *mma, Reg *sums)
 {
@@ -127,8 +139,9 @@ static void issue(Emitter *e, const Op *mma, Reg *sums)
     int rows = layout_reach(type.layout, 0);
     int columns = (int)attr_int(mma, ATTR_COLUMNS, layout_run(type.layout, 1, LEVEL_LANE));
     int row_step = FRAGMENT_M * attr_list(mma, ATTR_SPLIT).items[0];
-    Batch batch = {mma, .b = describe_operand(e, mma, 1), .columns = wgmma_columns(columns, a->type.elem),
-                   .sums = sums};
+    Batch batch = {mma, .b = describe_operand(e, mma, 1), .sums = sums};
+    int whole = wgmma_columns(columns, a->type.elem);
+    int piece = piece_columns(e, whole);
     if (a->type.kind == TYPE_SHARED)
         batch.a = describe_operand(e, mma, 0);
     batch.a_words = register_operand(e, mma, rows, row_step);
@@ -137,8 +150,10 @@ static void issue(Emitter *e, const Op *mma, Reg *sums)
 
     for (int k = 0, next = 0; k < term_count(mma); k += k_step(mma)) {
         for (int m = 0; m < rows; m += row_step, next += 4) {
-            for (int n = 0; n < columns; n += batch.columns)
+            for (int n = 0; n < columns; n += batch.columns) {
+                batch.columns = least(piece, whole - n % whole);
                 issue_one(e, &batch, (Position){{m, n}}, k, batch.a_words ? &batch.a_words[next] : NULL);
+            }
         }
     }
     ptx_do(e, NULL, "wgmma.commit_group.sync.aligned;", NULL, 0);

@@ -78,6 +78,13 @@ def test_a_tensor_edge_pads_for_free(checked, integers):
     assert instructions(ptx) and "cp.async.bulk.tensor" in ptx and "cp.async.cg" not in ptx
 
 
+@pytest.mark.parametrize("source", [BY_ROWS, BY_COLUMNS], ids=["by rows", "by columns"])
+def test_an_instruction_fits_the_registers_that_threads_start_with(checked, integers, source):
+    source = source.replace("f32);", "f32) with split = [12, 1];")
+    ptx = checked(source, "-DBM=192", "-DBN=216", "--specialize=true", a=integers(200, 200), b=integers(200, 200))
+    assert instructions(ptx) >= {"n128", "n88"}
+
+
 def test_padding_that_registers_cannot_hold_is_declined(checked, integers):
     ptx = checked(BY_ROWS, "-DBM=160", "-DBN=168", "--warps=4", a=integers(160, 64), b=integers(168, 64))
     assert "mma.sync" in ptx and "wgmma" not in ptx
