@@ -14,20 +14,26 @@ bool swaps_last_axes(const Op *permute)
     return axes.count >= 2 && axes.items[axes.count - 1] == axes.count - 2;
 }
 
-bool is_constant_window(const Op *op, int *origin)
+bool is_constant_box(const Op *op, int *starts)
 {
     if (op->kind != OP_EXTRACT)
         return false;
     Access access = access_of(op);
-    bool inside = access.shape.rank == 2 && access.gather_axis < 0 && is_constant(access.mask, true);
+    bool inside = access.gather_axis < 0 && is_constant(access.mask, true);
     for (int axis = 0; inside && axis < access.rank; axis++) {
         uint64_t start = 0;
         int room = access.source->type.shape.dim[axis] - most(1, access.box[axis]);
-        inside = (access.box[axis] == BOX_POINT) == (axis < access.rank - 2) && room >= 0 &&
-                 constant_bits(access.index[axis], &start) && start <= (uint64_t)room;
-        origin[axis] = (int)start;
+        inside = room >= 0 && constant_bits(access.index[axis], &start) && start <= (uint64_t)room;
+        starts[axis] = (int)start;
     }
     return inside;
+}
+
+bool is_constant_window(const Op *op, int *starts)
+{
+    IntList box = attr_list(op, ATTR_BOX);
+    return is_constant_box(op, starts) && result(op, 0)->type.shape.rank == 2 &&
+           box.items[box.count - 1] != BOX_POINT && box.items[box.count - 2] != BOX_POINT;
 }
 
 typedef struct Tracer {

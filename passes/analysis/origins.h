@@ -33,7 +33,9 @@ bool lies_across(const Op *mma, int which);
 
 bool swaps_last_axes(const Op *permute);
 
-/* Whether `op` takes a box of a tile's last two axes, at constant positions within it. Gives those, for all axes. */
-bool is_constant_window(const Op *op, int *origin);
+/* Whether `op` takes a box that lies within a tile at constant positions, which it gives for all axes; and whether
+ * that is a matrix along the last two. */
+bool is_constant_box(const Op *op, int *starts);
+bool is_constant_window(const Op *op, int *starts);
 
 #endif

@@ -80,12 +80,18 @@ static bool before_stacking(const Placer *placer, const Op *reshape, Need *need)
     return stays;
 }
 
+static bool comes_from_load(const Value *tile)
+{
+    Origin origin = origin_of(tile);
+    return origin.op && origin.op->kind == OP_LOAD;
+}
+
 /* A window stays in place if a panel and a period of the swizzle can start with it. It has zeros after it only if it
- * ends with the tile. Windows of computed tiles are better taken from registers. */
+ * ends with the tile. Windows of accumulators are better taken from registers. */
 static bool before_window(const Op *extract, Need *need)
 {
     int origin[MAX_RANK];
-    if (!is_constant_window(extract, origin) || !is_merely_loaded(operand(extract, 0)))
+    if (!is_constant_window(extract, origin) || !comes_from_load(operand(extract, 0)))
         return false;
     Type whole = operand(extract, 0)->type;
     int dropped = whole.shape.rank - 2;

@@ -16,6 +16,7 @@ bool run_tiling(PassContext *cx)
     for (int i = 0; i < grids.count; i++) {
         if (i == cx->attempts.count)
             PUSH(cx->kernel->arena, &cx->attempts, (Attempt){0});
+        load_operands_alone(cx, grids.items[i]);
         transpose_products(cx, grids.items[i]);
         Plan plan;
         if (!choose_plan(cx, grids.items[i], &cx->attempts.items[i], &plan))

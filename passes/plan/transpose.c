@@ -11,11 +11,18 @@
 
 #include <math.h>
 
-enum { USUAL_ITERATIONS = 64, MOST_CHOICES = 6 };
+enum {
+    USUAL_ITERATIONS = 64,
+    MOST_CHOICES = 6,
+    MOST_HELD_BYTES = 160 * 1024 /* in registers, of an operand and its sums */
+};
 
 /* The estimate is rough, so a transposed product is taken to cost this much more, and what the author wrote wins ties.
  */
 static const double handicap = 1.1;
+
+/* Of an operand for which registers are short: it then makes that much of a trip anyway. */
+static const double spilled_share = 0.6;
 
 static const int swapped[] = {1, 0};
 
@@ -40,6 +47,7 @@ typedef struct Transposer {
     const PassContext *cx;
     int warps;
     Product *by_id;
+    int *operands; /* by the id of a load: how many are decoded from it, and can share one trip */
 } Transposer;
 
 static bool is_transposed(const Transposer *t, const Op *mma, unsigned choices)
@@ -82,10 +90,14 @@ static double cost_of(const Transposer *t, const Op *mma, unsigned choices)
         if (origin.kind == ORIGIN_LOADED && !product->across[which])
             continue;
         bool first = which == transposed && assignment.split[1] == 1 && made == repeats(mma);
-        if (first && stays_in_registers(t, product, which, choices))
-            a_in_registers = true;
+        bool crowded = shape_elements(value->type.shape) * elem_bytes(value->type.elem) + 4 * shape_elements(sum) >
+                       MOST_HELD_BYTES;
+        bool held = first && stays_in_registers(t, product, which, choices);
+        a_in_registers |= held;
+        if (held)
+            trips += crowded * made * trip_cycles(value->type) * spilled_share;
         else
-            trips += made * trip_cycles(value->type);
+            trips += made * trip_cycles(value->type) / (origin.kind == ORIGIN_DECODED ? t->operands[origin.op->id] : 1);
     }
     double own = repeats(mma) * product_cycles(sum, summed_bytes(mma), assignment, a_in_registers);
     return (trips + fmax(loads, own)) * (transposed ? handicap : 1);
@@ -132,6 +144,8 @@ static int note_groups(const Transposer *t, ProductGroups groups)
             for (int which = 0; which < 2; which++) {
                 product->origins[which] = origin_of(operand(*each, which));
                 product->across[which] = lies_across(*each, which);
+                if (product->origins[which].kind == ORIGIN_DECODED)
+                    t->operands[product->origins[which].op->id]++;
             }
         }
     }
@@ -217,7 +231,7 @@ void transpose_products(PassContext *cx, Op *grid)
     if (!multiplies)
         return;
     Transposer t = {cx, (int)attr_int(grid, ATTR_WARPS, WARPGROUP_WARPS),
-                    NEW_ARRAY(cx->scratch, Product, cx->kernel->ids)};
+                    NEW_ARRAY(cx->scratch, Product, cx->kernel->ids), NEW_ARRAY(cx->scratch, int, cx->kernel->ids)};
     ProductGroups groups = group_products(cx, grid->regions[0]);
     int count = note_groups(&t, groups);
     FOR_NESTED_OPS (op, grid->regions[0]) {

@@ -37,6 +37,25 @@ def test_windows_stay_in_place(checked, integers, product, flags):
     assert not passes_through_threads(checked(source, *flags, **tensors))
 
 
+def test_interleaved_matrices_are_loaded_apart(checked, integers):
+    source = """
+    kernel k(a: bf16[64, 64], b: bf16[N, 2, 64], inout c: f32[64, 64]) {
+        grid i in 0..1 { let y = b[1 +: 64, :, :]; atomic_max(c[:, :], bf16(a[:, :] @ y[:, 0, :].T) @ y[:, 1, :]); }
+    }"""
+    assert not passes_through_threads(checked(source, a=integers(64, 64), b=integers(60, 2, 64), c=integers(64, 64)))
+
+
+def test_a_decoded_tile_is_written_once_for_all_its_windows(checked, integers, tilec):
+    source = """
+    kernel k(a: bf16[64, 576], b: e4m3[64, 576], out c: f32[64, 512]) {
+        grid i in 0..1 { let y = bf16(b[:, :]); c[:, :] = bf16(clamp(a[:, :] @ y.T, -9, 9)) @ y[:, 64 +: 512]; }
+    }"""
+    checked(source, a=integers(64, 576), b=integers(64, 576))
+    assert (
+        tilec("k.tile", "--variant=fast", "--emit-ir=place").stdout.count(", 512] <inner 1, swizzle 128> = window") == 1
+    )
+
+
 def test_a_window_at_an_odd_place_is_copied(checked, integers, tilec):
     source = """
     kernel k(a: bf16[64, 64], b: bf16[64, 64], out c: f32[64, 32]) {
