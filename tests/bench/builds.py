@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -12,22 +11,27 @@ from support.project import ROOT, import_tilec, source_and_flags
 BASELINE = "--baseline="  # among a kernel's words, this names the other checkout
 
 
+def module_at(name, path):
+    spec = importlib.util.spec_from_file_location(name, path)
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    return sys.modules[name]
+
+
 @functools.cache
 def import_baseline(checkout):
-    """The loader keeps one library of each name, so this imports a copy of the package whose library is renamed."""
+    """The loader keeps one library of each name, so the extension module and its library are copied and renamed."""
     import_tilec()  # where the extension module looks for its exceptions
-    name, other_name = "libtilec.so", "libtilec.s2"
+    build, name, other_name = checkout / "build", "libtilec.so", "libtilec.s2"
+    extension = "python/tilec/_native.abi3.so"
+    package = module_at("tilec_baseline", build / "python/tilec/__init__.py")
     with tempfile.TemporaryDirectory() as folder:
-        package, library = Path(folder, "python/tilec"), Path(folder, "lib", other_name)
-        shutil.copytree(checkout / "build/python/tilec", package)
-        library.parent.mkdir()
-        shutil.copy(checkout / "build/lib" / name, library)
-        for binary in library, package / "_native.abi3.so":
-            binary.write_bytes(binary.read_bytes().replace(f"{name}\0".encode(), f"{other_name}\0".encode()))
-        spec = importlib.util.spec_from_file_location("tilec_baseline", package / "__init__.py")
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-    return module
+        for old, new in (f"lib/{name}", Path(folder, "lib", other_name)), (extension, Path(folder, extension)):
+            new.parent.mkdir(parents=True)
+            new.write_bytes((build / old).read_bytes().replace(f"{name}\0".encode(), f"{other_name}\0".encode()))
+        package._native = module_at("tilec_baseline._native", Path(folder, extension))
+    for module in package._native, package:
+        module.__spec__.loader.exec_module(module)
+    return package
 
 
 def in_checkout(checkout, word):
