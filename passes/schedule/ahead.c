@@ -106,10 +106,19 @@ static bool feeds_address(Arena *arena, const Op *load, Ops loads)
     return false;
 }
 
+static bool is_carried_on(const Op *load)
+{
+    FOR_USES (use, result(load, 0)) {
+        if (use->user == load->block->last)
+            return true;
+    }
+    return false;
+}
+
 static bool may_go_ahead(Arena *arena, Op *op, int registers)
 {
-    if (op->kind != OP_LOAD || !result(op, 0)->uses || result(op, 0)->uses->user->kind == OP_YIELD ||
-        op_space(op).bytes || attr_int(op, ATTR_STAGE, STAGE_AHEAD) != STAGE_AHEAD)
+    if (op->kind != OP_LOAD || !result(op, 0)->uses || is_carried_on(op) || op_space(op).bytes ||
+        attr_int(op, ATTR_STAGE, STAGE_AHEAD) != STAGE_AHEAD)
         return false;
     return (attr_has(op, ATTR_STAGE) || register_words(result(op, 0)->type) <= registers) &&
            !why_not_ahead(arena, op, op_parent(op));
