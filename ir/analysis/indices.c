@@ -137,9 +137,16 @@ static Index read_ring_operation(Reader *reader, const Op *op, Placement placeme
     if (op->kind == OP_MUL)
         x.polynomial = polynomial_product(&x.polynomial, &y.polynomial);
     else
-        polynomial_add(&x.polynomial, &y.polynomial, op->kind == OP_ADD ? 1 : -1);
+        polynomial_add(&x.polynomial, &y.polynomial, op->kind == OP_SUB || op->kind == OP_NEG ? -1 : 1);
     x.bits = least(x.bits, y.bits);
     return x;
+}
+
+/* Whether an `or` is a sum, as its operands have no bit in common. */
+static bool adds_bits(const Frame *frame, const Op *op)
+{
+    Interval x = range_of(frame, operand(op, 0)), y = range_of(frame, operand(op, 1));
+    return (x.min >= 0 && x.max < y.multiple) || (y.min >= 0 && y.max < x.multiple);
 }
 
 static Index read_positions(const Frame *frame, Placement placement)
@@ -160,6 +167,7 @@ static Index read_operation(Reader *reader, const Op *op, Placement placement)
     case OP_SUB:
     case OP_MUL:
     case OP_NEG: return read_ring_operation(reader, op, placement);
+    case OP_OR: return adds_bits(reader->frame, op) ? read_ring_operation(reader, op, placement) : unknown;
     case OP_DIV:
     case OP_MOD:
     case OP_AND:

@@ -173,20 +173,29 @@ Interval polynomial_range(const Frame *frame, const Polynomial *p)
     return sum;
 }
 
+/* Null stands for the operation's identity. */
+static Value *build_joined(Builder *b, OpKind kind, Value *so_far, Value *more)
+{
+    return so_far ? build_binary(b, kind, so_far, more) : more;
+}
+
 static Value *build_term(Builder *b, const Frame *frame, const Term *term, Elem elem)
 {
-    Value *product = build_const(b, elem, scalar_wrap(elem, (uint64_t)term->coefficient));
+    Value *product = NULL;
     for (int i = 0; i < MAX_FACTORS && term->scalars[i]; i++)
-        product = build_binary(b, OP_MUL, build_convert(b, term->scalars[i], elem), product);
-    if (term->position == NO_POSITION)
+        product = build_joined(b, OP_MUL, product, build_convert(b, term->scalars[i], elem));
+    if (term->position != NO_POSITION)
+        product =
+            build_joined(b, OP_MUL, product, build_convert(b, build_positions(b, frame->shape, term->position), elem));
+    if (product && term->coefficient == 1)
         return product;
-    return build_binary(b, OP_MUL, build_convert(b, build_positions(b, frame->shape, term->position), elem), product);
+    return build_joined(b, OP_MUL, product, build_const(b, elem, scalar_wrap(elem, (uint64_t)term->coefficient)));
 }
 
 Value *build_polynomial(Builder *b, const Frame *frame, const Polynomial *p, Elem elem)
 {
-    Value *sum = build_const(b, elem, 0);
+    Value *sum = NULL;
     FOR_TERMS (term, p)
-        sum = build_binary(b, OP_ADD, sum, build_term(b, frame, term, elem));
-    return sum;
+        sum = build_joined(b, OP_ADD, sum, build_term(b, frame, term, elem));
+    return sum ? sum : build_const(b, elem, 0);
 }

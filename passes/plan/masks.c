@@ -3,10 +3,13 @@
  * Then only the scalars' difference matters, and once that is clamped, 32 bits do. And such a mask is usually all true,
  * as everywhere but on the diagonal of causal attention: one comparison of its extremes tells, and a branch skips the
  * rest. Splitting the loop would need no branch, but a copy of the body for each edge that the mask has. */
-#include "ir/analysis/facts.h"
+#include "ir/analysis/indices.h"
 #include "passes/plan/tiling.h"
 
-enum { WORTHWHILE_ELEMENTS = 2048, MAX_STEPS = 64, MAX_OFFSET = 1 << 22, MAX_DISTANCE = 2 * MAX_STEPS * MAX_OFFSET };
+enum { WORTHWHILE_ELEMENTS = 2048, MAX_STEPS = 64, MAX_OFFSET = 1 << 28, MAX_DISTANCE = 2 * MAX_OFFSET };
+
+/* No sum of two bases overflows. */
+static const int64_t max_base = INT64_C(1) << 56;
 
 typedef struct Prover {
     Builder b;
@@ -14,64 +17,71 @@ typedef struct Prover {
     int steps;
 } Prover;
 
-typedef struct Positions {
-    Value *base;    /* an i64 scalar; null if the tile is not of this form */
-    Value *offsets; /* i32: a tile, or a scalar */
-    int64_t min, max;
-} Positions;
+/* One side of a comparison. */
+typedef struct Side {
+    Value *base; /* an i64 scalar; null if the side is not of this form */
+    Polynomial offsets;
+    Interval reach; /* of the offsets */
+} Side;
 
-static bool lies_within(const Prover *p, const Value *value, int64_t limit)
+static bool lies_within(Interval range, int64_t limit)
 {
-    IntFacts facts = facts_of(p->facts, value);
-    return facts.min > -limit && facts.max < limit;
+    return range.min > -limit && range.max < limit;
 }
 
-static Positions as_positions(Prover *p, Value *value)
+static Value *build_within(Builder *b, Value *x, int64_t limit)
 {
-    Builder *b = &p->b;
-    const Op *op = value->def;
-    Elem elem = value->type.elem;
-    if ((elem != ELEM_I32 && elem != ELEM_I64) || ++p->steps > MAX_STEPS || !lies_within(p, value, INT64_C(1) << 56))
-        return (Positions){0};
-    if (type_is_scalar(value->type))
-        return (Positions){build_convert(b, value, ELEM_I64), build_const(b, ELEM_I32, 0), 0, 0};
+    return build_binary(b, OP_MIN, build_binary(b, OP_MAX, x, build_i64(b, -limit)), build_i64(b, limit));
+}
 
-    OpKind kind = op ? op->kind : OP_YIELD;
-    if (kind == OP_CONVERT && elem == ELEM_I64 && operand(op, 0)->type.elem == ELEM_I32)
-        return as_positions(p, operand(op, 0));
-    if (kind == OP_BROADCAST || kind == OP_RESHAPE) {
-        Positions x = as_positions(p, operand(op, 0));
-        if (x.base && !type_is_scalar(x.offsets->type))
-            x.offsets = (kind == OP_BROADCAST ? build_broadcast : build_reshape)(b, x.offsets, value->type.shape);
-        return x;
+/* A scalar beyond the other side's reach compares as any other such does, so it may be clamped. */
+static Side side_of(Prover *p, const Op *comparison, int which)
+{
+    Value *value = operand(comparison, which);
+    Frame frame = {p->facts, result(comparison, 0)->type.shape};
+    if (!elem_is(value->type.elem, CLASS_SIGNED))
+        return (Side){0};
+    if (type_is_scalar(value->type)) {
+        Value *base = build_convert(&p->b, value, ELEM_I64);
+        bool is_near = lies_within(range_of(&frame, value), max_base);
+        return (Side){.base = is_near ? base : build_within(&p->b, base, 2 * max_base)};
     }
-    /* Facts give a type's whole range to whatever may wrap. */
-    if ((kind == OP_ADD || kind == OP_SUB) && (elem == ELEM_I64 || lies_within(p, value, INT32_MAX))) {
-        Positions x = as_positions(p, operand(op, 0));
-        Positions y = as_positions(p, operand(op, 1));
-        if (!x.base || !y.base)
-            return (Positions){0};
-        return (Positions){build_binary(b, kind, x.base, y.base), build_binary(b, kind, x.offsets, y.offsets),
-                           kind == OP_ADD ? x.min + y.min : x.min - y.max,
-                           kind == OP_ADD ? x.max + y.max : x.max - y.min};
+    Placement whole = placement_at(&frame, 0, frame.shape.rank);
+    Index index = index_of(&frame, value, whole);
+    if (!index_is_exact(&frame, value, &index))
+        return (Side){0};
+    Polynomial base = polynomial_part(&index.polynomial, false);
+    Side side = {.offsets = polynomial_part(&index.polynomial, true)};
+    side.reach = polynomial_range(&frame, &side.offsets);
+    if (lies_within(side.reach, MAX_OFFSET) && lies_within(polynomial_range(&frame, &base), max_base))
+        side.base = build_polynomial(&p->b, &frame, &base, ELEM_I64);
+    return side;
+}
+
+static Value *build_offsets(Prover *p, Value *value, const Side *side)
+{
+    FOR_TERMS (term, &side->offsets) {
+        if (term->tile)
+            return build_binary(&p->b, OP_SUB, build_convert(&p->b, value, ELEM_I32),
+                                build_convert(&p->b, side->base, ELEM_I32));
     }
-    IntFacts facts = facts_of(p->facts, value);
-    return lies_within(p, value, MAX_OFFSET)
-               ? (Positions){build_i64(b, 0), build_convert(b, value, ELEM_I32), facts.min, facts.max}
-               : (Positions){0};
+    return build_polynomial(&p->b, &(Frame){p->facts, value->type.shape}, &side->offsets, ELEM_I32);
 }
 
 static void narrow_comparison(Prover p, Op *op)
 {
-    Positions x = as_positions(&p, operand(op, 0));
-    Positions y = as_positions(&p, operand(op, 1));
+    Side x = side_of(&p, op, 0), y = side_of(&p, op, 1);
     if (!x.base || !y.base)
         return;
-    Value *distance = build_binary(&p.b, OP_SUB, y.base, x.base);
-    distance = build_binary(&p.b, OP_MAX, distance, build_i64(&p.b, -MAX_DISTANCE));
-    distance = build_binary(&p.b, OP_MIN, distance, build_i64(&p.b, MAX_DISTANCE));
-    Value *shifted = build_binary(&p.b, OP_ADD, y.offsets, build_convert(&p.b, distance, ELEM_I32));
-    op_replace(op, build_broadcast(&p.b, build_binary(&p.b, op->kind, x.offsets, shifted), result(op, 0)->type.shape));
+    Value *distance = build_within(&p.b, build_binary(&p.b, OP_SUB, y.base, x.base), MAX_DISTANCE);
+    Value *left = build_offsets(&p, operand(op, 0), &x), *right = build_offsets(&p, operand(op, 1), &y);
+    right = build_binary(&p.b, OP_ADD, right, build_convert(&p.b, distance, ELEM_I32));
+    op_replace(op, build_broadcast(&p.b, build_binary(&p.b, op->kind, left, right), result(op, 0)->type.shape));
+}
+
+static bool is_wide(const Facts *facts, const Value *value)
+{
+    return value->type.elem == ELEM_I64 && !lies_within(range_of(&(Frame){.facts = facts}, value), INT32_MAX);
 }
 
 void narrow_comparisons(PassContext *cx)
@@ -80,10 +90,9 @@ void narrow_comparisons(PassContext *cx)
     for (OpKind kind = OP_EQ; kind <= OP_LE; kind++) {
         Ops comparisons = collect_ops(cx->scratch, cx->kernel->body, kind);
         FOR_EACH (each, &comparisons) {
-            Prover p = {builder_before(cx->kernel, *each), facts, 0};
-            if (operand(*each, 0)->type.elem == ELEM_I64 && !type_is_scalar(result(*each, 0)->type) &&
-                !(lies_within(&p, operand(*each, 0), INT32_MAX) && lies_within(&p, operand(*each, 1), INT32_MAX)))
-                narrow_comparison(p, *each);
+            if (!type_is_scalar(result(*each, 0)->type) &&
+                (is_wide(facts, operand(*each, 0)) || is_wide(facts, operand(*each, 1))))
+                narrow_comparison((Prover){builder_before(cx->kernel, *each), facts, 0}, *each);
         }
     }
 }
@@ -107,12 +116,12 @@ static Value *is_everywhere(Prover *p, Value *mask, bool truth)
     }
     if (op->kind != OP_LT && op->kind != OP_LE)
         return NULL;
-    Positions low = as_positions(p, operand(op, !truth));
-    Positions high = as_positions(p, operand(op, truth));
+    Side low = side_of(p, op, !truth), high = side_of(p, op, truth);
     if (!low.base || !high.base)
         return NULL;
-    return build_binary(&p->b, (op->kind == OP_LT) == truth ? OP_LT : OP_LE,
-                        build_binary(&p->b, OP_ADD, low.base, build_i64(&p->b, low.max - high.min)), high.base);
+    return build_binary(
+        &p->b, (op->kind == OP_LT) == truth ? OP_LT : OP_LE,
+        build_binary(&p->b, OP_ADD, low.base, build_i64(&p->b, (int64_t)(low.reach.max - high.reach.min))), high.base);
 }
 
 static void skip_when_idle(Kernel *kernel, const Facts *facts, Op *select)

@@ -9,7 +9,7 @@
 #include "ir/support/integers.h"
 #include "passes/analysis/memory_order.h"
 
-enum { MAX_CONDITIONS = 32 };
+enum { MAX_CONDITIONS = 32, MAX_CHAIN = 8 };
 
 typedef struct Absorber {
     Builder *b;
@@ -209,6 +209,40 @@ static void narrow_source(const Absorber *a, Access *access)
 static Absorber absorber_for(Simplifier *s, const Access *access)
 {
     return (Absorber){.b = &s->at, .frame = {s->facts, access->shape}, .access = access};
+}
+
+/* The tile that `value` only converts or rearranges. */
+static Value *before_rearranging(Value *value)
+{
+    for (int depth = 0; depth < MAX_CHAIN && value->def && all_types(value->def, type_is_tile); depth++) {
+        if (value->def->kind != OP_CONVERT && !op_is(value->def, REARRANGES))
+            break;
+        value = operand(value->def, 0);
+    }
+    return value;
+}
+
+/* Does to `other` what was done to `origin` to make `value`. */
+static Value *build_likewise(Builder *b, const Value *value, const Value *origin, Value *other)
+{
+    if (value == origin)
+        return other;
+    other = build_likewise(b, operand(value->def, 0), origin, other);
+    Value *made = build_value(b, value->def->kind, value->type, OPERANDS(other));
+    attrs_copy(b->kernel, made->def, value->def);
+    return made;
+}
+
+/* Places that tile of a gather's index in the frame. False unless its elements are the positions themselves. */
+static bool place_origin(const Frame *frame, const Access *access, int axis, Placement *placement)
+{
+    const Value *origin = before_rearranging(access->index[axis]);
+    *placement = placement_at(frame, access->gather_axis, access->gather_shape.rank);
+    for (const Value *at = access->index[axis]; at != origin; at = operand(at->def, 0)) {
+        if (at->def->kind == OP_CONVERT ? at->type.elem != ELEM_I64 : !place_operand(frame, at->def, placement))
+            return false;
+    }
+    return elem_is(origin->type.elem, CLASS_SIGNED);
 }
 
 /* A subscript such as `where(rows < n, rows, -1)` is a mask in other words. */

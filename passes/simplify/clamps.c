@@ -3,11 +3,11 @@
  * gather.
  *
  * Without one, the rows from M on hold something else. So it goes only if nothing shows them: each must stay a row to
- * itself through all that is computed from it, and end at stores that clip it. */
+ * itself through all that is computed from it, and end at stores that clip it or masks that refuse it. */
 #include "passes/pass.h"
 #include "passes/simplify/simplifier.h"
 
-enum { MAX_FOLLOWED = 192 };
+enum { MAX_FOLLOWED = 192, MAX_MASK_DEPTH = 6 };
 
 typedef struct TileAxis {
     const Value *tile;
@@ -51,6 +51,33 @@ static bool clips_the_rest(const Tracker *t, const Op *store, int along)
     return false;
 }
 
+/* Whether a mask, in this frame, is false from the end on along one axis. */
+static bool refuses_the_rest(const Tracker *t, const Frame *frame, Value *mask, Placement placement, int along,
+                             int depth)
+{
+    const Op *op = mask->def;
+    if (!op || t->has_start || depth == MAX_MASK_DEPTH || !all_types(op, type_is_tile))
+        return false;
+    if (op->kind == OP_AND || (op_is(op, REARRANGES) && place_operand(frame, op, &placement)))
+        return refuses_the_rest(t, frame, operand(op, 0), placement, along, depth + 1) ||
+               (op->kind == OP_AND && refuses_the_rest(t, frame, operand(op, 1), placement, along, depth + 1));
+    if ((op->kind != OP_LT && op->kind != OP_LE) || !elem_is(operand(op, 0)->type.elem, CLASS_SIGNED) ||
+        !type_is_scalar(operand(op, 1)->type))
+        return false;
+    Index moving = index_of(frame, operand(op, 0), placement);
+    Polynomial room = moving.polynomial, limit = exactly(frame, operand(op, 1));
+    polynomial_add_term(&room, (Term){.coefficient = -1, .position = along});
+    polynomial_add(&room, &t->end, 1);
+    polynomial_add(&room, &limit, -1);
+    return index_is_exact(frame, operand(op, 0), &moving) && polynomial_range(frame, &room).min >= (op->kind == OP_LE);
+}
+
+static bool is_masked_beyond(const Tracker *t, Value *mask, int along)
+{
+    Frame frame = {t->frame.facts, mask->type.shape};
+    return frame.shape.rank && refuses_the_rest(t, &frame, mask, placement_at(&frame, 0, frame.shape.rank), along, 0);
+}
+
 /* Where an axis is after a reshape or a permutation; -1 if it is split or merged. */
 static int axis_after(const Op *op, int axis)
 {
@@ -87,6 +114,14 @@ static bool follow_use(Tracker *t, const Use *use, int axis)
     if (op_is(user, WRITES))
         return use_index(use) > access_of(user).rank && !(user->results.count && result(user, 0)->uses) &&
                clips_the_rest(t, user, axis);
+    if (user->kind == OP_LOAD && is_repeatable(user)) {
+        Access access = access_of(user);
+        bool subscripts = use_index(use) <= access.rank;
+        axis += subscripts ? access.gather_axis : 0;
+        return (subscripts && is_masked_beyond(t, access.mask, axis)) || follow(t, result(user, 0), axis);
+    }
+    if (user->kind == OP_SELECT && use_index(use) == 1 && is_masked_beyond(t, operand(user, 0), axis))
+        return true;
     if (user->kind == OP_RESHAPE || user->kind == OP_PERMUTE)
         return follow(t, result(user, 0), axis_after(user, axis));
 
@@ -126,39 +161,26 @@ static Value *clamped_tile(const Op *clamp, Value **limit, int *slack)
     return type_is_scalar((*limit)->type) && (test == clamp || operand(clamp, 1) == tile) ? tile : NULL;
 }
 
-static bool unclamp(Simplifier *s, Op *load, const Access *access, int axis)
+Value *simpler_without_clamp(Simplifier *s, Op *op)
 {
-    Value *origin = before_rearranging(access->index[axis]), *limit = NULL;
+    Value *limit = NULL;
     int slack = 0;
-    Value *tile = origin->def ? clamped_tile(origin->def, &limit, &slack) : NULL;
-    Frame frame = {s->facts, access->shape};
-    Placement placement;
-    if (!tile || !place_origin(&frame, access, axis, &placement))
-        return false;
-    Index index = index_of(&frame, tile, placement);
+    Type type = result(op, 0)->type;
+    Value *tile = !s->laid_out && elem_is(type.elem, CLASS_SIGNED) ? clamped_tile(op, &limit, &slack) : NULL;
+    if (!tile || type_is_scalar(tile->type))
+        return NULL;
+    Frame frame = {s->facts, type.shape};
+    Index index = index_of(&frame, tile, placement_at(&frame, 0, type.shape.rank));
     Polynomial moving = polynomial_part(&index.polynomial, true), base = polynomial_part(&index.polynomial, false);
     Term term = moving.terms[0];
     if (moving.count != 1 || term.tile || term.scalars[0] || term.coefficient != 1 ||
         !index_is_exact(&frame, tile, &index))
-        return false;
+        return NULL;
 
     Tracker tracker = {frame, .end = exactly(&frame, limit)};
-    tracker.has_start = origin->def->kind == OP_MOD && polynomial_range(&frame, &base).min < 0;
+    tracker.has_start = op->kind == OP_MOD && polynomial_range(&frame, &base).min < 0;
     polynomial_add(&tracker.start, &base, -1);
     polynomial_add_term(&tracker.end, (Term){.coefficient = slack, .position = NO_POSITION});
     polynomial_add(&tracker.end, &base, -1);
-    if (!goes_unseen(&tracker, result(load, 0), term.position))
-        return false;
-    use_set(&load->operands[1 + axis], build_likewise(&s->at, access->index[axis], origin, tile));
-    return true;
-}
-
-bool unclamp_subscripts(Simplifier *s, Op *op)
-{
-    Access access = access_of(op);
-    for (int axis = 0; axis < access.rank && op->kind == OP_LOAD && is_repeatable(op); axis++) {
-        if (access.box[axis] == BOX_GATHER && unclamp(s, op, &access, axis))
-            return true;
-    }
-    return false;
+    return goes_unseen(&tracker, result(op, 0), term.position) ? tile : NULL;
 }

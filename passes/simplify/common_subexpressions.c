@@ -170,3 +170,29 @@ bool share_operation(Available *available, Op *op)
     *bucket = available->entries.count;
     return false;
 }
+
+static void forget_twins(ValueMap *twins, const Values *values)
+{
+    FOR_EACH (each, values)
+        value_map_set(twins, *each, NULL);
+}
+
+/* Unlike a fold's, an arm's values may be met again from outside another region, so they must lose their twins. */
+bool arms_are_alike(Available *available, const Op *branch)
+{
+    const Block *arm = branch->regions[0];
+    const Op *x = arm->first, *y = branch->regions[1]->first;
+    while (x && y && x->kind == y->kind) {
+        x = x->next;
+        y = y->next;
+    }
+    if (x || y)
+        return false;
+    bool alike = same_blocks(arm, branch->regions[1], &available->twins);
+    FOR_NESTED_OPS (op, arm) {
+        forget_twins(&available->twins, &op->results);
+        for (int i = 0; i < op_info[op->kind].regions; i++)
+            forget_twins(&available->twins, &op->regions[i]->arguments);
+    }
+    return alike;
+}

@@ -3,8 +3,6 @@
  * itself where its user takes one. Nothing here applies once tiles have layouts. */
 #include "passes/simplify/simplifier.h"
 
-enum { MAX_CHAIN = 8 };
-
 /* The operand of the rearrangement of this kind that gives `value`, or null. */
 static Value *source_of(const Value *value, OpKind kind)
 {
@@ -167,37 +165,6 @@ Value *simpler_rearrangement(Simplifier *s, Op *op)
     if (op->kind == OP_RESHAPE)
         return simpler_reshape(&s->at, x, shape);
     return simpler_permute(&s->at, x, attr_list(op, ATTR_AXES).items, shape);
-}
-
-Value *before_rearranging(Value *value)
-{
-    for (int depth = 0; depth < MAX_CHAIN && value->def && all_types(value->def, type_is_tile); depth++) {
-        if (value->def->kind != OP_CONVERT && !op_is(value->def, REARRANGES))
-            break;
-        value = operand(value->def, 0);
-    }
-    return value;
-}
-
-Value *build_likewise(Builder *b, const Value *value, const Value *origin, Value *other)
-{
-    if (value == origin)
-        return other;
-    other = build_likewise(b, operand(value->def, 0), origin, other);
-    Value *made = build_value(b, value->def->kind, value->type, OPERANDS(other));
-    attrs_copy(b->kernel, made->def, value->def);
-    return made;
-}
-
-bool place_origin(const Frame *frame, const Access *access, int axis, Placement *placement)
-{
-    const Value *origin = before_rearranging(access->index[axis]);
-    *placement = placement_at(frame, access->gather_axis, access->gather_shape.rank);
-    for (const Value *at = access->index[axis]; at != origin; at = operand(at->def, 0)) {
-        if (at->def->kind == OP_CONVERT ? at->type.elem != ELEM_I64 : !place_operand(frame, at->def, placement))
-            return false;
-    }
-    return elem_is(origin->type.elem, CLASS_SIGNED);
 }
 
 static bool takes_whole_tile(const Access *access)

@@ -21,6 +21,7 @@ Value *simpler_interleaving(Simplifier *s, Op *op);
 
 Value *simpler_rearrangement(Simplifier *s, Op *op);
 Value *simpler_as_product(Simplifier *s, Op *op);
+Value *simpler_without_clamp(Simplifier *s, Op *op);
 Value *simpler_as_masked_load(Simplifier *s, Op *op);
 
 /* Each of these changes or erases the operation, and says whether it did. */
@@ -28,20 +29,11 @@ bool take_scalar_operands(Simplifier *s, Op *op);
 bool simplify_access(Simplifier *s, Op *op);
 bool simplify_mask(Simplifier *s, Op *op);
 bool simplify_subscripts(Simplifier *s, Op *op);
-bool unclamp_subscripts(Simplifier *s, Op *op);
 bool deinterleave_load(Simplifier *s, Op *op);
 bool rewrite_inductions(Simplifier *s, Op *loop);
 bool simplify_control(Simplifier *s, Op *op); /* before its regions are simplified */
 bool canonicalize_loop(Simplifier *s, Op *loop);
 bool branch_to_select(Simplifier *s, Op *op); /* after */
-
-/* The tile that `value` only converts or rearranges; and the same done to another tile. */
-Value *before_rearranging(Value *value);
-Value *build_likewise(Builder *b, const Value *value, const Value *origin, Value *other);
-
-/* Places the origin of a gather's index in the accessed tile. False unless its elements are the positions themselves.
- */
-bool place_origin(const Frame *frame, const Access *access, int axis, Placement *placement);
 
 /* The operations that a walk from first to last has passed, and whose results it may use again. */
 typedef struct Available Available;
@@ -52,6 +44,9 @@ void available_leave(Available *available);
 
 /* Replaces `op` by an equal operation and returns true, or else makes it available. */
 bool share_operation(Available *available, Op *op);
+
+/* Whether the two arms of a branch are the same code. */
+bool arms_are_alike(Available *available, const Op *branch);
 
 /* Between these, no rule can bring a use of a received tile past its release. The first says whether it was needed. */
 bool guard_borrows(Arena *scratch, Kernel *kernel);

@@ -40,6 +40,7 @@ static Value *simpler_value(Simplifier *s, Op *op)
         return simpler_rearrangement(s, op);
     Value *value = simpler_before_broadcast(s, op);
     value = value ? value : simpler_by_algebra(s, op);
+    value = value ? value : simpler_without_clamp(s, op);
     value = value ? value : simpler_by_facts(s, op);
     value = value ? value : simpler_as_masked_load(s, op);
     return value ? value : simpler_as_product(s, op);
@@ -63,8 +64,7 @@ static bool replace_value(Simplifier *s, Op *op)
 /* Masks come first, while the subscripts that they bound are still spelled as they are. */
 static bool simplify_form(Simplifier *s, Op *op)
 {
-    return !s->laid_out && (simplify_mask(s, op) || unclamp_subscripts(s, op) || simplify_subscripts(s, op) ||
-                            deinterleave_load(s, op));
+    return !s->laid_out && (simplify_mask(s, op) || simplify_subscripts(s, op) || deinterleave_load(s, op));
 }
 
 static bool apply_rules(Simplifier *s, Op *op)
@@ -98,6 +98,10 @@ static bool visit(Walk *walk, Op *op)
         return share_operation(walk->available, op);
     s->at = builder_before(s->at.kernel, op);
     facts_update(s->facts, op);
+    if (arms_are_alike(walk->available, op)) {
+        use_set(&op->operands[0], build_bool(&s->at, true));
+        return true;
+    }
     return branch_to_select(s, op);
 }
 

@@ -50,3 +50,8 @@ def test_a_load_is_copied_ahead(check, name, arch):
         f"32] to shared memory by {means if arch == 'sm_90a' else 'cp.async, 16 bytes'}" in explained.split(" copy ")[1]
     )
     assert explained.count("on the producer" if arch == "sm_90a" else "ahead of its iteration") == 2
+
+
+def test_a_load_whose_tile_a_branch_passes_on(check):
+    left = "where(k + arange(32) < at, a[m +: 64, (k + arange(32)) * at % K], 0)"
+    assert "in single elements" in check(KERNEL.format(left=left), "M=150", "N=64", "K=72", "at=47")

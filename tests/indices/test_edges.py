@@ -36,3 +36,16 @@ def test_wrapping_positions_and_bounds(device, mask, elem, step, length):
     source = SOURCE.format(type=elem, step=step, mask=mask)
     y = device.run(source, {"x": x, "starts": starts, "limits": limits}, "y")
     np.testing.assert_array_equal(y, np.where(loaded, at + 100, -7))
+
+
+@pytest.mark.parametrize("limit", [-(2**63), -1, 70, 2**40 + 70, 2**63 - 1])
+def test_positions_beside_a_bound_of_any_size(device, limit):
+    source = """
+    kernel k(x: f32[N], limit: i64, out y: f32[N]) {
+        grid g in 0..1 {
+            for n in 0..N by 2048 { y[n +: 2048] = where(2 * (n + arange(2048)) < limit, x[n +: 2048], -1.0); }
+        }
+    }"""
+    x = np.arange(3000, dtype=np.float32)
+    y = device.run(source, {"x": x, "limit": limit}, "y")
+    np.testing.assert_array_equal(y, np.where(2 * np.arange(3000) < limit, x, -1))

@@ -35,7 +35,14 @@ SPELLINGS = {
     "negative rows": (A, "a[where(rows < M, rows, -1), k +: 32]"),
     "wrapped rows": (B, "b[columns % N, k +: 32].T"),
     "clamped rows": (A, "a[minimum(rows, M - 1), k +: 32]"),
+    "clamped and masked terms": (A, "load(a[m +: 64, minimum(terms, K - 1)], mask = terms < K)"),
+    "clamped and selected terms": (A, "where(terms <= K - 1, a[m +: 64, terms % K], 0)"),
+    "bits": (A, "a[m | arange(64), k +: 32]"),
     "rows sent to the first": (A, "a[where(rows < M, rows, 0), k +: 32]"),
+    "a mask at the edge only": (
+        f"acc += {A}",
+        f"var x = zeros([64, 32], f16); if k + 32 <= K {{ x = {A}; }} else {{ x = load({A}, mask = terms < K); }} acc += x",
+    ),
     "a masked store": (C, "store(c[rows[:, none], columns], acc, mask = rows[:, none] < M && columns < N);"),
     "a transposed store": (C, "c[rows[none, :], columns[:, none]] = acc.T;"),
 }
@@ -65,6 +72,7 @@ def test_a_spelling_changes_nothing(check, tilec, name):
         (C, "store(c[m - 1 +: 64, n +: 64], acc);"),
         ("a[rows % M, k +: 32]", "a[rows % (M - 1), k +: 32]"),
         ("a[rows % M, k +: 32]", "a[m +: 64, terms % K]"),
+        ("a[rows % M, k +: 32]", "where(terms <= K, a[m +: 64, terms % K], 0)"),
     ],
 )
 def test_a_clamp_stays_where_it_shows(check, tilec, old, new):
