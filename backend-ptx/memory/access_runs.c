@@ -2,7 +2,10 @@
 
 void start_walk(Emitter *e, Walk *walk, const Op *op, Type type)
 {
-    *walk = (Walk){.op = op, .access = access_of(op), .type = type};
+    const Layout *held = type.layout;
+    const Layout *traded = via_of(op) == VIA_SHUFFLES ? traded_layout(e->arena, e->facts, op, held) : NULL;
+    type.layout = traded ? traded : held;
+    *walk = (Walk){.op = op, .access = access_of(op), .type = type, .held = held};
     walk->locator = locate_tile(e, &walk->access, type.layout);
     Contiguity *contiguity = &walk->contiguity;
     *contiguity = contiguity_in(direct_contiguity(e->facts, op), type.layout);

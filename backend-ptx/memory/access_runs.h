@@ -9,9 +9,11 @@ typedef struct Walk {
     const Op *op;
     Access access;
     Type type;
+    const Layout *held; /* the layout of the tile in the IR; that of `type` differs for an access via shuffles */
     Locator locator;
     Contiguity contiguity;
-    bool one_mask; /* for each vector */
+    const Reg *stored; /* in the layout of `type` */
+    bool one_mask;     /* for each vector */
 } Walk;
 
 /* The locator points into the walk, which must then stay where it is. */
@@ -22,6 +24,9 @@ bool find_run(const Walk *walk, int reg, int count, int *run);
 
 /* A load whose contiguity is not `aligned` to whole vectors. */
 Reg *load_skewed(Emitter *e, Walk *walk);
+
+/* Takes registers from either of the walk's layouts to the other. */
+Reg *trade_registers(Emitter *e, const Walk *walk, Reg *regs);
 
 /* It goes by the read-only path unless the launch writes the tensor. */
 Transfer load_transfer(Emitter *e, const Op *op, Location location, Reg *elements, int count);

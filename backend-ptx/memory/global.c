@@ -161,9 +161,10 @@ void lower_load(Emitter *e, const Op *op)
     bool shared_out = result_is_shared_out(op);
     if (shared_out)
         walk.locator.guard = both(e, walk.locator.guard, is_owner(e, walk.type.layout, LEVEL_WARP));
-    e->values[result(op, 0)->id] = walk.contiguity.aligned ? load_skewed(e, &walk)
-                                   : walk.contiguity.whole ? load_runs(e, &walk, walk.contiguity.vector)
-                                                           : load_ragged(e, &walk);
+    Reg *loaded = walk.contiguity.aligned ? load_skewed(e, &walk)
+                  : walk.contiguity.whole ? load_runs(e, &walk, walk.contiguity.vector)
+                                          : load_ragged(e, &walk);
+    e->values[result(op, 0)->id] = trade_registers(e, &walk, loaded);
     if (shared_out)
         broadcast_from_owners(e, op);
 }
@@ -178,7 +179,7 @@ static void store_run(Emitter *e, const Walk *walk, const int *run, int count)
     Location location = locate_element(e, &walk->locator, layout_position(walk->type.layout, run[0]));
     Reg elements[VECTOR_BYTES];
     for (int i = 0; i < count; i++)
-        elements[i] = reg_of(e, walk->access.value, run[i]);
+        elements[i] = walk->stored[run[i]];
     store_vector(e, (Transfer){"st.global", both(e, location.guard, reg_of(e, walk->access.mask, run[0])),
                                location.address, NULL, walk->type.elem, elements, count});
 }
@@ -195,6 +196,7 @@ void lower_store(Emitter *e, const Op *op)
 {
     Walk walk;
     start_walk(e, &walk, op, access_of(op).value->type);
+    walk.stored = trade_registers(e, &walk, regs_of(e, walk.access.value));
     walk.locator.guard = both(e, walk.locator.guard, is_owner(e, walk.type.layout, LEVEL_BLOCK));
     if (walk.contiguity.whole) {
         store_runs(e, &walk, walk.contiguity.vector);

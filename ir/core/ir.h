@@ -73,7 +73,7 @@ typedef enum { PLACE_REGISTERS, PLACE_SHARED } Place;
 typedef enum { CACHE_KEEP, CACHE_STREAM } CachePolicy;
 typedef enum { UNIT_FMA, UNIT_MMA_SYNC, UNIT_WGMMA } Unit;
 typedef enum { WITHIN_THREAD, WITHIN_WARP } Within; /* as the levels of a layout that they take in */
-typedef enum { VIA_THREADS, VIA_CP_ASYNC, VIA_TMA, VIA_STAGING } Via;
+typedef enum { VIA_THREADS, VIA_CP_ASYNC, VIA_TMA, VIA_STAGING, VIA_SHUFFLES } Via;
 
 typedef struct IntList {
     const int *items;

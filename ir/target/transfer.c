@@ -80,6 +80,43 @@ Contiguity contiguity_in(Contiguity contiguity, const Layout *layout)
     return contiguity;
 }
 
+static bool may_trade(const Facts *facts, const Op *op, const Access *access, int axis)
+{
+    Contiguity contiguity = access_contiguity(facts, access);
+    return (op->kind == OP_STORE || (op->kind == OP_LOAD && type_is_scalar(access->value->type))) &&
+           contiguity.vector * elem_bytes(access->source->type.elem) == VECTOR_BYTES && contiguity.whole &&
+           contiguity.axis == axis && access->box[contiguity.source_axis] > 0 &&
+           mask_holds_for_vectors(facts, access,
+                                  (Contiguity){.axis = axis, .vector = power_of_two_above(access->shape.dim[axis])});
+}
+
+const Layout *traded_layout(Arena *arena, const Facts *facts, const Op *op, const Layout *held)
+{
+    Access access = access_of(op);
+    if (!held || held->count < 3 || layout_replicates(held) || layout_pads(held, access.shape))
+        return NULL;
+    Digit turn = held->digit[0], next = held->digit[1];
+    int bytes = turn.radix * elem_bytes(access.source->type.elem), lanes = VECTOR_BYTES / bytes;
+    if ((bytes != 4 && bytes != 8) || turn.level != LEVEL_REGISTER || turn.step != 1 || next.level != LEVEL_REGISTER ||
+        next.axis != turn.axis || next.radix % lanes || next.step / turn.radix * bytes > SECTOR_BYTES ||
+        !may_trade(facts, op, &access, turn.axis))
+        return NULL;
+
+    Layout traded = {0};
+    layout_add(&traded, LEVEL_REGISTER, turn.radix * lanes, turn.axis, 1);
+    layout_add(&traded, LEVEL_REGISTER, next.radix / lanes, turn.axis, next.step * lanes);
+    for (const Digit *digit = &held->digit[2]; digit; digit = layout_next(held, digit)) {
+        bool trades = digit->level == LEVEL_LANE && digit[-1].level == LEVEL_REGISTER;
+        if (trades && (digit->axis != turn.axis || digit->step != turn.radix || digit->radix % lanes))
+            return NULL;
+        if (trades)
+            layout_add(&traded, LEVEL_LANE, lanes, turn.axis, next.step);
+        int used = trades ? lanes : 1;
+        layout_add(&traded, digit->level, digit->radix / used, digit->axis, digit->step * used);
+    }
+    return layout_keep(arena, &traded);
+}
+
 bool mask_holds_for_vectors(const Facts *facts, const Access *access, Contiguity contiguity)
 {
     Frame frame = {facts, access->shape};

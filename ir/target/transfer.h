@@ -25,6 +25,10 @@ Contiguity direct_contiguity(const Facts *facts, const Op *op);
 /* What is left of it when threads hold the tile in this layout. */
 Contiguity contiguity_in(Contiguity contiguity, const Layout *layout);
 
+/* If neighbouring lanes hold a sector of a row in turns of 4 or 8 bytes, and the access could take 16: the layout in
+ * which they have traded those for whole vectors. Otherwise null. */
+const Layout *traded_layout(Arena *arena, const Facts *facts, const Op *op, const Layout *held);
+
 /* Whether the mask is the same for all the elements of each vector. */
 bool mask_holds_for_vectors(const Facts *facts, const Access *access, Contiguity contiguity);
 

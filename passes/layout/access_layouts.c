@@ -5,7 +5,7 @@
 #include "ir/target/transfer.h"
 #include "passes/analysis/aliasing.h"
 
-enum { LINE_BYTES = 128, MANY_REGISTERS = 128 };
+enum { LINE_BYTES = 128, MOST_COMPARED = 64, TRADED_REGISTERS = 32, MANY_REGISTERS = 128 };
 
 /* The layout in which a long row of narrow elements can move in vectors wherever it starts; null for anything else. */
 static const Layout *staged_layout(const Choices *choices, const Op *op)
@@ -74,11 +74,14 @@ static const char *why_order_forbids(const Choices *choices, const Op *store)
     const char *announced = "it may still run when another role or block is told of it; store after the last signal";
     if (authored && attr_has(launch, ATTR_CLUSTER) && is_announced(store))
         return announced;
+    int others = 0;
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (is_ordered_atomic(op))
             return "an atomic with an order speaks for all the point's stores; put that in a later grid";
         if (!accesses_same_tensor(op, store) || (is_blind_addition(op) && is_blind_addition(store)))
             continue;
+        if (++others > MOST_COMPARED)
+            return "the point has too many accesses to this tensor to tell them apart; use a loop, or larger tiles";
         if (actor_of(op) != actor_of(store)) {
             if (authored && (is_announced(op) || is_announced(store)))
                 return announced;
@@ -131,11 +134,20 @@ static bool stores_by_tma(const Choices *choices, const Op *store, const Layout 
     return might_store_by_tma(choices, store) && !why_not_by_tma(choices, store, layout);
 }
 
+/* A load in a loop may go ahead, and must then not wait for its own result. */
+static bool trades_for_vectors(const Choices *choices, const Op *op, const Layout *layout)
+{
+    return layout_size(layout, LEVEL_REGISTER) >= TRADED_REGISTERS && (op->kind == OP_STORE || !source_loop(op)) &&
+           traded_layout(choices->cx->scratch, choices->facts, op, layout);
+}
+
 Via choose_via(const Choices *choices, Op *access, const Layout *layout)
 {
     if (might_store_by_tma(choices, access) &&
         !remark(choices->cx, access, "TMA", why_not_by_tma(choices, access, layout)))
         return VIA_TMA;
+    if (trades_for_vectors(choices, access, layout))
+        return VIA_SHUFFLES;
     return layout_equal(layout, staged_layout(choices, access)) ? VIA_STAGING : VIA_THREADS;
 }
 
@@ -162,6 +174,6 @@ bool coalesces(const Choices *choices, const Op *op, const Layout *layout)
     return contiguity.source_axis < 0 || layout_size(layout, LEVEL_REGISTER) <= 4 ||
            (layout_run(layout, contiguity.axis, LEVEL_LANE) >= wanted &&
             !(op->kind == OP_STORE && splits_sectors(layout, contiguity, bytes))) ||
-           stores_by_tma(choices, op, layout) ||
+           stores_by_tma(choices, op, layout) || trades_for_vectors(choices, op, layout) ||
            (op->kind == OP_STORE && attr_has(op_enclosing(op, OP_LAUNCH), ATTR_NO_STAGING));
 }

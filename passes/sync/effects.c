@@ -62,20 +62,20 @@ Footprint op_footprint(Arena *arena, const Op *op)
     return footprint;
 }
 
-/* A warp sends its own elements by TMA, and its lanes meet first. */
 static const Layout *access_layout(const Op *op)
 {
-    if (attr_has(op, ATTR_VIA) && !is_bulk_store(op))
-        return NULL;
     return op->kind == OP_STORE ? access_of(op).value->type.layout : result(op, 0)->type.layout;
 }
 
-/* Whether each element is touched by the same one thread both times. */
+/* Whether each element is touched by the same one thread both times; or by the same warp, whose lanes meet ahead of a
+ * TMA store. */
 static bool same_threads(const Op *a, const Op *b)
 {
     Access first = access_of(a);
     Access second = access_of(b);
-    bool same = first.source == second.source && first.gather_axis < 0 && !layout_replicates(access_layout(a)) &&
+    bool same = a->kind != OP_COPY && b->kind != OP_COPY &&
+                (via_of(a) == via_of(b) || (is_bulk_store(b) && via_of(a) != VIA_STAGING)) &&
+                first.source == second.source && first.gather_axis < 0 && !layout_replicates(access_layout(a)) &&
                 layout_equal(access_layout(a), access_layout(b));
     for (int axis = 0; same && axis < first.rank; axis++)
         same = first.index[axis] == second.index[axis] && first.box[axis] == second.box[axis] &&

@@ -245,6 +245,11 @@ static void explain_load_or_store(Explainer *x, const Op *op)
     if (via == VIA_TMA) {
         add_finding(x, op, topic, "%s by TMA, from each warp's staging space%s", access_string(x, op),
                     access_has_own_edges(&access) ? ", or by threads where it crosses its view's edge" : "");
+    } else if (via == VIA_SHUFFLES) {
+        Finding *finding = add_finding(x, op, topic, "%s in vectors of 16 bytes, which lanes make up by shuffles",
+                                       access_string(x, op));
+        if (op->kind == OP_STORE)
+            add_remark(x, finding, "TMA", why_store_misses_tma(x, &access));
     } else if (via == VIA_STAGING) {
         Finding *finding =
             add_finding(x, op, topic, "%s in vectors of 16 bytes, realigned in shared memory", access_string(x, op));

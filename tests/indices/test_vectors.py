@@ -39,3 +39,22 @@ def test_flat_positions(check, statement):
 def test_interleaved_and_repeated_columns(check, value):
     explained = check(KERNEL.format(T="f32", statement=f"{TO_Y}{value};"), "M=20", "N=176", "at=0")
     assert explained.count(" load ") == 1 and "single elements" not in explained and "shared none" in explained
+
+
+EPILOGUE = """
+kernel k(a: f16[M, K], b: f16[N, K], r: {T}[M, N], inout c: {T}[M, N]) with specialize = false {{
+    grid m in 0..M by 64, n in 0..N by 64 {{
+        var acc = zeros([64, 64], f32);
+        for k in 0..K by 32 {{ acc += a[m +: 64, k +: 32] @ b[n +: 64, k +: 32].T; }}
+        let rows = m + 63 - arange(64);
+        store(c[rows, n +: 64], {T}(acc + r[m +: 64, n +: 64]), mask = rows[:, none] % 5 > 0);
+    }}
+}}
+"""
+
+
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_80"])
+@pytest.mark.parametrize("elem", ["f16", "f32"])
+def test_an_epilogue_is_wide(check, elem, arch):
+    explained = check(EPILOGUE.format(T=elem), "M=100", "N=200", "K=64", arch=arch)
+    assert explained.count("in vectors of 16 bytes, which lanes make up by shuffles") == 2
