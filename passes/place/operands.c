@@ -62,7 +62,7 @@ static Need operand_need(const Op *mma, int which)
     return need;
 }
 
-/* Whether the operand is a load that has to be transposed on its way. */
+/* Whether the operand is a load that has to be transposed on its path. */
 static bool must_turn(const Placer *placer, const Op *mma, int which)
 {
     const Value *value = operand(mma, which);
@@ -81,8 +81,8 @@ static Value *read_as_stored(Placer *placer, Value *value)
     return build_value(&b, OP_READ, value->type, OPERANDS(tile));
 }
 
-/* In each 16 or 32 bytes, a thread has pairs of an accumulator that are 8 apart. They become its words of an operand.
- */
+/* Moves the terms that a thread holds of an accumulator to where it holds an operand's: for bytes, 0 1 8 9 to 0 1 2 3
+ * in every 16; for words, 0 1 to 0 4 in every 8. */
 static Value *reorder_terms(Kernel *kernel, Value *value, int axis)
 {
     Builder b = builder_after(kernel, value->def);
@@ -134,29 +134,31 @@ static void decode_anew(Kernel *kernel, Arena *arena, Use *use)
     }
 }
 
-typedef struct Itinerary {
+typedef struct OperandPath {
     Use *use;
-    bool turns, reorders, to_shared;
-} Itinerary;
+    bool turns;    /* it is read as stored, to be transposed */
+    bool reorders; /* its terms */
+    bool to_shared;
+} OperandPath;
 
-static void follow(Placer *placer, const Itinerary *way, ValueMap *reads)
+static void route_operand(Placer *placer, const OperandPath *path, ValueMap *reads)
 {
-    if (!way->to_shared && !way->turns && has_one_use(way->use->value))
-        decode_anew(placer->cx->kernel, placer->cx->scratch, way->use);
-    Value *value = way->use->value;
-    int which = use_index(way->use);
-    if (way->turns && !value_map_find(reads, value))
+    if (!path->to_shared && !path->turns && has_one_use(path->use->value))
+        decode_anew(placer->cx->kernel, placer->cx->scratch, path->use);
+    Value *value = path->use->value;
+    int which = use_index(path->use);
+    if (path->turns && !value_map_find(reads, value))
         value_map_set(reads, value, read_as_stored(placer, value));
-    value = way->turns ? value_map_find(reads, value) : value;
-    if (way->turns && way->to_shared)
-        remark(placer->cx, way->use->user, "operands in place",
+    value = path->turns ? value_map_find(reads, value) : value;
+    if (path->turns && path->to_shared)
+        remark(placer->cx, path->use->user, "operands in place",
                arena_format(placer->cx->kernel->arena,
                             "Tensor Cores take those of 8 or 32 bits only along the summed axis, so the %s is "
                             "transposed through registers; store its tensor with that axis contiguous",
                             which ? "second" : "first"));
-    if (way->reorders)
+    if (path->reorders)
         value = reorder_terms(placer->cx->kernel, value, 1 - which);
-    use_set(way->use, way->to_shared ? to_shared(placer, value, operand_need(way->use->user, which)) : value);
+    use_set(path->use, path->to_shared ? to_shared(placer, value, operand_need(path->use->user, which)) : value);
 }
 
 void place_operands(Placer *placer)
@@ -164,19 +166,19 @@ void place_operands(Placer *placer)
     Arena *scratch = placer->cx->scratch;
     placer->ids = placer->cx->kernel->ids;
     placer->needs = NEW_ARRAY(scratch, Need *, placer->ids);
-    VEC(Itinerary) itineraries = {0};
+    VEC(OperandPath) paths = {0};
     FOR_NESTED_OPS (op, placer->launch->regions[0]) {
         for (int which = 0; which < 2 && op_is(op, MULTIPLIES); which++) {
-            Itinerary way = {&op->operands[which], must_turn(placer, op, which), gains_by_reordering(placer, op),
-                             goes_to_shared(op, which)};
-            if (way.turns)
+            OperandPath path = {&op->operands[which], must_turn(placer, op, which), gains_by_reordering(placer, op),
+                                goes_to_shared(op, which)};
+            if (path.turns)
                 announce_need(placer, operand(op, which), (Need){.inner = stored_axis(operand(op, which))});
-            else if (way.to_shared && !way.reorders)
+            else if (path.to_shared && !path.reorders)
                 announce_need(placer, operand(op, which), operand_need(op, which));
-            PUSH(scratch, &itineraries, way);
+            PUSH(scratch, &paths, path);
         }
     }
     ValueMap reads = {.arena = scratch};
-    FOR_EACH (way, &itineraries)
-        follow(placer, way, &reads);
+    FOR_EACH (path, &paths)
+        route_operand(placer, path, &reads);
 }

@@ -169,6 +169,16 @@ static Need joint_need(const Placer *placer, const Value *value, Need need)
     return need;
 }
 
+/* Whether any buffer of the value that was made for its announced need has the zeros that this one asks for. */
+static bool has_zeros_for(const Placer *placer, const Value *value, Need need)
+{
+    const Need *announced = value->id < placer->ids ? placer->needs[value->id] : NULL;
+    bool has = true;
+    for (int axis = 0; axis < value->type.shape.rank; axis++)
+        has &= !need.zeros[axis] || (announced && announced->inner == need.inner && announced->zeros[axis]);
+    return has;
+}
+
 void announce_need(Placer *placer, Value *value, Need need)
 {
     for (Value *source = value; source; source = source_in_place(placer, value, &need))
@@ -291,7 +301,7 @@ Value *to_shared(Placer *placer, Value *value, Need need)
     need = joint_need(placer, value, need);
     Type type = buffer_type(placer, value, need);
     tile = value_map_find(&placer->placed, value);
-    if (!tile || !type_equal(result(shared_home(tile), 0)->type, type))
+    if (!tile || !type_equal(result(shared_home(tile), 0)->type, type) || !has_zeros_for(placer, value, need))
         value_map_set(&placer->placed, value, tile = fill_buffer(placer, value, type, need));
     return tile;
 }
