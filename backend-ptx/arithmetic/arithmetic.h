@@ -15,6 +15,10 @@ bool lower_in_pairs(Emitter *e, const Op *op);
 Lowering lower_guarded_fma;
 bool lower_shared_division(Emitter *e, const Op *op);
 
+/* positions.c. Each is false unless its mask, or what it converts, follows from the positions of many registers. */
+bool lower_masked_select(Emitter *e, const Op *op);
+bool convert_positions(Emitter *e, const Op *op);
+
 /* How many registers lie between the two of a pair, which are neighbours in the tile if any are; 0 if they do not pair.
  */
 int pair_distance(Type tile);
