@@ -191,20 +191,25 @@ void lower_wgmma(Emitter *e, const Op *op)
     e->values[result(op, 0)->id] = sums;
 }
 
-/* Whether the operations since the last product or wait do enough to hide a product under. */
-static bool follows_work(const Op *op)
+/* ptxas takes a wait for free, and would hoist it above the work that is to hide the product. But a guard's branch
+ * keeps it behind a reduction, which is enough; and what needs the wait can then fill the gaps between the
+ * exponentials. */
+static bool needs_fence(const Op *op)
 {
+    bool works = false, guarded = false;
     for (op = op->prev; op && op->kind != OP_MMA_ASYNC && op->kind != OP_WAIT; op = op->prev) {
-        if (op_is(op, ELEMENTWISE) && register_count(result(op, 0)->type) >= FRAGMENT_M)
-            return true;
+        if (guarded && op->kind == OP_REDUCE)
+            return false;
+        guarded |= attr_has(op, ATTR_GUARDED);
+        works |= op_is(op, ELEMENTWISE) && register_count(result(op, 0)->type) >= FRAGMENT_M;
     }
-    return false;
+    return works;
 }
 
 void lower_wait(Emitter *e, const Op *op)
 {
-    if (follows_work(op))
-        schedule_fence(e, NULL, 0); /* ptxas takes a wait for free, and would hoist it above that work */
+    if (needs_fence(op))
+        schedule_fence(e, NULL, 0);
     Regs sums = {0};
     for (int i = 0; i < op->operand_count; i++) {
         for (int reg = 0; reg < register_count(operand(op, i)->type); reg++)
