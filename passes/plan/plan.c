@@ -15,17 +15,25 @@ static int cluster_blocks(IntList cluster)
     return blocks;
 }
 
+/* Whether the axis's variable moves exactly this many ends of some loop. */
+static bool moves_ends(const PassContext *cx, const Op *grid, int axis, int ends)
+{
+    Ops loops = collect_ops(cx->scratch, grid->regions[0], OP_FOR);
+    Dependents dependents = dependents_create(cx->scratch, cx->kernel);
+    dependents_add(&dependents, argument(grid->regions[0], axis));
+    FOR_EACH (loop, &loops) {
+        if (dependents.marked[operand(*loop, 0)->id] + dependents.marked[operand(*loop, 1)->id] == ends)
+            return true;
+    }
+    return false;
+}
+
 /* The last axis whose variable moves one end of some loop, and not the other. */
 static int find_slope(const PassContext *cx, const Op *grid)
 {
-    Ops loops = collect_ops(cx->scratch, grid->regions[0], OP_FOR);
-    for (int axis = grid_rank(grid) - 1; axis >= 0 && loops.count; axis--) {
-        Dependents dependents = dependents_create(cx->scratch, cx->kernel);
-        dependents_add(&dependents, argument(grid->regions[0], axis));
-        FOR_EACH (loop, &loops) {
-            if (dependents.marked[operand(*loop, 0)->id] != dependents.marked[operand(*loop, 1)->id])
-                return axis;
-        }
+    for (int axis = grid_rank(grid) - 1; axis >= 0; axis--) {
+        if (moves_ends(cx, grid, axis, 1))
+            return axis;
     }
     return NO_SLOPE;
 }
@@ -83,6 +91,10 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const GridSummary *
     plan.group = (int)attr_int(grid, ATTR_GROUP, DEFAULT_GROUP);
     bool free_order = !attr_has(grid, ATTR_ORDER) && !plan.cluster.count;
     plan.slope = free_order && summary->product ? find_slope(cx, grid) : NO_SLOPE;
+    plan.slides =
+        free_order && summary->product && plan.slope == NO_SLOPE && moves_ends(cx, grid, grid_rank(grid) - 1, 2);
+    if (plan.slides) /* neighbours share most of their loads, and bands would gather the short points on a few blocks */
+        plan.order = ORDER_ROWS;
     uint64_t width = 0;
     plan.narrow_last = plan.specialize && plan.slope == NO_SLOPE && plan.order == ORDER_GROUPED &&
                        grid_rank(grid) > 1 && constant_bits(operand(grid, grid->operand_count - 1), &width) &&

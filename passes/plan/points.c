@@ -105,7 +105,7 @@ static Value *enter_pairs(Builder *b, Value *cluster, Value *total, Value *n)
     return enter_loop(b, bounds[0], bounds[1], one);
 }
 
-/* Rounds go to and fro, so the clusters that got narrow points in one are the first to get more. */
+/* Rounds go to and fro, so the clusters that got narrow or short points in one are the first to get more. */
 static Value *enter_turns(Builder *b, Value *cluster, Value *total, Value *n)
 {
     Value *round = enter_loop(b, build_i64(b, 0), total, n);
@@ -127,9 +127,9 @@ static void run_strided(PassContext *cx, Builder b, Op *grid, const Numbering *n
 {
     Value *cluster = build_bounded(&b, OP_CLUSTER_INDEX, NULL, 0, INT32_MAX - 1);
     Value *count = build_bounded(&b, OP_CLUSTER_COUNT, NULL, 0, INT32_MAX);
-    Value *number = plan->slope != NO_SLOPE ? enter_pairs(&b, cluster, numbering->total, count)
-                    : plan->narrow_last     ? enter_turns(&b, cluster, numbering->total, count)
-                                            : enter_loop(&b, cluster, numbering->total, count);
+    Value *number = plan->slope != NO_SLOPE             ? enter_pairs(&b, cluster, numbering->total, count)
+                    : plan->narrow_last || plan->slides ? enter_turns(&b, cluster, numbering->total, count)
+                                                        : enter_loop(&b, cluster, numbering->total, count);
     run_point(cx, &b, grid, numbering, plan, build_bounded(&b, OP_BOUND, OPERANDS(number), numbering->most - 1));
 }
 

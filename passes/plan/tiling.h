@@ -15,6 +15,7 @@ typedef struct Plan {
     PointOrder order;
     int group;
     int slope;        /* the axis along which points' work grows or shrinks, or NO_SLOPE */
+    bool slides;      /* a loop's range moves with the last axis, and may be cut short at its ends */
     bool narrow_last; /* points with few columns in range come last */
     bool authored;    /* the grid has its own roles, channels, barriers or buffers */
     bool specialize;  /* loads run ahead on producer warps */
