@@ -313,17 +313,29 @@ static void write_tuned(Writer *w, TunedShapes shapes)
     }
 }
 
-static void write_variant(Writer *w, const Variant *variant, TunedShapes tuned, Ops parameters)
+/* Values of this kernel can be named from now on. */
+static void enter_kernel(Writer *w, const Kernel *kernel)
 {
-    w->host = host_values(w->arena, w->kernel);
-    w->names = NEW_ARRAY(w->arena, const char *, w->kernel->ids);
-    w->formulas = w->scratch = 0;
-    w->slots = parameters.count;
+    w->host = host_values(w->arena, kernel);
+    w->names = NEW_ARRAY(w->arena, const char *, kernel->ids);
+    Ops parameters = parameters_of(w->arena, kernel);
     FOR_EACH (op, &parameters)
         w->names[result(*op, 0)->id] = name_of(w, *op);
+}
 
+static void write_variant(Writer *w, const Variant *variant, Suitability suits, Ops parameters)
+{
+    w->formulas = w->scratch = 0;
+    w->slots = parameters.count;
     text_put(w->out, "//   variant\n");
-    write_tuned(w, tuned);
+    write_tuned(w, suits.tuned);
+    if (suits.forecast) {
+        enter_kernel(w, suits.forecast);
+        const char *cycles = value_name(w, suits.cycles, suits.cycles->def, "the time of a call");
+        text_format(w->out, "//     forecast %s\n", cycles);
+        w->formulas = 0;
+    }
+    enter_kernel(w, w->kernel);
     FOR_OPS (op, w->kernel->body)
         if (op->kind == OP_CHOICE)
             write_choice(w, op);
@@ -343,7 +355,7 @@ static void write_variant(Writer *w, const Variant *variant, TunedShapes tuned, 
 }
 
 /* Writes the first variant's kernel, with all of its variants, and marks those as written. */
-static void write_kernel(Writer *w, const Variant *variants, const TunedShapes *tuned, int count, bool *written)
+static void write_kernel(Writer *w, const Variant *variants, const Suitability *suits, int count, bool *written)
 {
     const Kernel *first = w->kernel = variants[0].kernel;
     Ops parameters = parameters_of(w->arena, first);
@@ -358,7 +370,7 @@ static void write_kernel(Writer *w, const Variant *variants, const TunedShapes *
         written[i] = true;
         parameters = parameters_of(w->arena, w->kernel);
         if (strcmp(signature(w, parameters), declared) == 0)
-            write_variant(w, &variants[i], tuned[i], parameters);
+            write_variant(w, &variants[i], suits[i], parameters);
         else
             REFUSE(w, w->kernel->span,
                    "the parameters of kernel '%s' differ between its knobs' choices; pick one with -D", first->name);
@@ -366,15 +378,18 @@ static void write_kernel(Writer *w, const Variant *variants, const TunedShapes *
 }
 
 bool describe_variants(Arena *arena, Diagnostics *diagnostics, const char *target, const Variant *variants,
-                       const TunedShapes *tuned, int count, Text *out)
+                       const Suitability *suits, int count, Text *out)
 {
     Writer w = {.arena = arena, .diagnostics = diagnostics, .out = out};
     bool *written = NEW_ARRAY(arena, bool, count);
-    tuned = tuned ? tuned : NEW_ARRAY(arena, TunedShapes, count);
-    text_format(out, "// tilec description 1\n// target %s\n", target);
+    suits = suits ? suits : NEW_ARRAY(arena, Suitability, count);
+    int version = 1; /* the oldest that can say it all */
+    for (int i = 0; i < count; i++)
+        version = suits[i].forecast ? 2 : version;
+    text_format(out, "// tilec description %d\n// target %s\n", version, target);
     for (int i = 0; i < count && !w.failed; i++)
         if (!written[i])
-            write_kernel(&w, variants + i, tuned + i, count - i, written + i);
+            write_kernel(&w, variants + i, suits + i, count - i, written + i);
     text_put(out, "// end\n");
     return !w.failed;
 }

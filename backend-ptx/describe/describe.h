@@ -5,7 +5,7 @@
 
 #include "backend-ptx/entry.h"
 
-/* The most that version 1 of the format allows. */
+/* The most that the format allows. */
 enum {
     DESCRIBE_PARAMETERS = 512,
     DESCRIBE_SLOTS = 4096,
@@ -18,11 +18,18 @@ enum {
 typedef VEC(int64_t) TunedShape;
 typedef VEC(TunedShape) TunedShapes;
 
+/* What the launcher chooses a variant by, if not by its place in the list. */
+typedef struct Suitability {
+    TunedShapes tuned;
+    const Kernel *forecast; /* a kernel with the same extents, or null, */
+    const Value *cycles;    /* and its host value for the time that the variant takes */
+} Suitability;
+
 /* Appends the description of the variants to `out`; the module's code follows it. Variants of one kernel name are
- * tried in the order given. `target` is a target's name. `tuned` is null, or has an item for each variant. False after
+ * tried in the order given. `target` is a target's name. `suits` is null, or has an item for each variant. False after
  * an error. */
 bool describe_variants(Arena *arena, Diagnostics *diagnostics, const char *target, const Variant *variants,
-                       const TunedShapes *tuned, int count, Text *out);
+                       const Suitability *suits, int count, Text *out);
 
 /* The same for portable kernels, which have no code: the runtime can infer and check their arguments, but not launch.
  */

@@ -66,6 +66,7 @@ static const Usage usages[] = {
     TAKES(GRID,    BLOCKS,        1, MAX_OPTION_BLOCKS),
     TAKES(GRID,    SPECIALIZE,    0, 0),
     TAKES(GRID,    FAST_MATH,     0, 0),
+    TAKES(GRID,    INVARIANT,     0, 0),
     TAKES(FOR,     STAGES,        1, MAX_OPTION_COUNT),
     TAKES(FOR,     UNROLL,        1, MAX_OPTION_COUNT),
     NEEDS(PRINT,   TEXT,          0, 0),

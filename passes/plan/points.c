@@ -186,6 +186,7 @@ static void record_plan(PassContext *cx, Op *launch, const Op *grid, const Plan 
         {ATTR_CLUSTER_SIZE, cluster_size, 1},
         {ATTR_BLOCKS_PER_SM, plan->blocks_per_sm, 0},
         {ATTR_FAST_MATH, attr_has(grid, ATTR_FAST_MATH), false},
+        {ATTR_INVARIANT, attr_has(grid, ATTR_INVARIANT), false},
         {ATTR_SPECIALIZE, plan->specialize || plan->authored, false},
         {ATTR_AUTHORED, plan->authored, false},
         {ATTR_STAGES, !plan->prefetch, false},

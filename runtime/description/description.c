@@ -88,7 +88,7 @@ static void read_extent(Reader *r)
 static void read_variant(Reader *r)
 {
     finish_variant(r);
-    r->variant = APPEND(r, r->kernel->variants, (KernelVariant){0});
+    r->variant = APPEND(r, r->kernel->variants, (KernelVariant){.forecast = NO_SLOT});
 }
 
 /* tuned "[" {NUMBER} "]" */
@@ -103,6 +103,20 @@ static void read_tuned(Reader *r)
     }
     tokens_expect(r->tokens, "]");
     r->variant->tuned_shapes++;
+}
+
+/* forecast value, after which values are numbered afresh */
+static void read_forecast(Reader *r)
+{
+    KernelVariant *variant = r->variant;
+    if (variant->specs.count || variant->choices.count || variant->assertions.count || variant->scratch.count ||
+        r->launch)
+        tokens_fail(r->tokens, "a forecast must come first in its variant");
+    variant->forecast = read_typed(r, TILEC_F32);
+    variant->forecast_formulas = variant->formulas.count;
+    r->numbered_count = 0;
+    if (!r->kernel->picks && !(r->kernel->picks = calloc(PICK_COUNT, sizeof *r->kernel->picks)))
+        tokens_fail(r->tokens, "out of memory");
 }
 
 /* choice NAME value INTEGER */
@@ -169,14 +183,23 @@ static const struct {
     Depth depth;
     void (*read)(Reader *r);
 } rules[] = {
-    {"kernel", IN_MODULE, read_kernel},   {"tensor", IN_KERNEL, read_tensor},
-    {"scalar", IN_KERNEL, read_scalar},   {"extent", IN_KERNEL, read_extent},
-    {"variant", IN_KERNEL, read_variant}, {"let", IN_VARIANT, read_let},
-    {"choice", IN_VARIANT, read_choice},  {"shape", IN_VARIANT, read_tensor_spec},
-    {"assert", IN_VARIANT, read_assert},  {"scratch", IN_VARIANT, read_scratch},
-    {"launch", IN_VARIANT, read_launch},  {"value", IN_LAUNCH, read_value_argument},
-    {"address", IN_LAUNCH, read_address}, {"stride", IN_LAUNCH, read_stride},
-    {"map", IN_LAUNCH, read_map},         {"tuned", IN_VARIANT, read_tuned},
+    {"kernel", IN_MODULE, read_kernel},
+    {"tensor", IN_KERNEL, read_tensor},
+    {"scalar", IN_KERNEL, read_scalar},
+    {"extent", IN_KERNEL, read_extent},
+    {"variant", IN_KERNEL, read_variant},
+    {"let", IN_VARIANT, read_let},
+    {"choice", IN_VARIANT, read_choice},
+    {"shape", IN_VARIANT, read_tensor_spec},
+    {"assert", IN_VARIANT, read_assert},
+    {"scratch", IN_VARIANT, read_scratch},
+    {"launch", IN_VARIANT, read_launch},
+    {"value", IN_LAUNCH, read_value_argument},
+    {"address", IN_LAUNCH, read_address},
+    {"stride", IN_LAUNCH, read_stride},
+    {"map", IN_LAUNCH, read_map},
+    {"tuned", IN_VARIANT, read_tuned},
+    {"forecast", IN_VARIANT, read_forecast},
 };
 
 static void read_line(Reader *r)
@@ -246,6 +269,7 @@ void description_free(TilecModule *module)
             free_variant(variant);
         free(kernel->variants.items);
         free(kernel->parameters.items);
+        free((void *)kernel->picks);
     }
     free(module->kernels.items);
     free(module->strings);

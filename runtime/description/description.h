@@ -12,7 +12,7 @@
 #include <pthread.h>
 
 #define DESCRIPTION_OPENING "// tilec description " /* and the version */
-enum { DESCRIPTION_VERSION = 1 };
+enum { DESCRIPTION_VERSION = 2 };
 
 /* These bound a call's state, so that it fits on the stack. */
 enum {
@@ -23,7 +23,7 @@ enum {
     LIMIT_MAPS = 32,
 };
 
-enum { MAP_RANK = 5, NO_SLOT = -1, WARP_THREADS = 32 };
+enum { MAP_RANK = 5, NO_SLOT = -1, WARP_THREADS = 32, PICK_COUNT = 1024 };
 
 #define LIST(T)                                                                                                        \
     struct {                                                                                                           \
@@ -91,7 +91,9 @@ typedef struct Launch {
 typedef struct KernelVariant {
     int shared_bytes; /* the most that one of its launches takes */
     int tuned_shapes;
-    LIST(int64_t) tuned; /* the extents of each of those shapes in turn */
+    LIST(int64_t) tuned;   /* the extents of each of those shapes in turn */
+    int forecast;          /* the slot of its time, or NO_SLOT */
+    int forecast_formulas; /* how many of the first serve that alone */
     LIST(Formula) formulas;
     LIST(TensorSpec) specs; /* one for each tensor parameter, in order */
     LIST(Choice) choices;
@@ -105,6 +107,7 @@ struct TilecKernel {
     const char *name;
     LIST(TilecParameter) parameters;
     LIST(KernelVariant) variants;
+    _Atomic uint64_t *picks; /* PICK_COUNT for choose_variant.c, if some variant has a forecast */
 };
 
 struct TilecModule {

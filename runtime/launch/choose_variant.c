@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
 static const uint64_t unbound = UINT64_MAX;
@@ -34,10 +35,11 @@ static bool bind_extents(Call *call, const KernelVariant *variant)
     return true;
 }
 
-static void evaluate(Call *call, const KernelVariant *variant)
+static void evaluate_range(Call *call, const KernelVariant *variant, int first, int end)
 {
-    uint64_t *result = &call->slots[call->kernel->parameters.count];
-    FOR_EACH (formula, &variant->formulas) {
+    uint64_t *result = &call->slots[call->kernel->parameters.count + first];
+    for (int i = first; i < end; i++) {
+        const Formula *formula = &variant->formulas.items[i];
         const int *from = formula->operands;
         if (formula->kind == FORMULA_CONST)
             *result++ = formula->bits;
@@ -47,6 +49,11 @@ static void evaluate(Call *call, const KernelVariant *variant)
             *result++ = number_evaluate(formula->kind, formula->to, formula->from,
                                         (uint64_t[]){call->slots[from[0]], call->slots[from[1]], call->slots[from[2]]});
     }
+}
+
+static void evaluate(Call *call, const KernelVariant *variant)
+{
+    evaluate_range(call, variant, variant->forecast_formulas, variant->formulas.count);
 }
 
 /* How many of the variant's first choices agree with the values. */
@@ -248,7 +255,59 @@ static bool pick_tuned(Call *call)
     return nearest && bind_extents(call, nearest) && try_variant(call, nearest);
 }
 
+/* The position of the variant with the right choices and the least forecast, or else the number of variants. */
+static int find_quickest(Call *call)
+{
+    int quickest = call->kernel->variants.count;
+    float least = INFINITY;
+    FOR_EACH (variant, &call->kernel->variants) {
+        if (variant->forecast == NO_SLOT || !fits_gpu(call, variant))
+            continue;
+        evaluate_range(call, variant, 0, variant->formulas.count);
+        float cycles = 0;
+        memcpy(&cycles, &(uint32_t){(uint32_t)call->slots[variant->forecast]}, sizeof cycles);
+        if (cycles < least && choices_met(call, variant) == variant->choices.count) {
+            quickest = (int)(variant - call->kernel->variants.items);
+            least = cycles;
+        }
+    }
+    return quickest;
+}
+
+/* Forecasts take longer than all the rest of a launch, so the outcome is remembered in one word: a hash of the sizes,
+ * with the variant's position in its low bits. Whichever variant that gives is checked like any other. */
+static int recall_quickest(Call *call)
+{
+    enum { POSITION_MASK = 0xffff };
+    uint64_t hash = (uint64_t)call->gpu.sm_count << 32 | (uint64_t)call->gpu.shared_bytes;
+    for (int i = call->kernel->parameters.count - 1; i >= 0 && is_extent(call, i); i--)
+        hash = ((hash << 29 | hash >> 35) ^ call->slots[i]) * 0x9e3779b97f4a7c15;
+    _Atomic uint64_t *pick = &call->kernel->picks[(hash >> 32) * PICK_COUNT >> 32];
+    uint64_t word = atomic_load_explicit(pick, memory_order_relaxed);
+    if ((word | POSITION_MASK) != (hash | POSITION_MASK)) {
+        word = (hash & ~(uint64_t)POSITION_MASK) | ((uint64_t)find_quickest(call) & POSITION_MASK);
+        atomic_store_explicit(pick, word, memory_order_relaxed);
+    }
+    return (int)(word & POSITION_MASK);
+}
+
+/* As with tuned variants, what the quickest has against the call is no fault. */
+static bool pick_quickest(Call *call)
+{
+    if (!call->kernel->picks)
+        return false;
+    TilecError *error = call->error;
+    call->error = NULL;
+    const KernelVariant *variants = call->kernel->variants.items;
+    int at = bind_extents(call, variants) ? recall_quickest(call) : call->kernel->variants.count;
+    bool picked = at < call->kernel->variants.count && fits_gpu(call, &variants[at]) &&
+                  !unmet_spec(call, &variants[at]) && try_variant(call, &variants[at]);
+    call->error = error;
+    return picked;
+}
+
 bool call_choose_variant(Call *call, bool inferring)
 {
-    return (!inferring && pick_tuned(call)) || (pick_untuned(call, inferring) && call_check_variant(call));
+    return (!inferring && (pick_tuned(call) || pick_quickest(call))) ||
+           (pick_untuned(call, inferring) && call_check_variant(call));
 }

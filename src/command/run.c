@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { INTERPRETER_SM_COUNT = 132 }; /* as an H100 */
-
 static bool choose_kernel(Run *run, const TilecModule *module)
 {
     TilecError error;
@@ -178,7 +176,7 @@ void run_release(Run *run)
 
 bool run_kernel(Command *command)
 {
-    Run run = {.command = command, .sm_count = INTERPRETER_SM_COUNT};
+    Run run = {.command = command, .sm_count = USUAL_SM_COUNT};
     bool ok = perform(&run);
     run_release(&run);
     return ok;

@@ -6,6 +6,7 @@
 #include "ir/text/print.h"
 #include "runtime/launch/distance.h"
 #include "src/driver/driver.h"
+#include "src/driver/invariance.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -266,6 +267,12 @@ bool tuning_apply(Call *call, TilecInstance *instance, const TilecProgram *progr
         t.lower.kernel = (*kernel)->name;
         t.knobs = frontend_describe_knobs(call->arena, program->parsed, &t.lower);
         Entries entries = entries_for(&t, &file);
+        if (entries.count && has_invariant_grid(*kernel)) {
+            report_warning(&call->diagnostics, (*kernel)->span,
+                           "'%s' is invariant, so it takes no knobs or options by shape; give them with -D and --with",
+                           (*kernel)->name);
+            continue;
+        }
         Kernel *tuned = known && module->kernels.count == 1 ? tune_for_call(&t, entries) : NULL;
         if (tuned) {
             instance->untuned = *kernel;

@@ -1,36 +1,47 @@
 /* From an instance to text: choose each kernel's variants, take them through the passes, and emit the result. */
 #include "backend-ptx/backend.h"
 #include "backend-ptx/describe/describe.h"
+#include "ir/support/integers.h"
 #include "ir/text/print.h"
 #include "runtime/description/checksum.h"
 #include "src/driver/driver.h"
+#include "src/driver/invariance.h"
 #include "src/driver/stages.h"
 #include "src/driver/stats.h"
 #include "src/driver/variants.h"
 
 #include <string.h>
 
-/* Adds the kernel to `to`, after the passes that `passes` selects. */
-static bool add_variant(Call *call, Diagnostics *diagnostics, const PassOptions *passes, Kernel *kernel, Module *to)
+/* Where facts would change the bits of an invariant grid, the variant does without them. */
+static Kernel *invariant_variant(Call *call, const PassOptions *passes, Kernel *variant)
 {
-    kernel = passes_run(call->arena, diagnostics, passes, kernel, NULL);
-    if (kernel)
-        PUSH(call->arena, &to->kernels, kernel);
-    return kernel != NULL;
+    if (!has_invariant_grid(variant) || !variant_has_facts(variant))
+        return variant;
+    PassOptions all = {passes->target, .debug = passes->debug};
+    Diagnostics ignored = {.arena = call->arena};
+    Kernel *general = variant_general(call->arena, variant);
+    const Kernel *ours = passes_run(call->arena, &ignored, &all, variant, NULL);
+    const Kernel *theirs = passes_run(call->arena, &ignored, &all, general, NULL);
+    return ours && theirs && rounds_alike(call->arena, ours, theirs) ? variant : general;
 }
 
-static void add_staged(Call *call, const PassOptions *passes, const Kernel *kernel, const char *stage, Module *to)
+/* Adds the kernel to `to`, after the passes that `passes` selects. */
+static bool add_variant(Call *call, Diagnostics *diagnostics, const PassOptions *passes, const Kernel *kernel,
+                        const char *stage, Compiled *to)
 {
-    Kernel *advanced = passes_run(call->arena, &call->diagnostics, passes, kernel, stage);
-    if (advanced)
-        PUSH(call->arena, &to->kernels, advanced);
+    Kernel *advanced = passes_run(call->arena, diagnostics, passes, kernel, stage);
+    if (!advanced)
+        return false;
+    PUSH(call->arena, &to->module.kernels, advanced);
+    PUSH(call->arena, &to->suits, (Suitability){0});
+    return true;
 }
 
 /* The general variant is expected to miss fast paths, so beside a fast one its warnings are only noise. */
-static void add_fallback(Call *call, const PassOptions *passes, const Kernel *kernel, Module *to)
+static void add_fallback(Call *call, const PassOptions *passes, const Kernel *kernel, Compiled *to)
 {
     Diagnostics own = {.arena = call->arena};
-    if (add_variant(call, &own, passes, variant_general(call->arena, kernel), to))
+    if (add_variant(call, &own, passes, variant_general(call->arena, kernel), NULL, to))
         return;
     diagnostics_merge(&call->diagnostics, &own);
     report_note(&call->diagnostics, NOWHERE, "that is in the variant of '%s' for tensors of any strides and alignment",
@@ -51,20 +62,67 @@ static Kernel *first_variant(const Call *call, const Kernel *kernel, const Tilec
     return variant_for(call->arena, kernel, arguments, count);
 }
 
-static void add_variants(Call *call, const PassOptions *passes, const Kernel *kernel, const TilecArgument *arguments,
-                         int count, Module *to)
+/* Nobody asked for an alternative, so one that cannot be compiled is left out in silence. Where it stands beside the
+ * kernel as it was written, that one gives the warnings. */
+static bool add_alternative(Call *call, const PassOptions *passes, const Kernel *variant, bool is_alone, Compiled *to)
 {
-    Kernel *first = first_variant(call, kernel, arguments, count);
-    if (add_variant(call, &call->diagnostics, passes, first, to) && wants_both(call, arguments) &&
-        variant_has_facts(first))
+    Diagnostics own = {.arena = call->arena};
+    bool added = add_variant(call, &own, passes, variant, NULL, to);
+    if ((added && is_alone) || own.bugs)
+        diagnostics_merge(&call->diagnostics, &own);
+    return added;
+}
+
+static void set_forecast(Compiled *to, int position, Forecast forecast)
+{
+    to->suits.items[position] = (Suitability){.forecast = forecast.kernel, .cycles = forecast.cycles};
+}
+
+/* `written` is where the fast variant of the kernel as it was written stands. */
+static void add_alternatives(Call *call, const PassOptions *passes, Alternatives alternatives, int written,
+                             Compiled *to)
+{
+    for (int i = 1; i < alternatives.count && !to->one_size && !call->diagnostics.errors; i++) {
+        if (!add_alternative(call, passes, variant_fast(call->arena, alternatives.items[i].kernel), false, to))
+            continue;
+        set_forecast(to, written, alternatives.items[0].forecast);
+        set_forecast(to, to->suits.count - 1, alternatives.items[i].forecast);
+    }
+}
+
+/* False if the kernel as it was written suits the arguments best. */
+static bool add_quickest(Call *call, const PassOptions *passes, Alternatives alternatives,
+                         const TilecArgument *arguments, int count, Compiled *to)
+{
+    if (!arguments || !alternatives.count)
+        return false;
+    const int64_t *extents = extents_of_call(call->arena, alternatives.items[0].kernel, arguments, count);
+    const Alternative *quickest =
+        &alternatives.items[quickest_alternative(call->arena, alternatives, extents, call->options.sm_count)];
+    if (quickest == alternatives.items ||
+        !add_alternative(call, passes, first_variant(call, quickest->kernel, arguments, count), true, to))
+        return false;
+    to->chosen = quickest;
+    return true;
+}
+
+static void add_variants(Call *call, const PassOptions *passes, const Kernel *kernel, Alternatives alternatives,
+                         const TilecArgument *arguments, int count, Compiled *to)
+{
+    Kernel *first = invariant_variant(call, passes, first_variant(call, kernel, arguments, count));
+    int position = to->suits.count;
+    if (!add_variant(call, &call->diagnostics, passes, first, NULL, to) || !wants_both(call, arguments))
+        return;
+    if (variant_has_facts(first))
         add_fallback(call, passes, kernel, to);
+    add_alternatives(call, passes, alternatives, position, to);
 }
 
 /* A tuning file may be older than the compiler, or made for other strides, so what it asks for may be refused. */
-static bool add_tuned(Call *call, const PassOptions *passes, Kernel *variant, Module *to)
+static bool add_tuned(Call *call, const PassOptions *passes, Kernel *variant, Compiled *to)
 {
     Diagnostics own = {.arena = call->arena};
-    bool added = add_variant(call, &own, passes, variant, to);
+    bool added = add_variant(call, &own, passes, variant, NULL, to);
     if (added || own.bugs)
         diagnostics_merge(&call->diagnostics, &own);
     else
@@ -73,20 +131,41 @@ static bool add_tuned(Call *call, const PassOptions *passes, Kernel *variant, Mo
     return added;
 }
 
-static void add_tuned_kernels(Call *call, const PassOptions *passes, const TilecInstance *instance, Module *to,
-                              Tuned *tuned)
+/* The tuner timed each kernel in the form that suited its shape, so the same is chosen here. */
+static void add_tuned_kernel(Call *call, const PassOptions *passes, const TunedKernel *tuned, Compiled *to)
 {
-    FOR_EACH (each, &instance->tuned) {
-        if (call->options.variant != VARIANT_GENERAL &&
-            add_tuned(call, passes, variant_fast(call->arena, each->kernel), to))
-            PUSH(call->arena, tuned, each->shapes);
+    Alternatives alternatives = list_alternatives(call->arena, passes->target, tuned->kernel);
+    for (int i = 0; i < most(alternatives.count, 1); i++) {
+        TunedShapes shapes = {0};
+        FOR_EACH (shape, &tuned->shapes) {
+            if (quickest_alternative(call->arena, alternatives, shape->items, call->options.sm_count) == i)
+                PUSH(call->arena, &shapes, *shape);
+        }
+        const Kernel *kernel = i ? alternatives.items[i].kernel : tuned->kernel;
+        if (shapes.count && add_tuned(call, passes, variant_fast(call->arena, kernel), to))
+            to->suits.items[to->suits.count - 1].tuned = shapes;
     }
+}
+
+static void add_kernel(Call *call, const PassOptions *passes, const TilecInstance *instance, int position,
+                       const TilecArgument *arguments, int count, Compiled *to)
+{
+    const Kernel *kernel = instance->module.kernels.items[position];
+    Alternatives alternatives = instance->alternatives[position];
+    if (add_quickest(call, passes, alternatives, arguments, count, to))
+        return;
+    if (!instance->untuned)
+        add_variants(call, passes, kernel, alternatives, arguments, count, to);
+    else if (!add_tuned(call, passes, first_variant(call, kernel, arguments, count), to))
+        add_variants(call, passes, instance->untuned, (Alternatives){0}, arguments, count, to);
+    else if (wants_both(call, arguments))
+        add_fallback(call, passes, instance->untuned, to);
 }
 
 /* Past the portable form the kernels are variants already, whose facts the passes may have used, so they only go on
  * from where they are. */
-bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count, Module *to,
-                      Tuned *tuned)
+bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count,
+                      Compiled *to)
 {
     const Module *from = &instance->module;
     const char *goal = call->options.emit_ir;
@@ -101,26 +180,22 @@ bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgu
     bool is_there = goal && stage_index(goal) == stage_index(from->stage);
     passes.only = from->stage ? stages_between(call->arena, from->stage, is_there ? goal : NULL) : NULL;
     passes.stop_after = goal;
-    to->stage = goal;
-    to->target = passes.target->name;
-    add_tuned_kernels(call, &passes, instance, to, tuned);
-    FOR_EACH (kernel, &from->kernels) {
+    to->module.stage = goal;
+    to->module.target = passes.target->name;
+    for (int i = 0; i < instance->tuned.count && call->options.variant != VARIANT_GENERAL; i++)
+        add_tuned_kernel(call, &passes, &instance->tuned.items[i], to);
+    for (int i = 0; i < from->kernels.count; i++) {
         if (from->stage)
-            add_staged(call, &passes, *kernel, from->stage, to);
-        else if (!instance->untuned)
-            add_variants(call, &passes, *kernel, arguments, count, to);
-        else if (!add_tuned(call, &passes, first_variant(call, *kernel, arguments, count), to))
-            add_variants(call, &passes, instance->untuned, arguments, count, to);
-        else if (wants_both(call, arguments))
-            add_fallback(call, &passes, instance->untuned, to);
+            add_variant(call, &call->diagnostics, &passes, from->kernels.items[i], from->stage, to);
+        else
+            add_kernel(call, &passes, instance, i, arguments, count, to);
     }
-    while (tuned->count < to->kernels.count)
-        PUSH(call->arena, tuned, (TunedShapes){0});
     return !call->diagnostics.errors;
 }
 
-static void emit_code(Call *call, const Module *module, Tuned tuned, Text *out)
+static void emit_code(Call *call, const Compiled *compiled, Text *out)
 {
+    const Module *module = &compiled->module;
     const Options *options = &call->options;
     BackendOptions backend = {.target = options->passes.target,
                               .debug = options->passes.debug,
@@ -134,8 +209,8 @@ static void emit_code(Call *call, const Module *module, Tuned tuned, Text *out)
     Text code = {.arena = call->arena};
     if (!backend_emit(call->arena, &call->diagnostics, &backend, variants, count, &code))
         return;
-    if (!options->emit_llvm &&
-        !describe_variants(call->arena, &call->diagnostics, backend.target->name, variants, tuned.items, count, out))
+    if (!options->emit_llvm && !describe_variants(call->arena, &call->diagnostics, backend.target->name, variants,
+                                                  compiled->suits.items, count, out))
         return;
     if (!options->emit_llvm)
         text_format(out, CHECKSUM_OPENING "0x%08x\n\n", description_checksum(out->data, out->data + out->length));
@@ -159,14 +234,13 @@ static void compile(Call *call, const TilecInstance *instance, const TilecArgume
         print_module(out, &instance->module);
         return;
     }
-    Module advanced = {0};
-    Tuned tuned = {0};
-    if (!compile_variants(call, instance, arguments, count, &advanced, &tuned))
+    Compiled compiled = {.one_size = emit_ir != NULL};
+    if (!compile_variants(call, instance, arguments, count, &compiled))
         return;
     if (emit_ir)
-        print_module(out, &advanced);
+        print_module(out, &compiled.module);
     else
-        emit_code(call, &advanced, tuned, out);
+        emit_code(call, &compiled, out);
 }
 
 const char *tilec_compile(TilecReport *report, const TilecInstance *instance, const char *const *flags,

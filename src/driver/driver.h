@@ -11,6 +11,7 @@
 
 #include "backend-ptx/describe/describe.h"
 #include "frontend/check/knob_info.h"
+#include "src/driver/alternatives.h"
 #include "src/driver/tuning_file.h"
 #include "src/options/options.h"
 #include "tilec/tilec.h"
@@ -43,7 +44,8 @@ typedef struct TunedKernel {
 struct TilecInstance {
     Arena *arena;
     Module module;
-    TilecModule *interface; /* null once passes have made the kernels unportable */
+    TilecModule *interface;     /* null once passes have made the kernels unportable */
+    Alternatives *alternatives; /* for each of the module's kernels, while those have been through no pass */
 
     /* What `--tuning` gave. */
     VEC(TunedKernel) tuned; /* ahead of time: these come before the module's kernels */
@@ -89,12 +91,17 @@ TilecModule *interface_of(Arena *arena, Diagnostics *diagnostics, Kernel *const 
 
 /* compile.c */
 
-/* The shapes that each of a module's kernels was tuned for, if any. */
-typedef VEC(TunedShapes) Tuned;
+/* A module's variants, and what the launcher chooses each by. */
+typedef struct Compiled {
+    Module module;
+    VEC(Suitability) suits;
+    bool one_size;             /* leaves out the alternatives that only the launcher could choose among */
+    const Alternative *chosen; /* for the arguments, unless it is the kernel as it was written */
+} Compiled;
 
 /* Takes each variant of the instance's kernels to the stage that the options ask for. False after an error. */
-bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count, Module *to,
-                      Tuned *tuned);
+bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count,
+                      Compiled *to);
 
 /* apply_tuning.c */
 

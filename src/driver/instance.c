@@ -113,6 +113,15 @@ static bool apply_schedule(Call *call, TilecInstance *instance)
     return !call->diagnostics.errors;
 }
 
+static void find_alternatives(Call *call, TilecInstance *instance)
+{
+    const Module *module = &instance->module;
+    instance->alternatives = NEW_ARRAY(instance->arena, Alternatives, module->kernels.count);
+    for (int i = 0; i < module->kernels.count && !module->stage; i++)
+        instance->alternatives[i] =
+            list_alternatives(instance->arena, call->options.passes.target, module->kernels.items[i]);
+}
+
 static void instantiate(Call *call, TilecInstance *instance, const TilecProgram *program, const TilecKnown *known,
                         int count)
 {
@@ -123,6 +132,8 @@ static void instantiate(Call *call, TilecInstance *instance, const TilecProgram 
     if (is_portable(&instance->module) && describe_interface(call, instance) && options->tuning &&
         tuning_apply(call, instance, program, known, count) && instance->untuned)
         describe_interface(call, instance);
+    if (!call->diagnostics.errors)
+        find_alternatives(call, instance);
 }
 
 TilecInstance *tilec_instantiate(TilecReport *report, const TilecProgram *program, const char *const *flags,
@@ -139,6 +150,17 @@ TilecInstance *tilec_instantiate(TilecReport *report, const TilecProgram *progra
         return instance;
     tilec_instance_free(instance);
     return NULL;
+}
+
+int tilec_alternative(const TilecInstance *instance, const TilecArgument *arguments, int count, int sm_count)
+{
+    if (!instance->alternatives->count)
+        return 0;
+    Arena *arena = arena_create();
+    const int64_t *extents = extents_of_call(arena, instance->module.kernels.items[0], arguments, count);
+    int position = quickest_alternative(arena, *instance->alternatives, extents, sm_count);
+    arena_destroy(arena);
+    return position;
 }
 
 void tilec_instance_free(TilecInstance *instance)

@@ -65,6 +65,8 @@ bool call_begin(Call *call, TilecReport *report, const char *const *flags)
     call->options.passes.log = &report->messages;
     if (!call->options.passes.target)
         call->options.passes.target = target_named(DEFAULT_TARGET);
+    if (!call->options.sm_count)
+        call->options.sm_count = USUAL_SM_COUNT;
     return !fault;
 }
 

@@ -10,6 +10,7 @@
 typedef struct Compilation {
     Call *call;
     bool for_arguments;
+    const Alternative *chosen;
     Snapshots snapshots;
     const char *ptx;
     Assembly assembly;
@@ -30,6 +31,8 @@ static const char *variant_title(const Compilation *c, const Kernel *kernel, boo
                 : c->for_arguments         ? "the variant for these arguments"
                 : tuned                    ? "a tuned variant"
                                            : "the fast variant");
+    if (c->chosen && c->chosen->is_split)
+        text_put(&title, ", with a loop divided among blocks");
     return text_string(&title);
 }
 
@@ -128,10 +131,11 @@ static bool explain(Call *call, const TilecInstance *instance, const TilecArgume
     Options *options = &call->options;
     options->emit_ir = NULL;
     options->passes.snapshots = &c.snapshots;
-    Module module = {0};
-    Tuned tuned = {0};
-    if (!compile_variants(call, instance, arguments, count, &module, &tuned))
+    Compiled compiled = {.one_size = true};
+    if (!compile_variants(call, instance, arguments, count, &compiled))
         return false;
+    Module module = compiled.module;
+    c.chosen = compiled.chosen;
 
     Variant *variants = NEW_ARRAY(call->arena, Variant, module.kernels.count);
     for (int i = 0; i < module.kernels.count; i++)
@@ -146,7 +150,8 @@ static bool explain(Call *call, const TilecInstance *instance, const TilecArgume
 
     explanation->target = backend.target;
     for (int i = 0; i < module.kernels.count; i++)
-        PUSH(call->arena, &explanation->variants, explain_variant(&c, &variants[i], tuned.items[i].count > 0));
+        PUSH(call->arena, &explanation->variants,
+             explain_variant(&c, &variants[i], compiled.suits.items[i].tuned.count > 0));
     return true;
 }
 

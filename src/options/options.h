@@ -15,6 +15,8 @@ typedef VEC(const char *) Strings;
 
 #define DEFAULT_TARGET "sm_90a"
 
+enum { USUAL_SM_COUNT = 132 }; /* as an H100 */
+
 /* Who is parsing. Each takes its own share of the flags. */
 typedef enum { MODE_COMPILE = 1, MODE_RUN = 2, MODE_TUNE = 4, MODE_BASELINE = 8, MODE_LIBRARY = 16 } Mode;
 
@@ -32,6 +34,7 @@ typedef struct Options {
     bool emit_llvm, lineinfo;
     int stats;
     int variant;
+    int sm_count;
 
     /* These are the command's alone. */
     bool help, help_hidden, version;

@@ -198,6 +198,19 @@ FUNCTION(compile)
     return translate(args, tilec_compile);
 }
 
+FUNCTION(alternative)
+{
+    const TilecInstance *instance = NULL;
+    PyObject *tuple = NULL;
+    int sm_count = 0;
+    int count = 0;
+    bool parsed = PyArg_ParseTuple(args, "O&Oi", as_instance, &instance, &tuple, &sm_count);
+    TilecArgument *arguments = parsed ? arguments_from(tuple, &count) : NULL;
+    PyObject *position = arguments ? PyLong_FromLong(tilec_alternative(instance, arguments, count, sm_count)) : NULL;
+    PyMem_Free(arguments);
+    return position;
+}
+
 FUNCTION(explain)
 {
     return translate(args, as_text);
@@ -442,6 +455,7 @@ static PyMethodDef methods[] = {
     METHOD(description),
     METHOD(infer),
     METHOD(serves),
+    METHOD(alternative),
     METHOD(check),
     METHOD(fold),
     METHOD(facts),

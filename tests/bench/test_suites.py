@@ -56,6 +56,13 @@ def check(harness, case, extra=""):
     harness.check(case, harness.tilec_contender(case, extra), inputs, outputs, case.reference(*inputs))
 
 
+def test_the_untuned_cases_give_their_references(bench):
+    untuned = bench("untuned")
+    assert len(untuned.SUITES["untuned"]) == 24
+    for case in untuned.matmul(9, 72, 136), untuned.attend(1, 2, 40, 77, 72, False), untuned.softmax(3, 197):
+        check(bench("harness"), case)
+
+
 @pytest.mark.parametrize("suite, start", [(suite, start) for suite in SMALL for start in SMALL[suite]])
 def test_a_kernel_gives_its_reference_on_the_interpreter(bench, suite, start):
     cases = [make for name, make in bench(suite).SUITES[suite].items() if name.startswith(start)]

@@ -59,6 +59,13 @@ def test_formulas(run):
     assert list(run("v1/formulas.ptx", "y", f"a={a}", f"b={b}", "r=2.5")) == [*arithmetic, *logic, 2, 3, 16, 3]
 
 
+@pytest.mark.parametrize("columns", [64, 8192], ids=["whole", "divided"])
+def test_forecasts(run, columns):
+    """y is each row's sum. Long rows take a variant that divides the loop among blocks."""
+    x = integers(2, columns)
+    assert np.array_equal(run("v2/sums.ptx", "y", x=x), x.sum(1))
+
+
 def test_a_cubins_description_is_read(tilec, simulator):
     """The simulator runs only PTX, so this stops at the launcher's checks."""
     done = tilec("run", HERE / "v1/rows.cubin", "M=2", "N=32", env={"TILEC_CUDA_DRIVER": simulator}, status=1)

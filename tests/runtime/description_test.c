@@ -58,8 +58,8 @@ static void refuses_other_files(void **state)
     assert_null(tilec_module_load(NULL, 0, &error));
     assert_contains(error.message, "empty");
     assert_null(tilec_module_load("a\0b", 3, NULL));
-    assert_false(loads("// tilec description 2\n// anything\n"));
-    assert_contains(error.message, "has version 2, but this runtime reads up to version 1");
+    assert_false(loads("// tilec description 3\n// anything\n"));
+    assert_contains(error.message, "has version 3, but this runtime reads up to version 2");
     assert_false(loads("// tilec description 1\n// target sm_80\n.version 8.0\n"));
     assert_contains(error.message, "line 3: it stops before its 'end'");
 }

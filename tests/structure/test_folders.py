@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = {
     "ir": ([], "support core analysis target text verify read interpret"),
     "frontend": (["ir"], "tile check"),
-    "passes": (["ir"], "analysis estimate simplify plan place roles layout schedule allocate sync"),
+    "passes": (["ir"], "analysis estimate simplify sizes plan place roles layout schedule allocate sync"),
     "backend-ptx": (["ir"], "describe emit sync arithmetic memory reduce product control"),
     "runtime": ([], "cuda description launch"),
     "src": (

@@ -91,11 +91,12 @@ class Kernel(_native.Dispatcher):
             return _native.instantiate(self._source.program, flags, None), flags, None
         reader = Reader()
         given = reader.read_all(objects)
-        plan, absent = self._planner.find(given, knobs, device_for(self._source, reader.ordinal(self._source)))
+        device = device_for(self._source, reader.ordinal(self._source))
+        plan, absent = self._planner.find(given, knobs, device)
         arguments = plan.arguments(given)
         for i, element, shape in absent:
             arguments[i] = element, shape, row_major(shape), ALIGNMENT
-        return plan.specialization.instance, plan.specialization.flags, tuple(arguments)
+        return plan.specialization.instance, plan.specialization.flags_on(device.sm_count), tuple(arguments)
 
     def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, Shortcut | None]:
         """Keeps `torch.compile` from trying to compile this package's own functions as they are called."""

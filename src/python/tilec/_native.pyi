@@ -65,6 +65,7 @@ def description(kernel: _Kernel, /) -> str:
     """The text of the kernel's module."""
 
 def infer(kernel: _Kernel, arguments: _Arguments, sm_count: int, /) -> _Absent: ...
+def alternative(instance: _Instance, arguments: _Arguments, sm_count: int, /) -> int: ...
 def serves(kernel: _Kernel, arguments: _Arguments, sm_count: int, /) -> bool:
     """Whether a launch would pass its checks."""
 

@@ -2,7 +2,7 @@
 
 The arguments' types and ranks select a few `Plan`s, one for each set of knobs that shapes have led to, and the
 launcher's checks tell which of them serves. Plans with the same IR share a `Specialization`, which holds code for each
-set of the tensors' facts.
+set of the tensors' facts, and each of the few alternatives that sizes choose among.
 """
 
 from __future__ import annotations
@@ -42,17 +42,21 @@ class Specialization:
 
     def code(self, arguments: _Arguments, device: _Device, sm_count: int) -> _Kernel:
         """Code for the same facts may still refuse a call, if it relies on the extents of scratch staying small."""
-        facts = tuple(_native.facts(arguments))
-        if facts not in self.compiled:
-            name = _cache.key(self.source.fingerprint, self.ir, self.flags, facts)
-            self.compiled[facts] = load_kernel(_cache.fetch(name) or self.compile(name, arguments), device)
-        if not _native.serves(self.compiled[facts], arguments, sm_count):
-            self.compiled[facts] = load_kernel(_native.compile(self.instance, self.flags, arguments)[0], device)
-        return self.compiled[facts]
+        key = (_native.alternative(self.instance, arguments, sm_count), *_native.facts(arguments))
+        flags = self.flags_on(sm_count)
+        if key not in self.compiled:
+            name = _cache.key(self.source.fingerprint, self.ir, self.flags, key)
+            self.compiled[key] = load_kernel(_cache.fetch(name) or self.compile(name, flags, arguments), device)
+        if not _native.serves(self.compiled[key], arguments, sm_count):
+            self.compiled[key] = load_kernel(_native.compile(self.instance, flags, arguments)[0], device)
+        return self.compiled[key]
 
-    def compile(self, name: str, arguments: _Arguments) -> bytes:
+    def flags_on(self, sm_count: int) -> _Flags:
+        return (*self.flags, f"--sm-count={sm_count}")
+
+    def compile(self, name: str, flags: _Flags, arguments: _Arguments) -> bytes:
         """A compilation with warnings or dumps is not kept, so that the next process shows them too."""
-        ptx, had_messages = _native.compile(self.instance, self.flags, arguments)
+        ptx, had_messages = _native.compile(self.instance, flags, arguments)
         if not had_messages:
             _cache.store(name, ptx)
         return ptx
