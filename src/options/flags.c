@@ -66,7 +66,7 @@ const Flag flag_table[] = {
     {"--blocks",              "N",                  FLAG_OPTION,   AT(schedule),                   ALL | HIDDEN,          "the blocks that share each point of every grid"},
     {"--blocks-per-sm",       "N",                  FLAG_OPTION,   AT(schedule),                   ALL | HIDDEN,          "the blocks of every grid that must fit an SM together"},
     {"--with",                "[GRID:]NAME=VALUE",  FLAG_WITH,     AT(schedule),                   ALL | HIDDEN,          "any of those options, for every grid or for one, counted from 1"},
-    {"--sm-count",            "N",                  FLAG_COUNT,    AT(sm_count),                   MODE_LIBRARY | HIDDEN, "the multiprocessors of the GPU that given arguments will run on"},
+    {"--sm-count",            "N",                  FLAG_COUNT,    AT(sm_count),                   ALL | HIDDEN,          "choose code for given sizes as for so many multiprocessors; the GPU's own, or 132"},
     {"--no-tma",              NULL,                 FLAG_OFF,      AT(schedule),                   ALL | HIDDEN,          "copy without the Tensor Memory Accelerator"},
     {"--no-wgmma",            NULL,                 FLAG_OFF,      AT(schedule),                   ALL | HIDDEN,          "multiply without wgmma"},
     {"--no-specialize",       NULL,                 FLAG_OFF,      AT(schedule),                   ALL | HIDDEN,          "do not split warps into producers and consumers"},

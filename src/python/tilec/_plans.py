@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ._tensors import Label
 
 MAX_FORMS = 4096
+RECENT_PLANS = 24
 
 # Code stays loaded for good, because a CUDA graph may have captured it.
 load_kernel = functools.cache(_native.load_kernel)
@@ -85,15 +86,18 @@ class Planner:
         self.specializations: dict[tuple[_Flags, bytes], Specialization] = {}
 
     def find(self, given: Given, knobs: Knobs, device: Device) -> tuple[Plan, _Absent]:
+        """A knob may follow every size, so only the plan that last served these shapes is tried, and a few recent ones."""
         form = self.form(given, knobs, device)
-        for plan in self.plans.get(form, ()):
+        sizes = form, *(argument[1] for argument in given.values() if isinstance(argument, tuple))
+        for plan in (*self.plans.get(sizes, ()), *self.plans.get(form, ())):
             with contextlib.suppress(LaunchError):
                 return plan, plan.absent_outputs(given, device)
         plan = self.make(given, knobs, device)
         absent = plan.absent_outputs(given, device)
         if len(self.plans) >= MAX_FORMS:
             self.plans.clear()
-        self.plans.setdefault(form, []).append(plan)
+        self.plans[sizes] = [plan]
+        self.plans[form] = [plan, *self.plans.get(form, ())][:RECENT_PLANS]
         return plan, absent
 
     def form(self, given: Given, knobs: Knobs, device: Device) -> tuple[object, ...]:
