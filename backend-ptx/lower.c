@@ -89,6 +89,7 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_STORE:
         (via == VIA_TMA ? lower_tma_store : via == VIA_STAGING ? lower_staged_store : lower_store)(e, op);
         break;
+    case OP_PREFETCH: lower_prefetch(e, op); break;
     case OP_COPY: (via == VIA_TMA ? lower_tma_copy : lower_copy)(e, op); break;
     case OP_ATOMIC: (via == VIA_TMA ? lower_tma_store : lower_atomic)(e, op); break;
     case OP_FOR: lower_for(e, op); break;

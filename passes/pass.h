@@ -8,9 +8,11 @@
 
 /* What the estimate says of a launch. */
 typedef struct Estimate {
-    double cycles; /* of an SM, for each point */
-    double floor;  /* what the Tensor Cores or memory alone would take */
-    int spilled;   /* registers that some thread lacks */
+    double cycles;    /* of an SM, for each point */
+    double floor;     /* what the Tensor Cores or memory alone would take */
+    int excess;       /* registers that a thread needs beyond what it has; negative for some to spare */
+    int worst_excess; /* the same, if ptxas keeps every address through its loops */
+    int resident_blocks;
 } Estimate;
 
 /* Tiling lists a few plans for each grid. When a later pass finds that one cannot work, it reports why and declines the

@@ -5,7 +5,10 @@
 /* The estimate is rough and does not know how many points there are, so a rival must win clearly. */
 static const double clear_win = 1.12;
 
-enum { MOST_IDS = 20000 /* of a kernel that is worth compiling several times */ };
+enum {
+    REGISTER_DOUBT = 8, /* ptxas may need so many more than the estimate, or fewer */
+    MOST_IDS = 20000,   /* of a kernel that is worth compiling several times */
+};
 
 /* False if the best is the plan that has just been made. */
 static bool settle(Attempt *attempt)
@@ -27,11 +30,17 @@ bool decline_plan(Attempt *attempt, const Diagnostics *why)
     return ++attempt->plan < attempt->next_rival;
 }
 
+static bool spills(Estimate estimate)
+{
+    return estimate.excess > REGISTER_DOUBT;
+}
+
+/* The doubt counts against the rival. */
 static bool beats(Estimate rival, Estimate best)
 {
-    if (rival.spilled || best.spilled)
-        return rival.spilled < best.spilled / 2 + (rival.spilled == 0);
-    return rival.cycles * clear_win < best.cycles;
+    if (spills(best))
+        return rival.excess + 2 * REGISTER_DOUBT < best.excess && (!spills(rival) || 2 * rival.excess < best.excess);
+    return rival.worst_excess <= most(best.worst_excess, 0) && rival.cycles * clear_win < best.cycles;
 }
 
 bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch)
@@ -40,7 +49,7 @@ bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch)
         return false;
     Estimate estimate = estimate_launch(cx->scratch, cx->target, launch);
     if (attempt->scored && beats(estimate, attempt->estimate) && !attempt->lost)
-        attempt->lost = attempt->estimate.spilled ? "it would spill registers" : "the estimate finds it slower";
+        attempt->lost = spills(attempt->estimate) ? "it would spill registers" : "the estimate finds it slower";
     if (!attempt->scored || beats(estimate, attempt->estimate)) {
         attempt->best = attempt->plan;
         attempt->estimate = estimate;
@@ -48,7 +57,7 @@ bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch)
     }
 
     Estimate best = attempt->estimate;
-    bool may_gain = best.spilled || (op_contains(launch, MULTIPLIES) && best.cycles > clear_win * best.floor);
+    bool may_gain = spills(best) || (op_contains(launch, MULTIPLIES) && best.cycles > clear_win * best.floor);
     if (may_gain && attempt->next_rival < attempt->plan_count && cx->kernel->ids <= MOST_IDS) {
         attempt->plan = attempt->next_rival;
         return true;

@@ -1,9 +1,12 @@
-/* Copies from global to shared memory that threads make themselves. */
+/* Copies from global to shared memory that threads make themselves, and prefetches to L2. */
 #include "backend-ptx/arithmetic/arithmetic.h"
 #include "backend-ptx/memory/access_runs.h"
 #include "backend-ptx/memory/memory_ops.h"
 
-enum { ROLLED_COPY_BATCH = 16 /* loads in flight in each thread */ };
+enum {
+    ROLLED_COPY_BATCH = 16, /* loads in flight in each thread */
+    PREFETCH_BYTES = 64,    /* that L2 fetches at once */
+};
 
 /* cp.async takes as many bytes as are in range, and fills the rest of its vector with zeros. */
 static void copy_vector(Emitter *e, const Walk *walk, Position position, Reg guard, Reg to)
@@ -85,4 +88,21 @@ static void copy_by_elements(Emitter *e, const Op *op)
 void lower_copy(Emitter *e, const Op *op)
 {
     (via_of(op) == VIA_THREADS || attr_has(op, ATTR_TF32) ? copy_by_elements : copy_asynchronously)(e, op);
+}
+
+void lower_prefetch(Emitter *e, const Op *op)
+{
+    Access access = access_of(op);
+    int axis = access_contiguity(e->facts, &access).axis;
+    int run = power_of_two_in(access.shape.dim[axis], PREFETCH_BYTES / elem_bytes(access.source->type.elem));
+    const Layout *layout = blocked_layout(e->arena, (Blocked){access.shape, team_of(op), axis, .vector = run});
+    Locator locator = locate_tile(e, &access, layout);
+    for (int reg = 0; reg < layout_size(layout, LEVEL_REGISTER); reg++) {
+        Position position = layout_position(layout, reg);
+        if (position.at[axis] % run)
+            continue;
+        Location location = locate_element(e, &locator, position);
+        ptx_do(e, both(e, location.guard, scalar_of(e, access.mask)), "prefetch.global.L2 [$0];",
+               REGS(location.address));
+    }
 }

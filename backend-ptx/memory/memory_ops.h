@@ -11,7 +11,7 @@
 
 Lowering lower_window, lower_write, lower_read, lower_movement, lower_extract, lower_put; /* exchange.c */
 Lowering lower_load, lower_store;                                                         /* global.c */
-Lowering lower_copy;                                                                      /* copy.c */
+Lowering lower_copy, lower_prefetch;                                                      /* copy.c */
 Lowering lower_staged_load, lower_staged_store;                                           /* unaligned.c */
 Lowering lower_atomic;                                                                    /* atomic.c */
 Lowering lower_tma_copy, lower_tma_store, lower_await_stores;                             /* tma.c */

@@ -70,6 +70,15 @@ bool rule_copy(Verifier *v, const Op *op)
            expect_shaped(v, access.value, KIND(SHARED), operand(op, 0)->type.elem, access.shape, "the destination");
 }
 
+bool rule_prefetch(Verifier *v, const Op *op)
+{
+    (void)op;
+    Access access;
+    return expect_on_device(v) && expect_access(v, KIND(TENSOR), 0, &access) &&
+           ((access.gather_axis < 0 && access.shape.rank && type_is_scalar(access.mask->type)) ||
+            refuse(v, "it takes a box, with a scalar mask"));
+}
+
 bool rule_fence(Verifier *v, const Op *op)
 {
     (void)op;

@@ -48,6 +48,9 @@ Timing time_iteration(Arena *arena, const Target *target, const Op *loop);
 /* Of one point. A loop whose length is not known counts as fairly long. */
 Timing time_point(Arena *arena, const Target *target, const Op *launch);
 
+/* Of two roles that run at once. */
+Timing timing_beside(Timing a, Timing b);
+
 /* The cycles for each block's share of the work, when an SM holds so many blocks. */
 double timing_cycles(Timing timing, int resident_blocks);
 

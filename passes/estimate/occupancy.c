@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { REGISTER_DOUBT = 8 /* by which ptxas often does better than the estimate */ };
+enum { ADDRESS_REGISTERS = 3, DOUBT = 16 /* the pressure may be out by one part in so many */ };
 enum { RESERVED_BYTES = 1024 /* that the driver takes for each block */, MOST_RESIDENT_BLOCKS = 32 };
 
 int least_stages(const Op *channel)
@@ -54,21 +54,37 @@ int resident_blocks(const Target *target, const Op *launch, int registers)
     return most(blocks, 1);
 }
 
+static int address_registers(const Op *actor)
+{
+    int registers = 0;
+    FOR_NESTED_OPS (op, actor->regions[0]) {
+        bool has_address = op->kind == OP_READ || op->kind == OP_WRITE || op->kind == OP_RELAYOUT ||
+                           (op_is(op, READS | WRITES) && access_of(op).shape.rank);
+        registers += has_address && source_loop(op) ? ADDRESS_REGISTERS : 0;
+    }
+    return registers;
+}
+
 Estimate estimate_launch(Arena *arena, const Target *target, const Op *launch)
 {
-    Estimate estimate = {0};
+    Estimate estimate = {.excess = -THREAD_REGISTERS};
+    int start = register_budget(launch, (int)attr_int(launch, ATTR_WARPS, 1));
     int registers = 0;
     const Op *actor = first_role(launch) ? first_role(launch) : launch;
     do {
         int needed = register_pressure(arena, actor->regions[0]).peak + WORKING_REGISTERS;
-        estimate.spilled = most(estimate.spilled, needed - REGISTER_DOUBT - thread_registers(actor->regions[0]->last));
-        int start = register_budget(launch, (int)attr_int(launch, ATTR_WARPS, 1));
+        int excess = needed - thread_registers(actor->regions[0]->last);
+        if (needed > WORKING_REGISTERS)
+            estimate.excess = most(estimate.excess, excess);
+        if (actor == launch || actor == first_role(launch)) /* the other roles are given what they need */
+            estimate.worst_excess = excess + needed / DOUBT + address_registers(actor);
         registers = most(registers, attr_has(actor, ATTR_REGISTERS) ? start : least(needed, start));
         actor = actor->next;
     } while (actor && actor->kind == OP_ROLE);
 
     Timing timing = time_point(arena, target, launch);
-    estimate.cycles = timing_cycles(timing, resident_blocks(target, launch, registers));
+    estimate.resident_blocks = resident_blocks(target, launch, registers);
+    estimate.cycles = timing_cycles(timing, estimate.resident_blocks);
     estimate.floor = fmax(timing.busy[RESOURCE_TENSOR], timing.busy[RESOURCE_MEMORY]);
     return estimate;
 }

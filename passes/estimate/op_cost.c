@@ -20,7 +20,7 @@ enum {
     BARRIER_LATENCY = 40,
     PRODUCT_LATENCY = 100, /* from a wgmma's last step until its sums can be read */
     CACHED_LATENCY = 250,
-    MEMORY_LATENCY = 900,
+    MEMORY_LATENCY = 1200, /* when memory is busy */
     COPY_INSTRUCTIONS = 4, /* for each vector that a thread moves to or from global memory */
 };
 
@@ -195,7 +195,8 @@ static Cost access_cost(const Target *target, const Op *op)
     Access access = access_of(op);
     Team team = team_of(op);
     double bytes = (double)shape_elements(access.shape) * elem_bytes(access.source->type.elem) / team.blocks;
-    bool cached = op->kind == OP_COPY && feeds_large_product(result(shared_home(access.value), 0));
+    bool cached =
+        op->kind == OP_COPY ? feeds_large_product(result(shared_home(access.value), 0)) : op->kind == OP_ATOMIC;
     Cost cost = {.latency = op->kind == OP_STORE ? 0 : access.shape.rank ? MEMORY_LATENCY : CACHED_LATENCY};
     if (is_bulk_store(op))
         cost = shared_cost(2 * bytes / team.warps / WARP_LANES,

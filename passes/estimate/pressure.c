@@ -61,7 +61,7 @@ static void number(Arena *arena, Lives *lives, const Block *block)
     FOR_OPS (op, block) {
         PUSH(arena, &lives->order, op);
         int start = lives->order.count;
-        lives->runs += !op_is(op, PURE | READS) && op->kind != OP_READ;
+        lives->runs += !op_is(op, PURE | READS) && op->kind != OP_READ && op->kind != OP_BUFFER;
         lives->run[op->id - lives->ids.first] = lives->runs - stores(op);
         /* An arm that only yields goes first, or what it yields would seem to live through the other. */
         int first = op->kind == OP_IF && op->regions[1]->first == op->regions[1]->last;

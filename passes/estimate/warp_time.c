@@ -14,6 +14,9 @@
 
 enum { USUAL_TRIPS = 32, MOST_TRIPS = 1024 };
 
+/* A warp by itself cannot issue in every cycle. */
+static const double lone_issue_cycles = 1.6;
+
 typedef struct Warp {
     Arena *arena;
     const Target *target;
@@ -67,20 +70,26 @@ static bool is_innermost(const Op *loop)
 }
 
 /* A `while` over scalars alone is a search, and taken to be a short one. */
+/* NaN unless it is known. A loop that follows its prologue starts a step on from where it did. */
+static double bound_of(const Value *value)
+{
+    uint64_t bits = 0;
+    if (defined_by(value, OP_ADD) && defined_by(operand(value->def, 1), OP_CONST))
+        return bound_of(operand(value->def, 0)) + bound_of(operand(value->def, 1));
+    return constant_bits(value, &bits) ? (double)(int64_t)bits : NAN;
+}
+
 static double trips(const Op *loop)
 {
-    uint64_t bounds[3];
     bool has_tiles = loop->kind == OP_FOR;
     FOR_NESTED_OPS (op, loop->regions[0])
         has_tiles |= op->results.count && result(op, 0)->type.shape.rank;
     if (attr_has(loop, ATTR_POINTS) || !has_tiles)
         return 1;
-    for (int i = 0; i < 3; i++) {
-        if (loop->kind != OP_FOR || !constant_bits(operand(loop, i), &bounds[i]) || (i == 2 && !bounds[i]))
-            return USUAL_TRIPS;
-    }
-    double count = ((double)(int64_t)bounds[1] - (double)(int64_t)bounds[0]) / (double)(int64_t)bounds[2];
-    return fmin(fmax(ceil(count), 0), MOST_TRIPS);
+    if (loop->kind != OP_FOR)
+        return USUAL_TRIPS;
+    double count = (bound_of(operand(loop, 1)) - bound_of(operand(loop, 0))) / bound_of(operand(loop, 2));
+    return isfinite(count) ? fmin(fmax(ceil(count), 0), MOST_TRIPS) : USUAL_TRIPS;
 }
 
 /* What is in flight across iterations shows in the second. Only innermost loops get one, which keeps this linear. */
@@ -133,7 +142,7 @@ static void run_op(Warp *warp, const Op *op)
         *now += cost.busy[RESOURCE_ISSUE];
         return;
     }
-    double longest = 0;
+    double longest = cost.busy[RESOURCE_ISSUE] * (warp->crowd > 1 ? 1 : lone_issue_cycles);
     for (int i = 0; i < RESOURCE_MEMORY; i++)
         longest = fmax(longest, cost.busy[i]);
     *now += longest + cost.stall;
@@ -180,6 +189,14 @@ Timing time_iteration(Arena *arena, const Target *target, const Op *loop)
     return run_iteration(&warp, loop);
 }
 
+Timing timing_beside(Timing a, Timing b)
+{
+    double longest = fmax(a.path, b.path);
+    spend(&a, b, 1);
+    a.path = longest;
+    return a;
+}
+
 Timing time_point(Arena *arena, const Target *target, const Op *launch)
 {
     Timing total = {0};
@@ -187,9 +204,7 @@ Timing time_point(Arena *arena, const Target *target, const Op *launch)
     do {
         Warp warp = start_warp(arena, target, actor->regions[0]);
         run_block(&warp, actor->regions[0]);
-        double longest = fmax(total.path, warp.spent.path);
-        spend(&total, warp.spent, 1);
-        total.path = longest;
+        total = timing_beside(total, warp.spent);
         actor = actor->next;
     } while (actor && actor->kind == OP_ROLE);
     return total;

@@ -3,7 +3,7 @@
 #include "ir/target/transfer.h"
 #include "passes/place/place.h"
 
-enum { FEW_ELEMENTS = 512 };
+enum { FEW_BOXES = 4, SMALL_BOX_BYTES = 2048, FEW_ELEMENTS = 512 };
 
 static const Op *hint_on(const Value *value, AttrKey key)
 {
@@ -35,10 +35,18 @@ Op *plain_load(const Placer *placer, const Value *value)
     return subscripts_can_mask(placer->facts, &access) && is_constant(access.value, 0) ? load : NULL;
 }
 
+/* TMA takes about 40 cycles to start each box, however small. */
+static bool takes_many_small_boxes(Type to)
+{
+    int elements = shape_elements(tma_box(to, 1));
+    return shape_elements(to.shape) > FEW_BOXES * elements && elements * elem_bytes(to.elem) < SMALL_BOX_BYTES;
+}
+
 bool tma_fills(const Placer *placer, const Access *access, Type to)
 {
-    return tma_box(to, 1).rank && placer->cx->target->has_tma && attr_int(placer->launch, ATTR_TMA, true) &&
-           attr_int(placer->launch, ATTR_SPECIALIZE, false) && access_suits_tma(placer->facts, access);
+    return tma_box(to, 1).rank && !takes_many_small_boxes(to) && placer->cx->target->has_tma &&
+           attr_int(placer->launch, ATTR_TMA, true) && attr_int(placer->launch, ATTR_SPECIALIZE, false) &&
+           access_suits_tma(placer->facts, access);
 }
 
 int async_vector(const Placer *placer, const Access *access, Type to)

@@ -2,6 +2,7 @@
 
 #include "ir/core/explicit.h"
 #include "ir/target/hardware_layouts.h"
+#include "ir/target/transfer.h"
 #include "passes/analysis/origins.h"
 
 enum {
@@ -11,7 +12,8 @@ enum {
     CROWDED_ELEMENTS = 64,   /* beyond this, registers limit how many blocks overlap */
     ACCUMULATOR_WORDS = 128, /* a thread, leaving room for operands and addresses */
     WGMMA_ACCUMULATOR_WORDS = 192,
-    VECTOR_ELEMENTS = 8, /* of 16 bits */
+    STREAMED_BYTES = 8192, /* a step, from which a producer pays in a loop without products */
+    VECTOR_ELEMENTS = 8,   /* of 16 bits */
 };
 
 static int accumulator_words(const Op *mma)
@@ -36,6 +38,9 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
         summary.has_aligned_loads |= op->kind == OP_LOAD && attr_has(tensor_root(operand(op, 0)), ATTR_ALIGNED);
         if (op->kind == OP_LOAD && source_loop(op)) {
             summary.looped_loads++;
+            if (attr_int(tensor_root(operand(op, 0)), ATTR_ALIGNED, 0) == VECTOR_BYTES)
+                summary.streamed_bytes =
+                    most(summary.streamed_bytes, shape_elements(shape) * elem_bytes(operand(op, 0)->type.elem));
             summary.unaligned_pitch_loads += attr_has(tensor_root(operand(op, 0)), ATTR_UNALIGNED_PITCH);
         }
         summary.role_warps += op->kind == OP_ROLE ? (int)attr_int(op, ATTR_WARPS, 0) : 0;
@@ -126,10 +131,17 @@ int choose_blocks(const PassContext *cx, const Op *grid, const GridSummary *summ
     return summary->product || summary->cooperates || blocks > cx->target->cluster_blocks ? 1 : blocks;
 }
 
-/* For wgmma; and for a loop of products too thin for it, which memory bounds, and whose registers are few. */
+bool streams_tiles(const PassContext *cx, const GridSummary *summary)
+{
+    return cx->target->has_wgmma && !summary->product && summary->streamed_bytes >= STREAMED_BYTES;
+}
+
+/* For wgmma; for a loop that streams large tiles; and for a loop of products too thin for it, which memory bounds, and
+ * whose registers are few. */
 bool wants_producer(const PassContext *cx, const Op *grid, const GridSummary *summary, int warps)
 {
     bool thin = may_use_wgmma(cx, grid) && summary->has_loop_of_products &&
                 summary->sum_words <= warps * WARP_LANES * ACCUMULATOR_WORDS / 2;
-    return (summary->has_wgmma || thin) && summary->has_aligned_loads && warps % WARPGROUP_WARPS == 0;
+    return (summary->has_wgmma || thin || streams_tiles(cx, summary)) && summary->has_aligned_loads &&
+           warps % WARPGROUP_WARPS == 0;
 }

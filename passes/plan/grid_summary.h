@@ -13,6 +13,7 @@ typedef struct GridSummary {
     bool has_one_row_group; /* some wgmma has rows for only one warpgroup */
     int role_warps;
     int looped_loads, unaligned_pitch_loads; /* in loops */
+    int streamed_bytes;                      /* the largest tile that a loop loads from an aligned tensor */
     bool has_wgmma, has_aligned_loads, has_loop_of_products, cooperates;
     const Op *reaches_peer; /* an operation that needs the blocks of a cluster to run together */
     IntList split;          /* the first that the author gave */
@@ -25,6 +26,9 @@ int choose_blocks(const PassContext *cx, const Op *grid, const GridSummary *summ
 
 /* Of each of those blocks, without a producer's. */
 int choose_warps(const PassContext *cx, const Op *grid, const GridSummary *summary, int blocks);
+
+/* Whether it only loops over large tiles of memory, on a GPU whose producers can hand their registers on. */
+bool streams_tiles(const PassContext *cx, const GridSummary *summary);
 
 bool wants_producer(const PassContext *cx, const Op *grid, const GridSummary *summary, int warps);
 

@@ -5,7 +5,10 @@
 #include "passes/analysis/dependence.h"
 #include "passes/plan/grid_summary.h"
 
-enum { DEFAULT_GROUP = 8 };
+enum {
+    DEFAULT_GROUP = 8,
+    STREAMING_WARPS = 16, /* on an SM, behind producers: enough to keep up, with few enough rows to stay in L2 */
+};
 
 static int cluster_blocks(IntList cluster)
 {
@@ -43,7 +46,7 @@ static int find_slope(const PassContext *cx, const Op *grid)
 static IntList wanted_cluster(const PassContext *cx, const Op *grid, const GridSummary *summary)
 {
     int rank = grid_rank(grid);
-    if (attr_has(grid, ATTR_CLUSTER) || rank < 2 || !cx->target->has_fast_multicast ||
+    if (attr_has(grid, ATTR_CLUSTER) || rank < 2 || !summary->product || !cx->target->has_fast_multicast ||
         !summary->unaligned_pitch_loads || summary->unaligned_pitch_loads < summary->looped_loads)
         return attr_list(grid, ATTR_CLUSTER);
     int *lengths = NEW_ARRAY(cx->scratch, int, rank);
@@ -57,6 +60,8 @@ static void plan_producer(const PassContext *cx, const Op *grid, const GridSumma
     plan->specialize = attr_int(grid, ATTR_SPECIALIZE, wants_producer(cx, grid, summary, plan->warps)) &&
                        plan->blocks == 1 && plan->warps + WARPGROUP_WARPS <= BLOCK_WARPS &&
                        plan->persistence != PERSISTENT_DYNAMIC;
+    if (plan->specialize && !plan->blocks_per_sm && streams_tiles(cx, summary))
+        plan->blocks_per_sm = most(1, STREAMING_WARPS / plan->warps);
     IntList cluster = wanted_cluster(cx, grid, summary);
     if (plan->specialize && cluster.count == grid_rank(grid) && cluster_blocks(cluster) > 1 &&
         cluster_blocks(cluster) <= cx->target->cluster_blocks)
@@ -96,7 +101,7 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const GridSummary *
     if (plan.slides) /* neighbours share most of their loads, and bands would gather the short points on a few blocks */
         plan.order = ORDER_ROWS;
     uint64_t width = 0;
-    plan.narrow_last = plan.specialize && plan.slope == NO_SLOPE && plan.order == ORDER_GROUPED &&
+    plan.narrow_last = plan.specialize && summary->product && plan.slope == NO_SLOPE && plan.order == ORDER_GROUPED &&
                        grid_rank(grid) > 1 && constant_bits(operand(grid, grid->operand_count - 1), &width) &&
                        (int64_t)width / 2 >= EDGE_COLUMNS;
     return plan;
@@ -107,6 +112,7 @@ typedef VEC(Plan) Plans;
 static Plan without_producer(const Op *grid, Plan plan)
 {
     plan.specialize = false;
+    plan.blocks_per_sm = (int)attr_int(grid, ATTR_BLOCKS_PER_SM, 0);
     plan.cluster = (IntList){0};
     plan.persistence = attr_has(grid, ATTR_PERSISTENT) ? plan.persistence : PERSISTENT_FALSE;
     return plan;
@@ -152,8 +158,8 @@ static void add_rival(PassContext *cx, Plans *plans, Plan plan, int warps, int b
     PUSH(cx->scratch, plans, plan);
 }
 
-/* More warps or no producer give each thread more registers for its share. A second block fills the first one's gaps.
- */
+/* More warps or no producer give each thread more registers for its share. A second block fills the first one's gaps,
+ * and a decoder takes work and barriers away from the warps that multiply. */
 static void add_rivals(PassContext *cx, const Op *grid, const GridSummary *summary, Plans *plans)
 {
     Plan plan = plans->items[0];
@@ -169,6 +175,8 @@ static void add_rivals(PassContext *cx, const Op *grid, const GridSummary *summa
         if (free_warps && plan.warps % (2 * WARPGROUP_WARPS) == 0)
             add_rival(cx, plans, plan, plan.warps / 2, 2);
     }
+    if (plan.blocks_per_sm > 1 && !attr_has(grid, ATTR_BLOCKS_PER_SM))
+        add_rival(cx, plans, plan, plan.warps, plan.blocks_per_sm / 2);
     if (free_warps && !plan.authored)
         add_rival(cx, plans, plan, 2 * plan.warps, plan.blocks_per_sm);
     if (plan.specialize && !attr_has(grid, ATTR_SPECIALIZE) && !attr_has(grid, ATTR_CLUSTER)) {

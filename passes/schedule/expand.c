@@ -266,15 +266,35 @@ bool has_prologue(const Graph *graph)
     return false;
 }
 
+/* ptxas 13.0 may forget across iterations that a sum has retired, and then stops every product where that sum is next
+ * read. A wait at the top, where nothing runs, reminds it. */
+static Op *recall_retired_sums(Kernel *kernel, Op *loop)
+{
+    bool is_read = false;
+    for (int i = 0; loop && i < loop->results.count; i++) {
+        Carried carried = loop_carried(loop, i);
+        const Value *next = carried.next->value;
+        while (next->def && is_renaming(next->def) && next->def->operand_count)
+            next = operand(next->def, 0);
+        FOR_USES (use, carried.inside)
+            is_read |= defined_by(next, OP_WAIT) && use->user->kind != OP_MMA_ASYNC;
+    }
+    if (is_read) {
+        Builder b = builder_at_start(kernel, loop->regions[0]);
+        build_wait(&b, 0);
+    }
+    return loop;
+}
+
 Op *expand(Kernel *kernel, const Graph *graph, Nodes order)
 {
     if (has_prologue(graph))
-        return rotate(kernel, graph, order);
+        return recall_retired_sums(kernel, rotate(kernel, graph, order));
     bool carries = false;
     FOR_EACH (node, &graph->nodes)
         carries |= node->stage == STAGE_BEHIND;
     reorder(kernel, graph, order);
     if (carries)
         keep_in_flight(kernel, graph, order);
-    return graph->loop;
+    return recall_retired_sums(kernel, graph->loop);
 }

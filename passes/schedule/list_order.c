@@ -6,6 +6,9 @@
 
 #include "ir/core/explicit.h"
 
+/* A third would keep the Tensor Cores no busier, and ptxas 13.0 then loses track of which have retired. */
+enum { MOST_IN_FLIGHT = 2 };
+
 typedef struct Entry {
     int key;
     Node *node;
@@ -170,6 +173,8 @@ Nodes order_nodes(const Graph *graph, OrderRule rule)
         Node *node = pop_ready(&lister);
         if (node->op->kind == OP_WAIT && !lister.placed[index_of(graph, node)])
             retire_older(&lister, node);
+        while (node->op->kind == OP_MMA_ASYNC && lister.in_flight.count - lister.retired >= MOST_IN_FLIGHT)
+            place(&lister, lister.in_flight.items[lister.retired++]);
         place(&lister, node);
     }
     FOR_EACH (node, &graph->nodes) {

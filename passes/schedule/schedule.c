@@ -18,6 +18,7 @@ enum {
 
 /* What a candidate must gain over the best before it, and what one must that repeats the loop's code. */
 static const double least_gain = 1.005, gain_for_prologue = 1.05;
+static const double worth_a_remark = 1.1;
 
 typedef struct Candidate {
     OrderRule rule;
@@ -69,7 +70,7 @@ static bool channels_suffice(const Scheduler *s, const Graph *graph, Nodes order
     return true;
 }
 
-/* Whether a product that is behind starts only after a wait. It then hides nothing, and ptxas 13.0 may serialise all.
+/* Whether a product that is behind starts only after a wait. It then hides nothing.
  */
 static bool starts_late_product_late(Nodes order)
 {
@@ -82,6 +83,22 @@ static bool starts_late_product_late(Nodes order)
     return false;
 }
 
+static void remark_on_fence(PassContext *cx, const Graph *graph)
+{
+    const Op *fence = NULL;
+    bool multiplies = false;
+    FOR_EACH (node, &graph->nodes) {
+        fence = !fence && node->fence ? node->op : fence;
+        multiplies |= node->op->kind == OP_MMA_ASYNC;
+    }
+    if (!fence || !multiplies || attr_has(op_enclosing(fence, OP_LAUNCH), ATTR_AUTHORED))
+        return;
+    const char *what = op_contains(fence, MULTIPLIES) ? "a branch with a product; make that product regardless"
+                                                      : "an operation that waits for them; move it out of the loop";
+    remark(cx, graph->loop, "products across iterations",
+           arena_format(cx->kernel->arena, "line %u has %s", fence->span.line, what));
+}
+
 static Outcome follow(const Scheduler *s, Op *loop, Candidate candidate, bool obeys_author)
 {
     PassContext *cx = s->cx;
@@ -90,6 +107,7 @@ static Outcome follow(const Scheduler *s, Op *loop, Candidate candidate, bool ob
     if (!s->splits_products)
         return (Outcome){candidate.behind || candidate.waits_behind ? NULL : loop, false};
     Graph graph = build_graph(cx->scratch, cx->kernel, s->facts, loop->regions[0]);
+    remark_on_fence(cx, &graph);
     if (!assign_stages(&graph, candidate, obeys_author))
         return (Outcome){0};
     Nodes order = order_nodes(&graph, candidate.rule);
@@ -199,6 +217,7 @@ static Op *schedule_loop(const Scheduler *s, Op *loop, int around, Contents cont
 
     const Candidate *best = list.items;
     Score best_score = score(s, loop, around, *best, obeys);
+    Score too_large = {INFINITY, 0};
     int budget = most(thread_registers(loop), best_score.registers);
     for (const Candidate *each = best + 1; each < list.items + list.count; each++) {
         Score other = score(s, loop, around, *each, obeys);
@@ -206,9 +225,14 @@ static Op *schedule_loop(const Scheduler *s, Op *loop, int around, Contents cont
             best = each;
             best_score = other;
         }
+        too_large = other.registers > budget && other.cycles < too_large.cycles ? other : too_large;
     }
     if (!isfinite(best_score.cycles))
         return loop;
+    if (too_large.cycles * worth_a_remark < best_score.cycles)
+        remark(s->cx, loop, "a faster schedule",
+               arena_format(s->cx->kernel->arena, "it needs about %d registers a thread, of %d; use smaller tiles",
+                            too_large.registers, thread_registers(loop)));
     Outcome outcome = follow(s, loop, *best, obeys);
     if (outcome.has_prologue && contents.products > 1)
         take_turns(s->cx->kernel, outcome.loop);
@@ -293,6 +317,7 @@ static bool schedule_launch(PassContext *cx, Op *launch)
         schedule_actor(cx, launch, role);
 
     const Facts *facts = facts_compute(cx->scratch, cx->kernel);
+    prefetch_last_loads(cx, facts, launch);
     Ops loops = collect_ops(cx->scratch, launch->regions[0], OP_FOR);
     FOR_EACH (each, &loops) {
         copy_ahead(cx, facts, *each);

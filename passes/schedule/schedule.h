@@ -19,6 +19,8 @@
 
 enum { STAGE_AHEAD = -1, STAGE_CURRENT = 0, STAGE_BEHIND = 1 };
 
+enum { MOST_ADDRESS_OPERATIONS = 64 /* that are moved or copied for one access */ };
+
 typedef struct Node Node;
 
 typedef enum {
@@ -124,6 +126,9 @@ int load_ahead(PassContext *cx, const Facts *facts, Op *loop, int registers);
 
 /* copy_ahead.c: has the loop issue its copies some iterations early, on its own warps. */
 void copy_ahead(PassContext *cx, const Facts *facts, Op *loop);
+
+/* epilogue.c */
+void prefetch_last_loads(PassContext *cx, const Facts *facts, Op *launch);
 
 /* straighten.c: these bring more of a loop into one straight block. */
 

@@ -5,8 +5,6 @@
 #include "passes/analysis/dependence.h"
 #include "passes/roles/pipeline.h"
 
-enum { MOST_LIFTED = 64 /* operations for one address */ };
-
 static bool is_scalar_work(const Op *op)
 {
     return op->results.count == 1 && type_is_scalar(result(op, 0)->type) && !op_is(op, CONTROL) &&
@@ -217,9 +215,9 @@ void predicate_copies(PassContext *cx, Op *loop)
         for (int arm = 0; arm < 2; arm++) {
             FOR_OPS (op, branch->regions[arm]) {
                 if (!stays_in_buffer(op) || via_of(op) != VIA_CP_ASYNC || tensor_changes(op, operand(op, 0)) ||
-                    !lift(cx, op, branch, false, &(int){MOST_LIFTED}))
+                    !lift(cx, op, branch, false, &(int){MOST_ADDRESS_OPERATIONS}))
                     continue;
-                lift(cx, op, branch, true, &(int){MOST_LIFTED});
+                lift(cx, op, branch, true, &(int){MOST_ADDRESS_OPERATIONS});
                 Builder b = builder_before(cx->kernel, op);
                 mask_access(cx->kernel, op, arm ? build_unary(&b, OP_NOT, operand(branch, 0)) : operand(branch, 0));
             }

@@ -86,8 +86,10 @@ static GridAccount explain_grid(Explainer x, const Op *launch, EntryUsage usage)
     GridAccount grid = {.launch = launch};
     x.grid = &grid;
     explain_schedule(&x, launch);
-    FOR_NESTED_OPS (op, launch->regions[0])
+    FOR_NESTED_OPS (op, launch->regions[0]) {
         explain_schedule(&x, op);
+        explain_loop(&x, op);
+    }
     explain_registers(&x, usage);
     explain_shared_memory(&x);
 

@@ -149,10 +149,11 @@ static const char *why_copy_misses_tma(Explainer *x, const Access *access)
 
 static const char *why_not_ahead(Explainer *x, const Op *copy, const Op *loop)
 {
-    if (tensor_changes(copy, operand(copy, 0)))
-        return "the grid also writes this tensor; write to another one, or in a later grid";
+    if (loop->kind == OP_WHILE)
+        return "the loop's length is not known when it starts; compare a variable that moves by a constant step";
     if (op_parent(copy) != loop)
-        return "it stands in a branch or a `while`; load it regardless, as out-of-range reads are harmless";
+        return "its branch has another arm, or its address is made there; load it ahead of the branch, as "
+               "out-of-range reads are harmless";
     if (attr_int(loop, ATTR_STAGES, 0) == 1)
         return "the loop is told to have one stage";
     if (attr_int(x->grid->launch, ATTR_STAGES, 0) == 1)

@@ -46,6 +46,7 @@ const char *role_string(Arena *arena, const Op *role);
 
 /* Each of these passes over the operations that are not its own. */
 void explain_schedule(Explainer *x, const Op *op);
+void explain_loop(Explainer *x, const Op *op);
 void explain_access(Explainer *x, const Op *op);
 void explain_computation(Explainer *x, const Op *op);
 

@@ -62,7 +62,7 @@ def test_agrees_with_the_interpreter(tilec, simulator, name, options):
 @pytest.mark.parametrize("name", BODIES)
 def test_exchanges(tilec, name):
     body, exchanges = BODIES[name]
-    (tilec.folder / "k.tile").write_text(kernel(body, "warps = 4"))
+    (tilec.folder / "k.tile").write_text(kernel(body, "warps = 4, specialize = false"))
     lines = tilec("k.tile", "--variant=fast", "--emit-ir=sync").stdout.splitlines()
     trades = [line for line in lines if " reduce " in line and "offset" in line]
     assert len(trades) == exchanges

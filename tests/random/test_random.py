@@ -7,8 +7,16 @@ from pathlib import Path
 
 import pytest
 
-KEEP_FAST_PATHS = ["index-tiles", "redundant-masks", "reordered"]
-REWRITES = [*KEEP_FAST_PATHS, "while-loops", "leading-breaks", "true-conditions", "spare-counters", "early-loads"]
+KEEP_FAST_PATHS = [
+    "index-tiles",
+    "redundant-masks",
+    "reordered",
+    "while-loops",
+    "leading-breaks",
+    "spare-counters",
+    "early-loads",
+]
+REWRITES = [*KEEP_FAST_PATHS, "true-conditions"]
 
 
 def run(tilec, folder, *words, env=None):

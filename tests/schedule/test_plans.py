@@ -1,0 +1,60 @@
+"""Loads run ahead wherever that is safe, and the estimate picks the plan."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+ROWS = """kernel k(inout x: f32[M, N]) {{ grid m in 0..M {{
+    var top = f32(-inf);
+    for n in 0..N by 2048 {{ top = maximum(top, max(load(x[m, n +: 2048], pad = -inf))); }}
+    for n in 0..N by 2048 {{ x[m, n + {shift} +: 2048] = x[m, n +: 2048] - top; }}
+}} }}"""
+
+
+@pytest.mark.parametrize("shift", [0, 1024])
+def test_rows_are_updated_in_place(device, shift):
+    x = np.random.default_rng(0).integers(-900, -100, (7, 9000)).astype(np.float32)
+    expected = x.copy()
+    for n in range(0, 9000, 2048):
+        tile = expected[:, n : n + 2048] - x.max(axis=1, keepdims=True)
+        expected[:, n + shift : n + shift + 2048] = tile[:, : max(0, 9000 - n - shift)]
+    assert (device.run(ROWS.format(shift=shift), {"x": x}, "x") == expected).all()
+
+
+@pytest.mark.parametrize(("shift", "copies"), [(0, 2), (1024, 1)])
+def test_a_producer_fetches_only_what_no_earlier_step_writes(compiled, shift, copies):
+    producer = compiled(ROWS.format(shift=shift), "--emit-ir=sync").stdout.rpartition(" role ")[2]
+    assert producer.count("copy %x") == copies
+
+
+UPDATE = """kernel k(a: f16[M, K], b: f16[N, K], inout c: f32[M, N]) {{ grid m in 0..M by 128, n in 0..N by {0} {{
+    var acc = zeros([128, {0}], f32);
+    for k in 0..K by 64 {{ acc += a[m +: 128, k +: 64] @ b[n +: {0}, k +: 64].T; }}
+    c[m +: 128, n +: {0}] += acc;
+}} }}"""
+
+
+@pytest.mark.parametrize(("columns", "way"), [(64, "copy %c"), (256, "prefetch %c")])
+def test_the_last_loads_are_fetched_ahead(device, compiled, columns, way):
+    assert way in compiled(UPDATE.format(columns), "--emit-ir=sync").stdout
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-2, 3, (rows, 136)).astype(np.float16) for rows in (300, 264))
+    c = random.integers(-9, 9, (300, 264)).astype(np.float32)
+    assert (device.run(UPDATE.format(columns), {"a": a, "b": b, "c": c}, "c") == c + a @ b.T.astype(float)).all()
+
+
+def test_a_plan_that_spills_gives_way(tilec, examples, ptxas):
+    words = examples / "attention_backward.tile", "-DD=192", "--variant=fast"
+    stats = json.loads(tilec(*words, "--stats=json").stdout)
+    assert {entry["spill_bytes"] for entry in stats["variants"][0]["entries"]} == {0}
+    assert "not the first plan: it would spill registers" in tilec(*words, "--explain").stdout
+
+
+@pytest.mark.parametrize("stage", ["simplify", "tiling", "place", "pipeline", "layout", "schedule", "shared-alloc"])
+def test_each_stage_is_that_of_the_plan_which_wins(tilec, examples, stage):
+    words = examples / "attention_backward.tile", "-DD=192", "--variant=fast"
+    tilec(*words, f"--emit-ir={stage}", "-o", "k.tir")
+    launches = [re.findall(r"launch .*", tilec(*start, "--emit-ir=sync").stdout) for start in (words, ["k.tir"])]
+    assert launches[0] == launches[1]
