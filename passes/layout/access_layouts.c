@@ -113,7 +113,7 @@ static const char *why_not_by_tma(const Choices *choices, const Op *store, const
     Access access = access_of(store);
     Contiguity contiguity = access_contiguity(choices->facts, &access);
     if (attr_has(store, ATTR_STEPS))
-        return "it stores only to consecutive positions";
+        return "it stores only to consecutive positions; give the tensor an axis for the step, and subscript that";
     if (!contiguity.whole)
         return "it clips in whole 16 bytes, and the rows may end within those; make their length a multiple";
     if (!type_is_scalar(access.mask->type))

@@ -93,6 +93,16 @@ static Op *give_one_user(const Placer *placer, Op *load)
     return only->def;
 }
 
+/* A plain load that is only written to shared memory would never read a copy of its own. */
+static bool needs_registers(const Placer *placer, const Op *load)
+{
+    FOR_USES (use, result(load, 0)) {
+        if (use->user->kind != OP_WRITE)
+            return true;
+    }
+    return !plain_load(placer, result(load, 0));
+}
+
 /* From the last, so that a load of addresses does not stand in the way of the tiles that lie at them. */
 void fetch_loads(Placer *placer)
 {
@@ -100,7 +110,8 @@ void fetch_loads(Placer *placer)
     for (int i = loads.count - 1; i >= 0; i--) {
         remark_on_padding(placer, loads.items[i]);
         const Use *use = result(loads.items[i], 0)->uses;
-        if (use && !op_is(use->user, LOOP) && goes_ahead(placer, loads.items[i]))
+        if (use && !op_is(use->user, LOOP) && needs_registers(placer, loads.items[i]) &&
+            goes_ahead(placer, loads.items[i]))
             keep_in_shared(placer, give_one_user(placer, separate_padding(placer, loads.items[i])));
     }
 }

@@ -55,3 +55,18 @@ def test_a_load_is_copied_ahead(check, name, arch):
 def test_a_load_whose_tile_a_branch_passes_on(check):
     left = "where(k + arange(32) < at, a[m +: 64, (k + arange(32)) * at % K], 0)"
     assert "in single elements" in check(KERNEL.format(left=left), "M=150", "N=64", "K=72", "at=47")
+
+
+def test_a_load_that_is_only_written_out_gets_no_second_copy(check):
+    source = """
+    kernel k(q: bf16[M, 32], x: bf16[N, K], v: bf16[N, 21], out y: f32[M, 20]) {
+        grid m in 0..M by 64 {
+            var acc = zeros([64, 20], f32);
+            for n in 0..N by 80 {
+                acc += bf16(q[m +: 64, :] @ x[n - 3 +: 99, -3 +: 43][3 +: 80, 3 +: 32].T) @ v[n +: 80, 0 +: 20];
+            }
+            y[m +: 64, :] = acc;
+        }
+    }"""
+    explained = check(source, "M=64", "N=160", "K=32")
+    assert explained.count("bf16[80, 32] to shared memory") + explained.count("bf16[80, 32] from registers") == 1
