@@ -164,6 +164,8 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_SHL:
     case OP_SHR:
     case OP_NOT:
+    case OP_POPCOUNT:
+    case OP_CLZ:
     case OP_NEG:
     case OP_ABS:
     case OP_EQ:

@@ -80,6 +80,8 @@ static Reg integer_operation(Emitter *e, OpKind kind, Integers how, Reg *x)
     case OP_SHL:
     case OP_SHR: return shift(e, kind, how.is_signed, x[0], x[1]);
     case OP_NOT: return LLVMBuildNot(b, x[0], "");
+    case OP_POPCOUNT: return call_overloaded(e, "llvm.ctpop", x, 1);
+    case OP_CLZ: return call_overloaded(e, "llvm.ctlz", REGS(x[0], LLVMConstInt(e->i1, false, false)));
     case OP_NEG: return LLVMBuildNeg(b, x[0], "");
     case OP_ABS: return pick(e, compare(e, less, x[0], like(x[0], 0)), LLVMBuildNeg(b, x[0], ""), x[0]);
     case OP_EQ: return compare(e, LLVMIntEQ, x[0], x[1]);
@@ -123,10 +125,15 @@ static bool fits_32_bits(const Emitter *e, const Value *value)
     return facts.min >= (value->type.elem == ELEM_U64 ? 0 : INT32_MIN) && facts.max <= INT32_MAX;
 }
 
+static bool depends_on_width(OpKind kind)
+{
+    return kind == OP_MULHI || kind == OP_SHL || kind == OP_SHR || kind == OP_POPCOUNT || kind == OP_CLZ;
+}
+
 /* Indices are 64 bits wide in the language, but the GPU's integers are 32. */
 static bool can_narrow(const Emitter *e, const Op *op)
 {
-    bool narrow = op->kind != OP_MULHI && op->kind != OP_SHL && op->kind != OP_SHR && fits_32_bits(e, result(op, 0));
+    bool narrow = !depends_on_width(op->kind) && fits_32_bits(e, result(op, 0));
     for (int i = 0; i < op->operand_count; i++)
         narrow &= elem_bytes(operand(op, i)->type.elem) == 8 && fits_32_bits(e, operand(op, i));
     return narrow;

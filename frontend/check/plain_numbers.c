@@ -49,6 +49,8 @@ static Integer integer_result(OpKind kind, Integer a, Integer b)
     case OP_SHL: return shifts_all_out(b) ? 0 : multiply(a, (Integer)1 << b);
     case OP_SHR: return a >> (shifts_all_out(b) ? 64 : b);
     case OP_NOT: return ~a;
+    case OP_POPCOUNT:
+    case OP_CLZ: return scalar_evaluate(kind, ELEM_U64, ELEM_U64, &(uint64_t){(uint64_t)a});
     case OP_NEG: return -a;
     case OP_ABS: return (Integer)magnitude(a);
     case OP_EQ: return a == b;

@@ -206,6 +206,8 @@ static Interval before_wrapping(OpKind kind, Elem elem, const Interval *x)
     case OP_SHL:
     case OP_SHR: return shift(kind, elem, x[0], x[1]);
     case OP_NOT: return invert(elem, x[0]);
+    case OP_POPCOUNT:
+    case OP_CLZ: return (Interval){0, (Wide)8 * elem_bytes(elem), 1};
     case OP_NEG: return negate(x[0]);
     case OP_ABS: return absolute(x[0]);
     case OP_EQ: return invert(ELEM_BOOL, differ(x[0], x[1]));

@@ -268,6 +268,8 @@ static Wide integer_function(OpKind kind, int bits, Wide x, Wide y)
     case OP_SHL: return shifts_out ? 0 : (uint64_t)x << y;
     case OP_SHR: return x >> (shifts_out ? bits : y);
     case OP_NOT: return ~x;
+    case OP_POPCOUNT: return __builtin_popcountll((uint64_t)x << (64 - bits));
+    case OP_CLZ: return x ? __builtin_clzll((uint64_t)x << (64 - bits)) : bits;
     case OP_NEG: return -x;
     case OP_ABS: return x < 0 ? -x : x;
     case OP_EQ: return x == y;

@@ -221,6 +221,7 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_ABS: case OP_EQ: case OP_NE: case OP_LT: case OP_LE: case OP_SELECT: case OP_CONVERT: case OP_BITCAST:
     case OP_FMA: case OP_FLOOR: case OP_CEIL: case OP_ROUND: case OP_SQRT: case OP_RSQRT: case OP_EXP: case OP_EXP2:
     case OP_EXPM1: case OP_LOG: case OP_LOG2: case OP_LOG1P: case OP_POW: case OP_SIN: case OP_COS: case OP_TANH:
+    case OP_POPCOUNT: case OP_CLZ:
     case OP_ERF:       run_elementwise(in, op); break;
 
     case OP_BROADCAST: run_broadcast(in, op); break;

@@ -138,6 +138,7 @@ def integer_operation(site: Site, elem: str, shape: Shape) -> Value | None:
     forms = {f"({x} / {y})": x.bound, f"({x} % {y})": y.bound, f"cdiv({x}, {y})": x.bound, f"({x} >> {y})": x.bound}
     forms |= {f"({x} & {y})": widest, f"({x} | {y})": widest, f"({x} ^ {y})": widest}
     forms |= {f"({x} << {y})": UNBOUNDED, f"mulhi({x}, {y})": UNBOUNDED}
+    forms |= {f"popcount({x} ^ {y})": 64, f"clz({x} & {y})": 64}
     text = site.dice.choice(list(forms))
     return derive(text, elem, shape, forms[text])
 

@@ -33,6 +33,11 @@ def integer_rules(element, bits):
         "-a": lambda a, b: -a,
         "abs(a)": lambda a, b: abs(a),
         "mulhi(a, b)": lambda a, b: a * b >> bits,
+        "popcount(a)": lambda a, b: (a % 2**bits).bit_count(),
+        "clz(a)": lambda a, b: bits - (a % 2**bits).bit_length(),
+        "popcount(a % 8 - 4) + clz(b % 8)": lambda a, b: (
+            ((a % 8 - 4) % 2**bits).bit_count() + bits - (b % 8).bit_length()
+        ),
         "minimum(a, b)": min,
         "clamp(a, 2, 36)": lambda a, b: min(max(a, 2), 36),
         f"{element}(a < b) + 2 * {element}(a >= b) + 4 * {element}(a != b)": lambda a, b: 1 + (a >= b) + 4 * (a != b),
