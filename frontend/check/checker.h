@@ -85,6 +85,7 @@ typedef struct ConstState {
 typedef struct GridState {
     Op *op, *last_declaration;
     int roles, objects;
+    bool tf32; /* this option goes to its products, and does not stay on the grid */
 } GridState;
 
 struct Checker {
@@ -192,6 +193,9 @@ Term logical_not(Checker *cx, Term truth);
 Term apply_select(Checker *cx, Term condition, Term a, Term b);
 Term apply_operator(Checker *cx, TokenKind op, Term a, Term b);
 Term fold_untyped(Checker *cx, OpKind kind, const char *what, const Term *operands, int count);
+
+/* Whether `with tf32` makes a product of this operand fast. */
+bool allows_tf32(const Checker *cx, Term operand);
 
 /* `a @ b + acc`, where `acc` may be NOTHING_TERM. */
 Term product(Checker *cx, Term a, Term b, Term acc, bool fast);

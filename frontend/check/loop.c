@@ -316,7 +316,8 @@ void check_grid(Checker *cx, const Stmt *stmt)
     const Binding *newest = cx->newest;
     region_open(cx, &region, REGION_GRID, grid->regions[0]);
     cx->in_grid = true;
-    cx->grid = (GridState){.op = grid};
+    cx->grid = (GridState){.op = grid, .tf32 = attr_has(grid, ATTR_TF32)};
+    attr_remove(grid, ATTR_TF32);
     FOR_EACH (range, &stmt->ranges)
         add_variable(cx, range);
     check_body(cx, stmt->body);

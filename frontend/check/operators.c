@@ -129,7 +129,7 @@ Term apply_operator(Checker *cx, TokenKind op, Term a, Term b)
         return ERROR_TERM;
     OpKind kind = token_info[op].operation;
     if (kind == OP_MMA)
-        return product(cx, a, b, NOTHING_TERM, false);
+        return product(cx, a, b, NOTHING_TERM, allows_tf32(cx, a));
     if (kind == OP_ADD && (a.kind == TERM_FUTURE || b.kind == TERM_FUTURE))
         return a.kind == TERM_FUTURE ? add_to_future(cx, a, b) : add_to_future(cx, b, a);
     if ((kind == OP_EQ || kind == OP_NE) && !is_tile(a) && (!is_group(a) || is_sequence(a)))
@@ -180,6 +180,12 @@ static bool product_shape(Checker *cx, Shape a, Shape b, Shape *result)
     *result = a;
     result->dim[last] = b.dim[last];
     return require_tile_limits(cx, *result);
+}
+
+bool allows_tf32(const Checker *cx, Term operand)
+{
+    return is_tile(operand) && operand.elem == ELEM_F32 &&
+           (cx->in_grid ? cx->grid.tf32 : attr_has(&cx->kernel_options, ATTR_TF32));
 }
 
 Term product(Checker *cx, Term a, Term b, Term acc, bool fast)

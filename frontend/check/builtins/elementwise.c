@@ -64,6 +64,7 @@ Term builtin_mma(Checker *cx, const Call *call)
     bool fast;
     if (!require_optional_flag(cx, call, 3, &fast))
         return ERROR_TERM;
+    fast |= call->arguments[3].kind == TERM_NOTHING && allows_tf32(cx, call->arguments[0]);
     return product(cx, call->arguments[0], call->arguments[1], call->arguments[2], fast);
 }
 
