@@ -88,15 +88,20 @@ static Reg f32_to_float8(Emitter *e, Reg x, Elem to)
     return resize(e, code, e->i8);
 }
 
-/* Ties go to even, as they do in TMA. Before sm_90 the instruction only sends them away from zero. */
+/* Ties go to even, as they do in TMA; cvt.rna, which is all that there is before sm_90, sends them away from zero.
+ * Adding half a unit does that too, unless it is skipped where the kept digit is even and nothing follows the half. The
+ * sum with -0 makes a NaN quiet, so that it is still one without its low bits. */
 Reg round_to_tf32(Emitter *e, Reg x)
 {
     if (e->target->has_tma)
         return reinterpret(e, ptx_pure(e, e->i32, "cvt.rn.tf32.f32 $0, $1;", REGS(x)), e->f32);
     int unit = 1 << TF32_DROPPED_BITS;
-    Reg bits = f32_bits(e, x);
-    Reg rounded = bits_and(e, add(e, plus(e, bits, unit / 2 - 1), bits_and(e, over(e, bits, unit), 1)), -unit);
-    return pick(e, is_nan(e, x), f32_constant(e, NAN), reinterpret(e, rounded, e->f32));
+    Reg quiet = ptx_pure(e, e->f32, "add.rn.f32 $0, $1, 0f80000000;", REGS(x));
+    Reg adds = both(e, compare(e, LLVMIntNE, bits_and(e, f32_bits(e, x), unit + unit / 2 - 1), int32(e, 0)),
+                    LLVMBuildNot(e->builder, is_nan(e, quiet), ""));
+    Reg bits = f32_bits(e, quiet);
+    emit_ptx(e, (Ptx){"add.s32 $0, $0, $1;", adds, &bits, 1, NULL, REGS(int32(e, unit / 2)), .pure = true});
+    return reinterpret(e, bits, e->f32);
 }
 
 /* cvt saturates at 32 and 64 bits, but gives NaN no fixed answer for all of them. */

@@ -111,7 +111,7 @@ def tf32_operands():
     rng = np.random.default_rng(2)
     bits = (rng.normal(0, 1, (64, 64)) * rng.choice([1, 1e30, 1e-30, 1e-38], (64, 64))).astype(np.float32).view("u4")
     bits = np.where(rng.random(bits.shape) < 0.5, bits & 0xFFFFE000 | 0x1000, bits)
-    bits[:4, 0] = 0x7FFFFFFF, 0xFFC00000, 0x7F7FFFFF, 0xFF800000
+    bits[:5, 0] = 0x7FFFFFFF, 0xFFC00000, 0x7F7FFFFF, 0xFF800000, 0x7F800001
     return bits.view(np.float32)
 
 
