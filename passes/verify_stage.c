@@ -38,9 +38,9 @@ static bool expect_unit(Verifier *v, const Op *op)
     if (split.count < c.rank || split.count > c.rank + 1 || warps != team_of(op).warps)
         return refuse(v, "its `split` must share %d warps among %d axes", team_of(op).warps, c.rank);
 
-    bool suits = unit_of(op) == UNIT_FMA ? elem_bytes(a.elem) >= 4 : elem_bytes(a.elem) <= 4;
+    bool suits = unit_of(op) != UNIT_FMA || (a.elem == ELEM_F32 && !attr_has(op, ATTR_FAST));
     if (unit_of(op) == UNIT_WGMMA)
-        suits = suits && c.rank == 2 && split.items[0] % WARPGROUP_WARPS == 0;
+        suits = a.elem != ELEM_F64 && c.rank == 2 && split.items[0] % WARPGROUP_WARPS == 0;
     return suits || refuse(v, "its `unit` does not suit these operands");
 }
 

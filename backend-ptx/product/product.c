@@ -1,7 +1,9 @@
-/* Products that finish before the next operation starts: on mma.sync, or on plain FMAs. */
+/* Products on mma.sync, and the fragments that it shares with wgmma. */
 #include "backend-ptx/product/product.h"
 
 #include "backend-ptx/arithmetic/arithmetic.h"
+
+#include <string.h>
 
 static const char *operand_type(Elem elem)
 {
@@ -16,7 +18,7 @@ const char *operand_types(Emitter *e, const Op *mma)
 
 void fragment_words(Emitter *e, Type type, const Reg *regs, int which, Position position, int k, Reg *words)
 {
-    int run = 4 / elem_bytes(type.elem);
+    int run = word_terms(type.elem);
     int k_axis = type.shape.rank - 1 - which;
     for (int word = 0; word < (which ? 2 : 4); word++) {
         Position at = position;
@@ -82,13 +84,30 @@ static void read_step(Emitter *e, const Op *mma, int which, Fragments fragments,
         read_shared(e, shared_tile(e, operand(mma, which)), fragments.type, fragments.regs, step);
 }
 
+/* `inputs` has the words of a, those of b, and the four sums. Before sm_90, f64 takes one word of each at a time. */
+static void multiply_fragment(Emitter *e, const Op *mma, Reg inputs[10], Reg sums[4])
+{
+    Elem elem = result(mma, 0)->type.elem;
+    if (elem == ELEM_F64 && !e->target->has_tma) {
+        memcpy((void *)sums, (void *)(inputs + 6), 4 * sizeof *sums);
+        for (int word = 0; word < 4; word++) {
+            Reg *row = sums + word % 2 * 2;
+            emit_ptx(e, (Ptx){"mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {$0, $1}, {$2}, {$3}, {$4, $5};", NULL,
+                              row, 2, e->f64, REGS(inputs[word], inputs[4 + word / 2], row[0], row[1]), .pure = false});
+        }
+        return;
+    }
+    const char *sum_type = elem == ELEM_I32 ? "s32" : elem_info[elem].name;
+    const char *text = arena_format(e->arena,
+                                    "mma.sync.aligned.m16n8k%d.row.col.%s%s.%s "
+                                    "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
+                                    k_step(mma), sum_type, operand_types(e, mma), sum_type);
+    emit_ptx(e, (Ptx){text, NULL, sums, 4, elem_type(e, elem), inputs, 10, .pure = false});
+}
+
 static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums)
 {
     Type type = result(mma, 0)->type;
-    const char *sum_type = type.elem == ELEM_I32 ? "s32" : "f32";
-    const char *text = arena_format(e->arena, "mma.sync.aligned.m16n8k%d.row.col.%s%s.%s %s, %s, %s, %s;", k_step(mma),
-                                    sum_type, operand_types(e, mma), sum_type, ptx_list(e, 0, 4), ptx_list(e, 4, 4),
-                                    ptx_list(e, 8, 2), ptx_list(e, 10, 4));
     Fragments a = start_operand(e, mma, 0);
     Fragments b = start_operand(e, mma, 1);
     for (int k = 0; k < term_count(mma); k += k_step(mma)) {
@@ -104,56 +123,11 @@ static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums)
             fragment_words(e, b.type, b.regs, 1, position, k, inputs + 4);
             for (int i = 0; i < 4; i++)
                 inputs[6 + i] = sums[fragment_register(type, position, i)];
-            emit_ptx(e, (Ptx){text, NULL, outputs, 4, elem_type(e, type.elem), inputs, LENGTH(inputs), .pure = false});
+            multiply_fragment(e, mma, inputs, outputs);
             for (int i = 0; i < 4; i++)
                 sums[fragment_register(type, position, i)] = outputs[i];
         }
     }
-}
-
-/* One column of a or row of b, in the accumulator's layout without the axis that it lacks. */
-static Fragments read_line(Emitter *e, const Op *mma, int which, Reg k)
-{
-    SharedTile from = shared_tile(e, operand(mma, which));
-    int k_axis = from.type.shape.rank - 1 - which;
-    Fragments line = {type_tile(from.type.elem, from.type.shape), NULL};
-    line.type.layout = layout_without(e->arena, result(mma, 0)->type.layout, k_axis);
-    line.regs = new_regs(e, register_count(line.type));
-    Coordinates thread = thread_coordinates(e, line.type, LEVEL_LANE, LEVEL_WARP);
-    thread.at[k_axis] = k;
-    for (int reg = 0; reg < register_count(line.type); reg++) {
-        Position position = layout_position(line.type.layout, reg);
-        line.regs[reg] = elem_constant(e, line.type.elem, 0);
-        load_vector(e, (Transfer){"ld.shared", is_not_padding(e, line.type, thread, position),
-                                  shared_address(e, from, thread, position), NULL, line.type.elem, &line.regs[reg], 1});
-        if (line.type.elem == ELEM_F32 && attr_has(mma, ATTR_FAST))
-            line.regs[reg] = round_to_tf32(e, line.regs[reg]);
-    }
-    return line;
-}
-
-/* A rolled loop of outer products. */
-static void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums)
-{
-    Type type = result(mma, 0)->type;
-    Reg *variables = new_regs(e, register_count(type));
-    for (int reg = 0; reg < register_count(type); reg++)
-        variable_set(e, variables[reg] = variable(e, LLVMTypeOf(sums[reg])), sums[reg]);
-    Reg counter = variable(e, e->i32);
-    variable_set(e, counter, int32(e, 0));
-
-    LLVMBasicBlockRef head = begin_repeat(e);
-    Reg k = variable_get(e, counter);
-    Fragments a = read_line(e, mma, 0, k);
-    Fragments b = read_line(e, mma, 1, k);
-    for (int reg = 0; reg < register_count(type); reg++) {
-        Position position = layout_position(type.layout, reg);
-        Reg x[] = {a.regs[layout_register(a.type.layout, position)], b.regs[layout_register(b.type.layout, position)],
-                   variable_get(e, variables[reg])};
-        variable_set(e, variables[reg], sums[reg] = float_operation(e, OP_FMA, type.elem, x));
-    }
-    variable_set(e, counter, plus(e, k, 1));
-    end_repeat(e, head, below(e, k, term_count(mma) - 1));
 }
 
 void lower_mma(Emitter *e, const Op *op)

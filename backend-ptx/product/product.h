@@ -14,7 +14,7 @@ static inline int term_count(const Op *mma)
 /* The elements of K that one instruction takes. */
 static inline int k_step(const Op *mma)
 {
-    return FRAGMENT_K_BYTES / elem_bytes(operand(mma, 0)->type.elem);
+    return 8 * word_terms(operand(mma, 0)->type.elem);
 }
 
 /* `.bf16.bf16` */
@@ -28,6 +28,9 @@ void fragment_words(Emitter *e, Type type, const Reg *regs, int which, Position 
 
 /* The register that is element i of a run of accumulator fragments, which starts at `position`. */
 int fragment_register(Type accumulator, Position position, int i);
+
+/* Adds the whole product to a thread's sums; in fma.c. */
+void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums);
 
 Lowering lower_mma;               /* product.c */
 Lowering lower_wgmma, lower_wait; /* wgmma.c */

@@ -54,6 +54,12 @@ const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which,
 /* Tensor Cores take 32 bytes of K at a time. */
 enum { FRAGMENT_M = 16, FRAGMENT_N = 8, FRAGMENT_K_BYTES = 32, WGMMA_M = 64 };
 
+/* The terms in one register of an operand. An instruction takes 8 times as many, which of f64 is 64 bytes. */
+static inline int word_terms(Elem elem)
+{
+    return elem == ELEM_F64 ? 1 : 4 / elem_bytes(elem);
+}
+
 /* Tensor Cores keep few bits of a sum of 8-bit floats, so it moves into a full f32 after this many terms. */
 enum { PROMOTION_TERMS = 128 };
 

@@ -50,6 +50,8 @@ static Work element_work(const Op *op)
     Elem elem = operand(op, op->operand_count - 1)->type.elem;
     switch (op->kind) {
     case OP_CONVERT: return (Work){elem_bytes(elem) == 1 ? 3 : 1, 0};
+    case OP_POPCOUNT:
+    case OP_CLZ:
     case OP_EXP2:
     case OP_RSQRT: return (Work){1, 1};
     case OP_EXP: return (Work){2, 1};
@@ -146,6 +148,16 @@ static Cost fold_cost(const Op *fold)
     return cost;
 }
 
+/* A thread loads its own factors, four to an instruction at best. Conflicts between register banks cost the FMAs about
+ * one cycle in five. */
+static Cost fma_cost(double cycles, double factors)
+{
+    Cost cost = {.stall = 2 * SHARED_LATENCY};
+    cost.busy[RESOURCE_ISSUE] = 1.2 * cycles + factors / 4;
+    cost.busy[RESOURCE_SHARED] = factors / 2 * WARP_SCHEDULERS;
+    return cost;
+}
+
 static Cost product_cost(const Target *target, const Op *mma)
 {
     Type a = operand(mma, 0)->type;
@@ -162,8 +174,13 @@ static Cost product_cost(const Target *target, const Op *mma)
     bool wgmma = unit_of(mma) == UNIT_WGMMA;
     Cost cost = shared_cost((a_bytes + b_bytes * (wgmma ? rows / FRAGMENT_M / WARPGROUP_WARPS : 1)) / WARP_LANES, 0);
     double math = sums * WARP_LANES * depth * elem_bytes(a.elem) / 2 / target->tensor_rate;
+    double warp_terms = sums * depth * WARP_LANES * WARP_SCHEDULERS; /* as if each scheduler had such a warp */
     if (unit_of(mma) == UNIT_FMA) {
-        cost.busy[RESOURCE_ISSUE] += sums * depth;
+        cost = fma_cost(warp_terms / target->f32_rate, depth * (rows / 8 + columns / 4));
+    } else if (a.elem == ELEM_F64) {
+        cost.busy[RESOURCE_TENSOR] = warp_terms / target->f64_rate;
+        cost.busy[RESOURCE_SHARED] *= 2; /* the swizzle puts two rows' terms in the same banks */
+        cost.stall = 2 * SHARED_LATENCY;
     } else if (wgmma) {
         cost.busy[RESOURCE_TENSOR] = fmax(math, cost.busy[RESOURCE_SHARED]);
         cost.busy[RESOURCE_ISSUE] = depth / 8;

@@ -12,8 +12,9 @@ enum {
     CROWDED_ELEMENTS = 64,   /* beyond this, registers limit how many blocks overlap */
     ACCUMULATOR_WORDS = 128, /* a thread, leaving room for operands and addresses */
     WGMMA_ACCUMULATOR_WORDS = 192,
-    STREAMED_BYTES = 8192, /* a step, from which a producer pays in a loop without products */
-    VECTOR_ELEMENTS = 8,   /* of 16 bits */
+    FMA_ACCUMULATOR_WORDS = 64, /* already 16 FMAs for each load, and more warps hide more of its latency */
+    STREAMED_BYTES = 8192,      /* a step, from which a producer pays in a loop without products */
+    VECTOR_ELEMENTS = 8,        /* of 16 bits */
 };
 
 static int accumulator_words(const Op *mma)
@@ -55,6 +56,7 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
             summary.sum_words = least(summary.sum_words + copies * accumulator_words(op), SM_REGISTERS);
             summary.result_words = least(summary.result_words + !chained * accumulator_words(op), SM_REGISTERS);
             summary.has_loop_of_products |= source_loop(op) && suits_tensor_cores(op);
+            summary.has_loop_of_wide_products |= source_loop(op) && has_wide_operands(op);
             summary.has_wgmma |= suits_wgmma(cx, op);
             summary.decodes_operand |= source_loop(op) && suits_wgmma(cx, op) &&
                                        (lies_across(op, 1) || origin_of(operand(op, 1)).kind == ORIGIN_DECODED);
@@ -82,7 +84,8 @@ static int warps_for_products(const PassContext *cx, const GridSummary *summary)
     }
     int fragments = divide_up(shape_elements(result(mma, 0)->type.shape), FRAGMENT_M * FRAGMENT_N);
     int warps = most(least(WARPGROUP_WARPS, fragments), divide_up(words, ACCUMULATOR_WORDS));
-    warps = most(warps, least(USUAL_WARPS, divide_up(summary->sum_words / WARP_LANES, ACCUMULATOR_WORDS)));
+    int usual = suits_tensor_cores(mma) ? ACCUMULATOR_WORDS : FMA_ACCUMULATOR_WORDS;
+    warps = most(warps, least(USUAL_WARPS, divide_up(summary->sum_words / WARP_LANES, usual)));
     return least(power_of_two_above(warps), 16);
 }
 
@@ -137,11 +140,13 @@ bool streams_tiles(const PassContext *cx, const GridSummary *summary)
 }
 
 /* For wgmma; for a loop that streams large tiles; and for a loop of products too thin for it, which memory bounds, and
- * whose registers are few. */
+ * whose registers are few. Also for one of wide products, which have no instructions or registers to spare for copies.
+ */
 bool wants_producer(const PassContext *cx, const Op *grid, const GridSummary *summary, int warps)
 {
     bool thin = may_use_wgmma(cx, grid) && summary->has_loop_of_products &&
                 summary->sum_words <= warps * WARP_LANES * ACCUMULATOR_WORDS / 2;
-    return (summary->has_wgmma || thin || streams_tiles(cx, summary)) && summary->has_aligned_loads &&
+    bool wide = may_use_wgmma(cx, grid) && summary->has_loop_of_wide_products;
+    return (summary->has_wgmma || thin || wide || streams_tiles(cx, summary)) && summary->has_aligned_loads &&
            warps % WARPGROUP_WARPS == 0;
 }

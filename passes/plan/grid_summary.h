@@ -14,7 +14,7 @@ typedef struct GridSummary {
     int role_warps;
     int looped_loads, unaligned_pitch_loads; /* in loops */
     int streamed_bytes;                      /* the largest tile that a loop loads from an aligned tensor */
-    bool has_wgmma, has_aligned_loads, has_loop_of_products, cooperates;
+    bool has_wgmma, has_aligned_loads, has_loop_of_products, has_loop_of_wide_products, cooperates;
     const Op *reaches_peer; /* an operation that needs the blocks of a cluster to run together */
     IntList split;          /* the first that the author gave */
 } GridSummary;

@@ -12,7 +12,12 @@ enum { RESERVED_REGISTERS = 26 /* for addresses, counters and an operand or two 
 bool suits_tensor_cores(const Op *mma)
 {
     Elem elem = operand(mma, 0)->type.elem;
-    return elem_bytes(elem) <= 2 || (elem == ELEM_F32 && attr_has(mma, ATTR_FAST));
+    return elem != ELEM_F32 || attr_has(mma, ATTR_FAST);
+}
+
+bool has_wide_operands(const Op *mma)
+{
+    return !suits_tensor_cores(mma) || operand(mma, 0)->type.elem == ELEM_F64;
 }
 
 bool may_use_wgmma(const PassContext *cx, const Op *op)
@@ -24,7 +29,7 @@ bool may_use_wgmma(const PassContext *cx, const Op *op)
 
 bool suits_wgmma(const PassContext *cx, const Op *mma)
 {
-    bool allowed = may_use_wgmma(cx, mma) && suits_tensor_cores(mma);
+    bool allowed = may_use_wgmma(cx, mma) && !has_wide_operands(mma);
     return cheapest_assignment(result(mma, 0)->type.shape, WARPGROUP_WARPS, allowed, false).unit == UNIT_WGMMA;
 }
 
@@ -44,12 +49,9 @@ static const char *why_not_wgmma(const PassContext *cx, const Op *mma, bool too_
 static void remark_on_unit(PassContext *cx, Op *mma, bool too_large)
 {
     if (!suits_tensor_cores(mma))
-        remark(
-            cx, mma, "Tensor Cores",
-            operand(mma, 0)->type.elem == ELEM_F32
-                ? "f32 operands keep their full precision; use 16-bit ones, or `mma(a, b, acc, fast = true)` for tf32"
-                : "they are not used for f64");
-    else if (cx->target->has_wgmma)
+        remark(cx, mma, "Tensor Cores",
+               "f32 operands keep their full precision; use 16-bit ones, or allow tf32 by `with tf32 = true`");
+    else if (cx->target->has_wgmma && !has_wide_operands(mma))
         remark(cx, mma, "wgmma", why_not_wgmma(cx, mma, too_large));
 }
 

@@ -62,6 +62,9 @@ void transpose_products(PassContext *cx, Op *grid);
 
 bool suits_tensor_cores(const Op *mma);
 
+/* Whether they are f64, or f32 at full precision. wgmma takes neither. */
+bool has_wide_operands(const Op *mma);
+
 /* Whether wgmma is the best unit for this product, given enough warps. */
 bool suits_wgmma(const PassContext *cx, const Op *mma);
 

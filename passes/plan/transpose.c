@@ -106,7 +106,7 @@ static double cost_of(const Transposer *t, const Op *mma, unsigned choices)
 static bool may_transpose(Ops group)
 {
     FOR_EACH (each, &group) {
-        if ((*each)->kind != OP_MMA || result(*each, 0)->type.shape.rank != 2 || !suits_tensor_cores(*each) ||
+        if ((*each)->kind != OP_MMA || result(*each, 0)->type.shape.rank != 2 || has_wide_operands(*each) ||
             op_enclosing(*each, OP_ROLE))
             return false;
     }

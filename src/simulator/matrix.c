@@ -5,6 +5,7 @@
 #include "machine.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum { ROWS = 16, MAX_N = 256, MAX_K = 32, K_BYTES = 32 };
 
@@ -168,6 +169,33 @@ static void run_mma(Warp *warp, const Instr *in, Lanes lanes)
     read_fragment(warp, in, 1, ROWS, product.a);
     read_fragment(warp, in, 2, op->n, product.b);
     multiply_add(warp, in, &product, 3);
+}
+
+/* An f64 fills a register, so q chooses one of each 4 terms. The sums take their terms in order, as FMAs would. */
+static void run_mma_f64(Warp *warp, const Instr *in, Lanes lanes)
+{
+    if (!warp_converge_all(warp, lanes))
+        return;
+    const Operand *operands = in->operands;
+    int halves = in->op->m / 8, steps = in->op->k / 4;
+    if (operands[0].count != 2 * halves || operands[1].count != halves * steps || operands[2].count != steps ||
+        operands[3].count != 2 * halves) {
+        fault(warp, lanes, ERROR_ILLEGAL_INSTRUCTION, "its registers do not match its shape");
+        return;
+    }
+    Row results[4];
+    for (int j = 0; j < 2 * halves; j++) {
+        for (int lane = 0; lane < WARP_SIZE; lane++) {
+            int row = lane / 4, column = 2 * (lane % 4) + j % 2;
+            double sum = float_decode(F64, element(warp, in, 3, j)[lane]);
+            for (int k = 0; k < in->op->k; k++)
+                sum = fma(float_decode(F64, element(warp, in, 1, k / 4 * halves + j / 2)[4 * row + k % 4]),
+                          float_decode(F64, element(warp, in, 2, k / 4)[4 * column + k % 4]), sum);
+            results[j][lane] = float_encode(F64, sum, ROUND_EVEN);
+        }
+    }
+    for (int j = 0; j < 2 * halves; j++)
+        put(warp, in, j, ALL_LANES, results[j]);
 }
 
 /* A matrix in shared memory, from its descriptor. */
@@ -349,6 +377,7 @@ const Form matrix_forms[] = {
     {"mma", MMA "m16n8k8|m16n8k16", "f16|f32 f16 f16 f16|f32", "DSSS", .run = run_mma},
     {"mma", MMA "m16n8k8|m16n8k16", "f32 bf16 bf16 f32", "DSSS", .run = run_mma},
     {"mma", MMA "m16n8k4|m16n8k8", "f32 tf32 tf32 f32", "DSSS", .run = run_mma},
+    {"mma", MMA "m8n8k4|m16n8k4|m16n8k8|m16n8k16", "f64 f64 f64 f64", "DSSS", .run = run_mma_f64},
     {"mma", MMA "m16n8k16|m16n8k32", "f16|f32 e4m3|e5m2 e4m3|e5m2 f16|f32", "DSSS", .run = run_mma},
     {"mma", MMA "m16n8k16|m16n8k32 satfinite?", "s32 s8|u8 s8|u8 s32", "DSSS", .run = run_mma},
     {"wgmma", WGMMA "m64n#k16", "f16|f32 f16 f16", WGMMA_OPERANDS, .run = run_wgmma},

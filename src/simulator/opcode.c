@@ -129,6 +129,7 @@ static void apply_modifier(Opcode *opcode, Word word)
     }
     if (is_among("m#n#k#", word)) {
         char *k;
+        opcode->m = (int)strtol(word.text + 1, NULL, 10);
         opcode->n = (int)strtol(strchr(word.text, 'n') + 1, &k, 10);
         opcode->k = (int)strtol(k + 1, NULL, 10);
     }

@@ -129,8 +129,8 @@ typedef struct Opcode {
     int type_count;
     unsigned flags;
     int space, rounding, comparison, combine;
-    int count; /* .v4, .x4 and .4d */
-    int n, k;  /* of a matrix shape */
+    int count;   /* .v4, .x4 and .4d */
+    int m, n, k; /* of a matrix shape */
 } Opcode;
 
 typedef struct Place {

@@ -25,6 +25,7 @@ TARGETS = {
     "workloads": Target(mean=0.75, each=0.80, exceptions={"mamba2": 0.40, "mla": 0.60, "w4a16": 0.60, "expert": 0.60}),
     "fused": Target(mean=0.95, each=0.90),
     "untuned": Target(mean=1.00, each=0.85),
+    "gemm-wide": Target(each=0.85),
     "attention-fp8": Target(mean=1.30),
     "attention-backward": Target(each=1.00),
     "attention-window": Target(each=0.70),

@@ -71,6 +71,11 @@ def test_a_kernel_gives_its_reference_on_the_interpreter(bench, suite, start):
         check(bench("harness"), make(**SMALL[suite][start]))
 
 
+def test_the_wide_products_are_within_their_tolerances(bench):
+    for make in bench("untuned").SUITES["gemm-wide"].values():
+        check(bench("harness"), make.func(40, 24, 72, **make.keywords))
+
+
 def test_a_baseline_has_its_own_compiler_and_examples(bench, build, tmp_path):
     (tmp_path / "build").symlink_to(build)
     (tmp_path / "examples").mkdir()

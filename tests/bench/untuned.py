@@ -63,11 +63,16 @@ def spell(shape):
     return "x".join(map(str, shape))
 
 
+WIDE = {
+    "matmul f32 4096x4096x4096": partial(matmul, 4096, 4096, 4096, dtype=torch.float32),
+    "matmul f64 2048x2048x2048": partial(matmul, 2048, 2048, 2048, dtype=torch.float64),
+}
+
 SUITES = {
+    "gemm-wide": WIDE,
     "untuned": {
         **{f"matmul {spell(shape)}": partial(matmul, *shape) for shape in PRODUCTS},
-        "matmul f32 4096x4096x4096": partial(matmul, 4096, 4096, 4096, dtype=torch.float32),
-        "matmul f64 2048x2048x2048": partial(matmul, 2048, 2048, 2048, dtype=torch.float64),
+        **WIDE,
         **{f"attention {spell(s[:-1])} {'causal' if s[-1] else 'full'}": partial(attend, *s) for s in HEADS},
         **{f"softmax {spell(shape)}": partial(softmax, *shape) for shape in ROWS},
     },

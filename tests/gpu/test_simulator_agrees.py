@@ -61,6 +61,8 @@ CASES = {
     "matmul": ("matmul", ALIGNED, "", {}),
     "matmul-f16-transposed": ("matmul", ALIGNED, "a b", dict(T="f16")),
     "matmul-odd": ("matmul", dict(a=(129, 71), b=(67, 71)), "", {}),
+    "matmul-f32": ("matmul", SMALL, "b", dict(T="f32")),
+    "matmul-f64": ("matmul", SMALL, "a", dict(T="f64")),
     "matmul-bias-relu": ("matmul_bias_relu", dict(a=(130, 72), b=(136, 72), bias=(136,)), "b", {}),
     "product-tf32": (PRODUCT, SMALL, "", dict(T="f32")),
     "product-e4m3": (PRODUCT, SMALL, "", dict(T="e4m3")),

@@ -60,6 +60,23 @@ def test_mma(gpu, rng, left, right):
     assert np.array_equal(d, fragment_d(a @ b.T + 1))
 
 
+@pytest.mark.parametrize(("m", "k"), [(8, 4), (16, 4), (16, 8), (16, 16)])
+def test_mma_of_f64(gpu, rng, m, k):
+    a, b = rng.integers(-(2**24), 2**24, (m, k)), rng.integers(-(2**24), 2**24, (8, k))
+    halves, steps = m // 8, k // 4
+    lane, i = np.ogrid[:32, : halves * steps]
+    left, right = a[lane // 4 + i % halves * 8, lane % 4 + i // halves * 4], b[lane // 4, lane % 4 + 4 * i[:, :steps]]
+    words = np.ascontiguousarray(np.hstack([left, right, np.ones((32, 2 * halves))]))
+    count, d = words.shape[1], np.zeros((32, 2 * halves))
+    x, y, sums = (", ".join(f"%w{j}" for j in part) for part in np.split(range(count), [i.size, i.size + steps]))
+    body = f""".reg .f64 %w<{count}>; mad.wide.u32 %d0, %t, {8 * count}, %a0; mad.wide.u32 %d1, %t, {16 * halves}, %a1;
+        {"".join(f"ld.global.f64 %w{j}, [%d0 + {8 * j}];" for j in range(count))}
+        mma.sync.aligned.m{m}n8k{k}.row.col.f64.f64.f64.f64 {{{sums}}}, {{{x}}}, {{{y}}}, {{{sums}}};
+        {"".join(f"st.global.f64 [%d1 + {8 * j}], %w{i.size + steps + j};" for j in range(2 * halves))}"""
+    gpu.run(body, words, d)
+    assert np.array_equal(d, fragment_d(np.resize(a @ b.T + 1, (16, 8)))[:, : 2 * halves])
+
+
 def lay_out(rows, width):
     """Panels that are `width` bytes wide and swizzled, in 8 KiB."""
     r, b = np.indices(rows.shape)
