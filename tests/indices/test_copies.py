@@ -3,7 +3,8 @@
 import pytest
 
 KERNEL = """
-kernel k(a: f16[M, K], b: f16[N, K], pages: f16[7, 16, K], flat: f16[M * K], keep: bool[M], at: i64, out c: f32[M, N]) {{
+kernel k(a: f16[M, K], b: f16[N, K], pages: f16[7, 16, K], flat: f16[M * K], keep: bool[M],
+         at: i64, out c: f32[M, N]) {{
     grid m in 0..M by 64, n in 0..N by 64 {{
         let rows = (m + arange(64))[:, none];
         var acc = zeros([64, 64], f32);

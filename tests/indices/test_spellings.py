@@ -41,7 +41,8 @@ SPELLINGS = {
     "rows sent to the first": (A, "a[where(rows < M, rows, 0), k +: 32]"),
     "a mask at the edge only": (
         f"acc += {A}",
-        f"var x = zeros([64, 32], f16); if k + 32 <= K {{ x = {A}; }} else {{ x = load({A}, mask = terms < K); }} acc += x",
+        f"var x = zeros([64, 32], f16); if k + 32 <= K {{ x = {A}; }}"
+        f" else {{ x = load({A}, mask = terms < K); }} acc += x",
     ),
     "a masked store": (C, "store(c[rows[:, none], columns], acc, mask = rows[:, none] < M && columns < N);"),
     "a transposed store": (C, "c[rows[none, :], columns[:, none]] = acc.T;"),
