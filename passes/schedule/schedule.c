@@ -20,6 +20,8 @@ enum {
 static const double least_gain = 1.005, gain_for_prologue = 1.05;
 static const double worth_a_remark = 1.1;
 
+static const double nearly = 0.75;
+
 typedef struct Candidate {
     OrderRule rule;
     int ahead;       /* loads of at most so many registers go a stage ahead */
@@ -168,7 +170,18 @@ static Candidates list_candidates(const Scheduler *s, int products, bool has_loa
     return list;
 }
 
-/* Warpgroups that share no tile can take turns to start their products, and one's then run under another's work. */
+/* Warpgroups that share no tile can take turns, from the start of `first` to the end of `last`. */
+static void build_turn(Kernel *kernel, const Op *loop, Op *first, Op *last)
+{
+    if (!op_enclosing(loop, OP_ROLE) || team_of(loop).warps <= WARPGROUP_WARPS || runs_in_step(loop->regions[0]))
+        return;
+    Builder b = builder_before(kernel, first);
+    build_op(&b, OP_TAKE_TURN, NULL, 0);
+    b = builder_after(kernel, last);
+    build_op(&b, OP_PASS_TURN, NULL, 0);
+}
+
+/* They take turns to start their products, and one's then run under another's work. */
 static void take_turns(Kernel *kernel, const Op *loop)
 {
     Op *first = NULL;
@@ -177,12 +190,25 @@ static void take_turns(Kernel *kernel, const Op *loop)
         last = op->kind == OP_MMA_ASYNC ? op : last;
         first = first ? first : last;
     }
-    if (!op_enclosing(loop, OP_ROLE) || team_of(loop).warps <= WARPGROUP_WARPS || runs_in_step(loop->regions[0]))
-        return;
-    Builder b = builder_before(kernel, first);
-    build_op(&b, OP_TAKE_TURN, NULL, 0);
-    b = builder_after(kernel, last);
-    build_op(&b, OP_PASS_TURN, NULL, 0);
+    build_turn(kernel, loop, first, last);
+}
+
+/* Where nothing overlaps within a warpgroup, all would want the same unit at the same time. If special functions take
+ * about as long as the products, turns at those keep the warpgroups apart. */
+static void take_turns_at_functions(const PassContext *cx, const Op *loop)
+{
+    double tensor = 0;
+    FOR_OPS (op, loop->regions[0])
+        tensor += op_cost(cx->target, op).busy[RESOURCE_TENSOR];
+    Op *first = NULL;
+    FOR_OPS (op, loop->regions[0]) {
+        if (!first && op_cost(cx->target, op).busy[RESOURCE_SPECIAL] >= nearly * tensor)
+            first = op->prev && op->prev->kind == OP_FMA ? op->prev : op;
+        if (first && op->kind == OP_MMA_ASYNC) {
+            build_turn(cx->kernel, loop, first, op->prev);
+            return;
+        }
+    }
 }
 
 typedef struct Contents {
@@ -236,6 +262,8 @@ static Op *schedule_loop(const Scheduler *s, Op *loop, int around, Contents cont
     Outcome outcome = follow(s, loop, *best, obeys);
     if (outcome.has_prologue && contents.products > 1)
         take_turns(s->cx->kernel, outcome.loop);
+    else if (contents.products > 1)
+        take_turns_at_functions(s->cx, outcome.loop);
     return outcome.loop;
 }
 
