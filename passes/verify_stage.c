@@ -33,9 +33,9 @@ static bool expect_unit(Verifier *v, const Op *op)
     if (!expect_attr(v, ATTR_UNIT) || !expect_range(v, ATTR_SPLIT, 1, BLOCK_WARPS))
         return false;
     int warps = 1;
-    for (int i = 0; i < split.count && i <= c.rank; i++)
+    for (int i = 0; i < split.count && i < c.rank; i++)
         warps *= split.items[i];
-    if (split.count < c.rank || split.count > c.rank + 1 || warps != team_of(op).warps)
+    if (split.count != c.rank || warps != team_of(op).warps)
         return refuse(v, "its `split` must share %d warps among %d axes", team_of(op).warps, c.rank);
 
     bool suits = unit_of(op) != UNIT_FMA || (a.elem == ELEM_F32 && !attr_has(op, ATTR_FAST));

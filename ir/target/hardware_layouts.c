@@ -154,7 +154,6 @@ const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split)
         stack_digit(&stack, LEVEL_WARP, split.items[0], 0);
         stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, 0), 0);
     }
-    stack_digit(&stack, LEVEL_WARP, split.count > shape.rank ? split.items[shape.rank] : 1, NO_AXIS);
     return layout_keep(arena, &stack.layout);
 }
 

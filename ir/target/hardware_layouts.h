@@ -40,8 +40,7 @@ const Layout *replicated_layout(Arena *arena, Team team);
 const Layout *transposing_layout(Arena *arena, Type to, Team team);
 
 /* The accumulator of a product whose warps are `split` over its axes. It is one layout for every unit: mma.sync's
- * 16 x 8 fragment is also wgmma's, and a fair register tile for plain FMAs. A further entry in `split` counts
- * groups of warps that each compute all of it. */
+ * 16 x 8 fragment is also wgmma's, and a fair register tile for plain FMAs. */
 const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split);
 
 /* What its fragments cover. */
