@@ -124,8 +124,31 @@ static Value *is_everywhere(Prover *p, Value *mask, bool truth)
         build_binary(&p->b, OP_ADD, low.base, build_i64(&p->b, (int64_t)(low.reach.max - high.reach.min))), high.base);
 }
 
-static void skip_when_idle(Kernel *kernel, const Facts *facts, Op *select)
+/* The special function unit takes several cycles an element. A reduction can fill them, but not from beyond a branch:
+ * so it goes ahead on the unmasked elements, and is done again where the mask is not idle. */
+static void reduce_ahead(PassContext *cx, Op *branch, Value *usual)
 {
+    Op *reduce = NULL;
+    FOR_USES (use, result(branch, 0)) {
+        if (use->user->kind == OP_REDUCE && use->user->operand_count == 1 && use->user->block == branch->block)
+            reduce = use->user;
+    }
+    if (!reduce || !usual->def || !op_is(usual->def, ELEMENTWISE) || !op_is(usual->def, COSTLY))
+        return;
+    Value *reduced = op_add_result(cx->kernel, branch, result(reduce, 0)->type);
+    for (int arm = 0; arm < 2; arm++) {
+        Op *yield = branch->regions[arm]->last;
+        Builder b = builder_before(cx->kernel, arm ? yield : branch);
+        Op *copy = op_clone(&b, reduce, &(ValueMap){.arena = cx->scratch});
+        use_set(&copy->operands[0], operand(yield, 0));
+        op_add_operand(cx->kernel, yield, result(copy, 0));
+    }
+    op_replace(reduce, reduced);
+}
+
+static void skip_when_idle(PassContext *cx, const Facts *facts, Op *select)
+{
+    Kernel *kernel = cx->kernel;
     uint64_t fill = 0;
     bool usually = !constant_bits(operand(select, 1), &fill);
     Value *usual = operand(select, usually ? 1 : 2);
@@ -141,6 +164,7 @@ static void skip_when_idle(Kernel *kernel, const Facts *facts, Op *select)
     b = builder_at_end(kernel, branch->regions[1]);
     op_move(&b, select);
     build_op(&b, OP_YIELD, OPERANDS(result(select, 0)));
+    reduce_ahead(cx, branch, usual);
 }
 
 void skip_idle_masks(PassContext *cx)
@@ -151,6 +175,6 @@ void skip_idle_masks(PassContext *cx)
         Type type = result(*each, 0)->type;
         if (source_loop(*each) && elem_is(type.elem, CLASS_FLOAT) &&
             shape_elements(operand(*each, 0)->type.shape) >= WORTHWHILE_ELEMENTS)
-            skip_when_idle(cx->kernel, facts, *each);
+            skip_when_idle(cx, facts, *each);
     }
 }
