@@ -36,6 +36,9 @@ const Source *program_source(const Program *program, int index);
 /* The names of the main file's kernels, in order. Null past the last. */
 const char *program_kernel(const Program *program, int index);
 
+/* Whether the main file's kernel of this name leaves some knob to the compiler. */
+bool program_has_auto_knob(const Program *program, const char *kernel);
+
 /* `-D name=expression`, for a knob or a const. */
 typedef struct Definition {
     const char *name, *expression;
@@ -56,10 +59,18 @@ typedef struct KnownExtent {
     int64_t value;
 } KnownExtent;
 
+/* Which of its values an `auto` knob takes, unless -D defines it. Without a pick it takes the first. */
+typedef struct AutoPick {
+    const char *kernel, *knob;
+    int position;
+} AutoPick;
+
 typedef struct LowerOptions {
     const char *kernel; /* null for all */
     const Definition *definitions;
     int definition_count;
+    const AutoPick *picks;
+    int pick_count;
 
     /* Knobs follow these. Without them, compilation is ahead of time. */
     const KnownTensor *tensors;

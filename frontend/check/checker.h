@@ -321,6 +321,12 @@ typedef struct Choices {
     int picked[MAX_PARAMETERS], available[MAX_PARAMETERS];
 } Choices;
 
+/* The values that a knob's `in` list or its `auto` allows, or nothing. */
+Term knob_choices(Checker *cx, const KernelSyntax *kernel, const Knob *knob);
+
+/* Whether some parameter's type or shape is computed from the knob, directly or through later ones. */
+bool shapes_parameters(Arena *arena, const KernelSyntax *kernel, const Knob *knob);
+
 /* Each binds its names, and emits their operations. They are called in this order. */
 void declare_extents(Checker *cx, const KernelSyntax *kernel);
 void declare_knobs(Checker *cx, const KernelSyntax *kernel, Choices *choices);

@@ -53,48 +53,15 @@ static bool follows_arguments(const KernelSyntax *kernel, const char *name)
     return follows;
 }
 
-static bool mentions(const Expr *expr, const char *name)
-{
-    if (!expr)
-        return false;
-    bool found = expr_is_name(expr, name) || mentions(expr->base, name);
-    FOR_EACH (item, &expr->items)
-        found = found || mentions(item->expr, name);
-    return found;
-}
-
-/* Whether some parameter's type or shape is computed from the knob, directly or through later ones. */
-static bool shapes_parameters(Arena *arena, const KernelSyntax *kernel, const Knob *knob)
-{
-    VEC(const char *) names = {0};
-    PUSH(arena, &names, knob->name.text);
-    for (const Knob *later = knob + 1; later < kernel->knobs.items + kernel->knobs.count; later++) {
-        bool follows = false;
-        FOR_EACH (name, &names)
-            follows |= mentions(later->value, *name);
-        if (follows)
-            PUSH(arena, &names, later->name.text);
-    }
-    bool shapes = false;
-    FOR_EACH (name, &names) {
-        FOR_EACH (parameter, &kernel->parameters) {
-            shapes |= mentions(parameter->elem, *name);
-            FOR_EACH (extent, &parameter->shape)
-                shapes |= mentions(extent->expr, *name);
-        }
-    }
-    return shapes;
-}
-
 static KnobInfo describe_knob(Checker *cx, Arena *arena, const KernelSyntax *kernel, const Knob *knob)
 {
     const char *name = knob->name.text;
     KnobInfo info = {name, KNOB_FIXED, spell(cx, arena, find_local(cx, name)->value),
-                     .defined = definition_of(cx, name)};
+                     .defined = definition_of(cx, name), .is_auto = knob->is_auto};
     if (info.value && follows_arguments(kernel, name))
         return info;
-    bool is_free = knob->choices && !names_local(cx, knob->value, true) && !shapes_parameters(cx->arena, kernel, knob);
-    Term list = is_free ? check_expr(cx, knob->choices) : NOTHING_TERM;
+    bool is_free = !names_local(cx, knob->value, true) && !shapes_parameters(cx->arena, kernel, knob);
+    Term list = is_free ? knob_choices(cx, kernel, knob) : NOTHING_TERM;
     for (int i = 0; list.kind == TERM_LIST && i < list.group->count; i++) {
         const char *choice = spell(cx, arena, list.group->items[i]);
         if (choice)

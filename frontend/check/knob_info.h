@@ -6,7 +6,8 @@
 
 typedef enum {
     KNOB_FIXED,    /* says which kernel this is, as an element type or a switch does */
-    KNOB_TUNABLE,  /* has an `in` list, and neither follows the arguments nor decides their types or shapes */
+    KNOB_TUNABLE,  /* is `auto` or has an `in` list, and neither follows the arguments nor decides their types or shapes
+                    */
     KNOB_COMPUTED, /* from extents or other knobs */
 } KnobKind;
 
@@ -16,6 +17,7 @@ typedef struct KnobInfo {
     KnobKind kind;
     const char *value;
     bool defined; /* by -D */
+    bool is_auto;
     VEC(const char *) choices;
 } KnobInfo;
 

@@ -1,4 +1,5 @@
-/* Where a knob's value comes from: -D, then the arguments' shapes and types, then its default.
+/* Where a knob's value comes from: -D, then the arguments' shapes and types, then its default. The driver
+ * picks among the values of one whose default is `auto`.
  *
  * A default that names extents is computed twice. With the extents' known values it gives the knob; with their run-time
  * values it gives the `wanted` operand of a choice, by which the launcher tells whether this kernel serves a call. */
@@ -152,10 +153,25 @@ static Term pick_choice(Checker *cx, const Knob *knob, const Expr *expr, Term li
     return value;
 }
 
-static Term check_choices(Checker *cx, const Knob *knob)
+/* The first suits nearly any use. With three `auto` knobs or more, the rest would make too many combinations. */
+static Term usual_tile_sizes(Checker *cx, const KernelSyntax *kernel)
+{
+    static const int sizes[] = {64, 128, 256, 32, 16, 512, 1024, 2048, 4096};
+    enum { SMALL_SIZES = 5 };
+    int autos = 0;
+    FOR_EACH (knob, &kernel->knobs)
+        autos += knob->is_auto;
+    int count = autos < 3 ? LENGTH(sizes) : SMALL_SIZES;
+    Term *items = NEW_ARRAY(cx->arena, Term, count);
+    for (int i = 0; i < count; i++)
+        items[i] = term_integer(sizes[i]);
+    return term_group(cx, TERM_LIST, items, count, NULL);
+}
+
+Term knob_choices(Checker *cx, const KernelSyntax *kernel, const Knob *knob)
 {
     if (!knob->choices)
-        return NOTHING_TERM;
+        return knob->is_auto ? usual_tile_sizes(cx, kernel) : NOTHING_TERM;
     Term list = check_expr(cx, knob->choices);
     if (!is_error(list) && (!is_known(list) || list.group->count == 0))
         return fail(cx, "the choices of '%s' must be one or more values that are known at compile time",
@@ -163,11 +179,60 @@ static Term check_choices(Checker *cx, const Knob *knob)
     return list;
 }
 
+static bool mentions(const Expr *expr, const char *name)
+{
+    if (!expr)
+        return false;
+    bool found = expr_is_name(expr, name) || mentions(expr->base, name);
+    FOR_EACH (item, &expr->items)
+        found = found || mentions(item->expr, name);
+    return found;
+}
+
+bool shapes_parameters(Arena *arena, const KernelSyntax *kernel, const Knob *knob)
+{
+    VEC(const char *) names = {0};
+    PUSH(arena, &names, knob->name.text);
+    for (const Knob *later = knob + 1; later < kernel->knobs.items + kernel->knobs.count; later++) {
+        bool follows = false;
+        FOR_EACH (name, &names)
+            follows |= mentions(later->value, *name);
+        if (follows)
+            PUSH(arena, &names, later->name.text);
+    }
+    bool shapes = false;
+    FOR_EACH (name, &names) {
+        FOR_EACH (parameter, &kernel->parameters) {
+            shapes |= mentions(parameter->elem, *name);
+            FOR_EACH (extent, &parameter->shape)
+                shapes |= mentions(extent->expr, *name);
+        }
+    }
+    return shapes;
+}
+
+static Term picked_value(Checker *cx, const KernelSyntax *kernel, const Knob *knob, Term list)
+{
+    if (is_error(list))
+        return list;
+    if (shapes_parameters(cx->arena, kernel, knob))
+        return fail(cx, "'%s' cannot be 'auto', since a parameter's type or shape depends on it", knob->name.text);
+    int position = 0;
+    for (int i = 0; i < cx->options->pick_count; i++) {
+        AutoPick pick = cx->options->picks[i];
+        if (strcmp(pick.kernel, kernel->name.text) == 0 && strcmp(pick.knob, knob->name.text) == 0)
+            position = pick.position;
+    }
+    return list.group->items[position % list.group->count];
+}
+
 static Term knob_value(Checker *cx, const KernelSyntax *kernel, const Knob *knob, Choices *choices)
 {
     const char *name = knob->name.text;
-    Term list = check_choices(cx, knob);
+    Term list = knob_choices(cx, kernel, knob);
     const Expr *expr = definition_of(cx, name);
+    if (knob->is_auto && !expr)
+        return picked_value(cx, kernel, knob, list);
     Term inferred = expr ? NOTHING_TERM : inferred_from_arguments(cx, kernel, name);
     if (inferred.kind != TERM_NOTHING)
         return inferred;
@@ -202,4 +267,15 @@ void declare_knobs(Checker *cx, const KernelSyntax *kernel, Choices *choices)
                          describe(cx, value));
         bind_name(cx, BINDING_LET, knob->name, value);
     }
+}
+
+bool program_has_auto_knob(const Program *program, const char *kernel)
+{
+    FOR_EACH (each, &program->files.items[0]->syntax.kernels) {
+        FOR_EACH (knob, &each->knobs) {
+            if (knob->is_auto && strcmp(each->name.text, kernel) == 0)
+                return true;
+        }
+    }
+    return false;
 }

@@ -46,6 +46,7 @@ static void parse_knob(Parser *p, KernelSyntax *kernel)
     Knob knob = {.name = parser_expect_name(p, "a knob's name")};
     parser_expect(p, TOKEN_ASSIGN, "and a default after the knob's name");
     knob.value = parse_operators(p, BINDS_ADD);
+    knob.is_auto = knob.value->kind == EXPR_NAME && strcmp(knob.value->text, "auto") == 0;
     if (parser_accept(p, TOKEN_IN))
         knob.choices = parse_list(p);
     PUSH(p->arena, &kernel->knobs, knob);

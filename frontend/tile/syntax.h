@@ -116,6 +116,7 @@ typedef struct Global {
 typedef struct Knob {
     Name name;
     const Expr *value, *choices; /* the choices may be null */
+    bool is_auto;                /* its value is the word `auto` */
 } Knob;
 
 typedef struct Parameter {

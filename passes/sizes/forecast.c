@@ -6,6 +6,7 @@
 #include "ir/core/access.h"
 #include "ir/core/scalar.h"
 #include "ir/support/integers.h"
+#include "passes/pass.h"
 #include "passes/simplify/simplify.h"
 
 #include <math.h>
@@ -13,13 +14,17 @@
 enum {
     LAUNCH_CYCLES = 2700,
     PIPELINED_TRIP = 210, /* the least that a trip takes when its loads run ahead */
+    TRIP_OVERHEAD = 16,
+    FEWEST_SUMS = 1024, /* of a product that keeps all of an SM's schedulers at work */
     SM_LANES = 128,
-    FETCH_RATE = 96, /* bytes in a cycle of one SM, like the next four */
+    LINE_BYTES = 128, /* a box with shorter rows takes L2 twice as long */
+    FETCH_RATE = 96,  /* bytes in a cycle of one SM, like the next four */
     STORE_RATE = 40,
     SHARED_RATE = 180,
-    L2_RATE = 72,      /* with all SMs at work */
+    L2_RATE = 64,      /* with all SMs at work */
     PADDING_RATE = 14, /* likewise: TMA fills what lies outside a tensor far more slowly than it loads */
     ENOUGH_STAGES = 4,
+    FMA_REUSE = 16,        /* a tile this narrow spends as long on operands as on arithmetic */
     PRODUCT_ROWS = 64,     /* that share one reading of the second operand */
     RESIDENT_WORDS = 8192, /* of the largest tiles of an SM's blocks, together */
     MOST_RESIDENT = 8,
@@ -149,10 +154,12 @@ static void add_product(const Target *target, const Op *mma, Load *load)
     int rows = a.shape.dim[a.shape.rank - 2];
     int bytes = elem_bytes(a.elem);
     if (bytes > 4 || (bytes == 4 && !attr_has(mma, ATTR_FAST))) {
-        load->issue += sums * depth * bytes / 4 / SM_LANES;
+        double reloads = 1 + FMA_REUSE * (1.0 / rows + rows / sums);
+        load->issue += reloads * sums * depth * bytes / 4 / SM_LANES;
         return;
     }
     double math = sums * depth * bytes / 2 / target->tensor_rate / WARP_SCHEDULERS;
+    math *= fmax(1, FEWEST_SUMS / sums);
     double second = shape_elements(operand(mma, 1)->type.shape);
     double shared = bytes * (2.0 * shape_elements(a.shape) + second * (1 + divide_up(rows, PRODUCT_ROWS)));
     load->tensor += fmax(rows < PRODUCT_ROWS && target->has_wgmma ? 3 * math : math, shared / SHARED_RATE);
@@ -185,7 +192,9 @@ static Work nested_work(Forecaster *f, const Op *op);
 static Work block_work(Forecaster *f, const Block *block)
 {
     Load load = direct_load(f->target, block);
-    load.tensor *= ENOUGH_STAGES * load.bytes > f->target->shared_bytes ? few_stages_cost : 1;
+    load.tensor += load.tensor ? TRIP_OVERHEAD : 0;
+    if (f->target->has_wgmma && ENOUGH_STAGES * load.bytes > f->target->shared_bytes)
+        load.tensor *= few_stages_cost;
     double busy = fmax(load.tensor + load.issue, load.bytes / FETCH_RATE) + load.store;
     bool is_pipelined = op_is(block->owner, LOOP) && op_contains(block->owner, MULTIPLIES);
     double path = is_pipelined ? fmax(busy, PIPELINED_TRIP) : busy + load.waits * FETCH_LATENCY;
@@ -246,7 +255,7 @@ static Value *add_access(Forecaster *f, const Op *op, Traffic *traffic)
     Value *bytes = build_binary(b, OP_MUL, times, build_real(b, access_bytes(op)));
     Access access = access_of(op);
     const Op *tensor = tensor_root(access.source);
-    if (op->kind != OP_LOAD || tensor->kind != OP_TENSOR)
+    if (op->kind != OP_LOAD || tensor->kind != OP_TENSOR || !access.rank)
         return bytes;
     Value *inside = bytes;
     for (int axis = 0; axis < access.rank; axis++) {
@@ -255,7 +264,8 @@ static Value *add_access(Forecaster *f, const Op *op, Traffic *traffic)
         Value *boxes = build_binary(b, OP_DIV, real_extent(f, tensor, axis), build_real(b, access.box[axis]));
         inside = build_binary(b, OP_MUL, inside, build_binary(b, OP_MIN, boxes, build_real(b, 1)));
     }
-    add_to(b, &traffic->inside, inside);
+    int row_bytes = access.box[access.rank - 1] * elem_bytes(access.source->type.elem);
+    add_to(b, &traffic->inside, row_bytes < LINE_BYTES ? build_binary(b, OP_ADD, inside, inside) : inside);
     add_to(b, &traffic->outside, build_binary(b, OP_SUB, bytes, inside));
     return inside;
 }
@@ -295,10 +305,34 @@ static Value *rounds(Builder *b, Value *points, Value *at_once)
     return build_unary(b, OP_CEIL, build_binary(b, OP_DIV, points, build_convert(b, at_once, ELEM_F32)));
 }
 
+/* A last column of narrow products multiplies little, and fills the gaps of the last wave. */
+static Value *weighted_points(Forecaster *f)
+{
+    Builder *b = &f->b;
+    const Op *grid = f->grid;
+    Value *points = real_count(f, grid);
+    int last = grid->operand_count - 3;
+    uint64_t width = 0;
+    if (!f->target->has_wgmma || !last || !op_contains(grid, MULTIPLIES) || !operands_are_typical(f, grid, last, 3) ||
+        !constant_bits(operand(grid, last + 2), &width) || (int64_t)width / 2 < EDGE_COLUMNS)
+        return points;
+    Value *span = build_binary(b, OP_SUB, value_map_find(&f->typical, operand(grid, last + 1)),
+                               value_map_find(&f->typical, operand(grid, last)));
+    Value *columns[2]; /* all, and the wide ones */
+    for (int i = 0; i < 2; i++) {
+        Value *covered = build_binary(b, OP_SUB, span, build_i64(b, i ? EDGE_COLUMNS : 0));
+        covered = build_binary(b, OP_MAX, covered, build_i64(b, 1));
+        columns[i] = build_convert(b, build_binary(b, OP_CDIV, covered, build_i64(b, (int64_t)width)), ELEM_F32);
+    }
+    Value *narrow = build_binary(b, OP_DIV, build_binary(b, OP_SUB, columns[0], columns[1]), columns[0]);
+    Value *saved = build_binary(b, OP_MUL, narrow, build_real(b, 1 - (double)EDGE_COLUMNS / (double)width));
+    return build_binary(b, OP_SUB, points, build_binary(b, OP_MUL, points, saved));
+}
+
 static Value *grid_cycles(Forecaster *f)
 {
     Builder *b = &f->b;
-    Value *points = real_count(f, f->grid);
+    Value *points = weighted_points(f);
     Work work = block_work(f, f->grid->regions[0]);
     Value *on_sm = build_binary(b, OP_MAX, build_binary(b, OP_MUL, rounds(b, points, sm_count(b)), work.busy),
                                 build_binary(b, OP_MUL, rounds(b, points, forecast_slots(f)), work.path));
@@ -307,15 +341,30 @@ static Value *grid_cycles(Forecaster *f)
         if (op->kind == OP_TENSOR || op->kind == OP_SCRATCH)
             add_tensor(f, op, &traffic);
     }
-    Value *in_l2 = build_binary(b, OP_ADD, transfer_cycles(b, traffic.inside, L2_RATE),
-                                transfer_cycles(b, traffic.outside, PADDING_RATE));
-    Value *in_memory = build_binary(b, OP_MAX, in_l2, transfer_cycles(b, traffic.dram, f->target->memory_rate));
+    Value *padding = transfer_cycles(b, traffic.outside, PADDING_RATE);
+    Value *in_l2 = build_binary(b, OP_ADD, transfer_cycles(b, traffic.inside, L2_RATE), padding);
+    Value *in_dram = overlapped(b, transfer_cycles(b, traffic.dram, f->target->memory_rate), padding);
+    Value *in_memory = build_binary(b, OP_MAX, in_l2, in_dram);
     Value *cycles = overlapped(b, on_sm, in_memory);
     add_to(b, &cycles, transfer_cycles(b, traffic.scratch, SCRATCH_RATE));
     return build_binary(b, OP_ADD, cycles, build_real(b, LAUNCH_CYCLES));
 }
 
-Forecast forecast_call(Arena *arena, const Target *target, const Kernel *kernel, double factor)
+/* `f` has seen all of the kernel's body that comes before its grid. */
+static Value *unless_refused(Forecaster *f, Value *cycles)
+{
+    for (const Op *op = f->grid->block->first; op != f->grid; op = op->next) {
+        if ((op->kind != OP_ASSERT && op->kind != OP_CHOICE) || !operands_are_typical(f, op, 0, op->operand_count))
+            continue;
+        Value *holds = value_map_find(&f->typical, operand(op, 0));
+        if (op->kind == OP_CHOICE)
+            holds = build_binary(&f->b, OP_EQ, holds, value_map_find(&f->typical, operand(op, 1)));
+        cycles = build_select(&f->b, holds, cycles, build_real(&f->b, INFINITY));
+    }
+    return cycles;
+}
+
+static Kernel *build_formula(Arena *arena, const Target *target, const Kernel *kernel, double factor, bool checks)
 {
     Kernel *formula = kernel_create(arena, kernel->name, kernel->span);
     Builder b = builder_at_end(formula, formula->body);
@@ -331,26 +380,52 @@ Forecast forecast_call(Arena *arena, const Target *target, const Kernel *kernel,
         if (op->kind != OP_GRID)
             continue;
         Forecaster f = forecaster_create(b, target, op, sizes);
-        cycles = build_binary(&b, OP_ADD, cycles, grid_cycles(&f));
+        add_to(&b, &cycles, grid_cycles(&f));
+        cycles = checks ? unless_refused(&f, cycles) : cycles;
     }
     Op *print = build_op(&b, OP_PRINT, OPERANDS(build_binary(&b, OP_MUL, cycles, build_real(&b, factor))));
     attr_set_string(formula, print, ATTR_TEXT, "%v");
-    simplify(arena, formula);
-    formula = kernel_clone(arena, formula); /* for its few ids */
+    return formula;
+}
+
+Forecast forecast_call(Arena *arena, const Target *target, const Kernel *kernel)
+{
+    Kernel *formula = build_formula(arena, target, kernel, 1, false);
+    remove_dead_code(arena, formula);
     return (Forecast){formula, operand(formula->body->last, 0)};
 }
 
-double forecast_at(Forecast forecast, const int64_t *extents, int sm_count, uint64_t *values)
+Forecast forecast_for_launcher(Arena *arena, const Target *target, const Kernel *kernel, double factor)
 {
-    for (const Op *op = forecast.kernel->body->first; op->kind != OP_PRINT; op = op->next) {
-        uint64_t *value = &values[result(op, 0)->id], operands[3] = {0};
-        for (int i = 0; i < op->operand_count; i++)
-            operands[i] = values[operand(op, i)->id];
-        if (op->operand_count)
-            *value = scalar_evaluate(op->kind, result(op, 0)->type.elem, operand(op, op->operand_count - 1)->type.elem,
-                                     operands);
-        else
-            *value = (uint64_t)(op->kind == OP_EXTENT ? *extents++ : attr_int(op, ATTR_BITS, sm_count));
+    Kernel *formula = build_formula(arena, target, kernel, factor, true);
+    simplify(arena, formula);
+    return (Forecast){formula, operand(formula->body->last, 0)};
+}
+
+/* Sums of 8-bit floats are kept twice, to be promoted. */
+static double sum_words(const Op *loop)
+{
+    double words = 0;
+    FOR_NESTED_OPS (op, loop->regions[0]) {
+        if (!op_is(op, MULTIPLIES) || (operand(op, 2)->def && op_is(operand(op, 2)->def, MULTIPLIES)))
+            continue;
+        Type sums = result(op, 0)->type;
+        int copies = elem_is(operand(op, 0)->type.elem, CLASS_FLOAT8) && !attr_has(op, ATTR_FAST) ? 2 : 1;
+        words += copies * (double)shape_elements(sums.shape) * elem_bytes(sums.elem) / 4;
     }
-    return scalar_to_double(ELEM_F32, values[forecast.cycles->id]);
+    return words;
+}
+
+bool tiles_fit(const Target *target, const Kernel *kernel)
+{
+    enum { MOST_WORDS = SM_REGISTERS * 2 / 3, FEWEST_STAGES = 2 };
+    FOR_NESTED_OPS (op, kernel->body) {
+        bool multiplies = op_is(op, LOOP) && op_contains(op, MULTIPLIES);
+        if (multiplies && (sum_words(op) > MOST_WORDS ||
+                           FEWEST_STAGES * direct_load(target, op->regions[0]).bytes > target->shared_bytes))
+            return false;
+        if (op->results.count && shape_elements(result(op, 0)->type.shape) > MOST_WORDS)
+            return false;
+    }
+    return true;
 }

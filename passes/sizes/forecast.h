@@ -45,10 +45,21 @@ typedef struct Forecast {
     const Value *cycles;
 } Forecast;
 
-/* Of a simplified kernel, times `factor`. */
-Forecast forecast_call(Arena *arena, const Target *target, const Kernel *kernel, double factor);
+/* Of a simplified kernel. */
+Forecast forecast_call(Arena *arena, const Target *target, const Kernel *kernel);
 
-/* `extents` are in the kernel's order, and `values` has room for each id of the forecast's kernel. */
-double forecast_at(Forecast forecast, const int64_t *extents, int sm_count, uint64_t *values);
+/* The same times `factor`, in fewer operations. It is infinite for sizes that fail the kernel's assertions or choices.
+ */
+Forecast forecast_for_launcher(Arena *arena, const Target *target, const Kernel *kernel, double factor);
+
+/* A guess at whether registers hold its sums, and shared memory enough stages of what its loops of products load. */
+bool tiles_fit(const Target *target, const Kernel *kernel);
+
+/* `extents` are in the kernel's order. */
+double forecast_at(Arena *arena, Forecast forecast, const int64_t *extents, int sm_count);
+
+/* Nearly the same for many calls. `cycles` and each of `extents` have an item for each. */
+enum { FORECAST_SAMPLES = 1024 };
+void forecast_samples(Forecast forecast, const float *const *extents, int sm_count, float *cycles);
 
 #endif

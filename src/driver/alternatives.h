@@ -6,15 +6,24 @@
 #include "tilec/runtime.h"
 
 typedef struct Alternative {
-    const Kernel *kernel; /* portable */
+    Kernel *kernel;       /* portable */
+    const Kernel *simple; /* the same, simplified */
     Forecast forecast;
+    bool is_oversized; /* its tiles are unlikely to fit an SM */
     bool is_split;
+    const char *knobs; /* ", BM = 64, BN = 128" for `auto` ones, or null */
 } Alternative;
 
-/* The first is the kernel as it was written, and the rest follow by how much they add. Empty if there is no other. */
+/* The first is the instance's own kernel, and the rest follow by how much they add. Empty if there is no other. */
 typedef VEC(Alternative) Alternatives;
 
-Alternatives list_alternatives(Arena *arena, const Target *target, const Kernel *kernel);
+Alternative alternative_of(Arena *arena, const Target *target, Kernel *kernel);
+
+/* The position of the quickest when every extent is large. */
+int best_when_large(Arena *arena, Alternatives candidates);
+
+/* `candidates` are empty, or the kernel and then its forms with other knobs. */
+Alternatives list_alternatives(Arena *arena, const Target *target, Kernel *kernel, Alternatives candidates);
 
 /* The position of the quickest for these extents, which are in the kernel's order. */
 int quickest_alternative(Arena *arena, Alternatives alternatives, const int64_t *extents, int sm_count);

@@ -32,13 +32,19 @@ static const KnobInfo *find_knob(const Tuning *t, const char *name)
     return NULL;
 }
 
+/* An entry from before the knob was made `auto` has it as fixed, and so gives it that value. */
+static bool is_open(const KnobInfo *knob)
+{
+    return knob->is_auto && !knob->defined;
+}
+
 /* An entry that -D contradicts is for another kernel too. */
 static bool entry_applies(const Tuning *t, const TuningEntry *entry)
 {
     bool applies = strcmp(entry->target, t->call->options.passes.target->name) == 0;
     FOR_EACH (fixed, &entry->fixed) {
         const KnobInfo *knob = find_knob(t, fixed->name);
-        applies = applies && knob && knob->value && strcmp(knob->value, fixed->value) == 0;
+        applies = applies && knob && (is_open(knob) || (knob->value && strcmp(knob->value, fixed->value) == 0));
     }
     FOR_EACH (tuned, &entry->knobs) {
         const KnobInfo *knob = find_knob(t, tuned->name);
@@ -78,6 +84,10 @@ static Kernel *lower_entry(const Tuning *t, const TuningEntry *entry)
     VEC(KnownExtent) extents = {0};
     for (int i = 0; i < t->lower.definition_count; i++)
         PUSH(arena, &definitions, t->lower.definitions[i]);
+    FOR_EACH (knob, &entry->fixed) {
+        if (is_open(find_knob(t, knob->name)))
+            PUSH(arena, &definitions, (Definition){knob->name, knob->value});
+    }
     FOR_EACH (knob, &entry->knobs)
         PUSH(arena, &definitions, (Definition){knob->name, knob->value});
     FOR_EACH (extent, &entry->shape)
@@ -259,6 +269,8 @@ bool tuning_apply(Call *call, TilecInstance *instance, const TilecProgram *progr
     Module *module = &instance->module;
     Tuning t = {call, instance, program, .known = known, .known_count = count};
     t.lower = lower_options(instance->arena, &call->options, known, count);
+    t.lower.picks = instance->picks.items;
+    t.lower.pick_count = instance->picks.count;
     int messages = call->diagnostics.list.count;
     FOR_EACH (kernel, &module->kernels) {
         if (t.untuned && strcmp(t.untuned->name, (*kernel)->name) == 0)

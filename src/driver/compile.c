@@ -12,6 +12,8 @@
 
 #include <string.h>
 
+enum { MOST_AHEAD_OF_TIME = 9 /* of a kernel's alternatives: the driver assembles all that a file holds */ };
+
 /* Where facts would change the bits of an invariant grid, the variant does without them. */
 static Kernel *invariant_variant(Call *call, const PassOptions *passes, Kernel *variant)
 {
@@ -82,7 +84,8 @@ static void set_forecast(Compiled *to, int position, Forecast forecast)
 static void add_alternatives(Call *call, const PassOptions *passes, Alternatives alternatives, int written,
                              Compiled *to)
 {
-    for (int i = 1; i < alternatives.count && !to->one_size && !call->diagnostics.errors; i++) {
+    for (int i = 1; i < least(alternatives.count, MOST_AHEAD_OF_TIME) && !to->one_size && !call->diagnostics.errors;
+         i++) {
         if (!add_alternative(call, passes, variant_fast(call->arena, alternatives.items[i].kernel), false, to))
             continue;
         set_forecast(to, written, alternatives.items[0].forecast);
@@ -99,6 +102,7 @@ static bool add_quickest(Call *call, const PassOptions *passes, Alternatives alt
     const int64_t *extents = extents_of_call(call->arena, alternatives.items[0].kernel, arguments, count);
     const Alternative *quickest =
         &alternatives.items[quickest_alternative(call->arena, alternatives, extents, call->options.sm_count)];
+    to->chosen = alternatives.items;
     if (quickest == alternatives.items ||
         !add_alternative(call, passes, first_variant(call, quickest->kernel, arguments, count), true, to))
         return false;
@@ -134,7 +138,7 @@ static bool add_tuned(Call *call, const PassOptions *passes, Kernel *variant, Co
 /* The tuner timed each kernel in the form that suited its shape, so the same is chosen here. */
 static void add_tuned_kernel(Call *call, const PassOptions *passes, const TunedKernel *tuned, Compiled *to)
 {
-    Alternatives alternatives = list_alternatives(call->arena, passes->target, tuned->kernel);
+    Alternatives alternatives = list_alternatives(call->arena, passes->target, tuned->kernel, (Alternatives){0});
     for (int i = 0; i < most(alternatives.count, 1); i++) {
         TunedShapes shapes = {0};
         FOR_EACH (shape, &tuned->shapes) {

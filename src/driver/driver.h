@@ -37,7 +37,7 @@ struct TilecProgram {
 };
 
 typedef struct TunedKernel {
-    const Kernel *kernel;
+    Kernel *kernel;
     TunedShapes shapes;
 } TunedKernel;
 
@@ -46,6 +46,7 @@ struct TilecInstance {
     Module module;
     TilecModule *interface;     /* null once passes have made the kernels unportable */
     Alternatives *alternatives; /* for each of the module's kernels, while those have been through no pass */
+    VEC(AutoPick) picks;        /* the values that `auto` knobs have in the module */
 
     /* What `--tuning` gave. */
     VEC(TunedKernel) tuned; /* ahead of time: these come before the module's kernels */
@@ -89,6 +90,11 @@ LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnow
 /* Portable kernels as a module without code, for the caller to free. Null after an error. */
 TilecModule *interface_of(Arena *arena, Diagnostics *diagnostics, Kernel *const *kernels, int count);
 
+/* auto_knobs.c */
+
+/* Replaces the module's kernels that have `auto` knobs, and lists each one's candidates in `alternatives`. */
+void choose_auto_knobs(Call *call, TilecInstance *instance, const Program *program, LowerOptions lower);
+
 /* compile.c */
 
 /* A module's variants, and what the launcher chooses each by. */
@@ -96,7 +102,7 @@ typedef struct Compiled {
     Module module;
     VEC(Suitability) suits;
     bool one_size;             /* leaves out the alternatives that only the launcher could choose among */
-    const Alternative *chosen; /* for the arguments, unless it is the kernel as it was written */
+    const Alternative *chosen; /* for the arguments, if there was a choice */
 } Compiled;
 
 /* Takes each variant of the instance's kernels to the stage that the options ask for. False after an error. */

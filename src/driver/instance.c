@@ -113,13 +113,17 @@ static bool apply_schedule(Call *call, TilecInstance *instance)
     return !call->diagnostics.errors;
 }
 
-static void find_alternatives(Call *call, TilecInstance *instance)
+/* A kernel that a tuning file has replaced keeps its knobs. `--variant` asks for no more than one variant of each. */
+static void find_alternatives(Call *call, TilecInstance *instance, bool is_for_call)
 {
     const Module *module = &instance->module;
-    instance->alternatives = NEW_ARRAY(instance->arena, Alternatives, module->kernels.count);
-    for (int i = 0; i < module->kernels.count && !module->stage; i++)
-        instance->alternatives[i] =
-            list_alternatives(instance->arena, call->options.passes.target, module->kernels.items[i]);
+    bool is_wanted = !module->stage && (is_for_call || call->options.variant == VARIANT_BOTH);
+    for (int i = 0; i < module->kernels.count; i++) {
+        Alternatives candidates = instance->untuned ? (Alternatives){0} : instance->alternatives[i];
+        instance->alternatives[i] = is_wanted ? list_alternatives(instance->arena, call->options.passes.target,
+                                                                  module->kernels.items[i], candidates)
+                                              : (Alternatives){0};
+    }
 }
 
 static void instantiate(Call *call, TilecInstance *instance, const TilecProgram *program, const TilecKnown *known,
@@ -127,13 +131,18 @@ static void instantiate(Call *call, TilecInstance *instance, const TilecProgram 
 {
     const Options *options = &call->options;
     if (!check_selection(call, program, known != NULL) || !select_kernels(call, instance, program, known, count) ||
-        !apply_schedule(call, instance) || (options->passes.only && !run_chosen_passes(call, instance)))
+        !apply_schedule(call, instance))
+        return;
+    instance->alternatives = NEW_ARRAY(instance->arena, Alternatives, instance->module.kernels.count);
+    if (program->parsed)
+        choose_auto_knobs(call, instance, program->parsed, lower_options(instance->arena, options, known, count));
+    if (call->diagnostics.errors || (options->passes.only && !run_chosen_passes(call, instance)))
         return;
     if (is_portable(&instance->module) && describe_interface(call, instance) && options->tuning &&
         tuning_apply(call, instance, program, known, count) && instance->untuned)
         describe_interface(call, instance);
     if (!call->diagnostics.errors)
-        find_alternatives(call, instance);
+        find_alternatives(call, instance, known != NULL);
 }
 
 TilecInstance *tilec_instantiate(TilecReport *report, const TilecProgram *program, const char *const *flags,

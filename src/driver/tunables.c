@@ -50,6 +50,8 @@ static void list_settings(Call *call, const TilecProgram *program, const TilecIn
     const Kernel *kernel = instance->module.kernels.items[0];
     LowerOptions lower = lower_options(call->arena, &call->options, known, count);
     lower.kernel = kernel->name;
+    lower.picks = instance->picks.items;
+    lower.pick_count = instance->picks.count;
     KnobInfos knobs = frontend_describe_knobs(call->arena, program->parsed, &lower);
     FOR_EACH (knob, &knobs) {
         if (knob->kind != KNOB_COMPUTED)

@@ -26,6 +26,8 @@ static const char *variant_title(const Compilation *c, const Kernel *kernel, boo
         if (op->kind == OP_CHOICE && constant_bits(operand(op, 1), &bits))
             text_format(&title, ", %s = %s", attr_string(op, ATTR_NAME), scalar_string(arena, ELEM_I64, bits));
     }
+    if (c->chosen && c->chosen->knobs)
+        text_put(&title, c->chosen->knobs);
     text_format(&title, ": %s",
                 !variant_has_facts(kernel) ? "the general variant"
                 : c->for_arguments         ? "the variant for these arguments"

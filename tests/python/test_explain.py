@@ -6,7 +6,7 @@ import pytest
 
 @pytest.fixture
 def matmul(package, examples):
-    return package.load(examples / "matmul.tile").matmul
+    return package.load(examples / "matmul.tile", BM=128, BN=256, BK=64).matmul
 
 
 def test_without_arguments_it_is_the_commands_text(package, tilec, examples):
@@ -27,6 +27,12 @@ def test_an_absent_output_is_taken_as_newly_allocated(matmul):
     a, b = np.ones((64, 64), np.float16), np.ones((63, 64), np.float16)
     assert matmul.explain(a, b) == matmul.explain(a, b, c=np.empty((64, 63), np.float16))
     assert "the rows of 'c' are not known to start" in matmul.explain(a, b)
+
+
+def test_it_names_what_the_sizes_chose(package, examples):
+    matmul, a = package.load(examples / "matmul.tile").matmul, np.empty((64, 65536), np.float16)
+    title = matmul.explain(a, a).splitlines()[0]
+    assert title.startswith("== matmul, BM = ") and "with a loop divided among blocks" in title
 
 
 def test_wrong_arguments_are_refused_as_in_a_call(package, matmul):
