@@ -23,6 +23,7 @@ typedef struct Suitability {
     TunedShapes tuned;
     const Kernel *forecast; /* a kernel with the same extents, or null, */
     const Value *cycles;    /* and its host value for the time that the variant takes */
+    bool is_alternative;    /* it is there only for the sizes at which it is quicker */
 } Suitability;
 
 /* Appends the description of the variants to `out`; the module's code follows it. Variants of one kernel name are

@@ -88,23 +88,27 @@ static json_t *row_of(const json_t *entry)
     return row;
 }
 
-/* False if `stats` is not what `--stats=json` prints. */
+/* False if `stats` is not what `--stats=json` prints. Alternatives come and go with the forecast, so they get no rows.
+ */
 static bool add_rows(Arena *arena, const char *source, json_t *stats, json_t *rows)
 {
     const char *target, *kernel, *kind;
     json_t *variants, *entries;
     if (json_unpack(stats, "{s:s, s:o}", "target", &target, "variants", &variants) != 0)
         return false;
-    for (size_t i = 0; i < json_array_size(variants); i++) {
+    for (size_t i = 0, number = 0; i < json_array_size(variants); i++) {
         if (json_unpack(json_array_get(variants, i), "{s:s, s:s, s:o}", "kernel", &kernel, "variant", &kind, "entries",
                         &entries) != 0)
             return false;
+        if (strcmp(kind, "alternative") == 0)
+            continue;
         for (size_t grid = 0; grid < json_array_size(entries); grid++) {
             json_t *label = json_of_bytes(
-                arena, arena_format(arena, "%s %s %s %s#%zu grid %zu", source, target, kernel, kind, i, grid));
+                arena, arena_format(arena, "%s %s %s %s#%zu grid %zu", source, target, kernel, kind, number, grid));
             json_object_set_new(rows, json_string_value(label), row_of(json_array_get(entries, grid)));
             json_decref(label);
         }
+        number++;
     }
     return true;
 }

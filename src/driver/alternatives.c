@@ -16,7 +16,7 @@ enum {
     MOST_SPLIT_KERNELS = 6,
     MOST_SPLIT_GRIDS = 8,
     MOST_IDS = 20000, /* of a kernel that is worth compiling several times */
-    SAMPLE_BITS = 42, /* of all extents together, within the next two for each */
+    SAMPLE_BITS = 42, /* of all extents together, within the last two for each */
     SMALL_EXTENT_BITS = 8,
     LEAST_EXTENT_BITS = 12,
     MOST_EXTENT_BITS = 28,

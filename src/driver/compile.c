@@ -90,6 +90,7 @@ static void add_alternatives(Call *call, const PassOptions *passes, Alternatives
             continue;
         set_forecast(to, written, alternatives.items[0].forecast);
         set_forecast(to, to->suits.count - 1, alternatives.items[i].forecast);
+        to->suits.items[to->suits.count - 1].is_alternative = true;
     }
 }
 
@@ -221,8 +222,8 @@ static void emit_code(Call *call, const Compiled *compiled, Text *out)
     text_append(out, code.data, code.length);
 
     Text stats = {.arena = call->report->arena};
-    if (options->stats &&
-        stats_write(call->arena, &call->diagnostics, backend.target, variants, count, text_string(&code), &stats))
+    if (options->stats && stats_write(call->arena, &call->diagnostics, backend.target, variants, compiled->suits.items,
+                                      count, text_string(&code), &stats))
         call->report->stats = text_string(&stats);
 }
 

@@ -1,6 +1,6 @@
 /* The library behind tilec/tilec.h. A program is parsed source or IR. An instance is its portable IR, with knobs fixed
- * and scheduling options set as attributes. A variant is one kernel of an instance with facts about its tensors, and is
- * what the passes and the back end take.
+ * and scheduling options set as attributes. A variant is one kernel of an instance, or one of its alternatives for
+ * other sizes, with facts about its tensors. It is what the passes and the back end take.
  *
  *   - Programs and instances never change once they are made, so threads may share them. Later steps work on copies.
  *   - Each public function is one Call, which parses its flags, owns its scratch arena and collects its diagnostics.

@@ -82,17 +82,21 @@ static json_t *entry_stats(Arena *arena, const Entry *entry, const char *ptx, co
     return stats;
 }
 
-static json_t *variant_stats(Arena *arena, const Variant *variant, const char *ptx, const Assembly *assembly)
+static json_t *variant_stats(Arena *arena, const Variant *variant, Suitability suits, const char *ptx,
+                             const Assembly *assembly)
 {
     json_t *entries = json_array();
     FOR_EACH (entry, &variant->entries)
         json_array_append_new(entries, entry_stats(arena, entry, ptx, assembly));
     return json_pack("{s:s, s:s, s:o}", "kernel", variant->kernel->name, "variant",
-                     variant_has_facts(variant->kernel) ? "fast" : "general", "entries", entries);
+                     suits.is_alternative                 ? "alternative"
+                     : variant_has_facts(variant->kernel) ? "fast"
+                                                          : "general",
+                     "entries", entries);
 }
 
-bool stats_write(Arena *arena, Diagnostics *diagnostics, const Target *target, const Variant *variants, int count,
-                 const char *ptx, Text *out)
+bool stats_write(Arena *arena, Diagnostics *diagnostics, const Target *target, const Variant *variants,
+                 const Suitability *suits, int count, const char *ptx, Text *out)
 {
     Assembly assembly;
     if (!ptxas_run(arena, diagnostics, target, ptx, &assembly))
@@ -100,7 +104,7 @@ bool stats_write(Arena *arena, Diagnostics *diagnostics, const Target *target, c
     json_t *stats = json_pack("{s:i, s:s}", "version", STATS_VERSION, "target", target->name), *list = json_array();
     set_number(stats, "ptxas_remarks", assembly.log ? ptxas_remarks(&assembly) : -1);
     for (int i = 0; i < count; i++)
-        json_array_append_new(list, variant_stats(arena, &variants[i], ptx, &assembly));
+        json_array_append_new(list, variant_stats(arena, &variants[i], suits[i], ptx, &assembly));
     json_object_set_new(stats, "variants", list);
     json_put(out, stats, JSON_INDENT(2));
     text_put(out, "\n");

@@ -1,5 +1,6 @@
 """`auto` knobs take the values that suit each call's sizes."""
 
+import json
 import re
 
 import numpy as np
@@ -95,3 +96,11 @@ def test_a_tuning_file_wins_even_from_before_the_knob_was_auto(run, described, t
     x = np.zeros(2048, "f4")
     described(REVEALING, "--tuning=k.tuning")
     assert set(run("k.ptx", x=x)) == set(run(REVEALING, "--tuning=k.tuning", x=x)) == {512}
+
+
+def test_alternatives_do_not_spill_and_stay_out_of_baselines(tilec, examples, ptxas):
+    stats = json.loads(tilec(examples / "matmul.tile", "--stats=json", env={"TILEC_PTXAS": ptxas}).stdout)
+    others = [variant for variant in stats["variants"] if variant["variant"] == "alternative"]
+    assert len(others) == 8 and not any(entry["spill_bytes"] for each in others for entry in each["entries"])
+    tilec("baseline", "old.json", examples / "matmul.tile", "--update", env={"TILEC_PTXAS": ""})
+    assert len(json.loads((tilec.folder / "old.json").read_text())) == 2

@@ -40,3 +40,11 @@ def test_products_keep_their_fast_path(described, examples, tmp_path, example):
     source = re.sub(r"(grid .*) \{", r"\1 with invariant = true {", (examples / example).read_text())
     assert "invariant" in source
     assert [" map " in variant for variant in described(source)] == [True, False]
+
+
+def test_a_tuning_file_does_not_choose_by_shape(tilec, described):
+    (tilec.folder / "k.tuning").write_text(
+        "tilec tuning 1\nkernel k on sm_90a for M = 1, N = 9\n    grids with warps = 2\n"
+    )
+    assert described(SUM, "--tuning=k.tuning") == described(SUM)
+    assert "'k' is invariant" in tilec("k.tile", "--tuning=k.tuning").stderr

@@ -31,7 +31,8 @@ static const char *stats_of(Arena *arena, const char *code)
     PUSH(arena, &variant.entries, (Entry){.symbol = "k_0", .launch = launch});
 
     Text out = {.arena = arena};
-    bool ok = stats_write(arena, &(Diagnostics){.arena = arena}, target_named("sm_80"), &variant, 1, code, &out);
+    bool ok = stats_write(arena, &(Diagnostics){.arena = arena}, target_named("sm_80"), &variant, &(Suitability){0}, 1,
+                          code, &out);
     return ok ? text_string(&out) : NULL;
 }
 
