@@ -26,6 +26,23 @@ static int accumulator_words(const Op *mma)
     return shape_elements(type.shape) / 4 * elem_bytes(type.elem);
 }
 
+/* Many blocks on an SM hide a load's latency best, but not if the loop's tiles leave registers for few, or if another
+ * loop reads the tensor again and must find it in L2. */
+static bool wants_few_blocks(const Op *load)
+{
+    const Op *loop = source_loop(load);
+    for (int i = 0; i < loop->results.count; i++) {
+        if (shape_elements(result(loop, i)->type.shape) * elem_bytes(result(loop, i)->type.elem) >= STREAMED_BYTES)
+            return true;
+    }
+    FOR_NESTED_OPS (op, op_enclosing(load, OP_GRID)->regions[0]) {
+        if (op->kind == OP_LOAD && source_loop(op) && source_loop(op) != loop &&
+            tensor_root(operand(op, 0)) == tensor_root(operand(load, 0)))
+            return true;
+    }
+    return false;
+}
+
 GridSummary summarize_grid(const PassContext *cx, Op *grid)
 {
     GridSummary summary = {.largest_tile = 1};
@@ -39,7 +56,7 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
         summary.has_aligned_loads |= op->kind == OP_LOAD && attr_has(tensor_root(operand(op, 0)), ATTR_ALIGNED);
         if (op->kind == OP_LOAD && source_loop(op)) {
             summary.looped_loads++;
-            if (attr_int(tensor_root(operand(op, 0)), ATTR_ALIGNED, 0) == VECTOR_BYTES)
+            if (attr_int(tensor_root(operand(op, 0)), ATTR_ALIGNED, 0) == VECTOR_BYTES && wants_few_blocks(op))
                 summary.streamed_bytes =
                     most(summary.streamed_bytes, shape_elements(shape) * elem_bytes(operand(op, 0)->type.elem));
             summary.unaligned_pitch_loads += attr_has(tensor_root(operand(op, 0)), ATTR_UNALIGNED_PITCH);
