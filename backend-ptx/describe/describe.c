@@ -16,6 +16,7 @@ typedef struct Writer {
     Diagnostics *diagnostics;
     Text *out;
     bool failed;
+    int version; /* the oldest that can say all that has been written */
 
     /* Of the variant being written. */
     const Kernel *kernel;
@@ -255,7 +256,7 @@ static void write_scratch(Writer *w, const Op *op)
     add_line(w, &line);
 }
 
-static void put_map(Text *lines, const char *tensor, const TensorMap *map)
+static void put_map(Writer *w, Text *lines, const char *tensor, const TensorMap *map)
 {
     text_format(lines, "map %s", tensor);
     put_list(lines, "axes", map->axis, map->rank);
@@ -268,6 +269,7 @@ static void put_map(Text *lines, const char *tensor, const TensorMap *map)
         has_steps |= map->step[i] > 1;
     if (has_steps)
         put_list(lines, "steps", map->step, map->rank);
+    w->version = has_steps || map->rounding != MAP_EXACT ? 2 : w->version;
 }
 
 static void put_argument(Writer *w, Text *lines, const Op *launch, const EntryArgument *argument)
@@ -280,7 +282,7 @@ static void put_argument(Writer *w, Text *lines, const Op *launch, const EntryAr
         break;
     case ARGUMENT_ADDRESS: text_format(lines, "address %s", tensor); break;
     case ARGUMENT_STRIDE: text_format(lines, "stride %s %d", tensor, argument->axis); break;
-    case ARGUMENT_MAP: put_map(lines, tensor, &argument->map); break;
+    case ARGUMENT_MAP: put_map(w, lines, tensor, &argument->map); break;
     }
 }
 
@@ -380,17 +382,16 @@ static void write_kernel(Writer *w, const Variant *variants, const Suitability *
 bool describe_variants(Arena *arena, Diagnostics *diagnostics, const char *target, const Variant *variants,
                        const Suitability *suits, int count, Text *out)
 {
-    Writer w = {.arena = arena, .diagnostics = diagnostics, .out = out};
+    Text kernels = {.arena = arena};
+    Writer w = {.arena = arena, .diagnostics = diagnostics, .out = &kernels, .version = 1};
     bool *written = NEW_ARRAY(arena, bool, count);
     suits = suits ? suits : NEW_ARRAY(arena, Suitability, count);
-    int version = 1; /* the oldest that can say it all */
-    for (int i = 0; i < count; i++)
-        version = suits[i].forecast ? 2 : version;
-    text_format(out, "// tilec description %d\n// target %s\n", version, target);
-    for (int i = 0; i < count && !w.failed; i++)
+    for (int i = 0; i < count && !w.failed; i++) {
+        w.version = suits[i].forecast ? 2 : w.version;
         if (!written[i])
             write_kernel(&w, variants + i, suits + i, count - i, written + i);
-    text_put(out, "// end\n");
+    }
+    text_format(out, "// tilec description %d\n// target %s\n%s// end\n", w.version, target, text_string(&kernels));
     return !w.failed;
 }
 

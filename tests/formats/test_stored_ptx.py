@@ -66,6 +66,12 @@ def test_forecasts(run, columns):
     assert np.array_equal(run("v2/sums.ptx", "y", x=x), x.sum(1))
 
 
+def test_maps_that_round_and_step(run):
+    """c += a · bᵀ for every second row of a, summed over tiles of 128 rows, in tf32."""
+    a, b, c = integers(256, 32), integers(64, 32), integers(64, 64)
+    assert np.array_equal(run("v2/maps.ptx", "c", a=a, b=b, c=c), c + (a[:128:2] + a[128::2]) @ b.T)
+
+
 def test_a_cubins_description_is_read(tilec, simulator):
     """The simulator runs only PTX, so this stops at the launcher's checks."""
     done = tilec("run", HERE / "v1/rows.cubin", "M=2", "N=32", env={"TILEC_CUDA_DRIVER": simulator}, status=1)
