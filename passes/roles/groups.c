@@ -19,10 +19,12 @@ static const char *why_not_on_producer(const Dependents *unrepeatable, const Op 
     if (!may_read_at_start(copy))
         return "the point may have written what it reads, or acquired it; write to another tensor, or in a later grid";
     if (address_depends(unrepeatable, copy))
-        return "its address depends on a product, a fold, a float tile or written memory; compute it in an earlier "
+        return "its address depends on a product, a reduction or scan, a float tile or written memory; compute it in "
+               "an earlier "
                "grid";
     if (control_depends(unrepeatable, copy, launch))
-        return "whether it happens depends on a product, a fold, a float tile or written memory; load it regardless";
+        return "whether it happens depends on a product, a reduction or scan, a float tile or written memory; load it "
+               "regardless";
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 /* How each tile gets to and from memory, and what kept it from going faster. */
 #include "ir/analysis/indices.h"
+#include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 #include "passes/pass.h"
@@ -181,7 +182,7 @@ static void explain_copy(Explainer *x, const Op *op)
     const Op *channel = shared_channel(access.value), *loop = source_loop(op);
     const Op *role = op_enclosing(op, OP_ROLE);
     const char *when = channel ? ", ahead of its iteration" : "";
-    if (channel && channel_joins_roles(channel))
+    if (channel && channel_joins_roles(channel) && first_role(x->grid->launch)->next->kind == OP_ROLE)
         when = arena_format(x->arena, ", on %s", role_string(x->arena, role));
     Finding *finding =
         add_finding(x, op, "copy", "%s to shared memory by %s%s", access_string(x, op), copy_means(x, op), when);
