@@ -59,8 +59,17 @@ static Side side_of(const Op *op)
     return slot_is_written(op->kind == OP_ACQUIRE ? result(op, 0) : operand(op, 1)) ? SIDE_DECODER : SIDE_PRODUCER;
 }
 
-/* Removes from a role the operations of the others. It passes through every slot of the channels that it reads, and
- * through none of the rest. */
+static bool received_outside(const Op *op, const Op *role)
+{
+    FOR_USES (use, operand(op, 0)) {
+        if (use->user->kind == OP_RECEIVE && op_enclosing(use->user, OP_ROLE) != role)
+            return true;
+    }
+    return false;
+}
+
+/* Removes from a role the operations of the others. It passes through every slot of the channels that it reads. The
+ * consumer, which comes last, also empties those that nobody reads. */
 static void keep_side(PassContext *cx, Op *role, Side side)
 {
     for (int round = 0; round < 2; round++) {
@@ -72,7 +81,7 @@ static void keep_side(PassContext *cx, Op *role, Side side)
         Ops effects = {0};
         FOR_NESTED_OPS (op, role->regions[0]) {
             bool passes = op->kind == OP_RECEIVE || op->kind == OP_RELEASE;
-            if (passes ? reads[operand(op, 0)->id]
+            if (passes ? reads[operand(op, 0)->id] || (side == SIDE_CONSUMER && !received_outside(op, role))
                        : op_is(op, WRITES | VISIBLE) && op->kind != OP_READ && side_of(op) == side)
                 PUSH(cx->scratch, &effects, op);
         }
