@@ -50,7 +50,8 @@ kernel k<T = e4m3, BM = 128, BN = 64, D = 64>(q: T[BM, 32], keys: T[N, 32], v: T
 def test_a_narrowed_accumulator_feeds_the_next_product_as_it_lies(checked, integers, elem, flags):
     source = CHAIN.format(v="N, D", values="v[n +: BN, :]")
     ptx = checked(source, f"-DT={elem}", *flags, q=integers(128, 32), keys=integers(150, 32), v=integers(150, 64))
-    assert not moves_single_bytes(ptx) and (elem == "f32" and flags or ptx.count("shfl") <= 1)
+    ahead_of_the_store = ptx.rpartition("mma")[0]
+    assert not moves_single_bytes(ptx) and (elem == "f32" and flags or ahead_of_the_store.count("shfl") <= 1)
 
 
 def test_shuffles_feed_it_if_the_other_operand_stays_in_place(checked, integers):
