@@ -70,6 +70,7 @@ typedef struct TilecDeclaration {
     int rank;
     const char *type;       /* "f32", or a name such as "T" */
     const char *first_axis; /* "M", or "cdiv(N, B)"; null for a scalar */
+    const char *other_axes; /* "K, 2 * N", or "" */
     const char *condition;  /* NAME in `if NAME` or `if !NAME`; otherwise null */
     bool negated;
 } TilecDeclaration;

@@ -24,7 +24,11 @@ static TilecDeclaration declare_parameter(Arena *arena, const Parameter *paramet
         .rank = parameter->shape.count,
         .type = spelling(arena, parameter->elem),
         .first_axis = parameter->shape.count ? spelling(arena, parameter->shape.items[0].expr) : NULL,
+        .other_axes = "",
     };
+    for (int i = 1; i < parameter->shape.count; i++)
+        declared.other_axes = arena_format(arena, "%s%s%s", declared.other_axes, i > 1 ? ", " : "",
+                                           spelling(arena, parameter->shape.items[i].expr));
     const Expr *condition = parameter->condition;
     for (; condition && condition->kind == EXPR_UNARY && condition->op == TOKEN_BANG; condition = condition->base)
         declared.negated = !declared.negated;

@@ -80,9 +80,9 @@ FUNCTION(declarations)
     TilecReport *report = tilec_report_create();
     PyObject *list = PyList_New(0);
     for (const TilecDeclaration *each = tilec_program_declarations(report, program, kernel); list && each->name; each++)
-        append_to(&list,
-                  Py_BuildValue("ssizzzN", each->name, each->is_knob ? "knob" : role_name(each->role), each->rank,
-                                each->type, each->first_axis, each->condition, PyBool_FromLong(each->negated)));
+        append_to(&list, Py_BuildValue("ssizzzzN", each->name, each->is_knob ? "knob" : role_name(each->role),
+                                       each->rank, each->type, each->first_axis, each->other_axes, each->condition,
+                                       PyBool_FromLong(each->negated)));
     return finish_report(report, true, list);
 }
 

@@ -67,6 +67,13 @@ def test_folds_leading_axes(package, path, torch, slow_calls):
     assert kernels.axpy(cube, cube.ravel(), 1).tolist() == (2 * cube).tolist()
 
 
+def test_refuses_to_merge_a_stack_of_matrices(package, examples):
+    matmul, stack = package.load(examples / "matmul.tile").matmul, np.ones((2, 8, 16), np.float16)
+    assert matmul(stack, stack[0]).tolist() == np.full((2, 8, 8), 16).tolist()
+    with pytest.raises(package.LaunchError, match="cannot be merged into N, since that is a later axis of 'c'"):
+        matmul(stack, stack)
+
+
 def test_refuses_axes_that_do_not_fold(package, path, torch):
     kernels, cube = package.load(path), np.zeros((2, 6, 4), np.float32)
     kernels.bounds(torch.put(cube[:, ::2]))

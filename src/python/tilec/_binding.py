@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -24,6 +25,7 @@ class Declaration(NamedTuple):
     rank: int
     type: str
     first_axis: str
+    other_axes: str
     condition: str | None  # NAME in `if NAME` or `if !NAME`
     negated: bool
 
@@ -119,9 +121,17 @@ class Binder:
         return labels
 
     def extra_axes(self, name: str, rank: int) -> int:
-        """How many more axes an argument has than its parameter."""
+        """How many more axes an argument has than its parameter. Only an extent that always comes first is a batch."""
         declared = self.parameters.get(name)
-        return max(rank - declared.rank, 0) if declared and declared.rank else 0
+        if not declared or not 0 < declared.rank < rank:
+            return 0
+        for other in self.parameters.values():
+            if declared.first_axis in re.findall(r"\w+", other.other_axes):
+                raise LaunchError(
+                    f"{self.name}: '{name}' has rank {rank}, not {declared.rank}, and its leading axes cannot be merged"
+                    f" into {declared.first_axis}, since that is a later axis of '{other.name}'. Reshape it first"
+                )
+        return rank - declared.rank
 
     def fold(self, name: str, argument: _Argument) -> _Argument:
         """Merges a tensor's extra leading axes into its first one."""
