@@ -9,7 +9,7 @@
 #include "ir/core/ir.h"
 
 /* Of the text form. A reader takes every version up to its own. */
-enum { TIR_VERSION = 1 };
+enum { TIR_VERSION = 2 };
 
 /* Appends a whole file. The IR need not verify, so that a faulty pass's output can be looked at. */
 void print_module(Text *out, const Module *module);

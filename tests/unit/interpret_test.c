@@ -202,7 +202,7 @@ static void impossible_launches_are_refused(void **state)
 
 static void machine_operations_are_refused(void **state)
 {
-    const char *text = "tile-ir 1\nstage tiling\nkernel k {\n%1: i64 = const 1\nlaunch %1 {warps = 4} {\n}\n}\n";
+    const char *text = "tile-ir 2\nstage tiling\nkernel k {\n%1: i64 = const 1\nlaunch %1 {warps = 4} {\n}\n}\n";
     const Kernel *kernel = must_read(*state, source_of(*state, text))->kernels.items[0];
     assert_contains(must_fail(kernel, &(Invocation){0}), "`launch` is no part of it");
 }

@@ -80,7 +80,7 @@ static inline const char *must_refuse(Arena *arena, const char *text)
 /* A portable file of one kernel with this body. */
 static inline const char *kernel_text(Arena *arena, const char *body)
 {
-    return arena_format(arena, "tile-ir 1\n\nkernel k {\n%s}\n", body);
+    return arena_format(arena, "tile-ir 2\n\nkernel k {\n%s}\n", body);
 }
 
 static inline Kernel *kernel_with_body(Arena *arena, const char *body)

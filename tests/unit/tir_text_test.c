@@ -8,7 +8,7 @@
 #include <glob.h>
 
 static const char staged[] =
-    "tile-ir 1\n"
+    "tile-ir 2\n"
     "stage shared-alloc\n"
     "\n"
     "kernel k {\n"
@@ -59,7 +59,7 @@ static void the_frozen_files_round_trip(void **state)
 
 static void the_manuals_example_is_as_the_printer_writes_it(void **state)
 {
-    const char *start = strstr(source_from_file(*state, "../docs/internals/ir.md")->text, "tile-ir 1\n");
+    const char *start = strstr(source_from_file(*state, "../docs/internals/ir.md")->text, "tile-ir 2\n");
     assert_non_null(start);
     const char *example = arena_string(*state, start, strcspn(start, "`"));
     assert_string_equal(reprinted(*state, example), example);
@@ -67,7 +67,7 @@ static void the_manuals_example_is_as_the_printer_writes_it(void **state)
 
 static void comments_names_and_line_ends_are_free(void **state)
 {
-    const char *written = "\n// first\rtile-ir 1 // version\r\nkernel k{\r\n"
+    const char *written = "\n// first\rtile-ir 2 // version\r\nkernel k{\r\n"
                           "\t%count:i64=scalar{name=\"n\",index=0}\r\n\r\n"
                           "  %yes : bool = eq %count , %count\n"
                           "  if %yes { // a region\n%t: i64 = neg %count\nyield\n} else {\n%t: i64 = abs %count\n}\n}";
@@ -85,7 +85,7 @@ static void every_kind_of_type_is_spelled_as_it_is_read(void **state)
     const char *const types[] = {"shared bf16[128, 64] <inner 1, swizzle 128>", "shared u8[3] <inner 0>",
                                  "future f32[32] <lane 32x1@0>", "channel"};
     for (int i = 0; i < LENGTH(types); i++) {
-        const char *text = arena_format(*state, "tile-ir 1\nstage s\nkernel k {\n%%0: %s = sm_count\n}\n", types[i]);
+        const char *text = arena_format(*state, "tile-ir 2\nstage s\nkernel k {\n%%0: %s = sm_count\n}\n", types[i]);
         const char *message = arena_format(*state, "the result is %s, but", types[i]);
         assert_contains(must_refuse(*state, text), message);
     }
@@ -126,10 +126,10 @@ static void other_files_and_newer_versions_are_refused(void **state)
 {
     assert_contains(must_refuse(*state, ""), "this is not tile IR");
     assert_contains(must_refuse(*state, "kernel k(x: f32[N]) {}"), "this is not tile IR");
-    assert_contains(must_refuse(*state, "tile-ir 2\nanything"),
-                    "version 2 of tile IR, but this tilec reads up to version 1");
-    assert_contains(must_refuse(*state, "tile-ir 1\n"), "expected `kernel`, but the file ends here");
-    assert_contains(must_refuse(*state, "tile-ir 1\nkernel k {\n"),
+    assert_contains(must_refuse(*state, "tile-ir 3\nanything"),
+                    "version 3 of tile IR, but this tilec reads up to version 2");
+    assert_contains(must_refuse(*state, "tile-ir 2\n"), "expected `kernel`, but the file ends here");
+    assert_contains(must_refuse(*state, "tile-ir 2\nkernel k {\n"),
                     "2:10: error: the file ends before this `{` is closed");
 }
 

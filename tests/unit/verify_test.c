@@ -20,7 +20,7 @@ typedef const char *const Case[2];
 static void check(Arena *arena, const char *stage, const char *open, const char *close, Case *cases, int count)
 {
     for (int i = 0; i < count; i++) {
-        const char *text = arena_format(arena, "tile-ir 1\n%s\nkernel k {\n%s%s\n%s\n%s\n}\n", stage, prelude, open,
+        const char *text = arena_format(arena, "tile-ir 2\n%s\nkernel k {\n%s%s\n%s\n%s\n}\n", stage, prelude, open,
                                         cases[i][0], close);
         assert_contains(must_refuse(arena, text), cases[i][1]);
     }
@@ -211,10 +211,10 @@ static void nesting_is_bounded(void **state)
 static void only_kernels_with_choices_share_a_name(void **state)
 {
     const char *choosy = "kernel k {\n%0: i64 = const 0\nchoice %0, %0 {name = \"B\"}\n}\n";
-    must_read(*state, source_of(*state, arena_format(*state, "tile-ir 1\n%s%s", choosy, choosy)));
-    assert_contains(must_refuse(*state, arena_format(*state, "tile-ir 1\nkernel k {\n}\n%s", choosy)),
+    must_read(*state, source_of(*state, arena_format(*state, "tile-ir 2\n%s%s", choosy, choosy)));
+    assert_contains(must_refuse(*state, arena_format(*state, "tile-ir 2\nkernel k {\n}\n%s", choosy)),
                     "already a kernel `k`");
-    assert_contains(must_refuse(*state, "tile-ir 1\nkernel 9 {\n}\n"), "must be an identifier");
+    assert_contains(must_refuse(*state, "tile-ir 2\nkernel 9 {\n}\n"), "must be an identifier");
 }
 
 static const char *bug_in(const Kernel *kernel)
