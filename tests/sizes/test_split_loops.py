@@ -109,7 +109,7 @@ def test_scalar_and_integer_sums_with_bounds_that_follow_the_point(run, describe
         row_sum().replace("0..N by", "0..i64(x[m, 0]) by"),
         row_sum(options="with invariant = true"),
     ],
-    ids="scaled negated doubled tested replaced stores narrow unknown invariant".split(),
+    ids=["scaled", "negated", "doubled", "tested", "replaced", "stores", "narrow", "unknown", "invariant"],
 )
 def test_other_loops_stay_whole(described, source):
     assert not is_split(described(source))

@@ -86,7 +86,7 @@ class Planner:
         self.specializations: dict[tuple[_Flags, bytes], Specialization] = {}
 
     def find(self, given: Given, knobs: Knobs, device: Device) -> tuple[Plan, _Absent]:
-        """A knob may follow every size, so only the plan that last served these shapes is tried, and a few recent ones."""
+        """A knob may follow every size, so it tries only the plan that last served these shapes and a few more."""
         form = self.form(given, knobs, device)
         sizes = form, *(argument[1] for argument in given.values() if isinstance(argument, tuple))
         for plan in (*self.plans.get(sizes, ()), *self.plans.get(form, ())):
