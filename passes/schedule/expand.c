@@ -17,7 +17,7 @@ enum { CURRENT = 1 << STAGE_CURRENT, BEHIND = 1 << STAGE_BEHIND };
 /* A wait with no result matters only to a release. */
 static bool is_needed(const Node *node)
 {
-    bool needed = node->op->kind != OP_WAIT || node->op->results.count;
+    bool needed = !ends_product(node) || node->op->results.count;
     FOR_EACH (edge, &node->out)
         needed |= edge->to->op->kind == OP_RELEASE;
     return needed;
@@ -34,7 +34,7 @@ static void count_pending(Kernel *kernel, const Graph *graph, Nodes order, int s
     }
     FOR_EACH (each, &order) {
         const Node *wait = *each;
-        if (wait->op->kind != OP_WAIT)
+        if (!ends_product(wait))
             continue;
         int since = number[wait - graph->nodes.items] - number[wait->partner - graph->nodes.items];
         attr_set(kernel, wait->op, ATTR_PENDING, since + (wait->stage - wait->partner->stage) * total);

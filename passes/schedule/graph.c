@@ -17,6 +17,11 @@ Node *node_of(const Graph *graph, const Value *value)
     return value->def && value->def->block == graph->block ? graph->by_id[value->def->id - graph->ids.first] : NULL;
 }
 
+bool ends_product(const Node *node)
+{
+    return node->op->kind == OP_WAIT && node->partner;
+}
+
 Carried carried_in(const Graph *graph, const Value *value)
 {
     if (!graph->loop || value->block != graph->block)
@@ -65,9 +70,11 @@ static bool is_fence(const Op *op, bool slots_are_free)
         return !slots_are_free;
     if (op_is(op, MULTIPLIES)) /* any that is left whole waits for all in flight */
         return op->kind != OP_MMA_ASYNC && unit_of(op) == UNIT_WGMMA && !(op->kind == OP_MMA && may_run_behind(op));
+    if (op->kind == OP_WAIT) /* one that ends an inner loop's products stays where it is */
+        return !op->prev || op->prev->kind != OP_MMA_ASYNC;
     FOR_OP_AND_NESTED (inner, op) {
         if (op_is(inner, MULTIPLIES) || !is_plain(inner))
-            return op->kind != OP_WAIT;
+            return true;
     }
     return false;
 }
@@ -157,7 +164,7 @@ static void add_data_edges(const Graph *graph)
 {
     const Node **seen = NEW_ARRAY(graph->arena, const Node *, 2 * graph->nodes.count);
     FOR_EACH (node, &graph->nodes) {
-        if (node->op->kind == OP_WAIT) {
+        if (ends_product(node)) {
             add_edge(graph, node->partner, node, 0, EDGE_TIED);
             continue;
         }

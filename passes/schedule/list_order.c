@@ -34,7 +34,7 @@ static int index_of(const Graph *graph, const Node *node)
 /* Whether both ends fall in one pass through the loop's body. */
 static bool binds(const Edge *edge)
 {
-    bool carries_sum = edge->to->op->kind == OP_MMA_ASYNC && edge->from->op->kind == OP_WAIT &&
+    bool carries_sum = edge->to->op->kind == OP_MMA_ASYNC && ends_product(edge->from) &&
                        edge->from->stage != edge->from->partner->stage;
     return edge->from->stage == edge->to->stage + edge->distance && !carries_sum &&
            (edge->kind != EDGE_PREFERRED || edge->from->stage == edge->to->stage);
@@ -73,11 +73,11 @@ static int urgency(const Lister *lister, const Node *node)
     int place = place_of(graph, node);
     if (node->op->kind == OP_RELEASE && !node->fence)
         return place - 2 * span;
-    if (lister->rule == ORDER_OF_SOURCE && node->op->kind == OP_WAIT)
+    if (lister->rule == ORDER_OF_SOURCE && ends_product(node))
         return place_of_wait(graph, node);
     if (lister->rule == ORDER_OF_SOURCE)
         return node->stage == STAGE_BEHIND ? least(place, lister->first_wait - 1) : place;
-    if (node->op->kind == OP_WAIT)
+    if (ends_product(node))
         return node->stage != node->partner->stage ? span + place : 2 * span + lister->in_flight.count;
     return node->op->kind == OP_MMA_ASYNC || node->op->kind == OP_WRITE ? place - span : place;
 }
@@ -161,7 +161,7 @@ Nodes order_nodes(const Graph *graph, OrderRule rule)
     FOR_EACH (node, &graph->nodes) {
         FOR_EACH (edge, &node->in)
             lister.waiting[index_of(graph, node)] += binds(edge);
-        if (node->op->kind == OP_WAIT && node->stage == STAGE_CURRENT)
+        if (ends_product(node) && node->stage == STAGE_CURRENT)
             lister.first_wait = least(lister.first_wait, place_of_wait(graph, node));
         if (!node->floating && !lister.waiting[index_of(graph, node)])
             PUSH(graph->arena, &roots, node);
@@ -171,7 +171,7 @@ Nodes order_nodes(const Graph *graph, OrderRule rule)
 
     while (lister.ready.count > 0) {
         Node *node = pop_ready(&lister);
-        if (node->op->kind == OP_WAIT && !lister.placed[index_of(graph, node)])
+        if (ends_product(node) && !lister.placed[index_of(graph, node)])
             retire_older(&lister, node);
         while (node->op->kind == OP_MMA_ASYNC && lister.in_flight.count - lister.retired >= MOST_IN_FLIGHT)
             place(&lister, lister.in_flight.items[lister.retired++]);

@@ -74,6 +74,9 @@ int loop_direction(const Facts *facts, const Op *loop);
 /* The node of the operation in the block that gives `value`, or null. */
 Node *node_of(const Graph *graph, const Value *value);
 
+/* Whether it is the wait of one of this block's own products. */
+bool ends_product(const Node *node);
+
 /* The value that the loop carries in this argument of its body; all null for any other value. */
 Carried carried_in(const Graph *graph, const Value *value);
 

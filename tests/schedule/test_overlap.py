@@ -52,6 +52,24 @@ def test_a_product_stays_in_flight_on_one_ring(compiled, name):
     assert ir.count("= channel") == 1
 
 
+@pytest.mark.parametrize("repeats", ["", "for _ in 0..skip[0]"], ids=["once", "in a loop"])
+@pytest.mark.parametrize("order", ["{inner} {outer}", "{outer} {inner}", "{outer} {inner} {outer}"])
+def test_a_product_stands_beside_a_loop_of_products(device, order, repeats):
+    body = order.format(
+        inner=f"for k in 0..K by 32 {{ {STEP} }}", outer="acc += f16(clamp(acc, -1, 1)) @ b[0 +: 64, 0 +: 64];"
+    )
+    a, b = integers(140, 344), integers(64, 344)
+    y = device.run(
+        PRODUCT.format(loop=f"{repeats} {{ {body} }}" if repeats else body),
+        {"a": a, "b": b, "skip": np.int32([2])},
+        "y",
+    )
+    expected = np.zeros((140, 64))
+    for part in order.split() * (2 if repeats else 1):
+        expected += a.astype(float) @ b.T if part == "{inner}" else np.clip(expected, -1, 1) @ b[:, :64]
+    assert (y == expected).all()
+
+
 CHAIN = """kernel k(q: f16[M, 64], keys: f16[N, 64], v: f16[N, 64], skip: i32[1], out y: f32[M, 64]) {{
     grid m in 0..M by 128 {{
         let x = q[m +: 128, :];
