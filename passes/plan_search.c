@@ -38,8 +38,11 @@ static bool spills(Estimate estimate)
 /* The doubt counts against the rival. */
 static bool beats(Estimate rival, Estimate best)
 {
-    if (spills(best))
-        return rival.excess + 2 * REGISTER_DOUBT < best.excess && (!spills(rival) || 2 * rival.excess < best.excess);
+    if (spills(best)) {
+        bool may_spill = rival.worst_excess > 2 * REGISTER_DOUBT;
+        return rival.excess + 2 * REGISTER_DOUBT < best.excess && (!spills(rival) || 2 * rival.excess < best.excess) &&
+               (!may_spill || rival.cycles < best.cycles * clear_win);
+    }
     return rival.worst_excess <= most(best.worst_excess, 0) && rival.cycles * clear_win < best.cycles;
 }
 

@@ -74,6 +74,8 @@ static bool is_innermost(const Op *loop)
 static double bound_of(const Value *value)
 {
     uint64_t bits = 0;
+    if (defined_by(value, OP_LOOKAHEAD))
+        return (double)attr_int(value->def, ATTR_MAX, 1);
     if (defined_by(value, OP_ADD) && defined_by(operand(value->def, 1), OP_CONST))
         return bound_of(operand(value->def, 0)) + bound_of(operand(value->def, 1));
     return constant_bits(value, &bits) ? (double)(int64_t)bits : NAN;
