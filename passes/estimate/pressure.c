@@ -80,6 +80,8 @@ static bool holds_nothing(const Lives *lives, const Op *op)
     if ((!op_is(op, ELEMENTWISE) && op->kind != OP_READ) || !has_one_use(result(op, 0)))
         return false;
     const Op *user = result(op, 0)->uses->user;
+    while (op_is(user, REARRANGES) && has_one_use(result(user, 0)))
+        user = result(user, 0)->uses->user;
     return user->block == op->block && (op_is(user, ELEMENTWISE) || stores(user) || user->kind == OP_REDUCE) &&
            lives->run[user->id - lives->ids.first] == lives->run[op->id - lives->ids.first];
 }

@@ -53,7 +53,17 @@ static int place_of(const Graph *graph, const Node *node)
     return 4 * index_of(graph, node);
 }
 
-/* Just ahead of the first node that needs it; or, if it gives nothing, just after the product that takes the sum on. */
+/* Whether it only brings the next node an operand, which takes no registers if that node follows at once. */
+static bool fetches_operand(const Node *node, const Node *wait)
+{
+    const Op *op = node->op;
+    return node->floating || op->kind == OP_READ || (op->kind == OP_RELEASE && !node->fence) ||
+           (op_is(op, ELEMENTWISE) && !op_is(op, COSTLY) &&
+            shape_elements(result(op, 0)->type.shape) < shape_elements(result(wait->op, 0)->type.shape));
+}
+
+/* Just ahead of the first node that needs it, with its operands; or, if it gives nothing, just after the product that
+ * takes the sum on. */
 static int place_of_wait(const Graph *graph, const Node *wait)
 {
     if (!wait->op->results.count)
@@ -63,6 +73,8 @@ static int place_of_wait(const Graph *graph, const Node *wait)
         if (binds(edge) && (edge->to->fence || edge->to->op->kind != OP_RELEASE))
             first = least(first, place_of(graph, edge->to));
     }
+    while (first > place_of(graph, wait) + 4 && fetches_operand(&graph->nodes.items[first / 4 - 1], wait))
+        first -= 4;
     return first - 1;
 }
 

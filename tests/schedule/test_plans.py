@@ -58,3 +58,9 @@ def test_each_stage_is_that_of_the_plan_which_wins(tilec, examples, stage):
     tilec(*words, f"--emit-ir={stage}", "-o", "k.tir")
     launches = [re.findall(r"launch .*", tilec(*start, "--emit-ir=sync").stdout) for start in (words, ["k.tir"])]
     assert launches[0] == launches[1]
+
+
+@pytest.mark.parametrize("causal", ["false", "true"])
+def test_operands_are_not_read_early_where_registers_are_short(tilec, examples, ptxas, causal):
+    words = examples / "attention_backward.tile", "-DD=64", f"-DCAUSAL={causal}", "--variant=fast", "--stats=json"
+    assert {entry["spill_bytes"] for entry in json.loads(tilec(*words).stdout)["variants"][0]["entries"]} == {0}
