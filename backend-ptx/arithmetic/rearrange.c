@@ -43,7 +43,8 @@ void lower_repack(Emitter *e, const Op *op)
     Reg *regs = define_regs(e, result(op, 0));
     for (int word = 0; word < register_count(from) / taken; word++) {
         Reg whole = pack(e, from.elem, &source[word * taken], taken);
-        if (from.elem == ELEM_BF16 && given > 1) /* LLVM 22 may make vectors of its bytes that it cannot select */
+        /* LLVM 22 may make vectors of a 16-bit float's bytes that it cannot select. */
+        if ((from.elem == ELEM_BF16 || from.elem == ELEM_F16) && given > 1)
             whole = ptx_pure(e, e->i16, "mov.b16 $0, $1;", REGS(whole));
         unpack(e, to.elem, whole, &regs[word * given], given);
     }

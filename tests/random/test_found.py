@@ -21,6 +21,15 @@ FOUND = {
         kernel k(x: i8[12], out y: i8[4, 24]) {
             grid i in 0..4 { y[i, :] = concat(x[:], bitcast(broadcast(bf16(i), [6]), i8), 0); }
         }""",
+    "the bytes of a computed f16": """
+        kernel k(x: f16[2, 4], out y: i8[2, 8]) {
+            grid _ in 0..1 {
+                var v = full([2, 8], -1, i8);
+                var n = 0;
+                while n < 1 { n += 1; v &= bitcast(minimum(x[:, :], 0.0), i8); }
+                y[:, :] = v;
+            }
+        }""",
     "a reduction across blocks that comes round to its first slots again": """
         kernel k(x: i32[8, 17], out y: i32[8, 1]) {
             grid _ in 0..1 with blocks = 4 {
