@@ -51,8 +51,8 @@ bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch)
     if (attempt->settled)
         return false;
     Estimate estimate = estimate_launch(cx->scratch, cx->target, launch);
-    if (attempt->scored && beats(estimate, attempt->estimate) && !attempt->lost)
-        attempt->lost = spills(attempt->estimate) ? "it would spill registers" : "the estimate finds it slower";
+    if (attempt->scored && beats(estimate, attempt->estimate) && spills(attempt->estimate))
+        attempt->lost = "it would spill registers";
     if (!attempt->scored || beats(estimate, attempt->estimate)) {
         attempt->best = attempt->plan;
         attempt->estimate = estimate;
