@@ -55,9 +55,10 @@ def test_repeats_a_call_in_c(torch, matmul, monkeypatch):
     if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
         pytest.skip("this PyTorch lacks DLPack's C exchange API")
     a, b = operands(torch, torch.bfloat16)
-    matmul(a, b)
-    monkeypatch.setattr(matmul, "_call", None)
-    assert torch.equal(matmul(-a, torch.nn.Parameter(b)), -a @ b.T)
+    with torch.no_grad():
+        matmul(a, torch.nn.Parameter(b))
+        monkeypatch.setattr(matmul, "_call", None)
+        assert torch.equal(matmul(-a, torch.nn.Parameter(b.clone())), -a @ b.T)
 
 
 def test_serves_threads_on_their_own_streams(torch, matmul):
