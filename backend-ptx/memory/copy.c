@@ -72,6 +72,8 @@ static void copy_by_elements(Emitter *e, const Op *op)
         stores[i] = (Transfer){"st.shared",  exists, shared_address(e, to, at, (Position){{0}}), NULL, to.type.elem,
                                &elements[i], 1};
     }
+    if (batch > 1 && e->coherent_loads) /* ptxas would sink such loads among the stores, and leave few in flight */
+        ptx_do(e, NULL, "bar.warp.sync -1;", NULL, 0);
     for (int i = 0; i < batch; i++) {
         if (attr_has(op, ATTR_TF32))
             elements[i] = round_to_tf32(e, elements[i]);
