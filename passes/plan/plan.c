@@ -41,8 +41,8 @@ static int find_slope(const PassContext *cx, const Op *grid)
     return NO_SLOPE;
 }
 
-/* A box whose rows start within cache lines takes twice the requests, and L2 then bounds a product. Sharing loads
- * between two rows of points makes up for most of that. */
+/* If the row pitch is not a multiple of 128 bytes, a box takes twice the requests, and L2 then bounds a product.
+ * Sharing loads between two rows of points makes up for most of that. */
 static IntList wanted_cluster(const PassContext *cx, const Op *grid, const GridSummary *summary)
 {
     int rank = grid_rank(grid);

@@ -136,7 +136,7 @@ void simplify(Arena *scratch, Kernel *kernel)
     bool laid_out = has_layouts(kernel), changed = true;
     mark_volatile_tensors(kernel);
     remove_dead_code(scratch, kernel);
-    bool shielded = guard_borrows(scratch, kernel);
+    bool guarded = guard_borrows(scratch, kernel);
     for (int round = 0; round < MAX_ROUNDS && changed; round++) {
         Walk walk = {
             .simplifier = {.at = {.kernel = kernel}, .facts = facts_compute(scratch, kernel), .laid_out = laid_out},
@@ -146,6 +146,6 @@ void simplify(Arena *scratch, Kernel *kernel)
         remove_dead_code(scratch, kernel);
         changed = hoist_invariants(scratch, kernel) || walk.changed;
     }
-    if (shielded)
+    if (guarded)
         remove_borrow_guards(kernel, kernel->body);
 }
