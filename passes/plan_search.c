@@ -51,9 +51,9 @@ bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch)
     if (attempt->settled)
         return false;
     Estimate estimate = estimate_launch(cx->scratch, cx->target, launch);
-    if (attempt->scored && beats(estimate, attempt->estimate) && spills(attempt->estimate))
-        attempt->lost = "it would spill registers";
     if (!attempt->scored || beats(estimate, attempt->estimate)) {
+        if (attempt->scored && spills(attempt->estimate))
+            attempt->lost = "it would spill registers";
         attempt->best = attempt->plan;
         attempt->estimate = estimate;
         attempt->scored = true;

@@ -48,8 +48,7 @@ static Reg declare_entry(Emitter *e)
                        arena_format(e->arena, "%d", e->threads.warps * WARP_LANES));
 
     /* Without this, ptxas may give a kernel fewer registers than its roles go on to trade. */
-    int resident =
-        (int)attr_int(launch, ATTR_BLOCKS_PER_SM, first_role(launch) && first_role(launch)->next->kind == OP_ROLE);
+    int resident = (int)attr_int(launch, ATTR_BLOCKS_PER_SM, has_several_roles(launch));
     if (resident)
         add_text_attribute(e, function, LLVMAttributeFunctionIndex, "nvvm.minctasm",
                            arena_format(e->arena, "%d", resident));

@@ -2,6 +2,7 @@
 #include "backend-ptx/arithmetic/arithmetic.h"
 #include "backend-ptx/memory/access_runs.h"
 #include "backend-ptx/memory/memory_ops.h"
+#include "backend-ptx/sync/barriers.h"
 
 enum {
     ROLLED_COPY_BATCH = 16, /* loads in flight in each thread */
@@ -73,7 +74,7 @@ static void copy_by_elements(Emitter *e, const Op *op)
                                &elements[i], 1};
     }
     if (batch > 1 && e->coherent_loads) /* ptxas would sink such loads among the stores, and leave few in flight */
-        ptx_do(e, NULL, "bar.warp.sync -1;", NULL, 0);
+        warp_barrier(e);
     for (int i = 0; i < batch; i++) {
         if (attr_has(op, ATTR_TF32))
             elements[i] = round_to_tf32(e, elements[i]);

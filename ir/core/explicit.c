@@ -40,6 +40,12 @@ Op *first_role(const Op *grid)
     return NULL;
 }
 
+bool has_several_roles(const Op *launch)
+{
+    const Op *first = first_role(launch);
+    return first && first->next->kind == OP_ROLE;
+}
+
 Op *actor_of(const Op *op)
 {
     Op *actor = op_parent(op);

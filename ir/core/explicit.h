@@ -24,6 +24,8 @@ bool op_coordinates(const Op *op);
 /* The first `role` of a grid or a launch, or null. The others follow it. */
 Op *first_role(const Op *grid);
 
+bool has_several_roles(const Op *launch);
+
 /* The `role` that runs `op`, or else its grid: either is called an actor. */
 Op *actor_of(const Op *op);
 

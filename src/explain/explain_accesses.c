@@ -182,7 +182,7 @@ static void explain_copy(Explainer *x, const Op *op)
     const Op *channel = shared_channel(access.value), *loop = source_loop(op);
     const Op *role = op_enclosing(op, OP_ROLE);
     const char *when = channel ? ", ahead of its iteration" : "";
-    if (channel && channel_joins_roles(channel) && first_role(x->grid->launch)->next->kind == OP_ROLE)
+    if (channel && channel_joins_roles(channel) && has_several_roles(x->grid->launch))
         when = arena_format(x->arena, ", on %s", role_string(x->arena, role));
     Finding *finding =
         add_finding(x, op, "copy", "%s to shared memory by %s%s", access_string(x, op), copy_means(x, op), when);

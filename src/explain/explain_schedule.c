@@ -71,7 +71,7 @@ static void explain_channel(Explainer *x, const Op *op)
     Finding *finding = add_finding(x, op, "stages", "%d of %s", stages, bytes_string(x->arena, bytes));
     if (!attr_has(op, ATTR_NAME))
         finding->text = arena_format(x->arena, "%s for %s, filled by %s", finding->text, text_string(&tiles),
-                                     channel_joins_roles(op) && first_role(op_parent(op))->next->kind == OP_ROLE
+                                     channel_joins_roles(op) && has_several_roles(op_parent(op))
                                          ? role_string(x->arena, sender_of(op))
                                          : "the same warps");
     if (stages >= AMPLE_STAGES && has_remark(finding, "another stage")) {
