@@ -176,6 +176,10 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_CONVERT:
     case OP_BITCAST:
     case OP_FMA:
+    case OP_MINNUM:
+    case OP_MAXNUM:
+    case OP_ROUNDED:
+    case OP_TF32:
     case OP_FLOOR:
     case OP_CEIL:
     case OP_ROUND:
@@ -190,6 +194,10 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_POW:
     case OP_SIN:
     case OP_COS:
+    case OP_TAN:
+    case OP_ATAN2:
+    case OP_SINH:
+    case OP_COSH:
     case OP_TANH:
     case OP_ERF: lower_elementwise(e, op); break;
     }

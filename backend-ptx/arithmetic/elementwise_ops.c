@@ -2,6 +2,7 @@
 #include "backend-ptx/arithmetic/arithmetic.h"
 
 #include "ir/core/explicit.h"
+#include "ir/core/scalar.h"
 
 #include <assert.h>
 
@@ -103,6 +104,8 @@ Reg float_operation(Emitter *e, OpKind kind, Elem elem, Reg *x)
     case OP_FMA: return call_overloaded(e, "llvm.fma", x, 3);
     case OP_MIN: return call_overloaded(e, "llvm.minimum", x, 2);
     case OP_MAX: return call_overloaded(e, "llvm.maximum", x, 2);
+    case OP_MINNUM: return call_overloaded(e, "llvm.minimumnum", x, 2);
+    case OP_MAXNUM: return call_overloaded(e, "llvm.maximumnum", x, 2);
     case OP_NEG: return LLVMBuildFNeg(b, x[0], "");
     case OP_ABS: return call_overloaded(e, "llvm.fabs", x, 1);
     case OP_EQ: return LLVMBuildFCmp(b, LLVMRealOEQ, x[0], x[1], "");
@@ -160,6 +163,24 @@ static Reg run_inline(Emitter *e, const Op *op, Reg *x)
     return reinterpret(e, ptx_pure(e, type, attr_string(op, ATTR_TEXT), x, op->operand_count), elem_type(e, to));
 }
 
+static Reg round_as_told(Emitter *e, const Op *op, Reg *x)
+{
+    static const char *const modes[] = {"rn", "rz", "rm", "rp"};
+    static const char *const operands[] = {"$1", "$1, $2", "$1, $2, $3"};
+    Elem elem = result(op, 0)->type.elem;
+    const char *text =
+        arena_format(e->arena, "%s.%s%s.%s $0, %s;", attr_info[ATTR_COMPUTES].words[attr_int(op, ATTR_COMPUTES, 0)],
+                     modes[attr_int(op, ATTR_ROUNDING, 0)], attr_has(op, ATTR_FLUSH) ? ".ftz" : "",
+                     elem_info[elem].name, operands[op->operand_count - 1]);
+    return ptx_pure(e, elem_type(e, elem), text, x, op->operand_count);
+}
+
+static Reg nearest_tf32(Emitter *e, Reg x)
+{
+    Reg bits = reinterpret(e, round_to_tf32(e, x), e->i32);
+    return reinterpret(e, bits_and(e, bits, -(1 << TF32_DROPPED_BITS)), e->f32);
+}
+
 static Reg lower_element(Emitter *e, const Op *op, Reg *x)
 {
     Elem from = operand(op, 0)->type.elem;
@@ -174,8 +195,12 @@ static Reg lower_element(Emitter *e, const Op *op, Reg *x)
         return reinterpret(e, x[0], elem_type(e, to));
     if (!elem_is(from, CLASS_FLOAT))
         return lower_integers(e, op, x);
-    if (op->kind == OP_DIV && from == ELEM_F32 && attr_has(op, ATTR_FAST))
-        return LLVMBuildFMul(e->builder, x[0], ptx_pure(e, e->f32, "rcp.approx.ftz.f32 $0, $1;", &x[1], 1), "");
+    if (op->kind == OP_ROUNDED)
+        return round_as_told(e, op, x);
+    if (op->kind == OP_TF32)
+        return nearest_tf32(e, x[0]);
+    if (from == ELEM_F32 && attr_has(op, ATTR_FAST))
+        return fast_function(e, op->kind, x);
     return float_operation(e, op->kind, from, x);
 }
 

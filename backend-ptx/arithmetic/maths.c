@@ -60,9 +60,8 @@ static Reg error_function(Emitter *e, Reg x)
 }
 
 /* Null where there is no instruction for it. Rounding x log2(e) costs exp up to 4e-6 at the ends of its range. */
-static Reg in_hardware(Emitter *e, OpKind kind, Reg *x)
+static Reg in_hardware(Emitter *e, OpKind kind, Reg *x, bool fast)
 {
-    bool fast = attr_has(e->entry->launch, ATTR_FAST_MATH);
     switch (kind) {
     case OP_EXP: return approximate(e, "ex2.approx.ftz", scaled(e, x[0], log2_e));
     case OP_EXP2: return approximate(e, "ex2.approx.ftz", x[0]);
@@ -77,9 +76,16 @@ static Reg in_hardware(Emitter *e, OpKind kind, Reg *x)
     }
 }
 
+Reg fast_function(Emitter *e, OpKind kind, Reg *x)
+{
+    if (kind == OP_DIV)
+        return LLVMBuildFMul(e->builder, x[0], approximate(e, "rcp.approx.ftz", x[1]), "");
+    return in_hardware(e, kind, x, true);
+}
+
 Reg maths_function(Emitter *e, OpKind kind, Elem elem, Reg *x)
 {
-    Reg approximation = elem == ELEM_F32 ? in_hardware(e, kind, x) : NULL;
+    Reg approximation = elem == ELEM_F32 ? in_hardware(e, kind, x, attr_has(e->entry->launch, ATTR_FAST_MATH)) : NULL;
     if (approximation)
         return approximation;
     switch (kind) {

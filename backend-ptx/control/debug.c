@@ -4,6 +4,8 @@
 #include "backend-ptx/emit/trap.h"
 #include "backend-ptx/memory/shared.h"
 
+#include "ir/core/print_format.h"
+
 #include <string.h>
 
 enum { MOST_ARGUMENTS = 32 /* that vprintf takes */ };
@@ -31,36 +33,37 @@ static void flush(Emitter *e, Output *output)
     *output = (Output){.format = {.arena = e->arena}};
 }
 
-static void put_number(Emitter *e, Output *output, Elem elem, Reg x)
+static void put_number(Emitter *e, Output *output, const char *spelling, Elem elem, Reg x)
 {
     if (output->arguments.count == MOST_ARGUMENTS)
         flush(e, output);
-    if (elem == ELEM_BOOL) {
+    Conversion conversion = conversion_for(e->arena, spelling, elem);
+    if (!conversion.format) {
         text_put(&output->format, "%s");
         x = pick(e, x, string_constant(e, "true"), string_constant(e, "false"));
     } else {
-        text_put(&output->format, elem_is(elem, CLASS_SIGNED) ? "%lld" : elem_is(elem, CLASS_UNSIGNED) ? "%llu" : "%g");
-        x = convert_element(e, x, elem, elem_is(elem, CLASS_INTEGER) ? ELEM_I64 : ELEM_F64);
+        text_put(&output->format, conversion.format);
+        x = convert_element(e, convert_element(e, x, elem, conversion.middle), conversion.middle, conversion.wide);
     }
     PUSH(e->arena, &output->arguments, x);
 }
 
-static void put_element(Emitter *e, Output *output, SharedTile tile, Reg number)
+static void put_element(Emitter *e, Output *output, const char *spelling, SharedTile tile, Reg number)
 {
     Coordinates at = element_coordinates(e, tile.type.shape, tile.type.shape.rank - 1, number);
     Reg element = NULL;
     load_vector(e, (Transfer){"ld.shared", NULL, shared_address(e, tile, at, (Position){{0}}), NULL, tile.type.elem,
                               &element, 1});
-    put_number(e, output, tile.type.elem, element);
+    put_number(e, output, spelling, tile.type.elem, element);
 }
 
-static void put_tile(Emitter *e, Output *output, SharedTile tile)
+static void put_tile(Emitter *e, Output *output, const char *spelling, SharedTile tile)
 {
     int count = shape_elements(tile.type.shape);
     int unrolled = count < MOST_ARGUMENTS ? count : 1;
     for (int i = 0; i < unrolled; i++) {
         text_put(&output->format, i ? ", " : "[");
-        put_element(e, output, tile, int32(e, i));
+        put_element(e, output, spelling, tile, int32(e, i));
     }
     if (unrolled < count) {
         flush(e, output);
@@ -69,7 +72,7 @@ static void put_tile(Emitter *e, Output *output, SharedTile tile)
         LLVMBasicBlockRef head = begin_repeat(e);
         Reg number = variable_get(e, counter);
         text_put(&output->format, ", ");
-        put_element(e, output, tile, number);
+        put_element(e, output, spelling, tile, number);
         flush(e, output);
         variable_set(e, counter, plus(e, number, 1));
         end_repeat(e, head, below(e, number, count - 1));
@@ -82,17 +85,17 @@ void lower_print(Emitter *e, const Op *op)
     LLVMBasicBlockRef after = begin_if(e, is_owner(e, NULL, LEVEL_BLOCK));
     Output output = {.format = {.arena = e->arena}};
     int next = 0;
-    for (const char *c = attr_string(op, ATTR_TEXT); *c; c++) {
+    for (const char *c = attr_string(op, ATTR_TEXT); *c; c += *c == '%' ? conversion_length(c) : 1) {
         if (*c != '%')
             text_append(&output.format, c, 1);
-        else if (*++c != 'v')
+        else if (c[1] == '%')
             text_put(&output.format, "%%");
         else if (operand(op, next++)->type.kind == TYPE_SHARED)
-            put_tile(e, &output, shared_tile(e, operand(op, next - 1)));
+            put_tile(e, &output, c, shared_tile(e, operand(op, next - 1)));
         else
-            put_number(e, &output, operand(op, next - 1)->type.elem, scalar_of(e, operand(op, next - 1)));
+            put_number(e, &output, c, operand(op, next - 1)->type.elem, scalar_of(e, operand(op, next - 1)));
     }
-    text_put(&output.format, "\n");
+    text_put(&output.format, attr_has(op, ATTR_UNTERMINATED) ? "" : "\n");
     flush(e, &output);
     end_if(e, after);
 }

@@ -80,10 +80,11 @@ static const char *signature(Writer *w, Ops parameters)
     Text text = {.arena = w->arena};
     FOR_EACH (at, &parameters) {
         const Op *op = *at;
+        w->version = attr_has(op, ATTR_ALIASED) ? 2 : w->version;
         text_format(&text, "//   %s %s", op_info[op->kind].name, name_of(w, op));
         if (op->kind == OP_TENSOR)
-            text_format(&text, " %s %s rank %d", attr_info[ATTR_ACCESS].words[attr_int(op, ATTR_ACCESS, ACCESS_IN)],
-                        elem_name(result(op, 0)), tensor_rank(op));
+            text_format(&text, " %s %s rank %d%s", attr_info[ATTR_ACCESS].words[attr_int(op, ATTR_ACCESS, ACCESS_IN)],
+                        elem_name(result(op, 0)), tensor_rank(op), attr_has(op, ATTR_ALIASED) ? " aliased" : "");
         else if (op->kind == OP_SCALAR)
             text_format(&text, " %s", elem_name(result(op, 0)));
         text_put(&text, "\n");

@@ -58,7 +58,8 @@ static Reg update_element(Emitter *e, const Op *op, Location location, Reg value
     Elem elem = result(op, 0)->type.elem;
     Update update = (Update)attr_int(op, ATTR_UPDATE, UPDATE_ADD);
     Ordering ordering = (Ordering)attr_int(op, ATTR_ORDERING, ORDERING_RELAXED);
-    if ((elem_is(elem, CLASS_FLOAT) && update != UPDATE_ADD) || (elem == ELEM_BF16 && !e->target->has_tma))
+    if ((elem_is(elem, CLASS_FLOAT) && (update == UPDATE_MIN || update == UPDATE_MAX)) ||
+        (elem == ELEM_BF16 && !e->target->has_tma))
         return swap_until_done(e, op, update, location, value);
     if (result(op, 0)->uses || update == UPDATE_XCHG || update == UPDATE_CAS || ordering == ORDERING_ACQUIRE ||
         ordering == ORDERING_ACQ_REL)
@@ -69,18 +70,35 @@ static Reg update_element(Emitter *e, const Op *op, Location location, Reg value
     return like(value, 0);
 }
 
+/* `element` holds what is stored, or the pad, and then the result. */
+static void transfer_element(Emitter *e, const Op *op, Location location, Reg *element)
+{
+    Elem elem = result(op, 0)->type.elem;
+    bool loads = attr_int(op, ATTR_UPDATE, UPDATE_ADD) == UPDATE_LOAD;
+    const char *text = arena_format(e->arena, "%s%s", loads ? "ld" : "st", qualifiers(e, op));
+    (loads ? load_vector : store_vector)(e, (Transfer){text, location.guard, location.address, NULL, elem, element, 1});
+    if (!loads)
+        *element = elem_constant(e, elem, 0);
+}
+
 void lower_atomic(Emitter *e, const Op *op)
 {
     Access access = access_of(op);
     Type type = result(op, 0)->type;
+    Update update = (Update)attr_int(op, ATTR_UPDATE, UPDATE_ADD);
     Locator locator = locate_tile(e, &access, type.layout);
     locator.guard = both(e, locator.guard, is_owner(e, type.layout, LEVEL_BLOCK));
     Reg *regs = define_regs(e, result(op, 0));
     for (int reg = 0; reg < register_count(type); reg++) {
         Location location = locate_element(e, &locator, layout_position(type.layout, reg));
         location.guard = both(e, location.guard, reg_of(e, access.mask, reg));
-        Reg value = pack(e, type.elem, (Reg[]){reg_of(e, access.value, reg)}, 1);
-        Reg expected = access.expected ? reg_of(e, access.expected, reg) : NULL;
+        regs[reg] = reg_of(e, access.value, reg);
+        if (update == UPDATE_LOAD || update == UPDATE_STORE) {
+            transfer_element(e, op, location, &regs[reg]);
+            continue;
+        }
+        Reg value = pack(e, type.elem, &regs[reg], 1);
+        Reg expected = access.expected ? pack(e, type.elem, (Reg[]){reg_of(e, access.expected, reg)}, 1) : NULL;
         unpack(e, type.elem, update_element(e, op, location, value, expected), &regs[reg], 1);
     }
     if (result_is_shared_out(op))

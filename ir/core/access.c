@@ -96,6 +96,16 @@ bool tensor_is_read_only(const Value *tensor)
     return root->kind == OP_TENSOR && attr_int(root, ATTR_ACCESS, ACCESS_IN) == ACCESS_IN;
 }
 
+bool tensor_is_aliased(const Value *tensor)
+{
+    return attr_has(tensor_root(tensor), ATTR_ALIASED);
+}
+
+bool tensors_may_overlap(const Value *a, const Value *b)
+{
+    return tensor_root(a) == tensor_root(b) || (tensor_is_aliased(a) && tensor_is_aliased(b));
+}
+
 Value *tensor_extent(const Value *tensor, int axis)
 {
     return operand(tensor->def, defined_by(tensor, OP_VIEW) ? 2 + 2 * axis : axis);
@@ -112,9 +122,18 @@ Value *tensor_origin(const Value *tensor, int axis)
 
 bool atomic_works_on(Update update, Elem elem)
 {
-    if (elem_is(elem, CLASS_INTEGER))
+    if (update == UPDATE_LOAD || update == UPDATE_STORE)
+        return elem_is(elem, CLASS_BITS | CLASS_FLOAT | CLASS_FLOAT8);
+    if (elem_is(elem, CLASS_INTEGER) || update == UPDATE_XCHG || update == UPDATE_CAS)
         return elem_bytes(elem) >= 4;
     if (update == UPDATE_MIN || update == UPDATE_MAX)
         return elem == ELEM_F32;
     return update == UPDATE_ADD && elem_is(elem, CLASS_FLOAT);
+}
+
+bool atomic_takes_ordering(Update update, Ordering ordering)
+{
+    if (update != UPDATE_LOAD && update != UPDATE_STORE)
+        return true;
+    return ordering == ORDERING_RELAXED || ordering == (update == UPDATE_LOAD ? ORDERING_ACQUIRE : ORDERING_RELEASE);
 }

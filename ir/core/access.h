@@ -52,12 +52,17 @@ static inline Value *unbroadcast(const Value *tile)
 }
 
 bool atomic_works_on(Update update, Elem elem);
+bool atomic_takes_ordering(Update update, Ordering ordering);
 
 /* The `tensor` or `scratch` operation behind a tensor value. */
 Op *tensor_root(const Value *tensor);
 int tensor_rank(const Op *root);
 bool tensor_is_read_only(const Value *tensor);
 Value *tensor_extent(const Value *tensor, int axis);
+
+/* Whether different positions of it may be one element; and whether two may have an element in common. */
+bool tensor_is_aliased(const Value *tensor);
+bool tensors_may_overlap(const Value *a, const Value *b);
 
 /* Where an axis of a view begins in its root; null when the axis is the root's whole axis. */
 Value *tensor_origin(const Value *tensor, int axis);

@@ -57,14 +57,25 @@ typedef enum { ATTR_IS_FLAG, ATTR_IS_INT, ATTR_IS_WORD, ATTR_IS_LIST, ATTR_IS_ST
 typedef struct AttrInfo {
     const char *name;
     AttrKind kind;
-    const char *words[10]; /* ended by a null */
+    const char *words[12]; /* ended by a null */
 } AttrInfo;
 
 extern const AttrInfo attr_info[];
 extern const int attr_key_count;
 
 typedef enum { ACCESS_IN, ACCESS_OUT, ACCESS_INOUT } TensorAccess;
-typedef enum { UPDATE_ADD, UPDATE_MIN, UPDATE_MAX, UPDATE_AND, UPDATE_OR, UPDATE_XOR, UPDATE_XCHG, UPDATE_CAS } Update;
+typedef enum {
+    UPDATE_ADD,
+    UPDATE_MIN,
+    UPDATE_MAX,
+    UPDATE_AND,
+    UPDATE_OR,
+    UPDATE_XOR,
+    UPDATE_XCHG,
+    UPDATE_CAS,
+    UPDATE_LOAD,
+    UPDATE_STORE
+} Update;
 typedef enum { ORDERING_RELAXED, ORDERING_ACQUIRE, ORDERING_RELEASE, ORDERING_ACQ_REL } Ordering;
 typedef enum { SCOPE_GPU, SCOPE_SYSTEM } Scope;
 typedef enum { PERSISTENT_FALSE, PERSISTENT_TRUE, PERSISTENT_DYNAMIC } Persistence;
@@ -266,6 +277,11 @@ const char *attr_string(const Op *op, AttrKey key); /* null when absent */
 static inline bool attr_has(const Op *op, AttrKey key)
 {
     return attr_find(op, key) != NULL;
+}
+
+static inline bool is_min_or_max(const Op *op)
+{
+    return op->kind == OP_MIN || op->kind == OP_MAX || op->kind == OP_MINNUM || op->kind == OP_MAXNUM;
 }
 
 static inline bool is_ordered_atomic(const Op *op)

@@ -5,6 +5,9 @@
  * Every NaN that is computed is the positive quiet one, so that results do not depend on the host. */
 #include "ir/core/scalar.h"
 
+#include "ir/core/rounded.h"
+
+#include <fenv.h>
 #include <math.h>
 #include <string.h>
 
@@ -200,6 +203,8 @@ static double float_function(OpKind kind, double x, double y)
     case OP_MOD: return float_modulo(x, y);
     case OP_MIN: return float_minimum(x, y);
     case OP_MAX: return -float_minimum(-x, -y);
+    case OP_MINNUM: return isnan(x) || isnan(y) ? (isnan(x) ? y : x) : float_minimum(x, y);
+    case OP_MAXNUM: return -float_function(OP_MINNUM, -x, -y);
     case OP_FLOOR: return floor(x);
     case OP_CEIL: return ceil(x);
     case OP_ROUND: return nearbyint(x);
@@ -214,6 +219,10 @@ static double float_function(OpKind kind, double x, double y)
     case OP_POW: return pow(x, y);
     case OP_SIN: return sin(x);
     case OP_COS: return cos(x);
+    case OP_TAN: return tan(x);
+    case OP_ATAN2: return atan2(x, y);
+    case OP_SINH: return sinh(x);
+    case OP_COSH: return cosh(x);
     case OP_TANH: return tanh(x);
     case OP_ERF: return erf(x);
     default: return NAN;
@@ -227,6 +236,7 @@ static uint64_t evaluate_float(OpKind kind, Elem elem, const uint64_t *operands)
     switch (kind) {
     case OP_NEG: return operands[0] ^ top_bit(elem);
     case OP_ABS: return operands[0] & ~top_bit(elem);
+    case OP_TF32: return isnan(x) ? encode_float(elem, x) : scalar_to_tf32(operands[0]);
     case OP_EQ: return x == y;
     case OP_NE: return x != y;
     case OP_LT: return x < y;
@@ -297,4 +307,38 @@ uint64_t scalar_evaluate(OpKind kind, Elem to, Elem from, const uint64_t *operan
         return evaluate_float(kind, from, operands);
     Wide y = op_info[kind].operands > 1 ? widen(from, operands[1]) : 0;
     return scalar_wrap(to, (uint64_t)integer_function(kind, width(from), widen(from, operands[0]), y));
+}
+
+/* What is volatile here keeps the arithmetic between the changes of mode. */
+static double compute_directed(OpKind kind, Elem elem, RoundingMode rounding, const uint64_t *operands)
+{
+    static const int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+    volatile double x[3] = {0};
+    for (int i = 0; i < op_info[kind].operands; i++)
+        x[i] = scalar_to_double(elem, operands[i]);
+    int before = fegetround();
+    fesetround(modes[rounding]);
+    volatile double wide = kind == OP_FMA ? fma(x[0], x[1], x[2]) : float_function(kind, x[0], x[1]);
+    volatile float narrow = (float)wide;
+    fesetround(before);
+    return elem == ELEM_F32 ? narrow : wide;
+}
+
+static uint64_t evaluate_rounded(const Op *op, Elem elem, const uint64_t *operands)
+{
+    OpKind kind = nearest_kind((Computes)attr_int(op, ATTR_COMPUTES, 0));
+    RoundingMode rounding = (RoundingMode)attr_int(op, ATTR_ROUNDING, ROUNDING_NEAREST);
+    bool flushes = attr_has(op, ATTR_FLUSH);
+    uint64_t x[3] = {0};
+    for (int i = 0; i < op->operand_count; i++)
+        x[i] = flushes ? scalar_flush(elem, operands[i]) : operands[i];
+    uint64_t bits = rounding == ROUNDING_NEAREST ? evaluate_float(kind, elem, x)
+                                                 : encode_float(elem, compute_directed(kind, elem, rounding, x));
+    return flushes ? scalar_flush(elem, bits) : bits;
+}
+
+uint64_t op_evaluate(const Op *op, const uint64_t *operands)
+{
+    Elem to = result(op, 0)->type.elem, from = operand(op, op->operand_count - 1)->type.elem;
+    return op->kind == OP_ROUNDED ? evaluate_rounded(op, to, operands) : scalar_evaluate(op->kind, to, from, operands);
 }

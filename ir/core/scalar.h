@@ -6,7 +6,10 @@
 
 #include "ir/core/ir.h"
 
-/* Applies an elementwise operation. `from` is the type of the last operand, and `to` that of the result. */
+/* One element of an elementwise operation's result. */
+uint64_t op_evaluate(const Op *op, const uint64_t *operands);
+
+/* Likewise for one that no attribute changes. `from` is the type of the last operand, and `to` that of the result. */
 uint64_t scalar_evaluate(OpKind kind, Elem to, Elem from, const uint64_t *operands);
 
 /* Cuts `bits` to the type's width and extends them again. */

@@ -1,13 +1,10 @@
-/* The interpreter's walk over operations, with control flow and the debugging operations. */
+/* The interpreter's walk over operations, with control flow and assertions. */
 #include "ir/interpret/interpreter.h"
 
 #include "ir/core/explicit.h"
 #include "ir/core/scalar.h"
-#include "ir/text/print.h"
-#include "ir/text/spelling.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -134,39 +131,6 @@ static bool run_grid(Interpreter *in, const Op *op)
     return false;
 }
 
-static void put_value(const Interpreter *in, Text *line, const Value *value)
-{
-    const int digits = 6;
-    Elem elem = value->type.elem;
-    text_put(line, value->type.shape.rank ? "[" : "");
-    for (int i = 0; i < cell_count(in, value); i++) {
-        Cell bits = cells(in, value)[i];
-        double number = scalar_to_double(elem, bits);
-        text_put(line, i ? ", " : "");
-        if (elem_is(elem, CLASS_BITS))
-            text_put(line, scalar_string(line->arena, elem, bits));
-        else
-            text_number(line, digits, isnan(number) ? NAN : number);
-    }
-    text_put(line, value->type.shape.rank ? "]" : "");
-}
-
-static void run_print(const Interpreter *in, const Op *op)
-{
-    if (in->signature_only || !in->call->print || is_padding(in))
-        return;
-    Text line = {.arena = arena_create()};
-    int printed = 0;
-    for (const char *at = attr_string(op, ATTR_TEXT); *at; at++) {
-        if (*at == '%' && *++at == 'v')
-            put_value(in, &line, operand(op, printed++));
-        else
-            text_append(&line, at, 1);
-    }
-    in->call->print(in->call->context, text_string(&line));
-    arena_destroy(line.arena);
-}
-
 static bool run_assert(Interpreter *in, const Op *op)
 {
     if (in->signature_only || *cells(in, operand(op, 0)) || is_padding(in))
@@ -221,7 +185,8 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_ABS: case OP_EQ: case OP_NE: case OP_LT: case OP_LE: case OP_SELECT: case OP_CONVERT: case OP_BITCAST:
     case OP_FMA: case OP_FLOOR: case OP_CEIL: case OP_ROUND: case OP_SQRT: case OP_RSQRT: case OP_EXP: case OP_EXP2:
     case OP_EXPM1: case OP_LOG: case OP_LOG2: case OP_LOG1P: case OP_POW: case OP_SIN: case OP_COS: case OP_TANH:
-    case OP_POPCOUNT: case OP_CLZ:
+    case OP_POPCOUNT: case OP_CLZ: case OP_MINNUM: case OP_MAXNUM: case OP_ROUNDED: case OP_TF32: case OP_TAN:
+    case OP_ATAN2: case OP_SINH: case OP_COSH:
     case OP_ERF:       run_elementwise(in, op); break;
 
     case OP_BROADCAST: run_broadcast(in, op); break;
@@ -321,6 +286,7 @@ bool run_block(Interpreter *in, const Block *block)
 static bool run_kernel(Interpreter *in, const Kernel *kernel)
 {
     bool finished = plan_storage(in, kernel) && run_block(in, kernel->body);
+    end_line(in);
     FOR_EACH (each, &in->scratches)
         free(*each);
     free(in->pool);

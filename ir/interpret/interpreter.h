@@ -49,6 +49,7 @@ typedef struct Interpreter {
     int tensor_count;
     Workspace work, fold_work; /* a fold keeps its own while the operations of its region use the other */
     VEC(void *) scratches;
+    Text line; /* that `print` has begun, in an arena of its own */
 
     Actor *actor;     /* that is running; null outside an explicit grid */
     const Op *resume; /* where it had stopped. Until that is reached, each operation entered is one around it */
@@ -99,6 +100,10 @@ static inline int64_t i64_of(const Interpreter *in, const Value *value)
 /* interpret.c */
 bool run_block(Interpreter *in, const Block *block);
 bool spend_work(Interpreter *in, const Op *op, int64_t elements);
+
+/* printing.c */
+void run_print(Interpreter *in, const Op *op);
+void end_line(Interpreter *in);
 
 /* tile_storage.c. Each returns null or false when memory is short. */
 bool plan_storage(Interpreter *in, const Kernel *kernel);

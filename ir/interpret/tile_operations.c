@@ -16,14 +16,12 @@ void run_iota(Interpreter *in, const Op *op)
 
 void run_elementwise(Interpreter *in, const Op *op)
 {
-    Elem to = result(op, 0)->type.elem;
-    Elem from = operand(op, op->operand_count - 1)->type.elem;
     Cell *out = cells(in, result(op, 0));
     for (int i = 0, count = cell_count(in, result(op, 0)); i < count; i++) {
         Cell operands[MAX_ELEMENTWISE_OPERANDS];
         for (int j = 0; j < op->operand_count; j++)
             operands[j] = cell_at(in, operand(op, j), i);
-        out[i] = scalar_evaluate(op->kind, to, from, operands);
+        out[i] = op_evaluate(op, operands);
     }
 }
 

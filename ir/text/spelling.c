@@ -44,10 +44,10 @@ static void leave_c_locale(locale_t before)
         freelocale(c);
 }
 
-void text_number(Text *out, int digits, double number)
+void text_float(Text *out, const char *format, double number)
 {
     locale_t before = enter_c_locale();
-    text_format(out, "%.*g", digits, number);
+    text_format(out, format, isnan(number) ? NAN : number);
     leave_c_locale(before);
 }
 
@@ -106,7 +106,7 @@ static const char *float_string(Arena *arena, Elem elem, uint64_t bits)
 
     for (int digits = 1;; digits++) {
         Text text = {.arena = arena};
-        text_number(&text, digits, number);
+        text_float(&text, arena_format(arena, "%%.%dg", digits), number);
         uint64_t read = 0;
         if (digits == DBL_DECIMAL_DIG || (parse_float(elem, text_string(&text), &read) && read == bits))
             return text_string(&text);

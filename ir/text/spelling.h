@@ -21,7 +21,7 @@ bool names_its_result(const Op *op);
 /* The inverse of scalar_string. False unless all of `word` spells a value of the type. */
 bool scalar_parse(Elem elem, const char *word, uint64_t *bits);
 
-/* Appends `number` as `%.*g` does in the C locale, whichever locale the host program has chosen. */
-void text_number(Text *out, int digits, double number);
+/* Appends `number` by one of printf's conversions, in the C locale whichever the host program has. NaN has no sign. */
+void text_float(Text *out, const char *format, double number);
 
 #endif

@@ -112,5 +112,9 @@ bool rule_atomic(Verifier *v, const Op *op)
     Elem elem = access.source->type.elem;
     if (!atomic_works_on(update, elem))
         return refuse(v, "`%s` does not work on %s", attr_info[ATTR_UPDATE].words[update], elem_info[elem].name);
+    Ordering ordering = (Ordering)attr_int(op, ATTR_ORDERING, ORDERING_RELAXED);
+    if (!atomic_takes_ordering(update, ordering))
+        return refuse(v, "a %s cannot be `%s`", attr_info[ATTR_UPDATE].words[update],
+                      attr_info[ATTR_ORDERING].words[ordering]);
     return expect_accessed_result(v, &access);
 }

@@ -1,6 +1,8 @@
 /* The rules of grids, loops and branches, and of the debugging operations. */
 #include "ir/verify/rules.h"
 
+#include "ir/core/print_format.h"
+
 #include <string.h>
 
 enum { CARRIED_KINDS = KIND(TILE) | KIND(SHARED) | KIND(FUTURE) };
@@ -83,10 +85,10 @@ bool rule_yield(Verifier *v, const Op *op)
 bool rule_print(Verifier *v, const Op *op)
 {
     int holes = 0;
-    for (const char *at = strchr(attr_string(op, ATTR_TEXT), '%'); at; at = strchr(at + 2, '%')) {
-        if (at[1] != 'v' && at[1] != '%')
-            return refuse(v, "in its text, each %% must begin %%v or %%%%");
-        holes += at[1] == 'v';
+    for (const char *at = attr_string(op, ATTR_TEXT); (at = strchr(at, '%')); at += conversion_length(at)) {
+        if (!conversion_length(at))
+            return refuse(v, "in its text, each %% must begin %%v, %%%% or a conversion of a number, such as %%.3f");
+        holes += at[1] != '%';
     }
     for (int i = 0; i < op->operand_count; i++) {
         if (!expect_kind(v, operand(op, i), KIND(TILE) | KIND(SHARED), "an operand"))

@@ -2,6 +2,7 @@
 #include "ir/verify/rules.h"
 
 #include "ir/core/layout.h"
+#include "ir/core/rounded.h"
 #include "ir/core/scalar.h"
 #include "ir/text/print.h"
 
@@ -64,6 +65,20 @@ static bool expect_alike(Verifier *v, const Op *op, int first)
 bool rule_same(Verifier *v, const Op *op)
 {
     return expect_alike(v, op, 0) && expect_elem(v, result(op, 0), operand_type(op, 0).elem, "the result");
+}
+
+bool rule_rounded(Verifier *v, const Op *op)
+{
+    Elem elem = result(op, 0)->type.elem;
+    if (elem != ELEM_F32 && (elem != ELEM_F64 || attr_has(op, ATTR_FLUSH)))
+        return refuse(v, "it works on f32, and on f64 without `flush`");
+    return expect_operands(v, op_info[nearest_kind((Computes)attr_int(op, ATTR_COMPUTES, 0))].operands) &&
+           rule_same(v, op);
+}
+
+bool rule_tf32(Verifier *v, const Op *op)
+{
+    return expect_elem(v, operand(op, 0), ELEM_F32, "the operand") && rule_same(v, op);
 }
 
 bool rule_compare(Verifier *v, const Op *op)

@@ -70,7 +70,7 @@ static bool boxes_lie_apart(const Facts *facts, const Op *first, const Op *secon
 {
     Access a = access_of(first), b = access_of(second);
     Frame frame = {.facts = facts};
-    for (int axis = 0; axis < a.rank; axis++) {
+    for (int axis = 0; axis < a.rank && !tensor_is_aliased(a.source); axis++) {
         if (lie_apart(&frame, stretch_of(&frame, &a, axis), stretch_of(&frame, &b, axis), loop))
             return true;
     }
@@ -80,7 +80,7 @@ static bool boxes_lie_apart(const Facts *facts, const Op *first, const Op *secon
 bool accesses_same_tensor(const Op *op, const Op *access)
 {
     return op_is(op, ACCESS) && operand(op, 0)->type.kind == TYPE_TENSOR &&
-           tensor_root(operand(op, 0)) == tensor_root(operand(access, 0));
+           tensors_may_overlap(operand(op, 0), operand(access, 0));
 }
 
 Aliasing may_alias_later(const Facts *facts, const Op *first, const Op *then)

@@ -42,6 +42,8 @@ void mark_volatile_tensors(Kernel *kernel)
     FOR_NESTED_OPS (op, kernel->body) {
         if (op->kind == OP_GRID)
             mark_in_grid(kernel, op);
+        if (attr_has(op, ATTR_ALIASED))
+            attr_set(kernel, op, ATTR_VOLATILE, true);
     }
 }
 
@@ -63,7 +65,8 @@ static bool stay_in_own_iteration(const Op *read, const Op *write, const Op *loo
     Access a = access_of(read);
     Access b = access_of(write);
     uint64_t step = 0;
-    if (a.source != b.source || defined_inside(a.source, loop) || !constant_bits(operand(loop, 2), &step))
+    if (a.source != b.source || tensor_is_aliased(a.source) || defined_inside(a.source, loop) ||
+        !constant_bits(operand(loop, 2), &step))
         return false;
     uint64_t stride = (int64_t)step < 0 ? -step : step;
     for (int axis = 0; axis < a.rank; axis++) {
@@ -76,7 +79,7 @@ static bool stay_in_own_iteration(const Op *read, const Op *write, const Op *loo
 
 static bool writes_same_tensor(const Op *op, const Op *read)
 {
-    return op_is(op, WRITES) && tensor_root(operand(op, 0)) == tensor_root(operand(read, 0));
+    return op_is(op, WRITES) && tensors_may_overlap(operand(op, 0), operand(read, 0));
 }
 
 bool may_read_early(const Op *access, const Op *loop)

@@ -8,8 +8,8 @@
 
 #include "ir/core/ir.h"
 
-/* Marks as `volatile` each tensor that a point may load after an acquire. Passes then treat it as one that the grid
- * writes, whose loads are never shared, hoisted or given to other warps. */
+/* Marks as `volatile` each tensor that is aliased, or that a point may load after an acquire. Passes then treat it as
+ * one that the grid writes, whose loads are never shared, hoisted or given to other warps. */
 void mark_volatile_tensors(Kernel *kernel);
 
 /* Whether `op`, or anything inside it, is an atomic with an order. */

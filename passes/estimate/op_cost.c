@@ -55,11 +55,13 @@ static Work element_work(const Op *op)
     case OP_EXP2:
     case OP_RSQRT: return (Work){1, 1};
     case OP_EXP: return (Work){2, 1};
-    case OP_SQRT: return (Work){6, 1};
+    case OP_SQRT: return (Work){attr_has(op, ATTR_FAST) ? 1 : 6, 1};
     case OP_DIV:
     case OP_MOD:
     case OP_CDIV: return elem_is(elem, CLASS_FLOAT) ? (Work){4, 0.5} : (Work){10, 0};
-    case OP_TANH: return (Work){10, 2};
+    case OP_SINH:
+    case OP_COSH:
+    case OP_TANH: return attr_has(op, ATTR_FAST) ? (Work){1, 1} : (Work){10, 2};
     case OP_ERF:
     case OP_LOG:
     case OP_LOG2:
@@ -67,6 +69,8 @@ static Work element_work(const Op *op)
     case OP_LOG1P: return (Work){16, 1};
     case OP_SIN:
     case OP_COS:
+    case OP_TAN:
+    case OP_ATAN2:
     case OP_POW: return (Work){30, 1};
     default: return (Work){elem_is(elem, CLASS_FLOAT) && elem_bytes(elem) == 2 ? 0.5 : elem_bytes(elem) > 4 ? 2 : 1, 0};
     }

@@ -60,6 +60,8 @@ static bool find_identity(OpKind kind, Elem elem, uint64_t *bits)
     case OP_ADD: *bits = is_float ? scalar_from_double(elem, -0.0) : 0; return true;
     case OP_MAX: *bits = is_float ? scalar_from_double(elem, -INFINITY) : scalar_min(elem); return true;
     case OP_MIN: *bits = is_float ? scalar_from_double(elem, INFINITY) : scalar_max(elem); return true;
+    case OP_MINNUM:
+    case OP_MAXNUM: *bits = scalar_from_double(elem, NAN); return true;
     case OP_OR:
     case OP_XOR: *bits = 0; return true;
     case OP_AND: *bits = scalar_wrap(elem, elem == ELEM_BOOL ? 1 : UINT64_MAX); return true;

@@ -58,7 +58,7 @@ static bool evaluate(const Value *value, Position position, int *steps, uint64_t
     for (int i = 0; known && i < op->operand_count; i++)
         known = evaluate(operand(op, i), position, steps, &operands[i]);
     if (known)
-        *bits = scalar_evaluate(op->kind, value->type.elem, operand(op, op->operand_count - 1)->type.elem, operands);
+        *bits = op_evaluate(op, operands);
     return known;
 }
 

@@ -40,10 +40,11 @@ static bool collect_fills(Arena *arena, const Value *tile, Ops *fills)
 }
 
 /* A window's copy has to be of the whole tile, since wgmma reads its padding. */
-static Value *build_rounded(Builder *b, Value *tile)
+static Value *build_tf32_copy(Builder *b, Value *tile)
 {
     if (op_is(tile->def, REARRANGES)) {
-        Value *renamed = build_value(b, tile->def->kind, tile->type, OPERANDS(build_rounded(b, operand(tile->def, 0))));
+        Value *renamed =
+            build_value(b, tile->def->kind, tile->type, OPERANDS(build_tf32_copy(b, operand(tile->def, 0))));
         attrs_copy(b->kernel, renamed->def, tile->def);
         return renamed;
     }
@@ -56,7 +57,7 @@ static Value *build_rounded(Builder *b, Value *tile)
 static void give_rounded_copy(Kernel *kernel, Value *tile)
 {
     Builder b = builder_before(kernel, first_user(tile, tile->def->block));
-    Value *rounded = build_rounded(&b, tile);
+    Value *rounded = build_tf32_copy(&b, tile);
     FOR_USES (use, tile) {
         if (takes_tf32(use->user))
             use_set(use, rounded);

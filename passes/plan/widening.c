@@ -8,7 +8,7 @@ static bool finds_extreme(const Op *reduce)
 {
     const Block *region = reduce->regions[0];
     const Op *op = region->first;
-    return reduce->operand_count == 1 && (op->kind == OP_MAX || op->kind == OP_MIN) && op->next == region->last &&
+    return reduce->operand_count == 1 && is_min_or_max(op) && op->next == region->last &&
            operand(region->last, 0) == result(op, 0);
 }
 

@@ -15,8 +15,7 @@ static Value *fold_constants(Builder *b, const Op *op)
         if (!constant_bits(operand(op, i), &bits[i]) || attr_has(op, ATTR_GUARDED))
             return NULL;
     }
-    Elem to = result(op, 0)->type.elem, from = operand(op, op->operand_count - 1)->type.elem;
-    return build_const(b, to, scalar_evaluate(op->kind, to, from, bits));
+    return build_const(b, result(op, 0)->type.elem, op_evaluate(op, bits));
 }
 
 static uint64_t all_ones(Elem elem)
@@ -200,6 +199,7 @@ static Value *simpler_unary(Builder *b, const Op *op)
     case OP_ABS:
     case OP_FLOOR:
     case OP_CEIL:
+    case OP_TF32:
     case OP_ROUND: return x;
     case OP_BITCAST: return first->type.elem == type.elem ? first : build_value(b, OP_BITCAST, type, OPERANDS(first));
     case OP_CONVERT:
@@ -218,6 +218,31 @@ Value *simpler_by_algebra(Simplifier *s, Op *op)
     if (op->operand_count == 2)
         return simpler_binary(&s->at, op);
     return op->operand_count == 1 ? simpler_unary(&s->at, op) : NULL;
+}
+
+/* The tile before it was rounded to tf32, rearranged alike; or null. */
+static Value *before_tf32(Builder *b, Value *tile)
+{
+    if (defined_by(tile, OP_TF32))
+        return operand(tile->def, 0);
+    Value *source = tile->def && op_is(tile->def, REARRANGES) ? before_tf32(b, operand(tile->def, 0)) : NULL;
+    if (!source)
+        return NULL;
+    Value *rearranged = build_value(b, tile->def->kind, tile->type, OPERANDS(source));
+    attrs_copy(b->kernel, rearranged->def, tile->def);
+    return rearranged;
+}
+
+bool drop_operand_rounding(Simplifier *s, Op *op)
+{
+    for (int i = 0; i < 2 && attr_has(op, ATTR_FAST) && !s->laid_out; i++) {
+        Value *unrounded = before_tf32(&s->at, operand(op, i));
+        if (unrounded) {
+            use_set(&op->operands[i], unrounded);
+            return true;
+        }
+    }
+    return false;
 }
 
 /* The language lets sums be reassociated, so the addend of a product can be its accumulator. The product moves down to

@@ -65,6 +65,8 @@ static bool passes_numbers_on(const Op *op)
     switch (op->kind) {
     case OP_MIN:
     case OP_MAX:
+    case OP_MINNUM:
+    case OP_MAXNUM:
     case OP_SELECT:
     case OP_NEG:
     case OP_ABS:
@@ -155,7 +157,7 @@ static bool is_constant_along_rows(const Value *value)
 static bool only_feeds_exponentials(const Value *value)
 {
     const Op *user = has_one_use(value) ? value->uses->user : NULL;
-    if (user && (user->kind == OP_SELECT || user->kind == OP_MIN || user->kind == OP_MAX))
+    if (user && (user->kind == OP_SELECT || is_min_or_max(user)))
         return only_feeds_exponentials(result(user, 0));
     return user && (user->kind == OP_EXP || user->kind == OP_EXP2);
 }

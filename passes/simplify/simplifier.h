@@ -21,6 +21,7 @@ Value *simpler_interleaving(Simplifier *s, Op *op);
 
 Value *simpler_rearrangement(Simplifier *s, Op *op);
 Value *simpler_as_product(Simplifier *s, Op *op);
+bool drop_operand_rounding(Simplifier *s, Op *op); /* to tf32, which a `fast` product does itself */
 Value *simpler_without_clamp(Simplifier *s, Op *op);
 Value *simpler_as_masked_load(Simplifier *s, Op *op);
 

@@ -75,6 +75,8 @@ static bool apply_rules(Simplifier *s, Op *op)
         return false;
     if (op_is(op, ACCESS))
         return take_scalar_operands(s, op) || simplify_access(s, op) || simplify_form(s, op);
+    if (op->kind == OP_MMA)
+        return drop_operand_rounding(s, op);
     if (op->kind == OP_CONCAT)
         return replace_value(s, op);
     if (op_is(op, ELEMENTWISE | REARRANGES))

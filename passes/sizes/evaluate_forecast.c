@@ -5,11 +5,6 @@
 
 #include <math.h>
 
-static uint64_t apply(const Op *op, const uint64_t *operands)
-{
-    return scalar_evaluate(op->kind, result(op, 0)->type.elem, operand(op, op->operand_count - 1)->type.elem, operands);
-}
-
 double forecast_at(Arena *arena, Forecast forecast, const int64_t *extents, int sm_count)
 {
     uint64_t *values = NEW_ARRAY(arena, uint64_t, forecast.kernel->ids);
@@ -17,7 +12,7 @@ double forecast_at(Arena *arena, Forecast forecast, const int64_t *extents, int 
         uint64_t operands[3] = {0};
         for (int i = 0; i < op->operand_count; i++)
             operands[i] = values[operand(op, i)->id];
-        values[result(op, 0)->id] = op->operand_count       ? apply(op, operands)
+        values[result(op, 0)->id] = op->operand_count       ? op_evaluate(op, operands)
                                     : op->kind == OP_EXTENT ? (uint64_t)*extents++
                                                             : (uint64_t)attr_int(op, ATTR_BITS, sm_count);
     }
@@ -40,7 +35,7 @@ static float apply_to_floats(const Op *op, const Batch *const *from, int i)
     uint64_t operands[3] = {0};
     for (int j = 0; j < op->operand_count; j++)
         operands[j] = scalar_from_double(operand(op, j)->type.elem, from[j]->at[i]);
-    return (float)scalar_to_double(result(op, 0)->type.elem, apply(op, operands));
+    return (float)scalar_to_double(result(op, 0)->type.elem, op_evaluate(op, operands));
 }
 
 static void apply_to_batch(const Op *op, const Batch *const *from, Batch *restrict to)

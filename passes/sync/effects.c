@@ -104,7 +104,8 @@ static bool updates_commute(const Op *a, const Op *b)
 {
     Update update = (Update)attr_int(a, ATTR_UPDATE, UPDATE_ADD);
     return a->kind == OP_ATOMIC && b->kind == OP_ATOMIC && !result(a, 0)->uses && !result(b, 0)->uses &&
-           update == attr_int(b, ATTR_UPDATE, UPDATE_ADD) && update != UPDATE_XCHG && update != UPDATE_CAS;
+           update == attr_int(b, ATTR_UPDATE, UPDATE_ADD) && update != UPDATE_XCHG && update != UPDATE_CAS &&
+           update != UPDATE_STORE;
 }
 
 static bool bytes_overlap(const Op *a, const Op *b)
@@ -131,6 +132,8 @@ bool effects_conflict(const Effect *earlier, const Effect *later)
     if (earlier->global) {
         /* In another iteration, a view may be a different one. */
         bool comparable = !earlier->stale || !defined_by(operand(later->op, 0), OP_VIEW);
+        if (tensor_is_aliased(operand(earlier->op, 0)))
+            return tensor_is_aliased(operand(later->op, 0));
         return earlier->home == later->home && !updates_commute(earlier->op, later->op) &&
                !(comparable && provably_apart(earlier->op, later->op)) &&
                (earlier->stale || !same_threads(earlier->op, later->op));

@@ -55,7 +55,7 @@ static void add_parameter(Reader *r, TilecParameter parameter)
     (void)APPEND(r, r->kernel->parameters, parameter);
 }
 
-/* tensor NAME ("in" | "out" | "inout") TYPE "rank" NUMBER */
+/* tensor NAME ("in" | "out" | "inout") TYPE "rank" NUMBER ["aliased"] */
 static void read_tensor(Reader *r)
 {
     TilecParameter parameter = {.name = tokens_name(r->tokens), .role = TILEC_IN};
@@ -69,6 +69,8 @@ static void read_tensor(Reader *r)
     tokens_expect(r->tokens, "rank");
     parameter.rank = read_int(r, "a rank", 0, TILEC_MAX_RANK);
     add_parameter(r, parameter);
+    if (tokens_accept(r->tokens, "aliased") && r->kernel->parameters.count)
+        r->kernel->aliased[r->kernel->parameters.count - 1] = true;
 }
 
 /* scalar NAME TYPE */

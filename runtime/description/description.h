@@ -106,6 +106,7 @@ struct TilecKernel {
     TilecModule *module;
     const char *name;
     LIST(TilecParameter) parameters;
+    bool aliased[LIMIT_PARAMETERS]; /* such a tensor may overlap itself, and others of the kind */
     LIST(KernelVariant) variants;
     _Atomic uint64_t *picks; /* PICK_COUNT for choose_variant.c, if some variant has a forecast */
 };

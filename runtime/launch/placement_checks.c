@@ -1,12 +1,13 @@
-/* Where a call's tensors lie: each must be addressable, and one that is written must share nothing. */
+/* Where a call's tensors lie: each must be addressable, and one that is written must share nothing,
+ * unless the code was compiled to allow it. */
 #include "runtime/launch/argument_checks.h"
 
 #include "runtime/launch/overlap_search.h"
 
 static bool check_own_positions(const Call *call, int index)
 {
-    Overlap overlap =
-        parameter_at(call, index)->role == TILEC_IN ? OVERLAP_NONE : overlap_within(call_tensor(call, index));
+    bool may_overlap = parameter_at(call, index)->role == TILEC_IN || call->kernel->aliased[index];
+    Overlap overlap = may_overlap ? OVERLAP_NONE : overlap_within(call_tensor(call, index));
     if (overlap == OVERLAP_NONE)
         return true;
     call_refuse(call, "'%s' is written, but %s", parameter_at(call, index)->name,
@@ -41,7 +42,8 @@ static bool check_pair(const Call *call, Placed a, Placed b)
 {
     bool a_is_written = parameter_at(call, a.index)->role != TILEC_IN;
     int written = a_is_written ? a.index : b.index, other = a_is_written ? b.index : a.index;
-    if (parameter_at(call, written)->role == TILEC_IN)
+    if (parameter_at(call, written)->role == TILEC_IN ||
+        (call->kernel->aliased[written] && call->kernel->aliased[other]))
         return true;
     Overlap overlap = overlap_between(call_tensor(call, a.index), a.footprint, call_tensor(call, b.index), b.footprint);
     if (overlap == OVERLAP_NONE)

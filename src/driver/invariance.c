@@ -18,8 +18,8 @@ bool has_invariant_grid(const Kernel *kernel)
 
 static bool rounds(const Op *op)
 {
-    bool is_exact = op->kind == OP_SELECT || op->kind == OP_MIN || op->kind == OP_MAX || op->kind == OP_NEG ||
-                    op->kind == OP_ABS || op->kind == OP_BITCAST || op_widens(op);
+    bool is_exact = op->kind == OP_SELECT || is_min_or_max(op) || op->kind == OP_NEG || op->kind == OP_ABS ||
+                    op->kind == OP_BITCAST || op_widens(op);
     return depends_on_order(op) ||
            (op_is(op, ELEMENTWISE) && !is_exact && elem_is(result(op, 0)->type.elem, CLASS_FLOAT | CLASS_FLOAT8));
 }

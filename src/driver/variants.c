@@ -53,8 +53,7 @@ static uint64_t *launch_values(Arena *arena, const Kernel *kernel, const TilecAr
         for (int i = 0; i < op->operand_count; i++)
             operands[i] = values[operand(op, i)->id];
         if (op->operand_count)
-            *value = scalar_evaluate(op->kind, result(op, 0)->type.elem, operand(op, op->operand_count - 1)->type.elem,
-                                     operands);
+            *value = op_evaluate(op, operands);
         else if (op->kind == OP_CONST || op->kind == OP_SM_COUNT)
             *value = (uint64_t)attr_int(op, ATTR_BITS, MANY_SMS);
         else if (index < count && arguments[index].kind == TILEC_INTEGER)

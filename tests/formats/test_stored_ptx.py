@@ -72,6 +72,12 @@ def test_maps_that_round_and_step(run):
     assert np.array_equal(run("v2/maps.ptx", "c", a=a, b=b, c=c), c + (a[:128:2] + a[128::2]) @ b.T)
 
 
+def test_aliased_tensors(run):
+    """y = 2x, where the two may overlap."""
+    x = integers(70)
+    assert np.array_equal(run("v2/aliased.ptx", "y", x=x, y=0 * x), 2 * x)
+
+
 def test_a_cubins_description_is_read(tilec, simulator):
     """The simulator runs only PTX, so this stops at the launcher's checks."""
     done = tilec("run", HERE / "v1/rows.cubin", "M=2", "N=32", env={"TILEC_CUDA_DRIVER": simulator}, status=1)

@@ -151,7 +151,8 @@ def extreme(site: Site, elem: str, shape: Shape) -> Value | None:
         x, low = site.expression(elem, shape), site.dice.randint(0 if elem in UNSIGNED else -6, 2)
         return derive(f"clamp({x}, {number(elem, low)}, {number(elem, 7)})", elem, shape, 7, x)
     x, y = operands(site, elem, shape)
-    return derive(f"{site.dice.choice(['minimum', 'maximum'])}({x}, {y})", elem, shape, max(x.bound, y.bound), x, y)
+    names = ["minimum", "maximum", *["fmin", "fmax"] * (elem in FLOATS)]
+    return derive(f"{site.dice.choice(names)}({x}, {y})", elem, shape, max(x.bound, y.bound), x, y)
 
 
 @expression_rule(2)

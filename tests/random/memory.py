@@ -356,6 +356,8 @@ def private_atomic(site: Site) -> list[str]:
     site = site.fork("update")
     shape, update = shape_within(site, tensor), site.dice.choice([*ATOMICS[elem], "xchg", "cas", "cas"])
     place = subscripts(site, tensor, shape, distinct=True)
+    if site.dice.chance(0.2):
+        return [f"atomic_store({place}, atomic_load({place}, order = acquire) ^ 1, order = release);"]
     expected = f"{place} ^ ({site.operand(tensor.elem, shape, 1)} & 1), " if update == "cas" else ""
     text = f"atomic_{update}({place}, {expected}{site.operand(tensor.elem, shape).bare()}{atomic_options(site, shape)})"
     return [f"let {site.scope.define(site.dice.path, Value(text, tensor.elem, shape, UNBOUNDED)).value} = {text};"]

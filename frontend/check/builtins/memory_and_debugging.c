@@ -42,6 +42,7 @@ static bool require_atomic_elem(Checker *cx, const Call *call, Elem elem)
     if (atomic_works_on(update, elem))
         return true;
     const char *floats = atomic_works_on(update, ELEM_F16)   ? ", f16, bf16, f32 and f64"
+                         : atomic_works_on(update, ELEM_F64) ? ", f32 and f64"
                          : atomic_works_on(update, ELEM_F32) ? " and f32"
                                                              : "";
     fail(cx, "%s works on 32- and 64-bit integers%s, but not on %s", call->builtin->name, floats, elem_info[elem].name);
@@ -51,21 +52,28 @@ static bool require_atomic_elem(Checker *cx, const Call *call, Elem elem)
 Term builtin_atomic(Checker *cx, const Call *call)
 {
     enum { VALUE, MASK, ORDER, SCOPE };
-    bool compares = call->builtin->variant == UPDATE_CAS;
+    Update update = (Update)call->builtin->variant;
+    bool compares = update == UPDATE_CAS;
     const Term *arguments = call->arguments + 1 + compares;
     if (!require_atomic_elem(cx, call, call->place.source.elem))
         return ERROR_TERM;
-    Op *op = write_selection(cx, OP_ATOMIC, call->place, arguments[VALUE], compares ? call->arguments[1] : NOTHING_TERM,
+    if (arguments[ORDER].kind != TERM_NOTHING && !atomic_takes_ordering(update, (Ordering)arguments[ORDER].integer))
+        return fail(cx, "the order of %s is relaxed or %s", call->builtin->name,
+                    update == UPDATE_LOAD ? "acquire" : "release");
+    Term value = arguments[VALUE].kind == TERM_NOTHING && update == UPDATE_LOAD
+                     ? term_constant(call->place.source.elem, 0)
+                     : arguments[VALUE];
+    Op *op = write_selection(cx, OP_ATOMIC, call->place, value, compares ? call->arguments[1] : NOTHING_TERM,
                              arguments[MASK]);
     if (!op)
         return ERROR_TERM;
 
-    attr_set(cx->b.kernel, op, ATTR_UPDATE, call->builtin->variant);
+    attr_set(cx->b.kernel, op, ATTR_UPDATE, update);
     if (arguments[ORDER].kind != TERM_NOTHING)
         attr_set(cx->b.kernel, op, ATTR_ORDERING, (int64_t)arguments[ORDER].integer);
     if (arguments[SCOPE].kind != TERM_NOTHING)
         attr_set(cx->b.kernel, op, ATTR_SCOPE, (int64_t)arguments[SCOPE].integer);
-    return term_value(build_reshape(&cx->b, result(op, 0), call->place.shape));
+    return update == UPDATE_STORE ? NOTHING_TERM : term_value(build_reshape(&cx->b, result(op, 0), call->place.shape));
 }
 
 typedef struct Line {

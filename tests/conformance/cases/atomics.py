@@ -37,6 +37,25 @@ kernel each<T = i32>(inout x: T[8, 37], v: T[37], out old: T[8, 40]) {
         yield Case(source, dict(x=x, v=v), expect, element, dict(T=element))
 
 
+def case_loads_stores_and_float_exchanges():
+    source = """
+kernel moves(inout bytes: u8[37], inout x: f32[2, 37], out seen: u8[40], out old: f32[2, 37]) {
+    grid _ in 0..1 {
+        let before = atomic_load(bytes[0 +: 40], pad = 9, order = acquire);
+        seen[:] = before;
+        atomic_store(bytes[0 +: 40], before + 1, mask = arange(40) % 5 != 0, order = release);
+        old[0, :] = atomic_xchg(x[0, :], 0.5);
+        old[1, :] = atomic_cas(x[1, :], 2.0, 0.25);
+    }
+}"""
+    small, x = ramp(37, "u8"), ints((2, 37))
+    new = np.stack([np.full(37, 0.5, "f4"), np.where(x[1] == 2, np.float32(0.25), x[1])])
+    expect = dict(bytes=small + (np.arange(37) % 5 != 0), seen=np.pad(small, (0, 3), constant_values=9), x=new, old=x)
+    yield Case(source, dict(bytes=small, x=x), expect)
+    wrong = source.replace("order = acquire);", "order = release); // error")
+    yield Case(wrong, label="order", status=1)
+
+
 def case_floats():
     source = """
 kernel floats(v: f32[P, 5], inout h: f16[5], inout b: bf16[5], inout s: f32[3, 5], inout d: f64[2]) {
