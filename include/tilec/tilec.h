@@ -51,8 +51,9 @@ const char *tilec_simulator_path(TilecReport *report);
 
 typedef struct TilecProgram TilecProgram;
 
-/* Parses tile source with its imports, or IR when `path` ends in ".tir". When `text` is null the file is read;
- * otherwise `path` only names the text in messages, and gives the folder for imports. */
+/* Parses tile source with its imports, IR when `path` ends in ".tir", or Tile IR bytecode when it ends in ".tilebc".
+ * When `text` is null the file is read; otherwise `path` only names the text in messages, and gives the folder for
+ * imports. */
 TilecProgram *tilec_program_load(TilecReport *report, const char *path, const char *text, size_t length);
 void tilec_program_free(TilecProgram *program);
 

@@ -13,7 +13,8 @@ static const char *const usages[] = {
 };
 
 static const char summary[] =
-    "Compiles the kernels of a .tile or .tir file to PTX, runs one from a .tile, .tir, .ptx or .cubin file, or finds\n"
+    "Compiles the kernels of a .tile, .tir or .tilebc file to PTX, runs one from those or a .ptx or .cubin file, or "
+    "finds\n"
     "its fastest knobs and options for given shapes. A tensor may also come from FILE.safetensors[:NAME].\n"
     "Inputs that are not given are filled with seeded random values.\n"
     "The last form fails if the kernels need more registers, memory or instructions than a recorded baseline.\n";

@@ -69,7 +69,7 @@ static bool open_compiled(Run *run)
     Command *command = run->command;
     if (command->options.device == DEVICE_CPU || command->options.check)
         return command_fail(command, TILEC_BAD_USAGE,
-                            "%s needs a .tile or .tir file, because the interpreter cannot run PTX",
+                            "%s needs a .tile, .tir or .tilebc file, because the interpreter cannot run PTX",
                             command->options.check ? "--check" : "--device=cpu");
     char *text;
     size_t length;

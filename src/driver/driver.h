@@ -1,6 +1,6 @@
-/* The library behind tilec/tilec.h. A program is parsed source or IR. An instance is its portable IR, with knobs fixed
- * and scheduling options set as attributes. A variant is one kernel of an instance, or one of its alternatives for
- * other sizes, with facts about its tensors. It is what the passes and the back end take.
+/* The library behind tilec/tilec.h. A program is parsed source, decoded bytecode or IR. An instance is its portable IR,
+ * with knobs fixed and scheduling options set as attributes. A variant is one kernel of an instance, or one of its
+ * alternatives for other sizes, with facts about its tensors. It is what the passes and the back end take.
  *
  *   - Programs and instances never change once they are made, so threads may share them. Later steps work on copies.
  *   - Each public function is one Call, which parses its flags, owns its scratch arena and collects its diagnostics.
@@ -10,6 +10,7 @@
 #define TILEC_SRC_DRIVER_DRIVER_H
 
 #include "backend-ptx/describe/describe.h"
+#include "frontend/bytecode.h"
 #include "frontend/check/knob_info.h"
 #include "src/driver/alternatives.h"
 #include "src/driver/tuning_file.h"
@@ -31,8 +32,9 @@ struct TilecReport {
 struct TilecProgram {
     Arena *arena;
     const char *path;
-    const Program *parsed; /* of tile source, */
-    const Module *module;  /* or else of IR */
+    const Program *parsed;    /* of tile source, */
+    const Bytecode *bytecode; /* of Tile IR bytecode, */
+    const Module *module;     /* or else of IR */
     Strings kernels;
 };
 
@@ -78,6 +80,9 @@ TilecRole tensor_role(TensorAccess access);
 
 /* Checks that the program has what `--kernel` and `-D` name, as far as the front end does not. */
 bool check_selection(Call *call, const TilecProgram *program, bool needs_one);
+
+/* The IR of a program that is no tile source. That of bytecode is made in `arena`. Null after an error. */
+const Module *program_ir(Arena *arena, Call *call, const TilecProgram *program);
 
 /* Refuses IR that passes have fitted to another target than the call's. */
 bool check_target(Call *call, const Module *module);

@@ -12,12 +12,14 @@
 static bool select_kernels(Call *call, TilecInstance *instance, const TilecProgram *program, const TilecKnown *known,
                            int count)
 {
-    const Module *module = program->module;
+    const Module *module = NULL;
     if (program->parsed) {
         LowerOptions lower = lower_options(instance->arena, &call->options, known, count);
         module = frontend_lower(instance->arena, &call->diagnostics, program->parsed, &lower);
         if (!module || !verify_module(&call->diagnostics, SEVERITY_BUG, module))
             return false;
+    } else if (!(module = program_ir(instance->arena, call, program))) {
+        return false;
     }
     instance->module.stage = module->stage;
     instance->module.target = module->target;

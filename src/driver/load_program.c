@@ -1,5 +1,5 @@
-/* From a file to a program, and what can be asked of one before its knobs are fixed. Tile source goes through the
- * front end, and IR through its reader. */
+/* From a file to a program, and what can be asked of one before its knobs are fixed. Tile source and bytecode go
+ * through their front ends, and IR through its reader. */
 #include "ir/read/read.h"
 #include "passes/verify_stage.h"
 #include "src/driver/driver.h"
@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static bool has_kernel(const TilecProgram *program, const char *name)
 {
@@ -44,15 +45,44 @@ static void load_ir(Call *call, TilecProgram *program, const char *text, size_t 
     }
 }
 
-static void load_ir_file(Call *call, TilecProgram *program)
+/* Bytecode may name any file as its source, and a message may quote it. So only Python is read, and no pipe. */
+static const char *read_python(void *context, Arena *arena, const char *path, const char **bytes, size_t *length)
+{
+    enum { MAX_PYTHON_BYTES = 4 << 20 };
+    (void)context;
+    struct stat status;
+    if (!has_suffix(path, ".py") || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return "it is no Python file";
+    char *text;
+    const char *fault = file_read(arena, path, MAX_PYTHON_BYTES, &text, length);
+    if (!fault) {
+        const Source *source = file_source(arena, path, text, *length);
+        *bytes = source->text;
+        *length = source->length;
+    }
+    free(text);
+    return fault;
+}
+
+static void load_bytecode(Call *call, TilecProgram *program, const char *bytes, size_t length)
+{
+    SourceInput input = {program->path, bytes, length, .read = read_python};
+    program->bytecode = bytecode_decode(program->arena, &call->diagnostics, &input);
+    for (int i = 0; program->bytecode && bytecode_kernel(program->bytecode, i); i++)
+        PUSH(program->arena, &program->kernels, bytecode_kernel(program->bytecode, i));
+}
+
+typedef void Load(Call *call, TilecProgram *program, const char *bytes, size_t length);
+
+static void load_file(Call *call, TilecProgram *program, Load *load, size_t limit)
 {
     char *text;
     size_t length;
-    const char *fault = file_read(call->arena, program->path, MAX_TEXT_FILE_BYTES, &text, &length);
+    const char *fault = file_read(call->arena, program->path, limit, &text, &length);
     if (fault)
         report_error(&call->diagnostics, NOWHERE, "cannot read '%s': %s", program->path, fault);
     else
-        load_ir(call, program, text, length);
+        load(call, program, text, length);
     free(text);
 }
 
@@ -64,14 +94,13 @@ TilecProgram *tilec_program_load(TilecReport *report, const char *path, const ch
 
     Call call;
     call_begin(&call, report, NULL);
+    Load *load = is_bytecode(path) ? load_bytecode : has_suffix(path, ".tir") ? load_ir : load_source;
     if (is_compiled(path))
         report_error(&call.diagnostics, NOWHERE, "'%s' is compiled already; it can only be run", path);
-    else if (!has_suffix(path, ".tir"))
-        load_source(&call, program, text, length);
-    else if (text)
-        load_ir(&call, program, text, length);
+    else if (text || load == load_source)
+        load(&call, program, text, length);
     else
-        load_ir_file(&call, program);
+        load_file(&call, program, load, is_bytecode(path) ? MAX_BYTECODE_BYTES : MAX_TEXT_FILE_BYTES);
     if (call_end(&call))
         return program;
     tilec_program_free(program);
@@ -86,6 +115,8 @@ void tilec_program_free(TilecProgram *program)
 
 const char *tilec_program_file(const TilecProgram *program, int index)
 {
+    if (program->bytecode && index > 0)
+        return bytecode_source_path(program->bytecode, index - 1);
     if (!program->parsed || index < 0)
         return index == 0 ? program->path : NULL;
     const Source *source = program_source(program->parsed, index);
@@ -118,7 +149,17 @@ bool check_selection(Call *call, const TilecProgram *program, bool needs_one)
     else if (!program->parsed && call->options.tuning)
         report_error(diagnostics, NOWHERE,
                      "--tuning needs tile source: the knobs of '%s' were fixed when it was written", program->path);
+    else if (!program->bytecode && call->options.signature)
+        report_error(diagnostics, NOWHERE, "--signature is for a .tilebc file: '%s' has its own", program->path);
     return !diagnostics->errors;
+}
+
+const Module *program_ir(Arena *arena, Call *call, const TilecProgram *program)
+{
+    const Options *options = &call->options;
+    return program->bytecode
+               ? bytecode_translate(arena, &call->diagnostics, program->bytecode, options->kernel, options->signature)
+               : program->module;
 }
 
 /* The first pass only tidies. The others rely on the target's instructions and limits. */
@@ -195,10 +236,11 @@ const TilecParameter *tilec_program_parameters(TilecReport *report, const TilecP
     if (call_begin(&call, report, flags) && check_selection(&call, program, true)) {
         LowerOptions lower = lower_options(call.arena, &call.options, known, count);
         lower.kernel = lower.kernel ? lower.kernel : program->kernels.items[0];
+        const Module *module = program->parsed ? NULL : program_ir(call.arena, &call, program);
         if (program->parsed)
             frontend_parameters(call.arena, &call.diagnostics, program->parsed, &lower, &roles);
-        else
-            roles = ir_parameters(call.arena, program->module, lower.kernel);
+        else if (module)
+            roles = ir_parameters(call.arena, module, lower.kernel);
     }
     TilecParameter *parameters = NEW_ARRAY(report->arena, TilecParameter, roles.count + 1);
     for (int i = 0; i < roles.count; i++) {

@@ -20,6 +20,7 @@ const Flag flag_table[] = {
     {"--arch",                "TARGET",             FLAG_TARGET,   AT(passes.target),              ALL,                   "the GPU to compile for: sm_90a by default, and the GPU's own under run and tune"},
     {"-D",                    "NAME=VALUE",         FLAG_PAIRS,    AT(definitions),                ALL,                   "give a knob or a const the value of a constant expression"},
     {"--kernel",              "NAME",               FLAG_STRING,   AT(kernel),                     ALL,                   "take only this kernel of the file"},
+    {"--signature",           "ARGUMENTS",          FLAG_STRING,   AT(signature),                  UNTUNED,               "the arrays and scalars of a .tilebc file's kernel, as in 'x: f32[?, ?], n: i32'"},
     {"--tuning",              "FILE",               FLAG_STRING,   AT(tuning),                     ALL,                   "take knobs and options from this tuning file; under tune, merge into it"},
     {"--debug",               NULL,                 FLAG_SWITCH,   AT(passes.debug),               ALL,                   "check assertions on the GPU, and trap on a wait that never ends"},
     {"--lineinfo",            NULL,                 FLAG_SWITCH,   AT(lineinfo),                   ALL,                   "tie the PTX to source lines, for profilers; always on under run"},

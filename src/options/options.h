@@ -29,7 +29,7 @@ typedef struct Options {
     PassOptions passes; /* its target is null unless one was named */
     Strings definitions;
     Schedule schedule;
-    const char *kernel, *tuning;
+    const char *kernel, *tuning, *signature;
     const char *emit_ir; /* a stage, or "" for the IR as it is */
     bool emit_llvm, lineinfo;
     int stats;

@@ -71,6 +71,11 @@ bool has_suffix(const char *path, const char *suffix)
     return strlen(path) >= strlen(suffix) && strcasecmp(path + strlen(path) - strlen(suffix), suffix) == 0;
 }
 
+bool is_bytecode(const char *path)
+{
+    return has_suffix(path, ".tilebc") || has_suffix(path, ".tileirbc");
+}
+
 bool is_compiled(const char *path)
 {
     return has_suffix(path, ".ptx") || has_suffix(path, ".cubin");

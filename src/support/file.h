@@ -16,6 +16,9 @@ const Source *file_source(Arena *arena, const char *path, const char *text, size
 /* In either case. */
 bool has_suffix(const char *path, const char *suffix);
 
+/* Whether the path is that of Tile IR bytecode. */
+bool is_bytecode(const char *path);
+
 /* Whether the path is that of a .ptx or .cubin file. */
 bool is_compiled(const char *path);
 

@@ -154,7 +154,7 @@ static bool tune_shape(Tuner *tuner, Strings words, Output *output)
 static bool open_output(Command *command, Output *output)
 {
     const char *path = command->path;
-    if (has_suffix(path, ".tir") || is_compiled(path))
+    if (has_suffix(path, ".tir") || is_bytecode(path) || is_compiled(path))
         return command_fail(command, TILEC_BAD_INPUT, "tuning needs tile source: the knobs of '%s' are fixed", path);
     int stem = (int)(strlen(path) - (has_suffix(path, ".tile") ? strlen(".tile") : 0));
     const Options *options = &command->options;

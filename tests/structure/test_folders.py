@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # directly in a layer are its interface: every folder may include them. Sources that lie there may include every folder.
 LAYERS = {
     "ir": ([], "support core analysis target text verify read interpret"),
-    "frontend": (["ir"], "tile check"),
+    "frontend": (["ir"], "tile check tileir"),
     "passes": (["ir"], "analysis estimate simplify sizes plan place roles layout schedule allocate sync"),
     "backend-ptx": (["ir"], "describe emit sync arithmetic memory reduce product control"),
     "runtime": ([], "cuda description launch"),
