@@ -3,6 +3,7 @@
 #include "backend-ptx/control/control.h"
 #include "backend-ptx/memory/memory_ops.h"
 #include "backend-ptx/product/product.h"
+#include "backend-ptx/reduce/collect.h"
 #include "backend-ptx/reduce/reduce.h"
 #include "backend-ptx/sync/sync_ops.h"
 
@@ -82,6 +83,10 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_WAIT: lower_wait(e, op); break;
     case OP_REDUCE:
     case OP_SCAN: lower_fold(e, op); break;
+    case OP_HISTOGRAM: lower_histogram(e, op); break;
+    case OP_COMPACT: lower_compact(e, op); break;
+    case OP_SORT: lower_sort(e, op); break;
+    case OP_UPDATE: lower_atomic(e, op); break;
     case OP_FETCH:
     case OP_EXTRACT: lower_extract(e, op); break;
     case OP_PUT: lower_put(e, op); break;

@@ -6,9 +6,10 @@ add_custom_command(
     VERBATIM)
 
 # The library's text becomes an array of bytes.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS check/library.tile)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS check/library.tile check/sorting.tile)
 file(READ check/library.tile bytes HEX)
-string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+file(READ check/sorting.tile more HEX)
+string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}${more}")
 file(CONFIGURE OUTPUT library.c CONTENT [[
 #include "frontend/tile/program.h"
 const unsigned char library_text[] = {${bytes}};

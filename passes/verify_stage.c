@@ -124,7 +124,7 @@ static bool before_layout(Verifier *v, const Op *op)
     return true;
 }
 
-/* Only a `relayout` or a `slice` moves elements between threads, so any other result's layout decides its operands'. */
+/* Unless an operation moves elements between threads, its result's layout decides its operands'. */
 static bool expect_related_layouts(Verifier *v, const Op *op)
 {
     const Layout *own = op->kind == OP_STORE || op->kind == OP_PUT ? access_of(op).value->type.layout
@@ -136,8 +136,9 @@ static bool expect_related_layouts(Verifier *v, const Op *op)
         const Layout *layout = operand(op, i)->type.layout;
         if (op->kind == OP_SLICE && i == 0)
             continue;
-        if (layout && !(op->kind == OP_REDUCE ? layout_equal(layout_forward(v->arena, op, i, layout), own)
-                                              : layout_equal(layout_backward(v->arena, op, i, own), layout)))
+        if (layout && !(op_is(op, COLLECTS)     ? layout_equal(layout, operand(op, 0)->type.layout)
+                        : op->kind == OP_REDUCE ? layout_equal(layout_forward(v->arena, op, i, layout), own)
+                                                : layout_equal(layout_backward(v->arena, op, i, own), layout)))
             return refuse(v, "the layout of operand %d does not go with its own", i + 1);
     }
     return true;

@@ -1,4 +1,5 @@
-/* Atomics. They are inline PTX because LLVM drops the order and scope of atomicrmw for this target. */
+/* Atomics, on tensors and on the author's buffers. They are inline PTX because LLVM drops the order and scope of
+ * atomicrmw for this target. */
 #include "backend-ptx/arithmetic/arithmetic.h"
 #include "backend-ptx/memory/address.h"
 #include "backend-ptx/memory/memory_ops.h"
@@ -9,6 +10,10 @@
 /* `.acquire.gpu.global` */
 static const char *qualifiers(Emitter *e, const Op *op)
 {
+    if (op->kind == OP_UPDATE)
+        return defined_by(operand(op, 0), OP_PEER)        ? ".relaxed.cluster.shared::cluster"
+               : attr_has(e->entry->launch, ATTR_CLUSTER) ? ".relaxed.cluster.shared"
+                                                          : ".relaxed.cta.shared";
     return arena_format(e->arena, ".%s.%s.global",
                         attr_info[ATTR_ORDERING].words[attr_int(op, ATTR_ORDERING, ORDERING_RELAXED)],
                         attr_int(op, ATTR_SCOPE, SCOPE_GPU) == SCOPE_GPU ? "gpu" : "sys");
@@ -86,12 +91,14 @@ void lower_atomic(Emitter *e, const Op *op)
     Access access = access_of(op);
     Type type = result(op, 0)->type;
     Update update = (Update)attr_int(op, ATTR_UPDATE, UPDATE_ADD);
-    Locator locator = locate_tile(e, &access, type.layout);
+    bool shared = op->kind == OP_UPDATE;
+    Locator locator = shared ? (Locator){0} : locate_tile(e, &access, type.layout);
     locator.guard = both(e, locator.guard, is_owner(e, type.layout, LEVEL_BLOCK));
     Reg *regs = define_regs(e, result(op, 0));
     for (int reg = 0; reg < register_count(type); reg++) {
-        Location location = locate_element(e, &locator, layout_position(type.layout, reg));
-        location.guard = both(e, location.guard, reg_of(e, access.mask, reg));
+        Location location = shared ? locate_in_shared(e, &access, type, reg)
+                                   : locate_element(e, &locator, layout_position(type.layout, reg));
+        location.guard = both(e, location.guard, shared ? locator.guard : reg_of(e, access.mask, reg));
         regs[reg] = reg_of(e, access.value, reg);
         if (update == UPDATE_LOAD || update == UPDATE_STORE) {
             transfer_element(e, op, location, &regs[reg]);

@@ -151,8 +151,7 @@ static int aligned_vector(Emitter *e, const Access *access, Type type)
                            VECTOR_BYTES / elem_bytes(type.elem));
 }
 
-/* The transfer of a vector of registers of a tile of this type, to or from any position. */
-static Transfer element_transfer(Emitter *e, const Access *access, Type type, int reg, Reg *element)
+Location locate_in_shared(Emitter *e, const Access *access, Type type, int reg)
 {
     SharedTile source = shared_tile(e, access->source);
     Coordinates thread = thread_coordinates(e, type, LEVEL_LANE, LEVEL_BLOCK);
@@ -170,8 +169,15 @@ static Transfer element_transfer(Emitter *e, const Access *access, Type type, in
     }
     if (defined_by(access->source, OP_ARRAY) || defined_by(access->source, OP_PEER))
         guard = both(e, guard, is_not_padding(e, type, thread, position));
-    Reg address = access->rank ? shared_address(e, source, at, (Position){{0}}) : source.address;
-    return (Transfer){NULL, guard, address, NULL, type.elem, element, aligned_vector(e, access, type)};
+    return (Location){access->rank ? shared_address(e, source, at, (Position){{0}}) : source.address, guard};
+}
+
+/* The transfer of a vector of registers of a tile of this type, to or from any position. */
+static Transfer element_transfer(Emitter *e, const Access *access, Type type, int reg, Reg *element)
+{
+    Location location = locate_in_shared(e, access, type, reg);
+    return (Transfer){
+        NULL, location.guard, location.address, NULL, type.elem, element, aligned_vector(e, access, type)};
 }
 
 void lower_extract(Emitter *e, const Op *op)

@@ -7,6 +7,7 @@
 #define TILEC_BACKEND_PTX_MEMORY_MEMORY_OPS_H
 
 #include "backend-ptx/emit/vectors.h"
+#include "backend-ptx/memory/address.h"
 #include "ir/target/movement.h"
 
 Lowering lower_window, lower_write, lower_read, lower_movement, lower_extract, lower_put; /* exchange.c */
@@ -21,6 +22,9 @@ void move_within_warp(Emitter *e, Movement movement, const Reg *source, Reg *reg
 
 /* `shfl.sync` in this mode, of an i32 or an i64. */
 Reg shuffle_word(Emitter *e, const char *mode, Reg word, Reg lane);
+
+/* Where a register of a tile of this type lies in the shared tile that is accessed, and whether it is touched. */
+Location locate_in_shared(Emitter *e, const Access *access, Type type, int reg);
 
 /* Gives every thread the owners' copy of the result. */
 void broadcast_from_owners(Emitter *e, const Op *op);

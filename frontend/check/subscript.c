@@ -220,10 +220,6 @@ Op *write_selection(Checker *cx, OpKind kind, Selection selection, Term value, T
     }
     const char *what = describe(cx, selection.source);
     bool shared = selection.source.kind == TERM_OBJECT;
-    if (shared && kind == OP_ATOMIC) {
-        fail(cx, "atomics work on tensors, but not on %s", what);
-        return NULL;
-    }
     if (!shared && tensor_is_read_only(access->source)) {
         fail(cx, "%s is read-only; declare it 'out' or 'inout' to write to it", what);
         return NULL;
@@ -239,7 +235,7 @@ Op *write_selection(Checker *cx, OpKind kind, Selection selection, Term value, T
     access->expected = compares ? access_operand(cx, &selection, expected, zero, what) : NULL;
     if (!access->mask || !access->value || (compares && !access->expected))
         return NULL;
-    return build_access(&cx->b, shared ? OP_PUT : kind, *access);
+    return build_access(&cx->b, !shared ? kind : kind == OP_ATOMIC ? OP_UPDATE : OP_PUT, *access);
 }
 
 static Term sequence_item(Checker *cx, Term sequence, Items subs)

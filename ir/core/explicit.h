@@ -14,6 +14,11 @@ enum { MIN_ROLE_REGISTERS = 24, MAX_ROLE_REGISTERS = 256 };
 /* Whether it is a `channel`, a `ring`, a `signal` or an `array`. */
 bool op_declares(const Op *op);
 
+static inline bool writes_array(const Op *op)
+{
+    return op->kind == OP_PUT || op->kind == OP_UPDATE;
+}
+
 /* For messages: "the channel 'tiles'", "role 'fetch'". */
 const char *object_string(Arena *arena, const Op *object);
 const char *actor_string(Arena *arena, const Op *actor);

@@ -32,6 +32,7 @@ enum {
     TERMINATOR = 1 << 14,
     EXPLICIT = 1 << 15,   /* belongs to the explicit level */
     MULTIPLIES = 1 << 16, /* its first three operands are those of a @ b + c */
+    COLLECTS = 1 << 17,   /* its operands meet in shared memory: they share a layout, and each result has its own */
     MAP = PURE | ELEMENTWISE,
 };
 

@@ -144,14 +144,15 @@ static bool is_unordered(const Actor *actor, Touch earlier)
 void warn_of_race(Interpreter *in, const Op *op, const Object *array, int64_t position)
 {
     Touch other = array->writes[position];
-    if (!is_unordered(in->actor, other) && op->kind == OP_PUT)
+    bool both_atomic = op->kind == OP_UPDATE && other.op && other.op->kind == OP_UPDATE;
+    if ((both_atomic || !is_unordered(in->actor, other)) && writes_array(op))
         other = array->reads[position];
     if (!is_unordered(in->actor, other) || in->raced[op->id])
         return;
     in->raced[op->id] = true;
     report_warning(
         in->diagnostics, op->span, "a race on %s: no barrier or channel orders this %s by %s with a %s by %s",
-        object_string(in->arena, array->op), op->kind == OP_PUT ? "write" : "read", actor_name(in->arena, in->actor),
-        other.op->kind == OP_PUT ? "write" : "read", actor_name(in->arena, other.actor));
+        object_string(in->arena, array->op), writes_array(op) ? "write" : "read", actor_name(in->arena, in->actor),
+        writes_array(other.op) ? "write" : "read", actor_name(in->arena, other.actor));
     report_note(in->diagnostics, other.op->span, "that is here");
 }

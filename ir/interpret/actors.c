@@ -57,7 +57,7 @@ bool actor_reaches(Interpreter *in, const Op *op)
     if (!check_borrows(in, op))
         return false;
     if (op->kind != OP_SEND && op->kind != OP_TAKE && op->kind != OP_AWAIT && op->kind != OP_CLUSTER_SYNC &&
-        op->kind != OP_ATOMIC)
+        op->kind != OP_ATOMIC && op->kind != OP_UPDATE)
         return true;
     if (op->kind == OP_CLUSTER_SYNC)
         publish(actor, &actor->cluster->synced[actor->syncs.seen++ % CLOCK_TURNS]);

@@ -200,6 +200,9 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_MMA:       return run_mma(in, op);
     case OP_REDUCE:
     case OP_SCAN:      return run_fold(in, op);
+    case OP_HISTOGRAM: run_histogram(in, op); break;
+    case OP_COMPACT:   run_compact(in, op); break;
+    case OP_SORT:      return run_sort(in, op);
 
     case OP_VIEW:      run_view(in, op); break;
     case OP_EXTRACT:
@@ -207,6 +210,7 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_STORE:
     case OP_FETCH:
     case OP_PUT:
+    case OP_UPDATE:
     case OP_ATOMIC:    return run_access(in, op);
 
     case OP_GRID:      return in->signature_only || run_grid(in, op);

@@ -137,7 +137,7 @@ void run_arrive(Interpreter *in, const Op *op);
 void run_await(Interpreter *in, const Op *op);
 void run_cluster_sync(Interpreter *in);
 
-/* For a `fetch` or a `put`: its array's elements, and the record of which it is about to touch. */
+/* For a `fetch`, a `put` or an `update`: its array's elements, and the record of which it is about to touch. */
 char *array_data(const Interpreter *in, const Op *access);
 void touch_array(Interpreter *in, const Op *op, const int64_t *positions, int count);
 
@@ -151,6 +151,11 @@ void run_repack(Interpreter *in, const Op *op);
 bool run_mma(Interpreter *in, const Op *op);
 bool run_fold(Interpreter *in, const Op *op);
 bool run_inline(Interpreter *in, const Op *op);
+
+/* line_operations.c */
+void run_histogram(Interpreter *in, const Op *op);
+void run_compact(Interpreter *in, const Op *op);
+bool run_sort(Interpreter *in, const Op *op);
 
 /* The strides of a tile of this shape. */
 void row_major_strides(Shape shape, int64_t *strides);

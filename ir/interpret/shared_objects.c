@@ -225,13 +225,13 @@ static void occupy(Interpreter *in, const Op *op, Object *array)
 void touch_array(Interpreter *in, const Op *op, const int64_t *positions, int count)
 {
     Object *array = object_of(in, op);
-    if (op->kind == OP_PUT)
+    if (writes_array(op))
         occupy(in, op, array);
     Touch now = {in->actor, op, in->actor->clock[in->actor->index]};
     for (int i = 0; i < count; i++) {
         if (positions[i] == OUTSIDE)
             continue;
         warn_of_race(in, op, array, positions[i]);
-        (op->kind == OP_PUT ? array->writes : array->reads)[positions[i]] = now;
+        (writes_array(op) ? array->writes : array->reads)[positions[i]] = now;
     }
 }

@@ -163,13 +163,14 @@ static Array array_of(const Interpreter *in, const Op *op)
     return array;
 }
 
-static Cell updated(Update update, Elem elem, Cell old, Cell value, Cell expected)
+static Cell updated(const Op *op, Elem elem, Cell old, Cell value, Cell expected)
 {
+    Update update = (Update)attr_int(op, ATTR_UPDATE, UPDATE_ADD);
     static const OpKind arithmetic[] = {[UPDATE_ADD] = OP_ADD, [UPDATE_MIN] = OP_MIN, [UPDATE_MAX] = OP_MAX,
                                         [UPDATE_AND] = OP_AND, [UPDATE_OR] = OP_OR,   [UPDATE_XOR] = OP_XOR};
     if (update == UPDATE_XCHG || update == UPDATE_STORE || update == UPDATE_CAS)
         return update != UPDATE_CAS || old == expected ? value : old;
-    if (update == UPDATE_ADD && elem == ELEM_F32) {
+    if (update == UPDATE_ADD && elem == ELEM_F32 && op->kind == OP_ATOMIC) {
         Cell terms[] = {scalar_flush(elem, old), scalar_flush(elem, value)};
         return scalar_flush(elem, scalar_evaluate(OP_ADD, elem, elem, terms));
     }
@@ -204,7 +205,7 @@ static void update_elements(Interpreter *in, const Op *op, const Access *access,
             continue;
         Cell expected = access->expected ? cell_at(in, access->expected, i) : 0;
         old[i] = update == UPDATE_STORE ? 0 : read_element(data, positions[i], elem);
-        write_element(data, positions[i], elem, updated(update, elem, old[i], cell_at(in, access->value, i), expected));
+        write_element(data, positions[i], elem, updated(op, elem, old[i], cell_at(in, access->value, i), expected));
     }
 }
 
@@ -223,7 +224,7 @@ bool run_access(Interpreter *in, const Op *op)
     if (access.source->type.kind == TYPE_SHARED)
         touch_array(in, op, positions, count);
 
-    if (op->kind == OP_ATOMIC && attr_int(op, ATTR_UPDATE, UPDATE_ADD) != UPDATE_LOAD)
+    if (attr_int(op, ATTR_UPDATE, UPDATE_LOAD) != UPDATE_LOAD)
         update_elements(in, op, &access, array.data, positions);
     else if (!op->results.count)
         write_elements(in, &access, array.data, positions);

@@ -2,6 +2,7 @@
 
 #include "ir/support/integers.h"
 #include "ir/target/banks.h"
+#include "ir/target/collection_space.h"
 #include "ir/target/transfer.h"
 
 enum {
@@ -206,10 +207,11 @@ int store_buffer_bytes(const Op *store)
 
 bool result_is_shared_out(const Op *op)
 {
-    if (op->kind != OP_LOAD && op->kind != OP_ATOMIC)
+    if (op->kind != OP_LOAD && op->kind != OP_ATOMIC && op->kind != OP_UPDATE)
         return false;
     const Value *value = result(op, 0);
-    return value->uses && layout_replicates(value->type.layout) && tensor_changes(op, operand(op, 0));
+    return value->uses && layout_replicates(value->type.layout) &&
+           (op->kind == OP_UPDATE || tensor_changes(op, operand(op, 0)));
 }
 
 int fold_word_bytes(Elem elem)
@@ -294,6 +296,10 @@ Space op_space(const Op *op)
     }
     if (op->kind == OP_REDUCE || op->kind == OP_SCAN)
         return fold_space(op);
+    if (op_is(op, COLLECTS)) {
+        int64_t bytes = collection_bytes(op);
+        return (Space){bytes < MAX_SPACE_BYTES ? (int)bytes : MAX_SPACE_BYTES, VECTOR_BYTES, false};
+    }
     if (result_is_shared_out(op)) {
         Type type = result(op, 0)->type;
         return (Space){shape_elements(type.shape) * elem_bytes(type.elem), VECTOR_BYTES, false};

@@ -1,6 +1,7 @@
 /* The rules of views, and of the operations that ir/core/access.h describes. */
 #include "ir/verify/rules.h"
 
+#include "ir/core/explicit.h"
 #include "ir/text/print.h"
 
 static bool expect_indices(Verifier *v, const Op *op, IntList box)
@@ -55,7 +56,7 @@ bool expect_access(Verifier *v, int kinds, int extra, Access *access)
     return expect_tile_shape(v, shape) && expect_scalar_or_tile(v, access->mask, ELEM_BOOL, shape, "the mask") &&
            (op->kind == OP_COPY ||
             expect_scalar_or_tile(v, access->value, source.elem, shape,
-                                  op_is(op, WRITES) || op->kind == OP_PUT ? "the value" : "the pad")) &&
+                                  op_is(op, WRITES) || writes_array(op) ? "the value" : "the pad")) &&
            (!access->expected || expect_scalar_or_tile(v, access->expected, source.elem, shape, "the expected value"));
 }
 
@@ -103,15 +104,20 @@ bool rule_store(Verifier *v, const Op *op)
     return expect_access(v, KIND(TENSOR), 0, &access) && expect_writable(v, &access);
 }
 
+bool expect_update(Verifier *v, const Op *op)
+{
+    Update update = (Update)attr_int(op, ATTR_UPDATE, UPDATE_ADD);
+    Elem elem = operand(op, 0)->type.elem;
+    return atomic_works_on(update, elem) ||
+           refuse(v, "`%s` does not work on %s", attr_info[ATTR_UPDATE].words[update], elem_info[elem].name);
+}
+
 bool rule_atomic(Verifier *v, const Op *op)
 {
     Access access;
-    if (!expect_access(v, KIND(TENSOR), 0, &access) || !expect_writable(v, &access))
+    if (!expect_access(v, KIND(TENSOR), 0, &access) || !expect_writable(v, &access) || !expect_update(v, op))
         return false;
     Update update = (Update)attr_int(op, ATTR_UPDATE, UPDATE_ADD);
-    Elem elem = access.source->type.elem;
-    if (!atomic_works_on(update, elem))
-        return refuse(v, "`%s` does not work on %s", attr_info[ATTR_UPDATE].words[update], elem_info[elem].name);
     Ordering ordering = (Ordering)attr_int(op, ATTR_ORDERING, ORDERING_RELAXED);
     if (!atomic_takes_ordering(update, ordering))
         return refuse(v, "a %s cannot be `%s`", attr_info[ATTR_UPDATE].words[update],

@@ -121,6 +121,11 @@ bool rule_fetch(Verifier *v, const Op *op)
            expect_tile(v, result(op, 0), operand(op, 0)->type.elem, access_of(op).shape, "the result");
 }
 
+bool rule_update(Verifier *v, const Op *op)
+{
+    return rule_fetch(v, op) && expect_update(v, op);
+}
+
 bool rule_cluster_rank(Verifier *v, const Op *op)
 {
     if (!rule_position(v, op))

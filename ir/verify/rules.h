@@ -79,6 +79,9 @@ bool expect_range(Verifier *v, AttrKey key, int64_t min, int64_t max);
  */
 bool expect_access(Verifier *v, int kinds, int extra, Access *access);
 
+/* An atomic's `update` works on the elements of its source. */
+bool expect_update(Verifier *v, const Op *op);
+
 /* The shapes and element types of `a @ b + c`, whatever their kinds. */
 bool expect_product(Verifier *v, Type a, Type b, Type c);
 

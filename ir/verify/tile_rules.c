@@ -1,4 +1,5 @@
-/* The rules of the operations that compute tiles: sources, elementwise operations, shapes, products and folds. */
+/* The rules of the operations that compute tiles: sources, elementwise operations, shapes, products, folds and sorts.
+ */
 #include "ir/verify/rules.h"
 
 #include "ir/core/layout.h"
@@ -267,4 +268,46 @@ bool rule_reduce(Verifier *v, const Op *op)
 bool rule_scan(Verifier *v, const Op *op)
 {
     return expect_fold(v, op, true);
+}
+
+/* The first operand's shape, with the length that the first result has along the axis. */
+static Shape collected_shape(const Op *op)
+{
+    int axis = (int)attr_int(op, ATTR_AXIS, 0);
+    Shape shape = attr_has(op, ATTR_AXIS) ? operand_type(op, 0).shape : (Shape){.rank = 1};
+    shape.dim[axis] = result(op, 0)->type.shape.dim[axis];
+    return shape;
+}
+
+bool rule_histogram(Verifier *v, const Op *op)
+{
+    return expect_axis(v) && expect_elem(v, operand(op, 0), ELEM_U32, "the operand") &&
+           expect_result(v, ELEM_I32, collected_shape(op));
+}
+
+/* The operands from `first` on are unsigned tiles of one shape, and each has a result that is no longer. */
+static bool expect_collected(Verifier *v, const Op *op, int first)
+{
+    if (!expect_operands_from(v, first + 1) || !expect_axis(v) || !expect_results(v, op->operand_count - first))
+        return false;
+    Shape shape = operand_type(op, 0).shape;
+    for (int i = first; i < op->operand_count; i++) {
+        Elem elem = operand_type(op, i).elem;
+        if (!elem_is(elem, CLASS_UNSIGNED) || (op->kind == OP_COMPACT && elem_bytes(elem) < 4))
+            return refuse(v, "it does not work on %s", elem_info[elem].name);
+        if (!expect_tile(v, operand(op, i), elem, shape, "an operand") ||
+            !expect_tile(v, result(op, i - first), elem, collected_shape(op), "a result"))
+            return false;
+    }
+    return shape_elements(collected_shape(op)) <= shape_elements(shape) || cannot_give_result(v);
+}
+
+bool rule_compact(Verifier *v, const Op *op)
+{
+    return expect_collected(v, op, 1) && expect_elem(v, operand(op, 0), ELEM_BOOL, "the mask");
+}
+
+bool rule_sort(Verifier *v, const Op *op)
+{
+    return expect_collected(v, op, 0);
 }

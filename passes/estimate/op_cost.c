@@ -3,6 +3,7 @@
 
 #include "ir/support/integers.h"
 #include "ir/target/banks.h"
+#include "ir/target/collection_space.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 
@@ -152,6 +153,17 @@ static Cost fold_cost(const Op *fold)
     return cost;
 }
 
+/* Each element goes to shared memory by itself. A sort then reads and writes them all for every few of its stages. */
+static Cost collection_cost(const Op *op)
+{
+    double levels = op->kind == OP_SORT ? log2(collection_of(op).pitch) : 0;
+    double rounds = 1 + levels * levels / 5;
+    double words = rounds * op->results.count * thread_elements(operand(op, 0)->type);
+    Cost cost = shared_cost(8 * words, (rounds + 1) * (BARRIER_LATENCY + SHARED_LATENCY));
+    cost.busy[RESOURCE_ISSUE] += 4 * words;
+    return cost;
+}
+
 /* A thread loads its own factors, four to an instruction at best. Conflicts between register banks cost the FMAs about
  * one cycle in five. */
 static Cost fma_cost(double cycles, double factors)
@@ -243,7 +255,11 @@ Cost op_cost(const Target *target, const Op *op)
     case OP_SCAN: return fold_cost(op);
     case OP_READ: return traffic_cost(result(op, 0)->type, operand(op, 0)->type, 1, SHARED_LATENCY);
     case OP_WRITE: return traffic_cost(operand(op, 1)->type, operand(op, 0)->type, 1, BARRIER_LATENCY);
+    case OP_HISTOGRAM:
+    case OP_COMPACT:
+    case OP_SORT: return collection_cost(op);
     case OP_EXTRACT:
+    case OP_UPDATE:
     case OP_FETCH: return shared_cost(thread_bytes(result(op, 0)->type), SHARED_LATENCY);
     case OP_PUT: return shared_cost(thread_bytes(operand(op, op->operand_count - 1)->type), BARRIER_LATENCY);
     case OP_SLICE:

@@ -204,6 +204,17 @@ static void settle_store(Assigner *assigner, Op *store)
     settle_operands(assigner, store, layout);
 }
 
+/* Any layout will do, so all take that of the first which has one. */
+static void settle_alike(Assigner *assigner, Op *op)
+{
+    int leader = 0;
+    while (leader < op->operand_count - 1 && !operand(op, leader)->type.layout)
+        leader++;
+    const Layout *layout = natural_layout(assigner, operand(op, leader), op);
+    for (int i = 0; i < op->operand_count; i++)
+        demand(assigner, &op->operands[i], layout);
+}
+
 /* The last operands of `op` become the results of `owner`, and take their layouts. */
 static void settle_passed(Assigner *assigner, Op *op, const Op *owner)
 {
@@ -240,6 +251,8 @@ static void settle(Assigner *assigner, Op *op)
         settle_store(assigner, op);
     else if (op->kind == OP_COPY && access_of(op).gather_axis >= 0)
         settle_operands(assigner, op, copy_layout(arena, op));
+    else if (op_is(op, COLLECTS))
+        settle_alike(assigner, op);
     else if (op->kind == OP_SLICE)
         settle_slice(assigner, op);
     else if (op->kind == OP_WRITE)
@@ -255,13 +268,13 @@ static bool is_in_every_block(const Layout *layout)
     return layout_distinct(layout, LEVEL_BLOCK) == 1;
 }
 
-/* Only reductions cross between the blocks that share a point. */
+/* Only reductions, histograms and compactions cross between the blocks that share a point. */
 static bool stays_in_block(const Op *op)
 {
     if (op_moves(op))
         return movement_keeps(movement_of(op), LEVEL_BLOCK);
-    if (op->kind == OP_WRITE)
-        return is_in_every_block(operand(op, 1)->type.layout);
+    if (op->kind == OP_WRITE || op->kind == OP_SORT)
+        return is_in_every_block(operand(op, op->operand_count - 1)->type.layout);
     if (op->kind == OP_REDUCE || op->kind == OP_SCAN)
         return !fold_crosses_blocks(op) || (op->kind == OP_REDUCE && attr_has(op, ATTR_COMMUTATIVE));
     return !result_is_shared_out(op);

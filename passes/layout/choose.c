@@ -89,7 +89,7 @@ static void spread_to_user(Chooser *chooser, const Use *use, const Layout *layou
     const Layout *given = layout_forward(chooser->arena, user, use_index(use), layout);
     FOR_EACH (each, &user->results)
         offer(chooser, *each, given);
-    if (user->kind == OP_REDUCE) {
+    if (user->kind == OP_REDUCE || op_is(user, COLLECTS)) {
         for (int i = 0; i < user->operand_count; i++)
             offer(chooser, operand(user, i), layout);
     }
@@ -178,6 +178,17 @@ static void seed_transposition(Chooser *chooser, const Op *write)
         offer(chooser, tile, transposing_layout(chooser->arena, to, team_of(write)));
 }
 
+/* Each block of a cluster has all of such a result anyway, and what is sorted or scanned next must not span blocks. */
+static void seed_in_each_block(Chooser *chooser, const Op *op)
+{
+    Team team = team_of(op);
+    FOR_EACH (each, &op->results) {
+        Layout layout = *default_layout(chooser->arena, (*each)->type, (Team){team.warps, 1});
+        layout_add(&layout, LEVEL_BLOCK, team.blocks, NO_AXIS, 0);
+        offer(chooser, *each, layout_keep(chooser->arena, &layout));
+    }
+}
+
 /* Something that gets a layout of its own if none reaches it: an access, or else any tile. Of two accesses alike in
  * size, the one with the shorter vector leads: the other still coalesces in its layout, and not the other way round. */
 typedef struct Seed {
@@ -262,6 +273,8 @@ Choices choose_layouts(PassContext *cx, Op *launch, Preferences preferences)
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op->kind == OP_HINT && attr_has(op, ATTR_SPLIT))
             seed_split(&chooser, op);
+        if (op_is(op, COLLECTS) && team_of(op).blocks > 1)
+            seed_in_each_block(&chooser, op);
         if (op->kind == OP_WRITE)
             seed_transposition(&chooser, op);
         if (op->kind == OP_COPY && via_of(op) == VIA_CP_ASYNC)

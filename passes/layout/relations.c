@@ -61,6 +61,8 @@ static bool is_gather_index(const Op *op, int index)
 const Layout *layout_backward(Arena *arena, const Op *op, int index, const Layout *layout)
 {
     Type from = operand(op, index)->type;
+    if (op_is(op, COLLECTS))
+        return NULL;
     if (is_gather_index(op, index)) {
         Access access = access_of(op);
         return gather_layout(arena, &access, layout);
@@ -83,6 +85,8 @@ const Layout *layout_backward(Arena *arena, const Op *op, int index, const Layou
 const Layout *layout_forward(Arena *arena, const Op *op, int index, const Layout *layout)
 {
     Shape from = operand(op, index)->type.shape;
+    if (op_is(op, COLLECTS))
+        return NULL;
     if (is_gather_index(op, index))
         return shape_equal(from, access_of(op).shape) ? layout : NULL;
     switch (op->kind) {

@@ -14,12 +14,12 @@ enum {
 static int64_t op_size(const Op *op)
 {
     Shape shape = op_is(op, ACCESS) ? access_of(op).shape : op->results.count ? result(op, 0)->type.shape : (Shape){0};
-    if (op->kind == OP_REDUCE)
+    if (op->kind == OP_REDUCE || op_is(op, COLLECTS))
         shape = operand(op, 0)->type.shape;
     Team team = team_of(op);
     int64_t elements =
         least(divide_up(shape_elements(shape), team.warps * team.blocks * WARP_LANES), MAX_THREAD_ELEMENTS);
-    if (op_is(op, ISOLATED | MULTIPLIES))
+    if (op_is(op, ISOLATED | MULTIPLIES | COLLECTS))
         return ACCESS_INSTRUCTIONS * elements + TRADE_INSTRUCTIONS;
     if (op_is(op, COSTLY))
         return elements * (op->kind == OP_EXP || op->kind == OP_EXP2 ? 2 : FUNCTION_INSTRUCTIONS);

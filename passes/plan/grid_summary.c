@@ -8,6 +8,7 @@
 enum {
     USUAL_WARPS = 8,         /* in a block without products: several such blocks fit an SM, and overlap each other */
     CLUSTERED_WARPS = 4,     /* in one that waits for its cluster: it takes more of them to keep loads in flight */
+    FULL_WARPS = 16,         /* whose crowded threads take all of an SM's registers */
     USUAL_ELEMENTS = 32,     /* a thread, of its largest tile: enough loads in flight to cover their latency */
     CROWDED_ELEMENTS = 64,   /* beyond this, registers limit how many blocks overlap */
     ACCUMULATOR_WORDS = 128, /* a thread, leaving room for operands and addresses */
@@ -62,6 +63,7 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
             summary.unaligned_pitch_loads += attr_has(tensor_root(operand(op, 0)), ATTR_UNALIGNED_PITCH);
         }
         summary.role_warps += op->kind == OP_ROLE ? (int)attr_int(op, ATTR_WARPS, 0) : 0;
+        summary.collects |= op_is(op, COLLECTS);
         summary.cooperates |=
             op_declares(op) || op->kind == OP_ROLE || op->kind == OP_CLUSTER_SYNC || op->kind == OP_CLUSTER_RANK;
         if (op->kind == OP_PEER || op->kind == OP_CLUSTER_SYNC)
@@ -145,7 +147,8 @@ int choose_warps(const PassContext *cx, const Op *grid, const GridSummary *summa
 int choose_blocks(const PassContext *cx, const Op *grid, const GridSummary *summary)
 {
     int warps = divide_up(summary->largest_tile, WARP_LANES * CROWDED_ELEMENTS);
-    int blocks = warps > USUAL_WARPS ? power_of_two_above(divide_up(warps, CLUSTERED_WARPS)) : 1;
+    int in_each = summary->collects ? FULL_WARPS : CLUSTERED_WARPS;
+    int blocks = warps > USUAL_WARPS ? power_of_two_above(divide_up(warps, in_each)) : 1;
     blocks =
         (int)attr_int(grid, ATTR_BLOCKS, attr_has(grid, ATTR_WARPS) ? 1 : least(blocks, cx->target->cluster_blocks));
     return summary->product || summary->cooperates || blocks > cx->target->cluster_blocks ? 1 : blocks;

@@ -4,6 +4,7 @@
  * as everywhere but on the diagonal of causal attention: one comparison of its extremes tells, and a branch skips the
  * rest. Splitting the loop would need no branch, but a copy of the body for each edge that the mask has. */
 #include "ir/analysis/indices.h"
+#include "ir/target/transfer.h"
 #include "passes/plan/tiling.h"
 
 enum { WORTHWHILE_ELEMENTS = 2048, MAX_STEPS = 64, MAX_OFFSET = 1 << 28, MAX_DISTANCE = 2 * MAX_OFFSET };
@@ -146,6 +147,38 @@ static void reduce_ahead(PassContext *cx, Op *branch, Value *usual)
     op_replace(reduce, reduced);
 }
 
+/* A histogram does so little for each key that it pays to have one in each arm. Narrow keys are loaded there too, or
+ * they would all be widened ahead of the branch, and fill the registers. */
+static void count_in_arms(PassContext *cx, Op *branch, Value *keys)
+{
+    Op *histogram = result(branch, 0)->uses->user;
+    Op *load = op_widens(keys->def) ? defined_by(operand(keys->def, 0), OP_LOAD) : NULL;
+    for (int arm = 0; arm < 2; arm++) {
+        Builder b = builder_at_start(cx->kernel, branch->regions[arm]);
+        ValueMap map = {.arena = cx->scratch};
+        if (load && load->block == branch->block && !tensor_changes(load, operand(load, 0))) {
+            op_clone(&b, load, &map);
+            op_clone(&b, keys->def, &map);
+        }
+        FOR_USES (use, keys) {
+            if (use->user->block == b.block)
+                use_set(use, value_map_apply(&map, keys));
+        }
+        Op *yield = b.block->last;
+        b = builder_before(cx->kernel, yield);
+        Op *copy = op_clone(&b, histogram, &(ValueMap){.arena = cx->scratch});
+        use_set(&copy->operands[0], operand(yield, 0));
+        use_set(&yield->operands[0], result(copy, 0));
+    }
+    result(branch, 0)->type = result(histogram, 0)->type;
+    op_replace(histogram, result(branch, 0));
+}
+
+static bool is_only_counted(const Value *tile)
+{
+    return has_one_use(tile) && tile->uses->user->kind == OP_HISTOGRAM;
+}
+
 static void skip_when_idle(PassContext *cx, const Facts *facts, Op *select)
 {
     Kernel *kernel = cx->kernel;
@@ -164,7 +197,10 @@ static void skip_when_idle(PassContext *cx, const Facts *facts, Op *select)
     b = builder_at_end(kernel, branch->regions[1]);
     op_move(&b, select);
     build_op(&b, OP_YIELD, OPERANDS(result(select, 0)));
-    reduce_ahead(cx, branch, usual);
+    if (is_only_counted(result(branch, 0)))
+        count_in_arms(cx, branch, usual);
+    else
+        reduce_ahead(cx, branch, usual);
 }
 
 void skip_idle_masks(PassContext *cx)
@@ -173,7 +209,7 @@ void skip_idle_masks(PassContext *cx)
     const Facts *facts = selects.count ? facts_compute(cx->scratch, cx->kernel) : NULL;
     FOR_EACH (each, &selects) {
         Type type = result(*each, 0)->type;
-        if (source_loop(*each) && elem_is(type.elem, CLASS_FLOAT) &&
+        if (((source_loop(*each) && elem_is(type.elem, CLASS_FLOAT)) || is_only_counted(result(*each, 0))) &&
             shape_elements(operand(*each, 0)->type.shape) >= WORTHWHILE_ELEMENTS)
             skip_when_idle(cx, facts, *each);
     }

@@ -1,12 +1,13 @@
 #include "passes/sync/effects.h"
 
+#include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 
 static void add_shared(Arena *arena, Effects *effects, const Op *op, const Value *tile, bool writes)
 {
     if (tile->type.kind == TYPE_SHARED &&
-        (op->kind == OP_FETCH || op->kind == OP_PUT || !op_space(shared_home(tile)).lasting))
+        (op->kind == OP_FETCH || writes_array(op) || !op_space(shared_home(tile)).lasting))
         PUSH(arena, effects, (Effect){.op = op, .home = shared_home(tile), .writes = writes});
 }
 
@@ -48,7 +49,7 @@ Footprint op_footprint(Arena *arena, const Op *op)
         if (op->kind == OP_WAIT)
             add_retired_reads(arena, &footprint.after, op, operand(op, i));
         else if (op->kind != OP_SLOT && !op_is(op, REARRANGES))
-            add_shared(arena, &footprint.before, op, operand(op, i), is_fill(op) || op->kind == OP_PUT);
+            add_shared(arena, &footprint.before, op, operand(op, i), is_fill(op) || writes_array(op));
     }
 
     Space space = op_space(op);
@@ -103,7 +104,7 @@ static bool provably_apart(const Op *a, const Op *b)
 static bool updates_commute(const Op *a, const Op *b)
 {
     Update update = (Update)attr_int(a, ATTR_UPDATE, UPDATE_ADD);
-    return a->kind == OP_ATOMIC && b->kind == OP_ATOMIC && !result(a, 0)->uses && !result(b, 0)->uses &&
+    return attr_has(a, ATTR_UPDATE) && attr_has(b, ATTR_UPDATE) && !result(a, 0)->uses && !result(b, 0)->uses &&
            update == attr_int(b, ATTR_UPDATE, UPDATE_ADD) && update != UPDATE_XCHG && update != UPDATE_CAS &&
            update != UPDATE_STORE;
 }
@@ -138,6 +139,9 @@ bool effects_conflict(const Effect *earlier, const Effect *later)
                !(comparable && provably_apart(earlier->op, later->op)) &&
                (earlier->stale || !same_threads(earlier->op, later->op));
     }
+    if (earlier->home->kind == OP_ARRAY && later->home->kind == OP_ARRAY && updates_commute(earlier->op, later->op) &&
+        operand(earlier->op, 0) == operand(later->op, 0))
+        return false;
     /* What follows a copy into a ring touches another slot, or comes after a receive. */
     if (earlier->home == later->home && earlier->home->kind == OP_RING &&
         (earlier->writes || follows_receive(later->op, later->home)))

@@ -82,9 +82,9 @@ static void visit_access(Flow *flow, const Op *op)
 {
     Access access = access_of(op);
     double value = tolerance_of(flow, access.value);
-    if (op->kind == OP_ATOMIC && attr_int(op, ATTR_UPDATE, 0) == UPDATE_ADD)
+    if (attr_int(op, ATTR_UPDATE, UPDATE_XCHG) == UPDATE_ADD)
         value = fmax(value, of_type[access.source->type.elem]);
-    if (op_is(op, WRITES) || op->kind == OP_PUT)
+    if (op_is(op, WRITES) || writes_array(op))
         widen(flow, access.source, value);
     if (op->results.count)
         widen(flow, result(op, 0), fmax(value, tolerance_of(flow, access.source)));

@@ -33,4 +33,6 @@ TARGETS = {
     "decode": Target(each=0.95),
     "rows": Target(mean=0.95, each=0.90),
     "w4a16": Target(mean=3.0),
+    "topk": Target(mean=2.0, each=1.5),
+    "histogram": Target(mean=0.70, each=0.60),
 }

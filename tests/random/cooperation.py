@@ -172,6 +172,23 @@ def exchange(dice: Dice, point: Point) -> None:
         role.steps += ["cluster_sync();", absorb(shifted_read(dice, point, theirs)), "cluster_sync();"]
 
 
+def tally(dice: Dice, point: Point) -> None:
+    """One role fills a buffer, several update it atomically, and the first reads it."""
+    if point.buffers == MAX_OBJECTS:
+        return
+    point.buffers += 1
+    buffer = point.declare("b", f"buffer({list(point.shape)}, i32)")
+    owner, adders = dice.choice(point.roles), point.some_roles(dice)
+    ready, done = point.declare("ready", "barrier(1)"), point.declare("done", f"barrier({len(adders)})")
+    update, rows = dice.choice(["add", "add", "max", "xor"]), point.shape[0]
+    owner.steps += [f"{buffer}[:, :] = 1;", f"arrive({ready});"]
+    for role in adders:
+        place = dice.choice([":, :", f"arange({rows}) % 5 - 1, :", f"j - 1 +: {rows}, :"])
+        tile = small_tile(dice.fork(), point, "i32")
+        role.steps += [f"wait({ready});", f"atomic_{update}({buffer}[{place}], {tile});", f"arrive({done});"]
+    owner.steps += [f"wait({done});", absorb(shifted_read(dice, point, buffer))]
+
+
 def section(dice: Dice, point: Point) -> None:
     """Steps that all roles repeat equally often."""
     point.in_step = not dice.extra(0.3)
@@ -181,7 +198,7 @@ def section(dice: Dice, point: Point) -> None:
     for _ in range(dice.randint(1, 4)):
         step = dice.fork()
         if step.kept():
-            step.choice([transfer, transfer, transfer, hand_over, exchange])(step, point)
+            step.choice([transfer, transfer, transfer, hand_over, exchange, tally])(step, point)
     skip = ["if j % 3 == 1 { continue; }"] * dice.extra(0.15) + ["if j == 4 { break; }"] * dice.extra(0.1)
     for role in point.roles:
         lines = [line for line in role.steps + role.late if line]

@@ -173,12 +173,35 @@ def scanning(site: Site, elem: str, shape: Shape) -> Value | None:
     return replace(x, text=f"scan({function}, {x.bare()}, {axis}{site.dice.choice(['', ', reverse = true'])})")
 
 
-@expression_rule(0.15)
+@expression_rule(0.4)
 def sorting(site: Site, elem: str, shape: Shape) -> Value | None:
-    if elem not in NUMBERS or not shape or math.prod(shape) > 256:
+    if not shape or math.prod(shape) > MAX_ELEMENTS:
         return None
-    x, axis = firm(site.expression(elem, shape)), site.dice.randrange(len(shape))
-    return replace(x, text=f"sort({x.bare()}, {axis}{site.dice.choice(['', ', descending = true'])})")
+    axis = site.dice.randrange(len(shape))
+    how = f"{axis}{site.dice.choice(['', ', descending = true'])}"
+    if elem in NUMBERS and site.dice.chance(0.4):
+        x = firm(site.expression(elem, shape))
+        return replace(x, text=f"sort({x.bare()}, {how})")
+    keys = firm(site.expression(site.dice.choice(NUMBERS), shape)).bare()
+    if elem == "i32" and site.dice.chance(0.7):
+        return Value(f"argsort({keys}, {how})", elem, shape, shape[axis])
+    values = firm(site.expression(elem, shape))
+    return replace(values, text=f"sort(({keys}, {values.bare()}), {how})[1]")
+
+
+@expression_rule(0.8)
+def counting(site: Site, elem: str, shape: Shape) -> Value | None:
+    if elem != "i32" or not shape or math.prod(shape) > MAX_ELEMENTS:
+        return None
+    axis = site.dice.randrange(len(shape))
+    if len(shape) == 1 and site.dice.chance(0.7):
+        given, along = site.shape(site.dice.randint(0, 3)), ""
+    else:
+        length = site.shape(1, MAX_ELEMENTS * shape[axis] // math.prod(shape))[0]
+        given, along = resized(shape, axis, length), f", axis = {axis}"
+    keys = site.expression(site.dice.choice(INTEGERS), given).bare()
+    mask = f", mask = {site.operand('bool', given).bare()}" if site.dice.extra(0.5) else ""
+    return Value(f"histogram({keys}, {shape[axis]}{mask}{along})", elem, shape, math.prod(given))
 
 
 def destructured(site: Site, text: str, results: list[Value]) -> list[str]:
@@ -198,13 +221,18 @@ def fold_of_pairs(site: Site) -> list[str]:
     return destructured(site, text, [Value("", elem, shape, UNBOUNDED)] * 2)
 
 
-@statement_rule(0.2)
-def library_call(site: Site) -> list[str]:
+@statement_rule(0.1)
+def random_bits(site: Site) -> list[str]:
     shape = site.shape(site.dice.randint(1, 2), 256)
-    if site.dice.chance(0.4):
-        text = f"philox({site.expression('u64', ()).bare()}, {site.expression('u64', shape).bare()})"
-        return destructured(site, text, [Value("", "u32", shape, UNBOUNDED)] * 4)
-    x, k = firm(site.expression(site.dice.choice(NUMBERS), shape)), site.dice.randint(1, min(shape[-1], 4))
-    top = (*shape[:-1], k)
-    text = f"topk({x.bare()}, {k}, {len(shape) - 1})"
-    return destructured(site, text, [replace(x, shape=top), Value("", "i32", top, shape[-1])])
+    text = f"philox({site.expression('u64', ()).bare()}, {site.expression('u64', shape).bare()})"
+    return destructured(site, text, [Value("", "u32", shape, UNBOUNDED)] * 4)
+
+
+@statement_rule(0.4)
+def selecting(site: Site) -> list[str]:
+    length = site.dice.choice([5, 33, 100, 256, 300, 700])
+    others = site.shape(site.dice.randint(0, 2), MAX_ELEMENTS // length)
+    axis, k = site.dice.randint(0, len(others)), min(length, site.dice.choice([1, 3, 9, 16, 40]))
+    shape = (*others[:axis], length, *others[axis:])
+    x, top = firm(site.expression(site.dice.choice(NUMBERS), shape)), resized(shape, axis, k)
+    return destructured(site, f"topk({x.bare()}, {k}, {axis})", [replace(x, shape=top), Value("", "i32", top, length)])

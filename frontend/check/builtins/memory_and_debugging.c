@@ -60,6 +60,10 @@ Term builtin_atomic(Checker *cx, const Call *call)
     if (arguments[ORDER].kind != TERM_NOTHING && !atomic_takes_ordering(update, (Ordering)arguments[ORDER].integer))
         return fail(cx, "the order of %s is relaxed or %s", call->builtin->name,
                     update == UPDATE_LOAD ? "acquire" : "release");
+    bool orders = arguments[ORDER].kind != TERM_NOTHING && arguments[ORDER].integer != ORDERING_RELAXED;
+    if (call->place.source.kind == TERM_OBJECT && (orders || arguments[SCOPE].kind != TERM_NOTHING))
+        return fail(cx,
+                    "an atomic on a buffer is relaxed, and takes no scope; order roles with a barrier or a channel");
     Term value = arguments[VALUE].kind == TERM_NOTHING && update == UPDATE_LOAD
                      ? term_constant(call->place.source.elem, 0)
                      : arguments[VALUE];
@@ -69,7 +73,7 @@ Term builtin_atomic(Checker *cx, const Call *call)
         return ERROR_TERM;
 
     attr_set(cx->b.kernel, op, ATTR_UPDATE, update);
-    if (arguments[ORDER].kind != TERM_NOTHING)
+    if (arguments[ORDER].kind != TERM_NOTHING && op->kind == OP_ATOMIC)
         attr_set(cx->b.kernel, op, ATTR_ORDERING, (int64_t)arguments[ORDER].integer);
     if (arguments[SCOPE].kind != TERM_NOTHING)
         attr_set(cx->b.kernel, op, ATTR_SCOPE, (int64_t)arguments[SCOPE].integer);
