@@ -148,6 +148,7 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_GRID:
     case OP_LAUNCH:
     case OP_CONCAT:
+    case OP_MMA_SCALED:
     case OP_SEND:
     case OP_TAKE:
     case OP_CLUSTER_SYNC:

@@ -10,6 +10,7 @@
 
 static bool run_simplify(PassContext *cx)
 {
+    expand_scaled_products(cx->scratch, cx->kernel);
     simplify(cx->scratch, cx->kernel);
     return true;
 }

@@ -55,9 +55,27 @@ static Reg float8_to_f16(Emitter *e, Reg x, Elem from)
                 LLVMBuildFMul(e->builder, moved, LLVMConstReal(e->f16, 256), ""));
 }
 
-/* The seven low bits of the 8-bit float nearest to `size`, which is no more than the largest. */
-static Reg round_to_float8(Emitter *e, Reg size, Elem to)
+/* An e2m1's bits, moved into an f32's fields, are 2^-126 of its value. */
+static Reg e2m1_to_f32(Emitter *e, Reg x)
 {
+    Reg code = LLVMBuildZExt(e->builder, x, e->i32, "");
+    Reg moved = bits_and(e, times(e, code, (1 << 22) + (1 << 28)), 0x81c00000);
+    return LLVMBuildFMul(e->builder, reinterpret(e, moved, e->f32), f32_constant(e, 0x1p126), "");
+}
+
+/* The least is subnormal, and the code of infinity stands for NaN; both need the top bit of the fraction. */
+static Reg e8m0_to_f32(Emitter *e, Reg x)
+{
+    Reg moved = times(e, LLVMBuildZExt(e->builder, x, e->i32, ""), 1 << 23);
+    Reg is_end = compare(e, LLVMIntULT, plus(e, x, 1), like(x, 2));
+    return reinterpret(e, pick(e, is_end, plus(e, moved, 1 << 22), moved), e->f32);
+}
+
+/* All but the sign of the narrow float nearest to `x`, or of the largest. */
+static Reg round_magnitude(Emitter *e, Reg x, Elem to)
+{
+    Reg largest = f32_constant(e, scalar_to_double(to, scalar_max(to)));
+    Reg size = call_overloaded(e, "llvm.minnum", REGS(call_overloaded(e, "llvm.fabs", REGS(x)), largest));
     int dropped = elem_info[ELEM_F32].fraction_bits - elem_info[to].fraction_bits;
     int rebias = 127 - ((1 << (elem_info[to].exponent_bits - 1)) - 1);
     Reg bits = f32_bits(e, size);
@@ -79,13 +97,25 @@ static Reg f32_to_float8(Emitter *e, Reg x, Elem to)
         const char *text = arena_format(e->arena, "cvt.rn.satfinite.%sx2.f32 $0, $1, $1;", elem_info[to].name);
         code = resize(e, ptx_pure(e, e->i16, text, REGS(x)), e->i32);
     } else {
-        Reg capped =
-            call_overloaded(e, "llvm.minnum", REGS(size, f32_constant(e, scalar_to_double(to, scalar_max(to)))));
-        code = pick(e, is_nan(e, x), int32(e, 0x7f), bits_or(e, sign, round_to_float8(e, capped, to)));
+        code = pick(e, is_nan(e, x), int32(e, 0x7f), bits_or(e, sign, round_magnitude(e, x, to)));
     }
     if (to == ELEM_E5M2)
         code = pick(e, equals(e, f32_bits(e, size), 0x7f800000), bits_or(e, sign, int32(e, 0x7c)), code);
     return resize(e, code, e->i8);
+}
+
+static Reg f32_to_e2m1(Emitter *e, Reg x)
+{
+    Reg code = bits_or(e, bits_and(e, over(e, f32_bits(e, x), 1 << 28), 8), round_magnitude(e, x, ELEM_E2M1));
+    return resize(e, pick(e, is_nan(e, x), int32(e, (int64_t)scalar_max(ELEM_E2M1)), code), e->i8);
+}
+
+/* Half a binade rounds the exponent. The least scale is a subnormal f32, so the next begins a quarter further on. */
+static Reg f32_to_e8m0(Emitter *e, Reg x)
+{
+    Reg size = bits_and(e, f32_bits(e, x), INT32_MAX);
+    Reg code = clamp(e, over(e, plus(e, size, 1 << 22), 1 << 23), 0, (int64_t)scalar_max(ELEM_E8M0));
+    return resize(e, pick(e, is_nan(e, x), int32(e, 0xff), pick(e, below(e, size, 3 << 21), int32(e, 0), code)), e->i8);
 }
 
 /* Ties go to even, as they do in TMA; cvt.rna, which is all that there is before sm_90, sends them away from zero.
@@ -126,6 +156,8 @@ Reg convert_element(Emitter *e, Reg x, Elem from, Elem to)
         return x;
     if (elem_is(from, CLASS_FLOAT8))
         return convert_element(e, float8_to_f16(e, x, from), ELEM_F16, to);
+    if (elem_is(from, CLASS_MICROSCALING))
+        return convert_element(e, (from == ELEM_E2M1 ? e2m1_to_f32 : e8m0_to_f32)(e, x), ELEM_F32, to);
     if (elem_is(from, CLASS_FLOAT) && elem_bytes(from) == 2)
         return convert_element(e, LLVMBuildFPExt(b, x, e->f32, ""), ELEM_F32, to);
 
@@ -141,5 +173,7 @@ Reg convert_element(Emitter *e, Reg x, Elem from, Elem to)
 
     Reg single =
         from == ELEM_F32 || elem_bytes(from) < 4 ? convert_element(e, x, from, ELEM_F32) : to_odd_f32(e, x, from);
+    if (elem_is(to, CLASS_MICROSCALING))
+        return (to == ELEM_E2M1 ? f32_to_e2m1 : f32_to_e8m0)(e, single);
     return elem_is(to, CLASS_FLOAT8) ? f32_to_float8(e, single, to) : LLVMBuildFPTrunc(b, single, type, "");
 }

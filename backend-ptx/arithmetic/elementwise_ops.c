@@ -192,7 +192,7 @@ static Reg lower_element(Emitter *e, const Op *op, Reg *x)
     if (op->kind == OP_CONVERT)
         return convert_element(e, x[0], from, to);
     if (op->kind == OP_BITCAST)
-        return reinterpret(e, x[0], elem_type(e, to));
+        return to == ELEM_E2M1 ? bits_and(e, x[0], 0xf) : reinterpret(e, x[0], elem_type(e, to));
     if (!elem_is(from, CLASS_FLOAT))
         return lower_integers(e, op, x);
     if (op->kind == OP_ROUNDED)

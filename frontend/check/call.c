@@ -18,8 +18,10 @@ void declare_builtins(Checker *cx)
 {
     for (int i = 0; i < LENGTH(builtins); i++)
         declare_builtin(cx, builtins[i].name, (Term){TERM_BUILTIN, .builtin = &builtins[i]});
-    for (int elem = 0; elem < ELEM_COUNT; elem++)
-        declare_builtin(cx, elem_info[elem].name, term_type((Elem)elem));
+    for (int elem = 0; elem < ELEM_COUNT; elem++) {
+        if (!elem_is((Elem)elem, CLASS_PACKED))
+            declare_builtin(cx, elem_info[elem].name, term_type((Elem)elem));
+    }
     declare_builtin(cx, "true", term_bool(true));
     declare_builtin(cx, "false", term_bool(false));
     declare_builtin(cx, "inf", term_float(INFINITY));

@@ -340,4 +340,7 @@ Term parameter_is_passed(Checker *cx, const Parameter *parameter);
 /* Moves each assert that the launcher could check into the kernel's body, and demands that it can compute shapes. */
 void prepare_for_launch(Checker *cx);
 
+/* packed_tensors.c: turns the checked kernel's tensors of e2m1, and their accesses, into those of pairs. */
+void pack_tensors(Checker *cx);
+
 #endif

@@ -57,6 +57,11 @@ static bool promotes(Elem from, Elem to)
     return elem_is(to, wider) && elem_bytes(to) > elem_bytes(from);
 }
 
+static bool widens_exactly(Elem narrow, Elem to)
+{
+    return elem_is(narrow, CLASS_NARROW_FLOAT) && elem_is(to, CLASS_FLOAT) && !(narrow == ELEM_E8M0 && to == ELEM_F16);
+}
+
 /* Whether an extent is among the few operations that lead to `value`. */
 static bool comes_from_extent(const Value *value, int depth)
 {
@@ -91,7 +96,7 @@ Term widen(Checker *cx, Term tile, Elem elem, const char *what)
         return ERROR_TERM;
     if (is_untyped(tile))
         return widen_untyped(cx, tile, elem, what);
-    if (!promotes(tile.elem, elem) && !(elem_is(tile.elem, CLASS_FLOAT8) && elem_is(elem, CLASS_FLOAT)))
+    if (!promotes(tile.elem, elem) && !widens_exactly(tile.elem, elem))
         return fail(cx, "%s is %s, but got %s, which does not widen to that; write %s(...) to convert it", what,
                     name_of(elem), describe(cx, tile), name_of(elem));
     if (elem == ELEM_F16 && tile.elem == ELEM_I64 && tile.kind == TERM_VALUE && shape_of(tile).rank == 0 &&
@@ -105,8 +110,9 @@ static const char *why_no_common_type(Elem a, Elem b)
 {
     if (a == ELEM_BOOL || b == ELEM_BOOL)
         return "a bool needs a conversion, as in i32(x)";
-    if (elem_is(a, CLASS_FLOAT8) || elem_is(b, CLASS_FLOAT8))
-        return "an 8-bit float needs a conversion, as in f32(x)";
+    if (elem_is(a, CLASS_NARROW_FLOAT) || elem_is(b, CLASS_NARROW_FLOAT))
+        return a == ELEM_E2M1 || b == ELEM_E2M1 ? "a 4-bit float needs a conversion, as in f32(x)"
+                                                : "an 8-bit float needs a conversion, as in f32(x)";
     if (elem_is(a, CLASS_FLOAT))
         return "neither holds the other, so convert one, or both to f32";
     return "signed meets unsigned only if the signed type is wider, so convert one";

@@ -47,7 +47,7 @@ static Term untyped_limit(Elem elem, uint64_t bits)
 static Term type_member(Checker *cx, Elem elem, const char *member)
 {
     if (strcmp(member, "bits") == 0)
-        return term_integer((Integer)8 * elem_bytes(elem));
+        return term_integer(elem_bits(elem));
     bool max = strcmp(member, "max") == 0;
     if (!max && strcmp(member, "min") != 0)
         return fail(cx, "a type has .bits, .min and .max, but no .%s", member);

@@ -123,6 +123,8 @@ static Kernel *lower_kernel(Checker *cx, Arena *arena, const KernelSyntax *kerne
     check_body(cx, kernel->body);
     unbind_to(cx, NULL);
     if (!cx->errors)
+        pack_tensors(cx);
+    if (!cx->errors)
         prepare_for_launch(cx);
     return cx->b.kernel;
 }

@@ -48,7 +48,9 @@ bool require_class(Checker *cx, Term term, int classes, const char *what)
         remedy = "; compare it, as in x != 0";
     else if (term.elem == ELEM_BOOL)
         remedy = "; convert it first, as in i32(x)";
-    else if (elem_is(term.elem, CLASS_FLOAT8))
+    else if (term.elem == ELEM_E2M1)
+        remedy = "; 4-bit floats have no arithmetic, so convert it first, as in f32(x)";
+    else if (elem_is(term.elem, CLASS_NARROW_FLOAT))
         remedy = "; 8-bit floats have no arithmetic, so convert it first, as in f32(x)";
     fail(cx, "%s works on %s, but got %s%s", what, class_string(classes), describe(cx, term), remedy);
     return false;

@@ -1,4 +1,4 @@
-/* The operators: elementwise operations, selection and the matrix product. */
+/* The operators: elementwise operations and selection. */
 #include "frontend/check/checker.h"
 
 #include "ir/core/scalar.h"
@@ -141,70 +141,4 @@ Term apply_operator(Checker *cx, TokenKind op, Term a, Term b)
         return ERROR_TERM;
     bool exchanged = op == TOKEN_GREATER || op == TOKEN_GREATER_EQUAL;
     return apply(cx, kind, what, (Term[]){exchanged ? b : a, exchanged ? a : b}, 2);
-}
-
-static bool is_byte(Elem elem)
-{
-    return elem == ELEM_I8 || elem == ELEM_U8;
-}
-
-static bool product_elem(Checker *cx, Elem a, Elem b, Elem *result)
-{
-    *result = is_byte(a) ? ELEM_I32 : a == ELEM_F64 ? ELEM_F64 : ELEM_F32;
-    if ((is_byte(a) && is_byte(b)) || (elem_is(a, CLASS_FLOAT8) && elem_is(b, CLASS_FLOAT8)) ||
-        (a == b && elem_is(a, CLASS_FLOAT)))
-        return true;
-    if (a == b)
-        fail(cx, "a product takes floats or 8-bit integers, but got %s; convert the operands", elem_info[a].name);
-    else
-        fail(cx, "a product's operands must have one element type, but they are %s and %s; convert one",
-             elem_info[a].name, elem_info[b].name);
-    return false;
-}
-
-static bool product_shape(Checker *cx, Shape a, Shape b, Shape *result)
-{
-    const char *fault = NULL;
-    int last = a.rank - 1;
-    if (a.rank != b.rank || a.rank < 2 || a.rank > 3)
-        fault = "both need two axes, or both three for a batch";
-    else if (a.rank == 3 && a.dim[0] != b.dim[0])
-        fault = "their batches differ";
-    else if (a.dim[last] != b.dim[last - 1])
-        fault = arena_format(cx->arena, "the first has %d columns, but the second has %d rows%s", a.dim[last],
-                             b.dim[last - 1], a.dim[last] == b.dim[last] ? "; is a .T missing?" : "");
-    if (fault) {
-        fail(cx, "cannot multiply %s by %s: %s", shape_string(cx->arena, a), shape_string(cx->arena, b), fault);
-        return false;
-    }
-    *result = a;
-    result->dim[last] = b.dim[last];
-    return require_tile_limits(cx, *result);
-}
-
-bool allows_tf32(const Checker *cx, Term operand)
-{
-    return is_tile(operand) && operand.elem == ELEM_F32 &&
-           (cx->in_grid ? cx->grid.tf32 : attr_has(&cx->kernel_options, ATTR_TF32));
-}
-
-Term product(Checker *cx, Term a, Term b, Term acc, bool fast)
-{
-    Elem elem;
-    Shape shape;
-    if (!require_tile(cx, a, "a product") || !require_tile(cx, b, "a product") ||
-        !product_shape(cx, shape_of(a), shape_of(b), &shape) || !product_elem(cx, a.elem, b.elem, &elem))
-        return ERROR_TERM;
-
-    bool accumulates = acc.kind == TERM_VALUE && acc.elem == elem && broadcasts_to(shape_of(acc), shape);
-    Value *start =
-        accumulates ? build_broadcast(&cx->b, acc.value, shape) : build_zeros(&cx->b, type_tile(elem, shape));
-    Value *sum = build_value(&cx->b, OP_MMA, start->type, OPERANDS(a.value, b.value, start));
-    if (fast)
-        attr_set(cx->b.kernel, sum->def, ATTR_FAST, 1);
-    if (accumulates || acc.kind == TERM_NOTHING)
-        return term_value(sum);
-    if (acc.kind == TERM_FUTURE)
-        return add_to_future(cx, acc, term_value(sum));
-    return apply(cx, OP_ADD, "mma", (Term[]){acc, term_value(sum)}, 2);
 }

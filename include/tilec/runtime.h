@@ -35,6 +35,10 @@ typedef enum TilecType {
     TILEC_F64,
     TILEC_E4M3,
     TILEC_E5M2,
+    TILEC_E8M0,
+    TILEC_E2M1,   /* of a scalar */
+    TILEC_E2M1X2, /* of a tensor: two e2m1 along its last axis, the first in the low half. Shapes and strides count
+                     pairs */
 } TilecType;
 
 /* The type's name in the language, and its size in memory. Null and 0 for a number that is no type. */

@@ -111,6 +111,30 @@ Value *tensor_extent(const Value *tensor, int axis)
     return operand(tensor->def, defined_by(tensor, OP_VIEW) ? 2 + 2 * axis : axis);
 }
 
+int axis_packing(const Op *root, int axis)
+{
+    return result(root, 0)->type.elem == ELEM_E2M1X2 && axis == tensor_rank(root) - 1 ? 2 : 1;
+}
+
+Value *extent_bound_by(const Op *tensor, int axis)
+{
+    Value *length = operand(tensor, axis);
+    if (axis_packing(tensor, axis) > 1) {
+        const Op *half = defined_by(length, OP_SHR);
+        length = half && is_constant(operand(half, 1), 1) ? operand(half, 0) : NULL;
+    }
+    return length && defined_by(length, OP_EXTENT) ? length : NULL;
+}
+
+int axis_binding(const Op *op, const Value *extent)
+{
+    for (int axis = 0; op->kind == OP_TENSOR && axis < op->operand_count; axis++) {
+        if (extent_bound_by(op, axis) == extent)
+            return axis;
+    }
+    return -1;
+}
+
 Value *tensor_origin(const Value *tensor, int axis)
 {
     if (!defined_by(tensor, OP_VIEW))

@@ -64,6 +64,15 @@ Value *tensor_extent(const Value *tensor, int axis);
 bool tensor_is_aliased(const Value *tensor);
 bool tensors_may_overlap(const Value *a, const Value *b);
 
+/* How many of the author's elements lie at each position of an axis: 2 on the last one of an e2m1x2 tensor. */
+int axis_packing(const Op *root, int axis);
+
+/* The `extent` that an axis of a parameter binds, or null. Its value is the axis's length times its packing. */
+Value *extent_bound_by(const Op *tensor, int axis);
+
+/* The first axis that binds `extent`, if `op` is a tensor parameter that has one; otherwise -1. */
+int axis_binding(const Op *op, const Value *extent);
+
 /* Where an axis of a view begins in its root; null when the axis is the root's whole axis. */
 Value *tensor_origin(const Value *tensor, int axis);
 

@@ -11,7 +11,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { F64_FRACTION = 52, F64_BIAS = 1023, ANY_FLOAT = CLASS_FLOAT | CLASS_FLOAT8 };
+enum { F64_FRACTION = 52, F64_BIAS = 1023, E8M0_NAN = 255 };
 
 static uint64_t bits_of(double number)
 {
@@ -29,7 +29,7 @@ static double double_of(uint64_t bits)
 
 static int width(Elem elem)
 {
-    return elem == ELEM_BOOL ? 1 : 8 * elem_bytes(elem);
+    return elem == ELEM_BOOL ? 1 : elem_bits(elem);
 }
 
 static uint64_t top_bit(Elem elem)
@@ -42,10 +42,12 @@ static int bias(Elem elem)
     return (1 << (elem_info[elem].exponent_bits - 1)) - 1;
 }
 
-/* The encoding after the largest finite one: infinity, or NaN in e4m3, which has no infinity. */
+/* The encoding after the largest finite one: infinity; NaN in a type without that; -0 in e2m1, which has neither. */
 static uint64_t past_finite(Elem elem)
 {
     uint64_t ones = top_bit(elem) - 1;
+    if (elem_is(elem, CLASS_MICROSCALING))
+        return elem == ELEM_E8M0 ? E8M0_NAN : top_bit(elem);
     return elem == ELEM_E4M3 ? ones : ones >> elem_info[elem].fraction_bits << elem_info[elem].fraction_bits;
 }
 
@@ -58,20 +60,22 @@ uint64_t scalar_wrap(Elem elem, uint64_t bits)
 
 uint64_t scalar_max(Elem elem)
 {
-    if (elem_is(elem, ANY_FLOAT))
+    if (elem_is(elem, CLASS_ANY_FLOAT))
         return past_finite(elem) - 1;
     return elem_is(elem, CLASS_SIGNED) ? top_bit(elem) - 1 : scalar_wrap(elem, UINT64_MAX);
 }
 
 uint64_t scalar_min(Elem elem)
 {
-    if (elem_is(elem, ANY_FLOAT))
-        return scalar_max(elem) | top_bit(elem);
+    if (elem_is(elem, CLASS_ANY_FLOAT))
+        return elem == ELEM_E8M0 ? 0 : scalar_max(elem) | top_bit(elem);
     return elem_is(elem, CLASS_SIGNED) ? -top_bit(elem) : 0;
 }
 
 static double decode_float(Elem elem, uint64_t bits)
 {
+    if (elem == ELEM_E8M0)
+        return bits == E8M0_NAN ? NAN : ldexp(1, (int)bits - bias(elem));
     int fraction = elem_info[elem].fraction_bits;
     uint64_t magnitude = bits & (top_bit(elem) - 1);
     double number = 0;
@@ -89,7 +93,7 @@ double scalar_to_double(Elem elem, uint64_t bits)
 {
     if (elem == ELEM_F64)
         return double_of(bits);
-    if (elem_is(elem, ANY_FLOAT))
+    if (elem_is(elem, CLASS_ANY_FLOAT))
         return decode_float(elem, bits);
     return elem_is(elem, CLASS_SIGNED) ? (double)(int64_t)bits : (double)bits;
 }
@@ -109,16 +113,26 @@ static uint64_t narrow_magnitude(Elem elem, uint64_t magnitude)
     return (digits >> dropped) + ((uint64_t)(exponent < 1 ? 0 : exponent - 1) << fraction);
 }
 
+/* The power of two nearest to the magnitude, or the larger of two. */
+static uint64_t encode_exponent(double number)
+{
+    uint64_t rounded = (bits_of(fabs(number)) + (UINT64_C(1) << (F64_FRACTION - 1))) >> F64_FRACTION;
+    int code = (int)rounded - F64_BIAS + bias(ELEM_E8M0);
+    return isnan(number) ? E8M0_NAN : code < 0 ? 0 : code < E8M0_NAN ? (uint64_t)code : E8M0_NAN - 1;
+}
+
 static uint64_t encode_float(Elem elem, double number)
 {
     uint64_t limit = past_finite(elem);
+    if (elem == ELEM_E8M0)
+        return encode_exponent(number);
     if (isnan(number))
-        return limit | UINT64_C(1) << (elem_info[elem].fraction_bits - 1);
+        return elem == ELEM_E2M1 ? limit - 1 : limit | UINT64_C(1) << (elem_info[elem].fraction_bits - 1);
     if (elem == ELEM_F64)
         return bits_of(number);
     uint64_t magnitude = narrow_magnitude(elem, bits_of(fabs(number)));
     if (magnitude >= limit) {
-        bool saturates = elem == ELEM_E4M3 || (elem == ELEM_E5M2 && !isinf(number));
+        bool saturates = elem_is(elem, CLASS_NARROW_FLOAT) && !(elem == ELEM_E5M2 && isinf(number));
         magnitude = saturates ? limit - 1 : limit;
     }
     return magnitude | (bits_of(number) >> 63 << (width(elem) - 1));
@@ -126,7 +140,7 @@ static uint64_t encode_float(Elem elem, double number)
 
 uint64_t scalar_from_double(Elem elem, double number)
 {
-    if (elem_is(elem, ANY_FLOAT))
+    if (elem_is(elem, CLASS_ANY_FLOAT))
         return encode_float(elem, number);
     if (elem == ELEM_BOOL)
         return number != 0;
@@ -164,9 +178,9 @@ static uint64_t convert(Elem to, Elem from, uint64_t bits)
 {
     if (to == from)
         return bits;
-    if (elem_is(from, ANY_FLOAT) || to == ELEM_F64 || to == ELEM_BOOL)
+    if (elem_is(from, CLASS_ANY_FLOAT) || to == ELEM_F64 || to == ELEM_BOOL)
         return scalar_from_double(to, scalar_to_double(from, bits));
-    return elem_is(to, ANY_FLOAT) ? encode_float(to, integer_rounded_to_odd(from, bits)) : scalar_wrap(to, bits);
+    return elem_is(to, CLASS_ANY_FLOAT) ? encode_float(to, integer_rounded_to_odd(from, bits)) : scalar_wrap(to, bits);
 }
 
 /* For operands narrower than f64, whose product is exact. */
@@ -303,7 +317,7 @@ uint64_t scalar_evaluate(OpKind kind, Elem to, Elem from, const uint64_t *operan
         return convert(to, from, operands[0]);
     if (kind == OP_BITCAST)
         return scalar_wrap(to, operands[0]);
-    if (elem_is(from, ANY_FLOAT))
+    if (elem_is(from, CLASS_ANY_FLOAT))
         return evaluate_float(kind, from, operands);
     Wide y = op_info[kind].operands > 1 ? widen(from, operands[1]) : 0;
     return scalar_wrap(to, (uint64_t)integer_function(kind, width(from), widen(from, operands[0]), y));

@@ -5,7 +5,7 @@
 #include <string.h>
 
 const ElemInfo elem_info[ELEM_COUNT] = {
-#define ELEM(id, name, bytes, class, exponent, fraction) {#name, bytes, CLASS_##class, exponent, fraction},
+#define ELEM(id, name, bits, class, exponent, fraction) {#name, bits, CLASS_##class, exponent, fraction},
 #include "ir/core/elems.def"
 #undef ELEM
 };

@@ -13,7 +13,7 @@ typedef enum {
 #undef ELEM
 } Elem;
 
-enum { ELEM_COUNT = ELEM_E5M2 + 1 };
+enum { ELEM_COUNT = ELEM_E2M1X2 + 1 };
 
 /* Classes of element types, as bits of a set. */
 enum {
@@ -21,24 +21,33 @@ enum {
     CLASS_SIGNED = 2,
     CLASS_UNSIGNED = 4,
     CLASS_FLOAT = 8,
-    CLASS_FLOAT8 = 16, /* these have no arithmetic */
+    CLASS_FLOAT8 = 16,
+    CLASS_MICROSCALING = 32,
+    CLASS_PACKED = 64,                                      /* bits that can only be moved and repacked */
+    CLASS_NARROW_FLOAT = CLASS_FLOAT8 | CLASS_MICROSCALING, /* these have no arithmetic */
+    CLASS_ANY_FLOAT = CLASS_FLOAT | CLASS_NARROW_FLOAT,
     CLASS_INTEGER = CLASS_SIGNED | CLASS_UNSIGNED,
     CLASS_NUMBER = CLASS_INTEGER | CLASS_FLOAT,
     CLASS_BITS = CLASS_INTEGER | CLASS_BOOLEAN,
     CLASS_EQUATABLE = CLASS_NUMBER | CLASS_BOOLEAN,
-    CLASS_ANY = CLASS_EQUATABLE | CLASS_FLOAT8,
+    CLASS_ANY = CLASS_EQUATABLE | CLASS_NARROW_FLOAT | CLASS_PACKED,
 };
 
 typedef struct ElemInfo {
     const char *name;
-    int bytes, class, exponent_bits, fraction_bits;
+    int bits, class, exponent_bits, fraction_bits;
 } ElemInfo;
 
 extern const ElemInfo elem_info[ELEM_COUNT];
 
+static inline int elem_bits(Elem elem)
+{
+    return elem_info[elem].bits;
+}
+
 static inline int elem_bytes(Elem elem)
 {
-    return elem_info[elem].bytes;
+    return (elem_bits(elem) + 7) / 8;
 }
 
 static inline bool elem_is(Elem elem, int classes)

@@ -197,6 +197,7 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_REPACK:
     case OP_UNPACK4:   run_repack(in, op); break;
     case OP_MMA_ASYNC:
+    case OP_MMA_SCALED:
     case OP_MMA:       return run_mma(in, op);
     case OP_REDUCE:
     case OP_SCAN:      return run_fold(in, op);

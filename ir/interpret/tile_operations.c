@@ -2,6 +2,7 @@
  * accurate one, since its results are what the GPU's are judged against. */
 #include "ir/interpret/interpreter.h"
 
+#include "ir/core/mma_operands.h"
 #include "ir/core/scalar.h"
 
 #include <string.h>
@@ -102,8 +103,8 @@ void run_repack(Interpreter *in, const Op *op)
 {
     const Value *from = operand(op, 0);
     const Value *to = result(op, 0);
-    int from_bits = 8 * elem_bytes(from->type.elem);
-    int to_bits = op->kind == OP_UNPACK4 ? 4 : 8 * elem_bytes(to->type.elem);
+    int from_bits = elem_bits(from->type.elem);
+    int to_bits = op->kind == OP_UNPACK4 ? 4 : elem_bits(to->type.elem);
     int piece_bits = from_bits < to_bits ? from_bits : to_bits;
     Cell sign = elem_is(to->type.elem, CLASS_SIGNED) ? (Cell)1 << (to_bits - 1) : 0;
     for (int i = 0; i < cell_count(in, to); i++) {
@@ -125,6 +126,21 @@ static double *decode(const Interpreter *in, const Value *tile, bool as_tf32, do
     for (int i = 0; i < count; i++)
         numbers[i] = scalar_to_double(tile->type.elem, as_tf32 ? scalar_to_tf32(from[i]) : from[i]);
     return numbers + count;
+}
+
+/* Multiplies the decoded operand by its scales, within the range of the type in which the GPU does. */
+static void apply_scales(const Interpreter *in, const Op *op, int which, double *numbers)
+{
+    const Value *scales = scales_of(op, which);
+    Shape shape = operand(op, which)->type.shape;
+    int count = shape_elements(shape);
+    int block = count / cell_count(in, scales);
+    int inner = which && scales->type.shape.rank ? shape.dim[shape.rank - 1] : 1;
+    Elem elem = scaled_elem(op);
+    for (int i = 0; i < count; i++) {
+        double scale = scalar_to_double(scales->type.elem, cells(in, scales)[i / inner / block * inner + i % inner]);
+        numbers[i] = scalar_to_double(elem, scalar_from_double(elem, numbers[i] * scale));
+    }
 }
 
 /* Taking two rows of `b` at a time halves the traffic to `sums`. */
@@ -157,6 +173,8 @@ bool run_mma(Interpreter *in, const Op *op)
     double *b = decode(in, operand(op, 0), as_tf32, a);
     double *sums = decode(in, operand(op, 1), as_tf32, b);
     decode(in, operand(op, 2), false, sums);
+    for (int which = 0; which < 2 && op->kind == OP_MMA_SCALED; which++)
+        apply_scales(in, op, which, which ? b : a);
     for (int row = 0; row < count / width; row++)
         add_row_product(sums + row * width, a + row * depth, b + row / height * depth * width, depth, width);
 

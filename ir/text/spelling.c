@@ -92,7 +92,7 @@ bool scalar_parse(Elem elem, const char *word, uint64_t *bits)
         *bits = strcmp(word, "true") == 0;
         return *bits || strcmp(word, "false") == 0;
     }
-    return elem_is(elem, CLASS_INTEGER) ? parse_integer(elem, word, bits) : parse_float(elem, word, bits);
+    return elem_is(elem, CLASS_ANY_FLOAT) ? parse_float(elem, word, bits) : parse_integer(elem, word, bits);
 }
 
 static const char *float_string(Arena *arena, Elem elem, uint64_t bits)
@@ -104,7 +104,7 @@ static const char *float_string(Arena *arena, Elem elem, uint64_t bits)
     if (number == floor(number) && fabs(number) < largest_in_full)
         return arena_format(arena, "%s%d.0", signbit(number) ? "-" : "", (int)fabs(number));
 
-    for (int digits = 1;; digits++) {
+    for (int digits = elem_is(elem, CLASS_MICROSCALING) ? FLT_DIG : 1;; digits++) { /* or 1.5 might be "2" */
         Text text = {.arena = arena};
         text_float(&text, arena_format(arena, "%%.%dg", digits), number);
         uint64_t read = 0;
@@ -119,5 +119,5 @@ const char *scalar_string(Arena *arena, Elem elem, uint64_t bits)
         return bits ? "true" : "false";
     if (elem_is(elem, CLASS_SIGNED))
         return arena_format(arena, "%" PRId64, (int64_t)bits);
-    return elem_is(elem, CLASS_UNSIGNED) ? arena_format(arena, "%" PRIu64, bits) : float_string(arena, elem, bits);
+    return elem_is(elem, CLASS_ANY_FLOAT) ? float_string(arena, elem, bits) : arena_format(arena, "%" PRIu64, bits);
 }

@@ -147,6 +147,8 @@ bool rule_peer(Verifier *v, const Op *op)
 
 bool rule_mma_async(Verifier *v, const Op *op)
 {
+    if (!expect_operands(v, 3))
+        return false;
     const Value *c = operand(op, 2);
     return expect_on_device(v) && expect_kind(v, operand(op, 0), KIND(TILE) | KIND(SHARED), "a") &&
            expect_kind(v, operand(op, 1), KIND(TILE) | KIND(SHARED), "b") &&

@@ -1,6 +1,7 @@
 /* The rules of a kernel's interface: its parameters, extents, scratch tensors and choices. */
 #include "ir/verify/rules.h"
 
+#include "ir/core/access.h"
 #include "ir/support/name_table.h"
 #include "ir/text/spelling.h"
 
@@ -15,6 +16,8 @@ static bool expect_name(Verifier *v, const Op *op)
 static bool expect_extents(Verifier *v, const Op *op, int other_operands)
 {
     Type type = result(op, 0)->type;
+    if (type.elem == ELEM_E2M1)
+        return refuse(v, "a tensor holds e2m1 in pairs, as e2m1x2");
     return expect_type(v, result(op, 0), type_tensor(type.elem, type.shape.rank), "the result") &&
            expect_operands(v, type.shape.rank + other_operands) && expect_i64s(v, 0, type.shape.rank, "an extent");
 }
@@ -72,7 +75,11 @@ static bool verify_index(Verifier *v, const Op *op, bool *taken, int parameters)
 static bool verify_bound(Verifier *v, const Op *extent)
 {
     FOR_USES (use, result(extent, 0)) {
-        if (use->user->kind == OP_TENSOR)
+        if (axis_binding(use->user, result(extent, 0)) >= 0)
+            return true;
+    }
+    FOR_OPS (op, v->kernel->body) {
+        if (axis_binding(op, result(extent, 0)) >= 0)
             return true;
     }
     return refuse(v, "`%s` is the extent of no tensor's axis, so nothing binds it", attr_string(extent, ATTR_NAME));

@@ -4,6 +4,8 @@
 
 #include "ir/core/layout.h"
 #include "ir/core/rounded.h"
+
+#include "ir/core/mma_operands.h"
 #include "ir/core/scalar.h"
 #include "ir/text/print.h"
 
@@ -93,9 +95,10 @@ bool rule_select(Verifier *v, const Op *op)
            expect_elem(v, result(op, 0), operand_type(op, 1).elem, "the result");
 }
 
-/* Any element type converts to any. */
 bool rule_convert(Verifier *v, const Op *op)
 {
+    if (elem_is(operand_type(op, 0).elem, CLASS_PACKED) || elem_is(result(op, 0)->type.elem, CLASS_PACKED))
+        return cannot_give_result(v);
     return expect_result(v, result(op, 0)->type.elem, operand_type(op, 0).shape);
 }
 
@@ -171,11 +174,11 @@ bool rule_repack(Verifier *v, const Op *op)
     Type from = operand_type(op, 0);
     Elem to = result(op, 0)->type.elem;
     Shape shape = from.shape;
-    int row_bytes = shape.dim[shape.rank - 1] * elem_bytes(from.elem);
-    if (from.elem == ELEM_BOOL || to == ELEM_BOOL || elem_bytes(from.elem) == elem_bytes(to) ||
-        row_bytes % elem_bytes(to) != 0)
+    int row_bits = shape.dim[shape.rank - 1] * elem_bits(from.elem);
+    if (from.elem == ELEM_BOOL || to == ELEM_BOOL || elem_bits(from.elem) == elem_bits(to) ||
+        row_bits % elem_bits(to) != 0)
         return cannot_give_result(v);
-    shape.dim[shape.rank - 1] = row_bytes / elem_bytes(to);
+    shape.dim[shape.rank - 1] = row_bits / elem_bits(to);
     return expect_result(v, to, shape);
 }
 
@@ -226,11 +229,43 @@ bool expect_product(Verifier *v, Type a, Type b, Type c)
 
 bool rule_mma(Verifier *v, const Op *op)
 {
+    if (!expect_operands(v, 3))
+        return false;
     Type c = operand_type(op, 2);
     return expect_kind(v, operand(op, 0), KIND(TILE) | KIND(SHARED), "the first operand") &&
            expect_kind(v, operand(op, 1), KIND(TILE) | KIND(SHARED), "the second operand") &&
            expect_kind(v, operand(op, 2), KIND(TILE), "the accumulator") &&
            expect_product(v, operand_type(op, 0), operand_type(op, 1), c) && expect_result(v, c.elem, c.shape);
+}
+
+static bool expect_scales(Verifier *v, const Op *op, int which)
+{
+    Type scaled = operand_type(op, which);
+    Type scales = scales_of(op, which)->type;
+    int k = scaled.shape.rank - 1 - which;
+    Shape shape = scales.shape.rank ? scaled.shape : scales.shape;
+    shape.dim[k] = scales.shape.dim[k];
+    if (!expect_tile(v, scales_of(op, which), scales.elem, shape, "a tile of scales"))
+        return false;
+    bool divides = !shape.rank || scaled.shape.dim[k] % shape.dim[k] == 0;
+    return (divides && can_be_scale(scales.elem) && (can_have_scales(scaled.elem) || !has_scales(op, which))) ||
+           refuse(v, "%s cannot scale %s", type_string(v->arena, scales), type_string(v->arena, scaled));
+}
+
+bool rule_mma_scaled(Verifier *v, const Op *op)
+{
+    for (int i = 0; i < op->operand_count; i++) {
+        if (!expect_kind(v, operand(op, i), KIND(TILE), "an operand"))
+            return false;
+    }
+    Type a = operand_type(op, 0), b = operand_type(op, 1), c = operand_type(op, 2);
+    if (v->stage)
+        return refuse(v, "`simplify` should have expanded it");
+    if (!multiplies_scaled(a.elem, b.elem))
+        return refuse(v, "it cannot multiply %s by %s", type_string(v->arena, a), type_string(v->arena, b));
+    a.elem = b.elem = ELEM_BF16;
+    return expect_product(v, a, b, c) && expect_scales(v, op, 0) && expect_scales(v, op, 1) &&
+           expect_result(v, c.elem, c.shape);
 }
 
 static bool expect_fold(Verifier *v, const Op *op, bool keeps_length)

@@ -14,7 +14,7 @@ bool depends_on_order(const Op *op)
         return false;
     FOR_NESTED_OPS (step, op->regions[0]) {
         bool selects = step->kind == OP_MIN || step->kind == OP_MAX || step->kind == OP_SELECT;
-        if (op_is(step, ELEMENTWISE) && !selects && elem_is(result(step, 0)->type.elem, CLASS_FLOAT | CLASS_FLOAT8))
+        if (op_is(step, ELEMENTWISE) && !selects && elem_is(result(step, 0)->type.elem, CLASS_ANY_FLOAT))
             return true;
     }
     return false;

@@ -201,7 +201,10 @@ static Value *simpler_unary(Builder *b, const Op *op)
     case OP_CEIL:
     case OP_TF32:
     case OP_ROUND: return x;
-    case OP_BITCAST: return first->type.elem == type.elem ? first : build_value(b, OP_BITCAST, type, OPERANDS(first));
+    case OP_BITCAST:
+        if (elem_bits(x->type.elem) < elem_bits(first->type.elem))
+            return NULL;
+        return first->type.elem == type.elem ? first : build_value(b, OP_BITCAST, type, OPERANDS(first));
     case OP_CONVERT:
         return can_skip(first->type.elem, x->type.elem, type.elem) ? build_convert(b, first, type.elem) : NULL;
     default: return NULL;

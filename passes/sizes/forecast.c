@@ -45,8 +45,9 @@ ValueMap call_sizes(Arena *arena, const Kernel *kernel)
     FOR_OPS (op, kernel->body) {
         bool is_input = op->kind == OP_TENSOR && attr_int(op, ATTR_ACCESS, ACCESS_IN) != ACCESS_OUT;
         for (int i = 0; is_input && i < op->operand_count; i++) {
-            if (defined_by(operand(op, i), OP_EXTENT))
-                value_map_set(&sizes, operand(op, i), operand(op, i));
+            Value *extent = extent_bound_by(op, i);
+            if (extent)
+                value_map_set(&sizes, extent, extent);
         }
     }
     return sizes;

@@ -130,6 +130,20 @@ static void read_choice(Reader *r)
     (void)APPEND(r, r->variant->choices, choice);
 }
 
+static const Formula *formula_in(const Reader *r, int slot, FormulaKind kind)
+{
+    int index = slot - r->kernel->parameters.count;
+    return index >= 0 && r->variant->formulas.items[index].kind == kind ? &r->variant->formulas.items[index] : NULL;
+}
+
+/* The x of a slot that holds `shr x, 1`, or NO_SLOT. */
+static int halved_slot(const Reader *r, int slot)
+{
+    const Formula *shift = formula_in(r, slot, FORMULA_SHR);
+    const Formula *count = shift ? formula_in(r, shift->operands[1], FORMULA_CONST) : NULL;
+    return count && count->bits == 1 ? shift->operands[0] : NO_SLOT;
+}
+
 /* shape NAME shape ["contiguous" AXIS] ["aligned" BYTES] ["whole"] ["bounded"] */
 static void read_tensor_spec(Reader *r)
 {
@@ -139,11 +153,15 @@ static void read_tensor_spec(Reader *r)
         tokens_fail(r->tokens, "shapes must come once each, in the order of the parameters");
     if (read_shape(r, spec.shape) != rank)
         tokens_fail(r->tokens, "the shape must have rank %d", rank);
-    for (int axis = 0; axis < rank && !r->tokens->failed; axis++)
-        if (spec.shape[axis] < r->kernel->parameters.count) {
-            TilecParameter *named = &r->kernel->parameters.items[spec.shape[axis]];
-            named->bound = named->role == TILEC_EXTENT;
-        }
+    for (int axis = 0; axis < rank && !r->tokens->failed; axis++) {
+        bool in_pairs = counts_pairs(&r->kernel->parameters.items[spec.parameter], axis);
+        int slot = in_pairs ? halved_slot(r, spec.shape[axis]) : spec.shape[axis];
+        bool binds = slot != NO_SLOT && slot < r->kernel->parameters.count &&
+                     r->kernel->parameters.items[slot].role == TILEC_EXTENT;
+        spec.binds[axis] = binds ? slot : NO_SLOT;
+        if (binds)
+            r->kernel->parameters.items[slot].bound = true;
+    }
     if (tokens_accept(r->tokens, "contiguous"))
         spec.facts.contiguous = read_int(r, "an axis", 0, rank - 1);
     if (tokens_accept(r->tokens, "aligned"))

@@ -44,8 +44,14 @@ typedef struct Formula {
 typedef struct TensorSpec {
     int parameter;
     int shape[TILEC_MAX_RANK]; /* slots */
+    int binds[TILEC_MAX_RANK]; /* the extent that each axis gives a value, or NO_SLOT */
     TilecFacts facts;
 } TensorSpec;
+
+static inline bool counts_pairs(const TilecParameter *tensor, int axis)
+{
+    return tensor->type == TILEC_E2M1X2 && axis == tensor->rank - 1;
+}
 
 typedef struct Choice {
     const char *knob;

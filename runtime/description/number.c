@@ -20,7 +20,12 @@ const NumberType number_types[NUMBER_TYPES] = {
     [TILEC_F64] = {"f64", 8, false, 53, TENSOR_MAP_DATA_TYPE_FLOAT64},
     [TILEC_E4M3] = {"e4m3", 1, false, 4, TENSOR_MAP_DATA_TYPE_UINT8},
     [TILEC_E5M2] = {"e5m2", 1, false, 3, TENSOR_MAP_DATA_TYPE_UINT8},
+    [TILEC_E8M0] = {"e8m0", 1, false, 1, TENSOR_MAP_DATA_TYPE_UINT8},
+    [TILEC_E2M1] = {"e2m1", 1, false, 2, TENSOR_MAP_DATA_TYPE_UINT8},
+    [TILEC_E2M1X2] = {"e2m1x2", 1, false, 0, TENSOR_MAP_DATA_TYPE_UINT8},
 };
+
+enum { E8M0_BIAS = 127, E8M0_NAN = 255 };
 
 const char *tilec_type_name(TilecType type)
 {
@@ -34,7 +39,7 @@ int tilec_type_bytes(TilecType type)
 
 static int bit_width(TilecType type)
 {
-    return type == TILEC_BOOL ? 1 : 8 * number_types[type].bytes;
+    return type == TILEC_BOOL ? 1 : type == TILEC_E2M1 ? 4 : 8 * number_types[type].bytes;
 }
 
 static uint64_t sign_bit(TilecType type)
@@ -59,12 +64,14 @@ static FloatFormat float_format(TilecType type)
 {
     int fraction = number_types[type].digits - 1;
     int exponent_bits = bit_width(type) - 1 - fraction;
-    uint64_t overflow = sign_bit(type) - (type == TILEC_E4M3 ? 1 : UINT64_C(1) << fraction);
+    uint64_t overflow = sign_bit(type) - (type == TILEC_E2M1 ? 0 : type == TILEC_E4M3 ? 1 : UINT64_C(1) << fraction);
     return (FloatFormat){fraction, 2 - (1 << (exponent_bits - 1)), overflow};
 }
 
 static double float_decode(TilecType type, uint64_t bits)
 {
+    if (type == TILEC_E8M0)
+        return bits == E8M0_NAN ? NAN : ldexp(1, (int)bits - E8M0_BIAS);
     FloatFormat format = float_format(type);
     uint64_t count = bits & (sign_bit(type) - 1);
     double magnitude = count == format.overflow && type != TILEC_E4M3 ? INFINITY : NAN;
@@ -76,11 +83,20 @@ static double float_decode(TilecType type, uint64_t bits)
     return bits & sign_bit(type) ? -magnitude : magnitude;
 }
 
+static uint64_t exponent_encode(double number)
+{
+    int exponent = 0;
+    double fraction = frexp(fmin(fmax(fabs(number), 0x1p-127), 0x1p127), &exponent);
+    return isnan(number) ? E8M0_NAN : (uint64_t)(exponent - (fraction < 0.75) + E8M0_BIAS);
+}
+
 static uint64_t float_encode(TilecType type, double number)
 {
+    if (type == TILEC_E8M0)
+        return exponent_encode(number);
     FloatFormat format = float_format(type);
     if (isnan(number))
-        return format.overflow | UINT64_C(1) << (format.fraction - 1);
+        return type == TILEC_E2M1 ? format.overflow - 1 : format.overflow | UINT64_C(1) << (format.fraction - 1);
 
     uint64_t count = format.overflow;
     if (isfinite(number)) {
@@ -88,7 +104,7 @@ static uint64_t float_encode(TilecType type, double number)
         double steps = nearbyint(ldexp(fabs(number), format.fraction - exponent));
         count = ((uint64_t)(exponent - format.least_exponent) << format.fraction) + (uint64_t)steps;
     }
-    bool saturates = type == TILEC_E4M3 || (type == TILEC_E5M2 && isfinite(number));
+    bool saturates = type == TILEC_E4M3 || type == TILEC_E2M1 || (type == TILEC_E5M2 && isfinite(number));
     uint64_t most = format.overflow - saturates;
     return (count < most ? count : most) | (signbit(number) ? sign_bit(type) : 0);
 }

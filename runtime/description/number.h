@@ -8,7 +8,7 @@
 
 #include "runtime/cuda/cuda_driver.h"
 
-enum { NUMBER_TYPES = TILEC_E5M2 + 1 };
+enum { NUMBER_TYPES = TILEC_E2M1X2 + 1 };
 
 typedef struct NumberType {
     const char *name;

@@ -38,7 +38,7 @@ int read_int(Reader *r, const char *what, int least, int most)
 
 TilecType read_type(Reader *r)
 {
-    for (TilecType type = TILEC_BOOL; type <= TILEC_E5M2; type++)
+    for (TilecType type = TILEC_BOOL; (int)type < NUMBER_TYPES; type++)
         if (tokens_accept(r->tokens, number_types[type].name))
             return type;
     tokens_expected(r->tokens, "a type");

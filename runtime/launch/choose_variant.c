@@ -25,8 +25,9 @@ static bool bind_extents(Call *call, const KernelVariant *variant)
             continue;
         const TilecTensor *tensor = call_tensor(call, spec->parameter);
         for (int axis = 0; axis < tensor->rank; axis++)
-            if (is_extent(call, spec->shape[axis]) && call->slots[spec->shape[axis]] == unbound)
-                call->slots[spec->shape[axis]] = (uint64_t)tensor->shape[axis];
+            if (spec->binds[axis] != NO_SLOT && call->slots[spec->binds[axis]] == unbound)
+                call->slots[spec->binds[axis]] = (uint64_t)tensor->shape[axis]
+                                                 << counts_pairs(parameter_at(call, spec->parameter), axis);
     }
     for (int i = first; i < count; i++)
         if (call->slots[i] == unbound)

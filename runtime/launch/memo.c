@@ -17,7 +17,7 @@ static bool add_argument(MemoKey *key, const TilecArgument *argument)
     if (argument->kind != TILEC_TENSOR) {
         *word++ = argument->kind;
         *word++ = argument->kind == TILEC_ABSENT ? 0 : argument->unsigned_integer;
-    } else if (tensor->rank >= 0 && tensor->rank <= TILEC_MAX_RANK && (unsigned)tensor->type <= TILEC_E5M2) {
+    } else if (tensor->rank >= 0 && tensor->rank <= TILEC_MAX_RANK && (unsigned)tensor->type < NUMBER_TYPES) {
         *word++ = TILEC_TENSOR | (uint64_t)tensor->type << 32 | (uint64_t)tensor->rank << 48;
         *word++ = tensor->address;
         for (int axis = 0; axis < tensor->rank; axis++) {

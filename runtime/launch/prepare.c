@@ -33,8 +33,9 @@ static bool take_tensor(const Call *call, int index)
         return call_refuse(call, "'%s' must be a tensor, not a number", parameter->name);
     if (tensor->type != parameter->type) {
         const char *name = tilec_type_name(tensor->type);
-        return call_refuse(call, "'%s' holds %s, but must hold %s", parameter->name, name ? name : "an unknown type",
-                           tilec_type_name(parameter->type));
+        return call_refuse(call, "'%s' holds %s, but must hold %s%s", parameter->name, name ? name : "an unknown type",
+                           tilec_type_name(parameter->type),
+                           parameter->type == TILEC_E2M1X2 ? ", with two e2m1 in each byte" : "");
     }
     if (tensor->rank != parameter->rank)
         return call_refuse(call, "'%s' has rank %d, but its shape must have rank %d", parameter->name, tensor->rank,

@@ -14,8 +14,9 @@ static void show_extent_origin(const Call *call, int extent)
     FOR_EACH (spec, &call->variant->specs) {
         const TilecParameter *parameter = parameter_at(call, spec->parameter);
         for (int axis = 0; axis < parameter->rank && is_given(call, spec->parameter); axis++) {
-            if (spec->shape[axis] == extent) {
-                error_append(call->error, ", like axis %d of '%s'", axis, parameter->name);
+            if (spec->binds[axis] == extent) {
+                error_append(call->error, ", %s axis %d of '%s'", counts_pairs(parameter, axis) ? "twice" : "like",
+                             axis, parameter->name);
                 return;
             }
         }
@@ -34,6 +35,8 @@ static bool refuse_shape(const Call *call, const TensorSpec *spec, int axis)
     error_append(call->error, "%" PRId64, (int64_t)call->slots[slot]);
     if (is_extent(call, slot))
         show_extent_origin(call, slot);
+    if (counts_pairs(parameter_at(call, spec->parameter), axis))
+        error_append(call->error, ", since it counts pairs of e2m1");
     return false;
 }
 

@@ -30,6 +30,20 @@ bool allocate_tensor(Run *run, const char *name, TilecTensor *tensor)
     return true;
 }
 
+bool unpack_tensor(Run *run, const char *name, TilecTensor *tensor)
+{
+    TilecTensor pairs = *tensor;
+    if (pairs.type != TILEC_E2M1X2)
+        return true;
+    tensor->type = TILEC_E2M1;
+    tensor->shape[tensor->rank - 1] *= 2;
+    tensor_set_strides(tensor, false);
+    if (!allocate_tensor(run, name, tensor))
+        return false;
+    tensor_unpack(&pairs, tensor_data(tensor));
+    return true;
+}
+
 static bool is_truth(const char *text)
 {
     return strcmp(text, "true") == 0 || strcmp(text, "false") == 0;
@@ -178,7 +192,7 @@ static bool bind_number(Run *run, const Given *given, const TilecParameter *para
     Elem elem = (Elem)parameter->type;
     bool fits = given->value.kind != TILEC_TENSOR && (elem == ELEM_BOOL || !is_truth(given->text));
     *argument = given->value;
-    if (fits && elem_is(elem, CLASS_FLOAT | CLASS_FLOAT8)) {
+    if (fits && elem_is(elem, CLASS_ANY_FLOAT)) {
         *argument = (TilecArgument){.kind = TILEC_REAL, .real = strtod(given->text, NULL)};
         fits = isfinite(argument->real) || is_non_finite(given->text);
     } else if (given->value.kind == TILEC_REAL) {
@@ -187,6 +201,20 @@ static bool bind_number(Run *run, const Given *given, const TilecParameter *para
     return fits ||
            command_fail(run->command, TILEC_BAD_INPUT, "'%s' is %s of type %s, which cannot be '%s'", given->name,
                         parameter->role == TILEC_EXTENT ? "an extent" : "a scalar", elem_info[elem].name, given->text);
+}
+
+/* Files count the elements of e2m1. */
+static bool count_in_pairs(Run *run, const Given *given, TilecTensor *tensor)
+{
+    if (!tensor->rank)
+        return true;
+    if (tensor->shape[tensor->rank - 1] % 2)
+        return command_fail(run->command, TILEC_BAD_INPUT,
+                            "'%s' holds two e2m1 in each byte, so the last extent of '%s' must be even", given->name,
+                            given->text);
+    tensor->shape[tensor->rank - 1] /= 2;
+    tensor_set_strides(tensor, given->file.fortran_order);
+    return true;
 }
 
 static bool bind_one(Run *run, const Given *given)
@@ -202,7 +230,7 @@ static bool bind_one(Run *run, const Given *given)
                             given->name, given->text);
     run->arguments[index] = given->value;
     run->arguments[index].tensor.type = parameter->type;
-    return true;
+    return parameter->type != TILEC_E2M1X2 || count_in_pairs(run, given, &run->arguments[index].tensor);
 }
 
 static bool fill_tensor(Run *run, const TilecParameter *parameter, TilecTensor *tensor)

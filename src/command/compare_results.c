@@ -41,8 +41,11 @@ bool checked_run(Run *run)
     if (!gpu_run(run) || !interpret_arguments(run, expected, NULL))
         return false;
     for (int i = 0; i < run->count; i++) {
-        if (is_written(run->parameters[i].role))
-            check_tensor(run, &run->parameters[i], &run->arguments[i].tensor, &expected[i].tensor);
+        const TilecParameter *output = &run->parameters[i];
+        TilecTensor got = run->arguments[i].tensor;
+        if (is_written(output->role) && unpack_tensor(run, output->name, &got) &&
+            unpack_tensor(run, output->name, &expected[i].tensor))
+            check_tensor(run, output, &got, &expected[i].tensor);
     }
     return run->command->status == TILEC_OK;
 }

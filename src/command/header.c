@@ -26,7 +26,7 @@ static const char reserved[] =
 static const char *const c_types[] = {
     [TILEC_BOOL] = "bool",    [TILEC_I8] = "int8_t",  [TILEC_I16] = "int16_t",  [TILEC_I32] = "int32_t",
     [TILEC_I64] = "int64_t",  [TILEC_U8] = "uint8_t", [TILEC_U16] = "uint16_t", [TILEC_U32] = "uint32_t",
-    [TILEC_U64] = "uint64_t", [TILEC_F32] = "float",  [TILEC_F64] = "double",   [TILEC_E5M2] = NULL,
+    [TILEC_U64] = "uint64_t", [TILEC_F32] = "float",  [TILEC_F64] = "double",   [TILEC_E2M1X2] = NULL,
 };
 
 static const char *upper_case(Arena *arena, const char *text)

@@ -114,13 +114,15 @@ static bool prepare_saves(Run *run, Saves *saves)
 static bool write_saves(Run *run, const Saves *saves)
 {
     for (int i = 0; i < saves->count; i++) {
-        const TilecTensor *tensor = &run->arguments[saves->parameters[i]].tensor;
-        Elem elem = npy_saved_elem((Elem)tensor->type);
-        TilecTensor saved = *tensor;
+        TilecTensor tensor = run->arguments[saves->parameters[i]].tensor;
+        if (!unpack_tensor(run, saves->outputs[i].path, &tensor))
+            return false;
+        Elem elem = npy_saved_elem((Elem)tensor.type);
+        TilecTensor saved = tensor;
         saved.type = (TilecType)elem;
         if (!allocate_tensor(run, saves->outputs[i].path, &saved))
             return false;
-        tensor_export(tensor, elem, tensor_data(&saved));
+        tensor_export(&tensor, elem, tensor_data(&saved));
 
         Text header = {.arena = run->command->arena};
         npy_write_header(&header, elem, saved.rank, saved.shape);

@@ -62,6 +62,9 @@ int find_parameter(Run *run, const char *name);
 /* Gives the tensor memory that lasts for the run. */
 bool allocate_tensor(Run *run, const char *name, TilecTensor *tensor);
 
+/* Replaces a tensor of e2m1x2 with a copy that has a byte for each element. Any other stays as it is. */
+bool unpack_tensor(Run *run, const char *name, TilecTensor *tensor);
+
 /* compare_results.c */
 
 /* Runs on the GPU, and on the interpreter with its own copies of the written tensors. */

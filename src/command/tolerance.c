@@ -15,8 +15,8 @@
 /* Two units in the last place of the 16-bit floats and one of the 8-bit ones, and room for a long sum in
  * another order in the wide ones. */
 static const double of_type[ELEM_COUNT] = {
-    [ELEM_F64] = 1e-9,    [ELEM_F32] = 1e-4,    [ELEM_F16] = 0x1p-9,
-    [ELEM_BF16] = 0x1p-6, [ELEM_E4M3] = 0x1p-3, [ELEM_E5M2] = 0x1p-2,
+    [ELEM_F64] = 1e-9,    [ELEM_F32] = 1e-4,    [ELEM_F16] = 0x1p-9,  [ELEM_BF16] = 0x1p-6,
+    [ELEM_E4M3] = 0x1p-3, [ELEM_E5M2] = 0x1p-2, [ELEM_E2M1] = 0x1p-1, [ELEM_E8M0] = 0x1p-1,
 };
 
 /* Of tf32, of `fast_math`, and of the Tensor Cores' sums of 8-bit floats: each keeps about as many bits as f16. */
@@ -59,7 +59,7 @@ static void forward(Flow *flow, const Op *op, Values values, int count)
 static double of_product(const Flow *flow, const Op *op)
 {
     bool rounds = attr_has(op, ATTR_FAST) && (tolerance_of(flow, operand(op, 0)) || tolerance_of(flow, operand(op, 1)));
-    bool approximates = rounds || elem_is(operand(op, 0)->type.elem, CLASS_FLOAT8);
+    bool approximates = rounds || (op->kind != OP_MMA_SCALED && elem_is(operand(op, 0)->type.elem, CLASS_FLOAT8));
     return fmax(approximates ? approximate : 0, of_type[result(op, 0)->type.elem]);
 }
 
@@ -155,7 +155,7 @@ double tolerance_for(const Run *run, const TilecParameter *output)
     const Command *command = run->command;
     if (command->options.tolerance >= 0)
         return command->options.tolerance;
-    double tolerance = of_type[output->type];
+    double tolerance = elem_is((Elem)output->type, CLASS_MICROSCALING) ? 0 : of_type[output->type];
     FOR_EACH (kernel, &command->instance->module.kernels) {
         Flow flow = {.tolerance = NEW_ARRAY(command->arena, double, (*kernel)->ids)};
         visit_block(&flow, (*kernel)->body);

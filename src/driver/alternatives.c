@@ -3,6 +3,7 @@
  * logarithm. */
 #include "src/driver/alternatives.h"
 
+#include "ir/core/access.h"
 #include "passes/pass.h"
 #include "passes/simplify/simplify.h"
 #include "passes/sizes/split_loop.h"
@@ -43,6 +44,7 @@ static bool has_loop_in_grid(const Kernel *kernel)
 Alternative alternative_of(Arena *arena, const Target *target, Kernel *kernel)
 {
     Kernel *simple = kernel_clone(arena, kernel);
+    expand_scaled_products(arena, simple);
     simplify(arena, simple);
     return (Alternative){kernel, simple, forecast_call(arena, target, simple),
                          .is_oversized = !tiles_fit(target, simple)};
@@ -207,10 +209,11 @@ int quickest_alternative(Arena *arena, Alternatives alternatives, const int64_t 
 
 static int64_t extent_of_call(const Op *extent, const TilecArgument *arguments, int count)
 {
-    FOR_USES (use, result(extent, 0)) {
-        int64_t index = use->user->kind == OP_TENSOR ? attr_int(use->user, ATTR_INDEX, count) : count;
-        if (index < count && arguments[index].kind == TILEC_TENSOR && use_index(use) < arguments[index].tensor.rank)
-            return arguments[index].tensor.shape[use_index(use)];
+    FOR_OPS (op, extent->block) {
+        int axis = axis_binding(op, result(extent, 0));
+        int64_t index = axis >= 0 ? attr_int(op, ATTR_INDEX, count) : count;
+        if (index < count && arguments[index].kind == TILEC_TENSOR && axis < arguments[index].tensor.rank)
+            return arguments[index].tensor.shape[axis] * axis_packing(op, axis);
     }
     return 0;
 }

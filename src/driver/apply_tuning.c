@@ -3,6 +3,7 @@
  * Ahead of time every entry becomes a variant, and the launcher picks among them. When the arguments are known the
  * same choice is made here: the entry of the nearest shape whose kernel accepts them. Either way the untuned kernel
  * stays behind the tuned ones, so a tuning file never turns away a call that would have worked without it. */
+#include "ir/core/access.h"
 #include "ir/text/print.h"
 #include "runtime/launch/distance.h"
 #include "src/driver/driver.h"
@@ -169,11 +170,11 @@ static const TilecArgument *known_argument(const Tuning *t, const char *name, Ti
 /* As the launcher binds it, or -1. */
 static int64_t known_extent(const Tuning *t, const Op *extent)
 {
-    FOR_USES (use, result(extent, 0)) {
-        const TilecArgument *given =
-            use->user->kind == OP_TENSOR ? known_argument(t, attr_string(use->user, ATTR_NAME), TILEC_TENSOR) : NULL;
-        if (given && use_index(use) < given->tensor.rank)
-            return given->tensor.shape[use_index(use)];
+    FOR_OPS (op, extent->block) {
+        int axis = axis_binding(op, result(extent, 0));
+        const TilecArgument *given = axis >= 0 ? known_argument(t, attr_string(op, ATTR_NAME), TILEC_TENSOR) : NULL;
+        if (given && axis < given->tensor.rank)
+            return given->tensor.shape[axis] * (given->tensor.type == TILEC_E2M1X2 ? axis_packing(op, axis) : 1);
     }
     const TilecArgument *given = known_argument(t, attr_string(extent, ATTR_NAME), TILEC_INTEGER);
     return given ? given->integer : -1;

@@ -17,7 +17,7 @@
 #include "src/options/options.h"
 #include "tilec/tilec.h"
 
-_Static_assert((int)TILEC_E5M2 == (int)ELEM_E5M2 && (int)TILEC_MAX_RANK == (int)MAX_RANK,
+_Static_assert((int)TILEC_E2M1X2 == (int)ELEM_E2M1X2 && (int)TILEC_MAX_RANK == (int)MAX_RANK,
                "a TilecType is an Elem, and a TilecTensor has room for any shape");
 
 struct TilecReport {

@@ -21,7 +21,7 @@ static bool rounds(const Op *op)
     bool is_exact = op->kind == OP_SELECT || is_min_or_max(op) || op->kind == OP_NEG || op->kind == OP_ABS ||
                     op->kind == OP_BITCAST || op_widens(op);
     return depends_on_order(op) ||
-           (op_is(op, ELEMENTWISE) && !is_exact && elem_is(result(op, 0)->type.elem, CLASS_FLOAT | CLASS_FLOAT8));
+           (op_is(op, ELEMENTWISE) && !is_exact && elem_is(result(op, 0)->type.elem, CLASS_ANY_FLOAT));
 }
 
 static bool is_same_rounding(const Op *a, const Op *b)

@@ -200,6 +200,10 @@ LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnow
                                 .typed = !known[i].untyped && tilec_type_name(given->tensor.type),
                                 .elem = (Elem)given->tensor.type};
         memcpy(tensor->shape, given->tensor.shape, sizeof tensor->shape);
+        if (tensor->elem == ELEM_E2M1X2 && tensor->rank > 0 && tensor->rank <= MAX_RANK) {
+            tensor->elem = ELEM_E2M1;
+            tensor->shape[tensor->rank - 1] = (int64_t)(2 * (uint64_t)tensor->shape[tensor->rank - 1]);
+        }
     }
     return lower;
 }

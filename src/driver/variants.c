@@ -5,6 +5,7 @@
 
 #include "ir/analysis/facts.h"
 #include "ir/analysis/host_values.h"
+#include "ir/core/access.h"
 #include "ir/core/build.h"
 #include "ir/core/scalar.h"
 #include "ir/interpret/interpret.h"
@@ -41,8 +42,11 @@ static uint64_t *launch_values(Arena *arena, const Kernel *kernel, const TilecAr
         extents += op->kind == OP_TENSOR || op->kind == OP_SCALAR;
         for (int axis = 0; op->kind == OP_TENSOR && index < count && arguments[index].kind == TILEC_TENSOR &&
                            axis < op->operand_count;
-             axis++)
-            values[operand(op, axis)->id] = (uint64_t)arguments[index].tensor.shape[axis];
+             axis++) {
+            const Value *extent = extent_bound_by(op, axis);
+            if (extent)
+                values[extent->id] = (uint64_t)arguments[index].tensor.shape[axis] * (uint64_t)axis_packing(op, axis);
+        }
     }
     HostValues host = host_values(arena, kernel);
     FOR_OPS (op, kernel->body) {

@@ -44,7 +44,7 @@ function groupBy(items, key) {
 
 // Listings
 
-const TYPES = /(?<type>\b(?:bool|[iuf](?:8|16|32|64)|bf16|e4m3|e5m2)\b)/;
+const TYPES = /(?<type>\b(?:bool|[iuf](?:8|16|32|64)|bf16|e4m3|e5m2|e2m1|e8m0)\b)/;
 const NUMBERS = /(?<number>(?<![\w%#$]|[^.]\.)\d\w*(?:\.\d\w*)?)/;
 const syntax = (keywords) =>
   new RegExp(`(?<comment>//.*)|"(?:\\\\.|[^"])*"|(?<keyword>${keywords.source})|${TYPES.source}|${NUMBERS.source}`, "g");

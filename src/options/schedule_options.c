@@ -135,9 +135,9 @@ static Ops option_holders(Arena *arena, Op *grid, AttrKey key)
         return of_loads;
     }
     FOR_NESTED_OPS (op, grid->regions[0]) {
-        bool counts = op->kind == OP_MMA || (op->kind == OP_LOAD && !type_is_scalar(result(op, 0)->type));
+        bool counts = op_is(op, MULTIPLIES) || (op->kind == OP_LOAD && !type_is_scalar(result(op, 0)->type));
         if (counts && op_enclosing(op, OP_FOR))
-            PUSH(arena, op->kind == OP_MMA ? &of_products : &of_loads, op_enclosing(op, OP_FOR));
+            PUSH(arena, op_is(op, MULTIPLIES) ? &of_products : &of_loads, op_enclosing(op, OP_FOR));
     }
     return of_products.count ? of_products : of_loads;
 }
@@ -233,7 +233,7 @@ static bool is_worth_trying(Arena *arena, const Row *row, Op *grid)
 {
     bool has_product = false;
     FOR_NESTED_OPS (op, grid->regions[0])
-        has_product |= op->kind == OP_MMA;
+        has_product |= op_is(op, MULTIPLIES);
     int has = (has_product ? PRODUCT : NO_PRODUCT) | (grid_rank(grid) > 1 ? TWO_AXES : 0);
     Ops ops = option_holders(arena, grid, row->key);
     FOR_EACH (op, &ops) {

@@ -186,7 +186,7 @@ void reference_compare(Reference *reference, const void *got, size_t start, size
         uint64_t x = element_at(got, elem, offset - start),
                  y = element_at(tensor_data(&reference->tensor), elem, offset);
         double apart = x == y ? 0 : INFINITY;
-        if (x != y && elem_is(elem, CLASS_FLOAT | CLASS_FLOAT8))
+        if (x != y && elem_is(elem, CLASS_ANY_FLOAT))
             apart = difference(reference, offset, scalar_to_double(elem, x), scalar_to_double(elem, y),
                                fmin(tolerance, comparison->worst));
         if (isfinite(apart) && apart > comparison->worst)

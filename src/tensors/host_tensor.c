@@ -14,7 +14,7 @@ static Elem elem_of(const TilecTensor *tensor)
 
 static bool is_float(Elem elem)
 {
-    return elem_is(elem, CLASS_FLOAT | CLASS_FLOAT8);
+    return elem_is(elem, CLASS_ANY_FLOAT);
 }
 
 size_t tensor_bytes(const TilecTensor *tensor)
@@ -74,7 +74,9 @@ void tensor_fill_random(const TilecTensor *tensor, const char *seed)
     for (size_t i = 0, count = tensor_elements(tensor); i < count; i++) {
         uint64_t random = next_random(&state);
         uint64_t bits = is_float(elem) ? scalar_from_double(elem, (double)(int64_t)random * 0x1p-63)
-                                       : random % (elem == ELEM_BOOL ? 2 : RANDOM_INTEGERS);
+                                       : random % (elem == ELEM_BOOL     ? 2
+                                                   : elem == ELEM_E2M1X2 ? 256
+                                                                         : RANDOM_INTEGERS);
         store(tensor_data(tensor), elem, i, bits);
     }
 }
@@ -109,6 +111,13 @@ void tensor_export(const TilecTensor *tensor, Elem elem, void *to)
         uint64_t bits = load(tensor, (size_t)offset);
         store(to, elem, i, elem == elem_of(tensor) ? bits : scalar_evaluate(OP_CONVERT, elem, elem_of(tensor), &bits));
     }
+}
+
+void tensor_unpack(const TilecTensor *pairs, unsigned char *to)
+{
+    tensor_export(pairs, ELEM_E2M1X2, to);
+    for (size_t i = 2 * tensor_elements(pairs); i-- > 0;)
+        to[i] = to[i / 2] >> i % 2 * 4 & 0xf;
 }
 
 const char *tensor_string(Arena *arena, const TilecTensor *tensor)

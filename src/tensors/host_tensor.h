@@ -29,7 +29,7 @@ void tensor_set_strides(TilecTensor *tensor, bool fortran_order);
 
 uint64_t next_random(uint64_t *state);
 
-/* Floats in [-1, 1], integers in 0..100, or booleans. They depend on `seed` alone. */
+/* Floats in [-1, 1], any e2m1, integers in 0..100, or booleans. They depend on `seed` alone. */
 void tensor_fill_random(const TilecTensor *tensor, const char *seed);
 
 /* What a kernel is unlikely to write: NaN, integers whose bytes are 0xa5, or true. */
@@ -38,6 +38,9 @@ void tensor_fill_poison(const TilecTensor *tensor);
 
 /* Copies the elements to `to` in row-major order, converted to `elem`. */
 void tensor_export(const TilecTensor *tensor, Elem elem, void *to);
+
+/* Likewise, from e2m1x2 to a byte for each e2m1. */
+void tensor_unpack(const TilecTensor *pairs, unsigned char *to);
 
 /* `f32[3, 4]` */
 const char *tensor_string(Arena *arena, const TilecTensor *tensor);

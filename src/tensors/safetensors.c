@@ -15,9 +15,10 @@
 enum { LENGTH_BYTES = 8, MOST_HEADER_BYTES = 100 * 1000 * 1000, NAMES_LISTED = 8, SHOWN_BYTES = 80 };
 
 static const char *const type_names[ELEM_COUNT] = {
-    [ELEM_BOOL] = "BOOL", [ELEM_I8] = "I8",   [ELEM_I16] = "I16", [ELEM_I32] = "I32",      [ELEM_I64] = "I64",
-    [ELEM_U8] = "U8",     [ELEM_U16] = "U16", [ELEM_U32] = "U32", [ELEM_U64] = "U64",      [ELEM_F16] = "F16",
-    [ELEM_BF16] = "BF16", [ELEM_F32] = "F32", [ELEM_F64] = "F64", [ELEM_E4M3] = "F8_E4M3", [ELEM_E5M2] = "F8_E5M2",
+    [ELEM_BOOL] = "BOOL",    [ELEM_I8] = "I8",   [ELEM_I16] = "I16", [ELEM_I32] = "I32",      [ELEM_I64] = "I64",
+    [ELEM_U8] = "U8",        [ELEM_U16] = "U16", [ELEM_U32] = "U32", [ELEM_U64] = "U64",      [ELEM_F16] = "F16",
+    [ELEM_BF16] = "BF16",    [ELEM_F32] = "F32", [ELEM_F64] = "F64", [ELEM_E4M3] = "F8_E4M3", [ELEM_E5M2] = "F8_E5M2",
+    [ELEM_E8M0] = "F8_E8M0", [ELEM_E2M1] = "F4",
 };
 
 static const char damaged_header[] = "its header is damaged";
@@ -130,7 +131,7 @@ static const char *read_open(Arena *arena, int file, size_t limit, Lookup *looku
     if (fault)
         return fault;
 
-    size_t bytes = (size_t)lookup->tensor.count * (size_t)elem_bytes(lookup->tensor.elem);
+    size_t bytes = (size_t)lookup->tensor.count * (size_t)elem_bits(lookup->tensor.elem) / 8;
     unsigned char *data = bytes <= limit ? malloc(bytes ? bytes : 1) : NULL;
     lookup->tensor.data = data;
     return data ? read_at(file, start + lookup->offset, data, bytes) : "there is not enough memory for the tensor";

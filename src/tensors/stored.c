@@ -25,6 +25,9 @@ const char *stored_count(Arena *arena, StoredTensor *tensor, uint64_t data_bytes
     }
     bytes = empty ? 0 : bytes;
     tensor->count = bytes / elem_bytes(tensor->elem);
+    if (tensor->elem == ELEM_E2M1 && bytes % 2)
+        return "it has an odd number of 4-bit elements";
+    bytes /= tensor->elem == ELEM_E2M1 ? 2 : 1;
     if ((uint64_t)bytes == data_bytes)
         return NULL;
     return arena_format(arena, "it is %s: its shape needs %" PRId64 " bytes of elements, but it has %" PRIu64,
@@ -34,24 +37,43 @@ const char *stored_count(Arena *arena, StoredTensor *tensor, uint64_t data_bytes
 /* A long double holds every i64, u64 and f64. */
 static long double exact_value(Elem elem, uint64_t bits)
 {
-    if (elem_is(elem, CLASS_FLOAT | CLASS_FLOAT8))
+    if (elem_is(elem, CLASS_ANY_FLOAT))
         return scalar_to_double(elem, bits);
     return elem_is(elem, CLASS_SIGNED) ? (long double)(int64_t)bits : (long double)bits;
 }
 
+static uint64_t stored_element(const StoredTensor *tensor, int64_t i)
+{
+    int bytes = elem_bytes(tensor->elem);
+    uint64_t raw = tensor->elem == ELEM_E2M1 ? (uint64_t)tensor->data[i / 2] >> i % 2 * 4
+                                             : read_unsigned(tensor->data + i * bytes, bytes, tensor->big_endian);
+    return tensor->elem == ELEM_BOOL ? raw != 0 : scalar_wrap(tensor->elem, raw);
+}
+
+/* Element i joins its neighbour along the last axis. */
+static void put_half(const StoredTensor *tensor, unsigned char *pairs, int64_t i, uint64_t code)
+{
+    int64_t apart = tensor->fortran_order ? tensor->count / tensor->shape[tensor->rank - 1] : 1;
+    unsigned char *pair = &pairs[i / apart / 2 * apart + i % apart];
+    *pair = (unsigned char)(i / apart % 2 ? *pair | code << 4 : code);
+}
+
 const char *stored_convert(Arena *arena, const StoredTensor *tensor, Elem elem, void *to)
 {
+    bool in_pairs = elem == ELEM_E2M1X2;
     Elem from = tensor->elem;
-    int from_bytes = elem_bytes(from), to_bytes = elem_bytes(elem);
-    bool rounds = elem_is(from, CLASS_FLOAT | CLASS_FLOAT8) && elem_is(elem, CLASS_FLOAT | CLASS_FLOAT8);
+    elem = in_pairs ? ELEM_E2M1 : elem;
+    bool rounds = elem_is(from, CLASS_ANY_FLOAT) && elem_is(elem, CLASS_ANY_FLOAT);
     for (int64_t i = 0; i < tensor->count; i++) {
-        uint64_t raw = read_unsigned(tensor->data + i * from_bytes, from_bytes, tensor->big_endian);
-        uint64_t old = from == ELEM_BOOL ? raw != 0 : scalar_wrap(from, raw);
+        uint64_t old = stored_element(tensor, i);
         uint64_t new = from == elem ? old : scalar_evaluate(OP_CONVERT, elem, from, &old);
         if (from != elem && !rounds && exact_value(from, old) != exact_value(elem, new))
             return arena_format(arena, "it holds %s, and element %" PRId64 " is %s, which %s cannot hold",
                                 elem_info[from].name, i, scalar_string(arena, from, old), elem_info[elem].name);
-        memcpy((char *)to + i * to_bytes, &new, (size_t)to_bytes);
+        if (in_pairs)
+            put_half(tensor, to, i, new);
+        else
+            memcpy((char *)to + i * elem_bytes(elem), &new, (size_t)elem_bytes(elem));
     }
     return NULL;
 }

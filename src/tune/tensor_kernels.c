@@ -38,7 +38,7 @@ static TilecModule *compile_kernels(const Device *device, Elem elem, TilecError 
     char arch[32], type[32];
     snprintf(arch, sizeof arch, "--arch=%s", target_for_capability(device->capability)->name);
     snprintf(type, sizeof type, "-DT=%s", elem_info[elem].name);
-    const char *flags[] = {arch, type, elem_is(elem, CLASS_FLOAT | CLASS_FLOAT8) ? "-DFLOAT=true" : "-DFLOAT=false",
+    const char *flags[] = {arch, type, elem_is(elem, CLASS_ANY_FLOAT) ? "-DFLOAT=true" : "-DFLOAT=false",
                            "--variant=general", NULL};
     TilecReport *report = tilec_report_create();
     TilecProgram *program = tilec_program_load(report, "tuner.tile", source, strlen(source));
@@ -70,7 +70,7 @@ static TilecArgument vector(uint64_t address, TilecType type, size_t bytes)
 
 static TilecArgument flattened(const TilecTensor *tensor)
 {
-    return vector(tensor->address, tensor->type, tensor_bytes(tensor));
+    return vector(tensor->address, tensor->type == TILEC_E2M1X2 ? TILEC_U8 : tensor->type, tensor_bytes(tensor));
 }
 
 bool gpu_fill_random(TensorKernels *kernels, const TilecTensor *tensor, int seed, TilecError *error)

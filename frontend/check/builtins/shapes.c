@@ -165,7 +165,7 @@ Term builtin_bitcast(Checker *cx, const Call *call)
     if (x.elem == ELEM_BOOL || to == ELEM_BOOL)
         return fail(cx, "a bool has no bits to cast; convert it, as in u8(x), or compare, as in x != 0");
     Shape shape = shape_of(x);
-    if (elem_bytes(x.elem) == elem_bytes(to)) {
+    if (elem_bits(x.elem) == elem_bits(to)) {
         x = convert(cx, x, x.elem);
         if (x.kind == TERM_CONSTANT)
             return term_constant(to, scalar_evaluate(OP_BITCAST, to, x.elem, &x.bits));
@@ -174,11 +174,11 @@ Term builtin_bitcast(Checker *cx, const Call *call)
                    : term_value(build_value(&cx->b, OP_BITCAST, type_tile(to, shape), OPERANDS(x.value)));
     }
 
-    int bytes = shape.rank ? shape.dim[shape.rank - 1] * elem_bytes(x.elem) : 1;
-    if (shape.rank == 0 || bytes % elem_bytes(to) != 0)
+    int bits = shape.rank ? shape.dim[shape.rank - 1] * elem_bits(x.elem) : 1;
+    if (shape.rank == 0 || bits % elem_bits(to) != 0)
         return fail(cx, "a bitcast to another width needs a last axis that is a whole number of %s, but got %s",
                     elem_info[to].name, describe(cx, x));
-    shape.dim[shape.rank - 1] = bytes / elem_bytes(to);
+    shape.dim[shape.rank - 1] = bits / elem_bits(to);
     if (!require_tile_limits(cx, shape))
         return ERROR_TERM;
     return term_value(build_value(&cx->b, OP_REPACK, type_tile(to, shape), OPERANDS(x.value)));

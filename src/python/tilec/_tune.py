@@ -33,6 +33,8 @@ def save_tensor(path: str, tensor: _Tensor, ordinal: int) -> None:
     data = ctypes.create_string_buffer(math.prod(shape) * TYPES[element][1])
     packed = element, shape, row_major(shape), ctypes.addressof(data)
     _native.copy_to_host(open_device(ordinal).handle, tensor, packed)
+    if TYPES[element][0] == "e2m1x2":  # the file counts elements
+        shape = (*shape[:-1], 2 * shape[-1])
     entry = {"dtype": SAFETENSORS_NAMES[element], "shape": list(shape), "data_offsets": [0, len(data)]}
     header = json.dumps({"tensor": entry}).encode()
     with open(path, "wb") as file:

@@ -19,6 +19,9 @@ FOREIGN_TYPES = {
     "f64": ("float64", "f8", "F64"),
     "e4m3": ("float8_e4m3fn", None, "F8_E4M3"),
     "e5m2": ("float8_e5m2", None, "F8_E5M2"),
+    "e8m0": ("float8_e8m0fnu", None, "F8_E8M0"),
+    "e2m1": ("float4_e2m1fn", None, "F4"),
+    "e2m1x2": ("float4_e2m1fn_x2", None, "F4"),
 }
 TYPES = _native.types()
 DTYPE_NAMES = [FOREIGN_TYPES[name][0] for name, _ in TYPES]

@@ -4,7 +4,7 @@ if exists('b:current_syntax')
 endif
 
 syntax keyword tileKeyword import const fn kernel grid let var if else for while in by with static break continue return
-syntax keyword tileType bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 e4m3 e5m2
+syntax keyword tileType bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 e4m3 e5m2 e2m1 e8m0
 syntax keyword tileConstant none true false inf nan sm_count
 syntax match tileFunction /\<\h\w*\ze\s*(/
 " These words are special only before a name.

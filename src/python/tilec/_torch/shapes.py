@@ -37,6 +37,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "max": torch.sym_max,
     "div": lambda a, b: a // b if b != 0 else 0,
     "mod": lambda a, b: a % b if b != 0 else 0,
+    "shr": lambda a, b: a // 2**b if 0 <= b < 64 else -int(a < 0),
     "cdiv": lambda a, b: (a + b - 1) // b if b > 0 else -(-a // b) if b != 0 else 0,
     "eq": operator.eq,
     "ne": operator.ne,
@@ -105,6 +106,10 @@ class Formulas:
         for entry, size in axes:
             if entry in self.extents:
                 self.values.setdefault(entry, size)
+        for entry, size in axes:
+            match self.lets.get(entry):
+                case ["shr", _, extent, "1"] if extent in self.extents:  # an axis that counts pairs
+                    self.values.setdefault(extent, 2 * size)
         for entry, size in axes:
             torch._check(size == self.size(entry, example(size)))
 
