@@ -133,7 +133,16 @@ static void load_source(Decoder *d, SourceFile *file)
     file->source = source;
 }
 
-/* The bytecode gives only a start, so the span runs to the end of the line. */
+/* The bytecode gives only where an expression starts. It is taken to end with its line, or at a comma or a closing
+ * bracket that is not its own. */
+static uint32_t expression_length(const char *start)
+{
+    uint32_t length = 0;
+    for (int depth = 0; length < MAX_SPAN_BYTES && !strchr(depth ? "\r\n" : "\r\n,)]#", start[length]); length++)
+        depth += (strchr("([", start[length]) != NULL) - (strchr(")]", start[length]) != NULL);
+    return length;
+}
+
 static Span span_of(Decoder *d, const Location *location)
 {
     enum { MAX_COLUMN = 1024 };
@@ -144,8 +153,7 @@ static Span span_of(Decoder *d, const Location *location)
     Span span = {file->source, file->line_starts.items[location->line - 1], .line = location->line};
     for (uint64_t column = 0; column < location->column && column < MAX_COLUMN; column++)
         span.offset += !strchr("\r\n", text[span.offset]);
-    while (span.length < MAX_SPAN_BYTES && !strchr("\r\n", text[span.offset + span.length]))
-        span.length++;
+    span.length = expression_length(text + span.offset);
     return span;
 }
 

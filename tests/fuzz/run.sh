@@ -4,12 +4,13 @@
 set -eu
 cd "$(dirname "$0")/../.."
 
-reader=${1:?name a reader: tile, tir, description, npy or safetensors}
+reader=${1:?name a reader: tile, tilebc, tir, description, npy or safetensors}
 seconds=${2:-120}
 shift $(($# < 2 ? $# : 2))
 
 case $reader in
 tile) seeds=examples ;;
+tilebc) seeds=tests/bytecode ;;
 tir) seeds="tests/formats tests/interpreter" ;;
 *) seeds= ;;
 esac
