@@ -130,7 +130,7 @@ static Value *build_comparison(Builder *b, int predicate, Value *x, Value *y)
 
 static Value *comparable_operand(Translator *t, int index)
 {
-    Value *x = tile_of(t, t->instruction->operands.items[index], CLASS_ANY & ~CLASS_BITS);
+    Value *x = tile_of(t, t->instruction->operands.items[index], CLASS_ANY_FLOAT);
     return elem_is(x->type.elem, CLASS_FLOAT) ? x : build_convert(&t->b, x, ELEM_F32);
 }
 
@@ -287,20 +287,42 @@ static Value *build_tf32(Translator *t, Value *x)
     return build_select(b, is_nan, x, build_reinterpreted(b, bits, ELEM_F32));
 }
 
+/* An e8m0 is the exponent of an f32 of any sign. Its least value, 2^-127, lies among the subnormals. */
+static Value *build_e8m0(Builder *b, Value *x, RoundingMode rounding)
+{
+    enum { FRACTION_BITS = 23, LARGEST_CODE = 254, NAN_CODE = 255 };
+    Value *size = build_unary(b, OP_ABS, x->type.elem == ELEM_F64 ? x : build_convert(b, x, ELEM_F32));
+    size = build_rounded(b, COMPUTES_CONVERT, ELEM_F32, &size, rounding, false);
+    Value *bits = build_reinterpreted(b, size, ELEM_U32);
+    if (rounding == ROUNDING_UP) {
+        Value *is_above_least = build_binary(b, OP_LT, build_const(b, ELEM_U32, 1 << (FRACTION_BITS - 1)), bits);
+        Value *raised = build_binary(b, OP_ADD, bits, build_const(b, ELEM_U32, (1 << FRACTION_BITS) - 1));
+        bits = build_select(b, is_above_least, raised, bits);
+    }
+    Value *code = build_binary(b, OP_SHR, bits, build_const(b, ELEM_U32, FRACTION_BITS));
+    code = build_binary(b, OP_MIN, code, build_const(b, ELEM_U32, LARGEST_CODE));
+    Value *is_nan = build_binary(b, OP_NE, size, size);
+    code = build_select(b, is_nan, build_const(b, ELEM_U32, NAN_CODE), code);
+    return build_reinterpreted(b, build_convert(b, code, ELEM_U8), ELEM_E8M0);
+}
+
 void translate_to_float(Translator *t, const Instruction *instruction)
 {
     Elem to = result_type(t).elem;
     bool to_tf32 = is_tile_of(instruction->results.items[0]->type, TAG_TF32);
     Value *x = instruction->code == CODE_ITOF ? integer_operand(t, 0)
-                                              : tile_of(t, operand_at(instruction, 0), CLASS_ANY & ~CLASS_BITS);
+                                              : tile_of(t, operand_at(instruction, 0), CLASS_ANY_FLOAT);
     RoundingMode rounding = to_tf32 && instruction->words[ROUNDING] == TIES_AWAY ? ROUNDING_ZERO : direction(t);
-    if (instruction->code == CODE_ITOF && rounding != ROUNDING_NEAREST)
-        unsupported(t, "'itof' with a directed rounding");
+    if ((instruction->code == CODE_ITOF || to == ELEM_E2M1) && rounding != ROUNDING_NEAREST)
+        unsupported(t, "'%s' to %s with a directed rounding", instruction->info->name, elem_info[to].name);
     if (elem_is(to, CLASS_BITS))
         invalid(t, "gives no float");
     if (t->failed)
         return;
-    x = x->type.elem == to ? x : build_rounded(&t->b, COMPUTES_CONVERT, to, &x, rounding, false);
+    if (to == ELEM_E8M0 && rounding != ROUNDING_NEAREST)
+        x = build_e8m0(&t->b, x, rounding);
+    else if (x->type.elem != to)
+        x = build_rounded(&t->b, COMPUTES_CONVERT, to, &x, rounding, false);
     bind_result(t, to_tf32 ? build_tf32(t, x) : x);
 }
 
@@ -308,7 +330,7 @@ void translate_to_float(Translator *t, const Instruction *instruction)
 void translate_to_integer(Translator *t, const Instruction *instruction)
 {
     Elem to = result_type(t).elem;
-    Value *x = tile_of(t, operand_at(instruction, 0), CLASS_ANY & ~CLASS_BITS);
+    Value *x = tile_of(t, operand_at(instruction, 0), CLASS_ANY_FLOAT);
     if (instruction->words[ROUNDING] != TO_INTEGER && instruction->words[ROUNDING] != TO_ZERO)
         unsupported(t, "'ftoi' that does not round towards zero");
     if (to == ELEM_BOOL)

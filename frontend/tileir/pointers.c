@@ -121,10 +121,11 @@ static int sliced_axis(const Array *array, const Value *step)
 bool find_origins(Translator *t, const Array *array, const Offset *offset, Value **origins)
 {
     for (; offset; offset = offset->earlier) {
-        int axis = sliced_axis(array, offset->step);
+        const Value *step = before_conversions(offset->step); /* older cuTile multiplies in 32 bits */
+        int axis = sliced_axis(array, step);
         if (axis < 0)
             return false;
-        Value *start = operand(offset->step->def, 0);
+        Value *start = build_convert(&t->b, operand(step->def, 0), ELEM_I64);
         origins[axis] = origins[axis] ? build_binary(&t->b, OP_ADD, origins[axis], start) : start;
     }
     return true;

@@ -192,8 +192,8 @@ void translate_product(Translator *t, const Instruction *instruction)
 {
     enum { FAST_ACCUMULATION = 1 };
     Builder *b = &t->b;
-    Value *x[3];
-    for (int i = 0; i < 3; i++)
+    Value *x[5];
+    for (int i = 0; i < instruction->operands.count; i++)
         x[i] = whole_tile_of(t, instruction->operands.items[i]);
     for (int i = 0; i < 2 && instruction->code == CODE_MMAI; i++) {
         bool is_signed = instruction->words[i ? SECOND_SIGNEDNESS : SIGNEDNESS] == SIGNED_WORD;
@@ -201,7 +201,7 @@ void translate_product(Translator *t, const Instruction *instruction)
     }
     Elem sum = x[2]->type.elem;
     x[2] = build_convert(b, x[2], sum == ELEM_F16 ? ELEM_F32 : sum);
-    Value *product = build_value(b, OP_MMA, x[2]->type, x, 3);
+    Value *product = build_value(b, instruction->info->kind, x[2]->type, x, instruction->operands.count);
     if (is_tile_of(instruction->operands.items[0]->type, TAG_TF32) ||
         (instruction->flags & FAST_ACCUMULATION && elem_is(x[0]->type.elem, CLASS_FLOAT8)))
         attr_set(b->kernel, product->def, ATTR_FAST, true);
