@@ -18,14 +18,14 @@ static void take_sizes(Translator *t, Numbers known, int *next, Value **sizes)
     }
 }
 
-/* Null unless the view has its array's axes. */
+/* Null unless the view has its array's axes. The stride of one of length 1 means nothing, and cuTile makes one up. */
 static Value *find_source(Translator *t, TensorView *view, int rank)
 {
     const Array *array = view->base.array;
     Value *origins[MAX_RANK] = {0};
     bool matches = array && !array->is_flat && array->argument->rank == rank;
     for (int axis = 0; matches && axis < rank; axis++)
-        matches = is_same_size(view->strides[axis], array->strides[axis]);
+        matches = is_constant(view->extents[axis], 1) || is_same_size(view->strides[axis], array->strides[axis]);
     return matches && find_origins(t, array, view->base.offset, origins)
                ? build_array_view(t, array, origins, view->extents)
                : NULL;

@@ -57,9 +57,9 @@ SIGNATURES = {
 }
 
 
-def export(file, name, version="13.5", symbol=None, others=(), **options):
+def export(file, name, version="13.5", symbol=None, signatures=None, **options):
     signatures = [
-        KernelSignature(each, CallingConvention.cutile_python_v3(), symbol) for each in (SIGNATURES[name], *others)
+        KernelSignature(each, CallingConvention.cutile_python_v3(), symbol) for each in signatures or [SIGNATURES[name]]
     ]
     path = Path(__file__).with_name(f"{file}.tilebc")
     export_kernel(
@@ -80,5 +80,13 @@ if __name__ == "__main__":
         export(name, name, symbol="gathers" if name == "only_gathers" else None)
     export("slices-13.3", "slices", "13.3")
     export("slices-13.4", "slices", "13.4")
+    export(
+        "attention-one-head", "attention", signatures=[[array(f16, 3, shape_constant=[1, None, None])] * 4 + [FLOAT]]
+    )
     export("lookup-renamed", "lookup", symbol="my.lookup")
-    export("saxpy-stripped", "saxpy", debug_info="none", others=[[array(ct.float64, 1)] * 2 + [FLOAT]])
+    export(
+        "saxpy-stripped",
+        "saxpy",
+        debug_info="none",
+        signatures=[SIGNATURES["saxpy"], [array(ct.float64, 1)] * 2 + [FLOAT]],
+    )

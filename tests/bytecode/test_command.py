@@ -19,7 +19,7 @@ def parameters(ir):
     return [" ".join(each) for each in re.findall(r"%(\w+): (\w+(?:\[.*?\])?) = (?:tensor|scalar)", ir)]
 
 
-@pytest.mark.parametrize("name", ["matmul", "matmul_by_pointers", "attention"])
+@pytest.mark.parametrize("name", ["matmul", "matmul_by_pointers", "attention", "attention-one-head"])
 def test_products_reach_wgmma_and_tma(tilec, exported, name):
     ptx = tilec(exported(name), "--variant=fast").stdout
     assert "wgmma.mma_async" in ptx and "cp.async.bulk.tensor" in ptx
