@@ -23,13 +23,14 @@ typedef enum {
     ARGUMENT_VALUE,   /* a scalar that the launcher computes: 8 bytes, encoded as in ir/core/scalar.h */
     ARGUMENT_ADDRESS, /* 8 bytes */
     ARGUMENT_STRIDE,  /* in elements: 8 bytes */
+    ARGUMENT_STARTS,  /* of a list's items along a ragged axis: 8 bytes, as backend-ptx/memory/items.h says */
     ARGUMENT_MAP,     /* 128 bytes */
 } ArgumentKind;
 
 typedef struct EntryArgument {
     ArgumentKind kind;
     const Value *value; /* defined in the kernel's body: the scalar, or the result of a `tensor` or `scratch` */
-    int axis;           /* of a stride */
+    int axis;           /* of a stride, or of starts */
     TensorMap map;
 } EntryArgument;
 

@@ -1,6 +1,7 @@
 /* Sends each operation to its lowering. */
 #include "backend-ptx/arithmetic/arithmetic.h"
 #include "backend-ptx/control/control.h"
+#include "backend-ptx/memory/items.h"
 #include "backend-ptx/memory/memory_ops.h"
 #include "backend-ptx/product/product.h"
 #include "backend-ptx/reduce/collect.h"
@@ -132,6 +133,8 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_TAKE_TURN: take_turn(e); break;
     case OP_PASS_TURN: pass_turn(e); break;
     case OP_PROXY_FENCE: proxy_fence(e); break;
+    case OP_ITEM_EXTENT:
+    case OP_ITEM_START: lower_item(e, op); break;
 
     /* Their users do all that there is to do. */
     case OP_CONST:

@@ -48,7 +48,9 @@ typedef struct Definition {
 typedef struct KnownTensor {
     const char *name;
     int rank;
-    int64_t shape[MAX_RANK];
+    int64_t shape[MAX_RANK]; /* of a list: its length, and the first item's shape if there is one */
+    int64_t total[MAX_RANK]; /* of a list: the sums of its items' extents, in the same places */
+    bool is_list;
     bool typed; /* whether `elem` may decide a knob; false for a .npy file */
     Elem elem;
 } KnownTensor;
@@ -86,6 +88,7 @@ typedef struct ParameterRole {
     const char *name;
     bool is_tensor;
     TensorAccess access;
+    bool is_list;
 } ParameterRole;
 
 typedef VEC(ParameterRole) ParameterRoles;

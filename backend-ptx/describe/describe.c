@@ -80,14 +80,15 @@ static const char *signature(Writer *w, Ops parameters)
     Text text = {.arena = w->arena};
     FOR_EACH (at, &parameters) {
         const Op *op = *at;
-        w->version = attr_has(op, ATTR_ALIASED) ? 2 : w->version;
         text_format(&text, "//   %s %s", op_info[op->kind].name, name_of(w, op));
         if (op->kind == OP_TENSOR)
-            text_format(&text, " %s %s rank %d%s", attr_info[ATTR_ACCESS].words[attr_int(op, ATTR_ACCESS, ACCESS_IN)],
-                        elem_name(result(op, 0)), tensor_rank(op), attr_has(op, ATTR_ALIASED) ? " aliased" : "");
+            text_format(&text, " %s %s rank %d", attr_info[ATTR_ACCESS].words[attr_int(op, ATTR_ACCESS, ACCESS_IN)],
+                        elem_name(result(op, 0)), tensor_rank(op) - attr_has(op, ATTR_LIST));
         else if (op->kind == OP_SCALAR)
             text_format(&text, " %s", elem_name(result(op, 0)));
-        text_put(&text, "\n");
+        text_format(&text, "%s%s\n", attr_has(op, ATTR_LIST) ? " list" : "",
+                    attr_has(op, ATTR_ALIASED) ? " aliased" : "");
+        w->version = attr_has(op, ATTR_LIST) || attr_has(op, ATTR_ALIASED) ? 2 : w->version;
     }
     return text_string(&text);
 }
@@ -283,6 +284,7 @@ static void put_argument(Writer *w, Text *lines, const Op *launch, const EntryAr
         break;
     case ARGUMENT_ADDRESS: text_format(lines, "address %s", tensor); break;
     case ARGUMENT_STRIDE: text_format(lines, "stride %s %d", tensor, argument->axis); break;
+    case ARGUMENT_STARTS: text_format(lines, "starts %s %d", tensor, argument->axis); break;
     case ARGUMENT_MAP: put_map(w, lines, tensor, &argument->map); break;
     }
 }

@@ -1,5 +1,6 @@
 #include "backend-ptx/memory/address.h"
 
+#include "backend-ptx/memory/items.h"
 #include "ir/analysis/indices.h"
 
 Reg access_index(Emitter *e, const Access *access, int axis, Position position)
@@ -11,13 +12,24 @@ Reg access_index(Emitter *e, const Access *access, int axis, Position position)
     return regs_of(e, index)[layout_register(index->type.layout, among)];
 }
 
-static Reg stride_bytes(Emitter *e, const Op *root, int axis)
+/* The address or a stride of the tensor that is accessed, or of the item if that is a list. */
+static Reg tensor_word(Emitter *e, const Access *access, ArgumentKind kind, int axis)
 {
-    const Value *tensor = result(root, 0);
-    bool unit = attr_int(root, ATTR_CONTIGUOUS, -1) == axis;
-    Reg stride =
-        unit ? int64(e, 1) : entry_argument(e, (EntryArgument){.kind = ARGUMENT_STRIDE, .value = tensor, .axis = axis});
-    return times(e, stride, elem_bytes(tensor->type.elem));
+    EntryArgument argument = {kind, result(tensor_root(access->source), 0), .axis = axis};
+    if (!tensor_is_list(access->source))
+        return entry_argument(e, argument);
+    const Value *origin = tensor_origin(access->source, 0);
+    Reg item = scalar_of(e, access->index[0]);
+    return load_item_word(e, argument, origin ? add(e, scalar_of(e, origin), item) : item);
+}
+
+static Reg stride_bytes(Emitter *e, const Access *access, int axis)
+{
+    if (axis == 0 && tensor_is_list(access->source))
+        return int64(e, 0);
+    bool unit = attr_int(tensor_root(access->source), ATTR_CONTIGUOUS, -1) == axis;
+    Reg stride = unit ? int64(e, 1) : tensor_word(e, access, ARGUMENT_STRIDE, axis);
+    return times(e, stride, elem_bytes(access->source->type.elem));
 }
 
 /* Null if the facts say that it is. */
@@ -71,12 +83,10 @@ static void limit_slice(Emitter *e, Locator *locator, int axis, Reg thread, int 
 
 Locator locate(Emitter *e, const Access *access, Coordinates thread, Shape reach)
 {
-    const Op *root = tensor_root(access->source);
-    Locator locator = {access,
-                       .base = entry_argument(e, (EntryArgument){.kind = ARGUMENT_ADDRESS, .value = result(root, 0)})};
+    Locator locator = {access, .base = tensor_word(e, access, ARGUMENT_ADDRESS, 0)};
     Reg of_thread = int64(e, 0);
     for (int axis = 0; axis < access->rank; axis++) {
-        Reg stride = locator.stride[axis] = stride_bytes(e, root, axis);
+        Reg stride = locator.stride[axis] = stride_bytes(e, access, axis);
         const Value *origin = tensor_origin(access->source, axis);
         if (origin)
             locator.base = add(e, locator.base, mul(e, scalar_of(e, origin), stride));

@@ -248,6 +248,30 @@ Value *view_source(Checker *cx, Term tensor);
 /* Whether a subscript has one item for each of `rank` axes, `none` aside. */
 bool require_subscripts(Checker *cx, const Expr *subscript, int rank);
 
+/* tensor_lists.c */
+
+/* Whether it is an extent that was declared with `each`. */
+bool is_ragged_extent(Term term);
+
+/* `x[t]` of a list, or `N[t]` of a ragged extent. */
+Term check_item(Checker *cx, Term source, const Expr *subscript);
+
+/* The two ranges of `grid t in 0..L, i in 0..N[t] by B`, by their places. `items` is -1 in any other grid. */
+typedef struct RaggedGrid {
+    int items, positions;
+    Term extent, step;
+} RaggedGrid;
+
+/* If the range ends at a ragged extent of an earlier range's variable, notes both and gives the extent. Otherwise
+ * nothing. */
+Term find_ragged_end(Checker *cx, const Stmt *grid, int axis, RaggedGrid *ragged);
+
+/* Changes the grid's operands, which have the whole extent for that end, to count the points of all items. */
+bool flatten_ragged_grid(Checker *cx, const Stmt *grid, RaggedGrid *ragged, Value **operands);
+
+/* In the grid's body, binds the two variables anew, and returns from the points that are spare. */
+void enter_ragged_grid(Checker *cx, const Stmt *grid, RaggedGrid ragged);
+
 /* statement.c, branch.c and loop.c */
 
 void check_body(Checker *cx, Body body);

@@ -80,6 +80,8 @@ static Term check_member(Checker *cx, const Expr *expr)
         return x;
     if (x.kind == TERM_TYPE)
         return type_member(cx, x.elem, expr->text);
+    if (x.kind == TERM_TENSOR_LIST && strcmp(expr->text, "dtype") == 0)
+        return term_type(x.elem);
     if (!is_tile(x) && x.kind != TERM_TENSOR && !is_object(x, OP_ARRAY))
         return fail(cx, "%s has no .%s%s", describe(cx, x), expr->text, how_to_get_a_tile(x));
     if (strcmp(expr->text, "dtype") == 0)

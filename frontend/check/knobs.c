@@ -22,13 +22,17 @@ static const KnownTensor *known_tensor(const Checker *cx, const Parameter *param
 static Term inferred_from(const Checker *cx, const Parameter *parameter, const char *name)
 {
     const KnownTensor *tensor = known_tensor(cx, parameter);
-    if (!tensor || tensor->rank != parameter->shape.count)
+    if (!tensor || tensor->is_list != parameter->is_list)
+        return NOTHING_TERM;
+    bool has_no_items = tensor->is_list && tensor->shape[0] == 0;
+    if (tensor->rank != parameter->shape.count && !has_no_items)
         return NOTHING_TERM;
     if (tensor->typed && expr_is_name(parameter->elem, name))
         return term_type(tensor->elem);
-    for (int axis = 0; axis < tensor->rank && axis < MAX_RANK; axis++) {
-        if (expr_is_name(parameter->shape.items[axis].expr, name))
-            return term_integer(tensor->shape[axis]);
+    for (int axis = 0; axis < parameter->shape.count && axis < MAX_RANK; axis++) {
+        Item entry = parameter->shape.items[axis];
+        if (expr_is_name(entry.expr, name) && (axis < tensor->rank || entry.each))
+            return term_integer(entry.each ? tensor->total[axis] : tensor->shape[axis]);
     }
     return NOTHING_TERM;
 }

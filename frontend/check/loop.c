@@ -24,11 +24,12 @@ static Term check_bound(Checker *cx, const Expr *expr, const char *what)
     return bound;
 }
 
-static Bounds check_bounds(Checker *cx, const LoopRange *range)
+/* `end` stands in for the range's own, unless it is nothing. */
+static Bounds check_bounds(Checker *cx, const LoopRange *range, Term end)
 {
     Bounds bounds;
     bounds.low = check_bound(cx, range->low, "a range's start");
-    bounds.high = check_bound(cx, range->high, "a range's end");
+    bounds.high = end.kind == TERM_NOTHING ? check_bound(cx, range->high, "a range's end") : end;
     bounds.step = range->step ? check_bound(cx, range->step, "a range's step") : term_integer(1);
     return bounds;
 }
@@ -167,7 +168,7 @@ static Term add_variable(Checker *cx, const LoopRange *range)
 
 void check_for(Checker *cx, const Stmt *stmt)
 {
-    Bounds bounds = check_bounds(cx, stmt->ranges.items);
+    Bounds bounds = check_bounds(cx, stmt->ranges.items, NOTHING_TERM);
     const Binding *newest = cx->newest;
     Loop loop;
     open_loop(cx, &loop);
@@ -254,7 +255,7 @@ static void check_iteration(Checker *cx, const void *context)
 void check_static_for(Checker *cx, const Stmt *stmt)
 {
     int errors = cx->errors;
-    Bounds bounds = check_bounds(cx, stmt->ranges.items);
+    Bounds bounds = check_bounds(cx, stmt->ranges.items, NOTHING_TERM);
     if (!is_known(bounds.low) || !is_known(bounds.high) || !is_known(bounds.step))
         fail(cx, "'static for' needs a range that is known at compile time; a plain 'for' takes any");
     apply_options(cx, stmt->options, OP_FOR, NULL);
@@ -303,12 +304,14 @@ void check_grid(Checker *cx, const Stmt *stmt)
     if (stmt->ranges.count > MAX_GRID_RANK)
         fail(cx, "this grid has %d axes, and the limit is %d", stmt->ranges.count, MAX_GRID_RANK);
     Values operands = {0};
+    RaggedGrid ragged = {.items = -1};
     FOR_EACH (range, &stmt->ranges) {
-        Bounds bounds = check_bounds(cx, range);
+        Bounds bounds = check_bounds(cx, range, find_ragged_end(cx, stmt, (int)(range - stmt->ranges.items), &ragged));
         if (range->step)
             bounds.step = grid_step(cx, range, bounds);
         add_bounds(cx, &operands, bounds);
     }
+    bool is_ragged = ragged.items >= 0 && flatten_ragged_grid(cx, stmt, &ragged, operands.items);
     Op *grid = build_op(&cx->b, OP_GRID, operands.items, operands.count);
     apply_grid_options(cx, stmt->options, grid);
 
@@ -320,6 +323,8 @@ void check_grid(Checker *cx, const Stmt *stmt)
     attr_remove(grid, ATTR_TF32);
     FOR_EACH (range, &stmt->ranges)
         add_variable(cx, range);
+    if (is_ragged)
+        enter_ragged_grid(cx, stmt, ragged);
     check_body(cx, stmt->body);
     build_op(&cx->b, OP_YIELD, NULL, 0);
     cx->in_grid = false;

@@ -184,7 +184,8 @@ bool frontend_parameters(Arena *arena, Diagnostics *diagnostics, const Program *
         FOR_EACH (parameter, &kernel->parameters) {
             if (!is_const_bool(parameter_is_passed(&cx, parameter), false))
                 PUSH(arena, roles,
-                     (ParameterRole){parameter->name.text, parameter->shape.count > 0, parameter->access});
+                     (ParameterRole){parameter->name.text, parameter->shape.count > 0, parameter->access,
+                                     parameter->is_list});
         }
     }
     arena_destroy(cx.arena);

@@ -26,6 +26,8 @@ const char *how_to_get_a_tile(Term term)
         return "; it cannot be read before its wait, so write wait(...) around it";
     if (is_object(term, OP_CHANNEL))
         return "; receive(...) gives its tiles";
+    if (term.kind == TERM_TENSOR_LIST)
+        return "; pick an item first, as in x[t][i +: 64]";
     return term.kind == TERM_TENSOR || is_object(term, OP_ARRAY) ? "; load a tile from it with a subscript" : "";
 }
 

@@ -61,17 +61,61 @@ static Term declare_scalar(Checker *cx, const Parameter *parameter, Elem elem)
     return term_value(build_value(&head, OP_SCALAR, type_scalar(elem), NULL, 0));
 }
 
+/* Whether an earlier axis of these items, or of another list's, has the same extent. */
+static bool is_item_extent(Value *const *extents, int axis)
+{
+    for (int earlier = 1; earlier < axis; earlier++) {
+        if (extents[earlier] == extents[axis])
+            return true;
+    }
+    FOR_USES (use, extents[axis]) {
+        if (use->user->kind == OP_TENSOR && attr_has(use->user, ATTR_LIST) && use_index(use) > 0)
+            return true;
+    }
+    return false;
+}
+
+/* Marks the extents that differ from item to item. Lists that share one must all say so. */
+static bool mark_ragged_extents(Checker *cx, const Parameter *parameter, Value *const *extents)
+{
+    for (int axis = 1; axis < parameter->shape.count; axis++) {
+        const Item *entry = &parameter->shape.items[axis];
+        Op *extent = defined_by(extents[axis], OP_EXTENT);
+        Span before = set_span(cx, entry->expr->span);
+        if (entry->each && !extent) {
+            fail(cx, "'each' needs an extent, but '%s' is a knob, a const or a parameter", entry->expr->text);
+            return false;
+        }
+        if (extent && entry->each != attr_has(extent, ATTR_LIST) && is_item_extent(extents, axis)) {
+            fail(cx, "'%s' has 'each' in one item's shape, and lacks it in another", attr_string(extent, ATTR_NAME));
+            return false;
+        }
+        if (entry->each)
+            attr_set(cx->b.kernel, extent, ATTR_LIST, true);
+        cx->b.span = before;
+    }
+    return true;
+}
+
 static Term declare_tensor(Checker *cx, const Parameter *parameter, Elem elem)
 {
     int rank = parameter->shape.count;
     Term extents[MAX_RANK];
     Value *operands[MAX_RANK];
     Expr shape = {EXPR_LIST, .span = parameter->name.span, .items = parameter->shape};
-    if (!check_extents(cx, check_expr(cx, &shape), extents, operands))
+    if (parameter->is_list && elem == ELEM_E2M1)
+        return fail(cx, "a list cannot hold e2m1; pass its bytes as u8");
+    if (parameter->is_list && rank > MAX_RANK)
+        return fail(cx, "a list's items have %d axes, and the limit is %d", rank - 1, MAX_RANK - 1);
+    if (!check_extents(cx, check_expr(cx, &shape), extents, operands) ||
+        (parameter->is_list && !mark_ragged_extents(cx, parameter, operands)))
         return ERROR_TERM;
     Value *root = build_value(&cx->b, OP_TENSOR, type_tensor(elem, rank), operands, rank);
     attr_set(cx->b.kernel, root->def, ATTR_ACCESS, parameter->access);
-    return tensor_term(cx, root, extents);
+    if (!parameter->is_list)
+        return tensor_term(cx, root, extents);
+    attr_set(cx->b.kernel, root->def, ATTR_LIST, true);
+    return term_group(cx, TERM_TENSOR_LIST, NULL, 0, root);
 }
 
 static void declare_parameter(Checker *cx, const Parameter *parameter, int index)
@@ -84,7 +128,7 @@ static void declare_parameter(Checker *cx, const Parameter *parameter, int index
         value = (parameter->shape.count ? declare_tensor : declare_scalar)(cx, parameter, type.elem);
     }
     if (!is_error(value)) {
-        Op *op = (value.kind == TERM_TENSOR ? value.group->root : value.value)->def;
+        Op *op = (is_group(value) ? value.group->root : value.value)->def;
         attr_set_string(cx->b.kernel, op, ATTR_NAME, parameter->name.text);
         attr_set(cx->b.kernel, op, ATTR_INDEX, index);
     }

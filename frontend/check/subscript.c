@@ -255,6 +255,8 @@ Term check_subscript(Checker *cx, const Expr *subscript)
     Term source = check_expr(cx, subscript->base);
     if (is_sequence(source))
         return sequence_item(cx, source, subscript->items);
+    if (source.kind == TERM_TENSOR_LIST || is_ragged_extent(source))
+        return check_item(cx, source, subscript);
     Selection selection;
     if (!select_elements(cx, source, subscript, &selection))
         return ERROR_TERM;

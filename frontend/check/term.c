@@ -63,6 +63,7 @@ bool term_same(Checker *cx, Term a, Term b)
     case TERM_LIST:
     case TERM_TUPLE:
     case TERM_TENSOR:
+    case TERM_TENSOR_LIST:
     case TERM_OBJECT:
     case TERM_FUTURE: return a.group == b.group || same_items(cx, a.group, b.group);
     }
@@ -82,6 +83,8 @@ bool same_structure(Term a, Term b)
 {
     if (!is_group(a) || a.kind != b.kind || a.group->count != b.group->count)
         return false;
+    if (a.kind == TERM_TENSOR_LIST)
+        return a.group->root == b.group->root;
     if (a.kind == TERM_OBJECT)
         return a.group->root == b.group->root && is_peer(a) == is_peer(b);
     if (a.kind != TERM_FUTURE)
@@ -123,7 +126,10 @@ const char *integer_string(Checker *cx, Integer integer)
 static const char *describe_tensor(Checker *cx, Term tensor)
 {
     const char *name = attr_string(tensor.group->root->def, ATTR_NAME);
-    return name ? arena_format(cx->arena, "the tensor '%s'", name) : "a scratch tensor";
+    const char *what = tensor.kind == TERM_TENSOR_LIST      ? "the list"
+                       : tensor_is_list(tensor.group->root) ? "an item of"
+                                                            : "the tensor";
+    return name ? arena_format(cx->arena, "%s '%s'", what, name) : "a scratch tensor";
 }
 
 static const char *describe_future(Checker *cx, const Value *future)
@@ -153,7 +159,8 @@ const char *describe(Checker *cx, Term term)
     case TERM_BUILTIN: return arena_format(arena, "the function '%s'", term.builtin->name);
     case TERM_LIST: return arena_format(arena, "a list of %d", term.group->count);
     case TERM_TUPLE: return arena_format(arena, "a tuple of %d", term.group->count);
-    case TERM_TENSOR: return describe_tensor(cx, term);
+    case TERM_TENSOR:
+    case TERM_TENSOR_LIST: return describe_tensor(cx, term);
     case TERM_OBJECT:
         return arena_format(arena, "%s%s", object_string(arena, term.group->root->def),
                             is_peer(term) ? " of a peer" : "");

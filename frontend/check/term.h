@@ -29,8 +29,9 @@ typedef enum {
     TERM_LIST,
     TERM_TUPLE,
     TERM_TENSOR,
-    TERM_OBJECT, /* a channel, barrier or buffer. Its one item is the rank of the peer that has it, or nothing */
-    TERM_FUTURE, /* its one item is a value of a future type; or nothing, for a store */
+    TERM_TENSOR_LIST, /* a parameter. It has no items, since they are picked at run time */
+    TERM_OBJECT,      /* a channel, barrier or buffer. Its one item is the rank of the peer that has it, or nothing */
+    TERM_FUTURE,      /* its one item is a value of a future type; or nothing, for a store */
 } TermKind;
 
 typedef struct Term {

@@ -52,7 +52,26 @@ static void parse_knob(Parser *p, KernelSyntax *kernel)
     PUSH(p->arena, &kernel->knobs, knob);
 }
 
-/* param = ["out" | "inout"] NAME ":" NAME ["[" expr {"," expr} "]"] ["if" expr] */
+/* shape = "[" entry {"," entry} "]", where entry = expr | "each" NAME */
+static void parse_shape(Parser *p, Parameter *parameter)
+{
+    Token open = parser_advance(p);
+    int count = 0;
+    for (; parser_next_item(p, open, count); count++) {
+        Item entry = {.each = parser_at_word(p, "each")};
+        if (entry.each && !parameter->is_list)
+            parser_error(p, p->token.span, "'each' belongs in the shape of a list's items, as in [L] f32[each N]");
+        if (entry.each)
+            parser_advance(p);
+        entry.expr = entry.each ? parse_name(p, "an extent's name") : parse_expression(p);
+        PUSH(p->arena, &parameter->shape, entry);
+    }
+    if (!count)
+        parser_error(p, span_join(open.span, p->previous),
+                     "a tensor has at least one axis; for a scalar, leave the brackets out");
+}
+
+/* param = ["out" | "inout"] NAME ":" (NAME [shape] | "[" expr "]" NAME shape) ["if" expr] */
 static void parse_parameter(Parser *p, KernelSyntax *kernel)
 {
     limit_count(p, kernel->parameters.count, "parameters");
@@ -61,13 +80,17 @@ static void parse_parameter(Parser *p, KernelSyntax *kernel)
         parameter.access = strcmp(parser_advance(p).text, "out") == 0 ? ACCESS_OUT : ACCESS_INOUT;
     parameter.name = parser_expect_name(p, "a parameter's name");
     parser_expect(p, TOKEN_COLON, "and a type after the parameter's name");
-    parameter.elem = parse_name(p, "an element type");
-    if (parser_at(p, TOKEN_OPEN_BRACKET)) {
-        const Expr *shape = parse_list(p);
-        parameter.shape = shape->items;
-        if (!shape->items.count)
-            parser_error(p, shape->span, "a tensor has at least one axis; for a scalar, leave the brackets out");
+    Token open = p->token;
+    parameter.is_list = parser_accept(p, TOKEN_OPEN_BRACKET);
+    if (parameter.is_list) {
+        PUSH(p->arena, &parameter.shape, (Item){.expr = parse_expression(p)});
+        parser_close(p, open);
     }
+    parameter.elem = parse_name(p, "an element type");
+    if (parser_at(p, TOKEN_OPEN_BRACKET))
+        parse_shape(p, &parameter);
+    else if (parameter.is_list)
+        parser_expected(p, "the shape of the list's items, as in [L] f32[each N]");
     if (parser_accept(p, TOKEN_IF))
         parameter.condition = parse_expression(p);
     PUSH(p->arena, &kernel->parameters, parameter);

@@ -42,6 +42,7 @@ typedef struct Item {
     union {
         const char *label; /* of a named argument */
         TokenKind op;      /* that comes before it in a chain */
+        bool each;         /* in a parameter's shape, it is written `each NAME` */
     };
 } Item;
 
@@ -123,6 +124,7 @@ typedef struct Parameter {
     Name name;
     TensorAccess access;
     const Expr *elem;
+    bool is_list;          /* of tensors. Its length then comes first in the shape */
     Items shape;           /* empty for a scalar */
     const Expr *condition; /* may be null */
 } Parameter;

@@ -77,8 +77,9 @@ typedef struct TilecParameter {
     const char *name;
     TilecRole role;
     TilecType type;
-    int rank;   /* 0 unless it is a tensor */
-    bool bound; /* an extent that a tensor's shape gives, so that it needs no argument */
+    int rank;     /* of a tensor, or of a list's items; otherwise 0 */
+    bool bound;   /* an extent that a tensor's shape gives, so that it needs no argument */
+    bool is_list; /* a list of tensors, or an extent that has a value for each item of one */
 } TilecParameter;
 
 const char *tilec_kernel_name(const TilecKernel *kernel);
@@ -98,7 +99,29 @@ typedef struct TilecTensor {
     int64_t strides[TILEC_MAX_RANK]; /* in elements, of any sign */
 } TilecTensor;
 
-typedef enum TilecKind { TILEC_ABSENT, TILEC_TENSOR, TILEC_INTEGER, TILEC_UNSIGNED, TILEC_REAL } TilecKind;
+enum { TILEC_MAX_ITEMS = 65536 };
+
+/* A list of tensors. The array is in the host's memory, and is not needed once the function that takes it returns. */
+typedef struct TilecList {
+    const TilecTensor *items;
+    int count;
+} TilecList;
+
+/* The values of an `each` extent, one for each item. */
+typedef struct TilecExtents {
+    const int64_t *items;
+    int count;
+} TilecExtents;
+
+typedef enum TilecKind {
+    TILEC_ABSENT,
+    TILEC_TENSOR,
+    TILEC_INTEGER,
+    TILEC_UNSIGNED,
+    TILEC_REAL,
+    TILEC_LIST,
+    TILEC_EXTENTS,
+} TilecKind;
 
 /* Argument i belongs to parameter i. A number is converted to its parameter's type: an integer must fit, a bool is
  * the integer 0 or 1, and only a float parameter takes a real. An extent that a tensor binds may be absent. */
@@ -109,6 +132,8 @@ typedef struct TilecArgument {
         int64_t integer;
         uint64_t unsigned_integer;
         double real;
+        TilecList list;
+        TilecExtents extents;
     };
 } TilecArgument;
 
@@ -127,11 +152,17 @@ typedef struct TilecFacts {
 
 /* The strongest facts that hold, for compiling on demand. */
 TilecFacts tilec_tensor_facts(const TilecTensor *tensor);
+TilecFacts tilec_list_facts(TilecList list); /* of all its items */
 
 /* Completes the arguments, one for each parameter: an absent extent gets its value, and an absent tensor its type,
  * its shape and row-major strides, with the address left for the caller to set. Everything but addresses is checked.
  * `sm_count` is the value of that name in the kernel's formulas. */
 bool tilec_infer(const TilecKernel *kernel, TilecArgument *arguments, int count, int sm_count, TilecError *error);
+
+/* tilec_infer gives an absent list only its count, with null items. After it, this writes that many to `items`, as that
+ * would for tensors. */
+bool tilec_infer_items(const TilecKernel *kernel, const TilecArgument *arguments, int count, int sm_count,
+                       int parameter, TilecTensor *items, TilecError *error);
 
 /* Makes the checks of a launch, without a GPU. Here and below, `count` may stop short of the extents. */
 bool tilec_check(const TilecKernel *kernel, const TilecArgument *arguments, int count, int sm_count, TilecError *error);

@@ -67,6 +67,7 @@ const char *tilec_program_kernel(const TilecProgram *program, int index);
 typedef struct TilecDeclaration {
     const char *name;
     bool is_knob;
+    bool is_list; /* of tensors. The rank and the axes are then those of its items */
     TilecRole role;
     int rank;
     const char *type;       /* "f32", or a name such as "T" */
@@ -79,15 +80,16 @@ typedef struct TilecDeclaration {
 /* The knobs and all the parameters of the kernel with this index, and then a null name. IR has none. */
 const TilecDeclaration *tilec_program_declarations(TilecReport *report, const TilecProgram *program, int kernel);
 
-/* An argument that knobs may follow: a tensor, of which the shape and type count, or an integer for an extent. */
+/* An argument that knobs may follow: a tensor or a list, of which shapes and types count, or an integer for an extent.
+ */
 typedef struct TilecKnown {
     const char *name;
     TilecArgument argument;
     bool untyped; /* the tensor's type decides no knob */
 } TilecKnown;
 
-/* The tensors and scalars that a kernel takes, with only `name` and `role` set and a null name after the last. This
- * works before all knobs are fixed. `--kernel` names the kernel when there are several. */
+/* The tensors and scalars that a kernel takes, with only `name`, `role` and `is_list` set, and then a null name.
+ * This works before all knobs are fixed. `--kernel` names the kernel when there are several. */
 const TilecParameter *tilec_program_parameters(TilecReport *report, const TilecProgram *program,
                                                const char *const *flags, const TilecKnown *known, int count);
 

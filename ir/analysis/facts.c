@@ -8,6 +8,7 @@
 #include "ir/analysis/facts.h"
 
 #include "ir/analysis/interval.h"
+#include "ir/core/access.h"
 #include "ir/core/explicit.h"
 
 #include <string.h>
@@ -80,8 +81,21 @@ static Interval with_checked_extents(const Value *value, Interval x)
     FOR_USES (use, value) {
         bool of_scratch = use->user->kind == OP_SCRATCH && attr_has(use->user, ATTR_BOUNDED) &&
                           use_index(use) < result(use->user, 0)->type.shape.rank;
-        if (use->user->kind == OP_TENSOR || of_scratch)
+        if ((use->user->kind == OP_TENSOR && !axis_is_ragged(use->user, use_index(use))) || of_scratch)
             x = interval_meet(x, checked_extent(use->user, use_index(use)));
+    }
+    return x;
+}
+
+/* Lists that share a ragged extent agree item by item, so the facts of each hold. Any item may be empty. */
+static Interval item_facts(const Op *op)
+{
+    Interval x = {0, INT64_MAX, 1};
+    FOR_USES (use, tensor_extent(operand(op, 0), (int)attr_int(op, ATTR_AXIS, 0))) {
+        if (use->user->kind != OP_TENSOR || !axis_is_ragged(use->user, use_index(use)))
+            continue;
+        Interval checked = checked_extent(use->user, use_index(use));
+        x = interval_meet(x, (Interval){0, op->kind == OP_ITEM_EXTENT ? checked.max : INT64_MAX, checked.multiple});
     }
     return x;
 }
@@ -107,6 +121,8 @@ static Interval result_facts(const Facts *facts, const Op *op, int index)
     case OP_CONST: return interval_of_bits(type.elem, (uint64_t)attr_int(op, ATTR_BITS, 0));
     case OP_IOTA: return (Interval){0, type.shape.dim[0] - 1, 1};
     case OP_EXTENT: return (Interval){0, INT64_MAX, 1};
+    case OP_ITEM_EXTENT:
+    case OP_ITEM_START: return item_facts(op);
     case OP_SM_COUNT: return (Interval){1, MAX_SM_COUNT, 1};
     case OP_UNPACK4: return type.elem == ELEM_I8 ? (Interval){-8, 7, 1} : (Interval){0, 15, 1};
     case OP_SLICE:

@@ -161,3 +161,21 @@ bool atomic_takes_ordering(Update update, Ordering ordering)
         return true;
     return ordering == ORDERING_RELAXED || ordering == (update == UPDATE_LOAD ? ORDERING_ACQUIRE : ORDERING_RELEASE);
 }
+
+bool tensor_is_list(const Value *tensor)
+{
+    return tensor->type.kind == TYPE_TENSOR && attr_has(tensor_root(tensor), ATTR_LIST);
+}
+
+bool axis_is_ragged(const Op *root, int axis)
+{
+    const Op *extent = attr_has(root, ATTR_LIST) && axis > 0 ? defined_by(operand(root, axis), OP_EXTENT) : NULL;
+    return extent && attr_has(extent, ATTR_LIST);
+}
+
+Value *build_item_op(Builder *b, OpKind kind, Value *list, Value *item, int axis)
+{
+    Value *value = build_value(b, kind, type_scalar(ELEM_I64), OPERANDS(list, item));
+    attr_set(b->kernel, value->def, ATTR_AXIS, axis);
+    return value;
+}

@@ -9,7 +9,11 @@
  * between them. The accessed tile has an axis for each length in the box, and that shape's axes where the gathers
  * stand. The mask and each value are scalars or have the accessed tile's shape.
  *
- * From `simplify` on, a box in a tensor may take every second position, or every n-th: see the attribute `steps`. */
+ * From `simplify` on, a box in a tensor may take every second position, or every n-th: see the attribute `steps`.
+ *
+ * A list of tensors is a `tensor` with the attribute `list`, whose axis 0 picks an item and takes only a point. Another
+ * axis is ragged if its extent has that attribute too. That extent is the sum of the items' own, so an access must go
+ * through a view that ends within the item's `item_extent`. Facts hold for each item. */
 #ifndef TILEC_IR_CORE_ACCESS_H
 #define TILEC_IR_CORE_ACCESS_H
 
@@ -72,6 +76,13 @@ Value *extent_bound_by(const Op *tensor, int axis);
 
 /* The first axis that binds `extent`, if `op` is a tensor parameter that has one; otherwise -1. */
 int axis_binding(const Op *op, const Value *extent);
+
+/* Whether the tensor, or the one that it views, is a list. */
+bool tensor_is_list(const Value *tensor);
+bool axis_is_ragged(const Op *root, int axis);
+
+/* `kind` is OP_ITEM_EXTENT or OP_ITEM_START. */
+Value *build_item_op(Builder *b, OpKind kind, Value *list, Value *item, int axis);
 
 /* Where an axis of a view begins in its root; null when the axis is the root's whole axis. */
 Value *tensor_origin(const Value *tensor, int axis);

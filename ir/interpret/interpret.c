@@ -206,6 +206,8 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_SORT:      return run_sort(in, op);
 
     case OP_VIEW:      run_view(in, op); break;
+    case OP_ITEM_EXTENT:
+    case OP_ITEM_START: run_item(in, op); break;
     case OP_EXTRACT:
     case OP_LOAD:
     case OP_STORE:

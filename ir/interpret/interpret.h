@@ -11,6 +11,9 @@ typedef struct HostArgument {
     void *data; /* of a tensor: its element [0, 0, ...] */
     int64_t shape[MAX_RANK];
     int64_t stride[MAX_RANK]; /* in elements, of any sign */
+
+    const struct HostArgument *items; /* of a list, whose other fields are not read */
+    int item_count;
 } HostArgument;
 
 typedef struct Invocation {

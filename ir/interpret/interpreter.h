@@ -21,6 +21,9 @@ typedef struct Array {
     char *data;
     int64_t start; /* where its element [0, 0, ...] is; this and the strides count elements */
     int64_t extent[MAX_RANK], stride[MAX_RANK];
+
+    const HostArgument *list; /* or null. Its items have the data and the strides, */
+    int64_t origin[MAX_RANK]; /* and a view of it begins here in each */
 } Array;
 
 /* Where a value is kept. */
@@ -114,6 +117,7 @@ void *workspace_reserve(Interpreter *in, const Op *op, Workspace *space, size_t 
 bool run_tensor(Interpreter *in, const Op *op);
 bool run_scratch(Interpreter *in, const Op *op);
 void run_view(Interpreter *in, const Op *op);
+void run_item(Interpreter *in, const Op *op);
 bool run_access(Interpreter *in, const Op *op);
 
 /* actors.c */

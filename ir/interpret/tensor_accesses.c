@@ -40,11 +40,12 @@ bool run_tensor(Interpreter *in, const Op *op)
     HostArgument *given = &in->call->arguments[attr_int(op, ATTR_INDEX, 0)];
     Array *tensor = tensor_of(in, result(op, 0));
     tensor->data = given->data;
+    tensor->list = attr_has(op, ATTR_LIST) ? given : NULL;
     for (int axis = 0; axis < op->operand_count; axis++) {
         int64_t wanted = i64_of(in, operand(op, axis));
         if (in->signature_only) {
             given->shape[axis] = wanted;
-        } else if (wanted != given->shape[axis] || wanted < 0) {
+        } else if (!tensor->list && (wanted != given->shape[axis] || wanted < 0)) {
             report_error(
                 in->diagnostics, op->span, "axis %d of `%s` has extent %" PRId64 ", but the kernel needs %" PRId64 "%s",
                 axis, attr_string(op, ATTR_NAME), given->shape[axis], wanted, wanted < 0 ? ", which is negative" : "");
@@ -114,8 +115,39 @@ void run_view(Interpreter *in, const Op *op)
         bool within =
             origin >= 0 && extent >= 0 && origin <= view->extent[axis] && extent <= view->extent[axis] - origin;
         view->extent[axis] = within ? extent : 0;
+        view->origin[axis] = origin;
         view->start = moved(view->start, origin, view->stride[axis]);
     }
+}
+
+void run_item(Interpreter *in, const Op *op)
+{
+    const HostArgument *list = tensor_of(in, operand(op, 0))->list;
+    int64_t item = i64_of(in, operand(op, 1)), axis = attr_int(op, ATTR_AXIS, 1) - 1;
+    Cell sum = 0;
+    for (int64_t i = op->kind == OP_ITEM_START ? 0 : item; i >= 0 && i < list->item_count; i++) {
+        if (op->kind == OP_ITEM_START ? i >= item : i > item)
+            break;
+        sum += (Cell)list->items[i].shape[axis];
+    }
+    *cells(in, result(op, 0)) = sum;
+}
+
+/* The part of a view of a list that lies in one item. */
+static Array item_of(Array view, int rank, Cell index)
+{
+    Array array = {0};
+    if (index >= (Cell)view.extent[0] || view.origin[0] + (int64_t)index >= view.list->item_count)
+        return array;
+    const HostArgument *item = &view.list->items[view.origin[0] + (int64_t)index];
+    array = (Array){.data = item->data, .extent = {view.extent[0]}};
+    for (int axis = 1; axis < rank; axis++) {
+        int64_t left = view.extent[axis] ? item->shape[axis - 1] - view.origin[axis] : 0;
+        array.extent[axis] = left < 0 ? 0 : left < view.extent[axis] ? left : view.extent[axis];
+        array.stride[axis] = item->stride[axis - 1];
+        array.start = moved(array.start, view.origin[axis], array.stride[axis]);
+    }
+    return array;
 }
 
 static int64_t step_along(const Array *array, int axis, int64_t position, Cell index)
@@ -154,6 +186,8 @@ static void find_positions(const Interpreter *in, const Access *access, const Ar
 static Array array_of(const Interpreter *in, const Op *op)
 {
     const Value *source = operand(op, 0);
+    if (tensor_is_list(source))
+        return item_of(*tensor_of(in, source), source->type.shape.rank, *cells(in, operand(op, 1)));
     if (source->type.kind == TYPE_TENSOR)
         return *tensor_of(in, source);
     Array array = {.data = source->type.kind == TYPE_SHARED ? array_data(in, op) : (char *)cells(in, source)};

@@ -167,7 +167,7 @@ bool access_suits_tma(const Facts *facts, const Access *access)
         if (!tma_takes_step(access, axis))
             return false;
     }
-    return access->rank <= TMA_MAX_RANK && access->gather_axis < 0 &&
+    return access->rank <= TMA_MAX_RANK && access->gather_axis < 0 && !tensor_is_list(access->source) &&
            attr_has(tensor_root(access->source), ATTR_BOUNDED) &&
            access_contiguity(facts, access).vector * elem_bytes(access->source->type.elem) == VECTOR_BYTES;
 }

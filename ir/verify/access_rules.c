@@ -51,6 +51,9 @@ bool expect_access(Verifier *v, int kinds, int extra, Access *access)
     if (!expect_range(v, ATTR_STEPS, 1, MAX_BOX_STEP))
         return false;
 
+    if (tensor_is_list(operand(op, 0)) && box.items[0] != BOX_POINT)
+        return refuse(v, "axis 0 of a list takes only a point");
+
     *access = access_of(op);
     Shape shape = access->shape;
     return expect_tile_shape(v, shape) && expect_scalar_or_tile(v, access->mask, ELEM_BOOL, shape, "the mask") &&
@@ -81,6 +84,19 @@ bool rule_view(Verifier *v, const Op *op)
     return expect_operands(v, 1 + 2 * type.shape.rank) &&
            expect_i64s(v, 1, op->operand_count, "an origin or an extent") &&
            expect_type(v, result(op, 0), type, "the result");
+}
+
+bool rule_item(Verifier *v, const Op *op)
+{
+    const Op *list = defined_by(operand(op, 0), OP_TENSOR);
+    if (!list || !attr_has(list, ATTR_LIST))
+        return refuse(v, "its first operand must be a list");
+    if (!expect_range(v, ATTR_AXIS, 1, tensor_rank(list) - 1))
+        return false;
+    if (!axis_is_ragged(list, (int)attr_int(op, ATTR_AXIS, 0)))
+        return refuse(v, "its axis must be a ragged one");
+    return expect_scalar(v, operand(op, 1), ELEM_I64, "the item") &&
+           expect_scalar(v, result(op, 0), ELEM_I64, "the result");
 }
 
 bool rule_extract(Verifier *v, const Op *op)

@@ -20,12 +20,14 @@ typedef struct Usage {
 
 static const Usage usages[] = {
     NEEDS(EXTENT,  NAME,          0, 0),
+    TAKES(EXTENT,  LIST,          0, 0),
     NEEDS(SCALAR,  NAME,          0, 0),
     NEEDS(SCALAR,  INDEX,         0, INT_MAX),
     NEEDS(TENSOR,  NAME,          0, 0),
     NEEDS(TENSOR,  INDEX,         0, INT_MAX),
     TAKES(TENSOR,  ACCESS,        0, 0),
     TAKES(TENSOR,  ALIASED,       0, 0),
+    TAKES(TENSOR,  LIST,          0, 0),
     TAKES(TENSOR,  CONTIGUOUS,    0, 0),
     TAKES(TENSOR,  ALIGNED,       4, 16),
     TAKES(TENSOR,  WHOLE,         0, 0),
@@ -56,6 +58,8 @@ static const Usage usages[] = {
     TAKES(HISTOGRAM, AXIS,        0, 0),
     NEEDS(COMPACT, AXIS,          0, 0),
     NEEDS(SORT,    AXIS,          0, 0),
+    NEEDS(ITEM_EXTENT, AXIS,      0, 0),
+    NEEDS(ITEM_START,  AXIS,      0, 0),
     NEEDS(EXTRACT, BOX,           0, 0),
     NEEDS(LOAD,    BOX,           0, 0),
     NEEDS(STORE,   BOX,           0, 0),

@@ -38,7 +38,12 @@ bool rule_tensor(Verifier *v, const Op *op)
         return refuse(v, "`aligned` must be a power of two");
     if (attr_has(op, ATTR_WHOLE) && !(expect_attr(v, ATTR_CONTIGUOUS) && expect_attr(v, ATTR_ALIGNED)))
         return false;
-    return expect_extents(v, op, 0) && expect_range(v, ATTR_CONTIGUOUS, 0, op->operand_count - 1);
+    bool is_list = attr_has(op, ATTR_LIST);
+    if (is_list && op->operand_count < 2)
+        return refuse(v, "a list has a length, and at least one axis for its items");
+    if (is_list && result(op, 0)->type.elem == ELEM_E2M1X2)
+        return refuse(v, "a list cannot hold e2m1x2");
+    return expect_extents(v, op, 0) && expect_range(v, ATTR_CONTIGUOUS, is_list, op->operand_count - 1);
 }
 
 bool rule_scratch(Verifier *v, const Op *op)
@@ -75,14 +80,15 @@ static bool verify_index(Verifier *v, const Op *op, bool *taken, int parameters)
 static bool verify_bound(Verifier *v, const Op *extent)
 {
     FOR_USES (use, result(extent, 0)) {
-        if (axis_binding(use->user, result(extent, 0)) >= 0)
+        if (use->user->kind == OP_TENSOR && (!attr_has(extent, ATTR_LIST) || axis_is_ragged(use->user, use_index(use))))
             return true;
     }
     FOR_OPS (op, v->kernel->body) {
-        if (axis_binding(op, result(extent, 0)) >= 0)
+        if (!attr_has(extent, ATTR_LIST) && axis_binding(op, result(extent, 0)) >= 0)
             return true;
     }
-    return refuse(v, "`%s` is the extent of no tensor's axis, so nothing binds it", attr_string(extent, ATTR_NAME));
+    return refuse(v, "`%s` is the extent of no %s axis, so nothing binds it", attr_string(extent, ATTR_NAME),
+                  attr_has(extent, ATTR_LIST) ? "item's" : "tensor's");
 }
 
 static bool verify_name(Verifier *v, const Op *op, NameTable *names)

@@ -55,7 +55,7 @@ static void add_parameter(Reader *r, TilecParameter parameter)
     (void)APPEND(r, r->kernel->parameters, parameter);
 }
 
-/* tensor NAME ("in" | "out" | "inout") TYPE "rank" NUMBER ["aliased"] */
+/* tensor NAME ("in" | "out" | "inout") TYPE "rank" NUMBER ["list"] ["aliased"] */
 static void read_tensor(Reader *r)
 {
     TilecParameter parameter = {.name = tokens_name(r->tokens), .role = TILEC_IN};
@@ -68,6 +68,10 @@ static void read_tensor(Reader *r)
     parameter.type = read_type(r);
     tokens_expect(r->tokens, "rank");
     parameter.rank = read_int(r, "a rank", 0, TILEC_MAX_RANK);
+    parameter.is_list = tokens_accept(r->tokens, "list");
+    if (parameter.is_list && (parameter.rank < 1 || parameter.rank == TILEC_MAX_RANK || parameter.type == TILEC_E2M1X2))
+        tokens_fail(r->tokens, "a list's items must have a rank from 1 to %d, and cannot hold e2m1x2",
+                    TILEC_MAX_RANK - 1);
     add_parameter(r, parameter);
     if (tokens_accept(r->tokens, "aliased") && r->kernel->parameters.count)
         r->kernel->aliased[r->kernel->parameters.count - 1] = true;
@@ -80,10 +84,12 @@ static void read_scalar(Reader *r)
     add_parameter(r, (TilecParameter){.name = name, .role = TILEC_SCALAR, .type = read_type(r)});
 }
 
-/* extent NAME */
+/* extent NAME ["list"] */
 static void read_extent(Reader *r)
 {
-    add_parameter(r, (TilecParameter){.name = tokens_name(r->tokens), .role = TILEC_EXTENT, .type = TILEC_I64});
+    TilecParameter parameter = {.name = tokens_name(r->tokens), .role = TILEC_EXTENT, .type = TILEC_I64};
+    parameter.is_list = tokens_accept(r->tokens, "list");
+    add_parameter(r, parameter);
 }
 
 /* variant */
@@ -151,7 +157,7 @@ static void read_tensor_spec(Reader *r)
     TensorSpec spec = {.parameter = read_tensor_name(r, &rank), .facts.contiguous = -1};
     if (spec.parameter != next_shaped(r))
         tokens_fail(r->tokens, "shapes must come once each, in the order of the parameters");
-    if (read_shape(r, spec.shape) != rank)
+    if ((spec.rank = read_shape(r, spec.shape)) != rank)
         tokens_fail(r->tokens, "the shape must have rank %d", rank);
     for (int axis = 0; axis < rank && !r->tokens->failed; axis++) {
         bool in_pairs = counts_pairs(&r->kernel->parameters.items[spec.parameter], axis);
@@ -162,8 +168,9 @@ static void read_tensor_spec(Reader *r)
         if (binds)
             r->kernel->parameters.items[slot].bound = true;
     }
+    int first_axis = reader_is_list(r, spec.parameter);
     if (tokens_accept(r->tokens, "contiguous"))
-        spec.facts.contiguous = read_int(r, "an axis", 0, rank - 1);
+        spec.facts.contiguous = read_int(r, "an axis", first_axis, rank - 1) - first_axis;
     if (tokens_accept(r->tokens, "aligned"))
         spec.facts.aligned = read_int(r, "an alignment", 1, INT_MAX);
     if (spec.facts.aligned & (spec.facts.aligned - 1))
@@ -203,23 +210,15 @@ static const struct {
     Depth depth;
     void (*read)(Reader *r);
 } rules[] = {
-    {"kernel", IN_MODULE, read_kernel},
-    {"tensor", IN_KERNEL, read_tensor},
-    {"scalar", IN_KERNEL, read_scalar},
-    {"extent", IN_KERNEL, read_extent},
-    {"variant", IN_KERNEL, read_variant},
-    {"let", IN_VARIANT, read_let},
-    {"choice", IN_VARIANT, read_choice},
-    {"shape", IN_VARIANT, read_tensor_spec},
-    {"assert", IN_VARIANT, read_assert},
-    {"scratch", IN_VARIANT, read_scratch},
-    {"launch", IN_VARIANT, read_launch},
-    {"value", IN_LAUNCH, read_value_argument},
-    {"address", IN_LAUNCH, read_address},
-    {"stride", IN_LAUNCH, read_stride},
-    {"map", IN_LAUNCH, read_map},
-    {"tuned", IN_VARIANT, read_tuned},
-    {"forecast", IN_VARIANT, read_forecast},
+    {"kernel", IN_MODULE, read_kernel},   {"tensor", IN_KERNEL, read_tensor},
+    {"scalar", IN_KERNEL, read_scalar},   {"extent", IN_KERNEL, read_extent},
+    {"variant", IN_KERNEL, read_variant}, {"let", IN_VARIANT, read_let},
+    {"choice", IN_VARIANT, read_choice},  {"shape", IN_VARIANT, read_tensor_spec},
+    {"assert", IN_VARIANT, read_assert},  {"scratch", IN_VARIANT, read_scratch},
+    {"launch", IN_VARIANT, read_launch},  {"value", IN_LAUNCH, read_value_argument},
+    {"address", IN_LAUNCH, read_address}, {"stride", IN_LAUNCH, read_stride},
+    {"starts", IN_LAUNCH, read_starts},   {"map", IN_LAUNCH, read_map},
+    {"tuned", IN_VARIANT, read_tuned},    {"forecast", IN_VARIANT, read_forecast},
 };
 
 static void read_line(Reader *r)
@@ -279,6 +278,7 @@ static void free_variant(KernelVariant *variant)
     free(variant->choices.items);
     free(variant->assertions.items);
     free(variant->scratch.items);
+    free(variant->columns.items);
     free(variant->launches.items);
 }
 

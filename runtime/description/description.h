@@ -23,7 +23,7 @@ enum {
     LIMIT_MAPS = 32,
 };
 
-enum { MAP_RANK = 5, NO_SLOT = -1, WARP_THREADS = 32, PICK_COUNT = 1024 };
+enum { MAP_RANK = 5, NO_SLOT = -1, NO_COLUMN = -1, WARP_THREADS = 32, PICK_COUNT = 1024 };
 
 #define LIST(T)                                                                                                        \
     struct {                                                                                                           \
@@ -43,9 +43,10 @@ typedef struct Formula {
 /* A tensor parameter in one variant. */
 typedef struct TensorSpec {
     int parameter;
+    int rank;                  /* of the shape, which for a list starts with its length */
     int shape[TILEC_MAX_RANK]; /* slots */
     int binds[TILEC_MAX_RANK]; /* the extent that each axis gives a value, or NO_SLOT */
-    TilecFacts facts;
+    TilecFacts facts;          /* of each item, for a list */
 } TensorSpec;
 
 static inline bool counts_pairs(const TilecParameter *tensor, int axis)
@@ -72,18 +73,25 @@ typedef struct Scratch {
     bool bounded;
 } Scratch;
 
-typedef enum { ARGUMENT_VALUE, ARGUMENT_ADDRESS, ARGUMENT_STRIDE, ARGUMENT_MAP } ArgumentKind;
+typedef enum { ARGUMENT_VALUE, ARGUMENT_ADDRESS, ARGUMENT_STRIDE, ARGUMENT_STARTS, ARGUMENT_MAP } ArgumentKind;
 
 /* One argument of an entry point. */
 typedef struct LaunchArgument {
     ArgumentKind kind;
     int source;         /* a slot for a value, and otherwise a tensor */
-    int axis[MAP_RANK]; /* a stride's one axis, or a map's from the contiguous one out */
+    int axis[MAP_RANK]; /* the one of a stride or of starts, or a map's from the contiguous one out */
+    int column;         /* of the variant, if the tensor is a list; otherwise NO_COLUMN */
     int rank;
     uint32_t box[MAP_RANK], step[MAP_RANK];
     CuMapSwizzle swizzle;
     CuMapType f32_type; /* of the map, if its tensor holds f32 */
 } LaunchArgument;
+
+/* The address, a stride or the start of each item of a list: see runtime/launch/columns.h. */
+typedef struct Column {
+    ArgumentKind kind;
+    int list, axis; /* a parameter, and an axis of its items */
+} Column;
 
 typedef struct Launch {
     const char *symbol;
@@ -105,6 +113,7 @@ typedef struct KernelVariant {
     LIST(Choice) choices;
     LIST(Assertion) assertions;
     LIST(Scratch) scratch;
+    LIST(Column) columns;
     LIST(Launch) launches;
 } KernelVariant;
 

@@ -25,8 +25,23 @@ void read_launch(Reader *r)
     r->maps = 0;
 }
 
+/* The launches of a variant share their columns. */
+static int column_for(Reader *r, const LaunchArgument *argument)
+{
+    Column wanted = {argument->kind, argument->source, argument->axis[0] - 1};
+    FOR_EACH (column, &r->variant->columns)
+        if (column->kind == wanted.kind && column->list == wanted.list && column->axis == wanted.axis)
+            return (int)(column - r->variant->columns.items);
+    (void)APPEND(r, r->variant->columns, wanted);
+    return r->variant->columns.count - 1;
+}
+
 static void add_argument(Reader *r, LaunchArgument argument)
 {
+    bool of_list = argument.kind != ARGUMENT_VALUE && reader_is_list(r, argument.source);
+    if (argument.kind == (of_list ? ARGUMENT_MAP : ARGUMENT_STARTS))
+        tokens_fail(r->tokens, of_list ? "a list has no tensor map" : "only a list has starts");
+    argument.column = of_list ? column_for(r, &argument) : NO_COLUMN;
     reader_limit(r, r->launch->arguments.count, LIMIT_ARGUMENTS, "arguments");
     (void)APPEND(r, r->launch->arguments, argument);
 }
@@ -44,13 +59,24 @@ void read_address(Reader *r)
     add_argument(r, (LaunchArgument){.kind = ARGUMENT_ADDRESS, .source = read_tensor_name(r, &rank)});
 }
 
+static void read_axis_argument(Reader *r, ArgumentKind kind)
+{
+    int rank = 0;
+    LaunchArgument argument = {.kind = kind, .source = read_tensor_name(r, &rank)};
+    argument.axis[0] = read_int(r, "an axis", reader_is_list(r, argument.source), rank - 1);
+    add_argument(r, argument);
+}
+
 /* stride tensor AXIS */
 void read_stride(Reader *r)
 {
-    int rank = 0;
-    LaunchArgument stride = {.kind = ARGUMENT_STRIDE, .source = read_tensor_name(r, &rank)};
-    stride.axis[0] = read_int(r, "an axis", 0, rank - 1);
-    add_argument(r, stride);
+    read_axis_argument(r, ARGUMENT_STRIDE);
+}
+
+/* starts tensor AXIS */
+void read_starts(Reader *r)
+{
+    read_axis_argument(r, ARGUMENT_STARTS);
 }
 
 static CuMapSwizzle read_swizzle(Reader *r)

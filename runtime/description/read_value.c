@@ -137,8 +137,13 @@ int read_tensor_name(Reader *r, int *rank)
     if (parameter < 0 || !parameter_is_tensor(&r->kernel->parameters.items[parameter]))
         return tokens_expected(r->tokens, "a tensor");
     tokens_skip(r->tokens, word);
-    *rank = r->kernel->parameters.items[parameter].rank;
+    *rank = r->kernel->parameters.items[parameter].rank + reader_is_list(r, parameter);
     return parameter;
+}
+
+bool reader_is_list(const Reader *r, int tensor)
+{
+    return tensor < r->kernel->parameters.count && r->kernel->parameters.items[tensor].is_list;
 }
 
 static FormulaKind read_operation(Reader *r)

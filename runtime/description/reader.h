@@ -45,8 +45,9 @@ int read_typed(Reader *r, TilecType wanted);
 /* Gives the rank. */
 int read_shape(Reader *r, int *slots);
 
-/* Gives the tensor's number. */
+/* Gives the tensor's number. The rank of a list counts its own axis. */
 int read_tensor_name(Reader *r, int *rank);
+bool reader_is_list(const Reader *r, int tensor);
 
 /* This and those below each read the rest of a line. */
 void read_let(Reader *r);
@@ -57,6 +58,7 @@ void read_launch(Reader *r);
 void read_value_argument(Reader *r);
 void read_address(Reader *r);
 void read_stride(Reader *r);
+void read_starts(Reader *r);
 void read_map(Reader *r);
 
 #endif

@@ -14,6 +14,26 @@
 
 static const uint64_t unbound = UINT64_MAX;
 
+static void bind_slot(Call *call, int slot, int64_t extent)
+{
+    if (is_extent(call, slot) && call->slots[slot] == unbound && extent != NO_EXTENT)
+        call->slots[slot] = (uint64_t)extent;
+}
+
+/* What only lists are left to say: an absent one is as long as its ragged extents, and an empty one has extents of 0.
+ */
+static void bind_by_lists(Call *call, const KernelVariant *variant)
+{
+    FOR_EACH (spec, &variant->specs) {
+        for (int axis = 1; axis < spec->rank && parameter_at(call, spec->parameter)->is_list; axis++) {
+            if (is_ragged(call, spec, axis))
+                bind_slot(call, spec->shape[0], call_item_extents(call, variant, spec->shape[axis]).count);
+            if (given_extent(call, spec, 0) == 0)
+                bind_slot(call, spec->shape[axis], 0);
+        }
+    }
+}
+
 static bool bind_extents(Call *call, const KernelVariant *variant)
 {
     int count = call->kernel->parameters.count, first = count;
@@ -21,18 +41,21 @@ static bool bind_extents(Call *call, const KernelVariant *variant)
         if (!is_given(call, --first))
             call->slots[first] = unbound;
     FOR_EACH (spec, &variant->specs) {
-        if (!is_given(call, spec->parameter))
-            continue;
-        const TilecTensor *tensor = call_tensor(call, spec->parameter);
-        for (int axis = 0; axis < tensor->rank; axis++)
-            if (spec->binds[axis] != NO_SLOT && call->slots[spec->binds[axis]] == unbound)
-                call->slots[spec->binds[axis]] = (uint64_t)tensor->shape[axis]
-                                                 << counts_pairs(parameter_at(call, spec->parameter), axis);
+        for (int axis = 0; axis < spec->rank; axis++) {
+            int slot = spec->binds[axis];
+            int64_t extent =
+                slot != NO_SLOT && call->slots[slot] == unbound ? given_extent(call, spec, axis) : NO_EXTENT;
+            if (extent != NO_EXTENT)
+                call->slots[slot] = (uint64_t)extent << counts_pairs(parameter_at(call, spec->parameter), axis);
+        }
     }
-    for (int i = first; i < count; i++)
+    for (int i = first; i < count; i++) {
         if (call->slots[i] == unbound)
-            return call_refuse(call, "the extent '%s' is unbound: give its value, or a tensor whose shape names it",
-                               parameter_at(call, i)->name);
+            bind_by_lists(call, variant);
+        if (call->slots[i] == unbound)
+            return call_refuse(call, "the extent '%s' is unbound: give its value%s, or a tensor whose shape names it",
+                               parameter_at(call, i)->name, parameter_at(call, i)->is_list ? " for each item" : "");
+    }
     return true;
 }
 
@@ -89,9 +112,12 @@ static bool scratch_is_bounded(const Call *call, const KernelVariant *variant)
 
 static const TensorSpec *unmet_spec(const Call *call, const KernelVariant *variant)
 {
-    FOR_EACH (spec, &variant->specs)
-        if (!strided_satisfies(call_tensor(call, spec->parameter), spec->facts))
+    FOR_EACH (spec, &variant->specs) {
+        const TilecArgument *argument = &call->arguments[spec->parameter];
+        if (!(argument->kind == TILEC_LIST ? list_satisfies(argument->list, spec->facts)
+                                           : strided_satisfies(&argument->tensor, spec->facts)))
             return spec;
+    }
     return NULL;
 }
 
@@ -121,7 +147,9 @@ static bool refuse_facts(const Call *call, const TensorSpec *spec)
                      facts.bounded ? "," : "");
     if (facts.bounded)
         error_append(call->error, " extents in 1..2^30 and strides in 1..2^40 bytes");
-    return call_show_tensor(call, spec->parameter);
+    const TilecArgument *argument = &call->arguments[spec->parameter];
+    int item = argument->kind == TILEC_LIST ? list_unsatisfying_item(argument->list, facts) : 0;
+    return item >= 0 && call_show_tensor(call, (Operand){spec->parameter, item});
 }
 
 /* The variant's value for a knob that stands at `position` among its choices, or null. */

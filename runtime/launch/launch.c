@@ -1,7 +1,8 @@
 /* Queues a prepared call: scratch tensors, each launch with its arguments, and the release of the scratch.
- * All of it is stream-ordered, so a CUDA graph can capture it. A call without scratch that keeps coming is
- * remembered, and then only its launches are repeated. */
+ * All of it is stream-ordered, so a CUDA graph can capture it. A call without scratch or lists that keeps
+ * coming is remembered, and then only its launches are repeated. */
 #include "runtime/error.h"
+#include "runtime/launch/columns.h"
 #include "runtime/launch/loaded_module.h"
 #include "runtime/launch/prepare.h"
 #include "runtime/launch/strided.h"
@@ -39,6 +40,9 @@ static bool make_scratch(LoadedModule *loaded, const Driver *driver, Call *call,
         if (call->scratch_bytes[i] && slot != NO_SLOT && call->slots[slot])
             result = fill(driver, tensor, call->scratch_bytes[i], call->slots[slot], stream);
     }
+    call->columns += borrow->address;
+    if (!result && call->variant->columns.count && (result = columns_upload(driver, call, stream)))
+        return driver_fail(driver, result, call->error, "%s: cannot send the GPU its lists", call->kernel->name);
     return !result || driver_fail(driver, result, call->error, "%s: cannot make scratch tensors of %zu bytes",
                                   call->kernel->name, call->block_bytes);
 }
@@ -96,10 +100,14 @@ typedef struct Arguments {
     void *pointers[LIMIT_ARGUMENTS];
 } Arguments;
 
-/* An axis that never steps gets the stride 0, which is as aligned as the code may assume. */
-static uint64_t stride_of(const TilecTensor *tensor, int axis)
+static uint64_t word_for(const Call *call, const LaunchArgument *argument)
 {
-    return tensor->shape[axis] > 1 ? (uint64_t)tensor->strides[axis] : 0;
+    if (argument->kind == ARGUMENT_VALUE)
+        return call->slots[argument->source];
+    if (argument->column != NO_COLUMN)
+        return call->columns + column_offset(call, argument->column);
+    const TilecTensor *tensor = call_tensor(call, argument->source);
+    return argument->kind == ARGUMENT_ADDRESS ? tensor->address : strided_passed_stride(tensor, argument->axis[0]);
 }
 
 static bool gather_arguments(const Driver *driver, const Call *call, const Launch *launch, Arguments *arguments)
@@ -107,16 +115,13 @@ static bool gather_arguments(const Driver *driver, const Call *call, const Launc
     CuTensorMap *map = arguments->maps;
     for (int i = 0; i < launch->arguments.count; i++) {
         const LaunchArgument *argument = &launch->arguments.items[i];
-        uint64_t *word = arguments->pointers[i] = &arguments->words[i];
-        switch (argument->kind) {
-        case ARGUMENT_VALUE: *word = call->slots[argument->source]; break;
-        case ARGUMENT_ADDRESS: *word = call_tensor(call, argument->source)->address; break;
-        case ARGUMENT_STRIDE: *word = stride_of(call_tensor(call, argument->source), argument->axis[0]); break;
-        case ARGUMENT_MAP:
-            if (!encode_map(driver, call, argument, map))
-                return false;
+        if (argument->kind != ARGUMENT_MAP) {
+            arguments->words[i] = word_for(call, argument);
+            arguments->pointers[i] = &arguments->words[i];
+        } else if (encode_map(driver, call, argument, map)) {
             arguments->pointers[i] = map++;
-            break;
+        } else {
+            return false;
         }
     }
     return true;

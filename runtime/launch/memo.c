@@ -10,7 +10,7 @@ enum { MOST_ARGUMENT_WORDS = 2 + 2 * TILEC_MAX_RANK };
 /* Only the parts of an argument that count, since callers leave the rest unset. */
 static bool add_argument(MemoKey *key, const TilecArgument *argument)
 {
-    if (key->length + MOST_ARGUMENT_WORDS > MEMO_KEY_WORDS)
+    if (key->length + MOST_ARGUMENT_WORDS > MEMO_KEY_WORDS || argument->kind >= TILEC_LIST)
         return false;
     uint64_t *word = &key->words[key->length];
     const TilecTensor *tensor = &argument->tensor;

@@ -35,7 +35,7 @@ typedef struct Memo {
 } Memo;
 
 /* Makes the call's key, and locks the one memo of the table that could hold the call. Null when another thread has it,
- * or the arguments are too many: no thread ever waits. */
+ * or the arguments are too many or include a list: no thread ever waits. */
 Memo *memo_try_lock(Memo table[MEMO_COUNT], const TilecKernel *kernel, const TilecArgument *arguments, int count,
                     MemoKey *key);
 void memo_unlock(Memo *memo);

@@ -3,6 +3,7 @@
  *     prepare.c           each argument by itself, against its parameter
  *     choose_variant.c    the variant that suits the arguments and the GPU, and the values of its formulas
  *     shape_checks.c      shapes, assertions and the sizes of scratch tensors
+ *     list_checks.c       that lists agree item by item
  *     placement_checks.c  addresses, and that a written tensor overlaps nothing
  *     launch.c            scratch memory, tensor maps and launches, in the module's code for the current context
  *
@@ -33,6 +34,7 @@ typedef struct Call {
     uint64_t slots[LIMIT_SLOTS];
     TilecTensor scratch[LIMIT_SCRATCH]; /* whose addresses count from the start of one block */
     size_t scratch_bytes[LIMIT_SCRATCH];
+    CuAddress columns;                /* likewise: see columns.h */
     size_t block_bytes, zeroed_bytes; /* the tensors that start as zeros come first */
 } Call;
 
@@ -40,6 +42,7 @@ typedef struct Call {
 bool call_prepare(Call *call, const TilecKernel *kernel, const TilecArgument *arguments, int count, Gpu gpu,
                   TilecError *error);
 
+/* Not for a list. */
 static inline const TilecTensor *call_tensor(const Call *call, int tensor)
 {
     int parameters = call->kernel->parameters.count;

@@ -1,6 +1,7 @@
 /* What a call must meet once its variant is evaluated: the shapes, the assertions, and room for the scratch tensors. */
 #include "runtime/launch/argument_checks.h"
 
+#include "runtime/launch/columns.h"
 #include "runtime/launch/strided.h"
 
 #include <inttypes.h>
@@ -13,12 +14,15 @@ static void show_extent_origin(const Call *call, int extent)
     }
     FOR_EACH (spec, &call->variant->specs) {
         const TilecParameter *parameter = parameter_at(call, spec->parameter);
-        for (int axis = 0; axis < parameter->rank && is_given(call, spec->parameter); axis++) {
-            if (spec->binds[axis] == extent) {
+        for (int axis = 0; axis < spec->rank; axis++) {
+            if (spec->binds[axis] != extent || given_extent(call, spec, axis) == NO_EXTENT)
+                continue;
+            if (!parameter->is_list)
                 error_append(call->error, ", %s axis %d of '%s'", counts_pairs(parameter, axis) ? "twice" : "like",
                              axis, parameter->name);
-                return;
-            }
+            else
+                error_append(call->error, ", as the list '%s' has it", parameter->name);
+            return;
         }
     }
 }
@@ -43,7 +47,10 @@ static bool refuse_shape(const Call *call, const TensorSpec *spec, int axis)
 static bool check_shapes(const Call *call)
 {
     FOR_EACH (spec, &call->variant->specs) {
-        if (!is_given(call, spec->parameter))
+        bool is_list = parameter_at(call, spec->parameter)->is_list;
+        if (is_list && !call_check_list(call, spec))
+            return false;
+        if (is_list || !is_given(call, spec->parameter))
             continue;
         const TilecTensor *tensor = call_tensor(call, spec->parameter);
         for (int axis = 0; axis < tensor->rank; axis++)
@@ -77,11 +84,16 @@ static bool check_assertions(const Call *call)
 
 bool call_lay_out(const Call *call, const char *name, const int *shape, TilecTensor *tensor, size_t *bytes)
 {
-    bool negative = false;
-    for (int axis = 0; axis < tensor->rank; axis++) {
+    for (int axis = 0; axis < tensor->rank; axis++)
         tensor->shape[axis] = (int64_t)call->slots[shape[axis]];
+    return call_set_strides(call, name, tensor, bytes);
+}
+
+bool call_set_strides(const Call *call, const char *name, TilecTensor *tensor, size_t *bytes)
+{
+    bool negative = false;
+    for (int axis = 0; axis < tensor->rank; axis++)
         negative = negative || tensor->shape[axis] < 0;
-    }
     if (!negative && (name ? strided_pack(tensor, bytes) : strided_pad(tensor, bytes)))
         return true;
     if (name)
@@ -111,7 +123,10 @@ static bool lay_out_scratch(Call *call)
                 return call_refuse(call, "the scratch tensors would be too large");
         }
     }
-    return true;
+    call->columns = call->block_bytes;
+    return !__builtin_add_overflow(call->block_bytes, column_offset(call, call->variant->columns.count),
+                                   &call->block_bytes) ||
+           call_refuse(call, "the scratch tensors would be too large");
 }
 
 bool call_check_variant(Call *call)

@@ -18,6 +18,11 @@ uint64_t strided_stride_size(const TilecTensor *tensor, int axis)
     return tensor->strides[axis] < 0 ? -stride : stride;
 }
 
+uint64_t strided_passed_stride(const TilecTensor *tensor, int axis)
+{
+    return tensor->shape[axis] > 1 ? (uint64_t)tensor->strides[axis] : 0;
+}
+
 bool strided_is_empty(const TilecTensor *tensor)
 {
     for (int axis = 0; axis < tensor->rank; axis++)

@@ -14,6 +14,9 @@ bool strided_is_empty(const TilecTensor *tensor);
 /* The stride without its sign. */
 uint64_t strided_stride_size(const TilecTensor *tensor, int axis);
 
+/* The stride that code is given. An axis that never steps gets 0, which is as aligned as the code may assume. */
+uint64_t strided_passed_stride(const TilecTensor *tensor, int axis);
+
 /* Sets row-major strides, and gives the size. False if that cannot be addressed. */
 bool strided_pack(TilecTensor *tensor, size_t *bytes);
 

@@ -1,5 +1,6 @@
 /* From NAME=VALUE words to a kernel's arguments. Knobs follow the shapes of files, so files are read before the
  * kernel's parameters are known, and converted to their types afterwards. The runtime checks shapes and ranges. */
+#include "runtime/launch/lists.h"
 #include "src/command/run.h"
 #include "src/support/file.h"
 #include "src/tensors/host_tensor.h"
@@ -90,17 +91,17 @@ static TilecArgument parse_number(const char *text)
     return is_real ? (TilecArgument){.kind = TILEC_REAL, .real = real} : (TilecArgument){0};
 }
 
-static const char *read_npy(Run *run, Given *given)
+static const char *read_npy(Run *run, const char *path, StoredTensor *file)
 {
     Command *command = run->command;
     char *bytes;
     size_t length;
-    const char *fault = file_read(command->arena, given->text, machine_memory() / 4, &bytes, &length);
+    const char *fault = file_read(command->arena, path, machine_memory() / 4, &bytes, &length);
     if (fault)
         return fault;
     PUSH(command->arena, &run->memory, bytes);
-    PUSH(command->arena, &command->inputs, given->text);
-    return npy_parse(command->arena, bytes, length, &given->file);
+    PUSH(command->arena, &command->inputs, path);
+    return npy_parse(command->arena, bytes, length, file);
 }
 
 /* The length of the path in FILE.safetensors or FILE.safetensors:NAME, or 0. */
@@ -114,34 +115,90 @@ static size_t safetensors_path_length(Arena *arena, const char *text)
     }
 }
 
-static const char *read_safetensors(Run *run, Given *given, size_t path_length)
+static const char *read_safetensors(Run *run, const char *name, const char *text, size_t path_length,
+                                    StoredTensor *file)
 {
     Command *command = run->command;
-    const char *path = arena_string(command->arena, given->text, path_length), *colon = given->text + path_length;
-    Lookup lookup = {*colon ? colon + 1 : given->name, .or_only = !*colon};
+    const char *path = arena_string(command->arena, text, path_length), *colon = text + path_length;
+    Lookup lookup = {*colon ? colon + 1 : name, .or_only = !*colon};
     const char *fault = safetensors_read(command->arena, path, machine_memory() / 4, &lookup);
     PUSH(command->arena, &run->memory, (void *)lookup.tensor.data);
     PUSH(command->arena, &command->inputs, path);
-    given->file = lookup.tensor;
+    *file = lookup.tensor;
     return fault;
 }
 
-static bool read_tensor(Run *run, Given *given)
+static bool read_tensor(Run *run, const Given *given, int item, TilecTensor *tensor)
 {
     Command *command = run->command;
-    size_t path_length = safetensors_path_length(command->arena, given->text);
-    const char *fault = path_length ? read_safetensors(run, given, path_length) : read_npy(run, given);
-    if (fault && !path_length && !has_suffix(given->text, ".npy") && access(given->text, R_OK) != 0)
+    const char *text = given->words.items[item];
+    StoredTensor *file = &given->files[item];
+    size_t path_length = safetensors_path_length(command->arena, text);
+    const char *fault =
+        path_length ? read_safetensors(run, given->name, text, path_length, file) : read_npy(run, text, file);
+    if (fault && !path_length && !has_suffix(text, ".npy") && access(text, R_OK) != 0)
         return command_fail(command, TILEC_BAD_INPUT,
-                            "%s=%s is not true, false or a decimal number, nor a file to read: %s", given->name,
-                            given->text, fault);
+                            "%s=%s is not true, false or a decimal number, nor a file to read: %s", given->name, text,
+                            fault);
     if (fault)
-        return command_fail(command, TILEC_BAD_INPUT, "cannot read '%s' for '%s': %s", given->text, given->name, fault);
+        return command_fail(command, TILEC_BAD_INPUT, "cannot read '%s' for '%s': %s", text, given->name, fault);
 
-    TilecTensor tensor = {.type = (TilecType)given->file.elem, .rank = given->file.rank};
-    memcpy(tensor.shape, given->file.shape, sizeof tensor.shape);
-    tensor_set_strides(&tensor, given->file.fortran_order);
-    given->value = (TilecArgument){.kind = TILEC_TENSOR, .tensor = tensor};
+    *tensor = (TilecTensor){.type = (TilecType)file->elem, .rank = file->rank};
+    memcpy(tensor->shape, file->shape, sizeof tensor->shape);
+    tensor_set_strides(tensor, file->fortran_order);
+    return true;
+}
+
+static bool is_in_brackets(const char *text)
+{
+    return *text == '[' && has_suffix(text, "]");
+}
+
+Strings split_brackets(Arena *arena, const char *text)
+{
+    Strings words = {0};
+    if (!is_in_brackets(text)) {
+        PUSH(arena, &words, text);
+        return words;
+    }
+    for (const char *at = text + 1, *end = text + strlen(text) - 1; (at += strspn(at, " ")) < end;) {
+        const char *comma = strchr(at, ',') ? strchr(at, ',') : end, *last = comma;
+        while (last > at && last[-1] == ' ')
+            last--;
+        PUSH(arena, &words, arena_string(arena, at, (size_t)(last - at)));
+        at = comma + 1;
+    }
+    return words;
+}
+
+/* Integers in brackets are the values of an extent, and anything else there is a list of files. */
+static bool read_value(Run *run, Given *given)
+{
+    Arena *arena = run->command->arena;
+    given->words = split_brackets(arena, given->text);
+    int count = given->words.count;
+    given->files = NEW_ARRAY(arena, StoredTensor, count);
+    if (!is_in_brackets(given->text)) {
+        given->value.kind = TILEC_TENSOR;
+        return read_tensor(run, given, 0, &given->value.tensor);
+    }
+    int64_t *extents = NEW_ARRAY(arena, int64_t, count);
+    bool are_extents = count > 0;
+    for (int i = 0; i < count && are_extents; i++) {
+        TilecArgument number = parse_number(given->words.items[i]);
+        are_extents = number.kind == TILEC_INTEGER && !is_truth(given->words.items[i]);
+        extents[i] = number.integer;
+    }
+    if (are_extents) {
+        given->value = (TilecArgument){TILEC_EXTENTS, .extents = {extents, count}};
+        return true;
+    }
+    TilecTensor *items = NEW_ARRAY(arena, TilecTensor, count);
+    given->value = (TilecArgument){TILEC_LIST, .list = {items, count}};
+    for (int i = 0; i < count; i++) {
+        if (!read_tensor(run, given, i, &items[i]))
+            return false;
+    }
     return true;
 }
 
@@ -167,7 +224,7 @@ bool read_given(Run *run, const char *const *words, int count)
         PUSH(command->arena, &run->given, (Given){.name = name, .text = equals + 1, .value = parse_number(equals + 1)});
     }
     FOR_EACH (given, &run->given) {
-        if (given->value.kind == TILEC_ABSENT && !read_tensor(run, given))
+        if (given->value.kind == TILEC_ABSENT && !read_value(run, given))
             return false;
     }
     return true;
@@ -190,7 +247,7 @@ int find_parameter(Run *run, const char *name)
 static bool bind_number(Run *run, const Given *given, const TilecParameter *parameter, TilecArgument *argument)
 {
     Elem elem = (Elem)parameter->type;
-    bool fits = given->value.kind != TILEC_TENSOR && (elem == ELEM_BOOL || !is_truth(given->text));
+    bool fits = parse_number(given->text).kind != TILEC_ABSENT && (elem == ELEM_BOOL || !is_truth(given->text));
     *argument = given->value;
     if (fits && elem_is(elem, CLASS_ANY_FLOAT)) {
         *argument = (TilecArgument){.kind = TILEC_REAL, .real = strtod(given->text, NULL)};
@@ -213,7 +270,7 @@ static bool count_in_pairs(Run *run, const Given *given, TilecTensor *tensor)
                             "'%s' holds two e2m1 in each byte, so the last extent of '%s' must be even", given->name,
                             given->text);
     tensor->shape[tensor->rank - 1] /= 2;
-    tensor_set_strides(tensor, given->file.fortran_order);
+    tensor_set_strides(tensor, given->files->fortran_order);
     return true;
 }
 
@@ -223,34 +280,74 @@ static bool bind_one(Run *run, const Given *given)
     if (index < 0)
         return false;
     const TilecParameter *parameter = &run->parameters[index];
-    if (!is_tensor(parameter))
+    TilecKind kind = given->value.kind;
+    if (!is_tensor(parameter) && !(parameter->is_list && is_in_brackets(given->text)))
         return bind_number(run, given, parameter, &run->arguments[index]);
-    if (given->value.kind != TILEC_TENSOR)
-        return command_fail(run->command, TILEC_BAD_INPUT, "'%s' is a tensor, so it takes a file and not '%s'",
-                            given->name, given->text);
+    if (is_tensor(parameter) && kind != (parameter->is_list ? TILEC_LIST : TILEC_TENSOR))
+        return command_fail(run->command, TILEC_BAD_INPUT, "'%s' is %s and not '%s'", given->name,
+                            parameter->is_list ? "a list, so it takes [FILE,...]" : "a tensor, so it takes a file",
+                            given->text);
     run->arguments[index] = given->value;
-    run->arguments[index].tensor.type = parameter->type;
     return parameter->type != TILEC_E2M1X2 || count_in_pairs(run, given, &run->arguments[index].tensor);
 }
 
-static bool fill_tensor(Run *run, const TilecParameter *parameter, TilecTensor *tensor)
+TilecArgument *copy_arguments(const Run *run)
 {
-    const Given *given = find_given(run, parameter->name);
-    Elem elem = (Elem)tensor->type;
-    const char *fault = NULL;
-    if (given)
-        fault = stored_convert(run->command->arena, &given->file, elem, tensor_data(tensor));
-    else if (parameter->role == TILEC_OUT)
-        tensor_fill_poison(tensor);
-    else
-        tensor_fill_random(tensor, parameter->name);
-    return !fault || command_fail(run->command, TILEC_BAD_INPUT, "cannot read '%s' as %s for '%s': %s", given->text,
-                                  elem_info[elem].name, given->name, fault);
+    Arena *arena = run->command->arena;
+    TilecArgument *copy = arena_copy(arena, run->arguments, (size_t)run->count * sizeof *copy);
+    for (int i = 0; i < run->count; i++) {
+        TilecList *list = &copy[i].list;
+        if (copy[i].kind == TILEC_LIST && list->count)
+            list->items = arena_copy(arena, list->items, (size_t)list->count * sizeof *list->items);
+    }
+    return copy;
 }
 
-static bool gets_memory(const Run *run, int index, bool fills)
+RunTensors list_tensors(const Run *run, TilecArgument *arguments)
 {
-    return is_tensor(&run->parameters[index]) && (fills || find_given(run, run->parameters[index].name));
+    Arena *arena = run->command->arena;
+    RunTensors all = {0};
+    for (int i = 0; i < run->count; i++) {
+        const TilecParameter *parameter = &run->parameters[i];
+        TilecList tensors = argument_tensors(&arguments[i]);
+        for (int item = 0; item < tensors.count; item++) {
+            const char *name =
+                parameter->is_list ? arena_format(arena, "%s[%d]", parameter->name, item) : parameter->name;
+            PUSH(arena, &all, (RunTensor){name, parameter, item, (TilecTensor *)&tensors.items[item]});
+        }
+    }
+    return all;
+}
+
+static bool fill_tensor(Run *run, const RunTensor *each)
+{
+    const Given *given = find_given(run, each->parameter->name);
+    Elem elem = (Elem)each->tensor->type;
+    const char *fault = NULL;
+    if (given)
+        fault = stored_convert(run->command->arena, &given->files[each->item], elem, tensor_data(each->tensor));
+    else if (each->parameter->role == TILEC_OUT)
+        tensor_fill_poison(each->tensor);
+    else
+        tensor_fill_random(each->tensor, each->name);
+    return !fault || command_fail(run->command, TILEC_BAD_INPUT, "cannot read '%s' as %s for '%s': %s",
+                                  given->words.items[each->item], elem_info[elem].name, each->name, fault);
+}
+
+static bool infer_arguments(Run *run, TilecError *error)
+{
+    if (!tilec_infer(run->kernel, run->arguments, run->count, run->sm_count, error))
+        return false;
+    for (int i = 0; i < run->count; i++) {
+        TilecList *list = &run->arguments[i].list;
+        if (run->arguments[i].kind != TILEC_LIST || list->items)
+            continue;
+        TilecTensor *items = NEW_ARRAY(run->command->arena, TilecTensor, list->count);
+        if (!tilec_infer_items(run->kernel, run->arguments, run->count, run->sm_count, i, items, error))
+            return false;
+        list->items = items;
+    }
+    return true;
 }
 
 bool bind_given(Run *run, bool fills)
@@ -260,15 +357,21 @@ bool bind_given(Run *run, bool fills)
         if (!bind_one(run, given))
             return false;
     }
+    run->arguments = copy_arguments(run);
+    RunTensors tensors = list_tensors(run, run->arguments);
+    FOR_EACH (each, &tensors)
+        each->tensor->type = each->parameter->type;
     TilecError error;
-    if (!tilec_infer(run->kernel, run->arguments, run->count, run->sm_count, &error))
+    if (!infer_arguments(run, &error))
         return command_fail(run->command, TILEC_BAD_INPUT, "%s", error.message);
-    for (int i = 0; i < run->count; i++) {
-        if (gets_memory(run, i, fills) && !allocate_tensor(run, run->parameters[i].name, &run->arguments[i].tensor))
+
+    tensors = fills ? list_tensors(run, run->arguments) : tensors;
+    FOR_EACH (each, &tensors) {
+        if (!allocate_tensor(run, each->name, each->tensor))
             return false;
     }
-    for (int i = 0; i < run->count; i++) {
-        if (gets_memory(run, i, fills) && !fill_tensor(run, &run->parameters[i], &run->arguments[i].tensor))
+    FOR_EACH (each, &tensors) {
+        if (!fill_tensor(run, each))
             return false;
     }
     return true;

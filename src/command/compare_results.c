@@ -5,15 +5,15 @@
 #include <stdio.h>
 #include <string.h>
 
-static void check_tensor(Run *run, const TilecParameter *output, const TilecTensor *got, const TilecTensor *expected)
+static void check_tensor(Run *run, const RunTensor *output, const TilecTensor *expected)
 {
     Command *command = run->command;
     const char *name = output->name, *margin = "";
-    double tolerance = tolerance_for(run, output);
+    double tolerance = tolerance_for(run, output->parameter);
     size_t elements = tensor_elements(expected);
     Reference *reference = reference_create(command->arena, expected);
     Comparison comparison = {0};
-    reference_compare(reference, tensor_data(got), 0, elements, tolerance, &comparison);
+    reference_compare(reference, tensor_data(output->tensor), 0, elements, tolerance, &comparison);
     if (comparison.worst > 0)
         margin = arena_format(command->arena, " (largest relative difference %.2g, --tolerance=%.2g)", comparison.worst,
                               tolerance);
@@ -29,23 +29,25 @@ static void check_tensor(Run *run, const TilecParameter *output, const TilecTens
 
 bool checked_run(Run *run)
 {
-    TilecArgument *expected = arena_copy(run->command->arena, run->arguments, (size_t)run->count * sizeof *expected);
-    for (int i = 0; i < run->count; i++) {
-        if (!is_written(run->parameters[i].role))
+    TilecArgument *expected = copy_arguments(run);
+    RunTensors originals = list_tensors(run, run->arguments), copies = list_tensors(run, expected);
+    FOR_EACH (copy, &copies) {
+        const void *data = tensor_data(copy->tensor);
+        if (!is_written(copy->parameter->role))
             continue;
-        TilecTensor *copy = &expected[i].tensor;
-        if (!allocate_tensor(run, run->parameters[i].name, copy))
+        if (!allocate_tensor(run, copy->name, copy->tensor))
             return false;
-        memcpy(tensor_data(copy), tensor_data(&run->arguments[i].tensor), tensor_bytes(copy));
+        memcpy(tensor_data(copy->tensor), data, tensor_bytes(copy->tensor));
     }
     if (!gpu_run(run) || !interpret_arguments(run, expected, NULL))
         return false;
-    for (int i = 0; i < run->count; i++) {
-        const TilecParameter *output = &run->parameters[i];
-        TilecTensor got = run->arguments[i].tensor;
-        if (is_written(output->role) && unpack_tensor(run, output->name, &got) &&
-            unpack_tensor(run, output->name, &expected[i].tensor))
-            check_tensor(run, output, &got, &expected[i].tensor);
+    for (int i = 0; i < copies.count; i++) {
+        RunTensor output = originals.items[i];
+        TilecTensor got = *output.tensor;
+        output.tensor = &got;
+        if (is_written(output.parameter->role) && unpack_tensor(run, output.name, &got) &&
+            unpack_tensor(run, output.name, copies.items[i].tensor))
+            check_tensor(run, &output, copies.items[i].tensor);
     }
     return run->command->status == TILEC_OK;
 }

@@ -91,6 +91,9 @@ static void write_field(Text *out, const TilecParameter *parameter)
     const char *type = c_types[parameter->type], *name = field_name(out->arena, parameter->name);
     if (!is_tensor(parameter))
         text_format(out, "    %s %s; /* %s */\n", type ? type : "float", name, tilec_type_name(parameter->type));
+    else if (parameter->is_list)
+        text_format(out, "    TilecList %s; /* %s%s, each of rank %d */\n", name, roles[parameter->role],
+                    tilec_type_name(parameter->type), parameter->rank);
     else
         text_format(out,
                     "    struct { %s%s *data; int64_t shape[%d]; const int64_t *element_strides; } %s; /* %s%s */\n",
@@ -102,7 +105,9 @@ static void write_argument(Text *out, const TilecParameter *parameter, int index
 {
     const char *field = arena_format(out->arena, "given->%s", field_name(out->arena, parameter->name));
     TilecType type = parameter->type;
-    if (is_tensor(parameter))
+    if (is_tensor(parameter) && parameter->is_list)
+        text_format(out, "    all[%d].kind = TILEC_LIST;\n    all[%d].list = %s;\n", index, index, field);
+    else if (is_tensor(parameter))
         text_format(out, "    tilec_set_tensor(&all[%d], %s.data, TILEC_%s, %d, %s.shape, %s.element_strides);\n",
                     index, field, upper_case(out->arena, tilec_type_name(type)), parameter->rank, field, field);
     else if (type >= TILEC_F16)

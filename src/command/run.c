@@ -1,6 +1,7 @@
 /* The course of `tilec run`. Whatever can be refused is refused before the kernel starts, and files come last. */
 #include "src/command/run.h"
 
+#include "runtime/launch/lists.h"
 #include "src/command/output.h"
 #include "src/support/file.h"
 #include "src/tensors/host_tensor.h"
@@ -85,51 +86,62 @@ static bool open_compiled(Run *run)
     return check_compiled_flags(run) && choose_kernel(run, run->module);
 }
 
-/* Each --save has an output, and the parameter that goes into it. */
+/* Each file of each --save has an output, and the tensor that goes into it. */
 typedef struct Saves {
-    Output *outputs;
-    int *parameters;
-    int count;
+    VEC(Output) outputs;
+    VEC(const TilecTensor *) tensors;
 } Saves;
+
+static bool add_save(Run *run, const char *pair, Saves *saves)
+{
+    Command *command = run->command;
+    const char *equals = strchr(pair, '=');
+    int index = find_parameter(run, arena_string(command->arena, pair, (size_t)(equals - pair)));
+    if (index < 0)
+        return false;
+    const char *name = run->parameters[index].name;
+    if (!is_tensor(&run->parameters[index]))
+        return command_fail(command, TILEC_BAD_INPUT, "--save needs a tensor, and '%s' is none", name);
+    Strings paths = split_brackets(command->arena, equals + 1);
+    TilecList tensors = argument_tensors(&run->arguments[index]);
+    if (paths.count != tensors.count)
+        return command_fail(command, TILEC_BAD_INPUT, "--save needs %d file(s) for '%s'%s, but has %d", tensors.count,
+                            name, run->parameters[index].is_list ? ", as [FILE,...]" : "", paths.count);
+    for (int i = 0; i < paths.count; i++) {
+        PUSH(command->arena, &saves->outputs, (Output){.path = paths.items[i]});
+        PUSH(command->arena, &saves->tensors, &tensors.items[i]);
+    }
+    return true;
+}
 
 static bool prepare_saves(Run *run, Saves *saves)
 {
-    Command *command = run->command;
-    int count = command->options.saves.count;
-    *saves = (Saves){NEW_ARRAY(command->arena, Output, count), NEW_ARRAY(command->arena, int, count), count};
-    for (int i = 0; i < count; i++) {
-        const char *pair = command->options.saves.items[i], *equals = strchr(pair, '=');
-        int index = find_parameter(run, arena_string(command->arena, pair, (size_t)(equals - pair)));
-        if (index < 0)
+    FOR_EACH (pair, &run->command->options.saves) {
+        if (!add_save(run, *pair, saves))
             return false;
-        if (!is_tensor(&run->parameters[index]))
-            return command_fail(command, TILEC_BAD_INPUT, "--save needs a tensor, and '%s' is none",
-                                run->parameters[index].name);
-        saves->parameters[i] = index;
-        saves->outputs[i].path = equals + 1;
     }
-    return outputs_prepare(command, saves->outputs, count);
+    return outputs_prepare(run->command, saves->outputs.items, saves->outputs.count);
 }
 
 static bool write_saves(Run *run, const Saves *saves)
 {
-    for (int i = 0; i < saves->count; i++) {
-        TilecTensor tensor = run->arguments[saves->parameters[i]].tensor;
-        if (!unpack_tensor(run, saves->outputs[i].path, &tensor))
+    for (int i = 0; i < saves->outputs.count; i++) {
+        TilecTensor tensor = *saves->tensors.items[i];
+        if (!unpack_tensor(run, saves->outputs.items[i].path, &tensor))
             return false;
         Elem elem = npy_saved_elem((Elem)tensor.type);
         TilecTensor saved = tensor;
         saved.type = (TilecType)elem;
-        if (!allocate_tensor(run, saves->outputs[i].path, &saved))
+        if (!allocate_tensor(run, saves->outputs.items[i].path, &saved))
             return false;
         tensor_export(&tensor, elem, tensor_data(&saved));
 
         Text header = {.arena = run->command->arena};
         npy_write_header(&header, elem, saved.rank, saved.shape);
-        saves->outputs[i].head = (Bytes){header.data, header.length};
-        saves->outputs[i].body = (Bytes){tensor_data(&saved), tensor_bytes(&saved)};
+        saves->outputs.items[i].head = (Bytes){header.data, header.length};
+        saves->outputs.items[i].body = (Bytes){tensor_data(&saved), tensor_bytes(&saved)};
     }
-    return outputs_write(run->command, saves->outputs, saves->count);
+    return outputs_write(run->command, saves->outputs.items, saves->outputs.count);
 }
 
 static void print_line(void *stream, const char *line)
@@ -158,11 +170,11 @@ static bool perform(Run *run)
 {
     const Options *options = &run->command->options;
     bool on_cpu = options->device == DEVICE_CPU;
-    Saves saves;
+    Saves saves = {0};
     if (!read_given(run, options->operands.items + 1, options->operands.count - 1) ||
         !(is_compiled(run->command->path) ? open_compiled(run) : open_source(run)))
         return false;
-    if (!prepare_saves(run, &saves) || (!on_cpu && !run->device && !gpu_open(run)) || !bind_given(run, true))
+    if ((!on_cpu && !run->device && !gpu_open(run)) || !bind_given(run, true) || !prepare_saves(run, &saves))
         return false;
     return (on_cpu ? cpu_run(run) : options->check ? checked_run(run) : gpu_run(run)) && write_saves(run, &saves);
 }

@@ -10,9 +10,20 @@
 /* A NAME=VALUE word. */
 typedef struct Given {
     const char *name, *text;
-    TilecArgument value; /* a number, or a tensor with the file's type and no address */
-    StoredTensor file;
+    TilecArgument value; /* numbers, or tensors with the files' types and no addresses */
+    Strings words;       /* of a value in brackets, or else the text alone */
+    StoredTensor *files; /* one for each of those */
 } Given;
+
+/* A tensor argument, or an item of a list. */
+typedef struct RunTensor {
+    const char *name; /* x, or x[3] */
+    const TilecParameter *parameter;
+    int item;
+    TilecTensor *tensor;
+} RunTensor;
+
+typedef VEC(RunTensor) RunTensors;
 
 typedef struct Run {
     Command *command;
@@ -64,6 +75,15 @@ bool allocate_tensor(Run *run, const char *name, TilecTensor *tensor);
 
 /* Replaces a tensor of e2m1x2 with a copy that has a byte for each element. Any other stays as it is. */
 bool unpack_tensor(Run *run, const char *name, TilecTensor *tensor);
+
+/* The words of `[a,b,c]`. Any other text is one word. */
+Strings split_brackets(Arena *arena, const char *text);
+
+/* A copy of the run's arguments, whose lists have items of their own. */
+TilecArgument *copy_arguments(const Run *run);
+
+/* All the tensors among the run's arguments, or in a copy of them. */
+RunTensors list_tensors(const Run *run, TilecArgument *arguments);
 
 /* compare_results.c */
 

@@ -14,6 +14,7 @@ static const double batch_seconds = 0.02;
 typedef struct Launch {
     Run *run;
     TilecArgument *arguments; /* with tensors in the GPU's memory */
+    RunTensors hosts, copies; /* the run's tensors, and those */
     uint64_t *allocations;
     size_t guard_bytes;
     TilecError error;
@@ -53,11 +54,11 @@ static unsigned char guard_byte(int tensor, size_t offset)
 static bool upload(Launch *launch, int index)
 {
     const Device *device = launch->run->device;
-    const TilecTensor *host = &launch->run->arguments[index].tensor;
+    const TilecTensor *host = launch->hosts.items[index].tensor;
     size_t bytes = tensor_bytes(host), guard_bytes = launch->guard_bytes;
     if (!checked(launch, device_alloc(device, bytes + 2 * guard_bytes, &launch->allocations[index], &launch->error)))
         return false;
-    uint64_t address = launch->arguments[index].tensor.address = launch->allocations[index] + guard_bytes;
+    uint64_t address = launch->copies.items[index].tensor->address = launch->allocations[index] + guard_bytes;
 
     unsigned char band[GUARD_BYTES];
     for (size_t i = 0; i < sizeof band; i++)
@@ -71,7 +72,7 @@ static bool upload(Launch *launch, int index)
 static bool check_guard(Launch *launch, int index, int64_t start)
 {
     Run *run = launch->run;
-    const TilecTensor *tensor = &launch->arguments[index].tensor;
+    const TilecTensor *tensor = launch->copies.items[index].tensor;
     unsigned char band[GUARD_BYTES];
     if (!checked(launch, device_download(run->device, band, tensor->address + (uint64_t)start, launch->guard_bytes,
                                          &launch->error)))
@@ -79,7 +80,8 @@ static bool check_guard(Launch *launch, int index, int64_t start)
     for (size_t i = 0; i < launch->guard_bytes; i++) {
         if (band[i] != guard_byte(index, i))
             return command_fail(run->command, TILEC_BUG, "the kernel wrote outside '%s', at byte %lld of its %zu",
-                                run->parameters[index].name, (long long)start + (long long)i, tensor_bytes(tensor));
+                                launch->copies.items[index].name, (long long)start + (long long)i,
+                                tensor_bytes(tensor));
     }
     return true;
 }
@@ -87,19 +89,20 @@ static bool check_guard(Launch *launch, int index, int64_t start)
 static bool download(Launch *launch, int index)
 {
     Run *run = launch->run;
-    const TilecTensor *tensor = &launch->arguments[index].tensor;
+    const RunTensor *host = &launch->hosts.items[index];
+    const TilecTensor *tensor = launch->copies.items[index].tensor;
     size_t bytes = tensor_bytes(tensor);
     if (!check_guard(launch, index, -(int64_t)launch->guard_bytes) || !check_guard(launch, index, (int64_t)bytes))
         return false;
-    return run->parameters[index].role == TILEC_IN ||
-           checked(launch, device_download(run->device, tensor_data(&run->arguments[index].tensor), tensor->address,
-                                           bytes, &launch->error));
+    return host->parameter->role == TILEC_IN ||
+           checked(launch,
+                   device_download(run->device, tensor_data(host->tensor), tensor->address, bytes, &launch->error));
 }
 
 static bool each_tensor(Launch *launch, bool (*visit)(Launch *, int))
 {
-    for (int i = 0; i < launch->run->count; i++) {
-        if (launch->arguments[i].kind == TILEC_TENSOR && !visit(launch, i))
+    for (int i = 0; i < launch->copies.count; i++) {
+        if (!visit(launch, i))
             return false;
     }
     return true;
@@ -155,13 +158,15 @@ bool gpu_run(Run *run)
     Command *command = run->command;
     Launch launch = {
         .run = run,
-        .arguments = arena_copy(command->arena, run->arguments, (size_t)run->count * sizeof *run->arguments),
-        .allocations = NEW_ARRAY(command->arena, uint64_t, run->count),
+        .arguments = copy_arguments(run),
+        .hosts = list_tensors(run, run->arguments),
         .guard_bytes = command->options.no_guards || command->options.device == DEVICE_SIM ? 0 : GUARD_BYTES,
     };
+    launch.copies = list_tensors(run, launch.arguments);
+    launch.allocations = NEW_ARRAY(command->arena, uint64_t, launch.copies.count);
     bool ok = each_tensor(&launch, upload) && (run->module || compile(&launch)) && launch_once(&launch) &&
               each_tensor(&launch, download) && (!command->options.time || print_time(&launch));
-    for (int i = 0; i < run->count; i++) {
+    for (int i = 0; i < launch.copies.count; i++) {
         if (launch.allocations[i])
             device_free(run->device, launch.allocations[i]);
     }

@@ -8,6 +8,7 @@
 #include "passes/simplify/simplify.h"
 #include "passes/sizes/split_loop.h"
 #include "src/driver/invariance.h"
+#include "src/driver/variants.h"
 #include "src/options/options.h"
 
 #include <math.h>
@@ -211,9 +212,9 @@ static int64_t extent_of_call(const Op *extent, const TilecArgument *arguments, 
 {
     FOR_OPS (op, extent->block) {
         int axis = axis_binding(op, result(extent, 0));
-        int64_t index = axis >= 0 ? attr_int(op, ATTR_INDEX, count) : count;
-        if (index < count && arguments[index].kind == TILEC_TENSOR && axis < arguments[index].tensor.rank)
-            return arguments[index].tensor.shape[axis] * axis_packing(op, axis);
+        int64_t given = axis >= 0 ? extent_in_call(op, axis, arguments, count) : -1;
+        if (given >= 0)
+            return given * axis_packing(op, axis);
     }
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "ir/core/access.h"
 #include "ir/text/print.h"
 #include "runtime/launch/distance.h"
+#include "runtime/launch/lists.h"
 #include "src/driver/driver.h"
 #include "src/driver/invariance.h"
 
@@ -172,9 +173,11 @@ static int64_t known_extent(const Tuning *t, const Op *extent)
 {
     FOR_OPS (op, extent->block) {
         int axis = axis_binding(op, result(extent, 0));
-        const TilecArgument *given = axis >= 0 ? known_argument(t, attr_string(op, ATTR_NAME), TILEC_TENSOR) : NULL;
-        if (given && axis < given->tensor.rank)
-            return given->tensor.shape[axis] * (given->tensor.type == TILEC_E2M1X2 ? axis_packing(op, axis) : 1);
+        const TilecArgument *given = axis >= 0 ? known_argument(t, attr_string(op, ATTR_NAME), TILEC_ABSENT) : NULL;
+        int64_t value = given ? argument_extent(given, axis, axis_is_ragged(op, axis)) : NO_EXTENT;
+        if (value != NO_EXTENT)
+            return given->kind == TILEC_TENSOR && given->tensor.type == TILEC_E2M1X2 ? value * axis_packing(op, axis)
+                                                                                     : value;
     }
     const TilecArgument *given = known_argument(t, attr_string(extent, ATTR_NAME), TILEC_INTEGER);
     return given ? given->integer : -1;

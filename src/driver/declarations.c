@@ -18,17 +18,19 @@ static const char *spelling(Arena *arena, const Expr *expr)
 
 static TilecDeclaration declare_parameter(Arena *arena, const Parameter *parameter)
 {
+    const Item *axes = parameter->is_list ? parameter->shape.items + 1 : parameter->shape.items;
     TilecDeclaration declared = {
         .name = copy_name(arena, parameter->name.text),
+        .is_list = parameter->is_list,
         .role = parameter->shape.count ? tensor_role(parameter->access) : TILEC_SCALAR,
-        .rank = parameter->shape.count,
+        .rank = parameter->shape.count - parameter->is_list,
         .type = spelling(arena, parameter->elem),
-        .first_axis = parameter->shape.count ? spelling(arena, parameter->shape.items[0].expr) : NULL,
+        .first_axis = parameter->shape.count ? spelling(arena, axes[0].expr) : NULL,
         .other_axes = "",
     };
-    for (int i = 1; i < parameter->shape.count; i++)
-        declared.other_axes = arena_format(arena, "%s%s%s", declared.other_axes, i > 1 ? ", " : "",
-                                           spelling(arena, parameter->shape.items[i].expr));
+    for (int i = 1; i < declared.rank; i++)
+        declared.other_axes =
+            arena_format(arena, "%s%s%s", declared.other_axes, i > 1 ? ", " : "", spelling(arena, axes[i].expr));
     const Expr *condition = parameter->condition;
     for (; condition && condition->kind == EXPR_UNARY && condition->op == TOKEN_BANG; condition = condition->base)
         declared.negated = !declared.negated;

@@ -2,6 +2,7 @@
  * through their front ends, and IR through its reader. */
 #include "ir/read/read.h"
 #include "passes/verify_stage.h"
+#include "runtime/launch/lists.h"
 #include "src/driver/driver.h"
 #include "src/driver/stages.h"
 #include "src/support/file.h"
@@ -175,6 +176,28 @@ bool check_target(Call *call, const Module *module)
     return false;
 }
 
+static KnownTensor known_tensor(const TilecKnown *known)
+{
+    const TilecArgument *given = &known->argument;
+    TilecList tensors = argument_tensors(given);
+    bool is_list = given->kind == TILEC_LIST;
+    KnownTensor tensor = {.name = known->name, .rank = is_list, .is_list = is_list};
+    if (tensors.count > 0) {
+        tensor.rank += tensors.items->rank;
+        tensor.typed = !known->untyped && tilec_type_name(tensors.items->type);
+        tensor.elem = (Elem)tensors.items->type;
+    }
+    for (int axis = 0; axis < tensor.rank && axis < MAX_RANK; axis++) {
+        tensor.shape[axis] = argument_extent(given, axis, false);
+        tensor.total[axis] = argument_extent(given, axis, true);
+    }
+    if (tensor.elem == ELEM_E2M1X2 && tensor.rank > 0 && tensor.rank <= MAX_RANK) {
+        tensor.elem = ELEM_E2M1;
+        tensor.shape[tensor.rank - 1] = (int64_t)(2 * (uint64_t)tensor.shape[tensor.rank - 1]);
+    }
+    return tensor;
+}
+
 LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnown *known, int count)
 {
     Definition *definitions = NEW_ARRAY(arena, Definition, options->definitions.count);
@@ -192,18 +215,10 @@ LowerOptions lower_options(Arena *arena, const Options *options, const TilecKnow
         const TilecArgument *given = &known[i].argument;
         if (given->kind == TILEC_INTEGER)
             extents[lower.extent_count++] = (KnownExtent){known[i].name, given->integer};
-        if (given->kind != TILEC_TENSOR)
-            continue;
-        KnownTensor *tensor = &tensors[lower.tensor_count++];
-        *tensor = (KnownTensor){.name = known[i].name,
-                                .rank = given->tensor.rank,
-                                .typed = !known[i].untyped && tilec_type_name(given->tensor.type),
-                                .elem = (Elem)given->tensor.type};
-        memcpy(tensor->shape, given->tensor.shape, sizeof tensor->shape);
-        if (tensor->elem == ELEM_E2M1X2 && tensor->rank > 0 && tensor->rank <= MAX_RANK) {
-            tensor->elem = ELEM_E2M1;
-            tensor->shape[tensor->rank - 1] = (int64_t)(2 * (uint64_t)tensor->shape[tensor->rank - 1]);
-        }
+        if (given->kind == TILEC_EXTENTS)
+            extents[lower.extent_count++] = (KnownExtent){known[i].name, extents_total(given->extents)};
+        if (given->kind == TILEC_TENSOR || given->kind == TILEC_LIST)
+            tensors[lower.tensor_count++] = known_tensor(&known[i]);
     }
     return lower;
 }
@@ -220,8 +235,9 @@ static ParameterRoles ir_parameters(Arena *arena, const Module *module, const ch
     }
     FOR_OPS (op, (*kernel)->body) {
         if (op->kind == OP_TENSOR || op->kind == OP_SCALAR)
-            roles.items[attr_int(op, ATTR_INDEX, 0)] = (ParameterRole){
-                attr_string(op, ATTR_NAME), op->kind == OP_TENSOR, (TensorAccess)attr_int(op, ATTR_ACCESS, ACCESS_IN)};
+            roles.items[attr_int(op, ATTR_INDEX, 0)] =
+                (ParameterRole){attr_string(op, ATTR_NAME), op->kind == OP_TENSOR,
+                                (TensorAccess)attr_int(op, ATTR_ACCESS, ACCESS_IN), attr_has(op, ATTR_LIST)};
     }
     return roles;
 }
@@ -251,6 +267,7 @@ const TilecParameter *tilec_program_parameters(TilecReport *report, const TilecP
         ParameterRole role = roles.items[i];
         parameters[i].name = arena_string(report->arena, role.name, strlen(role.name));
         parameters[i].role = role.is_tensor ? tensor_role(role.access) : TILEC_SCALAR;
+        parameters[i].is_list = role.is_list;
     }
     return call_end(&call) ? parameters : NULL;
 }

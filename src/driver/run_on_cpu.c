@@ -21,23 +21,37 @@ static bool bind_arguments(Arena *arena, const TilecModule *interface, const Til
         return false;
     bound->parameters = tilec_kernel_parameters(kernel, &bound->count);
     bound->arguments = NEW_ARRAY(arena, TilecArgument, bound->count);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count && bound->parameters[i].role != TILEC_EXTENT; i++)
         bound->arguments[i] = arguments[i];
     return tilec_infer(kernel, bound->arguments, bound->count, sm_count, error);
 }
 
-static HostArgument host_argument(const TilecArgument *given, Elem elem)
+static HostArgument host_tensor(const TilecTensor *tensor)
+{
+    HostArgument host = {.data = (void *)(uintptr_t)tensor->address};
+    memcpy(host.shape, tensor->shape, sizeof host.shape);
+    memcpy(host.stride, tensor->strides, sizeof host.stride);
+    return host;
+}
+
+static HostArgument host_list(Arena *arena, TilecList list)
+{
+    HostArgument *items = NEW_ARRAY(arena, HostArgument, list.count);
+    for (int i = 0; i < list.count; i++)
+        items[i] = host_tensor(&list.items[i]);
+    return (HostArgument){.items = items, .item_count = list.count};
+}
+
+static HostArgument host_argument(Arena *arena, const TilecArgument *given, Elem elem)
 {
     HostArgument host = {0};
     switch (given->kind) {
-    case TILEC_TENSOR:
-        host.data = (void *)(uintptr_t)given->tensor.address;
-        memcpy(host.shape, given->tensor.shape, sizeof host.shape);
-        memcpy(host.stride, given->tensor.strides, sizeof host.stride);
-        break;
+    case TILEC_TENSOR: return host_tensor(&given->tensor);
+    case TILEC_LIST: return host_list(arena, given->list);
     case TILEC_INTEGER: host.bits = scalar_evaluate(OP_CONVERT, elem, ELEM_I64, &given->unsigned_integer); break;
     case TILEC_UNSIGNED: host.bits = scalar_evaluate(OP_CONVERT, elem, ELEM_U64, &given->unsigned_integer); break;
     case TILEC_REAL: host.bits = scalar_from_double(elem, given->real); break;
+    case TILEC_EXTENTS:
     case TILEC_ABSENT: break;
     }
     return host;
@@ -47,7 +61,7 @@ static HostArgument *host_arguments(Arena *arena, const Bound *bound)
 {
     HostArgument *host = NEW_ARRAY(arena, HostArgument, bound->count);
     for (int i = 0; i < bound->count; i++)
-        host[i] = host_argument(&bound->arguments[i], (Elem)bound->parameters[i].type);
+        host[i] = host_argument(arena, &bound->arguments[i], (Elem)bound->parameters[i].type);
     return host;
 }
 

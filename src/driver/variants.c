@@ -9,6 +9,7 @@
 #include "ir/core/build.h"
 #include "ir/core/scalar.h"
 #include "ir/interpret/interpret.h"
+#include "runtime/launch/lists.h"
 
 enum {
     ROUND_NUMBER = 1 << 12,
@@ -21,7 +22,7 @@ static const AttrKey fact_keys[] = {ATTR_CONTIGUOUS, ATTR_ALIGNED, ATTR_WHOLE, A
 static void set_facts(Kernel *kernel, Op *tensor, TilecFacts facts)
 {
     if (facts.contiguous >= 0)
-        attr_set(kernel, tensor, ATTR_CONTIGUOUS, facts.contiguous);
+        attr_set(kernel, tensor, ATTR_CONTIGUOUS, facts.contiguous + attr_has(tensor, ATTR_LIST));
     if (facts.aligned)
         attr_set(kernel, tensor, ATTR_ALIGNED, facts.aligned);
     if (facts.whole)
@@ -32,20 +33,24 @@ static void set_facts(Kernel *kernel, Op *tensor, TilecFacts facts)
         attr_set(kernel, tensor, ATTR_UNALIGNED_PITCH, 1);
 }
 
+int64_t extent_in_call(const Op *tensor, int axis, const TilecArgument *arguments, int count)
+{
+    int64_t index = attr_int(tensor, ATTR_INDEX, count);
+    return index < count ? argument_extent(&arguments[index], axis, axis_is_ragged(tensor, axis)) : NO_EXTENT;
+}
+
 /* The values that the launcher will compute for these arguments, by id. What the arguments do not tell is 0. */
 static uint64_t *launch_values(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count)
 {
     uint64_t *values = NEW_ARRAY(arena, uint64_t, kernel->ids);
     int extents = 0;
     FOR_OPS (op, kernel->body) {
-        int64_t index = attr_int(op, ATTR_INDEX, count);
         extents += op->kind == OP_TENSOR || op->kind == OP_SCALAR;
-        for (int axis = 0; op->kind == OP_TENSOR && index < count && arguments[index].kind == TILEC_TENSOR &&
-                           axis < op->operand_count;
-             axis++) {
+        for (int axis = 0; op->kind == OP_TENSOR && axis < op->operand_count; axis++) {
             const Value *extent = extent_bound_by(op, axis);
-            if (extent)
-                values[extent->id] = (uint64_t)arguments[index].tensor.shape[axis] * (uint64_t)axis_packing(op, axis);
+            int64_t length = extent_in_call(op, axis, arguments, count);
+            if (extent && length != NO_EXTENT)
+                values[extent->id] = (uint64_t)length * (uint64_t)axis_packing(op, axis);
         }
     }
     HostValues host = host_values(arena, kernel);
@@ -99,12 +104,13 @@ Kernel *variant_for(Arena *arena, const Kernel *kernel, const TilecArgument *arg
         if (op->kind != OP_TENSOR)
             continue;
         int64_t index = attr_int(op, ATTR_INDEX, 0);
-        if (index >= count || arguments[index].kind != TILEC_TENSOR)
+        bool is_list = attr_has(op, ATTR_LIST);
+        if (index >= count || arguments[index].kind != (is_list ? TILEC_LIST : TILEC_TENSOR))
             continue;
-        const TilecTensor *tensor = &arguments[index].tensor;
+        TilecList given = argument_tensors(&arguments[index]);
         Type type = result(op, 0)->type;
-        if (tensor->rank == type.shape.rank && (Elem)tensor->type == type.elem)
-            set_facts(variant, op, tilec_tensor_facts(tensor));
+        if (given.count > 0 && given.items->rank + is_list == type.shape.rank && (Elem)given.items->type == type.elem)
+            set_facts(variant, op, is_list ? tilec_list_facts(given) : tilec_tensor_facts(given.items));
     }
     set_scratch_facts(arena, variant, arguments, count);
     return variant;
@@ -116,9 +122,9 @@ Kernel *variant_general(Arena *arena, const Kernel *kernel)
 }
 
 /* A small row-major tensor with the facts of one of this shape. */
-static TilecArgument example_tensor(Type type, const int64_t *shape)
+static TilecTensor example_tensor(Elem elem, int rank, const int64_t *shape)
 {
-    TilecTensor tensor = {.address = ROUND_NUMBER, .type = (TilecType)type.elem, .rank = type.shape.rank};
+    TilecTensor tensor = {.address = ROUND_NUMBER, .type = (TilecType)elem, .rank = rank};
     int64_t stride = 1;
     for (int axis = tensor.rank - 1; axis >= 0; axis--) {
         int64_t extent = shape[axis] > 0 ? shape[axis] : ROUND_NUMBER;
@@ -126,7 +132,18 @@ static TilecArgument example_tensor(Type type, const int64_t *shape)
         tensor.strides[axis] = stride;
         stride *= tensor.shape[axis];
     }
-    return (TilecArgument){.kind = TILEC_TENSOR, .tensor = tensor};
+    return tensor;
+}
+
+/* Ragged vectors may have any lengths: one odd item should not send them all to the general variant. */
+static TilecArgument example_argument(Arena *arena, const Op *op, const int64_t *shape)
+{
+    Type type = result(op, 0)->type;
+    if (!attr_has(op, ATTR_LIST))
+        return (TilecArgument){TILEC_TENSOR, .tensor = example_tensor(type.elem, type.shape.rank, shape)};
+    TilecTensor item = example_tensor(type.elem, type.shape.rank - 1, shape + 1);
+    item.shape[0] += item.rank == 1 && axis_is_ragged(op, 1);
+    return (TilecArgument){TILEC_LIST, .list = {arena_copy(arena, &item, sizeof item), 1}};
 }
 
 Kernel *variant_fast(Arena *arena, const Kernel *kernel)
@@ -149,7 +166,7 @@ Kernel *variant_fast(Arena *arena, const Kernel *kernel)
     FOR_OPS (op, kernel->body) {
         int64_t index = attr_int(op, ATTR_INDEX, 0);
         if (op->kind == OP_TENSOR)
-            examples[index] = example_tensor(result(op, 0)->type, host[index].shape);
+            examples[index] = example_argument(arena, op, host[index].shape);
     }
     return variant_for(arena, kernel, examples, count);
 }

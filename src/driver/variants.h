@@ -18,4 +18,7 @@ Kernel *variant_for(Arena *arena, const Kernel *kernel, const TilecArgument *arg
 
 bool variant_has_facts(const Kernel *kernel);
 
+/* What these arguments say of one axis of a `tensor` operation, or a negative number. */
+int64_t extent_in_call(const Op *tensor, int axis, const TilecArgument *arguments, int count);
+
 #endif

@@ -94,6 +94,8 @@ static const char *why_no_map(Explainer *x, const Access *access)
         return "--no-tma forbids it";
     if (access_suits_tma(x->facts, access))
         return NULL;
+    if (tensor_is_list(access->source))
+        return "the items of a list have no tensor maps";
     for (int axis = 0; axis < access->rank; axis++) {
         if (access->box[axis] == BOX_GATHER)
             return arena_format(x->arena, "it cannot gather, and %s", why_gathered(x, access, axis));

@@ -29,3 +29,33 @@ bool operands_read_tensor(Operands *operands, PyObject *object, TilecArgument *a
     argument->kind = TILEC_TENSOR;
     return dlpack_convert(&view, &argument->tensor);
 }
+
+bool operands_read_list(Operands *operands, PyObject *sequence)
+{
+    PyObject *tuple = PySequence_Tuple(sequence);
+    Py_ssize_t count = tuple ? PyTuple_Size(tuple) : 0;
+    TilecTensor *items = tuple && count <= TILEC_MAX_ITEMS ? PyMem_Malloc((size_t)count * sizeof *items) : NULL;
+    if (!items) {
+        Py_XDECREF(tuple);
+        return false;
+    }
+    operands->objects[operands->count - 1] = tuple;
+    operands->arguments[operands->count - 1] = (TilecArgument){TILEC_LIST, .list = {items, (int)count}};
+    for (Py_ssize_t i = 0; i < count; i++) {
+        TilecArgument item;
+        if (!operands_read_tensor(operands, PyTuple_GetItem(tuple, i), &item))
+            return false;
+        items[i] = item.tensor;
+    }
+    return true;
+}
+
+void operands_release_lists(Operands *operands)
+{
+    for (int i = 0; i < operands->given; i++) {
+        if (operands->arguments[i].kind != TILEC_LIST)
+            continue;
+        PyMem_Free((void *)operands->arguments[i].list.items);
+        Py_DECREF(operands->objects[i]);
+    }
+}

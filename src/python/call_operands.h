@@ -14,7 +14,8 @@ typedef struct ApiFinder {
     const DLPackExchangeAPI *api;
 } ApiFinder;
 
-/* The objects are borrowed from the call up to `given`. After that they are outputs, which this owns. */
+/* The objects are borrowed from the call up to `given`. After that they are outputs, which this owns. For a list it
+ * owns the items, and the object is a tuple of its own, since another thread may change the list. */
 typedef struct Operands {
     ApiFinder *finder;
     const DLPackExchangeAPI *api; /* of every tensor; null until there is one */
@@ -26,5 +27,9 @@ typedef struct Operands {
 
 /* False, perhaps after raising, if the object is no tensor with the API and the device of the others. */
 bool operands_read_tensor(Operands *operands, PyObject *object, TilecArgument *argument);
+
+/* Likewise for a list or a tuple of tensors, as the last operand so far. */
+bool operands_read_list(Operands *operands, PyObject *sequence);
+void operands_release_lists(Operands *operands);
 
 #endif

@@ -41,13 +41,22 @@ PyObject *finish_report(TilecReport *report, bool succeeded, PyObject *result)
     return result;
 }
 
-/* Zeroed room for the tuple's items, and one more. */
+/* How many items the lists in a tuple have, in its pairs too. */
+static size_t list_items(PyObject *object, int depth)
+{
+    size_t count = PyList_Check(object) ? (size_t)PyList_Size(object) : 0;
+    for (Py_ssize_t i = 0; depth && PyTuple_Check(object) && i < PyTuple_Size(object); i++)
+        count += list_items(PyTuple_GetItem(object, i), depth - 1);
+    return count;
+}
+
+/* Zeroed room for the tuple's items, and one more. After that comes a tensor for each item of its lists. */
 static void *room_for(PyObject *tuple, size_t item_bytes, int *count)
 {
     *count = (int)PyTuple_Size(tuple);
     if (*count < 0)
         return NULL;
-    void *items = PyMem_Calloc((size_t)*count + 1, item_bytes);
+    void *items = PyMem_Calloc(((size_t)*count + 1) * item_bytes + list_items(tuple, 2) * sizeof(TilecTensor), 1);
     return items ? items : PyErr_NoMemory();
 }
 
@@ -109,6 +118,8 @@ PyObject *tensor_to_python(const TilecTensor *tensor)
 
 bool fold_leading_axes(TilecTensor *tensor, int rank)
 {
+    if (tensor->rank == 0)
+        *tensor = (TilecTensor){tensor->address, tensor->type, .rank = 1, .shape = {1}, .strides = {1}};
     int extra = tensor->rank - rank;
     int64_t extent = 1;
     int64_t stride = tensor->strides[extra];
@@ -150,10 +161,31 @@ bool number_from(PyObject *object, TilecArgument *argument)
     return !PyErr_Occurred();
 }
 
-static bool read_argument(PyObject *object, TilecArgument *argument)
+/* Of tensors or of integers, which go to `room`. */
+static bool read_list(PyObject *list, TilecArgument *argument, TilecTensor **room)
+{
+    int count = (int)PyList_Size(list);
+    TilecTensor *items = *room;
+    int64_t *extents = (int64_t *)*room;
+    *room += count;
+    bool has_tensors = count == 0 || PyTuple_Check(PyList_GetItem(list, 0));
+    *argument = has_tensors ? (TilecArgument){TILEC_LIST, .list = {items, count}}
+                            : (TilecArgument){TILEC_EXTENTS, .extents = {extents, count}};
+    for (int i = 0; i < count && !PyErr_Occurred(); i++) {
+        if (has_tensors)
+            read_tensor(PyList_GetItem(list, i), &items[i]);
+        else
+            extents[i] = PyLong_AsLongLong(PyList_GetItem(list, i));
+    }
+    return !PyErr_Occurred();
+}
+
+static bool read_argument(PyObject *object, TilecArgument *argument, TilecTensor **room)
 {
     if (object == Py_None)
         return true;
+    if (PyList_Check(object))
+        return read_list(object, argument, room);
     if (!PyTuple_Check(object))
         return number_from(object, argument);
     argument->kind = TILEC_TENSOR;
@@ -163,10 +195,11 @@ static bool read_argument(PyObject *object, TilecArgument *argument)
 TilecKnown *known_from(PyObject *tuple, int *count)
 {
     TilecKnown *known = room_for(tuple, sizeof *known, count);
+    TilecTensor *room = known ? (TilecTensor *)(known + *count + 1) : NULL;
     for (int i = 0; known && i < *count; i++) {
         PyObject *value = NULL;
         if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "sO", &known[i].name, &value) ||
-            !read_argument(value, &known[i].argument))
+            !read_argument(value, &known[i].argument, &room))
             return discard(known);
     }
     return known;
@@ -175,8 +208,9 @@ TilecKnown *known_from(PyObject *tuple, int *count)
 TilecArgument *arguments_from(PyObject *tuple, int *count)
 {
     TilecArgument *arguments = room_for(tuple, sizeof *arguments, count);
+    TilecTensor *room = arguments ? (TilecTensor *)(arguments + *count + 1) : NULL;
     for (int i = 0; arguments && i < *count; i++)
-        if (!read_argument(PyTuple_GetItem(tuple, i), &arguments[i]))
+        if (!read_argument(PyTuple_GetItem(tuple, i), &arguments[i], &room))
             return discard(arguments);
     return arguments;
 }
@@ -188,9 +222,8 @@ void append_to(PyObject **list, PyObject *item)
     Py_XDECREF(item);
 }
 
-uint32_t facts_word(const TilecTensor *tensor)
+uint32_t facts_word(TilecFacts facts)
 {
-    TilecFacts facts = tilec_tensor_facts(tensor);
     return (uint32_t)((facts.contiguous + 1) << 16 | facts.aligned << 3 | facts.unaligned_pitch << 2 |
                       facts.whole << 1 | facts.bounded);
 }

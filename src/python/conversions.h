@@ -33,14 +33,15 @@ TilecArgument *arguments_from(PyObject *tuple, int *count);
 int as_tensor(PyObject *tuple, void *tensor);
 PyObject *tensor_to_python(const TilecTensor *tensor);
 
-/* Merges leading axes until the tensor has `rank` of them, at least 1. False if its strides do not allow that. */
+/* Merges leading axes until the tensor has `rank` of them, at least 1. False if its strides do not allow that. One
+ * without axes becomes a vector. */
 bool fold_leading_axes(TilecTensor *tensor, int rank);
 
 /* Reads an int or a float. */
 bool number_from(PyObject *object, TilecArgument *argument);
 
-/* A number that is equal for tensors with equal facts. */
-uint32_t facts_word(const TilecTensor *tensor);
+/* A number that is equal for equal facts. */
+uint32_t facts_word(TilecFacts facts);
 
 /* A shape or strides, as a tuple. */
 PyObject *axes_to_python(const int64_t *axes, int rank);

@@ -46,6 +46,20 @@ static bool add_text(Key *key, PyObject *text)
            extend_key(key, bytes, (size_t)length);
 }
 
+/* A hash will do, as the launcher checks each item's type, shape and facts. */
+static bool add_list(Key *key, TilecList list)
+{
+    uint64_t hash = 0;
+    for (const TilecTensor *item = list.items; item < list.items + list.count; item++) {
+        uint64_t word =
+            (uint64_t)facts_word(tilec_tensor_facts(item)) << 16 | (uint64_t)item->type << 8 | (uint64_t)item->rank;
+        for (int axis = -1; axis < item->rank; axis++)
+            hash = ((hash << 29 | hash >> 35) ^ (axis < 0 ? word : (uint64_t)item->shape[axis])) * 0x9e3779b97f4a7c15;
+    }
+    return extend_key(key, "(", 1) && extend_key(key, &list.count, sizeof list.count) &&
+           extend_key(key, &hash, sizeof hash);
+}
+
 /* Adds an argument to the operands and to the key. False, perhaps after raising, if only `_call` can read it. */
 static bool take_argument(Operands *operands, Key *key, PyObject *object)
 {
@@ -54,14 +68,17 @@ static bool take_argument(Operands *operands, Key *key, PyObject *object)
     TilecArgument *argument = &operands->arguments[operands->count];
     operands->objects[operands->count] = object;
     operands->given = ++operands->count;
+    argument->kind = TILEC_ABSENT;
     if (object == Py_None)
         return extend_key(key, "-", 1);
     if (PyLong_Check(object) || PyFloat_CheckExact(object))
         return number_from(object, argument) && extend_key(key, "#", 1);
+    if (PyList_Check(object) || PyTuple_Check(object))
+        return operands_read_list(operands, object) && add_list(key, argument->list);
     if (!operands_read_tensor(operands, object, argument))
         return false;
     const TilecTensor *tensor = &argument->tensor;
-    uint32_t facts = facts_word(tensor);
+    uint32_t facts = facts_word(tilec_tensor_facts(tensor));
     bool fits = extend_key(key, (uint8_t[]){'[', tensor->type, (uint8_t)tensor->rank}, 3) &&
                 extend_key(key, &facts, sizeof facts);
     for (int axis = 0; fits && axis < tensor->rank; axis++)
@@ -153,6 +170,7 @@ static PyObject *call(PyObject *object, PyObject *positional, PyObject *named)
     bytes.length = 0;
     if (!take_arguments(self, &operands, &bytes, positional, named)) {
         PyErr_Clear();
+        operands_release_lists(&operands);
         return call_in_python(self, positional, named, NULL);
     }
 
@@ -161,6 +179,7 @@ static PyObject *call(PyObject *object, PyObject *positional, PyObject *named)
     PyObject *result = NULL;
     for (Py_ssize_t i = 0; shortcuts && !result && i < PyTuple_Size(shortcuts) && !(i && PyErr_Occurred()); i++)
         result = shortcut_take(PyTuple_GetItem(shortcuts, i), &operands);
+    operands_release_lists(&operands);
     if (!result && !PyErr_Occurred())
         result = call_in_python(self, positional, named, key);
     Py_XDECREF(shortcuts);

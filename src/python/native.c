@@ -80,9 +80,9 @@ FUNCTION(declarations)
     TilecReport *report = tilec_report_create();
     PyObject *list = PyList_New(0);
     for (const TilecDeclaration *each = tilec_program_declarations(report, program, kernel); list && each->name; each++)
-        append_to(&list, Py_BuildValue("ssizzzzN", each->name, each->is_knob ? "knob" : role_name(each->role),
+        append_to(&list, Py_BuildValue("ssizzzzNN", each->name, each->is_knob ? "knob" : role_name(each->role),
                                        each->rank, each->type, each->first_axis, each->other_axes, each->condition,
-                                       PyBool_FromLong(each->negated)));
+                                       PyBool_FromLong(each->negated), PyBool_FromLong(each->is_list)));
     return finish_report(report, true, list);
 }
 
@@ -269,6 +269,23 @@ FUNCTION(description)
     return PyArg_ParseTuple(args, "O&", as_kernel, &kernel) ? PyUnicode_FromString(kernel->module->text) : NULL;
 }
 
+/* What FUNCTION(infer) gives for a list that tilec_infer has counted. */
+static PyObject *infer_items(const TilecKernel *kernel, const TilecArgument *arguments, int count, int sm_count,
+                             int list)
+{
+    int length = arguments[list].list.count, parameter_count = 0;
+    TilecTensor *items = PyMem_Calloc((size_t)length + 1, sizeof *items);
+    if (!items)
+        return PyErr_NoMemory();
+    TilecError error;
+    bool inferred = tilec_infer_items(kernel, arguments, count, sm_count, list, items, &error);
+    PyObject *shapes = inferred ? PyList_New(0) : launch_error(&error);
+    for (int i = 0; shapes && i < length; i++)
+        append_to(&shapes, axes_to_python(items[i].shape, items[i].rank));
+    PyMem_Free(items);
+    return Py_BuildValue("iiN", list, (int)tilec_kernel_parameters(kernel, &parameter_count)[list].type, shapes);
+}
+
 FUNCTION(infer)
 {
     const TilecKernel *kernel = NULL;
@@ -286,6 +303,8 @@ FUNCTION(infer)
         const TilecTensor *tensor = &arguments[i].tensor;
         if (arguments[i].kind == TILEC_TENSOR && PyTuple_GetItem(tuple, i) == Py_None)
             append_to(&list, Py_BuildValue("iiN", i, (int)tensor->type, axes_to_python(tensor->shape, tensor->rank)));
+        else if (arguments[i].kind == TILEC_LIST && PyTuple_GetItem(tuple, i) == Py_None)
+            append_to(&list, infer_items(kernel, arguments, count, sm_count, i));
     }
     PyMem_Free(arguments);
     return list;
@@ -334,9 +353,12 @@ FUNCTION(facts)
     int count = 0;
     TilecArgument *arguments = PyArg_ParseTuple(args, "O", &tuple) ? arguments_from(tuple, &count) : NULL;
     PyObject *list = arguments ? PyList_New(0) : NULL;
-    for (int i = 0; list && i < count; i++)
+    for (int i = 0; list && i < count; i++) {
         if (arguments[i].kind == TILEC_TENSOR)
-            append_to(&list, PyLong_FromUnsignedLong(facts_word(&arguments[i].tensor)));
+            append_to(&list, PyLong_FromUnsignedLong(facts_word(tilec_tensor_facts(&arguments[i].tensor))));
+        else if (arguments[i].kind == TILEC_LIST)
+            append_to(&list, PyLong_FromUnsignedLong(facts_word(tilec_list_facts(arguments[i].list))));
+    }
     PyMem_Free(arguments);
     return list;
 }

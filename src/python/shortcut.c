@@ -109,6 +109,8 @@ static bool returned(PyObject *result, const PyObject *wanted)
 
 static bool passes(const Guard *guard, PyObject *const *objects)
 {
+    if (PyTuple_Check(objects[guard->operands[0]]))
+        return returned(PyObject_CallObject(guard->function, objects[guard->operands[0]]), Py_True);
     PyObject *second = guard->operands[1] < 0 ? NULL : objects[guard->operands[1]];
     return returned(PyObject_CallFunctionObjArgs(guard->function, objects[guard->operands[0]], second, NULL), Py_True);
 }
@@ -135,6 +137,18 @@ static int allocate(Operands *operands, PyObject *function)
     return operands_read_tensor(operands, output, &operands->arguments[at]) ? at : -1;
 }
 
+static bool fold_argument(TilecArgument *argument, int rank)
+{
+    if (argument->kind != TILEC_LIST)
+        return !rank || argument->tensor.rank <= rank || fold_leading_axes(&argument->tensor, rank);
+    for (int i = 0; i < argument->list.count; i++) {
+        TilecTensor *item = (TilecTensor *)&argument->list.items[i];
+        if (rank && (item->rank > rank || (item->rank == 0 && rank == 1)) && !fold_leading_axes(item, rank))
+            return false;
+    }
+    return true;
+}
+
 /* Puts the operands in the order of the parameters. */
 static bool arrange(const Shortcut *self, Operands *operands, PyObject **objects, TilecArgument *arguments)
 {
@@ -144,8 +158,7 @@ static bool arrange(const Shortcut *self, Operands *operands, PyObject **objects
         if (at >= 0) {
             objects[i] = operands->objects[at];
             arguments[i] = operands->arguments[at];
-            int rank = self->parameters[i].rank;
-            if (rank && arguments[i].tensor.rank > rank && !fold_leading_axes(&arguments[i].tensor, rank))
+            if (!fold_argument(&arguments[i], self->parameters[i].rank))
                 return false;
         } else if (source.allocate) {
             return false;

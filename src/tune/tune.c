@@ -44,6 +44,10 @@ static bool describe_operands(Tuner *tuner)
     tuner->operands = NEW_ARRAY(tuner->arena, Operand, run->count);
     for (int i = 0; i < run->count; i++) {
         const TilecParameter *parameter = &run->parameters[i];
+        if (parameter->is_list)
+            return command_fail(tuner->command, TILEC_BAD_INPUT,
+                                "'%s' is a list, which the tuner cannot pass; compare knobs with `tilec run --time`",
+                                parameter->name);
         tuner->operands[i] = (Operand){run->arguments[i], parameter->role,
                                        .given = is_tensor(parameter) && run->arguments[i].tensor.address,
                                        .tolerance = is_written(parameter->role) ? tolerance_for(run, parameter) : -1};

@@ -35,4 +35,5 @@ TARGETS = {
     "w4a16": Target(mean=3.0),
     "topk": Target(mean=2.0, each=1.5),
     "histogram": Target(mean=0.70, each=0.60),
+    "adamw": Target(each=1.00),
 }

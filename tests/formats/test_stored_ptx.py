@@ -78,6 +78,13 @@ def test_aliased_tensors(run):
     assert np.array_equal(run("v2/aliased.ptx", "y", x=x, y=0 * x), 2 * x)
 
 
+def test_lists(run, tilec):
+    """y is the items of x, one after another."""
+    np.save(tilec.folder / "a.npy", integers(70))
+    np.save(tilec.folder / "b.npy", integers(3))
+    assert np.array_equal(run("v2/join.ptx", "y", "x=[a.npy,b.npy]"), np.concatenate([integers(70), integers(3)]))
+
+
 def test_a_cubins_description_is_read(tilec, simulator):
     """The simulator runs only PTX, so this stops at the launcher's checks."""
     done = tilec("run", HERE / "v1/rows.cubin", "M=2", "N=32", env={"TILEC_CUDA_DRIVER": simulator}, status=1)

@@ -135,7 +135,24 @@ IN_GRID = {
 
 GRID = "grid _ in 0..1 {}"
 USE = "kernel k(n: i32) { grid _ in 0..1 { let a = %s; } }"
+LISTS = "kernel k(x: [L] f32[each N]) { %s }"
+
 WHOLE_FILES = {
+    f"kernel k(x: f32[§each N]) {{ {GRID} }}": "'each' belongs in the shape of a list's items",
+    f"kernel k(§x: [L] e2m1[each N]) {{ {GRID} }}": "a list cannot hold e2m1",
+    f"kernel k(x: [L] f32§) {{ {GRID} }}": "the shape of the list's items",
+    f"kernel k<D = 4>(x: [L] f32[each §D]) {{ {GRID} }}": "'each' needs an extent",
+    f"kernel k(x: [L] f32[each N], y: [L] f32[§N]) {{ {GRID} }}": "has 'each' in one item's shape, and lacks it",
+    f"kernel k(§x: [L] f32[1, 1, 1, 1, 1, 1, 1, 1]) {{ {GRID} }}": "items have 8 axes, and the limit is 7",
+    LISTS % "grid t in 0..L { let a = §x[t, 0 +: 4]; }": "takes one subscript, which picks an item",
+    LISTS % "grid t in 0..L { let a = §x[arange(2)]; }": "the subscript that picks an item",
+    LISTS % "grid t in 0..L { let a = §x.shape; }": "the list 'x' has no .shape; pick an item first",
+    LISTS % "grid t in 0..L { §x[t][0] = 1; }": "an item of 'x' is read-only",
+    LISTS % "grid t in 0..L { let a = §item_start(L, t); }": "an extent that a list declares with 'each'",
+    LISTS % "grid i in 0..§N[0] {}": "known only inside a grid",
+    LISTS % "grid t in 1..L, i in 0..§N[t] {}": "'t' must run over the whole list",
+    LISTS % "grid t in 0..L, i in 0..N[t], j in 0..§N[t] {}": "only one range of a grid",
+    LISTS % "§grid t in 0..L, i in 0..N[t] with cluster = [1, 2] {}": "cannot have a 'cluster'",
     "§let a = 1;": "expected 'kernel', 'fn', 'const' or 'import'",
     'import §"absent.tile";': "cannot read 'absent.tile': No such file",
     "const A = 1; fn §A() {}": "'A' is defined twice",

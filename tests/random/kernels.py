@@ -132,3 +132,21 @@ def row_grid(dice: Dice, program: Program) -> list[str]:
     options = some(dice.fork(), 0.2, {"persistent": ["true", "dynamic"]})
     options |= some(dice.fork(), 0.3 * (n.step <= 8192), {"blocks": [2, 4, 8]})
     return [f"grid {m.range()}{with_options(options)} {{", *indent(body), "}"]
+
+
+def list_grid(dice: Dice, program: Program) -> list[str]:
+    """Updates each item of a list from another list's, and counts the points that ran, so that a spare one shows."""
+    elem, step = dice.choice(["bf16", "f32", "i8", "i32"]), dice.choice([1, 24, 128, 1024])
+    unit = dice.choice([1, 16, step])
+    shapes = [(dice.randint(0, 3 * step // unit + 1) * unit,) for _ in range(dice.randint(1, 9))]
+    length, extent, item, start = program.name("E"), program.name("E"), program.name("g"), program.name("g")
+    x, y = (program.tensor_list(dice.fork(), a, elem, shapes, 4, [length, f"each {extent}"]) for a in ("in", "inout"))
+    points = program.tensor(dice.fork(), "inout", "i64", (len(shapes),), 4, [length]).name
+    place = f"[{item}][{start} +: {step}]"
+    body = [
+        f"{y}{place} += {x}{place};",
+        f"atomic_add({points}[{item}], 1 + 1000 * ({start} + item_start({extent}, {item})));",
+    ]
+    options = some(dice.fork(), 0.3, {"persistent": ["true", "dynamic"]})
+    ranges = f"{item} in 0..{length}, {start} in 0..{extent}[{item}] by {step}"
+    return [f"grid {ranges}{with_options(options)} {{", *indent(body), "}"]

@@ -144,7 +144,7 @@ def loading(site: Site, elem: str, shape: Shape) -> Value:
     tensor = site.dice.pick(each for each in known if each.elem == elem and can_give(each, shape))
     if site.dice.chance(0.6) or not tensor:
         extents = extents_around(site.fork("extents"), elem, shape)
-        tensor = site.program.tensor(site.dice.fork("new"), "in", elem, extents, input_bound(site.dice, elem))
+        tensor = site.program.tensor_or_item(site.dice.fork("new"), "in", elem, extents, input_bound(site.dice, elem))
     return load_from(site.fork("load"), tensor, shape)
 
 
@@ -244,7 +244,7 @@ def new_output(site: Site, elem: str, shape: Shape, bound: int, access: str = "i
     if access == "inout" and scope.has_successor and dice.extra(0.4):
         whole = site.program.scratch(dice, elem, extents, bound, number(elem, dice.randint(0, 1)))
     else:
-        whole = site.program.tensor(dice, access, elem, extents, bound)
+        whole = site.program.tensor_or_item(dice, access, elem, extents, bound)
     mine = replace(whole, extents=extents[len(own) :], constant=whole.constant[len(own) :], writable=True, own=own)
     mine = replace(mine, window=shape if windowed else ())
     if access == "inout":

@@ -112,6 +112,35 @@ class Program:
             self.outputs.append(name)
         return tensor
 
+    def tensor_list(
+        self, dice: Dice, access: str, elem: str, shapes: list[Shape], bound: int, entries: list[str]
+    ) -> str:
+        """A parameter that is "in" or "inout". `entries` spell its length, and then its items' extents."""
+        name = self.name("x" if access == "in" else "y")
+        self.parameters.append(f"{access} {name}: [{entries[0]}] {elem}[{', '.join(entries[1:])}]".removeprefix("in "))
+        for i, shape in enumerate(shapes):
+            array = random_array(dice, elem, shape, bound)
+            self.arrays[f"{name}.{i}"] = np.asfortranarray(array) if dice.extra(0.05) else array
+            self.outputs += [f"{name}.{i}"] * (access != "in")
+        return name
+
+    def tensor_or_item(self, dice: Dice, access: str, elem: str, extents: Shape, bound: int) -> Tensor:
+        """As `tensor`, but now and then an item of a list, among others of other sizes."""
+        own = dice.fork("item")
+        if access == "out" or elem == "e2m1" or not own.extra(0.08):
+            return self.tensor(dice, access, elem, extents, bound)
+        ragged = [own.chance(0.6) for _ in extents]
+        shapes = [
+            tuple(own.choice([0, n, 2 * n, n + 1]) if varies else n for n, varies in zip(extents, ragged, strict=True))
+            for _ in range(own.randint(1, 3))
+        ]
+        shapes[at := own.randrange(len(shapes))] = extents
+        entries = [self.name("E"), *("each " * varies + self.name("E") for varies in ragged)]
+        name = f"{self.tensor_list(own, access, elem, shapes, bound, entries)}[{at}]"
+        item = Tensor(dice.path, name, elem, extents, (False,) * len(extents), bound)
+        self.readable += [item] * (access == "in")
+        return item
+
     def scratch(self, dice: Dice, elem: str, extents: Shape, bound: int, fill: str) -> Tensor:
         name = self.name("t")
         entries = [self.scalar("i64", str(extent)) if dice.extra(0.2) else str(extent) for extent in extents]

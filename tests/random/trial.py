@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,9 +34,9 @@ class Trial:
 
     def arguments(self, program: Program, source: str, flags: tuple[str, ...], prefix: str) -> list[str]:
         words = [str(self.tilec), "run", source, *flags]
-        words += [f"{name}={name}.npy" for name in program.arrays]
+        words += files_for(program.arrays, "")
         words += [f"{name}={text}" for name, text in program.scalars.items()]
-        return words + [word for name in program.outputs for word in ("--save", f"{name}={prefix}-{name}.npy")]
+        return words + [word for pair in files_for(program.outputs, f"{prefix}-") for word in ("--save", pair)]
 
     def fault_of(self, words: list[str], folder: Path) -> str | None:
         status, messages = run_command(words, folder, self.timeout)
@@ -87,6 +88,14 @@ class Trial:
         if self.assemble and (fault := self.fault_of(words, folder)):
             return Failure(kind_of(fault), fault, (shlex.join(words),))
         return self.lost_paths(folder) if self.same_paths else None
+
+
+def files_for(names: Iterable[str], prefix: str) -> list[str]:
+    """NAME=FILE for each tensor. Those named NAME.0, NAME.1 and so on make a list."""
+    files: dict[str, list[str]] = {}
+    for name in names:
+        files.setdefault("".join(name.partition(".")[:2]), []).append(f"{prefix}{name}.npy")
+    return [f"{name[:-1]}=[{','.join(each)}]" if "." in name else f"{name}={each[0]}" for name, each in files.items()]
 
 
 def fast_paths(ir: str) -> set[str]:

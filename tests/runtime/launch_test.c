@@ -210,6 +210,27 @@ static void releases_scratch_after_a_fault(void **state)
     assert_string_equal(launched(k, NULL, 0), "e 1x32 on 7\n");
 }
 
+static void sends_the_columns_of_a_list(void **state)
+{
+    (void)state;
+    const TilecKernel *k =
+        kernel_from("kernel k; tensor x in f32 rank 1 list; extent L; extent N list; variant; shape x [L, N];"
+                    "launch \"www\" blocks N warps 1; address x; starts x 1; stride x 1;"
+                    "launch \"w\" blocks L warps 1; starts x 1");
+    TilecTensor items[] = {vector(TILEC_F32, 0x100, 3, 2).tensor, vector(TILEC_F32, 0x200, 1, 9).tensor};
+    TilecArgument list = {TILEC_LIST, .list = {items, 2}};
+    assert_contains(launched(k, &list, 1), "upload 0x1000 on 7: 100 200 0 0 3 4 2 0 0\n"
+                                           "www 4x32 on 7 1000 1018 1030\nw 2x32 on 7 1018\n");
+    for (uint64_t call = 0; call < 4; call++) { /* the same array is not the same call */
+        items[1].address = 0x300 + 0x100 * (call / 3);
+        assert_contains(launched(k, &list, 1), call < 3 ? ": 100 300 0" : ": 100 400 0");
+    }
+    mock_capture(STREAM);
+    assert_contains(launched(k, &list, 1), "graph owns it\ngraph owns it\nupload");
+    mock_capture(0);
+    mock_destroy_graphs();
+}
+
 static void checks_that_scratch_is_bounded(void **state)
 {
     (void)state;
@@ -357,6 +378,7 @@ int main(void)
         cmocka_unit_test_setup(lays_scratch_out_in_one_block, reset),
         cmocka_unit_test_setup(keeps_a_block_for_each_stream, reset),
         cmocka_unit_test_setup(gives_a_graph_its_own_block, reset),
+        cmocka_unit_test_setup(sends_the_columns_of_a_list, reset),
         cmocka_unit_test_setup(checks_that_scratch_is_bounded, reset),
         cmocka_unit_test_setup(picks_the_nearest_tuned_variant, reset),
         cmocka_unit_test_setup(repeats_a_call_from_memory, reset),

@@ -78,6 +78,14 @@ static int number(const void *handle)
     return (int)(uintptr_t)handle;
 }
 
+static void note_words(CuAddress to, const uint64_t *words, size_t bytes, CuStream stream)
+{
+    note("upload 0x%llx on %d:", to, number(stream));
+    for (size_t i = 0; i < bytes / sizeof *words; i++)
+        note(" %llx", (unsigned long long)words[i]);
+    note("\n");
+}
+
 /* An entry point whose whole effect is one expression. */
 #define ENTRY(symbol, effect, ...)                                                                                     \
     CuResult symbol(__VA_ARGS__)                                                                                       \
@@ -117,6 +125,8 @@ ENTRY(cuMemAllocAsync, note("alloc 0x%llx %zu on %d\n", *address = next_address 
       CuAddress *address, size_t bytes, CuStream stream)
 ENTRY(cuMemFreeAsync, note("free 0x%llx on %d\n", address, number(stream)), CuAddress address, CuStream stream)
 ENTRY(cuMemcpyHtoD_v2, note("upload %zu\n", bytes), CuAddress to, const void *from, size_t bytes)
+ENTRY(cuMemcpyHtoDAsync_v2, note_words(to, from, bytes, stream), CuAddress to, const void *from, size_t bytes,
+      CuStream stream)
 ENTRY(cuMemcpyDtoH_v2, note("download %zu\n", bytes), void *to, CuAddress from, size_t bytes)
 ENTRY(cuMemsetD8Async, note("fill8 0x%llx %x %zu\n", address, value, count), CuAddress address, unsigned char value,
       size_t count, CuStream stream)

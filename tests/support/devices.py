@@ -25,7 +25,7 @@ class Device:
     def run(self, source, arguments, outputs, kernel=None, **knobs):
         """Returns the tensors that `outputs` names, with spaces between: one array, or a list of several.
 
-        `source` is a path, or the text of a kernel. `arguments` holds arrays and numbers.
+        `source` is a path, or the text of a kernel. `arguments` holds arrays, lists of them and numbers.
         """
         folder = self.tilec.folder
         if isinstance(source, str):
@@ -39,11 +39,17 @@ class Device:
             if isinstance(value, np.ndarray):
                 np.save(folder / f"{name}.npy", value)
                 value = f"{name}.npy"
+            elif isinstance(value, list):
+                for i, item in enumerate(value):
+                    np.save(folder / f"{name}.{i}.npy", item)
+                value = f"[{','.join(f'{name}.{i}.npy' for i in range(len(value)))}]"
             words.append(f"{name}={spell(value)}")
-        saved = {name: folder / f"{name}.saved.npy" for name in outputs.split()}
-        for name, path in saved.items():
-            path.unlink(missing_ok=True)
-            words += ["--save", f"{name}={path.name}"]
+        lists = {name: len(value) for name, value in arguments.items() if isinstance(value, list)}
+        saved = {name: [f"{name}.{i}.saved.npy" for i in range(lists.get(name, 1))] for name in outputs.split()}
+        for name, files in saved.items():
+            for file in files:
+                (folder / file).unlink(missing_ok=True)
+            words += ["--save", f"{name}=[{','.join(files)}]" if name in lists else f"{name}={files[0]}"]
 
         environment = {"TILEC_CUDA_DRIVER": self.driver, "TILEC_SIM_SCHEDULE": self.schedule} if self.driver else {}
         if self.kind == "gpu":
@@ -51,7 +57,8 @@ class Device:
             assert status == 0, f"exit status {status}\n{messages}"
         else:
             self.tilec(*words, env=environment, timeout=TIMEOUT_SECONDS[self.kind])
-        results = [np.load(path) for path in saved.values()]
+        loaded = {name: [np.load(folder / file) for file in files] for name, files in saved.items()}
+        results = [arrays if name in lists else arrays[0] for name, arrays in loaded.items()]
         return results if len(results) > 1 else results[0]
 
 

@@ -29,6 +29,18 @@ static void fill_counting(Arena *arena, HostArgument *tensor, Type type)
     }
 }
 
+/* Of vectors. The second has all but one of the elements, and the last has that. */
+static void fill_list(Arena *arena, HostArgument *list, Elem elem)
+{
+    list->item_count = (int)list->shape[0];
+    HostArgument *items = NEW_ARRAY(arena, HostArgument, list->item_count);
+    items[1].shape[0] = list->shape[1] - 1;
+    items[list->item_count - 1].shape[0] = 1;
+    for (int i = 0; i < list->item_count; i++)
+        fill_counting(arena, &items[i], type_tensor(elem, 1));
+    list->items = items;
+}
+
 static Invocation standard_call(const Kernel *kernel)
 {
     static const int64_t extents[] = {EXTENT, EXTENT, EXTENT};
@@ -40,7 +52,9 @@ static Invocation standard_call(const Kernel *kernel)
     }
     interpret_signature(kernel, &call, NULL);
     FOR_OPS (op, kernel->body) {
-        if (op->kind == OP_TENSOR)
+        if (op->kind == OP_TENSOR && attr_has(op, ATTR_LIST))
+            fill_list(kernel->arena, &arguments[attr_int(op, ATTR_INDEX, 0)], result(op, 0)->type.elem);
+        else if (op->kind == OP_TENSOR)
             fill_counting(kernel->arena, &arguments[attr_int(op, ATTR_INDEX, 0)], result(op, 0)->type);
     }
     return call;

@@ -11,7 +11,7 @@ from ._errors import LaunchError
 from ._source import Knobs, Source, expression
 
 if TYPE_CHECKING:
-    from ._native import _Argument, _Known, _Parameters
+    from ._native import _Argument, _Known, _Parameters, _Tensor
     from ._tensors import Label
 
     Given = dict[Label, _Argument]
@@ -28,6 +28,7 @@ class Declaration(NamedTuple):
     other_axes: str
     condition: str | None  # NAME in `if NAME` or `if !NAME`
     negated: bool
+    is_list: bool
 
 
 class Binding(NamedTuple):
@@ -64,7 +65,7 @@ class Binder:
         return {name: each for name, each in self.parameters.items() if each.condition in undecided}
 
     def existing(self, knobs: Knobs, known: _Known = ()) -> _Parameters:
-        tensors = tuple((name, argument) for name, argument in known if isinstance(argument, tuple))
+        tensors = tuple((name, argument) for name, argument in known if isinstance(argument, tuple | list))
         return _native.declared_parameters(self.source.program, self.source.flags_for(self.name, None, knobs), tensors)
 
     def known(self, labels: dict[str, Label], given: Given) -> _Known:
@@ -73,6 +74,9 @@ class Binder:
     def bind(self, given: Given, knobs: Knobs) -> Binding:
         optional, labels = self.optional(knobs), self.place(given, knobs)
         passed = {name: label for name, label in labels.items() if given[label] is not None}
+        for name, label in passed.items():
+            if isinstance(given[label], list) and name in self.parameters and not self.parameters[name].is_list:
+                raise TypeError(f"argument {label!r} must be a tensor or a number, not list")
         knobs = dict(knobs)
         for name, each in optional.items():
             if name in passed:
@@ -135,14 +139,28 @@ class Binder:
 
     def fold(self, name: str, argument: _Argument) -> _Argument:
         """Merges a tensor's extra leading axes into its first one."""
-        if not isinstance(argument, tuple) or not (extra := self.extra_axes(name, len(argument[1]))):
-            return argument
-        _, shape, strides, _ = argument
-        folded = _native.fold(argument, len(shape) - extra)
+        if isinstance(argument, list):
+            return [
+                self.fold_item(name, i, item) if isinstance(item, tuple) else item for i, item in enumerate(argument)
+            ]
+        return self.fold_tensor(name, name, argument) if isinstance(argument, tuple) else argument
+
+    def fold_item(self, name: str, index: int, item: _Tensor) -> _Tensor | None:
+        """A model's parameters may have any rank, so one without axes counts as a vector."""
+        if not item[1] and name in self.parameters and self.parameters[name].rank == 1:
+            return _native.fold(item, 1)
+        return self.fold_tensor(name, f"{name}[{index}]", item)
+
+    def fold_tensor(self, name: str, title: str, tensor: _Tensor) -> _Tensor:
+        _, shape, strides, _ = tensor
+        if not (extra := self.extra_axes(name, len(shape))):
+            return tensor
+        folded = _native.fold(tensor, len(shape) - extra)
         if folded is None:
             raise LaunchError(
-                f"{self.name}: '{name}' has rank {len(shape)}, not {len(shape) - extra}, and its first {extra + 1} axes"
-                f" cannot be merged: the shape is {list(shape)} and the strides are {list(strides)}. Reshape it first"
+                f"{self.name}: '{title}' has rank {len(shape)}, not {len(shape) - extra}, and its first {extra + 1}"
+                f" axes cannot be merged: the shape is {list(shape)} and the strides are {list(strides)}."
+                " Reshape it first"
             )
         return folded
 
@@ -162,3 +180,15 @@ class Binder:
     def unfold(self, name: str, shape: Sequence[Any], merged: dict[str, tuple[Any, ...]]) -> tuple[Any, ...]:
         """The shape in which an output is allocated."""
         return (*merged.get(self.parameters[name].first_axis, shape[:1]), *shape[1:]) if merged else tuple(shape)
+
+    def unfold_items(
+        self, name: str, shapes: list[tuple[int, ...]], passed: Mapping[str, _Argument]
+    ) -> list[tuple[int, ...]]:
+        """Likewise for a list, whose items follow those of the first passed list with the same first axis."""
+        for other, items in passed.items():
+            if isinstance(items, list) and len(items) == len(shapes) and name in self.parameters:
+                declared = self.parameters.get(other)
+                if declared and declared.first_axis == self.parameters[name].first_axis:
+                    leading = (item[1][: len(item[1]) - declared.rank + 1] for item in items)
+                    return [(*first, *shape[1:]) for first, shape in zip(leading, shapes, strict=True)]
+        return shapes

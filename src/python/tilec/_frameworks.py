@@ -50,6 +50,11 @@ class Framework:
             raise LaunchError(f"this {name} has no dtype for '{parameter}', which holds {TYPES[element][0]}") from None
         return self.empty(shape, dtype, device)
 
+    def list_allocator(
+        self, parameter: str, element: int, shapes: list[tuple[int, ...]], device: int
+    ) -> Callable[[], Any]:
+        return lambda: [self.allocator(parameter, element, shape, device)() for shape in shapes]
+
 
 class PyTorch(Framework):
     array_class = "Tensor"

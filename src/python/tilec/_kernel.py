@@ -95,7 +95,10 @@ class Kernel(_native.Dispatcher):
         plan, absent = self._planner.find(given, knobs, device)
         arguments = plan.arguments(given)
         for i, element, shape in absent:
-            arguments[i] = element, shape, row_major(shape), ALIGNMENT
+            fresh = [
+                (element, each, row_major(each), ALIGNMENT) for each in (shape if isinstance(shape, list) else [shape])
+            ]
+            arguments[i] = fresh if isinstance(shape, list) else fresh[0]
         return plan.specialization.instance, plan.specialization.flags_on(device.sm_count), tuple(arguments)
 
     def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, Shortcut | None]:
@@ -117,7 +120,7 @@ class Kernel(_native.Dispatcher):
         self._check_writable(plan, reader.read_only)
 
         values = [objects[plan.labels[name]] if name in plan.labels else None for name in specialization.names]
-        written = tuple(i for i in specialization.written if any(values[i] is tensor for tensor in tensors))
+        written = tuple(i for i in specialization.written if torch_state([values[i]])[1])
         allocators = self._allocators(plan, absent, given, reader)
         listed = plan.arguments(given)
         for i, allocate in allocators.items():
@@ -127,7 +130,7 @@ class Kernel(_native.Dispatcher):
         result = outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
         if written:
-            state.note_writes(tuple(values[i] for i in written))
+            state.note_writes(tuple(torch_state(values[i] for i in written)[1]))
         if device.handle is None:
             _native.interpret(specialization.instance, arguments, device.sm_count)
         elif self._source.is_simulated:
@@ -135,7 +138,7 @@ class Kernel(_native.Dispatcher):
         else:
             code = specialization.code(arguments, device.handle, device.sm_count)
             launch(code, arguments, device.handle, reader)
-            if reader.has_one_framework():
+            if reader.has_one_framework() and not any(isinstance(shape, list) for _, _, shape in absent):
                 return result, Shortcut.of(code, device.handle, plan, objects, allocators, written)
         return result, None
 
@@ -146,9 +149,12 @@ class Kernel(_native.Dispatcher):
         allocators = {}
         for i, element, shape in absent:
             name = plan.specialization.names[i]
-            allocators[i] = reader.allocating_framework(name).allocator(
-                name, element, self._binder.unfold(name, shape, merged), reader.ordinal(self._source)
-            )
+            framework, ordinal = reader.allocating_framework(name), reader.ordinal(self._source)
+            if isinstance(shape, list):
+                shapes = self._binder.unfold_items(name, shape, passed)
+                allocators[i] = framework.list_allocator(name, element, shapes, ordinal)
+            else:
+                allocators[i] = framework.allocator(name, element, self._binder.unfold(name, shape, merged), ordinal)
         return allocators
 
     def _check_writable(self, plan: Plan, read_only: list[Label]) -> None:

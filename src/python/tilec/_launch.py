@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import threading
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._plans import Specialization
 from ._tensors import Reader
 
 if TYPE_CHECKING:
-    from ._native import _Arguments, _Device, _Kernel
+    from ._native import _Argument, _Arguments, _Device, _Kernel
 
 
 def launch(code: _Kernel, arguments: _Arguments, device: _Device, reader: Reader) -> None:
@@ -25,17 +25,24 @@ def launch(code: _Kernel, arguments: _Arguments, device: _Device, reader: Reader
         _native.wait_for_stream(device, stream)
 
 
+def tensors_of(argument: _Argument) -> list[Any]:
+    return argument if isinstance(argument, list) else [argument]
+
+
 def simulate(specialization: Specialization, arguments: _Arguments, device: _Device, sm_count: int) -> None:
     """Runs on copies of host tensors. After a fault or Ctrl-C, the tensors are as they were."""
     _native.check(specialization.interface, arguments, sm_count)  # since copies never overlap
     code = specialization.code(arguments, device, sm_count)
-    copies, allocations = list(arguments), []
-    for i, argument in enumerate(arguments):
-        if isinstance(argument, tuple):
-            allocation, address = _native.upload(device, argument)
-            allocations.append(allocation)
-            copies[i] = *argument[:3], address
+    allocations = []
 
+    def upload(argument: _Argument) -> _Argument:
+        if not isinstance(argument, tuple):
+            return list(map(upload, argument)) if isinstance(argument, list) else argument
+        allocation, address = _native.upload(device, argument)
+        allocations.append(allocation)
+        return *argument[:3], address
+
+    copies = list(map(upload, arguments))
     outcome: Future[None] = Future()
 
     def run(*_kept_alive: object) -> None:
@@ -49,5 +56,5 @@ def simulate(specialization: Specialization, arguments: _Arguments, device: _Dev
     threading.Thread(target=run, args=allocations, daemon=True).start()
     outcome.result()
     for i in specialization.written:
-        if isinstance(copy := copies[i], tuple) and isinstance(original := arguments[i], tuple):
+        for copy, original in zip(tensors_of(copies[i]), tensors_of(arguments[i]), strict=True):
             _native.copy_to_host(device, copy, original)

@@ -10,7 +10,7 @@ _Device = NewType("_Device", object)
 
 # A tensor is its type's number, its shape, its strides in elements, and its address. None is an absent argument.
 _Tensor: TypeAlias = tuple[int, tuple[int, ...], tuple[int, ...], int]
-_Argument: TypeAlias = _Tensor | int | float | None
+_Argument: TypeAlias = _Tensor | list[Any] | int | float | None  # a list has tensors, or the values of an extent
 _Arguments: TypeAlias = tuple[_Argument, ...]
 _Known: TypeAlias = tuple[tuple[str, _Argument], ...]
 _Flags: TypeAlias = tuple[str, ...]
@@ -18,8 +18,8 @@ _Flags: TypeAlias = tuple[str, ...]
 # A name, and one of "in", "out", "inout", "scalar" and "extent".
 _Parameters: TypeAlias = list[tuple[str, str]]
 
-# The position, type and shape of each absent tensor.
-_Absent: TypeAlias = list[tuple[int, int, tuple[int, ...]]]
+# The position, type and shape of each absent tensor. An absent list has a list of shapes.
+_Absent: TypeAlias = list[tuple[int, int, tuple[int, ...] | list[tuple[int, ...]]]]
 
 class Dispatcher:
     def __call__(self, /, *positional: Any, **named: Any) -> Any: ...
@@ -42,7 +42,9 @@ def types() -> list[tuple[str, int]]:
 def load_program(path: bytes, text: bytes = ..., /) -> _Program: ...
 def kernel_names(program: _Program, /) -> list[str]: ...
 def file_names(program: _Program, /) -> list[str]: ...
-def declarations(program: _Program, kernel: int, /) -> list[tuple[str, str, int, str, str, str, str | None, bool]]:
+def declarations(
+    program: _Program, kernel: int, /
+) -> list[tuple[str, str, int, str, str, str, str | None, bool, bool]]:
     """The fields of each `Declaration`."""
 
 def declared_parameters(program: _Program, flags: _Flags, known: _Known, /) -> _Parameters: ...
@@ -76,7 +78,7 @@ def fold(tensor: _Tensor, rank: int, /) -> _Tensor | None:
     """The tensor with leading axes merged to leave this many, if its strides allow."""
 
 def facts(arguments: _Arguments, /) -> list[int]:
-    """A number for each tensor, which is equal for those with equal facts."""
+    """A number for each tensor or list, which is equal for those with equal facts."""
 
 def read_dlpack(capsule: object, /) -> tuple[_Tensor, bool] | None:
     """The tensor and whether it is read-only; None for a type, rank or version that is unknown. The capsule is not

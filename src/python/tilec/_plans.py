@@ -63,6 +63,12 @@ class Specialization:
         return ptx
 
 
+def sizes_of(argument: _Argument) -> object:
+    if isinstance(argument, list):
+        return tuple(map(sizes_of, argument))
+    return argument[1] if isinstance(argument, tuple) else argument
+
+
 class Plan(NamedTuple):
     binder: Binder
     specialization: Specialization
@@ -88,7 +94,7 @@ class Planner:
     def find(self, given: Given, knobs: Knobs, device: Device) -> tuple[Plan, _Absent]:
         """A knob may follow every size, so it tries only the plan that last served these shapes and a few more."""
         form = self.form(given, knobs, device)
-        sizes = form, *(argument[1] for argument in given.values() if isinstance(argument, tuple))
+        sizes = form, *(sizes_of(argument) for argument in given.values() if isinstance(argument, tuple | list))
         for plan in (*self.plans.get(sizes, ()), *self.plans.get(form, ())):
             with contextlib.suppress(LaunchError):
                 return plan, plan.absent_outputs(given, device)
@@ -106,6 +112,8 @@ class Planner:
         for label, argument in given.items():
             if isinstance(argument, tuple):
                 form += label, argument[0], argument[1] if self.source.tuning else len(argument[1])
+            elif isinstance(argument, list):
+                form += label, *(item[0] for item in argument[:1] if isinstance(item, tuple)), "list"
             else:
                 form += label, argument is None
         return tuple(form)

@@ -17,7 +17,7 @@ class Shortcut(NamedTuple):
     device: _Device
     sources: tuple[int | Callable[[], Any] | None, ...]  # of each parameter: its argument's position, or an allocator
     outputs: tuple[int, ...]  # the `out` parameters
-    guards: tuple[tuple[Any, ...], ...]  # each is a test, and the positions of the one or two arguments that it takes
+    guards: tuple[tuple[Any, ...], ...]  # each is a test, and the positions of one or two tensors, or of one list
     conditions: dict[Callable[[], object], object]  # each function must return that very object
     written: tuple[int, ...]  # the parameters that are passed and written
     note_writes: Callable[[tuple[Any, ...]], None] | None  # takes their tensors
@@ -36,5 +36,6 @@ class Shortcut(NamedTuple):
         state, tensors = torch_state(objects.values())
         guards = state.guards(list(objects.values())) if state else ()
         conditions = {ask: ask() for ask in state.conditions(tensors)} if state else {}
-        note_writes = state.note_writes if state else None
+        has_lists = any(isinstance(value, (list, tuple)) for value in objects.values())
+        note_writes = (state.note_list_writes if has_lists else state.note_writes) if state else None
         return Shortcut(code, device, sources, plan.specialization.outputs, guards, conditions, written, note_writes)

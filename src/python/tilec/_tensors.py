@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -44,6 +44,8 @@ class Reader:
     def read(self, label: Label, value: Any) -> _Argument:
         if value is None or isinstance(value, (int, float)):
             return value
+        if isinstance(value, (list, tuple)):
+            return self.read_list(label, value)
         framework = framework_of(value.__class__)
         if isinstance(framework, PyTorch):
             tensor = self.read_torch(label, value, framework)
@@ -59,9 +61,21 @@ class Reader:
             if tensor[3]:
                 self.place(label, _native.device_of(driver(), tensor[3]))
         else:
-            raise TypeError(f"argument {label!r} must be a tensor or a number, not {type(value).__name__}")
+            hint = "; for a list of tensors, pass list(...)" if isinstance(value, Iterator) else ""
+            raise TypeError(f"argument {label!r} must be a tensor or a number, not {type(value).__name__}{hint}")
         self.frameworks.append(framework)
         return tensor
+
+    def read_list(self, label: Label, values: Sequence[Any]) -> list[Any]:
+        """Of tensors, or of the values of an extent."""
+        read_only = len(self.read_only)
+        items = [self.read(f"{label}[{i}]", value) for i, value in enumerate(values)]
+        if not all(isinstance(item, tuple) for item in items) and not all(isinstance(item, int) for item in items):
+            i = next(i for i, item in enumerate(items) if not isinstance(item, tuple))
+            raise TypeError(f"item {i} of argument {label!r} must be a tensor, not {type(values[i]).__name__}")
+        if len(self.read_only) > read_only:
+            self.read_only.append(label)
+        return items
 
     def read_torch(self, label: Label, tensor: Any, torch: PyTorch) -> _Tensor:
         """Its `__dlpack__` refuses a tensor that has a gradient, and is slow."""
@@ -147,9 +161,14 @@ class Reader:
         return len(kinds) == 1 and self.frameworks[0] is not None and not self.must_finish
 
 
+def flattened(values: Iterable[Any]) -> list[Any]:
+    """The values, with each list's items in its place."""
+    return [item for value in values for item in (value if isinstance(value, (list, tuple)) else (value,))]
+
+
 def torch_state(values: Iterable[Any]) -> tuple[Any, list[Any]]:
     """The module `_torch.state` and PyTorch's tensors among the values, or None if there are none."""
-    tensors = [value for value in values if isinstance(framework_of(value.__class__), PyTorch)]
+    tensors = [value for value in flattened(values) if isinstance(framework_of(value.__class__), PyTorch)]
     return getattr(framework_of(tensors[0].__class__), "state", None) if tensors else None, tensors
 
 

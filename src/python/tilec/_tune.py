@@ -60,6 +60,8 @@ def tune(binder: Binder, flags: Sequence[str], given: Given, knobs: Knobs, ordin
     with tempfile.TemporaryDirectory(prefix="tilec-") as folder:
         arguments = []
         for name, argument in binder.known(labels, given):
+            if isinstance(argument, list):
+                raise Error(f"cannot tune {binder.name}: '{name}' is a list, which the tuner cannot pass")
             if not isinstance(argument, tuple):
                 arguments.append(f"{name}={expression(name, argument)}")
                 continue

@@ -2,7 +2,7 @@
 
 Tensors whose type is a knob take autocast's type if the kernel has a matrix product, as with `linear`, and otherwise
 the widest type among those that share the knob, as with `addcmul`. A tensor of a fixed type is converted to it, as the
-input of `softmax` is. A tensor that is written is never converted, and decides its knob.
+input of `softmax` is. A list, or a tensor that is written, is never converted, and decides its knob.
 """
 
 from __future__ import annotations
@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 CONVERTIBLE = torch.float16, torch.bfloat16, torch.float32
 
 
+def dtype_of(value: Any) -> Any:
+    """Of a tensor, or of a list's first. For anything else, whether it is None."""
+    return getattr(value[0] if isinstance(value, list) and value else value, "dtype", value is None)
+
+
 class Autocast:
     """The operator's kernel for the autocast key of one kind of device."""
 
@@ -36,7 +41,7 @@ class Autocast:
 
     def __call__(self, *arguments: Any) -> Any:
         named, narrow = self.operator.signature.bind(arguments), torch.get_autocast_dtype(self.device_type)
-        form = narrow, *(getattr(value, "dtype", value is None) for value in named.values())
+        form = narrow, *map(dtype_of, named.values())
         if form not in self.choices:
             self.choices[form] = self.choose_types(named, narrow)
         types = self.choices[form]
@@ -44,13 +49,14 @@ class Autocast:
             return self.operator(*(value.to(types[name]) if name in types else value for name, value in named.items()))
 
     def choose_types(self, named: dict[str, Any], narrow: torch.dtype) -> dict[str, torch.dtype]:
-        roles, declared = self.operator.signature.inputs, self.operator.kernel._binder.parameters
-        floats = {name: value.dtype for name, value in named.items() if getattr(value, "dtype", None) in CONVERTIBLE}
+        declared = self.operator.kernel._binder.parameters
+        floats = {name: dtype_of(value) for name, value in named.items() if dtype_of(value) in CONVERTIBLE}
+        converted = set(self.operator.signature.having("in")) - self.operator.signature.lists
         written, widest = {}, {}
         for name in floats:
             peers = [each for each in floats if name in declared and declared[each].type == declared[name].type]
             for each in peers:
-                if roles[each] == "inout":
+                if each not in converted:
                     written[name] = floats[each]
             widest[name] = functools.reduce(torch.promote_types, (floats[each] for each in peers), floats[name])
 
@@ -61,7 +67,7 @@ class Autocast:
             chosen = self.specialize(named, widest | written)
         elements = zip(chosen.names, _native.parameter_types(chosen.interface), strict=True)
         wanted = {name: getattr(torch, DTYPE_NAMES[element]) for name, element in elements if name in floats}
-        return {name: dtype for name, dtype in wanted.items() if dtype in CONVERTIBLE and roles[name] == "in"}
+        return {name: dtype for name, dtype in wanted.items() if dtype in CONVERTIBLE and name in converted}
 
     def specialize(self, named: dict[str, Any], types: dict[str, torch.dtype]) -> Specialization:
         kernel = self.operator.kernel

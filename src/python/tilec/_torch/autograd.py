@@ -15,6 +15,7 @@ from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
 from .._errors import GradientError
+from .._tensors import flattened
 from . import state
 from .signature import as_result, as_tuple
 
@@ -123,7 +124,7 @@ def takes_history(tensor: torch.Tensor) -> bool:
 
 def record(operator: Operator, keys: Any, *arguments: Any) -> Any:
     """The operator's kernel for the autograd keys."""
-    tensors = [value for value in arguments if isinstance(value, torch.Tensor)]
+    tensors = [value for value in flattened(arguments) if isinstance(value, torch.Tensor)]
     if state.dual_level() != -1 and any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
         raise GradientError(
             f"{operator.title} has no forward-mode derivative; use reverse mode, such as torch.func.vjp"
@@ -135,11 +136,16 @@ def record(operator: Operator, keys: Any, *arguments: Any) -> Any:
 
     signature, backward = operator.signature, operator.backward
     with enable_single_level_autograd_function():
+        sources = [tensor for tensor in tensors if tensor.requires_grad]
         outputs = Call.apply(operator, keys, *arguments)
-        for (name, role), tensor in zip(signature.inputs.items(), arguments, strict=False):
-            if role == "inout" and tensor is not None and takes_history(tensor):
-                why = f"{operator.title} has written '{name}' in place, so no gradient can pass through it"
-                Overwrite.apply(tensor, why, *(other for other in tensors if other is not tensor))
+        for tensor in outputs if signature.lists else ():  # a node does not see the tensors in a list
+            if tensor is not None and tensor.is_floating_point():
+                Overwrite.apply(tensor, operator.without_backward, *sources)
+        for (name, role), value in zip(signature.inputs.items(), arguments, strict=False):
+            for tensor in flattened([value]) if role == "inout" and value is not None else ():
+                if takes_history(tensor):
+                    why = f"{operator.title} has written '{name}' in place, so no gradient can pass through it"
+                    Overwrite.apply(tensor, why, *(other for other in sources if other is not tensor))
 
     # The node keeps the attached tensor, so that a second derivative that needs it is noticed.
     return as_result(

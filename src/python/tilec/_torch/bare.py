@@ -19,9 +19,10 @@ from .signature import Signature, as_result, as_tuple
 
 if TYPE_CHECKING:
     from .._binding import Given
+    from .._native import _Argument
     from .._tensors import Label
 
-    # Each argument's label, and its dtype and rank, or else "number", or None.
+    # Each argument's label, and its dtype and rank, or "list" and its first item's, or else "number", or None.
     Form = tuple[tuple[Label, Any], ...]
 
     # An operator's name, the labels of its arguments, and the label of each `out` tensor, or None if it is a result.
@@ -51,6 +52,10 @@ def pin(knob: Any) -> Any:
 def as_operand(label: Label, value: Any) -> Any:
     if value is None or isinstance(value, (torch.Tensor, int, float, torch.SymInt, torch.SymFloat)):
         return value
+    if isinstance(value, (list, tuple)):
+        if not all(isinstance(item, torch.Tensor) for item in value):
+            raise TypeError(f"the items of argument {label!r} must be torch.Tensors, as PyTorch is recording this call")
+        return list(value)
     if getattr(value, "shape", None) != ():
         raise TypeError(f"argument {label!r} must be a number or a torch.Tensor, as PyTorch is recording this call")
     return value.item()
@@ -59,6 +64,8 @@ def as_operand(label: Label, value: Any) -> Any:
 def kind_of(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return value.dtype, value.dim()
+    if isinstance(value, list):
+        return "list", *[kind_of(item) for item in value[:1]]
     return None if value is None else "number"
 
 
@@ -71,18 +78,25 @@ def find_route(digest: str, form: Form, knobs: tuple[tuple[str, str], ...]) -> R
     return ROUTES[digest, form, knobs]
 
 
+def stand_in(label: Label, kind: Any) -> _Argument:
+    if not isinstance(kind, tuple):
+        return None if kind is None else 0
+    if kind[0] == "list":
+        return [stand_in(label, item) for item in kind[1:]]
+    shape = (1,) * (kind[1] - 1) + (STAND_IN,) * min(kind[1], 1)
+    return element_of(label, kind[0]), shape, row_major(shape), 0
+
+
 def make_route(kernel: Kernel, form: Form, knobs: Knobs) -> Route:
-    given: Given = {}
-    for label, kind in form:
-        if isinstance(kind, tuple):
-            shape = (1,) * (kind[1] - 1) + (STAND_IN,) * min(kind[1], 1)
-            given[label] = element_of(label, kind[0]), shape, row_major(shape), 0
-        else:
-            given[label] = None if kind is None else 0
+    given: Given = {label: stand_in(label, kind) for label, kind in form}
     labels, knobs, parameters = kernel._binder.bind(given, knobs)
     roles = {name: "inout" if role == "out" else role for name, role in parameters}
     outputs = [name for name, role in parameters if role == "out"]
-    signature = Signature({name: roles.get(name, "extent") for name in labels}, [n for n in outputs if n not in labels])
+    signature = Signature(
+        {name: roles.get(name, "extent") for name in labels},
+        [name for name in outputs if name not in labels],
+        lists=frozenset(name for name, label in labels.items() if isinstance(given[label], list)),
+    )
 
     operator = Operator(kernel, kernel.name, signature, knobs=knobs)
     name = f"{kernel.name}_{operator.digest[:16]}"

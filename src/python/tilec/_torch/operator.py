@@ -12,11 +12,13 @@ from typing import Any
 import torch
 from torch._library.autograd import make_autograd_impl
 from torch._library.custom_ops import OPDEFS, CustomOpDef
+from torch.utils._pytree import tree_map_only
 
 from .. import _cache
 from .._errors import Error, LaunchError
 from .._kernel import Kernel
 from .._source import Knobs
+from .._tensors import flattened
 from . import autograd
 from .autocast import Autocast
 from .backward import Backward, BackwardFunction, BackwardKernel
@@ -37,6 +39,11 @@ class Operator(CustomOpDef):
     ) -> None:
         self.kernel, self.title, self.signature, self.knobs = kernel, name, signature, knobs or {}
         self.given_backward = backward
+        for output in signature.outputs:
+            if output in kernel._binder.parameters and kernel._binder.parameters[output].is_list:
+                raise LaunchError(f"{name}: an operator cannot allocate the list '{output}'; pass it, or make it inout")
+        if backward and signature.lists:
+            raise ValueError(f"{name} takes a list of tensors, so it cannot have a backward pass")
         self.without_backward = f"{name} has no backward pass; tilec.torch_op takes one as `backward`"
         self.backward: Backward | None = None
         if isinstance(backward, Kernel):
@@ -95,7 +102,7 @@ class Operator(CustomOpDef):
         """An output that None has switched off is None."""
         named, binder = self.signature.bind(arguments), self.kernel._binder
         for name in self.signature.having("in"):  # autograd and Inductor choose strides, so these are copied if need be
-            if named[name] is not None and (extra := binder.extra_axes(name, named[name].dim())):
+            if isinstance(named[name], torch.Tensor) and (extra := binder.extra_axes(name, named[name].dim())):
                 named[name] = named[name].flatten(0, extra).view(named[name].shape)
         returned = as_tuple(self.kernel(**named, **self.knobs))
         outputs = [output for output in returned if not any(output is value for value in arguments)]
@@ -106,11 +113,12 @@ class Operator(CustomOpDef):
 
     def run_negated(self, *arguments: Any) -> Any:
         """PyTorch's own rule for lazily negated views cannot write to one."""
-        resolved = [value.resolve_neg() if isinstance(value, torch.Tensor) else value for value in arguments]
+        resolved = tree_map_only(torch.Tensor, torch.Tensor.resolve_neg, arguments)
         result = self(*resolved)
-        for role, view, copy in zip(self.signature.inputs.values(), arguments, resolved, strict=False):
-            if role == "inout" and view is not copy:
-                view.copy_(copy)
+        for role, views, copies in zip(self.signature.inputs.values(), arguments, resolved, strict=False):
+            for view, copy in zip(flattened([views]), flattened([copies]), strict=True):
+                if role == "inout" and view is not copy:
+                    view.copy_(copy)
         return result
 
     def trace(self, *arguments: Any) -> Any:
@@ -134,6 +142,8 @@ class Operator(CustomOpDef):
 
     def run_batch(self, info: Any, axes: tuple[int | None, ...], *arguments: Any) -> tuple[Any, Any]:
         """The rule for torch.func.vmap. Nothing says that a kernel's rows are independent, so each item is a call."""
+        if self.signature.lists:
+            raise LaunchError(f"{self.title} takes a list of tensors, so it cannot run under vmap")
         for (name, role), value, axis in zip(self.signature.inputs.items(), arguments, axes, strict=False):
             if role == "inout" and value is not None and axis is None:
                 raise LaunchError(f"{self.title} writes '{name}', so under vmap that must be batched too")

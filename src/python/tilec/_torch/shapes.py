@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -18,6 +18,7 @@ from .. import _native
 from .._devices import Device, device_for
 from .._errors import LaunchError
 from .._frameworks import HOST, row_major
+from .._tensors import flattened
 from .._types import DTYPE_NAMES, dtype_number
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class Formulas:
 
     def __init__(self, description: str, sm_count: int) -> None:
         self.extents: set[str] = set()
+        self.ragged: set[str] = set()
         self.shapes: dict[str, list[str]] = {}
         self.choices: list[list[str]] = []
         self.lets: dict[str, list[str]] = {}
@@ -61,6 +63,9 @@ class Formulas:
             match line.replace(",", " ").replace("[", " ").partition("]")[0].split()[1:]:
                 case ["extent", name]:
                     self.extents.add(name)
+                case ["extent", name, "list"]:
+                    self.extents.add(name)
+                    self.ragged.add(name)
                 case ["shape", name, *shape]:
                     self.shapes[name] = shape
                 case ["choice", *choice]:
@@ -103,15 +108,24 @@ class Formulas:
         """Gives each extent the first size that names it, and ties all other sizes to their formulas."""
         self.values = dict(numbers)
         axes = [axis for name, shape in shapes.items() for axis in zip(self.shapes[name], shape, strict=True)]
+        unknown = [entry for entry, size in axes if size is None and entry in self.extents]  # of an empty list
+        axes = [(entry, size) for entry, size in axes if size is not None]
         for entry, size in axes:
             if entry in self.extents:
                 self.values.setdefault(entry, size)
+        self.values = dict.fromkeys(unknown, 0) | self.values
         for entry, size in axes:
             match self.lets.get(entry):
                 case ["shr", _, extent, "1"] if extent in self.extents:  # an axis that counts pairs
                     self.values.setdefault(extent, 2 * size)
         for entry, size in axes:
             torch._check(size == self.size(entry, example(size)))
+
+    def list_shape(self, name: str, items: list[list[Any]]) -> list[Any]:
+        """A list's length, and then for each axis the sum of its items' sizes, or the size that they share."""
+        sizes = [[item[axis] for item in items] for axis in range(len(self.shapes[name]) - 1)]
+        axes = zip(self.shapes[name][1:], sizes, strict=True)
+        return [len(items), *(sum(each) if entry in self.ragged else next(iter(each), None) for entry, each in axes)]
 
     def hold_choices(self) -> None:
         for _, wanted, compiled in self.choices:
@@ -132,6 +146,8 @@ def element_of(label: str | int, dtype: torch.dtype) -> int:
 
 
 def example_argument(name: str, value: Any, dtype: torch.dtype | None = None) -> _Argument:
+    if isinstance(value, list):
+        return [example_argument(name, item, dtype) for item in value]
     if not isinstance(value, torch.Tensor):
         return example(value)
     shape = tuple(map(example, value.shape))
@@ -141,7 +157,7 @@ def example_argument(name: str, value: Any, dtype: torch.dtype | None = None) ->
 def device_of(kernel: Kernel, arguments: dict[str, Any]) -> tuple[torch.device, Device]:
     """A model can be traced for a GPU on a machine without one."""
     default = torch.device("cpu" if kernel._source.is_simulated else "cuda")
-    place = next((value.device for value in arguments.values() if isinstance(value, torch.Tensor)), default)
+    place = next((value.device for value in flattened(arguments.values()) if isinstance(value, torch.Tensor)), default)
     is_on_gpu = place.type == "cuda" and torch.cuda.is_available()
     return place, device_for(kernel._source, (place.index or 0) if is_on_gpu else HOST)
 
@@ -154,15 +170,22 @@ def empty_outputs(kernel: Kernel, arguments: dict[str, Any], knobs: Knobs) -> di
 
     shapes = {name: list(value.shape) for name, value in arguments.items() if isinstance(value, torch.Tensor)}
     merged = binder.leading_axes(shapes)
-    for name, shape in shapes.items():
-        if extra := binder.extra_axes(name, len(shape)):
-            shape[: extra + 1] = [math.prod(shape[: extra + 1])]
+
+    def folded(name: str, shape: Sequence[Any]) -> list[Any]:
+        extra = binder.extra_axes(name, len(shape))
+        return [math.prod(shape[: extra + 1]), *shape[extra + 1 :]]
+
+    shapes = {name: folded(name, shape) for name, shape in shapes.items()}
     formulas = Formulas(_native.description(plan.specialization.interface), device.sm_count)
+    for name, value in arguments.items():
+        if isinstance(value, list):
+            shapes[name] = formulas.list_shape(name, [folded(name, item.shape) for item in value])
     formulas.bind(shapes, {name: value for name, value in arguments.items() if name not in shapes})
 
     outputs = {}
     for i, element, examples in absent:
         name = plan.specialization.names[i]
+        assert isinstance(examples, tuple), "an operator has no list among its results"
         if any(entry not in formulas.extents for entry in formulas.shapes[name]):  # a knob may have set that entry
             formulas.hold_choices()
         sizes = binder.unfold(name, list(map(formulas.size, formulas.shapes[name], examples)), merged)

@@ -17,6 +17,7 @@ class Signature(NamedTuple):
     outputs: list[str]
     optional: frozenset[str] = frozenset()  # the inputs that may be None
     off_by_default: int = 0  # how many of those come last, and may be left out
+    lists: frozenset[str] = frozenset()  # the inputs that are lists of tensors
 
     @staticmethod
     def of(binder: Binder, extents: Sequence[str] = ()) -> Signature:
@@ -26,7 +27,10 @@ class Signature(NamedTuple):
         optional = {each.name: each.role for each in switched if each.role != "out" and each.condition not in fixed}
         inputs = {name: role for name, role in existing.items() if role != "out"} | dict.fromkeys(extents, "extent")
         outputs = [name for name, role in existing.items() if role == "out"]
-        return Signature(inputs | optional, outputs, frozenset(optional), len(optional.keys() - inputs.keys()))
+        lists = frozenset(
+            name for name in inputs | optional if name in binder.parameters and binder.parameters[name].is_list
+        )
+        return Signature(inputs | optional, outputs, frozenset(optional), len(optional.keys() - inputs.keys()), lists)
 
     def having(self, *roles: str) -> list[str]:
         return [name for name, role in self.inputs.items() if role in roles]
@@ -40,7 +44,7 @@ class Signature(NamedTuple):
 
     def schema(self) -> str:
         inputs = [
-            f"{SCHEMA_TYPES[role].format(i)}{'?' * (name in self.optional)} {name}"
+            f"{SCHEMA_TYPES[role].format(i)}{'[]' * (name in self.lists)}{'?' * (name in self.optional)} {name}"
             + "=None" * (name in self.off_inputs())
             for i, (name, role) in enumerate(self.inputs.items())
         ]

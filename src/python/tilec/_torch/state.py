@@ -28,6 +28,12 @@ dual_level = functools.partial(vars(forward_ad).get, "_current_level")
 note_writes = torch._C._increment_version
 
 
+def note_list_writes(values: tuple[Any, ...]) -> None:
+    """The same, where some are tuples of tensors."""
+    for value in values:
+        note_writes(value if isinstance(value, tuple) else (value,))
+
+
 def is_recording(tensors: Sequence[torch.Tensor]) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
@@ -55,7 +61,8 @@ def why_unreadable(tensor: torch.Tensor) -> str | None:
 
 
 def guards(values: Sequence[object]) -> tuple[tuple[Any, ...], ...]:
-    """Tests for a later call, each with the positions of its one or two arguments. They pass for tensors that have
+    """Tests for a later call, each with the positions of its two tensors, or its one tensor or list.
+     They pass for tensors that have
     these ones' classes, `requires_grad` and dispatch keys, the thread's included.
 
     torch.compile makes the same test on each call. It is cheapest for two tensors at a time, which must be distinct.
@@ -66,7 +73,9 @@ def guards(values: Sequence[object]) -> tuple[tuple[Any, ...], ...]:
             if not groups or len(groups[-1]) == 2 or any(value is other for other in groups[-1].values()):
                 groups.append({})
             groups[-1][position] = value
-    return tuple((make_guard(list(group.values())), *group) for group in groups)
+    lists = [(list(value), position) for position, value in enumerate(values) if isinstance(value, (list, tuple))]
+    of_lists = [(make_guard(items), at) for items, at in lists if items and isinstance(items[0], torch.Tensor)]
+    return *((make_guard(list(group.values())), *group) for group in groups), *of_lists
 
 
 def make_guard(tensors: list[torch.Tensor]) -> Callable[..., bool]:
