@@ -15,6 +15,8 @@ static const struct {
     {"st.async.", "", .version = 81},
     {"mma.", ".e4m3", .version = 84},
     {"mma.", ".e5m2", .version = 84},
+    {"mma.sp::", "", .version = 85},
+    {"wgmma.", ".sp.", .version = 82},
     {"wgmma.", ".s8.u8", .version = 84},
     {"wgmma.", ".u8.s8", .version = 84},
 };

@@ -78,10 +78,28 @@ static Fragments start_operand(Emitter *e, const Op *mma, int which)
 static void read_step(Emitter *e, const Op *mma, int which, Fragments fragments, int k)
 {
     Window step = {.size = layout_shape(fragments.type.layout, fragments.type.shape.rank)};
-    step.start.at[step.size.rank - 1 - which] = k;
-    step.size.dim[step.size.rank - 1 - which] = k_step(mma);
+    int scale = which ? sparsity(mma) : 1;
+    step.start.at[step.size.rank - 1 - which] = scale * k;
+    step.size.dim[step.size.rank - 1 - which] = scale * k_step(mma);
     if (operand(mma, which)->type.kind == TYPE_SHARED)
         read_shared(e, shared_tile(e, operand(mma, which)), fragments.type, fragments.regs, step);
+}
+
+static const char *sum_type(const Op *mma)
+{
+    Elem elem = result(mma, 0)->type.elem;
+    return elem == ELEM_I32 ? "s32" : elem_info[elem].name;
+}
+
+/* `inputs` has the words of a, twice as many of b as a dense product takes, the four sums, and the metadata. */
+static void multiply_sparse_fragment(Emitter *e, const Op *mma, int k, Reg inputs[13], Reg sums[4])
+{
+    const char *text =
+        arena_format(e->arena,
+                     "mma.sp::ordered_metadata.sync.aligned.m16n8k%d.row.col.%s%s.%s {$0, $1, $2, $3}, "
+                     "{$4, $5, $6, $7}, {$8, $9, $10, $11}, {$12, $13, $14, $15}, $16, %d;",
+                     2 * k_step(mma), sum_type(mma), operand_types(e, mma), sum_type(mma), sparsity_selector(mma, k));
+    emit_ptx(e, (Ptx){text, NULL, sums, 4, elem_type(e, result(mma, 0)->type.elem), inputs, 13, .pure = false});
 }
 
 /* `inputs` has the words of a, those of b, and the four sums. Before sm_90, f64 takes one word of each at a time. */
@@ -97,11 +115,10 @@ static void multiply_fragment(Emitter *e, const Op *mma, Reg inputs[10], Reg sum
         }
         return;
     }
-    const char *sum_type = elem == ELEM_I32 ? "s32" : elem_info[elem].name;
     const char *text = arena_format(e->arena,
                                     "mma.sync.aligned.m16n8k%d.row.col.%s%s.%s "
                                     "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
-                                    k_step(mma), sum_type, operand_types(e, mma), sum_type);
+                                    k_step(mma), sum_type(mma), operand_types(e, mma), sum_type(mma));
     emit_ptx(e, (Ptx){text, NULL, sums, 4, elem_type(e, elem), inputs, 10, .pure = false});
 }
 
@@ -117,13 +134,20 @@ static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums)
             Position position = layout_position(type.layout, reg);
             if (position.at[type.shape.rank - 2] % FRAGMENT_M || position.at[type.shape.rank - 1] % FRAGMENT_N)
                 continue;
-            Reg inputs[10];
+            Reg inputs[13];
             Reg outputs[4];
             fragment_words(e, a.type, a.regs, 0, position, k, inputs);
-            fragment_words(e, b.type, b.regs, 1, position, k, inputs + 4);
+            Reg *next = inputs + 4;
+            for (int i = 0; i < sparsity(mma); i++, next += 2)
+                fragment_words(e, b.type, b.regs, 1, position, sparsity(mma) * k + i * k_step(mma), next);
             for (int i = 0; i < 4; i++)
-                inputs[6 + i] = sums[fragment_register(type, position, i)];
-            multiply_fragment(e, mma, inputs, outputs);
+                *next++ = sums[fragment_register(type, position, i)];
+            if (is_sparse(mma)) {
+                *next = metadata_word(e, mma, position, k);
+                multiply_sparse_fragment(e, mma, k, inputs, outputs);
+            } else {
+                multiply_fragment(e, mma, inputs, outputs);
+            }
             for (int i = 0; i < 4; i++)
                 sums[fragment_register(type, position, i)] = outputs[i];
         }

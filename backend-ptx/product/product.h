@@ -3,6 +3,7 @@
 #define TILEC_BACKEND_PTX_PRODUCT_PRODUCT_H
 
 #include "backend-ptx/memory/shared.h"
+#include "ir/core/mma_operands.h"
 #include "ir/target/hardware_layouts.h"
 
 static inline int term_count(const Op *mma)
@@ -11,7 +12,7 @@ static inline int term_count(const Op *mma)
     return a.dim[a.rank - 1];
 }
 
-/* The elements of K that one instruction takes. */
+/* The elements of K that one instruction takes from a. */
 static inline int k_step(const Op *mma)
 {
     return 8 * word_terms(operand(mma, 0)->type.elem);
@@ -28,6 +29,11 @@ void fragment_words(Emitter *e, Type type, const Reg *regs, int which, Position 
 
 /* The register that is element i of a run of accumulator fragments, which starts at `position`. */
 int fragment_register(Type accumulator, Position position, int i);
+
+/* sparse.c. The word that tells one instruction the positions of its terms, from `k` on in a, for the accumulator's
+ * fragment at `position`; and which of the lanes it is to listen to. */
+Reg metadata_word(Emitter *e, const Op *mma, Position position, int k);
+int sparsity_selector(const Op *mma, int k);
 
 /* Adds the whole product to a thread's sums; in fma.c. */
 void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums);

@@ -51,21 +51,25 @@ static Reg descriptor_at(Emitter *e, const Descriptor *descriptor, int which, Po
 typedef struct Batch {
     const Op *mma;
     Descriptor a, b;
-    Reg *a_words; /* if it is in registers: four for each instruction's rows and step, in order */
-    int columns;  /* of the instruction at hand */
+    Reg *a_words;  /* if it is in registers: four for each instruction's rows and step, in order */
+    Reg *metadata; /* if it is sparse: one for each */
+    int columns;   /* of the instruction at hand */
     Reg *sums;
 } Batch;
 
-static const char *instruction_text(Emitter *e, const Batch *batch, bool adds)
+static const char *instruction_text(Emitter *e, const Batch *batch, int k, bool adds)
 {
     Elem elem = operand(batch->mma, 0)->type.elem;
     int count = batch->columns / 2;
     int a_count = batch->a_words ? 4 : 1;
     Text text = {.arena = e->arena};
-    text_format(&text, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s%s %s, %s, $%d, %d", batch->columns,
-                k_step(batch->mma), elem_is(elem, CLASS_INTEGER) ? "s32" : "f32", operand_types(e, batch->mma),
-                ptx_list(e, 0, count), batch->a_words ? ptx_list(e, count, 4) : arena_format(e->arena, "$%d", count),
-                count + a_count, adds);
+    text_format(&text, "wgmma.mma_async%s.sync.aligned.m64n%dk%d.%s%s %s, %s, $%d", batch->metadata ? ".sp" : "",
+                batch->columns, sparsity(batch->mma) * k_step(batch->mma), elem_is(elem, CLASS_INTEGER) ? "s32" : "f32",
+                operand_types(e, batch->mma), ptx_list(e, 0, count),
+                batch->a_words ? ptx_list(e, count, 4) : arena_format(e->arena, "$%d", count), count + a_count);
+    if (batch->metadata)
+        text_format(&text, ", $%d, %d", count + a_count + 1, sparsity_selector(batch->mma, k));
+    text_format(&text, ", %d", adds);
     if (!elem_is(elem, CLASS_INTEGER))
         text_put(&text, ", 1, 1");
     if (elem_bytes(elem) == 2 && !batch->a_words)
@@ -76,8 +80,10 @@ static const char *instruction_text(Emitter *e, const Batch *batch, bool adds)
     return text_string(&text);
 }
 
-static void issue_one(Emitter *e, const Batch *batch, Position position, int k, const Reg *a_words)
+/* `number` counts the rows and steps before this one's. */
+static void issue_one(Emitter *e, const Batch *batch, Position position, int k, int number)
 {
+    const Reg *a_words = batch->a_words ? &batch->a_words[4 * number] : NULL;
     Type type = result(batch->mma, 0)->type;
     int count = batch->columns / 2;
     Reg *sums = new_regs(e, count);
@@ -87,9 +93,11 @@ static void issue_one(Emitter *e, const Batch *batch, Position position, int k, 
     Regs inputs = {0};
     for (int i = 0; i < (a_words ? 4 : 1); i++)
         PUSH(e->arena, &inputs, a_words ? a_words[i] : descriptor_at(e, &batch->a, 0, position, k));
-    PUSH(e->arena, &inputs, descriptor_at(e, &batch->b, 1, position, k));
+    PUSH(e->arena, &inputs, descriptor_at(e, &batch->b, 1, position, sparsity(batch->mma) * k));
+    if (batch->metadata)
+        PUSH(e->arena, &inputs, batch->metadata[number]);
     bool adds = sums[0] != NULL;
-    emit_ptx(e, (Ptx){instruction_text(e, batch, adds), NULL, sums, count, adds ? NULL : elem_type(e, type.elem),
+    emit_ptx(e, (Ptx){instruction_text(e, batch, k, adds), NULL, sums, count, adds ? NULL : elem_type(e, type.elem),
                       inputs.items, inputs.count, .pure = false});
     for (int i = 0; i < count; i++)
         batch->sums[fragment_register(type, position, i)] = sums[i];
@@ -121,6 +129,21 @@ static Reg *register_operand(Emitter *e, const Op *mma, int rows, int row_step)
     return words.items;
 }
 
+/* Likewise one for each. Steps that differ only in their selector share a word. */
+static Reg *metadata_words(Emitter *e, const Op *mma, int rows, int row_step)
+{
+    Regs words = {0};
+    for (int k = 0; k < term_count(mma); k += k_step(mma)) {
+        for (int m = 0; m < rows; m += row_step) {
+            bool is_new = sparsity_selector(mma, k) == 0;
+            Reg word = is_new ? metadata_word(e, mma, (Position){{m}}, k) : words.items[words.count - rows / row_step];
+            tie_through(e, "", &word, is_new);
+            PUSH(e->arena, &words, word);
+        }
+    }
+    return words.items;
+}
+
 /* ptxas refuses an instruction that does not fit in the registers that a thread starts with, whatever `setmaxnreg`
  * gives it later. One that is too wide goes in pieces, each of whole panels. */
 static int piece_columns(const Emitter *e, int columns)
@@ -145,14 +168,15 @@ static void issue(Emitter *e, const Op *mma, Reg *sums)
     if (a->type.kind == TYPE_SHARED)
         batch.a = describe_operand(e, mma, 0);
     batch.a_words = register_operand(e, mma, rows, row_step);
+    batch.metadata = is_sparse(mma) ? metadata_words(e, mma, rows, row_step) : NULL;
     bool at_rest = sums[0] && operand(mma, 2)->type.kind == TYPE_TILE;
     tie_through(e, "wgmma.fence.sync.aligned;", sums, at_rest ? register_count(type) : 0);
 
     for (int k = 0, next = 0; k < term_count(mma); k += k_step(mma)) {
-        for (int m = 0; m < rows; m += row_step, next += 4) {
+        for (int m = 0; m < rows; m += row_step, next++) {
             for (int n = 0; n < columns; n += batch.columns) {
                 batch.columns = least(piece, whole - n % whole);
-                issue_one(e, &batch, (Position){{m, n}}, k, batch.a_words ? &batch.a_words[next] : NULL);
+                issue_one(e, &batch, (Position){{m, n}}, k, next);
             }
         }
     }

@@ -117,6 +117,47 @@ Term builtin_mma_scaled(Checker *cx, const Call *call)
     return scaled_product(cx, x[0], x[1], x[2], x[3], x[4]);
 }
 
+/* `a` is known to have a last axis. */
+static bool require_positions(Checker *cx, Term a, Term positions)
+{
+    Shape shape = shape_of(a);
+    int kept = shape.dim[shape.rank - 1];
+    shape.dim[shape.rank - 1] /= KEPT_PER_POSITIONS;
+    if (kept % KEPT_PER_POSITIONS)
+        fail(cx, "a sparse operand keeps a multiple of %d terms in each row, but it is %s", KEPT_PER_POSITIONS,
+             describe(cx, a));
+    else if (positions.elem != ELEM_U16 || !shape_equal(shape_of(positions), shape))
+        fail(cx, "'positions' must be a tile u16%s, with one for each %d columns of 'a', but it is %s",
+             shape_string(cx->arena, shape), KEPT_PER_POSITIONS, describe(cx, positions));
+    else
+        return true;
+    return false;
+}
+
+Term builtin_mma_sparse(Checker *cx, const Call *call)
+{
+    Term a = call->arguments[0], positions = call->arguments[1], b = call->arguments[2];
+    bool fast;
+    if (!require_tile(cx, a, "a product") || !require_tile(cx, positions, "'positions'") ||
+        !require_tile(cx, b, "a product") || !require_optional_flag(cx, call, 4, &fast))
+        return ERROR_TERM;
+    Elem elem;
+    Shape dense = shape_of(a), shape;
+    if (dense.rank >= 2 && dense.rank == shape_of(b).rank &&
+        2 * dense.dim[dense.rank - 1] != shape_of(b).dim[dense.rank - 2])
+        return fail(cx, "a sparse operand keeps half of its terms, so %s needs a second operand of %d rows, but got %s",
+                    describe(cx, a), 2 * dense.dim[dense.rank - 1], describe(cx, b));
+    dense.dim[dense.rank ? dense.rank - 1 : 0] *= 2;
+    if (!product_shape(cx, dense, shape_of(b), &shape) || !require_positions(cx, a, positions))
+        return ERROR_TERM;
+    if (!can_be_sparse(a.elem))
+        return fail(cx, "a sparse product takes operands of 8 or 16 bits, but got %s", elem_info[a.elem].name);
+    if (!product_elem(cx, a.elem, b.elem, &elem))
+        return ERROR_TERM;
+    return accumulate(cx, OP_MMA, type_tile(elem, shape), call->arguments[3], fast,
+                      OPERANDS(a.value, b.value, NULL, positions.value));
+}
+
 Term product(Checker *cx, Term a, Term b, Term acc, bool fast)
 {
     Elem elem;

@@ -16,6 +16,12 @@ static inline bool is_sparse(const Op *op)
     return (op->kind == OP_MMA || op->kind == OP_MMA_ASYNC) && op->operand_count > POSITIONS_OPERAND;
 }
 
+/* How many of b's terms there are for each of a's. */
+static inline int sparsity(const Op *product)
+{
+    return is_sparse(product) ? 2 : 1;
+}
+
 /* The scales of operand 0 or 1 of an `mma_scaled`. One that has none has the e4m3 scalar 1. */
 static inline Value *scales_of(const Op *scaled, int which)
 {
@@ -23,6 +29,11 @@ static inline Value *scales_of(const Op *scaled, int which)
 }
 
 bool has_scales(const Op *scaled, int which);
+
+static inline bool can_be_sparse(Elem elem)
+{
+    return elem_bits(elem) == 8 || elem_bits(elem) == 16;
+}
 
 static inline bool can_have_scales(Elem elem)
 {

@@ -155,6 +155,28 @@ static void add_row_product(double *restrict sums, const double *a, const double
         sums[j] += a[k] * b[k * width + j];
 }
 
+/* One row of a sparse product. */
+static bool add_kept_terms(Interpreter *in, const Op *op, int row, double *sums, const double *a, const double *b)
+{
+    Shape dense = operand(op, 1)->type.shape;
+    int kept = dense.dim[dense.rank - 2] / 2, width = dense.dim[dense.rank - 1];
+    const Cell *positions = cells(in, operand(op, POSITIONS_OPERAND)) + row * (kept / KEPT_PER_POSITIONS);
+    for (int k = 0; k < kept; k += 2) {
+        int pair = (int)(positions[k / KEPT_PER_POSITIONS] >> k % KEPT_PER_POSITIONS * 2 & 0xf);
+        int first = pair % 4, second = pair ? pair / 4 : 1;
+        if (first >= second) {
+            report_error(
+                in->diagnostics, op->span,
+                "the two positions of each pair must ascend, but row %d has %d and %d for its terms from %d on", row,
+                first, second, 2 * k);
+            return false;
+        }
+        for (int j = 0; j < width; j++)
+            sums[j] += a[k] * b[(2 * k + first) * width + j] + a[k + 1] * b[(2 * k + second) * width + j];
+    }
+    return true;
+}
+
 /* Sums are kept in f64 and rounded once. That is exact for integers: no tile is long enough to take one past 2^53. */
 bool run_mma(Interpreter *in, const Op *op)
 {
@@ -175,8 +197,13 @@ bool run_mma(Interpreter *in, const Op *op)
     decode(in, operand(op, 2), false, sums);
     for (int which = 0; which < 2 && op->kind == OP_MMA_SCALED; which++)
         apply_scales(in, op, which, which ? b : a);
-    for (int row = 0; row < count / width; row++)
-        add_row_product(sums + row * width, a + row * depth, b + row / height * depth * width, depth, width);
+    for (int row = 0; row < count / width; row++) {
+        const double *matrix = b + row / height * depth * sparsity(op) * width;
+        if (!is_sparse(op))
+            add_row_product(sums + row * width, a + row * depth, matrix, depth, width);
+        else if (!add_kept_terms(in, op, row, sums + row * width, a + row * depth, matrix))
+            return false;
+    }
 
     Cell *out = cells(in, result(op, 0));
     bool wraps = elem_is(type.elem, CLASS_INTEGER);

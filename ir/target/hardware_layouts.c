@@ -157,6 +157,19 @@ const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split)
     return layout_keep(arena, &stack.layout);
 }
 
+/* From `step` rows or columns up, operand 0 or 1 is spread as the accumulator is. */
+static const Layout *spread_like(Arena *arena, Stack *stack, const Layout *accumulator, int which, int step)
+{
+    int k = stack->shape.rank - 1 - which;
+    int kept = stack->shape.rank - 2 + which;
+    FOR_DIGITS (digit, accumulator) {
+        if (digit->level == LEVEL_WARP || (digit->axis != k && (digit->axis != kept || digit->step >= step)))
+            layout_add(&stack->layout, digit->level, digit->radix, digit->axis == k ? NO_AXIS : digit->axis,
+                       digit->step);
+    }
+    return layout_keep(arena, &stack->layout);
+}
+
 const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which, Type type)
 {
     int k = type.shape.rank - 1 - which;
@@ -166,14 +179,33 @@ const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which,
     stack_digit(&stack, LEVEL_LANE, 4, k);
     stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, k), k);
     stack_digit(&stack, LEVEL_LANE, 8, kept);
+    return spread_like(arena, &stack, accumulator, which, 8);
+}
 
-    /* Above those 8 rows or columns, it is spread as the accumulator is. */
-    FOR_DIGITS (digit, accumulator) {
-        if (digit->level == LEVEL_WARP || (digit->axis != k && (digit->axis != kept || digit->step >= 8)))
-            layout_add(&stack.layout, digit->level, digit->radix, digit->axis == k ? NO_AXIS : digit->axis,
-                       digit->step);
+const Layout *positions_layout(Arena *arena, const Layout *accumulator, Elem kept, Shape shape)
+{
+    int m = shape.rank - 2;
+    int k = shape.rank - 1;
+    Stack stack = {.shape = shape};
+    if (elem_bytes(kept) == 2) {
+        stack_digit(&stack, LEVEL_LANE, 4, k);
+        stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, k), k);
+        stack_digit(&stack, LEVEL_LANE, 8, m);
+        return spread_like(arena, &stack, accumulator, 0, 8);
     }
-    return layout_keep(arena, &stack.layout);
+    stack_digit(&stack, LEVEL_REGISTER, 2, k);
+    layout_add(&stack.layout, LEVEL_LANE, 2, m, 8);
+    stack_digit(&stack, LEVEL_LANE, 2, k);
+    stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, k), k);
+    layout_add(&stack.layout, LEVEL_LANE, 8, m, 1);
+
+    /* With one warp along the rows, the accumulator's registers count its 8s and its 16s in one digit. */
+    Layout above = {0};
+    FOR_DIGITS (digit, accumulator) {
+        int lower = digit->axis == m && digit->step == 8 ? 2 : 1;
+        layout_add(&above, digit->level, digit->radix / lower, digit->axis, digit->step * lower);
+    }
+    return spread_like(arena, &stack, &above, 0, FRAGMENT_M);
 }
 
 Shape padded_accumulator(Shape shape, IntList split)

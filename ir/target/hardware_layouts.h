@@ -50,6 +50,11 @@ Shape padded_accumulator(Shape shape, IntList split);
  * 16 bytes of K that hold an element, which may be half of a step. */
 const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which, Type type);
 
+/* The positions of a sparse operand of `kept` elements. Each four lanes hold those of 64 terms of two rows, 8 apart.
+ * For 16-bit elements a lane has 16 terms of both rows, and two lanes serve an instruction. For bytes it has 32 of one
+ * row, and all four do. */
+const Layout *positions_layout(Arena *arena, const Layout *accumulator, Elem kept, Shape shape);
+
 /* Tensor Cores take 32 bytes of K at a time. */
 enum { FRAGMENT_M = 16, FRAGMENT_N = 8, FRAGMENT_K_BYTES = 32, WGMMA_M = 64 };
 

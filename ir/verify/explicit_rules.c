@@ -147,7 +147,7 @@ bool rule_peer(Verifier *v, const Op *op)
 
 bool rule_mma_async(Verifier *v, const Op *op)
 {
-    if (!expect_operands(v, 3))
+    if (!expect_operands_from(v, 3))
         return false;
     const Value *c = operand(op, 2);
     return expect_on_device(v) && expect_kind(v, operand(op, 0), KIND(TILE) | KIND(SHARED), "a") &&

@@ -213,13 +213,26 @@ static bool can_multiply(Elem a, Elem b)
     return elem_is(a, CLASS_FLOAT8) ? elem_is(b, CLASS_FLOAT8) : is_byte(a) && is_byte(b);
 }
 
+static bool expect_positions(Verifier *v, Type a)
+{
+    int last = a.shape.rank - 1;
+    if (!can_be_sparse(a.elem) || a.shape.dim[last] % KEPT_PER_POSITIONS)
+        return refuse(v, "%s cannot be sparse", type_string(v->arena, a));
+    a.shape.dim[last] /= KEPT_PER_POSITIONS;
+    return expect_operands(v, POSITIONS_OPERAND + 1) &&
+           expect_tile(v, operand(v->op, POSITIONS_OPERAND), ELEM_U16, a.shape, "the tile of positions");
+}
+
 bool expect_product(Verifier *v, Type a, Type b, Type c)
 {
     int rank = a.shape.rank;
-    bool meet = (rank == 2 || rank == 3) && b.shape.rank == rank && a.shape.dim[rank - 1] == b.shape.dim[rank - 2] &&
+    bool meet = (rank == 2 || rank == 3) && b.shape.rank == rank &&
+                a.shape.dim[rank - 1] * sparsity(v->op) == b.shape.dim[rank - 2] &&
                 (rank == 2 || a.shape.dim[0] == b.shape.dim[0]);
     if (!meet || !can_multiply(a.elem, b.elem))
         return refuse(v, "it cannot multiply %s by %s", type_string(v->arena, a), type_string(v->arena, b));
+    if (is_sparse(v->op) && !expect_positions(v, a))
+        return false;
 
     Type sum = type_tile(is_byte(a.elem) ? ELEM_I32 : a.elem == ELEM_F64 ? ELEM_F64 : ELEM_F32, a.shape);
     sum.shape.dim[rank - 1] = b.shape.dim[rank - 1];
@@ -229,7 +242,7 @@ bool expect_product(Verifier *v, Type a, Type b, Type c)
 
 bool rule_mma(Verifier *v, const Op *op)
 {
-    if (!expect_operands(v, 3))
+    if (!expect_operands_from(v, 3))
         return false;
     Type c = operand_type(op, 2);
     return expect_kind(v, operand(op, 0), KIND(TILE) | KIND(SHARED), "the first operand") &&

@@ -1,6 +1,7 @@
 /* The cycles that each operation takes. The figures are Hopper's, apart from the rates in the table of targets. */
 #include "passes/estimate/estimate.h"
 
+#include "ir/core/mma_operands.h"
 #include "ir/support/integers.h"
 #include "ir/target/banks.h"
 #include "ir/target/collection_space.h"
@@ -184,7 +185,7 @@ static Cost product_cost(const Target *target, const Op *mma)
     double sums = thread_elements(c) * (double)attr_int(mma, ATTR_COLUMNS, c.shape.dim[1]) / c.shape.dim[1];
     double rows = sums * WARP_LANES / columns;
     double a_bytes = a.kind == TYPE_SHARED ? rows * depth * elem_bytes(a.elem) : 0;
-    double b_bytes = columns * depth * elem_bytes(a.elem);
+    double b_bytes = columns * depth * sparsity(mma) * elem_bytes(a.elem);
 
     /* The four warps of a wgmma read b together, once for each 16 rows of theirs. */
     bool wgmma = unit_of(mma) == UNIT_WGMMA;

@@ -7,6 +7,7 @@
 #include "passes/estimate/estimate.h"
 
 #include "ir/core/layout.h"
+#include "ir/core/mma_operands.h"
 #include "ir/support/integers.h"
 #include "passes/pass.h"
 
@@ -87,14 +88,15 @@ static bool holds_nothing(const Lives *lives, const Op *op)
 }
 
 /* Where a use stops needing its value. A loop needs what comes from outside until it ends, and an asynchronous product
- * needs its first operand until it retires. */
+ * needs its first operand and its positions until it retires. */
 static int end_of_use(const Lives *lives, const Use *use)
 {
     const Op *user = use->user;
     int end = interval(lives, user->id)->start;
     if (user->results.count == 1 && holds_nothing(lives, user))
         end = most(end, interval(lives, result(user, 0)->id)->end);
-    if (user->kind == OP_MMA_ASYNC && use_index(use) == 0 && future_wait(result(user, 0)))
+    if (user->kind == OP_MMA_ASYNC && (use_index(use) == 0 || use_index(use) == POSITIONS_OPERAND) &&
+        future_wait(result(user, 0)))
         end = interval(lives, future_wait(result(user, 0))->id)->start;
     for (const Op *op = user; op->block != value_block(use->value); op = op_parent(op)) {
         if (op_is(op_parent(op), LOOP))

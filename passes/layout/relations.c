@@ -1,5 +1,6 @@
 #include "passes/layout/relations.h"
 
+#include "ir/core/mma_operands.h"
 #include "ir/support/integers.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
@@ -75,7 +76,10 @@ const Layout *layout_backward(Arena *arena, const Op *op, int index, const Layou
     case OP_REPACK:
     case OP_UNPACK4: return regrouped(arena, layout, result(op, 0)->type.shape, from.shape);
     case OP_MMA:
-    case OP_MMA_ASYNC: return index >= 2 ? layout : operand_layout(arena, layout, index, from);
+    case OP_MMA_ASYNC:
+        if (index == POSITIONS_OPERAND)
+            return positions_layout(arena, layout, operand(op, 0)->type.elem, from.shape);
+        return index == 2 ? layout : operand_layout(arena, layout, index, from);
     case OP_REDUCE:
     case OP_WRITE: return NULL;
     default: return layout;

@@ -4,6 +4,7 @@
  * the summed axis is copied as it lies, read, and written again the right way round. And a thread's elements of an
  * accumulator are not the ones that it needs of an operand. But a sum may take its terms in any order, so if the second
  * operand passes through registers anyway, both are reordered to suit. */
+#include "ir/core/mma_operands.h"
 #include "ir/target/shared_geometry.h"
 #include "passes/analysis/origins.h"
 #include "passes/place/place.h"
@@ -54,7 +55,7 @@ static Need operand_need(const Op *mma, int which)
         return need;
 
     IntList split = attr_list(mma, ATTR_SPLIT);
-    need.reach[k] = round_up(type.shape.dim[k], FRAGMENT_K_BYTES / elem_bytes(type.elem));
+    need.reach[k] = round_up(type.shape.dim[k], (which ? sparsity(mma) : 1) * FRAGMENT_K_BYTES / elem_bytes(type.elem));
     need.zeros[k] = need.reach[k] > type.shape.dim[k];
     need.reach[which] = padded_accumulator(result(mma, 0)->type.shape, split).dim[which];
     int instruction = which ? wgmma_columns(need.reach[1] / split.items[1], type.elem) : WGMMA_M;
@@ -104,8 +105,9 @@ static bool gains_by_reordering(const Placer *placer, const Op *mma)
     const Value *a = operand(mma, 0);
     const Value *b = operand(mma, 1);
     Origin origin = origin_of(a);
-    if (elem_bytes(a->type.elem) == 2 || origin.kind != ORIGIN_PRODUCT || a->type.shape.rank != 2 || !a->def ||
-        !b->def || goes_to_shared(mma, 0) || (origin_of(b).kind == ORIGIN_LOADED && !must_turn(placer, mma, 1)))
+    if (elem_bytes(a->type.elem) == 2 || is_sparse(mma) || origin.kind != ORIGIN_PRODUCT || a->type.shape.rank != 2 ||
+        !a->def || !b->def || goes_to_shared(mma, 0) ||
+        (origin_of(b).kind == ORIGIN_LOADED && !must_turn(placer, mma, 1)))
         return false;
     Shape sum = result(origin.op, 0)->type.shape;
     return shape_equal(padded_accumulator(sum, attr_list(origin.op, ATTR_SPLIT)), sum) &&
@@ -134,6 +136,21 @@ static void decode_anew(Kernel *kernel, Arena *arena, Use *use)
     }
 }
 
+/* A sparse wgmma reads 64 bytes of each column of b. It can step to the next panel only if there is no swizzle. */
+static Value *in_wide_panels(Placer *placer, Op *mma, Value *tile)
+{
+    if (unit_of(mma) != UNIT_WGMMA || tile->type.shared.inner != 0 || tile->type.shared.swizzle != FRAGMENT_K_BYTES)
+        return tile;
+    Builder b = builder_before(placer->cx->kernel, mma);
+    Need need = operand_need(mma, 1);
+    Value *wide = build_value(
+        &b, OP_BUFFER, shared_type(tile->type.elem, (Shape){2, {need.reach[0], need.reach[1]}}, 0, need.reach[0]), NULL,
+        0);
+    build_op(&b, OP_WRITE,
+             OPERANDS(wide, build_value(&b, OP_READ, type_tile(tile->type.elem, tile->type.shape), OPERANDS(tile))));
+    return build_window(&b, wide, (int[2]){0}, tile->type.shape);
+}
+
 typedef struct OperandPath {
     Use *use;
     bool turns;    /* it is read as stored, to be transposed */
@@ -159,6 +176,8 @@ static void route_operand(Placer *placer, const OperandPath *path, ValueMap *rea
     if (path->reorders)
         value = reorder_terms(placer->cx->kernel, value, 1 - which);
     use_set(path->use, path->to_shared ? to_shared(placer, value, operand_need(path->use->user, which)) : value);
+    if (which && is_sparse(path->use->user))
+        use_set(path->use, in_wide_panels(placer, path->use->user, path->use->value));
 }
 
 void place_operands(Placer *placer)

@@ -4,6 +4,7 @@
  * A product that is added to an accumulator afterwards, for that reason or because it is scaled first, needs as many
  * registers again. Where that is too many, it is computed and added a half at a time. */
 #include "ir/core/explicit.h"
+#include "ir/core/mma_operands.h"
 #include "ir/target/shared_geometry.h"
 #include "passes/analysis/origins.h"
 #include "passes/place/place.h"
@@ -28,8 +29,14 @@ static Value *build_part(Builder *b, Value *tile, int axis, int start, int lengt
         b, repeated->type.shape.dim[axis] > 1 ? build_part(b, repeated, axis, start, length) : repeated, shape);
 }
 
+/* Those of a sparse product, or else null. */
+static Value *positions_of(const Op *mma)
+{
+    return is_sparse(mma) ? operand(mma, POSITIONS_OPERAND) : NULL;
+}
+
 /* A product like `mma`, from zeros. */
-static Value *build_product(Builder *b, const Op *mma, Value *left, Value *right)
+static Value *build_product(Builder *b, const Op *mma, Value *left, Value *right, Value *positions)
 {
     Type type = result(mma, 0)->type;
     int m = type.shape.rank - 2;
@@ -37,6 +44,8 @@ static Value *build_product(Builder *b, const Op *mma, Value *left, Value *right
     type.shape.dim[m + 1] = right->type.shape.dim[m + 1];
     Value *zeros = build_broadcast(b, build_const(b, type.elem, 0), type.shape);
     Value *product = build_value(b, OP_MMA, type, OPERANDS(left, right, zeros));
+    if (positions)
+        op_add_operand(b->kernel, product->def, positions);
     attrs_copy(b->kernel, product->def, mma);
     product->def->remarks = mma->remarks;
     return product;
@@ -66,8 +75,11 @@ static void promote(PassContext *cx, Op *mma)
     for (int first = 0; first < terms; first += PROMOTION_TERMS) {
         int length = least(PROMOTION_TERMS, terms - first);
         Value *left = build_part(&b, operand(mma, 0), k, first, length);
-        Value *right = build_part(&b, operand(mma, 1), k - 1, first, length);
-        sum = build_sum(&b, sum, build_product(&b, mma, left, right));
+        Value *right = build_part(&b, operand(mma, 1), k - 1, sparsity(mma) * first, sparsity(mma) * length);
+        Value *positions = positions_of(mma);
+        if (positions)
+            positions = build_part(&b, positions, k, first / KEPT_PER_POSITIONS, length / KEPT_PER_POSITIONS);
+        sum = build_sum(&b, sum, build_product(&b, mma, left, right, positions));
     }
     op_replace(mma, sum);
 }
@@ -171,7 +183,9 @@ static Value *build_half(Halver *halver, Builder *b, const Op *mma, const Op *su
 {
     Value *factors[] = {operand(mma, 0), operand(mma, 1)};
     factors[axis] = half_of(halver, b, factors[axis], axis, which);
-    Value *product = build_product(b, mma, factors[0], factors[1]);
+    Value *positions =
+        is_sparse(mma) && axis == 0 ? half_of(halver, b, positions_of(mma), axis, which) : positions_of(mma);
+    Value *product = build_product(b, mma, factors[0], factors[1], positions);
     Value *terms[3];
     for (int i = 0; i < sum->operand_count; i++)
         terms[i] = operand(sum, i)->def == mma ? product : half_of(halver, b, operand(sum, i), axis, which);

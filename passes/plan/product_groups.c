@@ -36,7 +36,7 @@ static void follow(Grouper *grouper, const Use *use, int product)
         reach(grouper, result(user, forwarding.index), product);
         if (op_is(user, LOOP))
             reach(grouper, loop_carried(user, forwarding.index).inside, product);
-    } else if (user->kind != OP_REDUCE && !(op_is(user, MULTIPLIES) && use_index(use) < 2)) {
+    } else if (user->kind != OP_REDUCE && !(op_is(user, MULTIPLIES) && use_index(use) != 2)) {
         FOR_EACH (each, &user->results)
             reach(grouper, *each, product);
     }

@@ -1,6 +1,7 @@
 /* Gives each product a unit and a split of its accumulator over the warps. Tensor Cores pad what is not whole
  * fragments: wgmma in 64 rows, and mma.sync, at half the rate, in 16. FMAs take what neither can. */
 #include "ir/core/explicit.h"
+#include "ir/core/mma_operands.h"
 #include "ir/target/hardware_layouts.h"
 #include "passes/analysis/origins.h"
 #include "passes/analysis/registers.h"
@@ -169,7 +170,8 @@ static void assign_product(PassContext *cx, Op *mma, bool whole_rows)
 
     wgmma = assignment.unit == UNIT_WGMMA && !too_large;
     if (elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8) && !wgmma &&
-        (!cx->target->has_fp8 || may_have_constant_fragments(mma) || sum.dim[sum.rank - 1] < FRAGMENT_N))
+        (!cx->target->has_fp8 || is_sparse(mma) || may_have_constant_fragments(mma) ||
+         sum.dim[sum.rank - 1] < FRAGMENT_N))
         widen_operands(cx, mma);
     attr_set(cx->kernel, mma, ATTR_UNIT, wgmma ? UNIT_WGMMA : suits_tensor_cores(mma) ? UNIT_MMA_SYNC : UNIT_FMA);
     attr_set_list(cx->kernel, mma, ATTR_SPLIT, assignment.split, sum.rank);

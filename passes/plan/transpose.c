@@ -5,6 +5,7 @@
  *
  * Products whose results meet are transposed as a group, so that their accumulators still lie alike. Where one group
  * feeds another, each one's best choice depends on the other's, so all combinations are scored. */
+#include "ir/core/mma_operands.h"
 #include "passes/analysis/origins.h"
 #include "passes/plan/product_cost.h"
 #include "passes/plan/tiling.h"
@@ -107,7 +108,7 @@ static bool may_transpose(Ops group)
 {
     FOR_EACH (each, &group) {
         if ((*each)->kind != OP_MMA || result(*each, 0)->type.shape.rank != 2 || has_wide_operands(*each) ||
-            op_enclosing(*each, OP_ROLE))
+            is_sparse(*each) || op_enclosing(*each, OP_ROLE))
             return false;
     }
     return true;

@@ -3,6 +3,7 @@
  * A future can go anywhere in the language, but an accumulator in flight must not be so much as copied. So a future
  * stays one only if it has a single life: from product to product, perhaps round a loop, to one wait. The products
  * behind any other are finished at once, which is always right. */
+#include "ir/core/mma_operands.h"
 #include "ir/target/shared_geometry.h"
 #include "passes/place/place.h"
 #include "passes/roles/pipeline.h"
@@ -16,6 +17,7 @@ bool may_run_behind(const Op *mma)
 bool may_chain(const Op *mma, const Op *next)
 {
     return elem_bytes(operand(next, 0)->type.elem) == elem_bytes(operand(mma, 0)->type.elem) &&
+           is_sparse(next) == is_sparse(mma) &&
            attr_list(next, ATTR_SPLIT).items[0] == attr_list(mma, ATTR_SPLIT).items[0];
 }
 
@@ -104,8 +106,10 @@ static const char *why_not_running(const Op *mma, const Op *first)
         return promotes_sums(mma) ? "8-bit float sums move into f32 as they go, unless 'fast = true'"
                                   : "only wgmma runs behind its warps, and this product does not suit it";
     if (!may_chain(first, mma))
-        return "the products on one accumulator must have operands of one width";
+        return "the products on one accumulator must have operands of one width, and all be dense or all sparse";
     const Op *wait = future_wait(result(mma, 0));
+    if (is_sparse(mma) && !op_ancestor_in(wait, mma->block))
+        return "a sparse product has its positions in registers, so it cannot run into the next iteration";
     for (int i = 0; i < 2; i++) {
         const Value *tile = operand(mma, i);
         bool lasts = true;

@@ -1,6 +1,7 @@
 /* Gives nodes their stages. An edge is kept if its end, counted in iterations, comes no earlier than its start. */
 #include "passes/schedule/schedule.h"
 
+#include "ir/core/mma_operands.h"
 #include "passes/roles/pipeline.h"
 
 static void delay(const Graph *graph, Nodes *pending, Node *node)
@@ -87,8 +88,9 @@ bool put_waits_behind(Graph *graph)
     Nodes waits = {0};
     FOR_EACH (node, &graph->nodes) {
         const Op *op = node->op;
-        if (op_is(op, MULTIPLIES) && (op->kind != OP_MMA_ASYNC || !outlasts_iteration(operand(op, 0), graph->loop) ||
-                                      !outlasts_iteration(operand(op, 1), graph->loop)))
+        if (op_is(op, MULTIPLIES) &&
+            (op->kind != OP_MMA_ASYNC || is_sparse(op) || !outlasts_iteration(operand(op, 0), graph->loop) ||
+             !outlasts_iteration(operand(op, 1), graph->loop)))
             return false;
         if (op->kind != OP_WAIT || !op->results.count)
             continue;

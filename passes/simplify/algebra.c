@@ -4,6 +4,7 @@
  * A constant goes to the right of an operation that commutes, and x - c becomes x + -c, so rules look for one form. */
 #include "passes/simplify/simplifier.h"
 
+#include "ir/core/mma_operands.h"
 #include "ir/core/scalar.h"
 
 #include <math.h>
@@ -261,9 +262,11 @@ Value *simpler_as_product(Simplifier *s, Op *op)
         Builder b = s->at;
         b.span = mma->span;
         Value *addend = build_broadcast(&b, operand(op, 1 - side), product->type.shape);
-        Value *sum = build_value(&b, OP_MMA, product->type, OPERANDS(operand(mma, 0), operand(mma, 1), addend));
-        attrs_copy(b.kernel, sum->def, mma);
-        return sum;
+        Op *sum = build_op(&b, OP_MMA, OPERANDS(operand(mma, 0), operand(mma, 1), addend));
+        if (is_sparse(mma))
+            op_add_operand(b.kernel, sum, operand(mma, POSITIONS_OPERAND));
+        attrs_copy(b.kernel, sum, mma);
+        return op_add_result(b.kernel, sum, product->type);
     }
     return NULL;
 }

@@ -126,7 +126,7 @@ static bool follow_use(Tracker *t, const Use *use, int axis)
         return follow(t, result(user, 0), axis_after(user, axis));
 
     bool stays = op_is(user, ELEMENTWISE) || user->kind == OP_BROADCAST || user->kind == OP_HINT ||
-                 (user->kind == OP_MMA && (use_index(use) == 2 || axis != rank - 1 - use_index(use))) ||
+                 (user->kind == OP_MMA && (use_index(use) == 2 || axis != rank - 1 - (use_index(use) == 1))) ||
                  ((user->kind == OP_REDUCE || user->kind == OP_SCAN) && attr_int(user, ATTR_AXIS, 0) != axis) ||
                  ((user->kind == OP_UNPACK4 || user->kind == OP_REPACK) && axis != rank - 1);
     FOR_EACH (each, &user->results)

@@ -1,4 +1,5 @@
 /* Products, and the other operations that take elements from one thread to another. */
+#include "ir/core/mma_operands.h"
 #include "ir/support/integers.h"
 #include "ir/target/shared_geometry.h"
 #include "passes/pass.h"
@@ -25,9 +26,10 @@ static void explain_product(Explainer *x, const Op *op)
     Unit unit = (Unit)attr_int(op, ATTR_UNIT, UNIT_FMA);
     Type sum = result(op, 0)->type;
     Finding *finding = add_finding(
-        x, op, "product", "%s times %s, by %s%s, on %s warps; the sum takes %s a thread",
+        x, op, "product", "%s times %s, by %s%s%s, on %s warps; the sum takes %s a thread",
         operand_string(x->arena, operand(op, 0)), operand_string(x->arena, operand(op, 1)),
-        op->kind == OP_MMA_ASYNC ? "asynchronous " : "", units[unit], split_string(x->arena, attr_list(op, ATTR_SPLIT)),
+        op->kind == OP_MMA_ASYNC ? "asynchronous " : "", is_sparse(op) ? "sparse " : "", units[unit],
+        split_string(x->arena, attr_list(op, ATTR_SPLIT)),
         count_string(x->arena, layout_size(sum.layout, LEVEL_REGISTER) * elem_bytes(sum.elem) / 4, "register"));
     if (attr_has(op, ATTR_COLUMNS))
         finding->text = arena_format(x->arena, "for a point at the tensor's edge, only %d columns of %s",

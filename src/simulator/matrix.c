@@ -11,10 +11,24 @@ enum { ROWS = 16, MAX_N = 256, MAX_K = 32, K_BYTES = 32 };
 
 /* What one warp multiplies. */
 typedef struct Product {
-    int n, k;
-    float a[MAX_K * ROWS];  /* [k][row] */
-    float b[MAX_K * MAX_N]; /* [k][column], with n columns */
+    int n, k; /* k is of a */
+    bool sparse;
+    float a[MAX_K * ROWS];      /* [k][row] */
+    uint8_t term[MAX_K * ROWS]; /* if it is sparse, the row of b that each of those meets */
+    float b[2 * MAX_K * MAX_N]; /* [k][column], with n columns */
 } Product;
+
+static bool is_sparse(const Opcode *op)
+{
+    return op->flags & FLAG_SPARSE;
+}
+
+static void begin_product(const Opcode *op, Product *product)
+{
+    product->n = op->n;
+    product->sparse = is_sparse(op);
+    product->k = op->k >> product->sparse;
+}
 
 /* ldmatrix and stmatrix: lanes 8m to 8m + 7 give the rows of matrix m. */
 static bool locate_rows(Warp *warp, const Instr *in, Lanes lanes, int address, Location rows[WARP_SIZE])
@@ -101,15 +115,43 @@ static void read_fragment(const Warp *warp, const Instr *in, int operand, int ro
     }
 }
 
+/* The metadata is this operand, and the selector the next. Four bits give the places of two terms among four. With
+ * 16-bit elements, the selector picks two of each four lanes, and each has 16 terms of row g, then of row g + 8. With
+ * bytes, lane q has 32 terms of row g + 8 (q % 2). */
+static bool read_metadata(Warp *warp, const Instr *in, int operand, Product *product)
+{
+    bool bytes = type_bytes(in->op->types[1]) == 1;
+    int selector = (int)source(warp, in, operand + 1)[0];
+    if (selector < 0 || selector > !bytes) {
+        fault(warp, ALL_LANES, ERROR_ILLEGAL_INSTRUCTION, "its sparsity selector cannot be %d", selector);
+        return false;
+    }
+    for (int i = 0; i < product->k / 2 * ROWS; i++) {
+        int pair = i / ROWS, row = i % ROWS;
+        int lane = 4 * (row % 8) + (bytes ? row / 8 + pair / 8 * 2 : 2 * selector + pair / 4);
+        int places = (int)(source(warp, in, operand)[lane] >> 4 * (bytes ? pair % 8 : pair % 4 + row / 8 * 4) & 0xf);
+        if (places % 4 >= places / 4) {
+            fault(warp, 1U << lane, ERROR_ILLEGAL_INSTRUCTION,
+                  "its metadata has the positions %d and %d, which do not ascend", places % 4, places / 4);
+            return false;
+        }
+        product->term[2 * pair * ROWS + row] = (uint8_t)(4 * pair + places % 4);
+        product->term[(2 * pair + 1) * ROWS + row] = (uint8_t)(4 * pair + places / 4);
+    }
+    return true;
+}
+
 static void multiply(const Product *product, float *restrict sums)
 {
     int n = product->n;
     for (int row = 0; row < ROWS; row++) {
         for (int column = 0; column < n; column += 8) {
             float sum[8] = {0};
-            for (int k = 0; k < product->k; k++)
+            for (int k = 0; k < product->k; k++) {
+                const float *b = &product->b[(product->sparse ? product->term[k * ROWS + row] : k) * n + column];
                 for (int i = 0; i < 8; i++)
-                    sum[i] += product->a[k * ROWS + row] * product->b[k * n + column + i];
+                    sum[i] += product->a[k * ROWS + row] * b[i];
+            }
             memcpy(&sums[row * n + column], sum, sizeof sum);
         }
     }
@@ -158,14 +200,15 @@ static void run_mma(Warp *warp, const Instr *in, Lanes lanes)
     const Opcode *op = in->op;
     const Operand *operands = in->operands;
     int words = op->k * type_bytes(op->types[1]) / CHUNK;
-    if (operands[1].count != 2 * words || operands[2].count != words || op->types[0] != op->types[3] ||
+    if (operands[1].count != 2 * words >> is_sparse(op) || operands[2].count != words || op->types[0] != op->types[3] ||
         operands[0].count != accumulator_registers(op) || operands[3].count != operands[0].count) {
         fault(warp, lanes, ERROR_ILLEGAL_INSTRUCTION, "its registers do not match its shape");
         return;
     }
     Product product;
-    product.n = op->n;
-    product.k = op->k;
+    begin_product(op, &product);
+    if (product.sparse && !read_metadata(warp, in, 4, &product))
+        return;
     read_fragment(warp, in, 1, ROWS, product.a);
     read_fragment(warp, in, 2, op->n, product.b);
     multiply_add(warp, in, &product, 3);
@@ -201,6 +244,7 @@ static void run_mma_f64(Warp *warp, const Instr *in, Lanes lanes)
 /* A matrix in shared memory, from its descriptor. */
 typedef struct SharedMatrix {
     Type type;
+    int k_bytes;
     bool k_major;
     unsigned width; /* of the swizzle; 16 for none */
     uint32_t start, leading, stride;
@@ -210,6 +254,7 @@ static SharedMatrix decode_descriptor(uint64_t bits, Type type, bool transposed)
 {
     static const unsigned widths[] = {CHUNK, 128, 64, 32};
     return (SharedMatrix){.type = type,
+                          .k_bytes = K_BYTES,
                           .k_major = !transposed,
                           .width = widths[bits >> 62],
                           .start = (uint32_t)zero_extend(bits, 14) << 4,
@@ -230,7 +275,7 @@ static uint64_t chunk_address(const SharedMatrix *m, unsigned line, unsigned chu
 /* Reads `rows` rows from `first` on as [k][row], on behalf of some warps. */
 static bool read_shared(Warp *warps, int warp_count, int work, const SharedMatrix *m, int first, int rows, float *out)
 {
-    int per_chunk = CHUNK / type_bytes(m->type), k = K_BYTES / type_bytes(m->type);
+    int per_chunk = CHUNK / type_bytes(m->type), k = m->k_bytes / type_bytes(m->type);
     int lines = m->k_major ? rows : k, chunks = (m->k_major ? k : rows) / per_chunk, step = m->k_major ? rows : 1;
     Touch how = {TOUCH_WARP | TOUCH_ASYNC | TOUCH_PROXY, ALL_LANES, work};
     for (int line = 0; line < lines; line++) {
@@ -252,9 +297,10 @@ static bool read_shared(Warp *warps, int warp_count, int work, const SharedMatri
     return true;
 }
 
-/* The operands after the matrices: scale-d, then for floats scale-a and scale-b, then for 16 bits trans-a (if A is
- * shared) and trans-b. */
+/* The operands after the matrices and any metadata and selector: scale-d, then for floats scale-a and scale-b, then for
+ * 16 bits trans-a (if A is shared) and trans-b. */
 typedef struct WgmmaOptions {
+    int scale_d; /* its number */
     bool negates, transposes_a, transposes_b;
 } WgmmaOptions;
 
@@ -263,15 +309,16 @@ static bool read_options(Warp *warp, const Instr *in, WgmmaOptions *options)
     const Opcode *op = in->op;
     bool shared_a = in->operands[1].shape == SHAPE_SCALAR, scaled = type_info[op->types[1]].kind == KIND_FLOAT;
     bool transposable = type_bytes(op->types[1]) == 2;
-    int last = in->operand_count - 1;
+    int first = is_sparse(op) ? 5 : 3, last = in->operand_count - 1;
     if (op->n % 8 || op->n < 8 || op->n > MAX_N || in->operands[0].count != accumulator_registers(op) ||
-        in->operands[1].count != (shared_a ? 1 : 4) || last != 3 + 2 * scaled + transposable * (1 + shared_a)) {
+        in->operands[1].count != (shared_a ? 1 : 4) || last != first + 2 * scaled + transposable * (1 + shared_a)) {
         fault(warp, ALL_LANES, ERROR_ILLEGAL_INSTRUCTION, "its operands do not match its shape and types");
         return false;
     }
-    *options = (WgmmaOptions){.negates = scaled && source(warp, in, 4)[0] != source(warp, in, 5)[0],
-                              .transposes_a = transposable && shared_a && source(warp, in, 6)[0],
-                              .transposes_b = transposable && source(warp, in, last)[0]};
+    *options =
+        (WgmmaOptions){first, .negates = scaled && source(warp, in, first + 1)[0] != source(warp, in, first + 2)[0],
+                       .transposes_a = transposable && shared_a && source(warp, in, first + 3)[0],
+                       .transposes_b = transposable && source(warp, in, last)[0]};
     return true;
 }
 
@@ -302,10 +349,14 @@ static void issue_wgmma(Warp *group, const Instr *in)
     SharedMatrix a =
         decode_descriptor(shared_a ? read_descriptor(group, in, 1) : 0, op->types[1], options.transposes_a);
     SharedMatrix b = decode_descriptor(read_descriptor(group, in, 2), op->types[2], options.transposes_b);
+    b.k_bytes <<= is_sparse(op);
+    if (b.k_major && b.width > CHUNK && (int)b.width < b.k_bytes) {
+        fault(group, ALL_LANES, ERROR_NOT_SUPPORTED, "B's swizzle is narrower than its %d bytes of K", b.k_bytes);
+        return;
+    }
     int work = work_begin(group);
     Product product;
-    product.n = op->n;
-    product.k = op->k;
+    begin_product(op, &product);
     if (!read_shared(group, WARPGROUP_WARPS, work, &b, 0, op->n, product.b))
         return;
     for (int i = 0; i < WARPGROUP_WARPS; i++) {
@@ -314,11 +365,13 @@ static void issue_wgmma(Warp *group, const Instr *in)
             read_fragment(warp, in, 1, ROWS, product.a);
         else if (!read_shared(warp, 1, work, &a, i * ROWS, ROWS, product.a))
             return;
-        for (int j = 0; options.negates && j < op->k * ROWS; j++)
+        if (product.sparse && !read_metadata(warp, in, 3, &product))
+            return;
+        for (int j = 0; options.negates && j < product.k * ROWS; j++)
             product.a[j] = -product.a[j];
         queue_add(warp, QUEUE_WGMMA, ALL_LANES, work);
         wgmma_hold_registers(warp, in);
-        multiply_add(warp, in, &product, truth(warp, in, 3, 0) ? 0 : -1);
+        multiply_add(warp, in, &product, truth(warp, in, options.scale_d, 0) ? 0 : -1);
     }
 }
 
@@ -370,6 +423,7 @@ static void run_wgmma_wait(Warp *warp, const Instr *in, Lanes lanes)
 #define MMA "sync aligned row col "
 #define WGMMA "mma_async sync aligned "
 #define WGMMA_OPERANDS "DSss?ssss"
+#define SPARSE_OPERANDS "DSssss?ssss"
 
 const Form matrix_forms[] = {
     {"ldmatrix", MATRICES, "b16", "Da", .run = run_ldmatrix},
@@ -380,6 +434,11 @@ const Form matrix_forms[] = {
     {"mma", MMA "m8n8k4|m16n8k4|m16n8k8|m16n8k16", "f64 f64 f64 f64", "DSSS", .run = run_mma_f64},
     {"mma", MMA "m16n8k16|m16n8k32", "f16|f32 e4m3|e5m2 e4m3|e5m2 f16|f32", "DSSS", .run = run_mma},
     {"mma", MMA "m16n8k16|m16n8k32 satfinite?", "s32 s8|u8 s8|u8 s32", "DSSS", .run = run_mma},
+    {"mma", MMA "sp|sp::ordered_metadata m16n8k32", "f32 f16|bf16 f16|bf16 f32", "DSSSss", .run = run_mma},
+    {"mma", MMA "sp|sp::ordered_metadata m16n8k64 satfinite?", "s32 s8|u8 s8|u8 s32", "DSSSss", .run = run_mma},
+    {"wgmma", WGMMA "sp m64n#k32", "f32 f16|bf16 f16|bf16", SPARSE_OPERANDS, .run = run_wgmma},
+    {"wgmma", WGMMA "sp m64n#k64", "f32 e4m3|e5m2 e4m3|e5m2", SPARSE_OPERANDS, .run = run_wgmma},
+    {"wgmma", WGMMA "sp m64n#k64 satfinite?", "s32 s8|u8 s8|u8", SPARSE_OPERANDS, .run = run_wgmma},
     {"wgmma", WGMMA "m64n#k16", "f16|f32 f16 f16", WGMMA_OPERANDS, .run = run_wgmma},
     {"wgmma", WGMMA "m64n#k16", "f32 bf16 bf16", WGMMA_OPERANDS, .run = run_wgmma},
     {"wgmma", WGMMA "m64n#k8", "f32 tf32 tf32", WGMMA_OPERANDS, .run = run_wgmma},

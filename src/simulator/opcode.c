@@ -40,6 +40,7 @@ static const struct {
     {"L2::cache_hint", {.flags = FLAG_CACHE_HINT}},
     {"aligned", {.flags = FLAG_ALIGNED}},
     {"expect_tx", {.flags = FLAG_EXPECT}},
+    {"sp|sp::ordered_metadata", {.flags = FLAG_SPARSE}},
     {"global|const", {.space = SPACE_GLOBAL}},
     {OWN_SHARED, {.space = SPACE_SHARED}},
     {"shared::cluster", {.space = SPACE_CLUSTER}},

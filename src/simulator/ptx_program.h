@@ -103,6 +103,7 @@ enum {
     FLAG_CACHE_HINT = 1 << 14,
     FLAG_ALIGNED = 1 << 15,
     FLAG_EXPECT = 1 << 16,
+    FLAG_SPARSE = 1 << 17,
 };
 
 typedef struct Warp Warp;

@@ -98,5 +98,7 @@ void wgmma_hold_registers(Warp *warp, const Instr *in)
 {
     if (in->operands[1].shape == SHAPE_VECTOR)
         begin_operand(warp, in, &in->operands[1], ROLE_OPERAND);
+    if (in->op->flags & FLAG_SPARSE)
+        begin_operand(warp, in, &in->operands[3], ROLE_OPERAND);
     begin_operand(warp, in, &in->operands[0], ROLE_ACCUMULATOR);
 }
