@@ -19,9 +19,12 @@ bool lower_shared_division(Emitter *e, const Op *op);
 bool lower_masked_select(Emitter *e, const Op *op);
 bool convert_positions(Emitter *e, const Op *op);
 
-/* How many registers lie between the two of a pair, which are neighbours in the tile if any are; 0 if they do not pair.
- */
-int pair_distance(Type tile);
+/* The register of its operand that a rearrangement gives this number. */
+int source_register(const Op *op, int reg);
+
+/* How many registers lie between the two of a pair; 0 if they do not pair. They are those that will be neighbours in the
+ * end, after any elementwise work and rearrangement. */
+int pair_distance(const Value *tile);
 void define_pair(Emitter *e, Elem elem, Reg pair, Reg *first, int apart);
 
 /* The first register of each pair. */

@@ -3,18 +3,49 @@
 
 #include "ir/target/transfer.h"
 
+enum { MOST_STEPS = 16 }; /* that a tile is followed, to see how it will be paired */
+
 static LLVMTypeRef pair_type(Emitter *e, Elem elem)
 {
     return LLVMVectorType(elem_type(e, elem), 2);
 }
 
-int pair_distance(Type tile)
+static int distance_of_neighbours(Type tile)
 {
     FOR_DIGITS (digit, tile.layout) {
         if (digit->level == LEVEL_REGISTER && digit->step == 1 && digit->radix % 2 == 0)
             return layout_weight(tile.layout, digit);
     }
     return register_count(tile) % 2 ? 0 : 1;
+}
+
+/* What the tile next becomes, in as many registers; null if it goes anywhere else. */
+static const Value *successor(const Value *tile)
+{
+    const Op *user = has_one_use(tile) ? tile->uses->user : NULL;
+    if (!user)
+        return NULL;
+    const Op *loop = user->kind == OP_YIELD ? op_parent(user) : user;
+    if (op_is(loop, LOOP))
+        return loop_carried(loop, use_index(tile->uses) - (user->operand_count - loop->results.count)).inside;
+    return op_is(user, ELEMENTWISE | REARRANGES) && register_count(result(user, 0)->type) == register_count(tile->type)
+               ? result(user, 0)
+               : NULL;
+}
+
+static int distance_at_end(const Value *tile, int steps)
+{
+    const Value *next = steps ? successor(tile) : NULL;
+    if (!next || elem_bytes(next->type.elem) != 2)
+        return distance_of_neighbours(tile->type);
+    int apart = distance_at_end(next, steps - 1);
+    apart = defined_by(next, OP_PERMUTE) ? source_register(next->def, apart) : apart;
+    return apart && register_count(tile->type) % (2 * apart) == 0 ? apart : distance_of_neighbours(tile->type);
+}
+
+int pair_distance(const Value *tile)
+{
+    return distance_at_end(tile, MOST_STEPS);
 }
 
 void define_pair(Emitter *e, Elem elem, Reg pair, Reg *first, int apart)
@@ -96,18 +127,22 @@ static bool narrow_to_float8(Emitter *e, const Op *op)
     return true;
 }
 
+/* Two bytes make a pair of f16. Any other type is made from their halves one by one, so there the bytes may pair up as
+ * they lie. ptxas reads either half of a word in place, if it sees the word. */
 static bool widen_float8_pairs(Emitter *e, const Op *op)
 {
     Type to = result(op, 0)->type;
     if (operand(op, 0)->type.elem != ELEM_E4M3 || !e->target->has_fp8 || register_count(to) % 2)
         return false;
+    const Reg *bytes = regs_of(e, operand(op, 0));
     Reg *regs = define_regs(e, result(op, 0));
-    for (int reg = 0; reg < register_count(to); reg += 2) {
+    int apart = to.elem == ELEM_F16 ? pair_distance(result(op, 0)) : 1;
+    FOR_PAIRS (reg, to, apart) {
         Reg pair[2];
-        Reg bytes = pack(e, ELEM_E4M3, &regs_of(e, operand(op, 0))[reg], 2);
-        unpack(e, ELEM_F16, ptx_pure(e, e->i32, "cvt.rn.f16x2.e4m3x2 $0, $1;", REGS(bytes)), pair, 2);
+        Reg both = pack_byte_pair(e, bytes[reg], bytes[reg + apart]);
+        unpack(e, ELEM_F16, ptx_pure(e, e->i32, "cvt.rn.f16x2.e4m3x2 $0, $1;", REGS(both)), pair, 2);
         for (int i = 0; i < 2; i++)
-            regs[reg + i] = convert_element(e, pair[i], ELEM_F16, to.elem);
+            regs[reg + i * apart] = convert_element(e, pair[i], ELEM_F16, to.elem);
     }
     return true;
 }
@@ -123,7 +158,7 @@ bool lower_in_pairs(Emitter *e, const Op *op)
         return false;
 
     Reg *regs = define_regs(e, result(op, 0));
-    int apart = pair_distance(type);
+    int apart = pair_distance(result(op, 0));
     FOR_PAIRS (reg, type, apart) {
         Reg x[3] = {0};
         for (int i = 0; i < op->operand_count; i++)

@@ -11,7 +11,7 @@ void lower_iota(Emitter *e, const Op *op)
 }
 
 /* Canonical registers go in row-major order, so a reshape keeps their numbers. */
-static int source_register(const Op *op, int reg)
+int source_register(const Op *op, int reg)
 {
     const Layout *from = operand(op, 0)->type.layout;
     if (!from || op->kind == OP_RESHAPE)

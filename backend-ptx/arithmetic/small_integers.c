@@ -18,6 +18,7 @@ typedef struct Field {
     int offset, width;
     bool is_signed;
     int64_t base;
+    int lift; /* it is to lie so many bits above the bottom of a float */
 } Field;
 
 static int bits_of(Reg x)
@@ -37,7 +38,7 @@ static bool step_within(Field *field, Reg source, int shift, int kept, bool zero
     if (left <= 0 || (field->width > left && !zeros && !field->is_signed))
         return false;
     field->is_signed &= field->width <= left || !zeros;
-    *field = (Field){source, field->offset + shift, least(field->width, left), field->is_signed, field->base};
+    *field = (Field){source, field->offset + shift, least(field->width, left), field->is_signed, field->base, 0};
     return true;
 }
 
@@ -125,7 +126,7 @@ static bool is_exact(Elem elem, double number)
 /* Of the float that the field reads as, above its value. */
 static double excess(Field field, Elem to)
 {
-    return unit_binade(to) + (field.is_signed ? 1 << (field.width - 1) : 0) - (double)field.base;
+    return unit_binade(to) / (1 << field.lift) + (field.is_signed ? 1 << (field.width - 1) : 0) - (double)field.base;
 }
 
 static bool fits(Field field, Elem to)
@@ -146,7 +147,7 @@ static Reg read_as_floats(Emitter *e, Reg spread, const Field *fields, int count
     int64_t exponents = 0;
     Reg excesses[2];
     for (int i = 0; i < count; i++) {
-        mask |= ((1LL << fields[i].width) - 1) << 16 * i;
+        mask |= ((1LL << fields[i].width) - 1) << (16 * i + fields[i].lift);
         exponents |= (int64_t)scalar_from_double(to, excess(fields[i], to) + (double)fields[i].base) << 16 * i;
         excesses[i] = elem_constant(e, to, scalar_from_double(to, excess(fields[i], to)));
     }
@@ -168,11 +169,22 @@ static Reg read_with_top_bit(Emitter *e, Reg spread, bool is_signed, Elem to)
     return is_signed ? rest : LLVMBuildFAdd(e->builder, rest, reinterpret(e, int32(e, binade), type), "");
 }
 
+/* A field that a float has room for where it lies in its byte needs no shift: a smaller exponent makes its bits count in
+ * ones. The field then begins with its byte. */
+static Field left_in_byte(Field field, Elem to)
+{
+    Field left = field;
+    left.lift = field.offset % 8;
+    left.offset -= left.lift;
+    return left.lift + left.width <= elem_info[to].fraction_bits && is_exact(to, excess(left, to)) ? left : field;
+}
+
 /* Null if they are too wide. */
 static Reg read_pair(Emitter *e, const Field *fields, Elem to)
 {
+    Field left[] = {left_in_byte(fields[0], to), left_in_byte(fields[1], to)};
     if (fits(fields[0], to) && fits(fields[1], to))
-        return read_as_floats(e, side_by_side(e, fields[0], fields[1]), fields, 2, to);
+        return read_as_floats(e, side_by_side(e, left[0], left[1]), left, 2, to);
     bool bytes = to == ELEM_BF16 && fields[0].is_signed == fields[1].is_signed;
     for (int i = 0; i < 2; i++)
         bytes &= fields[i].width == elem_info[to].fraction_bits + 1 && !fields[i].base;
@@ -200,7 +212,7 @@ bool convert_small_integers(Emitter *e, const Op *op)
     Elem to = result(op, 0)->type.elem;
     if (!is_small_integer_tile(from) || !elem_is(to, CLASS_FLOAT) || to == ELEM_F64)
         return false;
-    int apart = to == ELEM_F32 ? 0 : pair_distance(from->type);
+    int apart = to == ELEM_F32 ? 0 : pair_distance(result(op, 0));
     Reg *regs = define_regs(e, result(op, 0));
     FOR_PAIRS (reg, from->type, apart) {
         Reg pair = read_pair(e, (Field[]){field_of(e, from, reg), field_of(e, from, reg + apart)}, to);

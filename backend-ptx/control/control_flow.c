@@ -1,10 +1,15 @@
 /* Loops and branches. Their conditions are the same in every thread, so barriers may stand anywhere in them. */
 #include "backend-ptx/control/control.h"
 
-#include "backend-ptx/emit/vectors.h"
+#include "backend-ptx/arithmetic/arithmetic.h"
 
 #include <llvm-c/DebugInfo.h>
 #include <string.h>
+
+/* The registers of a value that share a phi: `count` of them, so far apart. */
+typedef struct Packing {
+    int count, apart;
+} Packing;
 
 /* Where paths meet: a phi for each register of some values. */
 typedef struct Merge {
@@ -14,10 +19,20 @@ typedef struct Merge {
     const Op *op; /* whose results the values are shaped like */
 } Merge;
 
-/* Bytes meet four to a phi, or ptxas would give each a register. */
-static int phi_elements(Type type)
+/* Bytes meet four to a phi, or ptxas would give each a register. It pairs 16-bit floats itself, but as they lie. */
+static Packing packing_of(const Op *op, int index)
 {
-    return elem_bytes(type.elem) == 1 && type.elem != ELEM_BOOL && register_count(type) % 4 == 0 ? 4 : 1;
+    const Value *value = op_is(op, LOOP) ? loop_carried(op, index).inside : result(op, index);
+    Elem elem = value->type.elem;
+    if (elem_bytes(elem) == 1 && elem != ELEM_BOOL && register_count(value->type) % 4 == 0)
+        return (Packing){4, 1};
+    int apart = elem == ELEM_F16 || elem == ELEM_BF16 ? pair_distance(value) : 0;
+    return apart > 1 ? (Packing){2, apart} : (Packing){1, 1};
+}
+
+static bool leads_phi(Packing packing, int reg)
+{
+    return reg / packing.apart % packing.count == 0;
 }
 
 static Merge merge_create(Emitter *e, const Op *op)
@@ -27,10 +42,13 @@ static Merge merge_create(Emitter *e, const Op *op)
     enter_block(e, merge.block);
     for (int i = 0; i < merge.count; i++) {
         Type type = result(op, i)->type;
+        Packing packing = packing_of(op, i);
         merge.phis[i] = new_regs(e, register_count(type));
-        bool words = type.kind == TYPE_SHARED || phi_elements(type) > 1;
-        for (int reg = 0; reg < register_count(type); reg += phi_elements(type))
-            merge.phis[i][reg] = LLVMBuildPhi(e->builder, words ? e->i32 : elem_type(e, type.elem), "");
+        bool words = type.kind == TYPE_SHARED || packing.count > 1;
+        for (int reg = 0; reg < register_count(type); reg++) {
+            if (leads_phi(packing, reg))
+                merge.phis[i][reg] = LLVMBuildPhi(e->builder, words ? e->i32 : elem_type(e, type.elem), "");
+        }
     }
     enter_block(e, current);
     return merge;
@@ -43,8 +61,14 @@ static void merge_from(Emitter *e, const Merge *merge, const Op *from)
     for (int i = 0; i < merge->count; i++) {
         Reg *regs = regs_of(e, operand(from, from->operand_count - merge->count + i));
         Type type = result(merge->op, i)->type;
-        for (int reg = 0, run = phi_elements(type); reg < register_count(type); reg += run) {
-            Reg incoming = run > 1 ? pack(e, type.elem, &regs[reg], run) : regs[reg];
+        Packing packing = packing_of(merge->op, i);
+        for (int reg = 0; reg < register_count(type); reg++) {
+            if (!leads_phi(packing, reg))
+                continue;
+            Reg parts[4] = {0};
+            for (int part = 0; part < packing.count; part++)
+                parts[part] = regs[reg + part * packing.apart];
+            Reg incoming = packing.count > 1 ? pack(e, type.elem, parts, packing.count) : parts[0];
             LLVMAddIncoming(merge->phis[i][reg], &incoming, &current, 1);
         }
     }
@@ -56,10 +80,16 @@ static void merge_enter(Emitter *e, const Merge *merge, const Values *values)
     enter_block(e, merge->block);
     for (int i = 0; i < merge->count; i++) {
         const Value *value = values->items[values->count - merge->count + i];
-        int run = phi_elements(value->type);
-        Reg *regs = e->values[value->id] = run > 1 ? new_regs(e, register_count(value->type)) : merge->phis[i];
-        for (int reg = 0; run > 1 && reg < register_count(value->type); reg += run)
-            unpack(e, value->type.elem, merge->phis[i][reg], &regs[reg], run);
+        Packing packing = packing_of(merge->op, i);
+        Reg *regs = e->values[value->id] = packing.count > 1 ? new_regs(e, register_count(value->type)) : merge->phis[i];
+        for (int reg = 0; packing.count > 1 && reg < register_count(value->type); reg++) {
+            if (!leads_phi(packing, reg))
+                continue;
+            Reg parts[4];
+            unpack(e, value->type.elem, merge->phis[i][reg], parts, packing.count);
+            for (int part = 0; part < packing.count; part++)
+                regs[reg + part * packing.apart] = parts[part];
+        }
     }
 }
 

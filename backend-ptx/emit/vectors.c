@@ -18,21 +18,34 @@ Reg unpacked_from(const Reg *elements, int count)
     return LLVMGetOperand(vector, 0);
 }
 
+/* The word of four bytes that this one was unpacked from, or null. */
+static Reg word_of_byte(Reg byte)
+{
+    Reg vector = LLVMIsAExtractElementInst(byte) ? LLVMGetOperand(byte, 0) : NULL;
+    return vector && LLVMIsABitCastInst(vector) && LLVMGetVectorSize(LLVMTypeOf(vector)) == 4
+               ? LLVMGetOperand(vector, 0)
+               : NULL;
+}
+
+static int byte_number(Reg byte)
+{
+    return (int)LLVMConstIntGetSExtValue(LLVMGetOperand(byte, 1));
+}
+
 /* One `prmt` that picks four bytes out of the words that they were unpacked from; null if those are more than two. */
 static Reg permuted_bytes(Emitter *e, const Reg *bytes)
 {
     Reg words[2] = {0};
     int selector = 0;
     for (int i = 0; i < 4; i++) {
-        Reg vector = LLVMIsAExtractElementInst(bytes[i]) ? LLVMGetOperand(bytes[i], 0) : NULL;
-        if (!vector || !LLVMIsABitCastInst(vector) || LLVMGetVectorSize(LLVMTypeOf(vector)) != 4)
+        Reg word = word_of_byte(bytes[i]);
+        if (!word)
             return NULL;
-        Reg word = LLVMGetOperand(vector, 0);
         int which = words[0] && words[0] != word;
         if (words[which] && words[which] != word)
             return NULL;
         words[which] = word;
-        selector |= (4 * which + (int)LLVMConstIntGetSExtValue(LLVMGetOperand(bytes[i], 1))) << 4 * i;
+        selector |= (4 * which + byte_number(bytes[i])) << 4 * i;
     }
     return ptx_pure(e, e->i32, arena_format(e->arena, "prmt.b32 $0, $1, $2, 0x%04x;", selector),
                     REGS(words[0], words[words[1] != NULL]));
@@ -57,6 +70,22 @@ Reg pack(Emitter *e, Elem elem, const Reg *elements, int count)
         vector = LLVMBuildInsertElement(e->builder, vector, LLVMBuildZExtOrBitCast(e->builder, elements[i], type, ""),
                                         int32(e, i), "");
     return reinterpret(e, vector, word);
+}
+
+Reg pack_byte_pair(Emitter *e, Reg low, Reg high)
+{
+    Reg word = word_of_byte(low);
+    if (!word || word != word_of_byte(high))
+        return pack(e, ELEM_U8, REGS(low, high));
+    int first = byte_number(low);
+    int apart = byte_number(high) - first;
+    if (apart == 2)
+        word = ptx_pure(e, e->i32, "prmt.b32 $0, $1, $1, 0x3120;", REGS(word));
+    else if (apart != 1 || first % 2)
+        return pack(e, ELEM_U8, REGS(low, high));
+    Reg halves[2];
+    emit_ptx(e, (Ptx){"mov.b32 {$0, $1}, $2;", NULL, halves, 2, e->i16, &word, 1, .pure = true});
+    return halves[first > 0];
 }
 
 void unpack(Emitter *e, Elem elem, Reg word, Reg *elements, int count)

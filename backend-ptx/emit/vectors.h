@@ -6,6 +6,7 @@
 
 /* Neighbouring elements as one register of their total size, which is at least 16 bits; and back. */
 Reg pack(Emitter *e, Elem elem, const Reg *elements, int count);
+Reg pack_byte_pair(Emitter *e, Reg low, Reg high); /* at no cost if they are half of a word */
 void unpack(Emitter *e, Elem elem, Reg word, Reg *elements, int count);
 
 /* The word that `unpack` took exactly these elements from, if it did. */
