@@ -146,6 +146,7 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_SCALAR:
     case OP_TENSOR:
     case OP_SCRATCH:
+    case OP_STRIDED:
     case OP_CHOICE:
     case OP_SM_COUNT:
     case OP_GRID:

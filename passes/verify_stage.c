@@ -46,7 +46,7 @@ static bool expect_unit(Verifier *v, const Op *op)
 
 static bool before_tiling(Verifier *v, const Op *op)
 {
-    return op_info[op->kind].portable || out_of_place(v);
+    return op_info[op->kind].portable || op->kind == OP_STRIDED || out_of_place(v);
 }
 
 static bool after_tiling(Verifier *v, const Op *op)

@@ -22,8 +22,8 @@ bool convert_positions(Emitter *e, const Op *op);
 /* The register of its operand that a rearrangement gives this number. */
 int source_register(const Op *op, int reg);
 
-/* How many registers lie between the two of a pair; 0 if they do not pair. They are those that will be neighbours in the
- * end, after any elementwise work and rearrangement. */
+/* How many registers lie between the two of a pair; 0 if they do not pair. They are those that will be neighbours in
+ * the end, after any elementwise work and rearrangement. */
 int pair_distance(const Value *tile);
 void define_pair(Emitter *e, Elem elem, Reg pair, Reg *first, int apart);
 

@@ -169,8 +169,8 @@ static Reg read_with_top_bit(Emitter *e, Reg spread, bool is_signed, Elem to)
     return is_signed ? rest : LLVMBuildFAdd(e->builder, rest, reinterpret(e, int32(e, binade), type), "");
 }
 
-/* A field that a float has room for where it lies in its byte needs no shift: a smaller exponent makes its bits count in
- * ones. The field then begins with its byte. */
+/* A field that a float has room for where it lies in its byte needs no shift: a smaller exponent makes its bits count
+ * in ones. The field then begins with its byte. */
 static Field left_in_byte(Field field, Elem to)
 {
     Field left = field;

@@ -81,7 +81,8 @@ static void merge_enter(Emitter *e, const Merge *merge, const Values *values)
     for (int i = 0; i < merge->count; i++) {
         const Value *value = values->items[values->count - merge->count + i];
         Packing packing = packing_of(merge->op, i);
-        Reg *regs = e->values[value->id] = packing.count > 1 ? new_regs(e, register_count(value->type)) : merge->phis[i];
+        Reg *regs = e->values[value->id] =
+            packing.count > 1 ? new_regs(e, register_count(value->type)) : merge->phis[i];
         for (int reg = 0; packing.count > 1 && reg < register_count(value->type); reg++) {
             if (!leads_phi(packing, reg))
                 continue;

@@ -39,7 +39,7 @@ static bool polls_memory(const Op *launch)
 {
     FOR_NESTED_OPS (op, launch->regions[0]) {
         const Op *loop = op->kind == OP_ATOMIC && result(op, 0)->uses ? op_enclosing(op, OP_WHILE) : NULL;
-        if (is_acquire(op) || (loop && tensor_root(operand(op, 0))->kind == OP_TENSOR))
+        if (is_acquire(op) || (loop && tensor_root(operand(op, 0))->kind != OP_SCRATCH))
             return true;
     }
     return false;

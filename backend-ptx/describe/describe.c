@@ -258,9 +258,38 @@ static void write_scratch(Writer *w, const Op *op)
     add_line(w, &line);
 }
 
-static void put_map(Writer *w, Text *lines, const char *tensor, const TensorMap *map)
+/* Of an extent, a scalar or a `strided`. */
+static void write_reliance(Writer *w, const Op *op)
 {
-    text_format(lines, "map %s", tensor);
+    if (op->kind == OP_STRIDED) {
+        const char *condition = value_name(w, strided_of(op).condition, op, "this condition");
+        text_format(w->out, "//     relies %s from 1 to 1 by 1\n", condition);
+    } else {
+        text_format(w->out, "//     relies %s from %" PRId64 " to %" PRId64 " by %" PRId64 "\n", name_of(w, op),
+                    attr_int(op, ATTR_MIN, 0), attr_int(op, ATTR_MAX, 0), attr_int(op, ATTR_MULTIPLE, 1));
+    }
+    w->version = 2;
+}
+
+static void put_mapped_tensor(Writer *w, Text *lines, const Op *root)
+{
+    if (root->kind != OP_STRIDED) {
+        text_put(lines, w->names[result(root, 0)->id]);
+        return;
+    }
+    Strided parts = strided_of(root);
+    text_format(lines, "%s from %s shape", w->names[parts.flat->id], value_name(w, parts.offset, root, "this offset"));
+    put_shape(w, lines, root);
+    text_put(lines, " strides [");
+    for (int axis = 0; axis < tensor_rank(root); axis++)
+        text_format(lines, "%s%s", axis ? ", " : "", value_name(w, parts.strides[axis], root, "this stride"));
+    text_put(lines, "]");
+}
+
+static void put_map(Writer *w, Text *lines, const Op *root, const TensorMap *map)
+{
+    text_put(lines, "map ");
+    put_mapped_tensor(w, lines, root);
     put_list(lines, "axes", map->axis, map->rank);
     put_list(lines, "box", map->box, map->rank);
     text_format(lines, " swizzle %d", map->swizzle);
@@ -285,7 +314,7 @@ static void put_argument(Writer *w, Text *lines, const Op *launch, const EntryAr
     case ARGUMENT_ADDRESS: text_format(lines, "address %s", tensor); break;
     case ARGUMENT_STRIDE: text_format(lines, "stride %s %d", tensor, argument->axis); break;
     case ARGUMENT_STARTS: text_format(lines, "starts %s %d", tensor, argument->axis); break;
-    case ARGUMENT_MAP: put_map(w, lines, tensor, &argument->map); break;
+    case ARGUMENT_MAP: put_map(w, lines, argument->value->def, &argument->map); break;
     }
 }
 
@@ -352,6 +381,8 @@ static void write_variant(Writer *w, const Variant *variant, Suitability suits, 
             write_scratch(w, op);
         else if (op->kind == OP_ASSERT && host_computes(w->host, operand(op, 0)))
             write_assert(w, op);
+        else if (op->kind == OP_STRIDED || attr_has(op, ATTR_MULTIPLE))
+            write_reliance(w, op);
     }
     FOR_EACH (entry, &variant->entries)
         write_launch(w, entry);

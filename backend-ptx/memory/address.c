@@ -12,10 +12,21 @@ Reg access_index(Emitter *e, const Access *access, int axis, Position position)
     return regs_of(e, index)[layout_register(index->type.layout, among)];
 }
 
+static Reg strided_word(Emitter *e, Strided parts, ArgumentKind kind, int axis)
+{
+    if (kind == ARGUMENT_STRIDE)
+        return scalar_of(e, parts.strides[axis]);
+    return add(e, entry_argument(e, (EntryArgument){.kind = kind, .value = parts.flat}),
+               times(e, scalar_of(e, parts.offset), elem_bytes(parts.flat->type.elem)));
+}
+
 /* The address or a stride of the tensor that is accessed, or of the item if that is a list. */
 static Reg tensor_word(Emitter *e, const Access *access, ArgumentKind kind, int axis)
 {
-    EntryArgument argument = {kind, result(tensor_root(access->source), 0), .axis = axis};
+    const Op *root = tensor_root(access->source);
+    if (root->kind == OP_STRIDED)
+        return strided_word(e, strided_of(root), kind, axis);
+    EntryArgument argument = {kind, result(root, 0), .axis = axis};
     if (!tensor_is_list(access->source))
         return entry_argument(e, argument);
     const Value *origin = tensor_origin(access->source, 0);

@@ -125,12 +125,13 @@ const TilecModule *tilec_instance_interface(TilecReport *report, const TilecInst
 
 /* Gives PTX for tilec_module_load, or the text that `--emit-ir` or `--emit-llvm` asks for. With null `arguments`, each
  * kernel gets a fast variant, a general one, and a few for other sizes. Otherwise the instance has one kernel, argument
- * i is for its parameter i, and there is one variant. It is right for any tensors with the same tilec_tensor_facts, and
- * quickest for these sizes on a GPU with `--sm-count=N` multiprocessors. Nothing is assumed of an absent argument. */
+ * i is for its parameter i, and the code is right for any tensors with the same tilec_tensor_facts, and
+ * quickest for these sizes, pitches and offsets on a GPU with `--sm-count=N` multiprocessors. Nothing is assumed of an
+ * absent argument. */
 const char *tilec_compile(TilecReport *report, const TilecInstance *instance, const char *const *flags,
                           const TilecArgument *arguments, int count);
 
-/* A small number that says which of the ways to run the instance's one kernel suits these sizes. It is cheap. A caller
+/* A number that says which of the ways to run the instance's one kernel suits these sizes. It is cheap. A caller
  * that keeps what tilec_compile gives should keep it by this and the tensors' facts. */
 int tilec_alternative(const TilecInstance *instance, const TilecArgument *arguments, int count, int sm_count);
 

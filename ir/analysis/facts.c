@@ -117,6 +117,10 @@ static Interval either(const Facts *facts, const Value *a, const Value *b)
 static Interval result_facts(const Facts *facts, const Op *op, int index)
 {
     Type type = result(op, index)->type;
+    if (attr_has(op, ATTR_MULTIPLE))
+        return interval_meet(
+            interval_of_type(type.elem),
+            (Interval){attr_int(op, ATTR_MIN, 0), attr_int(op, ATTR_MAX, 0), attr_int(op, ATTR_MULTIPLE, 1)});
     switch (op->kind) {
     case OP_CONST: return interval_of_bits(type.elem, (uint64_t)attr_int(op, ATTR_BITS, 0));
     case OP_IOTA: return (Interval){0, type.shape.dim[0] - 1, 1};

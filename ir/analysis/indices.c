@@ -201,6 +201,15 @@ Index index_of(const Frame *frame, Value *value, Placement placement)
     return read_index(&(Reader){frame, 0}, value, placement);
 }
 
+Index index_within(const Frame *frame, Value *scalar)
+{
+    Placement nowhere = {0};
+    Index itself = {polynomial_of_value(scalar, nowhere), WIDEST};
+    Index index = scalar->def ? read_operation(&(Reader){frame, 0}, scalar->def, nowhere) : unknown;
+    index.bits = least(index.bits, 8 * elem_bytes(scalar->type.elem));
+    return polynomial_is_uniform(&index.polynomial) ? index : itself;
+}
+
 Index subscript_of(const Frame *frame, const Access *access, int axis)
 {
     if (access->box[axis] == BOX_GATHER)

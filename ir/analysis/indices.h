@@ -25,6 +25,9 @@ bool place_operand(const Frame *frame, const Op *rearrangement, Placement *place
 /* Any integer has one: what cannot be looked into is a factor itself. The work is bounded. */
 Index index_of(const Frame *frame, Value *value, Placement placement);
 
+/* What a scalar is made of, even if it may have wrapped, for which `index_of` would take it as a factor. */
+Index index_within(const Frame *frame, Value *scalar);
+
 /* Whether the value equals its polynomial, and is not just congruent to it. */
 bool index_is_exact(const Frame *frame, const Value *value, const Index *index);
 

@@ -15,7 +15,7 @@
 #include "ir/analysis/interval.h"
 #include "ir/core/build.h"
 
-enum { MAX_TERMS = 12, MAX_FACTORS = 3, NO_POSITION = -1 };
+enum { MAX_TERMS = 12, MAX_FACTORS = 4, NO_POSITION = -1 };
 
 typedef struct Frame {
     const Facts *facts;

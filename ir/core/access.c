@@ -93,7 +93,7 @@ int tensor_rank(const Op *root)
 bool tensor_is_read_only(const Value *tensor)
 {
     const Op *root = tensor_root(tensor);
-    return root->kind == OP_TENSOR && attr_int(root, ATTR_ACCESS, ACCESS_IN) == ACCESS_IN;
+    return root->kind != OP_SCRATCH && attr_int(root, ATTR_ACCESS, ACCESS_IN) == ACCESS_IN;
 }
 
 bool tensor_is_aliased(const Value *tensor)
@@ -104,6 +104,16 @@ bool tensor_is_aliased(const Value *tensor)
 bool tensors_may_overlap(const Value *a, const Value *b)
 {
     return tensor_root(a) == tensor_root(b) || (tensor_is_aliased(a) && tensor_is_aliased(b));
+}
+
+Strided strided_of(const Op *strided)
+{
+    int rank = tensor_rank(strided);
+    Strided parts = {
+        .offset = operand(strided, 2 * rank), operand(strided, 2 * rank + 1), operand(strided, 2 * rank + 2)};
+    for (int axis = 0; axis < rank; axis++)
+        parts.strides[axis] = operand(strided, rank + axis);
+    return parts;
 }
 
 Value *tensor_extent(const Value *tensor, int axis)

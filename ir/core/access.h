@@ -58,7 +58,7 @@ static inline Value *unbroadcast(const Value *tile)
 bool atomic_works_on(Update update, Elem elem);
 bool atomic_takes_ordering(Update update, Ordering ordering);
 
-/* The `tensor` or `scratch` operation behind a tensor value. */
+/* The `tensor`, `scratch` or `strided` operation behind a tensor value. */
 Op *tensor_root(const Value *tensor);
 int tensor_rank(const Op *root);
 bool tensor_is_read_only(const Value *tensor);
@@ -83,6 +83,14 @@ bool axis_is_ragged(const Op *root, int axis);
 
 /* `kind` is OP_ITEM_EXTENT or OP_ITEM_START. */
 Value *build_item_op(Builder *b, OpKind kind, Value *list, Value *item, int axis);
+
+/* The operands of a `strided`, after its extents. */
+typedef struct Strided {
+    Value *strides[MAX_RANK];
+    Value *offset, *condition, *flat;
+} Strided;
+
+Strided strided_of(const Op *strided);
 
 /* Where an axis of a view begins in its root; null when the axis is the root's whole axis. */
 Value *tensor_origin(const Value *tensor, int axis);

@@ -1,7 +1,10 @@
 /* The rules of a kernel's interface: its parameters, extents, scratch tensors and choices. */
 #include "ir/verify/rules.h"
 
+#include "ir/analysis/facts.h"
+#include "ir/analysis/interval.h"
 #include "ir/core/access.h"
+#include "ir/support/integers.h"
 #include "ir/support/name_table.h"
 #include "ir/text/spelling.h"
 
@@ -22,14 +25,25 @@ static bool expect_extents(Verifier *v, const Op *op, int other_operands)
            expect_operands(v, type.shape.rank + other_operands) && expect_i64s(v, 0, type.shape.rank, "an extent");
 }
 
+static bool expect_assumption(Verifier *v, const Op *op)
+{
+    if (!attr_has(op, ATTR_MULTIPLE))
+        return true;
+    return expect_range(v, ATTR_MULTIPLE, 1, MAX_MULTIPLE) && expect_attr(v, ATTR_MAX) &&
+           expect_range(v, ATTR_MIN, 0, 1) && expect_range(v, ATTR_MAX, 1, MAX_BOUNDED_EXTENT) &&
+           ((elem_is(result(op, 0)->type.elem, CLASS_INTEGER) &&
+             is_power_of_two((int)attr_int(op, ATTR_MULTIPLE, 1))) ||
+            refuse(v, "`multiple` is a power of two, and is said of an integer"));
+}
+
 bool rule_extent(Verifier *v, const Op *op)
 {
-    return expect_scalar(v, result(op, 0), ELEM_I64, "the result");
+    return expect_scalar(v, result(op, 0), ELEM_I64, "the result") && expect_assumption(v, op);
 }
 
 bool rule_scalar(Verifier *v, const Op *op)
 {
-    return expect_scalar(v, result(op, 0), result(op, 0)->type.elem, "the result");
+    return expect_scalar(v, result(op, 0), result(op, 0)->type.elem, "the result") && expect_assumption(v, op);
 }
 
 bool rule_tensor(Verifier *v, const Op *op)
@@ -54,6 +68,19 @@ bool rule_scratch(Verifier *v, const Op *op)
            expect_range(v, ATTR_CONTIGUOUS, type.shape.rank - 1, type.shape.rank - 1) &&
            (!attr_has(op, ATTR_ALIGNED) || expect_attr(v, ATTR_CONTIGUOUS)) &&
            (!filled || expect_scalar(v, operand(op, type.shape.rank), type.elem, "the fill"));
+}
+
+bool rule_strided(Verifier *v, const Op *op)
+{
+    Type type = result(op, 0)->type;
+    int rank = type.shape.rank;
+    if (!expect_extents(v, op, rank + 3) || !expect_i64s(v, rank, rank + 1, "a stride or the offset"))
+        return false;
+    Strided parts = strided_of(op);
+    return expect_scalar(v, parts.condition, ELEM_BOOL, "the condition") &&
+           expect_type(v, parts.flat, type_tensor(type.elem, 1), "the last operand") &&
+           (defined_by(parts.flat, OP_TENSOR) || refuse(v, "its last operand must be a parameter")) &&
+           expect_attr(v, ATTR_NAME) && expect_range(v, ATTR_CONTIGUOUS, 0, rank - 1);
 }
 
 bool rule_choice(Verifier *v, const Op *op)

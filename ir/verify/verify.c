@@ -69,7 +69,7 @@ static bool verify_type(Verifier *v, Type type)
 
 static bool makes_tensors(const Op *op)
 {
-    return op && (op->kind == OP_TENSOR || op->kind == OP_SCRATCH || op->kind == OP_VIEW);
+    return op && (op->kind == OP_TENSOR || op->kind == OP_SCRATCH || op->kind == OP_STRIDED || op->kind == OP_VIEW);
 }
 
 /* In the portable form, these can only be declared, and be the first operand of what works on them. */

@@ -21,6 +21,15 @@ static bool is_host_arithmetic(const Op *op)
     return op_is(op, HOST) && op_is(op, ELEMENTWISE);
 }
 
+static bool is_used_in_grid(const Value *value)
+{
+    FOR_USES (use, value) {
+        if (op_parent(use->user) || !op_is(use->user, HOST))
+            return true;
+    }
+    return false;
+}
+
 static void drop_device_assertions(PassContext *cx)
 {
     HostValues host = host_values(cx->scratch, cx->kernel);
@@ -82,7 +91,7 @@ void sink_into_grids(PassContext *cx)
     host = host_values(cx->scratch, cx->kernel);
     int computed = 0;
     FOR_OPS (op, cx->kernel->body)
-        computed += is_host_arithmetic(op);
+        computed += is_host_arithmetic(op) && is_used_in_grid(result(op, 0));
     bool crowded = computed > MOST_PASSED_VALUES;
     Ops prelude = {0};
     FOR_OPS (op, cx->kernel->body) {

@@ -150,6 +150,19 @@ static int halved_slot(const Reader *r, int slot)
     return count && count->bits == 1 ? shift->operands[0] : NO_SLOT;
 }
 
+/* relies value "from" INTEGER "to" INTEGER "by" NUMBER */
+static void read_reliance(Reader *r)
+{
+    Reliance reliance = {.value = read_value(r)};
+    tokens_expect(r->tokens, "from");
+    reliance.low = tokens_integer(r->tokens, "a least value", INT64_MIN, INT64_MAX);
+    tokens_expect(r->tokens, "to");
+    reliance.high = tokens_integer(r->tokens, "a greatest value", INT64_MIN, INT64_MAX);
+    tokens_expect(r->tokens, "by");
+    reliance.multiple = read_int(r, "a multiple", 1, INT_MAX);
+    (void)APPEND(r, r->variant->reliances, reliance);
+}
+
 /* shape NAME shape ["contiguous" AXIS] ["aligned" BYTES] ["whole"] ["bounded"] */
 static void read_tensor_spec(Reader *r)
 {
@@ -210,15 +223,16 @@ static const struct {
     Depth depth;
     void (*read)(Reader *r);
 } rules[] = {
-    {"kernel", IN_MODULE, read_kernel},   {"tensor", IN_KERNEL, read_tensor},
-    {"scalar", IN_KERNEL, read_scalar},   {"extent", IN_KERNEL, read_extent},
-    {"variant", IN_KERNEL, read_variant}, {"let", IN_VARIANT, read_let},
-    {"choice", IN_VARIANT, read_choice},  {"shape", IN_VARIANT, read_tensor_spec},
-    {"assert", IN_VARIANT, read_assert},  {"scratch", IN_VARIANT, read_scratch},
-    {"launch", IN_VARIANT, read_launch},  {"value", IN_LAUNCH, read_value_argument},
-    {"address", IN_LAUNCH, read_address}, {"stride", IN_LAUNCH, read_stride},
-    {"starts", IN_LAUNCH, read_starts},   {"map", IN_LAUNCH, read_map},
-    {"tuned", IN_VARIANT, read_tuned},    {"forecast", IN_VARIANT, read_forecast},
+    {"kernel", IN_MODULE, read_kernel},    {"tensor", IN_KERNEL, read_tensor},
+    {"scalar", IN_KERNEL, read_scalar},    {"extent", IN_KERNEL, read_extent},
+    {"variant", IN_KERNEL, read_variant},  {"let", IN_VARIANT, read_let},
+    {"choice", IN_VARIANT, read_choice},   {"shape", IN_VARIANT, read_tensor_spec},
+    {"assert", IN_VARIANT, read_assert},   {"scratch", IN_VARIANT, read_scratch},
+    {"launch", IN_VARIANT, read_launch},   {"value", IN_LAUNCH, read_value_argument},
+    {"address", IN_LAUNCH, read_address},  {"stride", IN_LAUNCH, read_stride},
+    {"starts", IN_LAUNCH, read_starts},    {"map", IN_LAUNCH, read_map},
+    {"tuned", IN_VARIANT, read_tuned},     {"forecast", IN_VARIANT, read_forecast},
+    {"relies", IN_VARIANT, read_reliance},
 };
 
 static void read_line(Reader *r)
@@ -276,6 +290,7 @@ static void free_variant(KernelVariant *variant)
     free(variant->formulas.items);
     free(variant->specs.items);
     free(variant->choices.items);
+    free(variant->reliances.items);
     free(variant->assertions.items);
     free(variant->scratch.items);
     free(variant->columns.items);

@@ -60,6 +60,12 @@ typedef struct Choice {
     int64_t compiled;
 } Choice;
 
+/* A variant serves a call only if the value lies in this range, and is such a multiple. */
+typedef struct Reliance {
+    int value; /* a slot */
+    int64_t low, high, multiple;
+} Reliance;
+
 typedef struct Assertion {
     int holds; /* a slot */
     const char *place, *text;
@@ -75,6 +81,12 @@ typedef struct Scratch {
 
 typedef enum { ARGUMENT_VALUE, ARGUMENT_ADDRESS, ARGUMENT_STRIDE, ARGUMENT_STARTS, ARGUMENT_MAP } ArgumentKind;
 
+/* Other axes for the elements of a one-axis tensor. All but the rank are slots. */
+typedef struct Restriding {
+    int rank; /* 0 if the tensor keeps its own */
+    int offset, shape[TILEC_MAX_RANK], strides[TILEC_MAX_RANK];
+} Restriding;
+
 /* One argument of an entry point. */
 typedef struct LaunchArgument {
     ArgumentKind kind;
@@ -83,6 +95,7 @@ typedef struct LaunchArgument {
     int column;         /* of the variant, if the tensor is a list; otherwise NO_COLUMN */
     int rank;
     uint32_t box[MAP_RANK], step[MAP_RANK];
+    Restriding restriding;
     CuMapSwizzle swizzle;
     CuMapType f32_type; /* of the map, if its tensor holds f32 */
 } LaunchArgument;
@@ -111,6 +124,7 @@ typedef struct KernelVariant {
     LIST(Formula) formulas;
     LIST(TensorSpec) specs; /* one for each tensor parameter, in order */
     LIST(Choice) choices;
+    LIST(Reliance) reliances;
     LIST(Assertion) assertions;
     LIST(Scratch) scratch;
     LIST(Column) columns;

@@ -100,13 +100,27 @@ static void read_steps(Reader *r, LaunchArgument *map)
         tokens_expect(r->tokens, "]");
 }
 
-/* map tensor "axes" "[" AXIS {AXIS} "]" "box" "[" {NUMBER} "]" "swizzle" BYTES ["tf32" | "ftz"]
+/* value "shape" shape "strides" shape. Gives the new rank. */
+static int read_restriding(Reader *r, int rank, Restriding *restriding)
+{
+    restriding->offset = read_typed(r, TILEC_I64);
+    tokens_expect(r->tokens, "shape");
+    restriding->rank = read_shape(r, restriding->shape);
+    tokens_expect(r->tokens, "strides");
+    if (read_shape(r, restriding->strides) != restriding->rank || rank != 1)
+        tokens_fail(r->tokens, "only a tensor of one axis can be given others, and each needs one stride");
+    return restriding->rank;
+}
+
+/* map tensor ["from" restriding] "axes" "[" AXIS {AXIS} "]" "box" "[" {NUMBER} "]" "swizzle" BYTES ["tf32" | "ftz"]
  *     ["steps" "[" {NUMBER} "]"] */
 void read_map(Reader *r)
 {
     int rank = 0;
     LaunchArgument map = {.kind = ARGUMENT_MAP, .source = read_tensor_name(r, &rank)};
     reader_limit(r, r->maps++, LIMIT_MAPS, "tensor maps");
+    if (tokens_accept(r->tokens, "from"))
+        rank = read_restriding(r, rank, &map.restriding);
     tokens_expect(r->tokens, "axes");
     tokens_expect(r->tokens, "[");
     do

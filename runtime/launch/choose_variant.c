@@ -92,6 +92,17 @@ static int choices_met(const Call *call, const KernelVariant *variant)
     return met;
 }
 
+/* Whether its choices, and all that it relies on of the values, hold. */
+static bool is_suited(const Call *call, const KernelVariant *variant)
+{
+    FOR_EACH (reliance, &variant->reliances) {
+        int64_t value = (int64_t)call->slots[reliance->value];
+        if (value < reliance->low || value > reliance->high || value % reliance->multiple)
+            return false;
+    }
+    return choices_met(call, variant) == variant->choices.count;
+}
+
 /* Whether the evaluated variant's scratch tensors are bounded where it relies on that. */
 static bool scratch_is_bounded(const Call *call, const KernelVariant *variant)
 {
@@ -203,6 +214,9 @@ static bool refuse_variants(Call *call)
     }
     if (unmet)
         return refuse_facts(call, unmet);
+    if (chosen && call->kernel->variants.items[call->kernel->variants.count - 1].reliances.count)
+        return call_refuse(call, "no variant was compiled for these arguments: the last one relies on other pitches, "
+                                 "offsets or extents; compile without --no-fallback");
     if (chosen)
         return call_refuse(
             call,
@@ -224,7 +238,7 @@ static bool pick_untuned(Call *call, bool inferring)
         if (!bind_extents(call, variant))
             return false;
         evaluate(call, variant);
-        if (choices_met(call, variant) < variant->choices.count || (!inferring && !scratch_is_bounded(call, variant)))
+        if (!is_suited(call, variant) || (!inferring && !scratch_is_bounded(call, variant)))
             continue;
         if (fits_gpu(call, variant)) {
             call->variant = variant;
@@ -258,8 +272,7 @@ static bool try_variant(Call *call, const KernelVariant *variant)
 {
     call->variant = variant;
     evaluate(call, variant);
-    return choices_met(call, variant) == variant->choices.count && scratch_is_bounded(call, variant) &&
-           call_check_variant(call);
+    return is_suited(call, variant) && scratch_is_bounded(call, variant) && call_check_variant(call);
 }
 
 /* The nearest tuned variant that has nothing against the call. What one has against it is no fault, since the
@@ -295,7 +308,7 @@ static int find_quickest(Call *call)
         evaluate_range(call, variant, 0, variant->formulas.count);
         float cycles = 0;
         memcpy(&cycles, &(uint32_t){(uint32_t)call->slots[variant->forecast]}, sizeof cycles);
-        if (cycles < least && choices_met(call, variant) == variant->choices.count) {
+        if (cycles < least && is_suited(call, variant)) {
             quickest = (int)(variant - call->kernel->variants.items);
             least = cycles;
         }

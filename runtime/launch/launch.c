@@ -58,11 +58,26 @@ static void work_around_small_map(Gpu gpu, const TilecTensor *tensor, CuTensorMa
         map->opaque[1] &= ~(UINT64_C(1) << 21);
 }
 
+static TilecTensor mapped_tensor(const Call *call, const LaunchArgument *argument)
+{
+    TilecTensor tensor = *call_tensor(call, argument->source);
+    const Restriding *restriding = &argument->restriding;
+    if (!restriding->rank)
+        return tensor;
+    tensor.address += call->slots[restriding->offset] * (uint64_t)number_types[tensor.type].bytes;
+    tensor.rank = restriding->rank;
+    for (int axis = 0; axis < tensor.rank; axis++) {
+        tensor.shape[axis] = (int64_t)call->slots[restriding->shape[axis]];
+        tensor.strides[axis] = (int64_t)call->slots[restriding->strides[axis]];
+    }
+    return tensor;
+}
+
 /* An empty tensor can have no map, and the code never uses it. The stride of an axis that never steps could be
  * anything, while the driver accepts only some. */
 static bool encode_map(const Driver *driver, const Call *call, const LaunchArgument *argument, CuTensorMap *map)
 {
-    const TilecTensor *tensor = call_tensor(call, argument->source);
+    const TilecTensor mapped = mapped_tensor(call, argument), *tensor = &mapped;
     const NumberType *type = &number_types[tensor->type];
     if (strided_is_empty(tensor)) {
         *map = (CuTensorMap){0};

@@ -113,7 +113,8 @@ static bool compile(Launch *launch)
 {
     Run *run = launch->run;
     Command *command = run->command;
-    const char *defaults[] = {"--lineinfo", arena_format(command->arena, "--sm-count=%d", run->sm_count), NULL};
+    const char *defaults[] = {"--lineinfo", "--no-fallback",
+                              arena_format(command->arena, "--sm-count=%d", run->sm_count), NULL};
     const char *ptx = tilec_compile(command->report, command->instance, library_flags(command, defaults),
                                     launch->arguments, run->count);
     if (!relay_messages(command))

@@ -4,6 +4,7 @@
 #include "ir/support/integers.h"
 #include "ir/text/print.h"
 #include "runtime/description/checksum.h"
+#include "src/driver/assumptions.h"
 #include "src/driver/driver.h"
 #include "src/driver/invariance.h"
 #include "src/driver/stages.h"
@@ -27,15 +28,35 @@ static Kernel *invariant_variant(Call *call, const PassOptions *passes, Kernel *
     return ours && theirs && rounds_alike(call->arena, ours, theirs) ? variant : general;
 }
 
-/* Adds the kernel to `to`, after the passes that `passes` selects. */
+/* The variant that also assumes something of its integers, after the passes; null if there is none, or they refuse it.
+ */
+static Kernel *advance_assuming(Call *call, Diagnostics *diagnostics, const PassOptions *passes, const Kernel *variant,
+                                const Compiled *to)
+{
+    Kernel *assuming = variant_assuming(call->arena, variant, to->arguments, to->argument_count);
+    Diagnostics own = {.arena = call->arena};
+    Kernel *advanced = assuming ? passes_run(call->arena, &own, passes, assuming, NULL) : NULL;
+    if (advanced || own.bugs)
+        diagnostics_merge(diagnostics, &own);
+    return advanced;
+}
+
+/* Adds the kernel to `to`, after the passes that `passes` selects. As a mere fallback it gives no warnings. */
 static bool add_variant(Call *call, Diagnostics *diagnostics, const PassOptions *passes, const Kernel *kernel,
                         const char *stage, Compiled *to)
 {
-    Kernel *advanced = passes_run(call->arena, diagnostics, passes, kernel, stage);
+    Kernel *assuming = stage ? NULL : advance_assuming(call, diagnostics, passes, kernel, to);
+    bool falls_back = !assuming || !call->options.no_fallback;
+    Diagnostics own = {.arena = call->arena};
+    Kernel *advanced =
+        falls_back ? passes_run(call->arena, assuming ? &own : diagnostics, passes, kernel, stage) : assuming;
+    if (!advanced)
+        diagnostics_merge(diagnostics, &own);
     if (!advanced)
         return false;
     PUSH(call->arena, &to->module.kernels, advanced);
     PUSH(call->arena, &to->suits, (Suitability){0});
+    PUSH(call->arena, &to->assuming, falls_back ? assuming : NULL);
     return true;
 }
 
@@ -167,6 +188,22 @@ static void add_kernel(Call *call, const PassOptions *passes, const TilecInstanc
         add_fallback(call, passes, instance->untuned, to);
 }
 
+/* The launcher takes the first variant that suits a call, so one that assumes more goes ahead of its fallback. */
+static void insert_assuming_variants(Arena *arena, Compiled *to)
+{
+    Compiled plain = *to;
+    to->module.kernels.items = NULL;
+    to->module.kernels.count = to->module.kernels.capacity = 0;
+    to->suits = (Suitabilities){0};
+    for (int i = 0; i < plain.suits.count; i++) {
+        Kernel *both[] = {plain.assuming.items[i], plain.module.kernels.items[i]};
+        for (int which = !both[0]; which < 2; which++) {
+            PUSH(arena, &to->module.kernels, both[which]);
+            PUSH(arena, &to->suits, plain.suits.items[i]);
+        }
+    }
+}
+
 /* Past the portable form the kernels are variants already, whose facts the passes may have used, so they only go on
  * from where they are. */
 bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count,
@@ -185,6 +222,8 @@ bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgu
     bool is_there = goal && stage_index(goal) == stage_index(from->stage);
     passes.only = from->stage ? stages_between(call->arena, from->stage, is_there ? goal : NULL) : NULL;
     passes.stop_after = goal;
+    to->arguments = arguments;
+    to->argument_count = count;
     to->module.stage = goal;
     to->module.target = passes.target->name;
     for (int i = 0; i < instance->tuned.count && call->options.variant != VARIANT_GENERAL; i++)
@@ -195,6 +234,7 @@ bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgu
         else
             add_kernel(call, &passes, instance, i, arguments, count, to);
     }
+    insert_assuming_variants(call->arena, to);
     return !call->diagnostics.errors;
 }
 

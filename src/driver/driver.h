@@ -102,10 +102,15 @@ void choose_auto_knobs(Call *call, TilecInstance *instance, const Program *progr
 
 /* compile.c */
 
+typedef VEC(Suitability) Suitabilities;
+
 /* A module's variants, and what the launcher chooses each by. */
 typedef struct Compiled {
     Module module;
-    VEC(Suitability) suits;
+    Suitabilities suits;
+    VEC(Kernel *) assuming; /* for each until the end: null, or the one that assumes more, and will go before it */
+    const TilecArgument *arguments; /* of the call that they are for, or null */
+    int argument_count;
     bool one_size;             /* leaves out the alternatives that only the launcher could choose among */
     const Alternative *chosen; /* for the arguments, if there was a choice */
 } Compiled;

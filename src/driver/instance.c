@@ -3,6 +3,7 @@
 #include "backend-ptx/describe/describe.h"
 #include "ir/core/build.h"
 #include "ir/verify/verify.h"
+#include "src/driver/assumptions.h"
 #include "src/driver/driver.h"
 #include "src/driver/stages.h"
 #include "src/driver/variants.h"
@@ -165,13 +166,14 @@ TilecInstance *tilec_instantiate(TilecReport *report, const TilecProgram *progra
 
 int tilec_alternative(const TilecInstance *instance, const TilecArgument *arguments, int count, int sm_count)
 {
-    if (!instance->alternatives->count)
-        return 0;
+    enum { POSITION_BITS = 8 };
+    const Kernel *kernel = instance->module.kernels.items[0];
     Arena *arena = arena_create();
-    const int64_t *extents = extents_of_call(arena, instance->module.kernels.items[0], arguments, count);
-    int position = quickest_alternative(arena, *instance->alternatives, extents, sm_count);
+    int position = quickest_alternative(arena, *instance->alternatives,
+                                        extents_of_call(arena, kernel, arguments, count), sm_count);
+    unsigned assumed = assumptions_hash(arena, kernel, arguments, count);
     arena_destroy(arena);
-    return position;
+    return position | (int)(assumed << POSITION_BITS & INT32_MAX);
 }
 
 void tilec_instance_free(TilecInstance *instance)

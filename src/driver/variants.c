@@ -39,8 +39,7 @@ int64_t extent_in_call(const Op *tensor, int axis, const TilecArgument *argument
     return index < count ? argument_extent(&arguments[index], axis, axis_is_ragged(tensor, axis)) : NO_EXTENT;
 }
 
-/* The values that the launcher will compute for these arguments, by id. What the arguments do not tell is 0. */
-static uint64_t *launch_values(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count)
+uint64_t *launch_values(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count)
 {
     uint64_t *values = NEW_ARRAY(arena, uint64_t, kernel->ids);
     int extents = 0;
@@ -65,7 +64,7 @@ static uint64_t *launch_values(Arena *arena, const Kernel *kernel, const TilecAr
             *value = op_evaluate(op, operands);
         else if (op->kind == OP_CONST || op->kind == OP_SM_COUNT)
             *value = (uint64_t)attr_int(op, ATTR_BITS, MANY_SMS);
-        else if (index < count && arguments[index].kind == TILEC_INTEGER)
+        else if (index < count && (arguments[index].kind == TILEC_INTEGER || arguments[index].kind == TILEC_UNSIGNED))
             *value = arguments[index].unsigned_integer;
     }
     return values;

@@ -16,6 +16,9 @@ Kernel *variant_fast(Arena *arena, const Kernel *kernel);
 /* The facts of these arguments, by the parameters' index. */
 Kernel *variant_for(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count);
 
+/* The values that the launcher will compute for these arguments, by id. What the arguments do not tell is 0. */
+uint64_t *launch_values(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count);
+
 bool variant_has_facts(const Kernel *kernel);
 
 /* What these arguments say of one axis of a `tensor` operation, or a negative number. */

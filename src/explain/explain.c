@@ -1,5 +1,6 @@
 /* Compiles an instance once more, keeping every stage and tracing the PTX, and gives an account of each variant. */
 #include "backend-ptx/backend.h"
+#include "src/driver/assumptions.h"
 #include "src/driver/driver.h"
 #include "src/driver/variants.h"
 #include "src/explain/explainer.h"
@@ -33,6 +34,8 @@ static const char *variant_title(const Compilation *c, const Kernel *kernel, boo
                 : c->for_arguments         ? "the variant for these arguments"
                 : tuned                    ? "a tuned variant"
                                            : "the fast variant");
+    if (variant_assumes(kernel))
+        text_put(&title, ", with the pitches and offsets below");
     if (c->chosen && c->chosen->is_split)
         text_put(&title, ", with a loop divided among blocks");
     return text_string(&title);
@@ -47,6 +50,18 @@ static const char *facts_string(Arena *arena, const Op *tensor)
                         aligned ? arena_format(arena, "start%s at multiples of %d bytes",
                                                attr_has(tensor, ATTR_WHOLE) ? " and end" : "", aligned)
                                 : "may start anywhere");
+}
+
+/* Null if the variant relies on nothing worth saying of it. */
+static const char *reliance_string(Arena *arena, const Op *op)
+{
+    const char *name = attr_string(op, ATTR_NAME);
+    if (op->kind == OP_STRIDED)
+        return arena_format(arena, "%s: what is accessed of it is a tensor of %d axes, which lies within it", name,
+                            result(op, 0)->type.shape.rank);
+    if (attr_int(op, ATTR_MULTIPLE, 1) > 1)
+        return arena_format(arena, "%s: a multiple of %d", name, (int)attr_int(op, ATTR_MULTIPLE, 1));
+    return attr_has(op, ATTR_MULTIPLE) && attr_int(op, ATTR_MAX, 0) == 1 ? arena_format(arena, "%s: 1", name) : NULL;
 }
 
 /* One line for each set of tensors that have the same facts. */
@@ -70,6 +85,11 @@ static Strings list_assumptions(Arena *arena, const Kernel *kernel)
     const char *cost = variant_has_facts(kernel) ? "" : " and alignment, so their elements move one at a time";
     for (int i = 0; i < facts.count; i++)
         facts.items[i] = arena_format(arena, "%s: %s%s", names.items[i], facts.items[i], cost);
+    FOR_OPS (op, kernel->body) {
+        const char *line = reliance_string(arena, op);
+        if (line)
+            PUSH(arena, &facts, line);
+    }
     return facts;
 }
 

@@ -75,6 +75,7 @@ const Flag flag_table[] = {
     {"--no-dependent-launch", NULL,                 FLAG_OFF,      AT(schedule),                   ALL | HIDDEN,          "do not let a kernel start before the stream's previous one has ended"},
     {"--runs-on",             "TARGET",             FLAG_TARGET,   AT(passes.runs_on),             ALL | HIDDEN,          "the GPU whose shared memory is the limit: --arch's, and the GPU's own under run"},
     {"--variant",             "fast|general",       FLAG_WORD,     AT(variant),                    UNTUNED | HIDDEN,      "compile only this of the two ahead-of-time variants"},
+    {"--no-fallback",         NULL,                 FLAG_SWITCH,   AT(no_fallback),                ALL | HIDDEN,          "leave out the variant for other pitches and offsets than those assumed"},
     {"--passes",              "PASS,...",           FLAG_STRING,   AT(passes.only),                UNTUNED | HIDDEN,      "run these passes on IR of any stage, and give (or run) the IR that results"},
     {"--print-after",         "PASS|all",           FLAG_STRING,   AT(passes.print_after),         UNTUNED | HIDDEN,      "print the IR after this pass, on standard error"},
     {"--time-passes",         NULL,                 FLAG_SWITCH,   AT(passes.time),                UNTUNED | HIDDEN,      "print how long each pass takes, on standard error"},

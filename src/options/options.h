@@ -34,6 +34,7 @@ typedef struct Options {
     bool emit_llvm, lineinfo;
     int stats;
     int variant;
+    bool no_fallback;
     int sm_count;
 
     /* These are the command's alone. */

@@ -61,6 +61,7 @@ static const char *const *flags_of(const Tuner *tuner, const Candidate *candidat
             PUSH(tuner->arena, &flags, arena_format(tuner->arena, "-D%s=%s", setting->name, value));
     }
     PUSH(tuner->arena, &flags, arena_format(tuner->arena, "--sm-count=%d", tuner->gpu.sm_count));
+    PUSH(tuner->arena, &flags, "--no-fallback");
     PUSH(tuner->arena, &flags, NULL);
     return library_flags(tuner->command, flags.items);
 }

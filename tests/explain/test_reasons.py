@@ -112,13 +112,13 @@ CASES = {
     "stages": (product(BN=256, BK=128), 5, "not another stage: shared memory has no room", product(BN=256)),
     "declined": (product(BN=256, BK=144), 3, "not the first plan: kernel needs", product(BN=256)),
     "index": (
-        rows("x[m +: 32, at +: 64]"),
+        rows("x[m +: 32, at + 1 +: 64]"),
         3,
         "not aligned: its index on axis 1 is not known to be a multiple of 8",
         rows("x[m +: 32, at / 8 * 8 +: 64]"),
     ),
     "view": (
-        rows("(&x[:, at..N])[m +: 32, 0 +: 64]"),
+        rows("(&x[:, at + 1..N])[m +: 32, 0 +: 64]"),
         3,
         "not 16 bytes at a time: its view's start on axis 1",
         rows("(&x[:, at / 8 * 8..N])[m +: 32, 0 +: 64]"),

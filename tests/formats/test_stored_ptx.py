@@ -72,6 +72,12 @@ def test_maps_that_round_and_step(run):
     assert np.array_equal(run("v2/maps.ptx", "c", a=a, b=b, c=c), c + (a[:128:2] + a[128::2]) @ b.T)
 
 
+def test_a_map_within_a_flat_tensor(run):
+    """y is the rows of 32 that begin at multiples of the pitch in x."""
+    x = integers(64 * 40)
+    assert np.array_equal(run("v2/pitched.ptx", "y", "pitch=40", x=x), x.reshape(64, 40)[:, :32])
+
+
 def test_aliased_tensors(run):
     """y = 2x, where the two may overlap."""
     x = integers(70)

@@ -12,9 +12,10 @@ from support.devices import device  # noqa: E402, F401
 def check(tilec, simulator):
     """Runs a kernel on the simulator, compares it with the interpreter, and gives what `--explain` says of it."""
 
-    def check(source, *arguments, arch="sm_90a"):
+    def check(source, *arguments, arch="sm_90a", fallback=False):
         (tilec.folder / "k.tile").write_text(source)
         tilec("run", "k.tile", "--check", f"--arch={arch}", *arguments, env={"TILEC_CUDA_DRIVER": simulator})
-        return " ".join(tilec("k.tile", "--explain", "--variant=fast", f"--arch={arch}").stdout.split())
+        flags = ["--variant=fast", f"--arch={arch}", *["--no-fallback"] * (not fallback)]
+        return " ".join(tilec("k.tile", "--explain", *flags).stdout.split())
 
     return check

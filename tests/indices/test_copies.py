@@ -27,14 +27,14 @@ CASES = {
     "a pad": (f"load({A}, pad = 2)", "TMA"),
     "a pad and a bound": (f"load({A}, pad = 2, mask = rows < at)", "TMA"),
     "a pad of gathered rows": ("load(a[rows[:, 0] * rows[:, 0] - 1, k +: 32], pad = 2)", "cp.async, 16 bytes"),
-    "flat positions": ("flat[rows * K + k + arange(32)]", "cp.async, 16 bytes"),
+    "flat positions": ("flat[rows * K + k + arange(32)]", "TMA"),
     "flat positions in 32 bits": (
         "flat[at / 8 * 8 + (i32(rows) * i32(K) + i32(k) + arange(32))]",
-        "cp.async, 16 bytes",
+        "TMA",
     ),
     "flat positions and masks": (
         "load(flat[rows * K + k + arange(32)], mask = rows < at && k + arange(32) < K)",
-        "cp.async, 16 bytes",
+        "TMA",
     ),
     "rows by quotient and remainder": ("pages[rows[:, 0] / 16, rows[:, 0] % 16, k +: 32]", "TMA"),
     "every third row": ("a[rows * 3 - 4, k + arange(32)]", "TMA"),

@@ -17,7 +17,7 @@ TO_Y = "y[m +: 16, n +: 128] = "
 @pytest.mark.parametrize("shift, at", [("1", 0), ("-1", 0), ("at", -19), ("at", 6), ("at", 16), ("at", 2**63 - 1)])
 def test_a_shifted_load(check, elem, shift, at):
     statement = f"{TO_Y}load(x[m +: 16, n + {shift} +: 128], pad = 3, mask = columns != 9);"
-    explained = check(KERNEL.format(T=elem, statement=statement), "M=20", "N=176", f"at={at}")
+    explained = check(KERNEL.format(T=elem, statement=statement), "M=20", "N=176", f"at={at}", fallback=True)
     assert "in vectors of 16 bytes, each shifted out of two aligned ones" in explained
 
 

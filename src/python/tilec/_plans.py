@@ -42,7 +42,7 @@ class Specialization:
         self.compiled: dict[tuple[int, ...], _Kernel] = {}
 
     def code(self, arguments: _Arguments, device: _Device, sm_count: int) -> _Kernel:
-        """Code for the same facts may still refuse a call, if it relies on the extents of scratch staying small."""
+        """Code for the same facts may still refuse a call, if it relies on how large a scratch or flat tensor is."""
         key = (_native.alternative(self.instance, arguments, sm_count), *_native.facts(arguments))
         flags = self.flags_on(sm_count)
         if key not in self.compiled:
@@ -53,7 +53,7 @@ class Specialization:
         return self.compiled[key]
 
     def flags_on(self, sm_count: int) -> _Flags:
-        return (*self.flags, f"--sm-count={sm_count}")
+        return (*self.flags, "--no-fallback", f"--sm-count={sm_count}")
 
     def compile(self, name: str, flags: _Flags, arguments: _Arguments) -> bytes:
         """A compilation with warnings or dumps is not kept, so that the next process shows them too."""
