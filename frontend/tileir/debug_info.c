@@ -133,12 +133,12 @@ static void load_source(Decoder *d, SourceFile *file)
     file->source = source;
 }
 
-/* The bytecode gives only where an expression starts. It is taken to end with its line, or at a comma or a closing
- * bracket that is not its own. */
+/* The bytecode gives only where an expression starts. Outside its own brackets, a line's end, a comment, a comma or a
+ * closing bracket is taken to end it. */
 static uint32_t expression_length(const char *start)
 {
     uint32_t length = 0;
-    for (int depth = 0; length < MAX_SPAN_BYTES && !strchr(depth ? "\r\n" : "\r\n,)]#", start[length]); length++)
+    for (int depth = 0; length < MAX_SPAN_BYTES && !strchr(depth ? "" : "\r\n,)]#", start[length]); length++)
         depth += (strchr("([", start[length]) != NULL) - (strchr(")]", start[length]) != NULL);
     return length;
 }

@@ -77,6 +77,24 @@ static void add_array(Translator *t, Array *array)
         array->strides[axis] = add_size(t, array, 1 + argument->rank + axis);
 }
 
+/* Each extent that is not a constant may differ from item to item. */
+static void add_list(Translator *t, Array *list)
+{
+    const Argument *argument = list->argument;
+    if (argument->rank < 1 || argument->rank >= MAX_RANK) {
+        unsupported(t, "a list of arrays of %d axes: they need 1 to %d", argument->rank, MAX_RANK - 1);
+        return;
+    }
+    Value *extents[MAX_RANK] = {add_extent(t, arena_format(t->arena, "%s_length", argument->name))};
+    for (int axis = 0; axis < argument->rank; axis++) {
+        extents[1 + axis] = list->extents[axis] = add_size(t, list, 1 + axis);
+        if (argument->shape[axis] == DYNAMIC)
+            attr_set(t->b.kernel, list->extents[axis]->def, ATTR_LIST, true);
+    }
+    add_tensor(t, list, argument->name, extents, 1 + argument->rank);
+    attr_set(t->b.kernel, list->tensor->def, ATTR_LIST, true);
+}
+
 /* Has the launcher check that none of the values is above the limit. */
 static void require_at_most(Builder *b, Values values, int64_t limit, const char *why)
 {
@@ -93,7 +111,7 @@ static void require_narrow_extents(Translator *t)
 {
     Values narrow = {0};
     FOR_EACH (array, &t->arrays) {
-        for (int axis = 0; axis < array->argument->rank; axis++) {
+        for (int axis = 0; axis < array->argument->rank && !is_whole_list(array); axis++) {
             if (defined_by(array->extents[axis], OP_EXTENT) &&
                 is_tile_of(parameter_at(t, array->argument->first + 1 + axis)->type, TAG_I32))
                 PUSH(t->arena, &narrow, array->extents[axis]);
@@ -126,9 +144,11 @@ static void bind_array(Translator *t, Array *array)
 {
     int first = array->argument->first, rank = array->argument->rank;
     t->bindings[first] = (Binding){.pointer = {.array = array}};
-    for (int i = 0; i < 2 * rank; i++) {
+    for (int i = 0; i < parameter_count(array->argument) - 1; i++) {
         const DecodedValue *parameter = parameter_at(t, first + 1 + i);
-        Value *size = i < rank ? array->extents[i] : array->strides[i - rank];
+        Value *size = is_whole_list(array) ? tensor_extent(array->tensor, 0)
+                      : i < rank           ? array->extents[i]
+                                           : array->strides[i - rank];
         bind_tile(t, parameter, build_convert(&t->b, size, tile_type(t, parameter->type).elem));
     }
 }
@@ -137,15 +157,15 @@ void open_entry(Translator *t, Arguments arguments)
 {
     Array *next = t->arrays.items;
     FOR_EACH (argument, &arguments) {
-        if (argument->kind == ARGUMENT_LIST) {
-            unsupported(t, "lists of arrays");
-            return;
-        }
-        if (argument->kind == ARGUMENT_ARRAY)
+        if (argument->kind == ARGUMENT_LIST)
+            add_list(t, next++);
+        else if (argument->kind == ARGUMENT_ARRAY)
             add_array(t, next++);
         else
             bind_tile(t, parameter_at(t, argument->first), add_scalar(t, argument->elem, argument->name, false));
     }
+    if (t->failed)
+        return;
     require_narrow_extents(t);
     add_grid(t);
     FOR_EACH (array, &t->arrays)
@@ -222,6 +242,7 @@ void close_entry(Translator *t)
     Kernel *kernel = t->b.kernel;
     close_regions(kernel, t->grid);
     erase_unused(kernel->body);
+    erase_placeholders(t);
     drop_idle_axes(t);
     erase_unused(kernel->body);
     require_grid_limit(t);

@@ -58,7 +58,7 @@ static void set_atomic_attributes(Translator *t, Op *op, Elem elem)
         attr_set(kernel, op, ATTR_SCOPE, SCOPE_SYSTEM);
 }
 
-Value *emit_access(Translator *t, Access access)
+Value *emit_access(Translator *t, const Array *array, Access access)
 {
     Builder *b = &t->b;
     Elem elem = access.source->type.elem;
@@ -67,7 +67,7 @@ Value *emit_access(Translator *t, Access access)
         invalid(t, "takes an array of %s for one of %s", elem_info[elem].name, elem_info[access.value->type.elem].name);
     access.value = build_convert(b, access.value, elem);
     access.expected = access.expected ? build_convert(b, access.expected, elem) : NULL;
-    Op *op = build_access(b, kind, access);
+    Op *op = build_access(b, kind, array->index ? access_in_list(access, array->index) : access);
     if (kind == OP_ATOMIC)
         set_atomic_attributes(t, op, elem);
     if (kind != OP_LOAD)
@@ -93,7 +93,7 @@ static Value *emit_in_memory(Translator *t, const Array *array, Value *position,
     access.rank = 1;
     access.index[0] = position;
     set_gathers(&t->b, &access);
-    return emit_access(t, access);
+    return emit_access(t, array, access);
 }
 
 /* A pointer into an unknown array is tried on each that it may be in. It is out of range in all but one, and there a
@@ -158,7 +158,8 @@ static bool find_place(Translator *t, Pointer pointer, Access *access)
 {
     const Array *array = pointer.array;
     Value *origins[MAX_RANK] = {0}, *extents[MAX_RANK] = {0};
-    if (!array || array->is_flat || !pointer.offset || !find_subscripts(array, pointer.offset->step, access->index) ||
+    if (!array || array->is_flat || is_whole_list(array) || !pointer.offset ||
+        !find_subscripts(array, pointer.offset->step, access->index) ||
         !find_origins(t, array, pointer.offset->earlier, origins))
         return false;
     access->rank = array->argument->rank;
@@ -184,8 +185,8 @@ void translate_pointer_access(Translator *t, const Instruction *instruction)
     const DecodedType *element = pointers->type->inner->inner;
     const Access given = access_values(t, element, tile_type(t, pointers->type).shape);
     Access access = given;
-    Value *found =
-        find_place(t, pointer, &access) ? emit_access(t, access) : emit_flat_access(t, pointer, element, NULL, given);
+    Value *found = find_place(t, pointer, &access) ? emit_access(t, pointer.array, access)
+                                                   : emit_flat_access(t, pointer, element, NULL, given);
     if (given.expected) /* a masked compare-and-swap gives what it expected */
         found = build_select(&t->b, given.mask, found, given.expected);
     if (instruction->info->kind != OP_STORE)

@@ -24,6 +24,8 @@ Value *total_offset(Translator *t, Pointer pointer)
 
 void make_flat(Translator *t, Array *array)
 {
+    if (array->argument->kind == ARGUMENT_LIST)
+        unsupported(t, "the raw memory of a list's item, or a list or an item that a loop or a branch chooses");
     t->found_more |= !array->is_flat;
     array->is_flat = true;
 }
@@ -40,6 +42,8 @@ Value *address_of(Translator *t, Pointer pointer)
     if (!pointer.array)
         return offset;
     make_flat(t, pointer.array);
+    if (t->failed)
+        return offset;
     t->found_more |= !pointer.array->escapes;
     pointer.array->escapes = true;
     return build_binary(&t->b, OP_ADD, offset, array_address(t, pointer.array));
@@ -55,11 +59,14 @@ void translate_offset(Translator *t, const Instruction *instruction)
     t->bindings[made->id].pointer = pointer_plus(t, pointer, elements);
 }
 
-/* cuTile gives a null pointer to a variable that one path leaves undefined. */
+/* This makes the items of lists. cuTile also gives a null pointer to a variable that one path leaves undefined. */
 void translate_int_to_ptr(Translator *t, const Instruction *instruction)
 {
-    pointer_of(t, instruction->results.items[0]);
-    if (!is_constant(tile_of(t, instruction->operands.items[0], CLASS_INTEGER), 0))
+    const DecodedValue *made = instruction->results.items[0];
+    const Value *address = tile_of(t, instruction->operands.items[0], CLASS_INTEGER);
+    pointer_of(t, made);
+    t->bindings[made->id].pointer.array = list_item_at(t, address);
+    if (!t->bindings[made->id].pointer.array && !is_constant(address, 0))
         unsupported(t, "a pointer that is made of a number, and so belongs to no known array");
 }
 
@@ -67,12 +74,9 @@ void translate_int_to_ptr(Translator *t, const Instruction *instruction)
 static const Value *before_conversions(const Value *value)
 {
     for (int i = 0; i < MAX_CONVERSIONS && defined_by(value, OP_CONVERT); i++) {
-        const Value *from = operand(value->def, 0);
-        bool narrows = elem_bytes(value->type.elem) < elem_bytes(from->type.elem);
-        if (!elem_is(from->type.elem, CLASS_INTEGER) || elem_bytes(value->type.elem) < 4 ||
-            (narrows && !defined_by(from, OP_EXTENT) && !defined_by(from, OP_CONST)))
+        if (!elem_is(operand(value->def, 0)->type.elem, CLASS_INTEGER) || elem_bytes(value->type.elem) < 4)
             break;
-        value = from;
+        value = operand(value->def, 0);
     }
     return value;
 }
@@ -91,7 +95,8 @@ bool is_array_size(const Translator *t, const Value *value)
         if (*optional == op)
             return true;
     }
-    return op && (op->kind == OP_EXTENT || op->kind == OP_CONST);
+    bool is_placeholder = op && op->kind == OP_SCALAR && op_parent(op);
+    return is_placeholder || (op && (op->kind == OP_EXTENT || op->kind == OP_ITEM_EXTENT || op->kind == OP_CONST));
 }
 
 /* The x of `x * stride`, or null. */
@@ -121,7 +126,9 @@ static int sliced_axis(const Array *array, const Value *step)
 bool find_origins(Translator *t, const Array *array, const Offset *offset, Value **origins)
 {
     for (; offset; offset = offset->earlier) {
-        const Value *step = before_conversions(offset->step); /* older cuTile multiplies in 32 bits */
+        const Value *step = offset->step;
+        if (defined_by(step, OP_CONVERT) && operand(step->def, 0)->type.elem == ELEM_I32)
+            step = operand(step->def, 0); /* cuTile 1.6 multiplies in 32 bits */
         int axis = sliced_axis(array, step);
         if (axis < 0)
             return false;
@@ -149,8 +156,12 @@ Value *build_array_view(Translator *t, const Array *array, Value *const *origins
 {
     Builder *b = &t->b;
     int rank = array->argument->rank;
-    Value *operands[1 + 2 * MAX_RANK] = {array->tensor}, *zero = build_i64(b, 0);
-    bool is_whole = true;
+    Value *operands[1 + 2 * MAX_RANK] = {array->tensor}, **next = operands + 1, *zero = build_i64(b, 0);
+    bool is_whole = !array->index;
+    if (array->index) {
+        *next++ = zero;
+        *next++ = tensor_extent(array->tensor, 0);
+    }
     for (int axis = 0; axis < rank; axis++) {
         Value *origin = zero, *room = array->extents[axis];
         if (origins[axis]) {
@@ -159,9 +170,9 @@ Value *build_array_view(Translator *t, const Array *array, Value *const *origins
         }
         if (extents[axis] && (origins[axis] || !is_same_size(extents[axis], room)))
             room = build_binary(b, OP_MIN, build_binary(b, OP_MAX, extents[axis], zero), room);
-        operands[1 + 2 * axis] = origin;
-        operands[2 + 2 * axis] = room;
+        *next++ = origin;
+        *next++ = room;
         is_whole &= room == array->extents[axis];
     }
-    return is_whole ? array->tensor : build_value(b, OP_VIEW, array->tensor->type, operands, 1 + 2 * rank);
+    return is_whole ? array->tensor : build_value(b, OP_VIEW, array->tensor->type, operands, (int)(next - operands));
 }

@@ -174,6 +174,11 @@ void translate_extract(Translator *t, const Instruction *instruction)
 {
     if (!expect_counts(t, 1 + result_rank(instruction), 1))
         return;
+    const Array *item = t->bindings[instruction->operands.items[0]->id].row;
+    if (item && result_rank(instruction) == 2) {
+        bind_result(t, list_item_word(t, item, tile_of(t, instruction->operands.items[2], CLASS_INTEGER)));
+        return;
+    }
     Value *tile = whole_tile_of(t, instruction->operands.items[0]);
     extract_box(t, tile, result_type(t).shape, 1, build_const(&t->b, tile->type.elem, 0));
 }

@@ -14,6 +14,7 @@
 
 enum { GRID_AXES = 3, MAX_TRANSLATED_IDS = 1 << 20 };
 
+/* An array argument, a list of them, or an item of one. */
 typedef struct Array {
     const Argument *argument;
 
@@ -23,7 +24,13 @@ typedef struct Array {
 
     Value *tensor;
     Value *extents[MAX_RANK], *strides[MAX_RANK]; /* as the kernel's interface has them, or constants */
+    Value *index, *address;                       /* of an item, whose tensor is its list */
 } Array;
+
+static inline bool is_whole_list(const Array *array)
+{
+    return array && array->argument->kind == ARGUMENT_LIST && !array->index;
+}
 
 /* The latest of the i64 numbers of elements that were added to a pointer. */
 typedef struct Offset {
@@ -47,6 +54,7 @@ typedef struct Binding {
     Value *value;
     Pointer pointer;
     const TensorView *view; /* also of a view that cuts it into tiles */
+    const Array *row;       /* the item of a list whose words the tile holds */
 } Binding;
 
 typedef struct Translator {
@@ -60,7 +68,8 @@ typedef struct Translator {
     Binding *bindings; /* by id */
     VEC(Array) arrays;
     bool found_more; /* of what an Array needs from the start */
-    Ops parameters, optional_parameters;
+    VEC(Array *) items;
+    Ops parameters, optional_parameters, placeholders;
     Op *grid;
     Value *grid_sizes[GRID_AXES]; /* x, y, z */
 
@@ -159,6 +168,19 @@ Value *build_array_view(Translator *t, const Array *array, Value *const *origins
 
 void make_flat(Translator *t, Array *array);
 
+/* list_items.c */
+
+Binding load_list_item(Translator *t, const Array *list, Value *index);
+
+/* A word of an item's row; and the item whose first word this is, or null. */
+Value *list_item_word(Translator *t, const Array *item, const Value *position);
+Array *list_item_at(const Translator *t, const Value *address);
+
+/* Adds the subscript that picks an item. */
+Access access_in_list(Access access, Value *index);
+
+void erase_placeholders(Translator *t);
+
 /* memory_instructions.c */
 
 /* The current instruction's mask and values. Its tile holds `element`, and has this shape. */
@@ -166,7 +188,7 @@ Access access_values(Translator *t, const DecodedType *element, Shape shape);
 
 /* Makes the current instruction's load, store or atomic, given the source, subscripts, mask and values. Gives its
  * result, or null. */
-Value *emit_access(Translator *t, Access access);
+Value *emit_access(Translator *t, const Array *array, Access access);
 
 /* Likewise at `offsets` from a pointer, for an access that has only its shape, mask and values. */
 Value *emit_flat_access(Translator *t, Pointer pointer, const DecodedType *element, Value *offsets, Access access);

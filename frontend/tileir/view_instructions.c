@@ -23,7 +23,7 @@ static Value *find_source(Translator *t, TensorView *view, int rank)
 {
     const Array *array = view->base.array;
     Value *origins[MAX_RANK] = {0};
-    bool matches = array && !array->is_flat && array->argument->rank == rank;
+    bool matches = array && !array->is_flat && !is_whole_list(array) && array->argument->rank == rank;
     for (int axis = 0; matches && axis < rank; axis++)
         matches = is_constant(view->extents[axis], 1) || is_same_size(view->strides[axis], array->strides[axis]);
     return matches && find_origins(t, array, view->base.offset, origins)
@@ -153,7 +153,7 @@ static Value *access_box(Translator *t, const TensorView *view, const DecodedTyp
     Arrangement arrangement = arrange(type, shape, &access);
     if (!type_is_scalar(access.value->type))
         access.value = build_permute(b, build_reshape(b, access.value, arrangement.kept), arrangement.to_box);
-    Value *box = emit_access(t, access);
+    Value *box = emit_access(t, view->base.array, access);
     return !box || type_is_scalar(box->type) ? box
                                              : build_reshape(b, build_permute(b, box, arrangement.from_box), shape);
 }
@@ -188,6 +188,11 @@ void translate_view_access(Translator *t, const Instruction *instruction)
     const DecodedType *type = instruction->operands.items[0]->type;
     if (!expect_counts(t, 1 + type->shape.count, loads ? 2 : 1))
         return;
+    if (loads && is_whole_list(view->base.array) && type->shape.count == 2) {
+        Value *index = index_from(t, instruction->operands.items[1]);
+        t->bindings[instruction->results.items[0]->id] = load_list_item(t, view->base.array, index);
+        return;
+    }
     Access access = access_values(t, type->inner->inner, shape_from(t, type->shape));
     if (loads)
         access.value = build_padding(t, type, access.value->type.elem);

@@ -12,6 +12,7 @@ from cuda.tile.compilation import (
     CallingConvention,
     DataclassConstraint,
     KernelSignature,
+    ListConstraint,
     ScalarConstraint,
     export_kernel,
 )
@@ -27,6 +28,10 @@ def array(dtype, rank, **more):
 
 def aligned(dtype, rank):
     return array(dtype, rank, base_addr_divisible_by=16, stride_divisible_by=[8] * (rank - 1) + [1])
+
+
+def listed(item):
+    return ListConstraint(item, alias_groups=[], elements_may_alias=False)
 
 
 SIGNATURES = {
@@ -46,6 +51,10 @@ SIGNATURES = {
     "atomics": [array(u32, 1), array(i32, 1), array(u32, 1), array(i32, 1), array(i32, 1)],
     "integers": [array(i32, 1), array(i32, 1), array(i64, 2), array(u32, 1), array(u32, 1), array(i64, 2)],
     "tiles": [array(i32, 2), array(i32, 2), INT],
+    "lists": [listed(array(i32, 2)), listed(array(i32, 2, stride_constant=None)), array(i32, 1)],
+    "item_stride": [listed(array(i32, 2))],
+    "narrow_floats": [array(f32, 1), array(f32, 1), array(ct.uint8, 1)],
+    "scaled_matmul": [array(ct.float8_e4m3fn, 2)] * 2 + [array(ct.uint8, 2), array(f32, 2)],
     "debugging": [array(f32, 1)],
     "too_many_axes": [array(f32, 1)],
     "only_gathers": [array(f32, 1), INT, INT, array(f32, 1)],

@@ -203,6 +203,38 @@ def tiles(x, y, k):
 
 
 @ct.kernel
+def lists(xs, ys, sizes):
+    x, y = xs[ct.bid(0)], ys[ct.bid(0)].slice(0, 1, 3)
+    columns = ct.arange(4, dtype=ct.int32)[None, :]
+    rows = ct.load(x, (0, 0), (2, 4), padding_mode=ZERO) + ct.gather(x, (2, columns), padding_value=100)
+    ct.store(y, (0, 0), rows)
+    ct.scatter(sizes, ct.bid(0), 10 * len(xs) + x.shape[1])
+
+
+@ct.kernel
+def item_stride(xs):
+    x = xs[0]
+    ct.scatter(x, (0, 0), x.strides[0])
+
+
+@ct.kernel
+def narrow_floats(x, y, codes):
+    tile = ct.load(x, 0, 8)
+    down = tile.astype(ct.float8_e8m0fnu, rounding_mode=ct.RoundingMode.RZ)
+    up = tile.astype(ct.float8_e8m0fnu, rounding_mode=ct.RoundingMode.RP)
+    ct.store(codes, 0, ct.bitcast(ct.cat((down, up), 0), ct.uint8))
+    pairs = ct.pack_to_bytes(tile.astype(ct.float4_e2m1fn))
+    ct.store(y, 0, ct.unpack_from_bytes(pairs, ct.float4_e2m1fn).astype(ct.float32))
+
+
+@ct.kernel
+def scaled_matmul(a, b, scales, c):
+    left, right = ct.load(a, (0, 0), (64, 64)), ct.load(b, (0, 0), (64, 64))
+    powers = ct.bitcast(ct.load(scales, (0, 0), (64, 2)), ct.float8_e8m0fnu)
+    ct.store(c, (0, 0), ct.mma_scaled(left, powers, right, ct.transpose(powers), ct.zeros((64, 64), ct.float32)))
+
+
+@ct.kernel
 def debugging(x):
     tile = ct.load(x, 0, 4)
     ct.printf("block %d: ", ct.bid(0))

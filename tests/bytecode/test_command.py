@@ -141,3 +141,21 @@ def test_printing_and_assertions(tilec, exported):
 def test_a_grid_past_the_limit_is_refused(tilec, exported):
     words = "run", exported("saxpy"), "--device=cpu", "arg0_shape0=1", "arg1_shape0=1", "arg2=1"
     assert "fewer than 2^24 blocks" in tilec(*words, f"grid_x={2**24}", status=1).stderr
+
+
+@pytest.mark.parametrize("where", ["cpu", "sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_lists_of_arrays(tilec, exported, where):
+    items = {"a": np.arange(12).reshape(4, 3), "b": np.arange(5)[None], "c": np.zeros((3, 4)), "d": np.zeros((4, 2))}
+    for name, item in items.items():
+        np.save(tilec.folder / f"{name}.npy", item.astype(np.int32))
+    arguments = "arg0=[a.npy,b.npy]", "arg1=[c.npy,d.npy]", "arg2_shape0=2", "grid_x=2"
+    tilec("run", exported("lists"), f"--device={where}", *arguments, "--save=arg1=[e.npy,f.npy]", "--save=arg2=g.npy")
+    assert [np.load(tilec.folder / f"{name}.npy").tolist() for name in "efg"] == [
+        [[0, 0, 0, 0], [6, 8, 10, 100], [9, 11, 13, 100]],
+        [[0, 0], [100, 101], [100, 100], [0, 0]],
+        [23, 25],
+    ]
+
+
+def test_an_items_strides_are_refused(tilec, exported):
+    assert "does not support the strides of a list's item" in tilec(exported("item_stride"), status=1).stderr

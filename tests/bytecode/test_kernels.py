@@ -145,3 +145,17 @@ def test_tuples_and_dataclasses_are_flattened(launch):
     x = counting(4, dtype=np.float32)
     got = launch("nested_arguments", [1], x, 0.5, filled(4, dtype=np.float32), True, 3, results=[2])
     assert_array_equal(got, x * -2.5 + 3.5)
+
+
+def test_narrow_floats(launch):
+    x = np.float32([1, 1.5, -3, 0.3, 2.0**-127, 1.5 * 2.0**-127, 3e38, 0])
+    y, codes = launch("narrow_floats", [1], x, np.zeros_like(x), np.zeros(16, np.uint8), results=[1, 2])
+    assert y.tolist() == [1, 1.5, -3, 0.5, 0, 0, 6, 0]
+    assert codes.tolist() == [127, 127, 128, 125, 0, 0, 254, 0] + [127, 128, 129, 126, 0, 1, 254, 0]
+
+
+def test_scaled_product(launch):
+    (a, b), codes = halves(2, 64, 64), (counting(64, 2) % 5 + 125).astype(np.uint8)
+    powers = np.repeat(np.exp2(codes - 127.0), 32, axis=1)
+    got = launch("scaled_matmul", [1], a, b, codes, filled(64, 64, dtype=np.float32), results=[3])
+    assert_array_equal(got, product(a * powers, b * powers.T))
