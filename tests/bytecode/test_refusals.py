@@ -3,7 +3,7 @@
 import pytest
 from assembler import BREAK, F32, I1, I4, I32, I64, IF, IOTA, LOOP, RETURN, YIELD, Assembler
 
-ADDF, ADDI, ALLOCA, ERF, GET_GLOBAL, INT_TO_PTR, PTR_TO_INT = 2, 3, 113, 126, 44, 51, 86
+ADDF, ADDI, ALLOCA, GET_GLOBAL, INT_TO_PTR, PTR_TO_INT = 2, 3, 113, 44, 51, 86
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def number(k, tag=I32, bytes_each=4):
 
 
 WRONG = {
-    "Tile IR 13.4 has no operation 126": lambda k: k.emit(ERF, k.tile(F32), number(k, F32)),
+    "Tile IR 13.4 has no operation 123": lambda k: k.emit(123),  # it came with 13.5
     "Tile IR 13.4 has no operation 30": lambda k: k.emit(30),
     "there is no value 5": lambda k: k.emit(ADDI, k.tile(I32), 0, 5, 5),
     "there is no type 99": lambda k: k.emit(IOTA, 99),

@@ -64,7 +64,7 @@ def load(
     device: Literal["sim"] | None = None,
     **knobs: object,
 ) -> Program:
-    """Reads a .tile or .tir file, whose kernels are compiled when they are called.
+    """Reads a .tile, .tir or .tilebc file, whose kernels are compiled when they are called.
 
     `flags` are spelled as on the command line, such as "--stages=3". `arch` is the target, by default that of the
     tensors' GPU. `tuning` names a file that `tilec tune` wrote. With `device="sim"`, calls on CPU tensors run PTX on
