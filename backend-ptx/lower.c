@@ -205,6 +205,7 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_SIN:
     case OP_COS:
     case OP_TAN:
+    case OP_ERFC:
     case OP_ATAN2:
     case OP_SINH:
     case OP_COSH:

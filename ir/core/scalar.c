@@ -239,6 +239,7 @@ static double float_function(OpKind kind, double x, double y)
     case OP_COSH: return cosh(x);
     case OP_TANH: return tanh(x);
     case OP_ERF: return erf(x);
+    case OP_ERFC: return erfc(x);
     default: return NAN;
     }
 }

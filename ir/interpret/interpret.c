@@ -186,7 +186,7 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_FMA: case OP_FLOOR: case OP_CEIL: case OP_ROUND: case OP_SQRT: case OP_RSQRT: case OP_EXP: case OP_EXP2:
     case OP_EXPM1: case OP_LOG: case OP_LOG2: case OP_LOG1P: case OP_POW: case OP_SIN: case OP_COS: case OP_TANH:
     case OP_POPCOUNT: case OP_CLZ: case OP_MINNUM: case OP_MAXNUM: case OP_ROUNDED: case OP_TF32: case OP_TAN:
-    case OP_ATAN2: case OP_SINH: case OP_COSH:
+    case OP_ATAN2: case OP_SINH: case OP_COSH: case OP_ERFC:
     case OP_ERF:       run_elementwise(in, op); break;
 
     case OP_BROADCAST: run_broadcast(in, op); break;

@@ -72,6 +72,7 @@ static Work element_work(const Op *op)
     case OP_SIN:
     case OP_COS:
     case OP_TAN:
+    case OP_ERFC:
     case OP_ATAN2:
     case OP_POW: return (Work){30, 1};
     default: return (Work){elem_is(elem, CLASS_FLOAT) && elem_bytes(elem) == 2 ? 0.5 : elem_bytes(elem) > 4 ? 2 : 1, 0};

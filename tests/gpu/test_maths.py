@@ -38,6 +38,7 @@ FUNCTIONS = {
     "fmax(x, y)": lambda x, y: np.fmax(x, y),
     "tanh(x)": lambda x, y: np.tanh(x),
     "erf(x)": lambda x, y: np.vectorize(math.erf)(x),
+    "erfc(x)": lambda x, y: np.vectorize(math.erfc)(x),
     "sigmoid(x)": lambda x, y: sigmoid(x),
     "softplus(x)": lambda x, y: np.logaddexp(x, 0),
     "silu(x)": lambda x, y: gated(x, sigmoid(x)),
