@@ -33,6 +33,7 @@ TARGETS = {
     "decode": Target(each=0.95),
     "rows": Target(mean=0.95, each=0.90),
     "w4a16": Target(mean=3.0),
+    "cutile": Target(mean=1.05, each=0.90),
     "topk": Target(mean=2.0, each=1.5),
     "histogram": Target(mean=0.70, each=0.60),
     "adamw": Target(each=1.00),

@@ -71,6 +71,28 @@ def test_a_kernel_gives_its_reference_on_the_interpreter(bench, suite, start):
         check(bench("harness"), make(**SMALL[suite][start]))
 
 
+def test_the_cutile_kernels_give_their_references(bench):
+    pytest.importorskip("cuda.tile", reason="needs cuda-tile")
+    cutile = bench("cutile")
+    for case in [
+        cutile.matmul((32, 16, 16), (300, 40, 24)),
+        cutile.matmul((32, 16, 16), (70, 40, 24), torch.float32, blocks=2),
+        cutile.batched_matmul((32, 16, 16), (2, 40, 24, 40)),
+        cutile.linear_gelu((32, 16, 16), (40, 24, 40)),
+        cutile.fused_moe((16, 16, 16), (40, 24, 40), experts=3),
+        cutile.attend((32, 16), (1, 2, 72, 32), causal=False),
+        cutile.attend((32, 16), (2, 2, 72, 32), causal=True, group=2),
+        cutile.decode((16,), (2, 2, 48, 32)),
+        cutile.mla_decode((16, 16), (2, 32, 48), d=64, rotary=16),
+        cutile.rms_norm((2, 128), (5, 100)),
+        cutile.layer_norm((32,), (3, 100)),
+        cutile.softmax((128,), 2, (5, 100)),
+        cutile.embedding((4, 32), (9, 40), words=7),
+        cutile.silu_and_mul((32,), (3, 40)),
+    ]:
+        check(bench("harness"), case)
+
+
 def test_the_wide_products_are_within_their_tolerances(bench):
     for make in bench("untuned").SUITES["gemm-wide"].values():
         check(bench("harness"), make.func(40, 24, 72, **make.keywords))
