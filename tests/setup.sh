@@ -136,6 +136,8 @@ for_build() {
 
 for_test() {
     python3 -c 'import numpy, pytest; pytest.version_tuple' 2>/dev/null || pip_install numpy 'pytest>=7'
+    python3 -c 'import cuda.tile.tune' 2>/dev/null || pip_install 'cuda-tile>=1.6' ||
+        echo "setup: cuda-tile could not be installed, so the tests of tilec.cutile will be skipped" >&2
 }
 
 for_lint() {

@@ -2,6 +2,7 @@
 #include "src/python/gpu.h"
 
 #include "ir/target/target.h"
+#include "runtime/cuda/replay.h"
 #include "src/python/gil.h"
 
 UNWRAPPER(kernel)
@@ -53,6 +54,65 @@ FUNCTION(launch)
     WITHOUT_GIL(launched = launch_on(device, kernel, arguments, count, driver_pointer(stream), &error));
     PyMem_Free(arguments);
     return launched ? Py_NewRef(Py_None) : launch_error(&error);
+}
+
+typedef struct TimedLaunch {
+    const TilecKernel *kernel;
+    const TilecArgument *arguments;
+    int count;
+    CuStream stream;
+    size_t flushed_bytes;
+    float milliseconds;
+} TimedLaunch;
+
+/* The fill that empties L2 also keeps the GPU busy until the launch has been queued. */
+static bool time_launch(const Device *device, TimedLaunch *timed, TilecError *error)
+{
+    const Driver *driver = &device->driver;
+    CuAddress filler = 0;
+    CuEvent events[2] = {0};
+    CuResult result = timed->flushed_bytes ? driver->alloc(&filler, timed->flushed_bytes) : 0;
+    for (int i = 0; i < 2 && !result; i++)
+        result = driver->event_create(&events[i], 0);
+    if (filler && !result)
+        result = driver->fill_8(filler, 0, timed->flushed_bytes, timed->stream);
+    result = result ? result : driver->event_record(events[0], timed->stream);
+    bool launched = !result && tilec_launch(timed->kernel, timed->arguments, timed->count, timed->stream, error);
+    if (launched) {
+        result = driver->event_record(events[1], timed->stream);
+        result = result ? result : driver->event_wait(events[1]);
+        result = result ? result : driver->event_elapsed(&timed->milliseconds, events[0], events[1]);
+    }
+    for (int i = 0; i < 2 && events[i]; i++)
+        driver->event_destroy(events[i]);
+    device_free(device, filler);
+    return result ? driver_fail(driver, result, error, "cannot time the kernel") : launched;
+}
+
+FUNCTION(time_launch)
+{
+    TimedLaunch timed = {0};
+    const Device *device = NULL;
+    PyObject *tuple = NULL;
+    unsigned long long stream = 0;
+    int flushes = 0;
+    if (!PyArg_ParseTuple(args, "O&OO&Kp", as_kernel, &timed.kernel, &tuple, as_device, &device, &stream, &flushes))
+        return NULL;
+    TilecArgument *arguments = arguments_from(tuple, &timed.count);
+    if (!arguments)
+        return NULL;
+    timed.arguments = arguments;
+    timed.stream = driver_pointer(stream);
+    timed.flushed_bytes = flushes ? 2 * replay_cache_bytes(device) : 0;
+    CuContext previous = NULL;
+    TilecError error;
+    bool finished = context_push(device, &previous, &error);
+    if (finished) {
+        WITHOUT_GIL(finished = time_launch(device, &timed, &error));
+        context_pop(device, previous);
+    }
+    PyMem_Free(arguments);
+    return finished ? PyFloat_FromDouble(1000.0 * timed.milliseconds) : launch_error(&error);
 }
 
 FUNCTION(wait_for_stream)

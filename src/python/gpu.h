@@ -15,6 +15,7 @@ bool launch_on(const Device *device, const TilecKernel *kernel, const TilecArgum
                CuStream stream, TilecError *error);
 
 FUNCTION(launch);
+FUNCTION(time_launch);
 FUNCTION(wait_for_stream);
 FUNCTION(open_driver);
 FUNCTION(open_device);

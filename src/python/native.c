@@ -483,6 +483,7 @@ static PyMethodDef methods[] = {
     METHOD(facts),
     METHOD(read_dlpack),
     METHOD(launch),
+    METHOD(time_launch),
     METHOD(wait_for_stream),
     METHOD(open_driver),
     METHOD(open_device),
