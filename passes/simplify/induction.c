@@ -31,22 +31,34 @@ static bool only_counts(Carried carried)
                                      carried.inside->uses->user == carried.next->value->def);
 }
 
+/* What an iteration adds. The analysis does not look into a narrow scalar sum that may wrap, as `count += 1` does. */
+static Index gain_of(const Frame *frame, Carried carried)
+{
+    Placement whole = placement_at(frame, 0, frame->shape.rank);
+    const Op *sum = defined_by(carried.next->value, OP_ADD);
+    for (int side = 0; side < 2 && sum && type_is_scalar(carried.inside->type); side++) {
+        if (operand(sum, side) == carried.inside)
+            return index_of(frame, operand(sum, !side), whole);
+    }
+    Index gain = index_of(frame, carried.next->value, whole);
+    Polynomial before = polynomial_of_value(carried.inside, whole);
+    polynomial_add(&gain.polynomial, &before, -1);
+    return gain;
+}
+
 static bool rewrite_induction(Simplifier *s, Op *loop, Carried carried)
 {
     Type type = carried.inside->type;
     if (type.kind != TYPE_TILE || !elem_is(type.elem, CLASS_INTEGER) || only_counts(carried))
         return false;
     Frame frame = {s->facts, type.shape};
-    Placement whole = placement_at(&frame, 0, type.shape.rank);
-    Index next = index_of(&frame, carried.next->value, whole);
-    Polynomial before = polynomial_of_value(carried.inside, whole);
-    polynomial_add(&next.polynomial, &before, -1);
-    if (next.bits < 8 * elem_bytes(type.elem) || !polynomial_is_uniform(&next.polynomial) ||
-        polynomial_changes_in(&next.polynomial, loop))
+    Index gain = gain_of(&frame, carried);
+    if (gain.bits < 8 * elem_bytes(type.elem) || !polynomial_is_uniform(&gain.polynomial) ||
+        polynomial_changes_in(&gain.polynomial, loop))
         return false;
 
     Builder b = builder_at_start(s->at.kernel, loop->regions[0]);
-    Value *advance = build_advance(&b, &frame, loop, next.polynomial, type.elem);
+    Value *advance = build_advance(&b, &frame, loop, gain.polynomial, type.elem);
     if (advance)
         replace_uses(carried.inside, build_binary(&b, OP_ADD, carried.initial->value, advance));
     return advance != NULL;

@@ -64,6 +64,12 @@ def test_a_spelling_changes_nothing(check, tilec, name):
     assert operations(tilec, PLAIN.replace(old, new)) == operations(tilec, PLAIN)
 
 
+def test_a_32_bit_counter_follows_from_the_loops_variable(check):
+    source = PLAIN.replace("var terms", "var count = i32(0); var terms").replace("terms += 32;", "count += 1;")
+    explained = check(source.replace("k +: 32", "i64(count) * 32 +: 32"), "M=70", "N=68", "K=72")
+    assert "stages of a[" in explained and "not running ahead" not in explained
+
+
 @pytest.mark.parametrize(
     "old, new",
     [
