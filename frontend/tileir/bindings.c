@@ -136,7 +136,7 @@ Value *pack_binding(Translator *t, const DecodedType *type, Binding binding)
 {
     if (type->tag == TAG_TOKEN)
         return NULL;
-    if (type->tag != TAG_TILE)
+    if (type->tag != TAG_TILE || binding.row)
         unsupported(t, "a view that a loop or a branch carries");
     Type carried = tile_type(t, type);
     Value *value = is_tile_of(type, TAG_POINTER) ? address_of(t, binding.pointer) : binding.value;

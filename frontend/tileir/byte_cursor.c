@@ -86,7 +86,7 @@ int take_index(Cursor *c, int count, const char *thing)
 
 Numbers take_numbers(Cursor *c, int bytes)
 {
-    int count = take_count(c, MAX_LIST_LENGTH, "axes in a list");
+    int count = take_count(c, MAX_LISTED_AXES, "axes in a list");
     int64_t *items = NEW_ARRAY(c->file->arena, int64_t, count);
     for (int i = 0, unused_bits = 64 - 8 * bytes; i < count; i++)
         items[i] = (int64_t)(take_fixed(c, bytes) << unused_bits) >> unused_bits;

@@ -6,6 +6,7 @@
 #include "frontend/tileir/decoder.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { FIELD_BITS = 8, CONDITION_BITS = 4, MAX_ATTRIBUTE_DEPTH = 8 };
 
@@ -115,11 +116,18 @@ static void decode_assumption(BodyDecoder *b, Instruction *instruction)
     instruction->number = skip_optional_pair(b->c) ? 0 : divisor;
 }
 
+/* A byte can name a long string or add an operand, and these take memory as values do. */
+static void count_values(BodyDecoder *b, size_t count)
+{
+    b->d->values += count;
+    if (b->d->values > MAX_DECODED_VALUES)
+        cursor_refuse(b->c, "it has more than the limit of %d values, operands and words of text", MAX_DECODED_VALUES);
+}
+
 static void define_value(BodyDecoder *b, DecodedValues *list, const DecodedType *type, const Instruction *def)
 {
     Decoder *d = b->d;
-    if (++d->values > MAX_DECODED_VALUES)
-        cursor_refuse(b->c, "it has more than the limit of %d values", MAX_DECODED_VALUES);
+    count_values(b, 1);
     DecodedValue *value = NEW(d->arena, DecodedValue);
     *value = (DecodedValue){type, def, b->function->ids++};
     PUSH(d->arena, list, value);
@@ -134,8 +142,7 @@ static const DecodedValue *take_value(BodyDecoder *b)
 
 static void take_operands(BodyDecoder *b, Instruction *instruction, int count)
 {
-    if ((b->d->values += count / 4) > MAX_DECODED_VALUES) /* so that long lists count for their memory */
-        cursor_refuse(b->c, "it has more than the limit of %d values", MAX_DECODED_VALUES);
+    count_values(b, (size_t)count);
     for (; count > 0; count--)
         PUSH(b->d->arena, &instruction->operands, take_value(b));
 }
@@ -189,7 +196,10 @@ static void decode_sequence(BodyDecoder *b, Sequence *sequence, int count)
 static Sequence *decode_region(BodyDecoder *b)
 {
     Sequence *sequence = NEW(b->d->arena, Sequence);
-    if (take_index(b->c, 2, "region with so many blocks:") == 0) {
+    uint64_t blocks = take_varint(b->c);
+    if (blocks > 1)
+        cursor_damaged(b->c, "a region has several blocks");
+    if (!blocks) {
         sequence->yields = true;
         return sequence;
     }
@@ -228,7 +238,10 @@ static void decode_field(BodyDecoder *b, Instruction *instruction, Field field, 
     case RESULTS: take_types(b, results, take_count(c, MAX_LIST_LENGTH, "results in a list")); break;
     case FLAGS: instruction->flags = take_varint(c); break;
     case NUMBER: instruction->number = take_varint(c); break;
-    case TEXT: instruction->text = take_string(d, c); break;
+    case TEXT:
+        instruction->text = take_string(d, c);
+        count_values(b, strlen(instruction->text) / sizeof(uint64_t));
+        break;
     case CONSTANT: instruction->constant = take_constant(d, c); break;
     case PERMUTATION: instruction->permutation = take_numbers(c, 4); break;
     case ASSUMPTION: decode_assumption(b, instruction); break;

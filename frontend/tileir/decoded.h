@@ -14,8 +14,9 @@ enum {
     MAX_FUNCTIONS = 256,
     MAX_TABLE_ENTRIES = 1 << 18, /* strings, types, constants or places */
     MAX_INSTRUCTIONS = 1 << 17,
-    MAX_DECODED_VALUES = 1 << 19,
+    MAX_DECODED_VALUES = 1 << 20,
     MAX_LIST_LENGTH = 1024, /* parameters, operands or results */
+    MAX_LISTED_AXES = 64,
     MAX_CONTROL_DEPTH = 200,
 };
 

@@ -19,7 +19,7 @@ typedef struct Decoder {
     const DecodedType **decoded_types;
     DebugInfo *debug;
 
-    int instructions, values; /* so far, in all functions */
+    size_t instructions, values; /* so far, in all functions */
 } Decoder;
 
 /* sections.c. These read an entry's number. */

@@ -101,8 +101,9 @@ static const Binding *join_bindings(Translator *t, Join *join, DecodedValues res
 {
     if (!yes && !no)
         return NULL;
+    count_translated(t, results.count);
     Binding *joined = NEW_ARRAY(t->arena, Binding, results.count + 1);
-    for (int i = 0; i < results.count; i++) {
+    for (int i = 0; i < results.count && !t->failed; i++) {
         const DecodedType *type = results.items[i]->type;
         Binding sides[2] = {yes ? yes[i] : (Binding){0}, no ? no[i] : (Binding){0}};
         joined[i] = sides[0];

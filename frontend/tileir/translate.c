@@ -14,6 +14,12 @@ static Translation *const translations[] = {
 void translate_instruction(Translator *t, const Instruction *instruction)
 {
     translations[instruction->code](t, instruction);
+    count_translated(t, 0);
+}
+
+void count_translated(Translator *t, int values)
+{
+    t->id_limit -= values;
     if (t->b.kernel->ids > t->id_limit)
         unsupported(t, "so large a file: it makes more than %d operations and values", MAX_TRANSLATED_IDS);
 }

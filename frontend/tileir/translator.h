@@ -129,6 +129,9 @@ Binding unpack_binding(Translator *t, const DecodedType *type, Value *value);
 
 void translate_instruction(Translator *t, const Instruction *instruction);
 
+/* Holds what has been built, and so many values that were handled but not built, to MAX_TRANSLATED_IDS. */
+void count_translated(Translator *t, int values);
+
 /* entry_interface.c */
 
 /* Makes the parameters and the grid, binds the function's parameters, and leaves the builder in the grid. */

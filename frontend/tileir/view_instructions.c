@@ -188,7 +188,8 @@ void translate_view_access(Translator *t, const Instruction *instruction)
     const DecodedType *type = instruction->operands.items[0]->type;
     if (!expect_counts(t, 1 + type->shape.count, loads ? 2 : 1))
         return;
-    if (loads && is_whole_list(view->base.array) && type->shape.count == 2) {
+    if (loads && is_whole_list(view->base.array) && type->shape.count == 2 &&
+        is_tile_of(instruction->results.items[0]->type, TAG_I64)) {
         Value *index = index_from(t, instruction->operands.items[1]);
         t->bindings[instruction->results.items[0]->id] = load_list_item(t, view->base.array, index);
         return;

@@ -30,7 +30,7 @@ class Assembler:
 
     def __init__(self, *pointees, minor=5):
         self.minor, self.types, self.constants, self.body = minor, [], [], bytearray()
-        self.pointees, self.values = pointees, len(pointees)
+        self.pointees, self.values, self.strings = pointees, len(pointees), [b"k"]
 
     def type(self, encoded):
         if encoded not in self.types:
@@ -71,7 +71,7 @@ class Assembler:
         body = self.body + varints(RETURN, 0, 0)
         attributes = varints(11, 0, 6, 0) if self.minor >= 5 else b""
         function = varints(1, 0, signature, 2, 0) + attributes + varints(len(body)) + body
-        sections = {2: function, 4: table(self.constants, 8), 5: table(self.types, 4), 1: table([b"k"], 4)}
+        sections = {2: function, 4: table(self.constants, 8), 5: table(self.types, 4), 1: table(self.strings, 4)}
         out = b"\x7fTileIR\0" + bytes([13, self.minor, 0, 0])
         for number, section in sections.items():
             out += bytes([number | 0x80]) + varints(len(section), 8)

@@ -3,7 +3,7 @@
 import pytest
 from assembler import BREAK, F32, I1, I4, I32, I64, IF, IOTA, LOOP, RETURN, YIELD, Assembler
 
-ADDF, ADDI, ALLOCA, GET_GLOBAL, INT_TO_PTR, PTR_TO_INT = 2, 3, 113, 44, 51, 86
+ADDF, ADDI, ASSERT, ALLOCA, GET_GLOBAL, INT_TO_PTR, PTR_TO_INT = 2, 3, 5, 113, 44, 51, 86
 
 
 @pytest.fixture
@@ -64,6 +64,13 @@ def test_too_many_operations(refusal):
     k.emit(IOTA, k.tile(I32, 4))
     k.body *= 2**17
     assert "more than the limit of 131072 operations" in refusal(k)
+
+
+def test_a_long_string_that_is_used_often(refusal):
+    k = Assembler()
+    k.strings.append(b"x" * 2**20)
+    k.emit(*[ASSERT, 1, k.constant(k.tile(I1), b"\0")] * 10_000)
+    assert "more than the limit of 1048576 values, operands and words of text" in refusal(k)
 
 
 def test_regions_that_nest_too_deep(refusal):
