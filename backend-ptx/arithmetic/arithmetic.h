@@ -34,6 +34,13 @@ void define_pair(Emitter *e, Elem elem, Reg pair, Reg *first, int apart);
 /* small_integers.c. The first is false, having done nothing, unless it converts a tile of integers to floats. */
 bool convert_small_integers(Emitter *e, const Op *op);
 
+/* A word with the low `width` bits of one byte in each half, `*lift` bits above its bottom, and anything around them.
+ */
+Reg fields_side_by_side(Emitter *e, Reg first, Reg second, int width, int *lift);
+
+/* microscaling.c. False, having done nothing, unless it converts pairs of e2m1 or e8m0. */
+bool convert_microscaling(Emitter *e, const Op *op);
+
 /* Where `op` takes a whole number from a pair that was just converted, one subtraction for both; otherwise null. */
 Reg fold_zero_point(Emitter *e, const Op *op, const Reg *pairs);
 

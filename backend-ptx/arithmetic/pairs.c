@@ -151,7 +151,7 @@ bool lower_in_pairs(Emitter *e, const Op *op)
 {
     if (op->kind == OP_CONVERT)
         return widen_pairs(e, op) || narrow_pairs(e, op) || narrow_to_float8(e, op) || widen_float8_pairs(e, op) ||
-               convert_small_integers(e, op);
+               convert_small_integers(e, op) || convert_microscaling(e, op);
     Type type = result(op, 0)->type;
     bool arithmetic = op->kind == OP_ADD || op->kind == OP_SUB || op->kind == OP_MUL || op->kind == OP_FMA;
     if ((type.elem != ELEM_F16 && type.elem != ELEM_BF16) || register_count(type) % 2 || !arithmetic)

@@ -36,7 +36,7 @@ typedef enum TilecType {
     TILEC_E4M3,
     TILEC_E5M2,
     TILEC_E8M0,
-    TILEC_E2M1,   /* of a scalar */
+    TILEC_E2M1,
     TILEC_E2M1X2, /* of a tensor: two e2m1 along its last axis, the first in the low half. Shapes and strides count
                      pairs */
 } TilecType;

@@ -93,6 +93,12 @@ def test_the_cutile_kernels_give_their_references(bench):
         check(bench("harness"), case)
 
 
+def test_the_compressed_weights_give_their_references(bench):
+    compressed = bench("compressed")
+    for case in compressed.mxfp4_case(3, 72, 160), compressed.sparse_case(9, 72, 144):
+        check(bench("harness"), case)
+
+
 def test_the_wide_products_are_within_their_tolerances(bench):
     for make in bench("untuned").SUITES["gemm-wide"].values():
         check(bench("harness"), make.func(40, 24, 72, **make.keywords))

@@ -55,6 +55,21 @@ def test_narrow_floats(copy, dtype, own, bits):
         np.testing.assert_array_equal(copy(saved(dtype, x=bits), element=element), [[1.5, -2, np.nan]])
 
 
+def test_scales(copy):
+    for element in "e8m0", "f32":
+        got = copy(saved("F8_E8M0", x=np.uint8([[126, 0, 255]])), element=element)
+        np.testing.assert_array_equal(got, [[0.5, 2.0**-127, np.nan]])
+
+
+def test_4_bit_floats_come_two_to_a_byte(copy):
+    def file(shape):
+        return with_header({"x": {"dtype": "F4", "shape": shape, "data_offsets": [0, 3]}}, bytes([0x21, 0xF7, 0x0B]))
+
+    assert copy(file([2, 3])).tolist() == [[0.5, 1, 6], [-6, -1.5, 0]]
+    assert "must be even" in copy(file([2, 3]), element="e2m1", status=1)
+    assert "odd number of 4-bit elements" in copy(file([1, 5]), status=1)
+
+
 @pytest.mark.parametrize("name", ["model.layers.0:w", 'é€😀\t"/'])
 def test_picks_by_name(copy, name):
     contents = saved(**{"w": X + 1, name: X + 2, "x": X})

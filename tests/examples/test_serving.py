@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 from support.project import load_kernel
-from support.reference import NARROW
+from support.reference import E2M1, NARROW
 
 BF16, E4M3 = NARROW["bf16"], NARROW["e4m3"]
 
@@ -176,6 +176,69 @@ def test_grouped_matmul_writes_every_row_for_any_ends(device, examples, normal, 
     assert not got[bounds[-1] :].any()
 
 
+def block_scaled(x, block=32, format=E2M1):
+    """The elements, the scales, and what they stand for, by the OCP's rule."""
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % block)])
+    largest = abs(padded).reshape(*x.shape[:-1], -1, block).max(-1)
+    exponents = np.frexp(np.maximum(largest, 2.0**-200))[1] - np.frexp(format.largest)[1]
+    scales = 2.0 ** np.maximum(exponents, -127)
+    each = scales.repeat(block, -1)[..., : x.shape[-1]]
+    q = format.round(x / each)
+    return q, scales, q * each
+
+
+@pytest.mark.parametrize("elem", ["e2m1", "e4m3"])
+@pytest.mark.parametrize(("m", "k"), [(19, 576), (3, 70)])
+def test_quantize_mx(device, examples, normal, m, k, elem):
+    x = normal(m, k) * 2.0 ** np.linspace(-100, 120, m).round()[:, None]
+    x[1, :32] = 0
+    q, scales, _ = block_scaled(x, format=E2M1 if elem == "e2m1" else E4M3)
+    x[0, 40], x[2, 50] = np.inf, np.nan
+    scales[[0, 2], 1] = np.nan
+    got = device.run(examples / "quantize_mx.tile", dict(x=x), "q scales", kernel="quantize_mx", Q=elem)
+    finite = np.isfinite(spread(scales, (1, 32), x.shape))
+    assert np.array_equal(got[1], scales, equal_nan=True) and np.array_equal(got[0][finite], q[finite])
+
+
+@pytest.mark.parametrize(("m", "k"), [(19, 288), (3, 70)])
+def test_quantize_nvfp4(device, examples, normal, m, k):
+    x = normal(m, k, scale=1000)
+    x[1, :16] = 0
+    q, scales, overall = device.run(examples / "quantize_mx.tile", dict(x=x), "q scales overall", "quantize_nvfp4")
+    step = spread(scales, (1, 16), x.shape) * overall
+    assert scales.max() == 448 and scales[1, 0] == 0
+    assert np.all(abs(q * step - x) <= 1.001 * step * np.where(abs(x) < 2 * step, 0.25, 1))
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k", "knobs"),
+    [
+        (3, 136, 1024, {}),
+        (19, 35, 70, {}),
+        (5, 72, 544, dict(S="e4m3")),
+        (70, 72, 320, dict(W="e4m3")),
+        large(16, 4104, 8192, {}),
+        large(300, 1032, 2080, {}),
+    ],
+    ids=str,
+)
+def test_matmul_mxfp4(device, examples, normal, m, n, k, knobs):
+    a = normal(m, k)
+    w, scales, exact = block_scaled(normal(n, k), 16 if "S" in knobs else 32)
+    assert_close(device.run(examples / "matmul_mxfp4.tile", dict(a=a, w=w, scales=scales), "c", **knobs), a @ exact.T)
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(20, 136, 384), (3, 35, 44), large(1000, 1032, 1040)])
+def test_matmul_sparse(device, examples, normal, m, n, k):
+    a, w = normal(m, k), normal(n, k, format=E4M3)  # so coarse that there are ties
+    w[0] = 0
+    kept, positions = device.run(examples / "matmul_sparse.tile", dict(w=w), "kept positions", kernel="compress")
+    fours = w.reshape(n, -1, 4)
+    np.put_along_axis(fours, np.argsort(-abs(fours), kind="stable")[..., 2:], 0, -1)
+    arguments = dict(a=a, kept=kept, positions=positions)
+    assert_close(device.run(examples / "matmul_sparse.tile", arguments, "c", kernel="matmul_sparse"), a @ w.T)
+
+
 @pytest.fixture
 def layer(normal):
     """Makes the tokens and the experts' weights."""
@@ -217,6 +280,16 @@ def test_moe(device, examples, layer, normal, s, e, h, i, knobs):
     logits[:, 1] = -np.inf
     y = device.run(examples / "moe.tile", tensors | dict(logits=logits), "y", **knobs)
     ids, weights = route(logits, knobs["TOP"], knobs.get("RENORMALIZE", True))
+    assert_close(y, mixture(**tensors, ids=ids, weights=weights), ROUNDED_BETWEEN_PRODUCTS)
+
+
+@pytest.mark.parametrize(("s", "e", "h", "i"), [(9, 3, 288, 96), (18, 4, 38, 22), large(64, 8, 1024, 544)])
+def test_moe_mxfp4(device, examples, layer, normal, s, e, h, i):
+    tensors, arguments = layer(s, e, h, i), dict(logits=normal(s, e))
+    for name in "gate_up", "down":
+        arguments[name], arguments[f"{name}_scales"], tensors[name] = block_scaled(tensors[name])
+    y = device.run(examples / "moe_mxfp4.tile", arguments | dict(x=tensors["x"]), "y")
+    ids, weights = route(arguments["logits"], 2)
     assert_close(y, mixture(**tensors, ids=ids, weights=weights), ROUNDED_BETWEEN_PRODUCTS)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 RESERVED = re.findall(r'PLAIN\(\w+, +"([a-z]+)"\)', (ROOT / "frontend/tile/token_kinds.def").read_text())
-TYPES = re.findall(r"    TILEC_(\w+),\n", (ROOT / "include/tilec/runtime.h").read_text())
+TYPES = re.findall(r"ELEM\((\w+),(?!.*PACKED)", (ROOT / "ir/core/elems.def").read_text())
 
 # What is at the start of each line.
 KINDS = {word: "constant" if word == "none" else "keyword" for word in RESERVED}

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from support.reference import Format
+from support.reference import E2M1
 
-E2M1 = Format(2, 1, 6, has_infinity=False, saturates=True)
 VALUES = np.float32([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
 

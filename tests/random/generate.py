@@ -12,6 +12,7 @@ from dice import Dice
 from grammar import Site, plain_input, statement, statement_rule
 from kernels import attention_grid, list_grid, product_grid, row_grid
 from memory import load_from, shape_within, store_anew
+from narrow import narrow_loop
 from products import k_loop
 from program import Axis, Program, Scope, Variable, indent, with_options
 from schedule import grid_options, loop_options, value_options
@@ -199,7 +200,7 @@ def grid(dice: Dice, program: Program, has_successor: bool) -> list[str]:
             lines.append(f"let {site.scope.define(reader.dice.path, value).value} = {value.bare()};")
     for i in range(dice.choice([1, 1, 1, 2]) if tensor_cores else 0):
         loop = site.fork(f"product {i}")
-        rule = attention_loop if loop.dice.chance(0.35) else k_loop
+        rule = attention_loop if loop.dice.chance(0.35) else narrow_loop if loop.dice.extra(0.2) else k_loop
         lines += (loop.dice.kept() and rule(loop)) or []
     for _ in range(dice.randint(0, 2) if tensor_cores else dice.randint(1, 5)):
         lines += statement(site)

@@ -9,6 +9,7 @@ from dice import Dice
 from values import EXACT_FLOATS, INTEGERS, SIGNED, UNBOUNDED, UNSIGNED, Shape, Value, bits, exact_limit
 
 NUMPY_TYPES = {"bool": "?", "f16": "f2", "bf16": "f4", "f32": "f4", "f64": "f8", "e4m3": "f4", "e5m2": "f4"}
+NUMPY_TYPES |= {"e2m1": "f4"}
 NUMPY_TYPES |= {elem: f"{elem[0]}{bits(elem) // 8}" for elem in INTEGERS}
 
 

@@ -19,7 +19,7 @@ ELEMS = ("bool", *NUMBERS, *FLOAT8S)
 UNBOUNDED = 2**64
 
 # Tensor Cores align a sum's terms before adding them, so f32 is held a few bits short of its 24.
-EXACT_FLOATS = {"f16": 2**11, "bf16": 2**8, "f32": 2**20, "f64": 2**40, "e4m3": 16, "e5m2": 8}
+EXACT_FLOATS = {"f16": 2**11, "bf16": 2**8, "f32": 2**20, "f64": 2**40, "e4m3": 16, "e5m2": 8, "e2m1": 4}
 
 
 @dataclass(frozen=True)

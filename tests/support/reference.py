@@ -46,6 +46,7 @@ NARROW = {
     "e4m3": Format(4, 3, 448, has_infinity=False, saturates=True),
     "e5m2": Format(5, 2, 57344, saturates=True),
 }
+E2M1 = Format(2, 1, 6, has_infinity=False, saturates=True)
 
 
 def philox4x32(counter, key):
