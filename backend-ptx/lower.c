@@ -85,6 +85,7 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_REDUCE:
     case OP_SCAN: lower_fold(e, op); break;
     case OP_HISTOGRAM: lower_histogram(e, op); break;
+    case OP_COUNT: lower_count(e, op); break;
     case OP_COMPACT: lower_compact(e, op); break;
     case OP_SORT: lower_sort(e, op); break;
     case OP_UPDATE: lower_atomic(e, op); break;
@@ -149,6 +150,8 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_STRIDED:
     case OP_CHOICE:
     case OP_SM_COUNT:
+    case OP_REPEAT:
+    case OP_AGAIN:
     case OP_GRID:
     case OP_LAUNCH:
     case OP_CONCAT:

@@ -7,6 +7,7 @@
 
 #include "ir/analysis/host_values.h"
 #include "ir/core/access.h"
+#include "ir/core/repetition.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -337,6 +338,57 @@ static void write_launch(Writer *w, const Entry *entry)
     check_limit(w, maps, DESCRIBE_MAPS, "tensor maps for one grid");
 }
 
+/* A value of its own, which a loop may then assign. */
+static const char *write_copy(Writer *w, const Value *value, const Op *user)
+{
+    const char *source = value_name(w, value, user, "a value of a loop around grids");
+    const char *name = arena_format(w->arena, "%%%d", w->formulas++);
+    w->slots++;
+    text_format(w->out, "//     let %s = convert %s %s\n", name, elem_name(value), source);
+    return name;
+}
+
+static void write_repeat(Writer *w, const Op *op)
+{
+    for (int i = 0; i < op->results.count; i++)
+        w->names[result(op, i)->id] = write_copy(w, operand(op, i ? REPEAT_BOUNDS + i - 1 : 0), op);
+    const char *high = value_name(w, operand(op, 1), op, "this range");
+    const char *step = value_name(w, operand(op, 2), op, "this range");
+    text_format(w->out, "//     repeat %s until %s by %s\n", w->names[result(op, 0)->id], high, step);
+    w->version = 2;
+}
+
+/* The launcher assigns one value after another, so those that it assigns are read from copies. */
+static void write_again(Writer *w, const Op *op)
+{
+    const Op *repeat = enclosing_repeat(op);
+    Text line = {.arena = w->arena};
+    text_format(&line, "again %s", value_name(w, operand(op, 0), op, "this condition"));
+    FOR_EACH (each, &op->results) {
+        const Value *next = operand(op, 1 + (*each)->index);
+        const char *source = next->def == repeat ? write_copy(w, next, op) : value_name(w, next, op, "this value");
+        w->names[(*each)->id] = w->names[result(repeat, 1 + (*each)->index)->id];
+        text_format(&line, ", %s = %s", w->names[(*each)->id], source);
+    }
+    add_line(w, &line);
+}
+
+/* The launches, in order with the loops around them and with the assertions that come after a loop has begun. */
+static void write_steps(Writer *w, const Variant *variant, const Op *first_repeat)
+{
+    const Entry *entry = variant->entries.items;
+    bool in_order = false;
+    FOR_OPS (op, w->kernel->body) {
+        in_order |= op == first_repeat;
+        if (op->kind == OP_LAUNCH)
+            write_launch(w, entry++);
+        else if (op_steers_launcher(op))
+            (op->kind == OP_REPEAT ? write_repeat : write_again)(w, op);
+        else if (in_order && op->kind == OP_ASSERT && host_computes(w->host, operand(op, 0)))
+            write_assert(w, op);
+    }
+}
+
 static void write_tuned(Writer *w, TunedShapes shapes)
 {
     FOR_EACH (shape, &shapes) {
@@ -376,16 +428,17 @@ static void write_variant(Writer *w, const Variant *variant, Suitability suits, 
     FOR_EACH (op, &parameters)
         if ((*op)->kind == OP_TENSOR)
             write_shape(w, *op);
+    const Op *first_repeat = NULL;
     FOR_OPS (op, w->kernel->body) {
+        first_repeat = !first_repeat && op->kind == OP_REPEAT ? op : first_repeat;
         if (op->kind == OP_SCRATCH)
             write_scratch(w, op);
-        else if (op->kind == OP_ASSERT && host_computes(w->host, operand(op, 0)))
+        else if (!first_repeat && op->kind == OP_ASSERT && host_computes(w->host, operand(op, 0)))
             write_assert(w, op);
         else if (op->kind == OP_STRIDED || attr_has(op, ATTR_MULTIPLE))
             write_reliance(w, op);
     }
-    FOR_EACH (entry, &variant->entries)
-        write_launch(w, entry);
+    write_steps(w, variant, first_repeat);
     check_limit(w, w->scratch, DESCRIBE_SCRATCH, "scratch tensors");
     check_limit(w, w->slots, DESCRIBE_SLOTS, "values computed at launch");
 }

@@ -96,33 +96,43 @@ static void read_results(Emitter *e, const Op *op, Collection c)
     }
 }
 
-/* Whether this thread brings the register at `position`: padding and copies stay away. */
-static Reg brings(Emitter *e, const Op *op, Coordinates thread, Position position)
+/* Whether this thread brings its register at `position` in a tile: padding and copies stay away. Blocks that hold the
+ * same elements each bring them to their own space. */
+static Reg brings(Emitter *e, Type tile, Coordinates thread, Position position)
 {
-    Type type = operand(op, 0)->type;
-    return both(e, is_owner(e, type.layout, collects_across_blocks(op) ? LEVEL_BLOCK : LEVEL_WARP),
-                is_not_padding(e, type, thread, position));
+    Level sharing = layout_distinct(tile.layout, LEVEL_BLOCK) > 1 ? LEVEL_BLOCK : LEVEL_WARP;
+    return both(e, is_owner(e, tile.layout, sharing), is_not_padding(e, tile, thread, position));
 }
 
 /* ptxas makes one instruction of adding 1, which counts the lanes that name the same word together. */
-void lower_histogram(Emitter *e, const Op *op)
+static void count_keys(Emitter *e, const Value *keys, Reg space, Collection c)
 {
-    Collection c = collection_of(op);
-    Type type = operand(op, 0)->type;
+    Type type = keys->type;
     Coordinates thread = thread_coordinates(e, type, LEVEL_LANE, LEVEL_BLOCK);
-    clear(e, space_address(e, op), collection_offset(op, 1));
-    role_barrier(e);
-
-    Reg own = add(e, space_address(e, op), times(e, modulo(e, e->threads.lane, c.copies), 4));
+    Reg own = add(e, space, times(e, modulo(e, e->threads.lane, c.copies), 4));
     for (int reg = 0; reg < register_count(type); reg++) {
         Position position = layout_position(type.layout, reg);
-        Reg bin = call_overloaded(e, "llvm.umin", REGS(reg_of(e, operand(op, 0), reg), int32(e, c.length)));
-        if (attr_has(op, ATTR_AXIS))
+        Reg bin = call_overloaded(e, "llvm.umin", REGS(reg_of(e, keys, reg), int32(e, c.length)));
+        if (c.lines > 1)
             bin = add(e, bin, times(e, line_number(e, type, c.axis, thread, position), c.pitch));
-        ptx_do(e, brings(e, op, thread, position), "red.relaxed.cta.shared.add.u32 [$0], 1;",
+        ptx_do(e, brings(e, type, thread, position), "red.relaxed.cta.shared.add.u32 [$0], 1;",
                REGS(add(e, own, times(e, bin, 4 * (int64_t)c.copies))));
     }
-    read_results(e, op, c);
+}
+
+void lower_histogram(Emitter *e, const Op *op)
+{
+    clear(e, space_address(e, op), collection_offset(op, 1));
+    role_barrier(e);
+    count_keys(e, operand(op, 0), space_address(e, op), collection_of(op));
+    read_results(e, op, collection_of(op));
+}
+
+void lower_count(Emitter *e, const Op *op)
+{
+    SharedTile bins = shared_tile(e, operand(op, 0));
+    Collection c = {.lines = 1, .length = bins.type.shape.dim[0] - 1, .copies = bins.type.shape.dim[1]};
+    count_keys(e, operand(op, 1), bins.address, c);
 }
 
 /* A thread's registers in one line, and a bit for each that is marked. Left as predicates, of which a thread has seven,
@@ -143,7 +153,7 @@ static Share find_share(Emitter *e, const Op *op, int axis, Position first)
         first.at[axis] = position.at[axis];
         if (!position_equal(position, first))
             continue;
-        Reg marked = both(e, reg_of(e, operand(op, 0), reg), brings(e, op, thread, position));
+        Reg marked = both(e, reg_of(e, operand(op, 0), reg), brings(e, type, thread, position));
         int bit = share.regs.count % WORD_BITS;
         if (bit == 0)
             PUSH(e->arena, &share.marks, int32(e, 0));

@@ -9,7 +9,7 @@
 /* The number of the line along `axis` that holds this thread's register at `position`. */
 Reg line_number(Emitter *e, Type tile, int axis, Coordinates thread, Position position);
 
-Lowering lower_histogram, lower_compact; /* collect.c */
-Lowering lower_sort;                     /* bitonic_sort.c */
+Lowering lower_histogram, lower_count, lower_compact; /* collect.c */
+Lowering lower_sort;                                  /* bitonic_sort.c */
 
 #endif

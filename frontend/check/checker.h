@@ -359,7 +359,10 @@ void declare_parameters(Checker *cx, const KernelSyntax *kernel);
 /* The value of the parameter's `if` condition, which is true if it has none. */
 Term parameter_is_passed(Checker *cx, const Parameter *parameter);
 
-/* launcher_checks.c: what the launcher computes. */
+/* launch_control.c and launcher_checks.c: what the launcher computes. */
+
+/* Makes the launcher's own of each loop and branch that holds a grid. */
+void flatten_launch_control(Checker *cx);
 
 /* Moves each assert that the launcher could check into the kernel's body, and demands that it can compute shapes. */
 void prepare_for_launch(Checker *cx);

@@ -5,6 +5,7 @@
 #include "frontend/check/checker.h"
 
 #include "ir/analysis/host_values.h"
+#include "ir/core/repetition.h"
 
 typedef struct Hoister {
     Checker *cx;
@@ -36,6 +37,8 @@ static void need_operands(Hoister *h, const Op *op)
 
 static void collect_hoistable(Hoister *h, Op *op)
 {
+    for (int i = 0; i < op->results.count && op_steers_launcher(op); i++)
+        h->known[result(op, i)->id] = true;
     if (op_is(op, HOST) && type_is_scalar(result(op, 0)->type) && decided_at_launch(h, op)) {
         h->known[result(op, 0)->id] = true;
         PUSH(h->cx->arena, &h->computations, op);
@@ -115,7 +118,7 @@ void prepare_for_launch(Checker *cx)
     FOR_OPS (op, cx->b.kernel->body) {
         bool computable = true;
         for (int i = 0; (op->kind == OP_TENSOR || op->kind == OP_SCRATCH) && i < op->operand_count; i++)
-            computable &= host_computes(host, operand(op, i));
+            computable &= host_foresees(host, operand(op, i));
         set_span(cx, op->span);
         if (!computable)
             fail(cx,

@@ -101,19 +101,10 @@ const KernelSyntax *begin_lowering(Checker *cx, Arena *arena)
     return first_selected(cx);
 }
 
-static bool has_grid(const KernelSyntax *kernel)
-{
-    FOR_EACH (stmt, &kernel->body) {
-        if ((*stmt)->kind == STMT_GRID)
-            return true;
-    }
-    return false;
-}
-
 static Kernel *lower_kernel(Checker *cx, Arena *arena, const KernelSyntax *kernel, Choices *choices)
 {
     begin_kernel(cx, arena, kernel->name);
-    if (!has_grid(kernel))
+    if (!kernel->has_grid)
         fail(cx, "the kernel '%s' has no grid; for a single point, write 'grid _ in 0..1 { ... }'", kernel->name.text);
     declare_extents(cx, kernel);
     declare_knobs(cx, kernel, choices);
@@ -124,6 +115,8 @@ static Kernel *lower_kernel(Checker *cx, Arena *arena, const KernelSyntax *kerne
     unbind_to(cx, NULL);
     if (!cx->errors)
         pack_tensors(cx);
+    if (!cx->errors)
+        flatten_launch_control(cx);
     if (!cx->errors)
         prepare_for_launch(cx);
     return cx->b.kernel;

@@ -13,9 +13,9 @@
 bool in_run_time_loop(const Checker *cx)
 {
     const Region *region = cx->region;
-    while (region && region->kind != REGION_LOOP)
+    while (region && region->kind != REGION_LOOP && region->kind != REGION_GRID)
         region = region->parent;
-    return region != NULL;
+    return region && region->kind == REGION_LOOP;
 }
 
 static void check_replica(Checker *cx, const Stmt *stmt, const char *name)

@@ -118,7 +118,7 @@ static void check_return(Checker *cx, const Stmt *stmt)
 {
     Term result = stmt->value ? check_expr(cx, stmt->value) : NOTHING_TERM;
     if (!cx->frame->function && !cx->in_grid)
-        fail(cx, "'return' ends a grid point or a fn, and here there is neither; give the grid an empty range instead");
+        fail(cx, "'return' ends a grid point or a fn, and here there is neither; put the grids under an 'if' instead");
     else if (!cx->frame->function && stmt->value)
         fail(cx, "a grid point returns no value; store it in an 'out' tensor");
     else

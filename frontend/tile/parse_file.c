@@ -35,7 +35,7 @@ static Global parse_fn(Parser *p)
             parameter.value = parse_expression(p);
         PUSH(p->arena, &function.parameters, parameter);
     }
-    function.body = parse_block(p, "to begin the fn's body", false);
+    function.body = parse_block(p, "to begin the fn's body");
     return function;
 }
 
@@ -110,7 +110,11 @@ static KernelSyntax parse_kernel(Parser *p)
         parse_parameter(p, &kernel);
     while (parser_next_item(p, open, kernel.parameters.count));
     kernel.options = parse_with(p);
-    kernel.body = parse_block(p, "to begin the kernel's body", true);
+    p->grids = true;
+    p->has_grid = false;
+    kernel.body = parse_block(p, "to begin the kernel's body");
+    kernel.has_grid = p->has_grid;
+    p->grids = false;
     return kernel;
 }
 

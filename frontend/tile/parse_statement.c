@@ -76,11 +76,11 @@ static Stmt *parse_if(Parser *p)
     Stmt *first = new_stmt(p, STMT_IF, parser_advance(p).span);
     for (Stmt *stmt = first;;) {
         stmt->value = parse_expression(p);
-        stmt->body = parse_block(p, "after the condition", false);
+        stmt->body = parse_block(p, "after the condition");
         if (!parser_accept(p, TOKEN_ELSE))
             return first;
         if (!parser_accept(p, TOKEN_IF)) {
-            stmt->otherwise = parse_block(p, "or 'if' after 'else'", false);
+            stmt->otherwise = parse_block(p, "or 'if' after 'else'");
             return first;
         }
         Stmt *next = new_stmt(p, STMT_IF, p->previous);
@@ -92,7 +92,7 @@ static Stmt *parse_if(Parser *p)
 static Body parse_loop_body(Parser *p)
 {
     p->loops++;
-    Body body = parse_block(p, "to begin the loop's body", false);
+    Body body = parse_block(p, "to begin the loop's body");
     p->loops--;
     return body;
 }
@@ -119,6 +119,18 @@ static Stmt *parse_while(Parser *p)
     return stmt;
 }
 
+/* The body of a grid or a role. It holds no grid, and no `break` leaves it for a loop around a grid. */
+static Body parse_point_body(Parser *p, const char *where)
+{
+    Parser outside = *p;
+    p->loops = p->grids ? 0 : p->loops;
+    p->grids = false;
+    Body body = parse_block(p, where);
+    p->loops = outside.loops;
+    p->grids = outside.grids;
+    return body;
+}
+
 /* grid = "grid" range {"," range} [with] block */
 static Stmt *parse_grid(Parser *p)
 {
@@ -127,7 +139,7 @@ static Stmt *parse_grid(Parser *p)
         parse_range(p, stmt);
     while (parser_accept(p, TOKEN_COMMA));
     stmt->options = parse_with(p);
-    stmt->body = parse_block(p, "to begin the grid's body", false);
+    stmt->body = parse_point_body(p, "to begin the grid's body");
     return stmt;
 }
 
@@ -140,7 +152,7 @@ static Stmt *parse_role(Parser *p)
     else
         stmt->target = parse_name(p, "the role's name");
     stmt->options = parse_with(p);
-    stmt->body = parse_block(p, "to begin the role's body", false);
+    stmt->body = parse_point_body(p, "to begin the role's body");
     return stmt;
 }
 
@@ -149,7 +161,8 @@ static Stmt *parse_jump(Parser *p)
 {
     Token word = parser_advance(p);
     if (!p->loops)
-        parser_error(p, word.span, "'%s' stands outside any loop; to end a grid point or a fn, write 'return'",
+        parser_error(p, word.span,
+                     "'%s' stands outside any loop of its grid or fn; to end a grid point or a fn, write 'return'",
                      word.text);
     return end_statement(p, new_stmt(p, word.kind == TOKEN_BREAK ? STMT_BREAK : STMT_CONTINUE, word.span));
 }
@@ -163,7 +176,7 @@ static Stmt *parse_return(Parser *p)
     return end_statement(p, stmt);
 }
 
-static Stmt *parse_statement(Parser *p, bool grids)
+static Stmt *parse_statement(Parser *p)
 {
     switch (p->token.kind) {
     case TOKEN_LET:
@@ -176,15 +189,16 @@ static Stmt *parse_statement(Parser *p, bool grids)
     case TOKEN_CONTINUE: return parse_jump(p);
     case TOKEN_RETURN: return parse_return(p);
     case TOKEN_GRID:
-        if (!grids)
-            parser_error(p, p->token.span, "a grid must stand directly in a kernel's body");
+        if (!p->grids)
+            parser_error(p, p->token.span, "a grid must stand in a kernel's body, and not in a fn or another grid");
+        p->has_grid = true;
         return parse_grid(p);
     default: return parser_at_word(p, "role") ? parse_role(p) : parse_assignment(p);
     }
 }
 
 /* block = "{" {stmt} "}" */
-Body parse_block(Parser *p, const char *where, bool grids)
+Body parse_block(Parser *p, const char *where)
 {
     Body body = {0};
     parser_descend(p);
@@ -195,7 +209,7 @@ Body parse_block(Parser *p, const char *where, bool grids)
             break;
         if (parser_accept(p, TOKEN_CONST))
             parser_error(p, p->previous, "a const stands at the top of a file; here, write 'let'");
-        const Stmt *stmt = p->recovering ? NULL : parse_statement(p, grids);
+        const Stmt *stmt = p->recovering ? NULL : parse_statement(p);
         if (p->recovering)
             parser_skip_statement(p);
         else

@@ -15,6 +15,8 @@ typedef struct Parser {
     Span previous; /* of the last token taken */
     int depth;     /* of the rules that can nest */
     int loops;     /* around this statement */
+    bool grids;    /* may stand here: in a kernel, and in no grid or role */
+    bool has_grid; /* the kernel so far */
     bool recovering;
 } Parser;
 
@@ -58,7 +60,7 @@ void parser_skip_statement(Parser *p);
 void parser_skip_declaration(Parser *p);
 
 /* Statements, in parse_statement.c. `where` ends the message about a missing brace; `grids` allows those. */
-Body parse_block(Parser *p, const char *where, bool grids);
+Body parse_block(Parser *p, const char *where);
 Settings parse_with(Parser *p);
 
 /* Expressions, in parse_expression.c. They are never null. */

@@ -135,6 +135,7 @@ typedef struct KernelSyntax {
     VEC(Parameter) parameters;
     Settings options;
     Body body;
+    bool has_grid; /* anywhere in its body */
 } KernelSyntax;
 
 typedef struct FileSyntax {

@@ -146,9 +146,11 @@ static Interval result_facts(const Facts *facts, const Op *op, int index)
     return interval_of_type(type.elem);
 }
 
-/* The variable of a `for`, or of one axis of a grid, is followed by its operands low, high and step. */
+/* The variable of a `for`, a `repeat` or one axis of a grid is followed by its operands low, high and step. */
 static const Use *range_of_variable(const Value *value)
 {
+    if (defined_by(value, OP_REPEAT) && value->index == 0)
+        return value->def->operands;
     const Op *owner = value->block ? value->block->owner : NULL;
     if (owner && (owner->kind == OP_GRID || (owner->kind == OP_FOR && value->index == 0)))
         return &owner->operands[(ptrdiff_t)3 * value->index];
@@ -201,7 +203,8 @@ static void update_results(Facts *facts, const Op *op)
     for (int i = 0; i < op->results.count && !carries(op); i++) {
         if (!has_facts(result(op, i)))
             continue;
-        Interval x = result_facts(facts, op, i);
+        const Use *range = range_of_variable(result(op, i));
+        Interval x = range ? variable_facts(facts, range) : result_facts(facts, op, i);
         set(facts, result(op, i), op_parent(op) ? x : with_checked_extents(result(op, i), x));
     }
 }

@@ -1,5 +1,6 @@
 /* Which values the launcher computes: scalars of any type that stand directly in a kernel's body, and come from
- * operations with the HOST trait whose operands it computes too. Its arithmetic is exactly that of ir/core/scalar.h. */
+ * operations with the HOST trait whose operands it computes too. Its arithmetic is exactly that of ir/core/scalar.h.
+ * It also has the values of its own loops, but those only while it launches. */
 #ifndef TILEC_IR_ANALYSIS_HOST_VALUES_H
 #define TILEC_IR_ANALYSIS_HOST_VALUES_H
 
@@ -7,6 +8,7 @@
 
 typedef struct HostValues {
     const bool *by_id;
+    const bool *repeats; /* by id: it comes from a `repeat` or an `again` */
     int ids;
 } HostValues;
 
@@ -16,6 +18,12 @@ HostValues host_values(Arena *arena, const Kernel *kernel);
 static inline bool host_computes(HostValues host, const Value *value)
 {
     return value->id < host.ids && host.by_id[value->id];
+}
+
+/* Whether it has the value ahead of every launch, as it must a shape. */
+static inline bool host_foresees(HostValues host, const Value *value)
+{
+    return host_computes(host, value) && !host.repeats[value->id];
 }
 
 #endif

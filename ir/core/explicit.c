@@ -49,7 +49,7 @@ bool has_several_roles(const Op *launch)
 Op *actor_of(const Op *op)
 {
     Op *actor = op_parent(op);
-    while (actor->kind != OP_ROLE && op_parent(actor))
+    while (actor->kind != OP_ROLE && actor->kind != OP_GRID && op_parent(actor))
         actor = op_parent(actor);
     return actor;
 }

@@ -2,6 +2,7 @@
 #include "ir/interpret/interpreter.h"
 
 #include "ir/core/explicit.h"
+#include "ir/core/repetition.h"
 #include "ir/core/scalar.h"
 
 #include <inttypes.h>
@@ -220,6 +221,8 @@ static bool run_op(Interpreter *in, const Op *op)
     case OP_FOR:       return run_for(in, op);
     case OP_WHILE:     return run_while(in, op);
     case OP_IF:        return run_if(in, op);
+    case OP_REPEAT:
+    case OP_AGAIN:     /* run_body sees to these */
     case OP_YIELD:     break;
     case OP_PRINT:     run_print(in, op); break;
     case OP_ASSERT:    return run_assert(in, op);
@@ -278,13 +281,56 @@ bool spend_work(Interpreter *in, const Op *op, int64_t elements)
     return false;
 }
 
+static bool run_counted(Interpreter *in, const Op *op)
+{
+    return spend_work(in, op, op->results.count ? cell_count(in, result(op, 0)) : 1) && run_op(in, op);
+}
+
 bool run_block(Interpreter *in, const Block *block)
 {
     for (const Op *op = in->resume ? op_ancestor_in(in->resume, block) : block->first; op; op = op->next) {
-        if (in->actor && !actor_reaches(in, op))
+        if ((in->actor && !actor_reaches(in, op)) || !run_counted(in, op))
             return false;
-        if (!spend_work(in, op, op->results.count ? cell_count(in, result(op, 0)) : 1) || !run_op(in, op))
+    }
+    return true;
+}
+
+/* Whether it has a first trip. */
+static bool enter_repeat(Interpreter *in, const Op *repeat)
+{
+    for (int i = 0; i < repeat->results.count; i++)
+        copy_value(in, result(repeat, i), operand(repeat, i ? REPEAT_BOUNDS + i - 1 : 0));
+    return range_at(in, repeat, 0).trips > 0;
+}
+
+/* Passes the carried values on, and tells whether there is another trip. */
+static bool end_trip(Interpreter *in, const Op *repeat, const Op *again, bool ran)
+{
+    Range range = range_at(in, repeat, 0);
+    Cell *variable = cells(in, result(repeat, 0));
+    bool goes_on = ran && *cells(in, operand(again, 0)) && trip_of(range, *variable) + 1 < range.trips;
+    take_results(in, again, ran ? again : repeat);
+    FOR_EACH (each, &again->results)
+        copy_value(in, result(repeat, 1 + (*each)->index), *each);
+    *variable += goes_on ? range.step : 0;
+    return goes_on;
+}
+
+/* The kernel's own block, with the launcher's loops. No signature depends on those, so for one nothing is entered. */
+static bool run_body(Interpreter *in, const Block *body)
+{
+    const Op *skipped = NULL; /* the outermost `repeat` with no trip */
+    for (const Op *op = body->first; op; op = op->next) {
+        bool runs = !skipped || op_is(op, PURE | INTERFACE);
+        if (runs && !run_counted(in, op))
             return false;
+        if (op->kind == OP_REPEAT && (!enter_repeat(in, op) || in->signature_only) && !skipped)
+            skipped = op;
+        const Op *repeat = op->kind == OP_AGAIN ? enclosing_repeat(op) : NULL;
+        if (repeat && end_trip(in, repeat, op, !skipped))
+            op = repeat;
+        else if (repeat == skipped && !in->signature_only)
+            skipped = NULL;
     }
     return true;
 }
@@ -292,7 +338,7 @@ bool run_block(Interpreter *in, const Block *block)
 /* Runs the kernel, and frees all that `in` owns. */
 static bool run_kernel(Interpreter *in, const Kernel *kernel)
 {
-    bool finished = plan_storage(in, kernel) && run_block(in, kernel->body);
+    bool finished = plan_storage(in, kernel) && run_body(in, kernel->body);
     end_line(in);
     FOR_EACH (each, &in->scratches)
         free(*each);

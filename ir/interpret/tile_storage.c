@@ -56,14 +56,16 @@ static void vacate(Planner *p, const Values *values)
 static void find_deaths(Planner *p, const Kernel *kernel)
 {
     const Op **last_user = NEW_ARRAY(p->arena, const Op *, kernel->ids);
+    bool repeats = false; /* the launcher may then come back to any value of the kernel's body */
     FOR_NESTED_OPS (op, kernel->body) {
         for (int i = 0; i < op->operand_count; i++)
             last_user[operand(op, i)->id] = op;
+        repeats |= op->kind == OP_REPEAT;
     }
     FOR_NESTED_OPS (op, kernel->body) {
         FOR_EACH (each, &op->results) {
             const Op *user = last_user[(*each)->id];
-            const Op *end = user ? op_ancestor_in(user, op->block) : op;
+            const Op *end = repeats && !op_parent(op) ? op->block->last : user ? op_ancestor_in(user, op->block) : op;
             PUSH(p->arena, &p->dying[end->id], *each);
         }
     }

@@ -16,11 +16,16 @@ bool collects_across_blocks(const Op *op)
 }
 
 /* Random keys put three or four lanes of a warp in one bank, unless there are no more bins than banks. */
+int bin_copies(int bins)
+{
+    return bins > BANKS && bins <= MOST_COPIED_BINS ? BANKS : 1;
+}
+
 static int histogram_copies(const Op *op, int bins)
 {
     Type keys = operand(op, 0)->type;
     int in_block = shape_elements(keys.shape) / layout_distinct(keys.layout, LEVEL_BLOCK);
-    return bins > BANKS && bins <= MOST_COPIED_BINS && in_block >= KEYS_FOR_A_COPY * BANKS * bins ? BANKS : 1;
+    return in_block / bins >= KEYS_FOR_A_COPY * BANKS ? bin_copies(bins) : 1;
 }
 
 Collection collection_of(const Op *op)

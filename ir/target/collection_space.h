@@ -18,6 +18,9 @@ typedef struct Collection {
     bool merges;
 } Collection;
 
+/* How many copies of so many bins are worth having, given enough keys. */
+int bin_copies(int bins);
+
 Collection collection_of(const Op *op);
 
 /* Where the cells of a result begin; or past the last, those of a `compact`'s counters, one for each line. */

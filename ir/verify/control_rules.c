@@ -3,6 +3,9 @@
 
 #include "ir/core/print_format.h"
 
+#include "ir/analysis/host_values.h"
+#include "ir/core/repetition.h"
+
 #include <string.h>
 
 enum { CARRIED_KINDS = KIND(TILE) | KIND(SHARED) | KIND(FUTURE) };
@@ -72,6 +75,55 @@ bool rule_if(Verifier *v, const Op *op)
         }
     }
     return expect_scalar(v, operand(op, 0), ELEM_BOOL, "the condition");
+}
+
+bool rule_repeat(Verifier *v, const Op *op)
+{
+    bool valid = expect_in_body(v) && expect_operands_from(v, REPEAT_BOUNDS) &&
+                 expect_i64s(v, 0, REPEAT_BOUNDS, "a bound or the step") &&
+                 expect_results(v, 1 + op->operand_count - REPEAT_BOUNDS) &&
+                 expect_scalar(v, result(op, 0), ELEM_I64, "the variable");
+    for (int i = 1; valid && i < op->results.count; i++) {
+        Elem elem = result(op, i)->type.elem;
+        valid = expect_scalar(v, result(op, i), elem, "a result") &&
+                expect_scalar(v, operand(op, REPEAT_BOUNDS + i - 1), elem, "an initial value");
+    }
+    return valid && (closing_again(op) || refuse(v, "no `again` ends it"));
+}
+
+bool rule_again(Verifier *v, const Op *op)
+{
+    const Op *repeat = enclosing_repeat(op);
+    if (!repeat)
+        return refuse(v, "it ends no `repeat`");
+    bool valid = expect_operands(v, repeat->results.count) && expect_results(v, op->operand_count - 1) &&
+                 expect_scalar(v, operand(op, 0), ELEM_BOOL, "the condition");
+    for (int i = 1; valid && i < op->operand_count; i++) {
+        valid = expect_type(v, operand(op, i), result(repeat, i)->type, "a next value") &&
+                expect_type(v, result(op, i - 1), result(repeat, i)->type, "a result");
+    }
+    return valid;
+}
+
+bool verify_repetition(Verifier *v)
+{
+    HostValues host = host_values(v->arena, v->kernel);
+    int depth = 0;
+    FOR_OPS (op, v->kernel->body) {
+        v->op = op;
+        depth += (op->kind == OP_REPEAT) - (op->kind == OP_AGAIN);
+        if (depth > MAX_REGION_DEPTH)
+            return refuse(v, "they nest more than %d deep", MAX_REGION_DEPTH);
+        if (depth && !v->stage && op_is(op, INTERFACE))
+            return refuse(v, "it cannot stand between a `repeat` and its `again`");
+        for (int i = 0; i < op->operand_count; i++) {
+            if (op_steers_launcher(op) && !host_computes(host, operand(op, i)))
+                return refuse(v, "the launcher cannot compute operand %d", i + 1);
+            if (op_is(op, INTERFACE) && host.repeats[operand(op, i)->id])
+                return refuse(v, "operand %d cannot come from a `repeat`", i + 1);
+        }
+    }
+    return true;
 }
 
 /* The rule of the enclosing operation checks what is yielded. */

@@ -31,6 +31,16 @@ bool rule_buffer(Verifier *v, const Op *op)
     return expect_on_device(v) && expect_kind(v, result(op, 0), KIND(SHARED), "the result");
 }
 
+bool rule_count(Verifier *v, const Op *op)
+{
+    Type bins = operand(op, 0)->type;
+    Shape keys = operand(op, 1)->type.shape;
+    return expect_made_by(v, operand(op, 0), OP_BUFFER) && expect_tile(v, operand(op, 1), ELEM_U32, keys, "the keys") &&
+           ((keys.rank && bins.elem == ELEM_I32 && bins.shape.rank == 2 && bins.shared.inner == 1 &&
+             !bins.shared.swizzle) ||
+            refuse(v, "it needs a tile of keys, and plain rows of i32"));
+}
+
 bool rule_write(Verifier *v, const Op *op)
 {
     Type to = operand(op, 0)->type;

@@ -85,8 +85,9 @@ bool expect_update(Verifier *v, const Op *op);
 /* The shapes and element types of `a @ b + c`, whatever their kinds. */
 bool expect_product(Verifier *v, Type a, Type b, Type c);
 
-/* For verify.c: the current operation's attributes, and the kernel's parameters as a whole. */
+/* For verify.c: the current operation's attributes, and the kernel's parameters and launcher's loops as a whole. */
 bool verify_attributes(Verifier *v);
 bool verify_interface(Verifier *v);
+bool verify_repetition(Verifier *v);
 
 #endif

@@ -219,7 +219,7 @@ static bool verify_body(Verifier *v)
         return refuse(v, "a kernel's name must be an identifier");
     if (body->owner || body->arguments.count)
         return refuse(v, "a kernel's body has no owner and no arguments");
-    return verify_block(v, body) && verify_interface(v);
+    return verify_block(v, body) && verify_interface(v) && verify_repetition(v);
 }
 
 bool verify_kernel(Diagnostics *diagnostics, Severity severity, const Kernel *kernel, const char *stage)

@@ -260,6 +260,7 @@ Cost op_cost(const Target *target, const Op *op)
     case OP_HISTOGRAM:
     case OP_COMPACT:
     case OP_SORT: return collection_cost(op);
+    case OP_COUNT: return shared_cost(2 * thread_bytes(operand(op, 1)->type), 0);
     case OP_EXTRACT:
     case OP_UPDATE:
     case OP_FETCH: return shared_cost(thread_bytes(result(op, 0)->type), SHARED_LATENCY);

@@ -255,7 +255,7 @@ static void settle(Assigner *assigner, Op *op)
         settle_alike(assigner, op);
     else if (op->kind == OP_SLICE)
         settle_slice(assigner, op);
-    else if (op->kind == OP_WRITE)
+    else if (op->kind == OP_WRITE || op->kind == OP_COUNT)
         demand(assigner, &op->operands[1], natural_layout(assigner, operand(op, 1), op));
     else if (op->kind == OP_RESHAPE && type_is_scalar(result(op, 0)->type))
         demand(assigner, &op->operands[0], replicated_layout(arena, team_of(op)));

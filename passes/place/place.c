@@ -87,6 +87,8 @@ static bool place_launch(PassContext *cx, Op *launch)
         if (op->kind == OP_HINT && attr_int(op, ATTR_PLACE, PLACE_REGISTERS) == PLACE_SHARED)
             keep_in_shared(&placer, op);
     }
+    if (!attr_has(launch, ATTR_NO_STAGING))
+        keep_bins_across_loops(&placer);
     fetch_loads(&placer);
     remove_dead_code(cx->scratch, cx->kernel);
     round_tf32_operands(&placer);

@@ -91,6 +91,9 @@ void lower_takes(Placer *placer);
 Value *lent_slot(Placer *placer, const Value *value, Need need); /* null unless `value` lies in one that will do */
 void lower_sends(Placer *placer);
 
+/* Has each loop that sums histograms count in one buffer. */
+void keep_bins_across_loops(Placer *placer);
+
 /* Once every tile has its place and its readers. */
 void round_tf32_operands(Placer *placer);
 

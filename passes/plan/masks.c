@@ -156,10 +156,10 @@ static void count_in_arms(PassContext *cx, Op *branch, Value *keys)
     for (int arm = 0; arm < 2; arm++) {
         Builder b = builder_at_start(cx->kernel, branch->regions[arm]);
         ValueMap map = {.arena = cx->scratch};
-        if (load && load->block == branch->block && !tensor_changes(load, operand(load, 0))) {
+        if (load && load->block == branch->block && !tensor_changes(load, operand(load, 0)))
             op_clone(&b, load, &map);
+        if (load)
             op_clone(&b, keys->def, &map);
-        }
         FOR_USES (use, keys) {
             if (use->user->block == b.block)
                 use_set(use, value_map_apply(&map, keys));

@@ -1,9 +1,10 @@
 /* Divides the statements outside grids between the launcher and the GPU.
  *
- * The launcher takes the scalars that it can compute, and the assertions about them. Everything else there is a pure
- * function of those, so each grid gets a copy, of which dead code removal keeps what it uses. A `print` must happen
- * once, and so becomes a grid of one point. */
+ * The launcher takes its loops, the scalars that it can compute, and the assertions about them. Everything else there
+ * is a pure function of those, so each grid gets a copy, of which dead code removal keeps what it uses. A `print` must
+ * happen once, and so becomes a grid of one point. */
 #include "ir/analysis/host_values.h"
+#include "ir/core/repetition.h"
 #include "passes/plan/tiling.h"
 
 /* Each value that the launcher computes for the GPU is an argument. With more than this, the GPU computes them too. */
@@ -13,7 +14,7 @@ static bool stays_on_host(HostValues host, const Op *op)
 {
     if (op->kind == OP_ASSERT)
         return host_computes(host, operand(op, 0));
-    return op_is(op, INTERFACE) || (op_is(op, HOST) && host_computes(host, result(op, 0)));
+    return op_is(op, INTERFACE) || op_steers_launcher(op) || (op_is(op, HOST) && host_computes(host, result(op, 0)));
 }
 
 static bool is_host_arithmetic(const Op *op)

@@ -92,6 +92,10 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const GridSummary *
     if ((plan.specialize || summary->role_warps) && !attr_has(grid, ATTR_PERSISTENT))
         plan.persistence = PERSISTENT_TRUE;
 
+    plan.pools = !summary->product && attr_int(grid, ATTR_PERSISTENT, PERSISTENT_TRUE) == PERSISTENT_TRUE &&
+                 has_pooled_atomic(grid);
+    plan.persistence = plan.pools ? PERSISTENT_TRUE : plan.persistence;
+
     plan.order = (PointOrder)attr_int(grid, ATTR_ORDER, summary->product ? ORDER_GROUPED : ORDER_ROWS);
     plan.group = (int)attr_int(grid, ATTR_GROUP, DEFAULT_GROUP);
     bool free_order = !attr_has(grid, ATTR_ORDER) && !plan.cluster.count;
@@ -114,7 +118,7 @@ static Plan without_producer(const Op *grid, Plan plan)
     plan.specialize = false;
     plan.blocks_per_sm = (int)attr_int(grid, ATTR_BLOCKS_PER_SM, 0);
     plan.cluster = (IntList){0};
-    plan.persistence = attr_has(grid, ATTR_PERSISTENT) ? plan.persistence : PERSISTENT_FALSE;
+    plan.persistence = attr_has(grid, ATTR_PERSISTENT) || plan.pools ? plan.persistence : PERSISTENT_FALSE;
     return plan;
 }
 

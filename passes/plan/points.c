@@ -7,6 +7,7 @@
  * its writes masked off. Where points can tell that they form clusters, it goes on past the edge instead, and does so
  * even on a GPU that has no clusters. */
 #include "ir/analysis/host_values.h"
+#include "ir/core/repetition.h"
 #include "passes/plan/numbering.h"
 
 /* More than any launch can have. */
@@ -131,6 +132,8 @@ static void run_strided(PassContext *cx, Builder b, Op *grid, const Numbering *n
                     : plan->narrow_last || plan->slides ? enter_turns(&b, cluster, numbering->total, count)
                                                         : enter_loop(&b, cluster, numbering->total, count);
     run_point(cx, &b, grid, numbering, plan, build_bounded(&b, OP_BOUND, OPERANDS(number), numbering->most - 1));
+    if (plan->pools)
+        pool_atomics(cx->kernel, b.block->owner);
 }
 
 /* A launch in several rows of blocks may have a few more than it wants. */
@@ -169,6 +172,13 @@ static void run_dynamic(PassContext *cx, Builder *b, Op *grid, const Numbering *
     attr_set(b->kernel, taken, ATTR_UPDATE, UPDATE_ADD);
     attr_set(b->kernel, taken, ATTR_ORDERING, ORDERING_RELAXED);
     attr_set(b->kernel, taken, ATTR_SCOPE, SCOPE_GPU);
+    if (enclosing_repeat(b->block->owner)) {
+        /* Each point claims once, so the last claim can leave the counter ready for the next launch. */
+        claim.mask = build_binary(&body, OP_EQ, build_binary(&body, OP_ADD, result(taken, 0), one), numbering->total);
+        claim.value = zero;
+        attrs_copy(b->kernel, build_access(&body, OP_ATOMIC, claim), taken);
+        attr_set(b->kernel, body.block->last, ATTR_UPDATE, UPDATE_XCHG);
+    }
     Value *next =
         build_binary(&body, OP_ADD, result(taken, 0), build_bounded(&body, OP_CLUSTER_COUNT, NULL, 0, INT32_MAX));
     build_op(&body, OP_YIELD, OPERANDS(build_binary(&body, OP_LT, next, numbering->total), next));

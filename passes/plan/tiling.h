@@ -17,6 +17,7 @@ typedef struct Plan {
     int slope;        /* the axis along which points' work grows or shrinks, or NO_SLOPE */
     bool slides;      /* a loop's range moves with the last axis, and may be cut short at its ends */
     bool narrow_last; /* points with few columns in range come last */
+    bool pools;       /* each block adds up what its points would add atomically */
     bool authored;    /* the grid has its own roles, channels, barriers or buffers */
     bool specialize;  /* loads run ahead on producer warps */
     bool prefetch;    /* or else on the same ones */
@@ -31,6 +32,10 @@ bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan);
 
 /* Replaces the grid with a launch whose blocks run its points. */
 void lower_grid(PassContext *cx, Op *grid, Plan *plan);
+
+/* Whether every point adds to the same elements; and the rewrite that gains by that, of a loop over points. */
+bool has_pooled_atomic(const Op *grid);
+void pool_atomics(Kernel *kernel, Op *loop);
 
 /* Gives each of the author's roles its own loop over the launch's points. */
 bool separate_roles(PassContext *cx, Op *launch);

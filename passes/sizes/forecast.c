@@ -4,6 +4,7 @@
 #include "passes/sizes/forecast.h"
 
 #include "ir/core/access.h"
+#include "ir/core/repetition.h"
 #include "ir/core/scalar.h"
 #include "ir/support/integers.h"
 #include "passes/pass.h"
@@ -355,12 +356,25 @@ static Value *grid_cycles(Forecaster *f)
 static Value *unless_refused(Forecaster *f, Value *cycles)
 {
     for (const Op *op = f->grid->block->first; op != f->grid; op = op->next) {
-        if ((op->kind != OP_ASSERT && op->kind != OP_CHOICE) || !operands_are_typical(f, op, 0, op->operand_count))
+        if ((op->kind != OP_ASSERT && op->kind != OP_CHOICE) || enclosing_repeat(op) ||
+            !operands_are_typical(f, op, 0, op->operand_count))
             continue;
         Value *holds = value_map_find(&f->typical, operand(op, 0));
         if (op->kind == OP_CHOICE)
             holds = build_binary(&f->b, OP_EQ, holds, value_map_find(&f->typical, operand(op, 1)));
         cycles = build_select(&f->b, holds, cycles, build_real(&f->b, INFINITY));
+    }
+    return cycles;
+}
+
+/* A loop whose length only its own course decides counts as one of a usual length. */
+static Value *times_launched(Forecaster *f, Value *cycles)
+{
+    for (const Op *repeat = enclosing_repeat(f->grid); repeat; repeat = enclosing_repeat(repeat)) {
+        Value *trips = forecast_count(f, repeat);
+        if (trips && !is_constant(operand(closing_again(repeat), 0), true))
+            trips = build_binary(&f->b, OP_MIN, trips, build_i64(&f->b, UNKNOWN_TRIPS));
+        cycles = trips ? build_binary(&f->b, OP_MUL, cycles, build_convert(&f->b, trips, ELEM_F32)) : cycles;
     }
     return cycles;
 }
@@ -381,7 +395,7 @@ static Kernel *build_formula(Arena *arena, const Target *target, const Kernel *k
         if (op->kind != OP_GRID)
             continue;
         Forecaster f = forecaster_create(b, target, op, sizes);
-        add_to(&b, &cycles, grid_cycles(&f));
+        add_to(&b, &cycles, times_launched(&f, grid_cycles(&f)));
         cycles = checks ? unless_refused(&f, cycles) : cycles;
     }
     Op *print = build_op(&b, OP_PRINT, OPERANDS(build_binary(&b, OP_MUL, cycles, build_real(&b, factor))));

@@ -49,7 +49,8 @@ Footprint op_footprint(Arena *arena, const Op *op)
         if (op->kind == OP_WAIT)
             add_retired_reads(arena, &footprint.after, op, operand(op, i));
         else if (op->kind != OP_SLOT && !op_is(op, REARRANGES))
-            add_shared(arena, &footprint.before, op, operand(op, i), is_fill(op) || writes_array(op));
+            add_shared(arena, &footprint.before, op, operand(op, i),
+                       is_fill(op) || writes_array(op) || op->kind == OP_COUNT);
     }
 
     Space space = op_space(op);
@@ -139,6 +140,8 @@ bool effects_conflict(const Effect *earlier, const Effect *later)
                !(comparable && provably_apart(earlier->op, later->op)) &&
                (earlier->stale || !same_threads(earlier->op, later->op));
     }
+    if (earlier->op->kind == OP_COUNT && later->op->kind == OP_COUNT && earlier->home == later->home)
+        return false;
     if (earlier->home->kind == OP_ARRAY && later->home->kind == OP_ARRAY && updates_commute(earlier->op, later->op) &&
         operand(earlier->op, 0) == operand(later->op, 0))
         return false;

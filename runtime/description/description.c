@@ -22,6 +22,8 @@ static void finish_variant(Reader *r)
     if (r->variant && next_shaped(r) >= 0)
         tokens_fail(r->tokens, "the last variant gave no shape for '%s'",
                     r->kernel->parameters.items[next_shaped(r)].name);
+    if (r->open_repeat)
+        tokens_fail(r->tokens, "the last variant has a 'repeat' without an 'again'");
     r->variant = NULL;
     r->launch = NULL;
     r->numbered_count = 0;
@@ -118,7 +120,7 @@ static void read_forecast(Reader *r)
 {
     KernelVariant *variant = r->variant;
     if (variant->specs.count || variant->choices.count || variant->assertions.count || variant->scratch.count ||
-        r->launch)
+        variant->steps.count)
         tokens_fail(r->tokens, "a forecast must come first in its variant");
     variant->forecast = read_typed(r, TILEC_F32);
     variant->forecast_formulas = variant->formulas.count;
@@ -196,9 +198,11 @@ static void read_tensor_spec(Reader *r)
 /* assert value STRING STRING */
 static void read_assert(Reader *r)
 {
-    Assertion assertion = {.holds = read_typed(r, TILEC_BOOL)};
+    Assertion assertion = {.holds = read_typed(r, TILEC_BOOL), .is_step = r->variant->repeats};
     assertion.place = tokens_string(r->tokens);
     assertion.text = tokens_string(r->tokens);
+    if (assertion.is_step)
+        add_step(r, (Step){.kind = STEP_ASSERT, .index = r->variant->assertions.count});
     (void)APPEND(r, r->variant->assertions, assertion);
 }
 
@@ -232,6 +236,7 @@ static const struct {
     {"address", IN_LAUNCH, read_address},  {"stride", IN_LAUNCH, read_stride},
     {"starts", IN_LAUNCH, read_starts},    {"map", IN_LAUNCH, read_map},
     {"tuned", IN_VARIANT, read_tuned},     {"forecast", IN_VARIANT, read_forecast},
+    {"repeat", IN_VARIANT, read_repeat},   {"again", IN_VARIANT, read_again},
     {"relies", IN_VARIANT, read_reliance},
 };
 
@@ -286,6 +291,9 @@ static void free_variant(KernelVariant *variant)
 {
     FOR_EACH (launch, &variant->launches)
         free(launch->arguments.items);
+    FOR_EACH (step, &variant->steps)
+        free(step->assignments.items);
+    free(variant->steps.items);
     free(variant->tuned.items);
     free(variant->formulas.items);
     free(variant->specs.items);

@@ -69,6 +69,7 @@ typedef struct Reliance {
 typedef struct Assertion {
     int holds; /* a slot */
     const char *place, *text;
+    bool is_step; /* it comes after a `repeat` */
 } Assertion;
 
 typedef struct Scratch {
@@ -115,6 +116,21 @@ typedef struct Launch {
     LIST(LaunchArgument) arguments;
 } Launch;
 
+/* What a call does in order, once it has been checked as a whole. */
+typedef enum { STEP_LAUNCH, STEP_ASSERT, STEP_REPEAT, STEP_AGAIN } StepKind;
+
+typedef struct Assignment {
+    int to, from; /* slots */
+} Assignment;
+
+typedef struct Step {
+    StepKind kind;
+    int formulas; /* how many come before it */
+    int index;    /* of the launch or the assertion; of a `repeat` and its `again`, the other's step */
+    int variable, high, step, goes_on; /* slots: the first three are a `repeat`'s, and the last an `again`'s */
+    LIST(Assignment) assignments;
+} Step;
+
 typedef struct KernelVariant {
     int shared_bytes; /* the most that one of its launches takes */
     int tuned_shapes;
@@ -129,6 +145,8 @@ typedef struct KernelVariant {
     LIST(Scratch) scratch;
     LIST(Column) columns;
     LIST(Launch) launches;
+    LIST(Step) steps;
+    bool repeats; /* some step is a `repeat` */
 } KernelVariant;
 
 struct TilecKernel {

@@ -1,9 +1,15 @@
-/* The lines of a launch and of its arguments. */
+/* The lines of a launch, of its arguments, and of the loops around it. */
 #include "runtime/description/reader.h"
 
 #include <limits.h>
 
 enum { MOST_WARPS = 32, MOST_CLUSTER_BLOCKS = 16, MOST_STEP = 8, MOST_BOX = 256 };
+
+Step *add_step(Reader *r, Step step)
+{
+    step.formulas = r->variant->formulas.count;
+    return APPEND(r, r->variant->steps, step);
+}
 
 /* launch STRING "blocks" value "warps" NUMBER ["cluster_size" NUMBER] ["shared_bytes" NUMBER]
  *     ["resident"] ["dependent"] */
@@ -21,6 +27,7 @@ void read_launch(Reader *r)
     launch.dependent = tokens_accept(r->tokens, "dependent");
     if (launch.shared_bytes > r->variant->shared_bytes)
         r->variant->shared_bytes = launch.shared_bytes;
+    add_step(r, (Step){.kind = STEP_LAUNCH, .index = r->variant->launches.count});
     r->launch = APPEND(r, r->variant->launches, launch);
     r->maps = 0;
 }
@@ -139,4 +146,49 @@ void read_map(Reader *r)
                                                      : TENSOR_MAP_DATA_TYPE_FLOAT32;
     read_steps(r, &map);
     add_argument(r, map);
+}
+
+/* Only a `let` can be assigned. */
+static int read_assignable(Reader *r)
+{
+    if (*tokens_peek(r->tokens).start != '%')
+        tokens_expected(r->tokens, "the number of an earlier value");
+    return read_value(r);
+}
+
+/* repeat "%" NUMBER "until" value "by" value. While it is open, its index is the `open_repeat` around it. */
+void read_repeat(Reader *r)
+{
+    Step repeat = {.kind = STEP_REPEAT, .index = r->open_repeat, .variable = read_assignable(r)};
+    if (slot_type(r, repeat.variable) != TILEC_I64)
+        tokens_fail(r->tokens, "a loop's variable must be i64");
+    tokens_expect(r->tokens, "until");
+    repeat.high = read_typed(r, TILEC_I64);
+    tokens_expect(r->tokens, "by");
+    repeat.step = read_typed(r, TILEC_I64);
+    if (add_step(r, repeat))
+        r->open_repeat = r->variant->steps.count;
+    r->variant->repeats = true;
+    r->launch = NULL;
+}
+
+/* again value {"%" NUMBER "=" value} */
+void read_again(Reader *r)
+{
+    if (!r->open_repeat)
+        tokens_fail(r->tokens, "this ends no 'repeat'");
+    Step *again = add_step(r, (Step){.kind = STEP_AGAIN, .index = r->open_repeat - 1});
+    if (!again)
+        return;
+    Step *repeat = &r->variant->steps.items[again->index];
+    r->open_repeat = repeat->index;
+    repeat->index = r->variant->steps.count - 1;
+    again->goes_on = read_typed(r, TILEC_BOOL);
+    while (!r->tokens->failed && *tokens_peek(r->tokens).start == '%') {
+        Assignment assignment = {.to = read_assignable(r)};
+        tokens_expect(r->tokens, "=");
+        assignment.from = read_typed(r, slot_type(r, assignment.to));
+        (void)APPEND(r, again->assignments, assignment);
+    }
+    r->launch = NULL;
 }

@@ -70,7 +70,7 @@ static int add_formula(Reader *r, Formula formula)
     return APPEND(r, r->variant->formulas, formula) ? slot : NO_SLOT;
 }
 
-static TilecType slot_type(const Reader *r, int slot)
+TilecType slot_type(const Reader *r, int slot)
 {
     int parameters = r->kernel->parameters.count;
     if (slot == NO_SLOT)

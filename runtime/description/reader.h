@@ -13,7 +13,8 @@ typedef struct Reader {
     Launch *launch;
     int numbered[LIMIT_SLOTS]; /* the slot of %0, %1, ... */
     int numbered_count;
-    int maps; /* of the launch */
+    int maps;        /* of the launch */
+    int open_repeat; /* the step of the innermost, counted from 1; or 0 */
 } Reader;
 
 /* read_value.c */
@@ -38,6 +39,8 @@ int reader_accept_numbered(Reader *r, char sigil, const char *what, int count);
 int read_int(Reader *r, const char *what, int least, int most);
 TilecType read_type(Reader *r);
 
+TilecType slot_type(const Reader *r, int slot);
+
 /* These two give a slot. */
 int read_value(Reader *r);
 int read_typed(Reader *r, TilecType wanted);
@@ -60,5 +63,10 @@ void read_address(Reader *r);
 void read_stride(Reader *r);
 void read_starts(Reader *r);
 void read_map(Reader *r);
+void read_repeat(Reader *r);
+void read_again(Reader *r);
+
+/* Appends a step that comes after all the formulas so far. Null after any fault. */
+Step *add_step(Reader *r, Step step);
 
 #endif

@@ -78,9 +78,13 @@ bool call_show_tensor(const Call *call, Operand operand);
 /* Sets the call's variant and values, and checks it. Neither facts nor tuning have a say in what is inferred. */
 bool call_choose_variant(Call *call, bool inferring);
 
+/* Computes the variant's formulas from `first` up to `end`. */
+void call_evaluate(Call *call, const KernelVariant *variant, int first, int end);
+
 /* shape_checks.c */
 
 bool call_check_variant(Call *call);
+bool call_refuse_assertion(const Call *call, const Assertion *assertion);
 
 /* Gives a tensor, whose type and rank are set, the shape in these slots. `name` is null for scratch. */
 bool call_lay_out(const Call *call, const char *name, const int *shape, TilecTensor *tensor, size_t *bytes);
@@ -103,6 +107,11 @@ ItemExtents call_item_extents(const Call *call, const KernelVariant *variant, in
 /* The list need not be given. */
 bool call_check_list(const Call *call, const TensorSpec *spec);
 bool call_lay_out_items(const Call *call, const TensorSpec *spec, TilecTensor *items);
+
+/* steps.c */
+
+/* Goes through the loops with nothing launched, to check their assertions and that they end. */
+bool call_rehearse(Call *call);
 
 /* placement_checks.c */
 

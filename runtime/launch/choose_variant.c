@@ -59,7 +59,7 @@ static bool bind_extents(Call *call, const KernelVariant *variant)
     return true;
 }
 
-static void evaluate_range(Call *call, const KernelVariant *variant, int first, int end)
+void call_evaluate(Call *call, const KernelVariant *variant, int first, int end)
 {
     uint64_t *result = &call->slots[call->kernel->parameters.count + first];
     for (int i = first; i < end; i++) {
@@ -77,7 +77,7 @@ static void evaluate_range(Call *call, const KernelVariant *variant, int first, 
 
 static void evaluate(Call *call, const KernelVariant *variant)
 {
-    evaluate_range(call, variant, variant->forecast_formulas, variant->formulas.count);
+    call_evaluate(call, variant, variant->forecast_formulas, variant->formulas.count);
 }
 
 /* How many of the variant's first choices agree with the values. */
@@ -305,7 +305,7 @@ static int find_quickest(Call *call)
     FOR_EACH (variant, &call->kernel->variants) {
         if (variant->forecast == NO_SLOT || !fits_gpu(call, variant))
             continue;
-        evaluate_range(call, variant, 0, variant->formulas.count);
+        call_evaluate(call, variant, 0, variant->formulas.count);
         float cycles = 0;
         memcpy(&cycles, &(uint32_t){(uint32_t)call->slots[variant->forecast]}, sizeof cycles);
         if (cycles < least && is_suited(call, variant)) {

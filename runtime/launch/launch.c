@@ -7,7 +7,7 @@
 #include "runtime/launch/prepare.h"
 #include "runtime/launch/strided.h"
 
-enum { MAP_STRIDE_UNIT = 16, MOST_ROWS = 65535 /* of blocks, in a launch */ };
+enum { MAP_STRIDE_UNIT = 16, MOST_ROWS = 65535 /* of blocks, in a launch */, MOST_REMEMBERED_TRIPS = 64 };
 
 /* The driver has no 8-byte fill, so the halves of such elements are filled as two columns. */
 static CuResult fill(const Driver *driver, const TilecTensor *tensor, size_t bytes, uint64_t bits, CuStream stream)
@@ -186,13 +186,18 @@ static bool start(const Driver *driver, const Call *call, const Launch *launch, 
 static bool launch_prepared(LoadedModule *loaded, Call *call, CuStream stream, Memo *memo, const MemoKey *key)
 {
     const Driver *driver = &call->kernel->module->driver;
-    memo = memo && !call->variant->scratch.count && memo_admits(memo, key) ? memo : NULL;
+    memo = memo && !call->variant->scratch.count && call->trips <= MOST_REMEMBERED_TRIPS && memo_admits(memo, key)
+               ? memo
+               : NULL;
     if (memo)
         memo_clear(memo);
     Borrow borrow = {0};
     bool queued = make_scratch(loaded, driver, call, stream, &borrow);
-    FOR_EACH (launch, &call->variant->launches)
-        queued = queued && start(driver, call, launch, loaded->entries[launch->index], stream, &memo);
+    Cursor cursor = {0};
+    for (const Step *step; queued && (step = call_advance(call, &cursor));) {
+        const Launch *launch = step->kind == STEP_LAUNCH ? &call->variant->launches.items[step->index] : NULL;
+        queued = !launch || start(driver, call, launch, loaded->entries[launch->index], stream, &memo);
+    }
     if (queued && memo)
         memo_commit(memo, key);
     CuResult result = workspace_return(loaded->workspace, driver, stream, borrow);

@@ -4,6 +4,7 @@
  *     choose_variant.c    the variant that suits the arguments and the GPU, and the values of its formulas
  *     shape_checks.c      shapes, assertions and the sizes of scratch tensors
  *     list_checks.c       that lists agree item by item
+ *     steps.c             the launcher's loops, which are run once to check them and once to launch
  *     placement_checks.c  addresses, and that a written tensor overlaps nothing
  *     launch.c            scratch memory, tensor maps and launches, in the module's code for the current context
  *
@@ -32,11 +33,20 @@ typedef struct Call {
 
     const KernelVariant *variant;
     uint64_t slots[LIMIT_SLOTS];
+    int trips;                          /* that its loops make, after the first of each */
     TilecTensor scratch[LIMIT_SCRATCH]; /* whose addresses count from the start of one block */
     size_t scratch_bytes[LIMIT_SCRATCH];
     CuAddress columns;                /* likewise: see columns.h */
     size_t block_bytes, zeroed_bytes; /* the tensors that start as zeros come first */
 } Call;
+
+/* A place among a variant's steps. It starts as all zeros. */
+typedef struct Cursor {
+    int next, trips;
+} Cursor;
+
+/* Gives the next launch or assertion, with the call's slots as they are there; or null at the end. */
+const Step *call_advance(Call *call, Cursor *cursor);
 
 /* Fills in `call`, making every check that comes before a launch. */
 bool call_prepare(Call *call, const TilecKernel *kernel, const TilecArgument *arguments, int count, Gpu gpu,

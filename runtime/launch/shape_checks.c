@@ -60,7 +60,7 @@ static bool check_shapes(const Call *call)
     return true;
 }
 
-static bool refuse_assertion(const Call *call, const Assertion *assertion)
+bool call_refuse_assertion(const Call *call, const Assertion *assertion)
 {
     call_refuse(call, "the assertion%s%s failed%s%s", *assertion->place ? " at " : "", assertion->place,
                 *assertion->text ? ": " : "", assertion->text);
@@ -77,8 +77,8 @@ static bool refuse_assertion(const Call *call, const Assertion *assertion)
 static bool check_assertions(const Call *call)
 {
     FOR_EACH (assertion, &call->variant->assertions)
-        if (!call->slots[assertion->holds])
-            return refuse_assertion(call, assertion);
+        if (!assertion->is_step && !call->slots[assertion->holds])
+            return call_refuse_assertion(call, assertion);
     return true;
 }
 
@@ -131,5 +131,5 @@ static bool lay_out_scratch(Call *call)
 
 bool call_check_variant(Call *call)
 {
-    return check_shapes(call) && check_assertions(call) && lay_out_scratch(call);
+    return check_shapes(call) && check_assertions(call) && lay_out_scratch(call) && call_rehearse(call);
 }

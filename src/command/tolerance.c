@@ -25,6 +25,7 @@ static const double approximate = 0x1p-9;
 typedef struct Flow {
     double *tolerance; /* by the values' ids; a tensor's, a buffer's or a channel's is that of what has been put in */
     int changes;
+    bool repeats; /* the launcher has a loop, so a grid may see what a later one wrote */
 } Flow;
 
 /* The value that stands for all names of the same memory. */
@@ -134,6 +135,7 @@ static void visit_fold(Flow *flow, const Op *op, double given)
 static void visit_block(Flow *flow, const Block *block)
 {
     FOR_OPS (op, block) {
+        flow->repeats |= op->kind == OP_REPEAT;
         double given = 0;
         for (int i = 0; i < op->operand_count; i++)
             given = fmax(given, tolerance_of(flow, operand(op, i)));
@@ -158,7 +160,10 @@ double tolerance_for(const Run *run, const TilecParameter *output)
     double tolerance = elem_is((Elem)output->type, CLASS_MICROSCALING) ? 0 : of_type[output->type];
     FOR_EACH (kernel, &command->instance->module.kernels) {
         Flow flow = {.tolerance = NEW_ARRAY(command->arena, double, (*kernel)->ids)};
-        visit_block(&flow, (*kernel)->body);
+        for (int before = -1; before < 0 || (flow.repeats && before != flow.changes);) {
+            before = flow.changes;
+            visit_block(&flow, (*kernel)->body);
+        }
         FOR_OPS (op, (*kernel)->body) {
             if (op->kind == OP_TENSOR && strcmp(attr_string(op, ATTR_NAME), output->name) == 0)
                 tolerance = fmax(tolerance, tolerance_of(&flow, result(op, 0)));

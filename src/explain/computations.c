@@ -1,6 +1,7 @@
 /* Products, and the other operations that take elements from one thread to another. */
 #include "ir/core/mma_operands.h"
 #include "ir/support/integers.h"
+#include "ir/target/collection_space.h"
 #include "ir/target/shared_geometry.h"
 #include "passes/pass.h"
 #include "src/explain/explainer.h"
@@ -58,6 +59,19 @@ static void explain_fold(Explainer *x, const Op *op)
     if (steps.length || !attr_has(op, ATTR_WITHIN))
         add_finding(x, op, op_info[op->kind].name, "%s: axis %d of %s%s", subject_string(x->arena, op), axis,
                     tile_string(x->arena, tile), text_string(&steps));
+}
+
+static void explain_collection(Explainer *x, const Op *op)
+{
+    Collection c = collection_of(op);
+    const char *how = op->kind == OP_SORT      ? "a bitonic network"
+                      : op->kind == OP_COMPACT ? "one atomic a thread"
+                      : c.copies > 1           ? "one atomic a key, on a copy of the bins for each lane,"
+                                               : "one atomic a key";
+    add_finding(x, op, op_info[op->kind].name, "%s: %s to %s, by %s in %s of shared memory%s",
+                subject_string(x->arena, op), tile_string(x->arena, operand(op, op->kind == OP_COMPACT)->type),
+                tile_string(x->arena, result(op, 0)->type), how, bytes_string(x->arena, op_space(op).bytes),
+                collects_across_blocks(op) ? " in each block of the cluster" : "");
 }
 
 /* What the author could do about a movement through shared memory; null for a relayout that runs only once. */
@@ -121,6 +135,12 @@ void explain_computation(Explainer *x, const Op *op)
         explain_product(x, op);
     else if (op->kind == OP_REDUCE || op->kind == OP_SCAN)
         explain_fold(x, op);
+    else if (op_is(op, COLLECTS))
+        explain_collection(x, op);
+    else if (op->kind == OP_COUNT)
+        add_finding(x, op, "histogram",
+                    "%s: %s, by one atomic a key, in bins that stay in shared memory until the loop ends",
+                    subject_string(x->arena, op), tile_string(x->arena, operand(op, 1)->type));
     else if (op_moves(op))
         explain_movement(x, op);
 }

@@ -1,5 +1,6 @@
 /* Who runs what, and when: the launch, its roles, its channels' stages, and where threads wait for each other. */
 #include "ir/core/explicit.h"
+#include "ir/core/repetition.h"
 #include "ir/target/shared_geometry.h"
 #include "passes/analysis/registers.h"
 #include "src/explain/explainer.h"
@@ -80,15 +81,27 @@ static void explain_channel(Explainer *x, const Op *op)
     }
 }
 
+static void explain_repetition(Explainer *x, const Op *launch)
+{
+    for (const Op *repeat = enclosing_repeat(launch); repeat; repeat = enclosing_repeat(repeat)) {
+        bool loops = !is_constant(operand(closing_again(repeat), 0), false);
+        const char *when = loops ? "in each iteration of the loop" : "only on its side of the branch";
+        Finding *finding = &x->grid->findings.items[0];
+        finding->text = arena_format(x->arena, "%s; launched %s on line %u", finding->text, when, repeat->span.line);
+    }
+}
+
 void explain_schedule(Explainer *x, const Op *op)
 {
-    if (op->kind == OP_LAUNCH)
+    if (op->kind == OP_LAUNCH) {
         explain_launch(x, op);
-    else if (op->kind == OP_ROLE)
+        explain_repetition(x, op);
+    } else if (op->kind == OP_ROLE) {
         explain_role(x, op);
-    else if (op->kind == OP_CHANNEL)
+    } else if (op->kind == OP_CHANNEL) {
         explain_channel(x, op);
-    else if (op->kind == OP_BARRIER)
+    } else if (op->kind == OP_BARRIER) {
         add_finding(x, op, "barrier", "the %s wait for each other",
                     attr_has(op, ATTR_ACROSS_BLOCKS) ? "cluster's blocks" : "warps");
+    }
 }

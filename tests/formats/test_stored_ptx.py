@@ -91,6 +91,11 @@ def test_lists(run, tilec):
     assert np.array_equal(run("v2/join.ptx", "y", "x=[a.npy,b.npy]"), np.concatenate([integers(70), integers(3)]))
 
 
+def test_loops_of_the_launcher(run):
+    """For each i below n, y[0] takes one more digit: 1, 2, 1, and so on by turns. It asserts that i is below 5."""
+    assert run("v2/turns.ptx", "y", "n=3", y=np.array([7])) == 7121
+
+
 def test_a_cubins_description_is_read(tilec, simulator):
     """The simulator runs only PTX, so this stops at the launcher's checks."""
     done = tilec("run", HERE / "v1/rows.cubin", "M=2", "N=32", env={"TILEC_CUDA_DRIVER": simulator}, status=1)

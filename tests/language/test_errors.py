@@ -29,7 +29,7 @@ IN_GRID = {
     "let a = t[0§:4];": "start +: length",
     "let a§: f32 = 1;": "takes its type from its value",
     "§break;": "outside any loop",
-    "§grid j in 0..1 {}": "directly in a kernel's body",
+    "§grid j in 0..1 {}": "not in a fn or another grid",
     "§const C = 1;": "write 'let'",
     "let a = §missing + 1;": "unknown name 'missing'",
     "let a = §t[:, None];": "a new axis is written 'none'",

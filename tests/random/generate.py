@@ -211,6 +211,21 @@ def grid(dice: Dice, program: Program, has_successor: bool) -> list[str]:
     return [f"grid {', '.join(ranges)}{with_options(options)} {{", *indent(lines), "}"]
 
 
+def under_control(dice: Dice, program: Program, lines: list[str]) -> list[str]:
+    """Has the launcher reach a grid exactly once. The comments keep the rewrites away from these loops."""
+    name, turn = program.name("p"), program.scalar("i64", "2")
+    head, tail = dice.choice(
+        [
+            (f"if {turn} > 0 {{", "}"),
+            (f"if {turn} < 0 {{ grid g in 0..1 {{ }} }} else {{", "}"),
+            (f"for {name} in 0..{turn} + 2 {{ if {name} == {turn} {{", "} }"),
+            (f"for {name} in {turn}..0 by -1 {{ if {name} > 1 {{ continue; }}", "}"),
+            (f"var {name} = 1; while {name} < {turn} {{ {name} *= 3;", "}"),
+        ]
+    )
+    return [f"{head} // the launcher's", *lines, f"{tail} // the launcher's"]
+
+
 def generate(seed: int, omitted: frozenset[str] = frozenset(), kernels: bool = False) -> tuple[Program, list[str]]:
     """The seed's program without the omitted parts, and the parts that could still be left out, outermost first.
 
@@ -223,7 +238,9 @@ def generate(seed: int, omitted: frozenset[str] = frozenset(), kernels: bool = F
             whole = own.fork("whole")
             make = whole.choices([product_grid, attention_grid, row_grid, None], [8, 4, 2, 86 * (not kernels)])[0]
             make = list_grid if not kernels and own.fork("list").extra(0.03) else make
-            program.grids += make(whole, program) if make else grid(own, program, i + 1 < count)
+            lines = make(whole, program) if make else grid(own, program, i + 1 < count)
+            control = own.fork("control")
+            program.grids += under_control(control, program, lines) if control.extra(0.15) else lines
     if not program.grids:
         program.grids = ["grid g in 0..1 {", "}"]
     if not program.parameters:

@@ -46,7 +46,7 @@ def test_a_histogram_counts_each_line_along_an_axis(device, axis):
     assert_array_equal(device.run(source, {"x": x}, "y"), want)
 
 
-def test_histograms_add_up_in_a_loop(device):
+def test_histograms_add_up_in_a_loop(device, tilec):
     source = """kernel k(x: i32[N], out y: i32[16]) { grid _ in 0..1 {
         var total = histogram(x[0], 16) + histogram(3, 16);
         for i in 0..N by 256 { total += histogram(load(x[i +: 256], pad = -1), 16); }
@@ -54,12 +54,36 @@ def test_histograms_add_up_in_a_loop(device):
     } }"""
     x = RANDOM.integers(0, 16, 1000, np.int32)
     assert_array_equal(device.run(source, {"x": x}, "y"), counts(np.append(x, [x[0], 3]), 16))
+    assert "stay in shared memory" in " ".join(tilec("kernel.tile", "--explain").stdout.split())
 
 
 @pytest.mark.parametrize("name, dtype", [("u8", np.uint8), ("i32", np.int32)])
 def test_the_example_counts_keys_of_any_number(device, examples, name, dtype):
     keys = RANDOM.integers(0, 300, 40001).astype(dtype)
     assert_array_equal(device.run(examples / "histogram.tile", {"keys": keys}, "counts", T=name), counts(keys, 256))
+
+
+POOLED = {
+    "each block adds once": ("atomic_add(y[:], counted);", True),
+    "masked and widened": ("atomic_add(wide[:], counted * 3, mask = i % 512 == 0);", True),
+    "twice": ("atomic_add(y[:], counted); atomic_add(y[1 +: 40], 2);", True),
+    "at a place of its own": ("atomic_add(y[i / 256 +: 40], counted);", False),
+    "beside an ordered one": ("atomic_add(y[:], counted); atomic_add(wide[0], 1, order = release);", False),
+}
+
+
+@pytest.mark.parametrize("name", POOLED)
+def test_points_that_add_to_one_place_share_their_atomics(tilec, simulator, name):
+    update, pooled = POOLED[name]
+    (tilec.folder / "k.tile").write_text(
+        f"""kernel k(x: u8[N], inout y: i32[40], inout wide: i64[40]) {{ grid i in 0..N by 256 {{
+            let counted = histogram(x[i +: 256], 40, mask = i + arange(256) < N);
+            {update}
+        }} }}"""
+    )
+    np.save(tilec.folder / "x.npy", RANDOM.integers(0, 50, 70001, np.uint8))
+    tilec("run", "k.tile", "x=x.npy", "--device=cuda", "--check", env={"TILEC_CUDA_DRIVER": simulator})
+    assert ("stay resident" in tilec("k.tile", "--explain").stdout) == pooled
 
 
 UPDATES = {"add": np.add, "min": np.minimum, "max": np.maximum, "and": np.bitwise_and, "xor": np.bitwise_xor}
