@@ -72,7 +72,7 @@ Value *formula_of(Formulas *f, const Polynomial *p)
     FOR_TERMS (term, p) {
         Value *product = formula_number(f, term->coefficient);
         for (int i = 0; i < MAX_FACTORS && term->scalars[i]; i++) {
-            if (!host_computes(f->host, term->scalars[i]))
+            if (!host_foresees(f->host, term->scalars[i]))
                 return NULL;
             product = formula(f, OP_MUL, product, as_i64(f, term->scalars[i]));
         }
@@ -130,8 +130,8 @@ static HostBounds bound_value(Bounder *b, Value *value);
 static HostBounds bound_variable(Bounder *b, const Value *value)
 {
     Formulas *f = b->f;
-    const Op *owner = value->block->owner;
-    if (owner->kind != OP_GRID && (owner->kind != OP_FOR || value->index))
+    const Op *owner = value->def ? value->def : value->block->owner;
+    if (owner->kind != OP_GRID && (owner->kind == OP_WHILE || op_is(owner, ISOLATED) || value->index))
         return unknown;
     Value *start = operand(owner, 3 * value->index);
     HostBounds low = bound_value(b, start), end = bound_value(b, operand(owner, 3 * value->index + 1));
@@ -184,10 +184,10 @@ static HostBounds bound_value(Bounder *b, Value *value)
     Formulas *f = b->f;
     Interval range = range_of(b->frame, value);
     HostBounds x = unknown;
-    if (host_computes(f->host, value) && range.min != range.max)
+    if (host_foresees(f->host, value) && range.min != range.max)
         x.low = x.high = as_i64(f, value);
     else if (range.min != range.max && ++b->steps <= MAX_STEPS)
-        x = value->def ? bound_operation(b, value->def) : bound_variable(b, value);
+        x = value->def && value->def->kind != OP_REPEAT ? bound_operation(b, value->def) : bound_variable(b, value);
     if (x.low)
         return fitting(f, x, value->type.elem);
 

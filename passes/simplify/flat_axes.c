@@ -19,7 +19,7 @@ static Factored factor(HostValues host, const Term *term)
     Factored parts = {{term->coefficient, .position = NO_POSITION},
                       {1, .position = term->position, term->tile, term->placement}};
     for (int i = 0, known = 0, others = 0; i < MAX_FACTORS && term->scalars[i]; i++) {
-        if (host_computes(host, term->scalars[i]))
+        if (host_foresees(host, term->scalars[i]))
             parts.stride.scalars[known++] = term->scalars[i];
         else
             parts.rest.scalars[others++] = term->scalars[i];
@@ -40,7 +40,7 @@ static Index exposed_scalar(HostValues host, const Frame *frame, Value *scalar, 
     bool has_stride = false;
     FOR_TERMS (term, &within.polynomial)
         has_stride |= factor(host, term).stride.scalars[0] != NULL;
-    bool is_sum = host_computes(host, scalar) && within.polynomial.count > 1;
+    bool is_sum = host_foresees(host, scalar) && within.polynomial.count > 1;
     return has_stride && !is_sum && !within.polynomial.too_large ? within : itself;
 }
 

@@ -54,7 +54,7 @@ uint64_t *launch_values(Arena *arena, const Kernel *kernel, const TilecArgument 
     }
     HostValues host = host_values(arena, kernel);
     FOR_OPS (op, kernel->body) {
-        if (!op->results.count || !host_computes(host, result(op, 0)))
+        if (!op->results.count || !host_foresees(host, result(op, 0)))
             continue;
         uint64_t *value = &values[result(op, 0)->id], operands[3] = {0};
         int64_t index = op->kind == OP_EXTENT ? extents++ : attr_int(op, ATTR_INDEX, count);

@@ -107,6 +107,25 @@ def test_a_product_in_a_loop_may_be_divided_among_blocks(device, tilec):
     assert "//     scratch $0 f32" in tilec("kernel.tile", "-o", "-").stdout
 
 
+def test_a_flat_tensor_is_read_at_an_offset_that_the_loop_moves(device):
+    source = """kernel k(a: f16[L], b: f16[64, 64], pitch: i64, n: i64, out c: f32[3, 64, 64]) {
+        var rows_apart = pitch;
+        for i in 0..n {
+            grid _ in 0..1 {
+                let at = arange(64)[:, none] * pitch + arange(64)[none, :];
+                let wider = arange(64)[:, none] * rows_apart + arange(64)[none, :];
+                c[i, :, :] = (a[i * 8 * pitch + at] @ b[:, :]) + a[wider] @ b[:, :];
+            }
+            rows_apart += 3;
+        }
+    }"""
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-2, 3, shape).astype(np.float16) for shape in [(80 * 64,), (64, 64)])
+    rows, columns = np.ogrid[:64, :64]
+    want = [(a[512 * i + 64 * rows + columns] + a[(64 + 3 * i) * rows + columns]) @ b.astype("f4") for i in range(3)]
+    assert_array_equal(device.run(source, {"a": a, "b": b, "pitch": 64, "n": 3}, "c"), want)
+
+
 @pytest.mark.parametrize("n, bits", [(0, 8), (1, 32), (700, 32), (700, 11)])
 def test_the_radix_sort_is_stable(device, examples, n, bits):
     keys = np.random.default_rng(n).integers(0, 2**32, n, np.uint32)
