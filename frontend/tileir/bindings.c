@@ -67,22 +67,11 @@ Type tile_type(Translator *t, const DecodedType *type)
     return type_tile(type->inner->format ? elem_of(t, type->inner) : ELEM_I64, shape_from(t, type->shape));
 }
 
-/* The region of a fold sees nothing outside itself, so it gets constants of its own. */
-static Value *in_reach(Translator *t, Value *value)
-{
-    uint64_t bits = 0;
-    if (!t->fold || defined_inside(value, t->fold))
-        return value;
-    if (!constant_bits(value, &bits))
-        unsupported(t, "a reduction or scan whose function uses a run-time value from outside");
-    return build_const(&t->b, value->type.elem, bits);
-}
-
 Value *tile_of(Translator *t, const DecodedValue *value, int classes)
 {
     Value *tile = t->bindings[value->id].value;
     if (tile && elem_is(tile->type.elem, classes))
-        return in_reach(t, tile);
+        return tile;
     invalid(t, "has an operand of the wrong type");
     return build_const(&t->b, classes & CLASS_SIGNED ? ELEM_I32 : classes & CLASS_FLOAT ? ELEM_F32 : ELEM_BOOL, 0);
 }
@@ -140,7 +129,7 @@ Value *pack_binding(Translator *t, const DecodedType *type, Binding binding)
         unsupported(t, "a view that a loop or a branch carries");
     Type carried = tile_type(t, type);
     Value *value = is_tile_of(type, TAG_POINTER) ? address_of(t, binding.pointer) : binding.value;
-    return build_broadcast(&t->b, value ? in_reach(t, value) : build_const(&t->b, carried.elem, 0), carried.shape);
+    return build_broadcast(&t->b, value ? value : build_const(&t->b, carried.elem, 0), carried.shape);
 }
 
 Binding unpack_binding(Translator *t, const DecodedType *type, Value *value)

@@ -180,7 +180,7 @@ static Outcome translate_jump(Translator *t, const Instruction *jump)
 {
     if (jump->code == CODE_RETURN && t->loop)
         unsupported(t, "a 'return' inside a loop");
-    if (t->fold && !t->loop)
+    if (t->in_fold && !t->loop)
         invalid(t, "leaves the function of a reduction or scan");
     if (jump->code != CODE_RETURN && (!t->loop || (jump->code == CODE_BREAK && t->loop->code == CODE_FOR)))
         invalid(t, "stands outside a loop that it could leave");

@@ -1,4 +1,4 @@
-/* Instructions that make, rearrange, multiply, fold or show whole tiles. */
+/* Instructions that make, rearrange, multiply or show whole tiles. */
 #include "frontend/tileir/translator.h"
 
 #include "ir/core/print_format.h"
@@ -129,7 +129,7 @@ void translate_rearrangement(Translator *t, const Instruction *instruction)
     t->bindings[made->id].pointer = pointer;
 }
 
-static void set_axis(Translator *t, Op *op)
+void set_axis_attribute(Translator *t, Op *op)
 {
     if (t->instruction->number >= (uint64_t)operand(op, 0)->type.shape.rank)
         invalid(t, "names an axis that is not there");
@@ -140,7 +140,7 @@ void translate_cat(Translator *t, const Instruction *instruction)
 {
     Value *x = whole_tile_of(t, instruction->operands.items[0]), *y = whole_tile_of(t, instruction->operands.items[1]);
     Value *both = build_value(&t->b, OP_CONCAT, result_type(t), OPERANDS(x, y));
-    set_axis(t, both->def);
+    set_axis_attribute(t, both->def);
     bind_result(t, both);
 }
 
@@ -211,72 +211,6 @@ void translate_product(Translator *t, const Instruction *instruction)
         (instruction->flags & FAST_ACCUMULATION && elem_is(x[0]->type.elem, CLASS_FLOAT8)))
         attr_set(b->kernel, product->def, ATTR_FAST, true);
     bind_result(t, build_convert(b, product, sum));
-}
-
-/* Whether it is one instruction that commutes, on its two arguments. */
-static bool plainly_commutes(const Sequence *region)
-{
-    if (region->arguments.count != 2 || region->instructions.count != 2)
-        return false;
-    const Instruction *only = region->instructions.items[0];
-    return op_info[only->info->kind].traits & COMMUTES && !kind_compares(only->info->kind) &&
-           only->operands.count == 2 && only->operands.items[0] != only->operands.items[1] &&
-           region->instructions.items[1]->operands.items[0]->def == only;
-}
-
-/* Tile IR's arguments come in pairs, one for each tile. tilec's are all the left ones, and then all the right. */
-static void fill_fold(Translator *t, const Instruction *instruction, Op *fold)
-{
-    const Sequence *region = instruction->regions[0];
-    const Op *outer = t->fold;
-    DecodedValues left = {0};
-    t->fold = fold;
-    t->b.block = fold->regions[0];
-    for (int side = 0; side < 2; side++) {
-        for (int i = 0; i < fold->operand_count; i++) {
-            const DecodedValue *decoded = region->arguments.items[2 * i + side];
-            Type type = type_scalar(operand(fold, i)->type.elem);
-            bind_tile(t, decoded, block_add_argument(t->b.kernel, t->b.block, type));
-            if (side == 0)
-                PUSH(t->arena, &left, decoded);
-        }
-    }
-    const Binding *combined = translate_region(t, region, left);
-    Values yields = {0};
-    for (int i = 0; combined && i < left.count; i++)
-        PUSH(t->arena, &yields, pack_binding(t, left.items[i]->type, combined[i]));
-    build_op(&t->b, OP_YIELD, yields.items, yields.count);
-    t->fold = outer;
-    t->instruction = instruction;
-    t->b = builder_after(t->b.kernel, fold);
-}
-
-void translate_fold(Translator *t, const Instruction *instruction)
-{
-    Kernel *kernel = t->b.kernel;
-    int count = instruction->results.count;
-    if (!count || instruction->regions[0]->arguments.count != 2 * count)
-        invalid(t, "needs two arguments for each result");
-    if (!expect_counts(t, count, count))
-        return;
-    Values tiles = {0};
-    FOR_EACH (tile, &instruction->operands)
-        PUSH(t->arena, &tiles, whole_tile_of(t, *tile));
-    Op *fold = build_op(&t->b, instruction->info->kind, tiles.items, count);
-    set_axis(t, fold);
-    fill_fold(t, instruction, fold);
-    if (t->failed)
-        return;
-    if (instruction->words[REVERSE])
-        attr_set(kernel, fold, ATTR_REVERSE, true);
-    if (fold->kind == OP_REDUCE && plainly_commutes(instruction->regions[0]))
-        attr_set(kernel, fold, ATTR_COMMUTATIVE, true);
-    for (int i = 0; i < count; i++) {
-        const DecodedValue *made = instruction->results.items[i];
-        Type type = tiles.items[i]->type;
-        type.shape.dim[instruction->number] = fold->kind == OP_REDUCE ? 1 : type.shape.dim[instruction->number];
-        bind_tile(t, made, build_reshape(&t->b, op_add_result(kernel, fold, type), tile_type(t, made->type).shape));
-    }
 }
 
 /* Debugging */

@@ -75,7 +75,7 @@ typedef struct Translator {
 
     const Instruction *instruction;
     const Instruction *loop; /* the innermost around it */
-    const Op *fold;          /* likewise */
+    bool in_fold;
     int depth;
 } Translator;
 
@@ -145,6 +145,11 @@ void close_entry(Translator *t);
 /* Translates the function's body; or a region that only yields, and then gives what it does. */
 void translate_body(Translator *t);
 const Binding *translate_region(Translator *t, const Sequence *region, DecodedValues results);
+
+/* tile_instructions.c */
+
+/* From the current instruction's NUMBER, which must be an axis of the operation's first operand. */
+void set_axis_attribute(Translator *t, Op *op);
 
 /* pointers.c */
 

@@ -199,6 +199,7 @@ def tiles(x, y, k):
     ct.store(y, (1, 0), ct.scan((tile % 3, tile), 1, compose, (1, 0))[1])
     ct.store(y, (2, 0), ct.cumsum(tile, 0, reverse=True))
     ct.store(y, (12, 0), ct.cat((ct.argmax(tile, 1), ct.min(tile, 1)), 0)[None, :])
+    ct.store(y, (14, 0), ct.reduce(tile, 0, lambda a, b: (a + b) % (k + 4), 0, keepdims=True))
     ct.store(y, (13, 0), ct.pack_to_bytes(ct.extract(tile, (0, 0), (1, 2))).astype(ct.int32)[None, :])
 
 

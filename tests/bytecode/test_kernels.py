@@ -136,9 +136,9 @@ def test_parts_and_folds_of_tiles(launch):
     inserted[2:, 4:] += np.array([[3, 3, 3, 3], [-1, 4, 1, 5]], np.int32)
     for column in range(1, 8):
         states[:, column] += states[:, column - 1] * (x[:, column] % 3)
-    last = [[*x.argmax(1), *x.min(1)], x[0, :2].view(np.uint8)]
+    last = [[*x.argmax(1), *x.min(1)], x[0, :2].view(np.uint8), x.sum(0) % 5]
     expected = np.vstack([inserted, states, x[::-1].cumsum(0)[::-1], last])
-    assert_array_equal(launch("tiles", [1], x, filled(14, 8), 1, results=[1]), expected)
+    assert_array_equal(launch("tiles", [1], x, filled(15, 8), 1, results=[1]), expected)
 
 
 def test_tuples_and_dataclasses_are_flattened(launch):
