@@ -1,5 +1,11 @@
-/* Loads by themselves the matrices that a product takes from a larger tile, as in `kv[n +: BN, :, :][:, 0, :]`.
- * Their rows would alternate in one buffer, where Tensor Cores cannot read them. */
+/* Changes to the loads of products' operands.
+ *
+ * A matrix that a product takes from a larger tile, as in `kv[n +: BN, :, :][:, 0, :]`, is loaded by itself. Its rows
+ * would alternate with others in one buffer, where Tensor Cores cannot read them.
+ *
+ * Where nothing runs ahead, for want of shared memory, each operand is loaded just before its product. Two that the
+ * source loads together, such as attention's keys and values, can then take turns in the same bytes. */
+#include "passes/analysis/memory_order.h"
 #include "passes/analysis/origins.h"
 #include "passes/plan/tiling.h"
 
@@ -46,4 +52,25 @@ void load_operands_alone(PassContext *cx, Op *grid)
         if (load && is_operand(result(*each, 0)) && tensor_is_read_only(operand(load, 0)))
             load_alone(cx->kernel, *each, load);
     }
+}
+
+/* Users first, so that a load follows the permutation of its tile. */
+static void load_late_in(Kernel *kernel, Block *block)
+{
+    FOR_OPS_REVERSE (op, block) {
+        for (int i = 0; i < op_info[op->kind].regions; i++)
+            load_late_in(kernel, op->regions[i]);
+        if ((op->kind != OP_LOAD && op->kind != OP_PERMUTE) || !is_operand(result(op, 0)))
+            continue;
+        Op *user = first_user(result(op, 0), block), *stop = op->next;
+        while (stop != user && (op->kind != OP_LOAD || !must_follow_read(stop, op)))
+            stop = stop->next;
+        Builder b = builder_before(kernel, stop);
+        op_move(&b, op);
+    }
+}
+
+void load_operands_late(PassContext *cx, Op *grid)
+{
+    load_late_in(cx->kernel, grid->regions[0]);
 }

@@ -21,6 +21,8 @@ bool run_tiling(PassContext *cx)
         Plan plan;
         if (!choose_plan(cx, grids.items[i], &cx->attempts.items[i], &plan))
             return false;
+        if (!plan.prefetch && !plan.authored)
+            load_operands_late(cx, grids.items[i]);
         lower_grid(cx, grids.items[i], &plan);
     }
     if (!check_code_size(cx))

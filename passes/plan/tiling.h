@@ -58,6 +58,9 @@ void load_columns_together(PassContext *cx);
 /* Gives a load of its own to each operand that is cut from a loaded tile and is no window of it. */
 void load_operands_alone(PassContext *cx, Op *grid);
 
+/* Moves each operand's load down to its product. */
+void load_operands_late(PassContext *cx, Op *grid);
+
 /* Sorts the block's products into groups. Two are in one if their results meet, or one adds to the other's. */
 typedef VEC(Ops) ProductGroups;
 ProductGroups group_products(PassContext *cx, Block *block);

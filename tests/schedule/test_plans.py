@@ -64,3 +64,22 @@ def test_each_stage_is_that_of_the_plan_which_wins(tilec, examples, stage):
 def test_operands_are_not_read_early_where_registers_are_short(tilec, examples, ptxas, causal):
     words = examples / "attention_backward.tile", "-DD=64", f"-DCAUSAL={causal}", "--variant=fast", "--stats=json"
     assert {entry["spill_bytes"] for entry in json.loads(tilec(*words).stdout)["variants"][0]["entries"]} == {0}
+
+
+TAKING_TURNS = """
+kernel k(a: f16[16, 512], inout b: f16[2, 128, 512], out c: f32[16, 512]) {
+    grid _ in 0..1 {
+        let (keys, values) = (b[0, :, :], b[1, :, :]);
+        let weights = f16(a[:, :] @ keys.T);
+        b[1, 0, 0] = 7;
+        c[:, :] = weights @ values;
+    }
+}
+"""
+
+
+def test_operands_that_do_not_fit_together_take_turns(device):
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-1, 2, shape).astype(np.float16) for shape in [(16, 512), (2, 128, 512)])
+    got = device.run(TAKING_TURNS, {"a": a, "b": b}, "c")
+    assert (got == a @ b[0].T.astype(float) @ b[1]).all()
