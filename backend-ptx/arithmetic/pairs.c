@@ -81,13 +81,19 @@ static bool widen_pairs(Emitter *e, const Op *op)
     return packed;
 }
 
-/* Such a store branches after each piece. */
-static bool goes_by_tma_to_view(const Value *tile)
+/* A TMA store branches after each piece if that may cross a view's edge, or start at a negative position. */
+static bool goes_to_branching_store(const Emitter *e, const Value *tile)
 {
     const Op *user = has_one_use(tile) ? tile->uses->user : NULL;
     if (user && op_is(user, REARRANGES))
-        return goes_by_tma_to_view(result(user, 0));
-    return user && is_bulk_store(user) && defined_by(operand(user, 0), OP_VIEW);
+        return goes_to_branching_store(e, result(user, 0));
+    if (!user || !is_bulk_store(user))
+        return false;
+    Access access = access_of(user);
+    bool branches = defined_by(access.source, OP_VIEW);
+    for (int axis = 0; axis < access.rank; axis++)
+        branches |= facts_of(e->facts, access.index[axis]).min < 0;
+    return branches;
 }
 
 /* Left to ptxas, halves that are packed in a later basic block may be read from an accumulator that is still in flight,
@@ -97,7 +103,7 @@ static bool narrow_pairs(Emitter *e, const Op *op)
     const Value *wide = operand(op, 0);
     Elem to = result(op, 0)->type.elem;
     if (wide->type.elem != ELEM_F32 || (to != ELEM_F16 && to != ELEM_BF16) || register_count(wide->type) % 2 ||
-        !goes_by_tma_to_view(result(op, 0)))
+        !goes_to_branching_store(e, result(op, 0)))
         return false;
     const char *text = arena_format(e->arena, "cvt.rn.%sx2.f32 $0, $2, $1;", elem_info[to].name);
     Reg *regs = define_regs(e, result(op, 0));

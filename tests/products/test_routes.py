@@ -1,5 +1,6 @@
 """Operands reach their products by the shortest way."""
 
+import numpy as np
 import pytest
 
 
@@ -82,3 +83,16 @@ def test_thin_products_keep_decoded_operands_in_registers(checked, integers, til
     explained = " ".join(tilec("k.tile", "--variant=fast", "--explain").stdout.split())
     assert "bf16[64, 128] in registers times bf16[128, 4]" in explained
     assert "bf16[128, 64] in registers times bf16[64, 4]" in explained
+
+
+def test_a_store_that_may_start_before_its_tensor_leaves_products_asynchronous(checked, integers):
+    source = """
+    kernel k(a: bf16[128, K], b: bf16[K, 256], shift: i32[1], inout c: bf16[128, 256]) {
+        grid i in 0..1 {
+            var acc = zeros([128, 256], f32);
+            for k in 0..K by 64 { acc += a[:, k +: 64] @ b[k +: 64, :]; }
+            c[shift[0] +: 128, :] = bf16(acc);
+        }
+    }"""
+    ptx = checked(source, a=integers(128, 64), b=integers(64, 256), shift=np.int32([-3]), c=integers(128, 256))
+    assert "cp.async.bulk.tensor.2d.global" in ptx
