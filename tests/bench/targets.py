@@ -36,6 +36,7 @@ TARGETS = {
     "cutile": Target(mean=1.05, each=0.90),
     "mxfp4": Target(mean=3.0),
     "sparse": Target(each=1.30),
+    "cutile-compile": Target(each=2.0),
     "topk": Target(mean=2.0, each=1.5),
     "histogram": Target(mean=0.70, each=0.60),
     "adamw": Target(each=1.00),
