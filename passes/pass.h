@@ -15,6 +15,13 @@ typedef struct Estimate {
     int resident_blocks;
 } Estimate;
 
+/* Where no plan works, or the best spills heavily, all are tried again on points of half the size. */
+typedef struct Halving {
+    int times;
+    int workable; /* the most times with which some plan has got through, or else 0 */
+    bool is_allowed, is_over;
+} Halving;
+
 /* Tiling lists a few plans for each grid. When a later pass finds that one cannot work, it reports why and declines the
  * launch, and the runner starts again with that grid's next plan. When one gets through, the runner scores it, and goes
  * on to its rivals if they might do better. */
@@ -27,6 +34,7 @@ typedef struct Attempt {
     int best;
     Estimate estimate; /* of the best */
     const char *lost;  /* why a rival took the place of the first to get through */
+    Halving halving;
 } Attempt;
 
 typedef struct PassContext {
@@ -56,6 +64,7 @@ bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch));
 /* plan_search.c: each moves on to the plan to try next, and is false if there is none. */
 bool decline_plan(Attempt *attempt, const Diagnostics *why);
 bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch);
+void stop_halving(Attempt *attempt); /* goes back to points of the best size so far */
 
 /* Records for `--explain` why `op` missed something, unless `why` is null. Returns whether it did. */
 bool remark(PassContext *cx, Op *op, const char *missed, const char *why);

@@ -8,7 +8,33 @@ static const double clear_win = 1.12;
 enum {
     REGISTER_DOUBT = 8, /* ptxas may need so many more than the estimate, or fewer */
     MOST_IDS = 20000,   /* of a kernel that is worth compiling several times */
+    HEAVY_SPILL = 32,   /* registers */
+    MOST_HALVINGS = 3,
 };
+
+void stop_halving(Attempt *attempt)
+{
+    *attempt = (Attempt){.halving = {.times = attempt->halving.workable, .is_over = true}};
+}
+
+/* False if there is nothing more to try. */
+static bool try_smaller_points(Attempt *attempt)
+{
+    Halving halving = attempt->halving;
+    if (!halving.is_allowed || halving.is_over || (attempt->scored && halving.times == MOST_HALVINGS))
+        return false;
+    halving.workable = attempt->scored ? halving.times : halving.workable;
+    halving.times++;
+    *attempt = (Attempt){.halving = halving};
+    if (halving.times > MOST_HALVINGS)
+        stop_halving(attempt);
+    return true;
+}
+
+static bool halves_to_spill_less(Attempt *attempt)
+{
+    return attempt->estimate.excess > HEAVY_SPILL && try_smaller_points(attempt);
+}
 
 /* False if the best is the plan that has just been made. */
 static bool settle(Attempt *attempt)
@@ -27,7 +53,7 @@ bool decline_plan(Attempt *attempt, const Diagnostics *why)
         if (each->severity == SEVERITY_ERROR && !attempt->reason)
             attempt->reason = each->message;
     }
-    return ++attempt->plan < attempt->next_rival;
+    return ++attempt->plan < attempt->next_rival || try_smaller_points(attempt);
 }
 
 static bool spills(Estimate estimate)
@@ -49,7 +75,7 @@ static bool beats(Estimate rival, Estimate best)
 bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch)
 {
     if (attempt->settled)
-        return false;
+        return halves_to_spill_less(attempt);
     Estimate estimate = estimate_launch(cx->scratch, cx->target, launch);
     if (!attempt->scored || beats(estimate, attempt->estimate)) {
         if (attempt->scored && spills(attempt->estimate))
@@ -65,5 +91,5 @@ bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch)
         attempt->plan = attempt->next_rival;
         return true;
     }
-    return settle(attempt) || attempt->lost; /* the launch has yet to say why */
+    return halves_to_spill_less(attempt) || settle(attempt) || attempt->lost; /* the launch has yet to say why */
 }

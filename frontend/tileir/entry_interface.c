@@ -135,6 +135,7 @@ static void add_grid(Translator *t)
         *range++ = build_i64(b, 1);
     }
     t->grid = build_op(b, OP_GRID, ranges, LENGTH(ranges));
+    attr_set(b->kernel, t->grid, ATTR_DIVISIBLE, true); /* Tile IR sets no limit to a block's tiles */
     for (int axis = 0; axis < GRID_AXES; axis++)
         block_add_argument(b->kernel, t->grid->regions[0], type_scalar(ELEM_I64));
     b->block = t->grid->regions[0];

@@ -266,5 +266,7 @@ void translate_assert(Translator *t, const Instruction *instruction)
 {
     Value *truths = tile_of(t, instruction->operands.items[0], CLASS_BOOLEAN);
     Value *holds = type_is_scalar(truths->type) ? truths : build_all(&t->b, truths);
-    attr_set_string(t->b.kernel, build_op(&t->b, OP_ASSERT, OPERANDS(holds)), ATTR_TEXT, instruction->text);
+    Op *assertion = build_op(&t->b, OP_ASSERT, OPERANDS(holds));
+    attr_set_string(t->b.kernel, assertion, ATTR_TEXT, instruction->text);
+    attr_set(t->b.kernel, assertion, ATTR_ALWAYS, true);
 }

@@ -80,11 +80,13 @@ static const Usage usages[] = {
     TAKES(GRID,    SPECIALIZE,    0, 0),
     TAKES(GRID,    FAST_MATH,     0, 0),
     TAKES(GRID,    INVARIANT,     0, 0),
+    TAKES(GRID,    DIVISIBLE,     0, 0),
     TAKES(FOR,     STAGES,        1, MAX_OPTION_COUNT),
     TAKES(FOR,     UNROLL,        1, MAX_OPTION_COUNT),
     NEEDS(PRINT,   TEXT,          0, 0),
     TAKES(PRINT,   UNTERMINATED,  0, 0),
     NEEDS(ASSERT,  TEXT,          0, 0),
+    TAKES(ASSERT,  ALWAYS,        0, 0),
 
     TAKES(ROLE,         NAME,      0, 0),
     NEEDS(ROLE,         WARPS,     1, BLOCK_WARPS),

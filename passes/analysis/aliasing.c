@@ -97,3 +97,13 @@ Aliasing may_alias_later(const Facts *facts, const Op *first, const Op *then)
     }
     return aliasing;
 }
+
+bool is_same_box(const Op *first, const Op *second)
+{
+    Access a = access_of(first), b = access_of(second);
+    bool same = a.source == b.source && !tensor_is_aliased(a.source);
+    for (int axis = 0; axis < a.rank && same; axis++)
+        same = a.index[axis] == b.index[axis] && a.box[axis] == b.box[axis] && a.step[axis] == b.step[axis] &&
+               a.box[axis] != BOX_GATHER;
+    return same;
+}

@@ -20,4 +20,7 @@ static inline bool may_alias(Aliasing aliasing)
 /* Whether `op` loads, stores, copies or updates a part of the tensor that `access` does. */
 bool accesses_same_tensor(const Op *op, const Op *access);
 
+/* Whether two accesses touch the same elements, each at the same place in their tiles. */
+bool is_same_box(const Op *first, const Op *second);
+
 #endif

@@ -36,7 +36,7 @@ static void drop_device_assertions(PassContext *cx)
     HostValues host = host_values(cx->scratch, cx->kernel);
     Ops assertions = collect_ops(cx->scratch, cx->kernel->body, OP_ASSERT);
     FOR_EACH (each, &assertions) {
-        if (op_parent(*each) || !stays_on_host(host, *each))
+        if (!attr_has(*each, ATTR_ALWAYS) && (op_parent(*each) || !stays_on_host(host, *each)))
             op_erase(*each);
     }
 }

@@ -3,6 +3,24 @@
 
 #include "passes/simplify/simplify.h"
 
+/* False if the passes must start again, since its points cannot be as small as the attempt wants. */
+static bool make_points_fit(PassContext *cx, Op *grid, Attempt *attempt)
+{
+    attempt->halving.is_allowed = attr_has(grid, ATTR_DIVISIBLE) && op_contains(grid, MULTIPLIES);
+    for (int i = 0; i < attempt->halving.times; i++) {
+        if (!halve_points(cx, grid)) {
+            stop_halving(attempt);
+            cx->retry = true;
+            return false;
+        }
+    }
+    if (attempt->halving.times)
+        remark(cx, grid, "one block for each point",
+               arena_format(cx->kernel->arena, "its tiles are too large for an SM, so %d share it",
+                            1 << attempt->halving.times));
+    return true;
+}
+
 bool run_tiling(PassContext *cx)
 {
     if (!check_grid_count(cx))
@@ -16,6 +34,8 @@ bool run_tiling(PassContext *cx)
     for (int i = 0; i < grids.count; i++) {
         if (i == cx->attempts.count)
             PUSH(cx->kernel->arena, &cx->attempts, (Attempt){0});
+        if (!make_points_fit(cx, grids.items[i], &cx->attempts.items[i]))
+            return false;
         load_operands_alone(cx, grids.items[i]);
         transpose_products(cx, grids.items[i]);
         Plan plan;

@@ -113,16 +113,6 @@ static Value *slice_of(Slicer *s, Value *tile)
     return slice;
 }
 
-static bool is_same_box(const Op *first, const Op *second)
-{
-    Access a = access_of(first), b = access_of(second);
-    bool same = a.source == b.source;
-    for (int axis = 0; axis < a.rank && same; axis++)
-        same = a.index[axis] == b.index[axis] && a.box[axis] == b.box[axis] && a.step[axis] == b.step[axis] &&
-               a.box[axis] != BOX_GATHER;
-    return same;
-}
-
 /* Each slice must have its rows of the stored tensor to itself. */
 static void check_store(Slicer *s, const Op *store, const Op *loop)
 {

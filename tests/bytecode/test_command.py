@@ -138,6 +138,10 @@ def test_printing_and_assertions(tilec, exported):
     assert re.search(rf"kernels.py:{line_of('ct.assert_')}:.*too large", tilec(*words, status=1).stderr)
 
 
+def test_compiled_code_keeps_assertions(tilec, exported):
+    assert "__assertfail" in tilec(exported("debugging")).stdout
+
+
 def test_a_grid_past_the_limit_is_refused(tilec, exported):
     words = "run", exported("saxpy"), "--device=cpu", "arg0_shape0=1", "arg1_shape0=1", "arg2=1"
     assert "fewer than 2^24 blocks" in tilec(*words, f"grid_x={2**24}", status=1).stderr

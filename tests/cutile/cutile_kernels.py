@@ -81,3 +81,32 @@ def report(x):
 @ct.kernel
 def six_axes(x):
     ct.store(x, (0, 0, 0, 0, 0, 0), ct.load(x, (0, 0, 0, 0, 0, 0), (2, 2, 2, 2, 2, 2)) + 1)
+
+
+def large_product(a, b):
+    total = ct.zeros((256, 256), ct.float32)
+    for k in range(ct.cdiv(a.shape[1], 32)):
+        total = ct.mma(ct.load(a, (0, k), (256, 32)), ct.load(b, (k, 0), (32, 256)), total)
+    return total
+
+
+@ct.kernel
+def add_lower_triangle(a, b, c):
+    positions = ct.arange(256, dtype=ct.int32)
+    lower = ct.where(positions[None, :] <= positions[:, None], large_product(a, b), 0)
+    ct.store(c, (0, 0), ct.load(c, (0, 0), (256, 256)) + lower)
+
+
+@ct.kernel
+def column_sums(a, b, c):
+    ct.store(c, (0, 0), ct.sum(large_product(a, b), axis=0, keepdims=True))
+
+
+@ct.kernel
+def add_transposed(a, b, c):
+    ct.store(c, (0, 0), ct.load(c, (0, 0), (256, 256)).transpose() + large_product(a, b))
+
+
+@ct.kernel
+def whole_sum(a, b, c):
+    ct.scatter(c, (0, 0), ct.sum(large_product(a, b)))
