@@ -48,16 +48,21 @@ def attention(q, k, v, scale: float, o, D: Size, CAUSAL: ct.Constant[bool], TM: 
 
 @ct.kernel
 def decode(q, k, v, scale: float, o, GROUP: Size, D: Size, TN: Size):
-    """One new token for each sequence. A block takes the query heads that share a head of the cache."""
+    """One new token for each sequence. A block takes the few query heads that share a head of the cache, as columns."""
     batch, head = ct.bid(0), ct.bid(1)
-    queries = ct.load(q, (batch, head, 0), (1, GROUP, D)).reshape((GROUP, D))
-    top, total, out = start(GROUP, D)
+    queries = ct.load(q, (batch, head, 0), (1, GROUP, D)).reshape((GROUP, D)).transpose()
+    top = ct.full((1, GROUP), -math.inf, ct.float32)
+    totals, out = ct.zeros((TN, GROUP), ct.float32), ct.zeros((D, GROUP), ct.float32)
     for j in range(k.shape[2] // TN):
         keys = ct.load(k, (batch, head, j, 0), (1, 1, TN, D)).reshape((TN, D))
-        scores = ct.mma(queries, keys.transpose(), ct.zeros((GROUP, TN), ct.float32))
+        scores = ct.mma(keys, queries, ct.zeros((TN, GROUP), ct.float32)) * (scale * LOG2_E)
+        higher = ct.maximum(top, ct.max(scores, axis=0, keepdims=True))
+        weights, decay = ct.exp2(scores - higher), ct.exp2(top - higher)
         values = ct.load(v, (batch, head, j, 0), (1, 1, TN, D)).reshape((TN, D))
-        top, total, out = absorb(top, total, out, scores, scale * LOG2_E, values)
-    ct.store(o, (batch, head, 0), normalized(out, total).astype(o.dtype).reshape((1, GROUP, D)))
+        top, totals = higher, totals * decay + weights
+        out = ct.mma(values.transpose(), weights.astype(v.dtype), out * decay)
+    result = normalized(out, ct.sum(totals, axis=0, keepdims=True)).astype(o.dtype)
+    ct.store(o, (batch, head, 0), result.transpose().reshape((1, GROUP, D)))
 
 
 @ct.kernel
