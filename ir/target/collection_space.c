@@ -25,7 +25,8 @@ static int histogram_copies(const Op *op, int bins)
 {
     Type keys = operand(op, 0)->type;
     int in_block = shape_elements(keys.shape) / layout_distinct(keys.layout, LEVEL_BLOCK);
-    return in_block / bins >= KEYS_FOR_A_COPY * BANKS ? bin_copies(bins) : 1;
+    bool has_room = !attr_has(op_enclosing(op, OP_LAUNCH), ATTR_NO_STAGING);
+    return has_room && in_block / bins >= KEYS_FOR_A_COPY * BANKS ? bin_copies(bins) : 1;
 }
 
 Collection collection_of(const Op *op)

@@ -93,7 +93,7 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const GridSummary *
         plan.persistence = PERSISTENT_TRUE;
 
     plan.pools = !summary->product && attr_int(grid, ATTR_PERSISTENT, PERSISTENT_TRUE) == PERSISTENT_TRUE &&
-                 has_pooled_atomic(grid);
+                 has_pooled_atomic(cx, grid);
     plan.persistence = plan.pools ? PERSISTENT_TRUE : plan.persistence;
 
     plan.order = (PointOrder)attr_int(grid, ATTR_ORDER, summary->product ? ORDER_GROUPED : ORDER_ROWS);

@@ -5,6 +5,7 @@
  * Nothing may show when such an update happened: its result is unused, and the grid neither touches the tensor in
  * another way nor orders any memory. */
 #include "ir/core/explicit.h"
+#include "passes/analysis/dependence.h"
 #include "passes/plan/tiling.h"
 
 enum { FEWEST_ELEMENTS = 32, MOST_ELEMENTS = 4096, FEW_POINTS = 128 };
@@ -53,11 +54,27 @@ static bool has_few_points(const Op *grid)
     return points <= FEW_POINTS;
 }
 
-bool has_pooled_atomic(const Op *grid)
+/* Resident blocks take points in a fixed order, which suits only points that take equally long. */
+static bool has_uneven_points(const PassContext *cx, const Op *grid)
+{
+    Dependents dependents = dependents_create(cx->scratch, cx->kernel);
+    FOR_NESTED_OPS (op, grid->regions[0]) {
+        if (op->kind == OP_LOAD)
+            dependents_add(&dependents, result(op, 0));
+    }
+    FOR_NESTED_OPS (op, grid->regions[0]) {
+        if (op_is(op, LOOP) && dependents.marked[op->id])
+            return true;
+    }
+    return false;
+}
+
+bool has_pooled_atomic(const PassContext *cx, const Op *grid)
 {
     FOR_OPS (op, grid->regions[0]) {
         if (is_pooled(op, grid))
-            return !first_role(grid) && !cluster_observer(grid) && !has_few_points(grid);
+            return !first_role(grid) && !cluster_observer(grid) && !has_few_points(grid) &&
+                   !has_uneven_points(cx, grid);
     }
     return false;
 }

@@ -37,7 +37,7 @@ bool halve_points(PassContext *cx, Op *grid);
 void lower_grid(PassContext *cx, Op *grid, Plan *plan);
 
 /* Whether every point adds to the same elements; and the rewrite that gains by that, of a loop over points. */
-bool has_pooled_atomic(const Op *grid);
+bool has_pooled_atomic(const PassContext *cx, const Op *grid);
 void pool_atomics(Kernel *kernel, Op *loop);
 
 /* Gives each of the author's roles its own loop over the launch's points. */

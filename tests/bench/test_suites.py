@@ -99,6 +99,13 @@ def test_the_compressed_weights_give_their_references(bench):
         check(bench("harness"), case)
 
 
+def test_selection_and_counting_give_their_references(bench):
+    selection = bench("selection")
+    check(bench("harness"), selection.topk_case(64, torch.bfloat16, m=2, n=1500))
+    for make in selection.SUITES["histogram"].values():
+        check(bench("harness"), make(size=40000))
+
+
 def test_the_wide_products_are_within_their_tolerances(bench):
     for make in bench("untuned").SUITES["gemm-wide"].values():
         check(bench("harness"), make.func(40, 24, 72, **make.keywords))

@@ -52,6 +52,18 @@ def test_merges_into_the_file(tune):
     assert other in text and re.findall(r"knobs B = (\d+)", text) == ["2", "64"]
 
 
+def test_tunes_grids_in_a_loop(tilec, tune, environment):
+    Path("twice.tile").write_text("""kernel twice<B = 32 in [32, 64]>(x: f32[N], out y: f32[N]) {
+        for turn in 0..3 {
+            if turn == 0 { grid n in 0..N by B { y[n +: B] = x[n +: B]; } }
+            else { grid n in 0..N by B { y[n +: B] *= 2; } }
+        }
+    }""")
+    tried = tune("N=100", "--search=2:warps", "--verbose").stderr
+    assert "warps=" in tried and "dropped" not in tried
+    tilec("run", "twice.tile", "--tuning=twice.tuning", "N=100", "--check", env=environment)
+
+
 def test_searches_only_the_named_options(tune):
     tried = tune("N=64", "-DB=64", "--search=1:warps", "--verbose").stderr
     assert set(re.findall(r"(\w+)=\w", tried)) == {"B", "warps"}

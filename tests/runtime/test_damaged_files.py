@@ -71,3 +71,19 @@ def test_the_parameters_of_each_targets_cubin_are_understood(refusal, tilec, exa
 def test_layout_and_line_ends_are_no_damage(refusal, tilec, examples):
     ptx = tilec(examples / "vector_add.tile").stdout.encode()
     assert not refusal(b"\xef\xbb\xbf// A licence.\r\n" + ptx.replace(b"\n", b" \r\n").replace(b"//     ", b"//\t"))
+
+
+@pytest.mark.parametrize(
+    "old, new, message",
+    [
+        (b"repeat %0 until n by 1", b"", "this ends no 'repeat'"),
+        (b"again %4, %1 = %5, %2 = %6", b"", "a 'repeat' without an 'again'"),
+        (b"repeat %0", b"repeat n", "the number of an earlier value"),
+        (b"%1 = %5,", b"%1 = %4,", "a value is bool, but must be i64"),
+        (b"again %4", b"again %5", "a value is i64, but must be bool"),
+    ],
+)
+def test_a_loop_that_was_edited_wrongly_is_refused(refusal, old, new, message):
+    stored = re.sub(rb"// checksum .*\n", b"", (STORED.parent / "v2/turns.ptx").read_bytes())
+    assert not refusal(stored)
+    assert message in refusal(stored.replace(old, new, 1))

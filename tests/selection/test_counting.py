@@ -68,6 +68,7 @@ POOLED = {
     "masked and widened": ("atomic_add(wide[:], counted * 3, mask = i % 512 == 0);", True),
     "twice": ("atomic_add(y[:], counted); atomic_add(y[1 +: 40], 2);", True),
     "at a place of its own": ("atomic_add(y[i / 256 +: 40], counted);", False),
+    "after uneven work": ("for j in 0..x[i] % 3 { wide[i + j] = 1; } atomic_add(y[:], counted);", False),
     "beside an ordered one": ("atomic_add(y[:], counted); atomic_add(wide[0], 1, order = release);", False),
 }
 

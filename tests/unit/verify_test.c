@@ -48,6 +48,15 @@ static void the_interface(void **state)
         {"choice %N, %N {name = \"*/\"}", "identifier"},
         {"if %yes {\n%a: i8[?] = scratch %N\n}", "must stand directly in a kernel's body"},
         {"%a: f32 = load %in, %N, %yes, %f {box = [point]}", "must stand inside a grid"},
+        {"%a: i64 = repeat %N, %N, %N", "no `again` ends it"},
+        {"again %yes", "it ends no `repeat`"},
+        {"%a: i64, %b: f32 = repeat %N, %N, %N, %f\n%c: f32 = again %yes, %N", "a next value is i64"},
+        {"%a: i64 = clz %N\n%b: i64 = repeat %N, %a, %N\nagain %yes", "the launcher cannot compute operand 2"},
+        {"%a: i64 = repeat %N, %N, %N\n%b: i8[?] = scratch %N\nagain %yes", "cannot stand between"},
+        {"%a: i64 = repeat %N, %N, %N\nagain %yes\n%b: i8[?] = scratch %a", "cannot come from a `repeat`"},
+        {"%a: i32[4] = iota\n%b: i32[4] = sort %a {axis = 0}", "it does not work on i32"},
+        {"%a: i32[4] = iota\n%b: u32[4] = convert %a\n%c: u32[5] = sort %b {axis = 0}", "it cannot turn"},
+        {"%a: i32[4] = iota\n%b: u32[4] = convert %a\n%c: i32[2, 2] = histogram %b", "the result is"},
     };
     check(*state, "", "", "", cases, LENGTH(cases));
 }
