@@ -30,7 +30,7 @@ typedef struct Cell {
  * the number, so a group's cells follow from the first by exclusive ors. */
 static Cell cell_at(const Sorter *s, Reg number)
 {
-    Reg twist = bits_and(s->e, over(s->e, number, s->group), WARP_LANES - 1);
+    Reg twist = bits_and(s->e, over(s->e, number, most(s->group, 2)), WARP_LANES - 1);
     return (Cell){number, LLVMBuildXor(s->e->builder, number, twist, "")};
 }
 

@@ -54,6 +54,18 @@ static bool has_room(const Placer *placer, const Op *load, Type tile)
                                                     shared_limit(placer->cx->target, launch);
 }
 
+/* Bins take room that would otherwise hold more blocks, and so more loads in flight. */
+static bool counts_small_tiles(const Op *loop, const Op *load)
+{
+    enum { SMALL_BYTES = 16 * 1024 };
+    Type tile = result(load, 0)->type;
+    FOR_NESTED_OPS (op, loop->regions[0]) {
+        if (op->kind == OP_COUNT)
+            return shape_elements(tile.shape) * elem_bytes(tile.elem) <= SMALL_BYTES;
+    }
+    return false;
+}
+
 static bool goes_ahead(const Placer *placer, Op *load)
 {
     const Op *launch = placer->launch;
@@ -62,7 +74,8 @@ static bool goes_ahead(const Placer *placer, Op *load)
     bool asked = loop && attr_has(loop, ATTR_STAGES);
     bool wanted =
         asked ? attr_int(loop, ATTR_STAGES, 1) > 1
-              : !attr_has(launch, ATTR_DIRECT_LOADS) && (has_producer || (loop && op_contains(loop, MULTIPLIES)));
+              : !attr_has(launch, ATTR_DIRECT_LOADS) &&
+                    (has_producer || (loop && (op_contains(loop, MULTIPLIES) || counts_small_tiles(loop, load))));
     if (!wanted || attr_has(load, ATTR_STAGE) || !tile_load(result(load, 0)) || team_of(load).blocks > 1)
         return false;
 

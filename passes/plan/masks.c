@@ -147,8 +147,8 @@ static void reduce_ahead(PassContext *cx, Op *branch, Value *usual)
     op_replace(reduce, reduced);
 }
 
-/* A histogram does so little for each key that it pays to have one in each arm. Narrow keys are loaded there too, or
- * they would all be widened ahead of the branch, and fill the registers. */
+/* A histogram does so little for each key that it pays to have one in each arm. Narrow keys are widened there too, so
+ * as not to fill the registers ahead of the branch; and loaded there, unless a loop might load them early. */
 static void count_in_arms(PassContext *cx, Op *branch, Value *keys)
 {
     Op *histogram = result(branch, 0)->uses->user;
@@ -156,7 +156,7 @@ static void count_in_arms(PassContext *cx, Op *branch, Value *keys)
     for (int arm = 0; arm < 2; arm++) {
         Builder b = builder_at_start(cx->kernel, branch->regions[arm]);
         ValueMap map = {.arena = cx->scratch};
-        if (load && load->block == branch->block && !tensor_changes(load, operand(load, 0)))
+        if (load && load->block == branch->block && !source_loop(load) && !tensor_changes(load, operand(load, 0)))
             op_clone(&b, load, &map);
         if (load)
             op_clone(&b, keys->def, &map);

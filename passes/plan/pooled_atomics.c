@@ -105,7 +105,10 @@ void pool_atomics(Kernel *kernel, Op *loop)
         if (is_pooled(op, loop))
             pool(kernel, loop, op);
     }
-    /* With no order between points left to ignore, its loads may run ahead as any loop's do. */
-    if (!op_contains(loop, WRITES | EXPLICIT))
-        attr_remove(loop, ATTR_POINTS);
+    /* With no order between points left to ignore, its loads may run ahead as those of any loop that counts up. */
+    if (op_contains(loop, WRITES | EXPLICIT))
+        return;
+    attr_remove(loop, ATTR_POINTS);
+    Builder b = builder_before(kernel, loop);
+    use_set(&loop->operands[2], build_binary(&b, OP_MAX, operand(loop, 2), build_i64(&b, 1)));
 }
