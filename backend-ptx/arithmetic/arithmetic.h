@@ -19,6 +19,9 @@ bool lower_shared_division(Emitter *e, const Op *op);
 bool lower_masked_select(Emitter *e, const Op *op);
 bool convert_positions(Emitter *e, const Op *op);
 
+/* False unless an `and` keeps only bits of positions that are the same in every thread, and so gives constants. */
+bool lower_low_bits(Emitter *e, const Op *op);
+
 /* The register of its operand that a rearrangement gives this number. */
 int source_register(const Op *op, int reg);
 

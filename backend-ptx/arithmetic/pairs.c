@@ -138,15 +138,17 @@ static bool narrow_to_float8(Emitter *e, const Op *op)
 static bool widen_float8_pairs(Emitter *e, const Op *op)
 {
     Type to = result(op, 0)->type;
-    if (operand(op, 0)->type.elem != ELEM_E4M3 || !e->target->has_fp8 || register_count(to) % 2)
+    Elem from = operand(op, 0)->type.elem;
+    if (!elem_is(from, CLASS_FLOAT8) || !e->target->has_fp8 || register_count(to) % 2)
         return false;
     const Reg *bytes = regs_of(e, operand(op, 0));
     Reg *regs = define_regs(e, result(op, 0));
+    const char *text = arena_format(e->arena, "cvt.rn.f16x2.%sx2 $0, $1;", elem_info[from].name);
     int apart = to.elem == ELEM_F16 ? pair_distance(result(op, 0)) : 1;
     FOR_PAIRS (reg, to, apart) {
         Reg pair[2];
         Reg both = pack_byte_pair(e, bytes[reg], bytes[reg + apart]);
-        unpack(e, ELEM_F16, ptx_pure(e, e->i32, "cvt.rn.f16x2.e4m3x2 $0, $1;", REGS(both)), pair, 2);
+        unpack(e, ELEM_F16, ptx_pure(e, e->i32, text, REGS(both)), pair, 2);
         for (int i = 0; i < 2; i++)
             regs[reg + i * apart] = convert_element(e, pair[i], ELEM_F16, to.elem);
     }

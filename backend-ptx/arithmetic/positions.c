@@ -198,3 +198,22 @@ bool convert_positions(Emitter *e, const Op *op)
     }
     return true;
 }
+
+bool lower_low_bits(Emitter *e, const Op *op)
+{
+    const Value *positions = operand(op, 0);
+    Type type = result(op, 0)->type;
+    uint64_t mask = 0;
+    if (defined_by(positions, OP_CONVERT) && type.elem == ELEM_I64)
+        positions = operand(positions->def, 0);
+    if (!defined_by(positions, OP_IOTA) || !constant_bits(operand(op, 1), &mask) || mask >= MAX_TILE_ELEMENTS)
+        return false;
+    FOR_DIGITS (digit, type.layout) {
+        if (digit->level != LEVEL_REGISTER && digit->step % power_of_two_above((int)mask + 1))
+            return false;
+    }
+    Reg *regs = define_regs(e, result(op, 0));
+    for (int reg = 0; reg < register_count(type); reg++)
+        regs[reg] = elem_constant(e, type.elem, (uint64_t)layout_position(type.layout, reg).at[0] & mask);
+    return true;
+}

@@ -182,12 +182,12 @@ static Reg read_with_top_bit(Emitter *e, Reg spread, bool is_signed, Elem to)
     return is_signed ? rest : LLVMBuildFAdd(e->builder, rest, reinterpret(e, int32(e, binade), type), "");
 }
 
-/* A field that a float has room for where it lies in its byte needs no shift: a smaller exponent makes its bits count
- * in ones. The field then begins with its byte. */
-static Field left_in_byte(Field field, Elem to)
+/* A field that a float has room for where it lies needs no shift: a smaller exponent makes its bits count in ones. So
+ * the fields of each byte, or for an f32 of each half, share one. The field then begins with that byte or half. */
+static Field left_in_place(Field field, Elem to)
 {
     Field left = field;
-    left.lift = field.offset % 8;
+    left.lift = field.offset % (4 * elem_bytes(to));
     left.offset -= left.lift;
     return left.lift + left.width <= elem_info[to].fraction_bits && is_exact(to, excess(left, to)) ? left : field;
 }
@@ -195,7 +195,7 @@ static Field left_in_byte(Field field, Elem to)
 /* Null if they are too wide. */
 static Reg read_pair(Emitter *e, const Field *fields, Elem to)
 {
-    Field left[] = {left_in_byte(fields[0], to), left_in_byte(fields[1], to)};
+    Field left[] = {left_in_place(fields[0], to), left_in_place(fields[1], to)};
     if (fits(fields[0], to) && fits(fields[1], to))
         return read_as_floats(e, side_by_side(e, left[0], left[1]), left, 2, to);
     bool bytes = to == ELEM_BF16 && fields[0].is_signed == fields[1].is_signed;
@@ -209,6 +209,7 @@ static Reg convert_one(Emitter *e, const Value *from, int reg, Elem to)
     Field field = field_of(e, from, reg);
     if (elem_bytes(from->type.elem) == 4 || !fits(field, ELEM_F32))
         return convert_element(e, reg_of(e, from, reg), from->type.elem, to);
+    field = left_in_place(field, ELEM_F32);
     return convert_element(e, read_as_floats(e, shifted(e, field.word, field.offset), &field, 1, ELEM_F32), ELEM_F32,
                            to);
 }

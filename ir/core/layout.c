@@ -312,11 +312,22 @@ static bool add_flat_digit(Layout *layout, Digit digit, Shape shape)
     return true;
 }
 
+/* Axes at either end that a reshape leaves alone may as well include their padding. */
+static void pad_kept_axes(const Layout *layout, Shape *from, Shape *to)
+{
+    int first = 0, common = least(from->rank, to->rank);
+    for (; first < common && from->dim[first] == to->dim[first]; first++)
+        from->dim[first] = to->dim[first] = layout_reach(layout, first);
+    for (int i = 1; i <= common - first && from->dim[from->rank - i] == to->dim[to->rank - i]; i++)
+        from->dim[from->rank - i] = to->dim[to->rank - i] = layout_reach(layout, from->rank - i);
+}
+
 const Layout *layout_reshape(Arena *arena, const Layout *layout, Shape from, Shape to)
 {
     int renamed[MAX_RANK];
     if (match_axes(layout, from, to, renamed))
         return layout_rename(arena, layout, renamed);
+    pad_kept_axes(layout, &from, &to);
     if (layout_pads(layout, from))
         return NULL;
 

@@ -135,6 +135,20 @@ const Layout *transposing_layout(Arena *arena, Type to, Team team)
     return layout_keep(arena, &stack.layout);
 }
 
+const Layout *matrices_layout(Arena *arena, Type to, Team team)
+{
+    int k = to.shared.inner;
+    Stack stack = {.shape = to.shape, .order = {k, 1 - k}};
+    stack_digit(&stack, LEVEL_REGISTER, 2, k);
+    stack_digit(&stack, LEVEL_LANE, 4, k);
+    stack_digit(&stack, LEVEL_LANE, 8, 1 - k);
+    stack_digit(&stack, LEVEL_REGISTER, least(4, remaining(&stack, k)), k);
+    stack_level(&stack, LEVEL_WARP, team.warps);
+    for (int axis = 0; axis < 2; axis++)
+        stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, axis), axis);
+    return layout_keep(arena, &stack.layout);
+}
+
 const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split)
 {
     int m = shape.rank - 2;

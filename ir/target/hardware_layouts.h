@@ -39,6 +39,9 @@ const Layout *replicated_layout(Arena *arena, Team team);
  * holds small blocks, and turns them by itself: bytes come by ldmatrix.trans and go by stmatrix, words in vectors. */
 const Layout *transposing_layout(Arena *arena, Type to, Team team);
 
+/* For a 16-bit matrix on its way to the shared tile `to`, by stmatrix. Each warp holds pieces of 8 rows by 32 terms. */
+const Layout *matrices_layout(Arena *arena, Type to, Team team);
+
 /* The accumulator of a product whose warps are `split` over its axes. It is one layout for every unit: mma.sync's
  * 16 x 8 fragment is also wgmma's, and a fair register tile for plain FMAs. */
 const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split);

@@ -189,6 +189,17 @@ static void seed_in_each_block(Chooser *chooser, const Op *op)
     }
 }
 
+/* A tile whose terms were reordered for a first operand's sake is best held as that is. */
+static void seed_reordering(Chooser *chooser, const Op *write)
+{
+    Type to = operand(write, 0)->type;
+    Value *tile = operand(write, 1);
+    to.shape = tile->type.shape;
+    if (to.shape.rank == 2 && elem_bytes(to.elem) == 2 && team_of(write).blocks == 1 && defined_by(tile, OP_RESHAPE) &&
+        defined_by(operand(tile->def, 0), OP_PERMUTE) && to.shape.dim[to.shared.inner] % FRAGMENT_M == 0)
+        offer(chooser, tile, matrices_layout(chooser->arena, to, team_of(write)));
+}
+
 /* Something that gets a layout of its own if none reaches it: an access, or else any tile. Of two accesses alike in
  * size, the one with the shorter vector leads: the other still coalesces in its layout, and not the other way round. */
 typedef struct Seed {
@@ -275,8 +286,10 @@ Choices choose_layouts(PassContext *cx, Op *launch, Preferences preferences)
             seed_split(&chooser, op);
         if (op_is(op, COLLECTS) && team_of(op).blocks > 1)
             seed_in_each_block(&chooser, op);
-        if (op->kind == OP_WRITE)
+        if (op->kind == OP_WRITE) {
             seed_transposition(&chooser, op);
+            seed_reordering(&chooser, op);
+        }
         if (op->kind == OP_COPY && via_of(op) == VIA_CP_ASYNC)
             offer_to_operands(&chooser, op, copy_layout(chooser.arena, op));
     }

@@ -3,10 +3,12 @@
  * Operands of 8 or 32 bits bring two troubles. Tensor Cores cannot read them transposed, so one that is stored across
  * the summed axis is copied as it lies, read, and written again the right way round. And a thread's elements of an
  * accumulator are not the ones that it needs of an operand. But a sum may take its terms in any order, so if the second
- * operand passes through registers anyway, both are reordered to suit. */
+ * operand passes through registers anyway, both are reordered to suit. So are those of a first operand that is decoded.
+ */
 #include "ir/core/mma_operands.h"
 #include "ir/target/shared_geometry.h"
 #include "passes/analysis/origins.h"
+#include "passes/analysis/words.h"
 #include "passes/place/place.h"
 
 /* Whether the warps that hold each row of `source`'s accumulator are those that need the row for `mma`. */
@@ -82,25 +84,7 @@ static Value *read_as_stored(Placer *placer, Value *value)
     return build_value(&b, OP_READ, value->type, OPERANDS(tile));
 }
 
-/* Moves the terms that a thread holds of an accumulator to where it holds an operand's: for bytes, 0 1 8 9 to 0 1 2 3
- * in every 16; for words, 0 1 to 0 4 in every 8. */
-static Value *reorder_terms(Kernel *kernel, Value *value, int axis)
-{
-    Builder b = builder_after(kernel, value->def);
-    Shape shape = value->type.shape;
-    bool bytes = elem_bytes(value->type.elem) == 1;
-    Shape terms = {4, {shape.dim[axis] / (bytes ? 16 : 8), bytes ? 2 : 4, bytes ? 4 : 2, bytes ? 2 : 1}};
-    Shape split = {.rank = 5};
-    int axes[] = {0, 1, 2, 3, 4};
-    for (int i = 0; i < terms.rank; i++)
-        split.dim[axis + i] = terms.dim[i];
-    split.dim[axis ? 0 : 4] = shape.dim[1 - axis];
-    axes[axis + 1] = axis + 2;
-    axes[axis + 2] = axis + 1;
-    return build_reshape(&b, build_permute(&b, build_reshape(&b, value, split), axes), shape);
-}
-
-static bool gains_by_reordering(const Placer *placer, const Op *mma)
+static bool takes_accumulator_terms(const Placer *placer, const Op *mma)
 {
     const Value *a = operand(mma, 0);
     const Value *b = operand(mma, 1);
@@ -112,6 +96,15 @@ static bool gains_by_reordering(const Placer *placer, const Op *mma)
     Shape sum = result(origin.op, 0)->type.shape;
     return shape_equal(padded_accumulator(sum, attr_list(origin.op, ATTR_SPLIT)), sum) &&
            a->type.shape.dim[1] % 16 == 0 && b->type.shape.dim[1] % 16 == 0;
+}
+
+/* Its first radix is 0 if the terms stay in order. */
+static DigitOrder order_of_terms(const Placer *placer, const Op *mma)
+{
+    if (takes_accumulator_terms(placer, mma))
+        return accumulator_terms(operand(mma, 0)->type.elem);
+    bool by_words = !goes_to_shared(mma, 0) && operand(mma, 1)->def && !is_lent(operand(mma, 1)) && terms_by_words(mma);
+    return by_words ? word_terms_order(mma) : (DigitOrder){0};
 }
 
 /* Gives an operand its own copy of the cheap steps that decode it. Other users may want another layout, and it costs
@@ -153,8 +146,8 @@ static Value *in_wide_panels(Placer *placer, Op *mma, Value *tile)
 
 typedef struct OperandPath {
     Use *use;
-    bool turns;    /* it is read as stored, to be transposed */
-    bool reorders; /* its terms */
+    bool turns; /* it is read as stored, to be transposed */
+    DigitOrder terms;
     bool to_shared;
 } OperandPath;
 
@@ -173,9 +166,13 @@ static void route_operand(Placer *placer, const OperandPath *path, ValueMap *rea
                             "Tensor Cores take those of 8 or 32 bits only along the summed axis, so the %s is "
                             "transposed through registers; store its tensor with that axis contiguous",
                             which ? "second" : "first"));
-    if (path->reorders)
-        value = reorder_terms(placer->cx->kernel, value, 1 - which);
-    use_set(path->use, path->to_shared ? to_shared(placer, value, operand_need(path->use->user, which)) : value);
+    Need need = operand_need(path->use->user, which);
+    if (path->terms.radix[0]) {
+        need.inner = need.inner == EITHER_AXIS ? most(stored_axis(value), 0) : need.inner;
+        Builder b = builder_after(placer->cx->kernel, value->def);
+        value = build_reordered(&b, value, 1 - which, path->terms);
+    }
+    use_set(path->use, path->to_shared ? to_shared(placer, value, need) : value);
     if (which && is_sparse(path->use->user))
         use_set(path->use, in_wide_panels(placer, path->use->user, path->use->value));
 }
@@ -188,11 +185,11 @@ void place_operands(Placer *placer)
     VEC(OperandPath) paths = {0};
     FOR_NESTED_OPS (op, placer->launch->regions[0]) {
         for (int which = 0; which < 2 && op_is(op, MULTIPLIES); which++) {
-            OperandPath path = {&op->operands[which], must_turn(placer, op, which), gains_by_reordering(placer, op),
+            OperandPath path = {&op->operands[which], must_turn(placer, op, which), order_of_terms(placer, op),
                                 goes_to_shared(op, which)};
             if (path.turns)
                 announce_need(placer, operand(op, which), (Need){.inner = stored_axis(operand(op, which))});
-            else if (path.to_shared && !path.reorders)
+            else if (path.to_shared && !path.terms.radix[0])
                 announce_need(placer, operand(op, which), operand_need(op, which));
             PUSH(scratch, &paths, path);
         }
@@ -200,4 +197,8 @@ void place_operands(Placer *placer)
     ValueMap reads = {.arena = scratch};
     FOR_EACH (path, &paths)
         route_operand(placer, path, &reads);
+    FOR_EACH (path, &paths) {
+        if (!use_index(path->use) && path->use->value->type.kind == TYPE_TILE)
+            pair_rows(placer->cx->kernel, path->use->user);
+    }
 }

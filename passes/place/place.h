@@ -46,6 +46,21 @@ void fetch_loads(Placer *placer);
 /* Of all the launch's products. */
 void place_operands(Placer *placer);
 
+/* The low three digits of a position along an axis, most significant first; and which of them comes in each place. */
+typedef struct DigitOrder {
+    int radix[3], from[3];
+} DigitOrder;
+
+Value *build_reordered(Builder *b, Value *matrix, int axis, DigitOrder order);
+
+/* The orders of terms in which a thread holds its fragments of a first operand already: of one that was an accumulator,
+ * and of one that it reads in whole words. */
+DigitOrder accumulator_terms(Elem elem);
+DigitOrder word_terms_order(const Op *mma);
+
+/* Reorders the rows of a product whose first operand stays in registers, if it is decoded from bytes that lie so. */
+void pair_rows(Kernel *kernel, Op *mma);
+
 /* Makes promotion explicit, in the products of a launch or role, once their operands are placed. */
 void promote_sums(PassContext *cx, Op *actor);
 

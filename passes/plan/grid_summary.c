@@ -4,6 +4,7 @@
 #include "ir/target/hardware_layouts.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/origins.h"
+#include "passes/analysis/words.h"
 
 enum {
     USUAL_WARPS = 8,         /* in a block without products: several such blocks fit an SM, and overlap each other */
@@ -78,7 +79,8 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
             summary.has_loop_of_wide_products |= source_loop(op) && has_wide_operands(op);
             summary.has_wgmma |= suits_wgmma(cx, op);
             summary.decodes_operand |= source_loop(op) && suits_wgmma(cx, op) &&
-                                       (lies_across(op, 1) || origin_of(operand(op, 1)).kind == ORIGIN_DECODED);
+                                       (lies_across(op, 1) || origin_of(operand(op, 1)).kind == ORIGIN_DECODED ||
+                                        (terms_by_words(op) && defined_inside(operand(op, 1), source_loop(op))));
             summary.has_one_row_group |= suits_wgmma(cx, op) && result(op, 0)->type.shape.dim[0] <= WGMMA_M;
             if (!summary.product || accumulator_words(op) > accumulator_words(summary.product))
                 summary.product = op;

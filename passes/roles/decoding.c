@@ -10,7 +10,12 @@
 enum {
     MAX_STEPS = 64,
     DECODER_WORKING_REGISTERS = 24,
-    MOST_STAGES = 2, /* the ring before it covers the latency of memory */
+
+    /* The ring before it covers the latency of memory. More slots still keep the warpgroups from holding each other up.
+     */
+    USUAL_STAGES = 2,
+    SMALL_TILE_STAGES = 4,
+    SMALL_TILE_BYTES = 8 * 1024,
 };
 
 typedef struct Search {
@@ -49,7 +54,8 @@ static void send_through_channel(PassContext *cx, Builder *top, Op *write, Op *l
     receive_copies(cx, channel, fills, first_user(operand(write, 0), write->block));
     if (attr_has(channel->def, ATTR_MAX)) {
         attr_set(cx->kernel, channel->def, ATTR_MIN, 1);
-        attr_set(cx->kernel, channel->def, ATTR_MAX, MOST_STAGES);
+        attr_set(cx->kernel, channel->def, ATTR_MAX,
+                 shared_bytes(operand(write, 0)->type) <= SMALL_TILE_BYTES ? SMALL_TILE_STAGES : USUAL_STAGES);
     }
     Builder b = builder_after(cx->kernel, last_read->next->kind == OP_RELEASE ? last_read->next : last_read);
     Value *slot = build_value(&b, OP_ACQUIRE, type_scalar(ELEM_I32), OPERANDS(channel));

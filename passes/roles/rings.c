@@ -18,8 +18,17 @@ int requested_stages(const Op *op)
     return loop ? (int)attr_int(loop, ATTR_STAGES, 0) : 0;
 }
 
+static bool has_inner_loop_of_copies(const Op *loop)
+{
+    FOR_NESTED_OPS (op, loop->regions[0]) {
+        if (op->kind == OP_COPY && source_loop(op) != loop)
+            return true;
+    }
+    return false;
+}
+
 /* A channel that serves a loop, or several groups of copies, goes deep; one that serves a point once needs at most a
- * slot for the next point. */
+ * slot for the next point. So does one whose slot lasts while an inner loop streams its own tiles. */
 static void set_depth(PassContext *cx, Op *channel, Ops copies, bool is_reused)
 {
     const Op *copy = copies.items[0];
@@ -34,7 +43,8 @@ static void set_depth(PassContext *cx, Op *channel, Ops copies, bool is_reused)
     deepest = channel_joins_roles(channel) ? deepest : DEEPEST_WITHIN_A_ROLE;
     bool deep = source_loop(copy) || is_reused;
     attr_set(cx->kernel, channel, ATTR_MIN, deep ? 2 : 1);
-    attr_set(cx->kernel, channel, ATTR_MAX, deep ? deepest : 2);
+    bool lasts = !is_reused && deep && has_inner_loop_of_copies(source_loop(copy));
+    attr_set(cx->kernel, channel, ATTR_MAX, deep && !lasts ? deepest : 2);
 }
 
 bool has_spare_slot(const Op *channel)

@@ -178,12 +178,19 @@ static void rebuild(Simplifier *s, Op *op, const Subscript *subscripts, const Or
     op_erase(op);
 }
 
-/* Repeating a tile in registers beats gathering single elements, but not whole rows. */
+/* Whether threads compute with the elements, and do not just pass them on. */
+static bool is_computed_with(const Value *tile)
+{
+    const Op *user = has_one_use(tile) ? tile->uses->user : NULL;
+    return user && (op_is(user, REARRANGES) ? is_computed_with(result(user, 0)) : op_is(user, ELEMENTWISE));
+}
+
+/* Repeating a tile in registers beats gathering single elements, and whole rows too if it goes there anyway. */
 static bool gains_by_repeating(const Op *op, const Access *access)
 {
     int contiguous = op->kind == OP_LOAD ? (int)attr_int(tensor_root(access->source), ATTR_CONTIGUOUS, -1) : -1;
-    return contiguous >= 0 && access->box[contiguous] == BOX_GATHER && type_is_scalar(access->mask->type) &&
-           type_is_scalar(access->value->type);
+    return contiguous >= 0 && (access->box[contiguous] == BOX_GATHER || is_computed_with(result(op, 0))) &&
+           type_is_scalar(access->mask->type) && type_is_scalar(access->value->type);
 }
 
 /* Whether gathers of one axis would all be boxes, were that axis cut into rows of this length. */

@@ -120,6 +120,26 @@ static Value *before_exact_conversion(const Simplifier *s, const Value *value)
     return fits ? source : NULL;
 }
 
+/* A zero point that is taken from small integers is taken after their conversion instead. That is exact, works on
+ * pairs, and joins the subtraction that converts them. */
+static Value *convert_before_zero_point(Simplifier *s, Value *x, Elem to)
+{
+    const Op *op = x->def;
+    if (s->laid_out || (to != ELEM_F16 && to != ELEM_BF16) || !has_one_use(x) ||
+        !(defined_by(x, OP_SUB) || defined_by(x, OP_ADD)) || !defined_by(operand(op, 1), OP_BROADCAST))
+        return NULL;
+    Frame frame = {.facts = s->facts};
+    Interval field = range_of(&frame, operand(op, 0)), zero = range_of(&frame, operand(op, 1));
+    Wide exact = 1 << elem_info[to].fraction_bits;
+    if (op->kind == OP_SUB)
+        zero = (Interval){-zero.max, -zero.min, 1};
+    if (field.min < -exact || field.max > exact || zero.min < -exact || zero.max > exact ||
+        !range_fits((Interval){field.min + zero.min, field.max + zero.max, 1}, x->type.elem))
+        return NULL;
+    Value *converted = build_convert(&s->at, operand(op, 0), to);
+    return build_binary(&s->at, op->kind, converted, build_convert(&s->at, operand(op, 1), to));
+}
+
 Value *simpler_by_facts(Simplifier *s, Op *op)
 {
     /* A scalar with one possible value is replaced at its uses instead, where the interface can be spared. */
@@ -143,7 +163,7 @@ Value *simpler_by_facts(Simplifier *s, Op *op)
     case OP_ABS: return elem_is(type.elem, CLASS_UNSIGNED) || facts_of(s->facts, x).min >= 0 ? x : NULL;
     case OP_CONVERT: {
         Value *source = before_exact_conversion(s, x);
-        return source ? build_convert(&s->at, source, type.elem) : NULL;
+        return source ? build_convert(&s->at, source, type.elem) : convert_before_zero_point(s, x, type.elem);
     }
     default: return NULL;
     }
