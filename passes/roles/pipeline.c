@@ -46,6 +46,7 @@ static bool assign_roles(PassContext *cx, Op *launch)
     NarrowEdge edge = find_narrow_edge(cx, launch);
     if (!specialize(cx, launch))
         return false;
+    shorten_rings(cx, launch);
     if (edge.product && !has_futures)
         narrow_at_edge(cx, edge);
     return true;

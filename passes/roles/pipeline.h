@@ -22,6 +22,9 @@ Op *receive_copies(PassContext *cx, Value *channel, Ops copies, Op *receive_befo
 /* Whether the channel's sender can be a slot ahead. One that a loop uses, and whose depth is open, will be. */
 bool has_spare_slot(const Op *channel);
 
+/* Where several blocks share an SM and their rings would not fit, gives one slot to each that has time to refill it. */
+void shorten_rings(PassContext *cx, Op *launch);
+
 /* Whether it is a copy that goes through no channel. */
 bool stays_in_buffer(const Op *op);
 

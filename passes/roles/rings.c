@@ -3,6 +3,7 @@
 
 #include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
+#include "passes/estimate/estimate.h"
 
 /* A producer's ring stops at 6 stages, unless they are too small for that to cover the latency of memory. */
 enum { USUAL_BETWEEN_ROLES = 6, DEEPEST_BETWEEN_ROLES = 16, BYTES_IN_FLIGHT = 96 * 1024, DEEPEST_WITHIN_A_ROLE = 4 };
@@ -105,5 +106,33 @@ void send_copies(Kernel *kernel, Ops copies, Value *slot)
         Builder b = builder_before(kernel, *each);
         Value *ring = destination(*each)->value;
         use_set(destination(*each), build_value(&b, OP_SLOT, ring->type, OPERANDS(ring, slot)));
+    }
+}
+
+/* Whether its loop has a product to work on between the slot's release and the next receive. */
+static bool is_refilled_under_a_product(const Op *receive)
+{
+    bool holds = false, found = false;
+    FOR_OPS (op, receive->block) {
+        holds = op == receive || (holds && !(op->kind == OP_RELEASE && operand(op, 0) == operand(receive, 0)));
+        found |= !holds && op_is(op, MULTIPLIES);
+    }
+    return found && source_loop(receive);
+}
+
+void shorten_rings(PassContext *cx, Op *launch)
+{
+    if (attr_int(launch, ATTR_BLOCKS_PER_SM, 1) == 1 || least_shared_bytes(launch) <= shared_limit(cx->target, launch))
+        return;
+    Ops channels = collect_ops(cx->scratch, launch->regions[0], OP_CHANNEL);
+    FOR_EACH (each, &channels) {
+        bool may_shorten = attr_int(*each, ATTR_MIN, 0) > 1;
+        FOR_USES (use, result(*each, 0))
+            may_shorten &= use->user->kind != OP_RECEIVE || is_refilled_under_a_product(use->user);
+        if (may_shorten) {
+            attr_set(cx->kernel, *each, ATTR_STAGES, 1);
+            attr_remove(*each, ATTR_MIN);
+            attr_remove(*each, ATTR_MAX);
+        }
     }
 }
