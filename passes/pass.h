@@ -29,6 +29,7 @@ typedef struct Attempt {
     int plan;
     int plan_count, next_rival; /* set by tiling */
     const char *reason;         /* for declining the first plan */
+    int packed, repackings;     /* the points that share a block, and how often that has proved too many */
 
     bool scored, settled; /* some plan has got through; no other is left to try */
     int best;

@@ -45,6 +45,15 @@ static bool settle(Attempt *attempt)
     return changes;
 }
 
+/* Starts the search again with half as many points in a block, if it has several. */
+static bool pack_fewer(Attempt *attempt)
+{
+    if (attempt->packed < 2)
+        return false;
+    *attempt = (Attempt){.repackings = attempt->repackings + 1};
+    return true;
+}
+
 bool decline_plan(Attempt *attempt, const Diagnostics *why)
 {
     if (attempt->scored)
@@ -53,7 +62,7 @@ bool decline_plan(Attempt *attempt, const Diagnostics *why)
         if (each->severity == SEVERITY_ERROR && !attempt->reason)
             attempt->reason = each->message;
     }
-    return ++attempt->plan < attempt->next_rival || try_smaller_points(attempt);
+    return pack_fewer(attempt) || ++attempt->plan < attempt->next_rival || try_smaller_points(attempt);
 }
 
 static bool spills(Estimate estimate)
@@ -77,6 +86,8 @@ bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch)
     if (attempt->settled)
         return halves_to_spill_less(attempt);
     Estimate estimate = estimate_launch(cx->scratch, cx->target, launch);
+    if (spills(estimate) && pack_fewer(attempt))
+        return true;
     if (!attempt->scored || beats(estimate, attempt->estimate)) {
         if (attempt->scored && spills(attempt->estimate))
             attempt->lost = "it would spill registers";

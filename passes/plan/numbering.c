@@ -15,6 +15,16 @@ static int64_t most_points(const Facts *facts, const Op *grid, int axis)
     return span <= 0 ? 1 : (span - 1) / (step > 1 ? step : 1) + 1;
 }
 
+int64_t most_grid_points(const Facts *facts, const Op *grid)
+{
+    int64_t points = 1;
+    for (int axis = 0; axis < grid_rank(grid); axis++) {
+        if (__builtin_mul_overflow(points, most_points(facts, grid, axis), &points))
+            return INT64_MAX;
+    }
+    return points;
+}
+
 Numbering count_points(Builder *b, const Facts *facts, const Op *grid, const Plan *plan, const ValueMap *map)
 {
     Numbering numbering = {.rank = grid_rank(grid), .total = build_i64(b, 1), .most = 1};

@@ -195,6 +195,7 @@ static void record_plan(PassContext *cx, Op *launch, const Op *grid, const Plan 
         {ATTR_BLOCKS, plan->blocks, 1},
         {ATTR_CLUSTER_SIZE, cluster_size, 1},
         {ATTR_BLOCKS_PER_SM, plan->blocks_per_sm, 0},
+        {ATTR_PACKED, attr_int(grid, ATTR_PACKED, 1), 1},
         {ATTR_FAST_MATH, attr_has(grid, ATTR_FAST_MATH), false},
         {ATTR_INVARIANT, attr_has(grid, ATTR_INVARIANT), false},
         {ATTR_SPECIALIZE, plan->specialize || plan->authored, false},

@@ -21,19 +21,33 @@ static bool make_points_fit(PassContext *cx, Op *grid, Attempt *attempt)
     return true;
 }
 
+static void pack_small_points(PassContext *cx)
+{
+    Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
+    bool packed = false;
+    for (int i = 0; i < grids.count; i++) {
+        if (i == cx->attempts.count)
+            PUSH(cx->kernel->arena, &cx->attempts, (Attempt){0});
+        packed |= pack_points(cx, grids.items[i], &cx->attempts.items[i]);
+    }
+    if (packed) {
+        simplify(cx->scratch, cx->kernel);
+        sink_into_grids(cx);
+    }
+}
+
 bool run_tiling(PassContext *cx)
 {
     if (!check_grid_count(cx))
         return false;
     contract_products(cx->scratch, cx->kernel);
     sink_into_grids(cx);
+    pack_small_points(cx);
     load_columns_together(cx);
     remove_dead_code(cx->scratch, cx->kernel);
 
     Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
     for (int i = 0; i < grids.count; i++) {
-        if (i == cx->attempts.count)
-            PUSH(cx->kernel->arena, &cx->attempts, (Attempt){0});
         if (!make_points_fit(cx, grids.items[i], &cx->attempts.items[i]))
             return false;
         load_operands_alone(cx, grids.items[i]);

@@ -16,8 +16,13 @@ static void explain_launch(Explainer *x, const Op *op)
         text_format(&text, ", in clusters of %d", cluster);
     if (cluster > 1 && !attr_has(op, ATTR_AUTHORED))
         text_put(&text, blocks > 1 ? " that share each point" : " that share their loads");
-    text_put(&text,
-             attr_has(op, ATTR_RESIDENT) ? "; they stay resident, and loop over the points" : "; each runs one point");
+    int packed = (int)attr_int(op, ATTR_PACKED, 1);
+    if (attr_has(op, ATTR_RESIDENT))
+        text_put(&text, "; they stay resident, and loop over the points");
+    else if (packed == 1)
+        text_put(&text, "; each runs one point");
+    if (packed > 1)
+        text_format(&text, "; each runs %d points together, which adds a first axis to their tiles", packed);
     add_finding(x, op, "launch", "%s", text_string(&text));
 }
 
