@@ -3,6 +3,7 @@
 #include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
+#include "passes/analysis/aliasing.h"
 
 static void add_shared(Arena *arena, Effects *effects, const Op *op, const Value *tile, bool writes)
 {
@@ -85,22 +86,6 @@ static bool same_threads(const Op *a, const Op *b)
     return same;
 }
 
-/* Two accesses at different constant positions of one axis. */
-static bool provably_apart(const Op *a, const Op *b)
-{
-    Access first = access_of(a);
-    Access second = access_of(b);
-    for (int axis = 0; first.source == second.source && axis < first.rank; axis++) {
-        uint64_t x = 0;
-        uint64_t y = 0;
-        if (first.box[axis] != BOX_GATHER && second.box[axis] != BOX_GATHER && constant_bits(first.index[axis], &x) &&
-            constant_bits(second.index[axis], &y) && x - y >= (uint64_t)most(1, second.box[axis] * second.step[axis]) &&
-            y - x >= (uint64_t)most(1, first.box[axis] * first.step[axis]))
-            return true;
-    }
-    return false;
-}
-
 /* Nothing shows in which order two such updates happened. */
 static bool updates_commute(const Op *a, const Op *b)
 {
@@ -127,18 +112,16 @@ static bool follows_receive(const Op *copy, const Op *ring)
     return false;
 }
 
-bool effects_conflict(const Effect *earlier, const Effect *later)
+bool effects_conflict(const Facts *facts, const Effect *earlier, const Effect *later)
 {
     if (earlier->global != later->global || (!earlier->writes && !later->writes))
         return false;
     if (earlier->global) {
-        /* In another iteration, a view may be a different one. */
-        bool comparable = !earlier->stale || !defined_by(operand(later->op, 0), OP_VIEW);
         if (tensor_is_aliased(operand(earlier->op, 0)))
             return tensor_is_aliased(operand(later->op, 0));
         return earlier->home == later->home && !updates_commute(earlier->op, later->op) &&
-               !(comparable && provably_apart(earlier->op, later->op)) &&
-               (earlier->stale || !same_threads(earlier->op, later->op));
+               (earlier->stale || !same_threads(earlier->op, later->op)) &&
+               may_alias(may_alias_later(facts, earlier->op, later->op));
     }
     if (earlier->op->kind == OP_COUNT && later->op->kind == OP_COUNT && earlier->home == later->home)
         return false;

@@ -2,6 +2,7 @@
 #ifndef TILEC_PASSES_SYNC_EFFECTS_H
 #define TILEC_PASSES_SYNC_EFFECTS_H
 
+#include "ir/analysis/facts.h"
 #include "passes/pass.h"
 
 typedef struct Effect {
@@ -23,6 +24,6 @@ typedef struct Footprint {
 Footprint op_footprint(Arena *arena, const Op *op);
 
 /* Whether `later` must wait for all threads to finish `earlier`. */
-bool effects_conflict(const Effect *earlier, const Effect *later);
+bool effects_conflict(const Facts *facts, const Effect *earlier, const Effect *later);
 
 #endif

@@ -13,6 +13,7 @@ typedef struct Syncer {
     PassContext *cx;
     bool across_blocks; /* a point's global accesses come from several blocks */
     Effects *heads;     /* by a loop's id: its set when last walked, or loops d deep would be walked 2^d times */
+    const Facts *facts;
 } Syncer;
 
 /* The global effects, or the shared ones. Sets are never changed in place, so that branches can share them. */
@@ -61,29 +62,48 @@ static Op *build_barrier(const Syncer *syncer, Builder b, bool global)
     return barrier;
 }
 
-static Effects sync_op(const Syncer *syncer, Op *op, Effects pending)
+/* Puts a barrier ahead of `op` if any of these effects must wait for a pending one. */
+static Effects separate(const Syncer *syncer, Op *op, Effects pending, Effects coming)
 {
-    Footprint footprint = op_footprint(syncer->cx->scratch, op);
-    bool global = pending.count > MAX_PENDING && footprint.before.count > 0;
+    bool global = pending.count > MAX_PENDING && coming.count > 0;
     bool conflict = global;
     FOR_EACH (earlier, &pending) {
-        FOR_EACH (later, &footprint.before) {
-            bool found = effects_conflict(earlier, later);
+        FOR_EACH (later, &coming) {
+            bool found = effects_conflict(syncer->facts, earlier, later);
             conflict |= found;
             global |= found && later->global;
         }
     }
-    if (conflict)
-        pending = after_barrier(syncer, pending, build_barrier(syncer, builder_before(syncer->cx->kernel, op), global));
-    pending = join(syncer, pending, footprint.before, false);
+    if (!conflict)
+        return pending;
+    return after_barrier(syncer, pending, build_barrier(syncer, builder_before(syncer->cx->kernel, op), global));
+}
+
+static Effects sync_op(const Syncer *syncer, Op *op, Effects pending)
+{
+    Footprint footprint = op_footprint(syncer->cx->scratch, op);
+    pending = join(syncer, separate(syncer, op, pending, footprint.before), footprint.before, false);
     return join(syncer, footprint.has_barrier ? after_barrier(syncer, pending, op) : pending, footprint.after, false);
 }
 
 static Effects sync_block(const Syncer *syncer, Block *block, Effects pending);
 
+/* What an iteration must wait for that was done before the loop, it waits for there, once. */
+static Effects enter_loop(const Syncer *syncer, Op *loop, Effects pending)
+{
+    for (Op *op = loop->regions[0]->first; op && pending.count; op = op->next) {
+        Footprint footprint = op_is(op, CONTROL) ? (Footprint){0} : op_footprint(syncer->cx->scratch, op);
+        pending = separate(syncer, loop, pending, footprint.before);
+        if (footprint.has_barrier)
+            break;
+    }
+    return pending;
+}
+
 static Effects sync_loop(const Syncer *syncer, Op *loop, Effects head)
 {
     bool over_points = attr_has(loop, ATTR_POINTS);
+    head = enter_loop(syncer, loop, head);
     head = join(syncer, head, syncer->heads[loop->id], false);
     for (int known = -1; known != head.count;) {
         known = head.count;
@@ -135,7 +155,7 @@ static void clear_turn(PassContext *cx, Op *take)
 
 static bool sync_launch(PassContext *cx, Op *launch)
 {
-    Syncer syncer = {cx, attr_int(launch, ATTR_BLOCKS, 1) > 1, NEW_ARRAY(cx->scratch, Effects, cx->kernel->ids)};
+    Syncer syncer = {cx, attr_int(launch, ATTR_BLOCKS, 1) > 1, NEW_ARRAY(cx->scratch, Effects, cx->kernel->ids), NULL};
     await_copies(cx->kernel, launch);
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op->kind == OP_ATOMIC)
@@ -143,6 +163,7 @@ static bool sync_launch(PassContext *cx, Op *launch)
     }
     order_bulk_stores(cx, launch);
     add_proxy_fences(cx->kernel, launch);
+    syncer.facts = facts_compute(cx->scratch, cx->kernel);
     sync_block(&syncer, launch->regions[0], (Effects){0});
     Ops turns = collect_ops(cx->scratch, launch->regions[0], OP_TAKE_TURN);
     FOR_EACH (each, &turns)
