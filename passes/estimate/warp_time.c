@@ -69,7 +69,6 @@ static bool is_innermost(const Op *loop)
     return true;
 }
 
-/* A `while` over scalars alone is a search, and taken to be a short one. */
 /* NaN unless it is known. A loop that follows its prologue starts a step on from where it did. */
 static double bound_of(const Value *value)
 {
@@ -81,6 +80,7 @@ static double bound_of(const Value *value)
     return constant_bits(value, &bits) ? (double)(int64_t)bits : NAN;
 }
 
+/* A `while` over scalars alone is a search, and taken to be a short one. */
 static double trips(const Op *loop)
 {
     bool has_tiles = loop->kind == OP_FOR;
@@ -94,9 +94,17 @@ static double trips(const Op *loop)
     return isfinite(count) ? fmin(fmax(ceil(count), 0), MOST_TRIPS) : USUAL_TRIPS;
 }
 
+/* Within a role, channels run on mbarriers, and elsewhere on barriers. */
+static bool lets_warps_drift(const Op *loop)
+{
+    return op_enclosing(loop, OP_ROLE) && is_innermost(loop) && !runs_in_step(loop->regions[0]);
+}
+
 /* What is in flight across iterations shows in the second. Only innermost loops get one, which keeps this linear. */
 static void run_loop(Warp *warp, const Op *loop)
 {
+    int crowd = warp->crowd;
+    warp->crowd = lets_warps_drift(loop) ? 1 : crowd;
     double left = trips(loop) - 1;
     Timing iteration = run_iteration(warp, loop);
     if (left >= 1 && !op_enclosing(loop, OP_WHILE) && is_innermost(loop)) {
@@ -104,6 +112,7 @@ static void run_loop(Warp *warp, const Op *loop)
         left--;
     }
     spend(&warp->spent, iteration, left);
+    warp->crowd = crowd;
 }
 
 /* The dearer arm stands for both. */

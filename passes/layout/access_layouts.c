@@ -134,10 +134,15 @@ static bool stores_by_tma(const Choices *choices, const Op *store, const Layout 
     return might_store_by_tma(choices, store) && !why_not_by_tma(choices, store, layout);
 }
 
-/* A load in a loop may go ahead, and must then not wait for its own result. */
+/* A load in a loop may go ahead, and must then not wait for its own result. A store of a large accumulator of mma.sync
+ * does better through shared memory: with shuffles after it, ptxas schedules the loop before it 7% slower. */
 static bool trades_for_vectors(const Choices *choices, const Op *op, const Layout *layout)
 {
-    return layout_size(layout, LEVEL_REGISTER) >= TRADED_REGISTERS && (op->kind == OP_STORE || !source_loop(op)) &&
+    int registers = layout_size(layout, LEVEL_REGISTER);
+    bool has_better_way = op->kind == OP_STORE ? registers >= MANY_REGISTERS && !choices->cx->target->has_wgmma &&
+                                                     !attr_has(op_enclosing(op, OP_LAUNCH), ATTR_NO_STAGING)
+                                               : source_loop(op) != NULL;
+    return registers >= TRADED_REGISTERS && !has_better_way &&
            traded_layout(choices->cx->scratch, choices->facts, op, layout);
 }
 
