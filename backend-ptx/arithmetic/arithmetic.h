@@ -15,8 +15,10 @@ bool lower_in_pairs(Emitter *e, const Op *op);
 Lowering lower_guarded_fma;
 bool lower_shared_division(Emitter *e, const Op *op);
 
-/* positions.c. Each is false unless its mask, or what it converts, follows from the positions of many registers. */
+/* positions.c. Each is false unless its mask, or what it compares or converts, follows from the positions of many
+ * registers. */
 bool lower_masked_select(Emitter *e, const Op *op);
+bool compare_positions(Emitter *e, const Op *op);
 bool convert_positions(Emitter *e, const Op *op);
 
 /* False unless an `and` keeps only bits of positions that are the same in every thread, and so gives constants. */

@@ -212,7 +212,8 @@ void lower_elementwise(Emitter *e, const Op *op)
     }
     if (lower_in_pairs(e, op) || (op->kind == OP_DIV && lower_shared_division(e, op)) ||
         (op->kind == OP_SELECT && lower_masked_select(e, op)) || (op->kind == OP_CONVERT && convert_positions(e, op)) ||
-        (op->kind == OP_AND && lower_low_bits(e, op)))
+        (op->kind == OP_AND && lower_low_bits(e, op)) ||
+        ((op->kind == OP_EQ || op->kind == OP_NE) && compare_positions(e, op)))
         return;
     Reg *regs = new_regs(e, register_count(result(op, 0)->type));
     for (int reg = 0; reg < register_count(result(op, 0)->type); reg++) {

@@ -155,6 +155,31 @@ bool lower_masked_select(Emitter *e, const Op *op)
     return true;
 }
 
+/* Each register's position is a constant away from the first one's, so one subtraction serves them all. */
+bool compare_positions(Emitter *e, const Op *op)
+{
+    int side = type_is_scalar(operand(op, 0)->type);
+    Value *tile = operand(op, side), *wanted = operand(op, !side);
+    Type type = tile->type;
+    if (type.elem != ELEM_I32 || !type_is_scalar(wanted->type) || register_count(type) < FEWEST_REGISTERS)
+        return false;
+    Strides strides = strides_of(e, tile, type.shape);
+    for (int axis = 0; axis < type.shape.rank; axis++) {
+        if (!strides.known[axis])
+            return false;
+    }
+    /* In PTX, or LLVM would move each constant back to the other side. */
+    Reg distance = ptx_pure(e, e->i32, "sub.s32 $0, $1, $2;", REGS(scalar_of(e, wanted), reg_of(e, tile, 0)));
+    Reg *regs = define_regs(e, result(op, 0));
+    for (int reg = 0; reg < register_count(type); reg++) {
+        uint32_t offset = 0;
+        for (int axis = 0; axis < type.shape.rank; axis++)
+            offset += (uint32_t)strides.along[axis] * (uint32_t)layout_position(type.layout, reg).at[axis];
+        regs[reg] = compare(e, op->kind == OP_EQ ? LLVMIntEQ : LLVMIntNE, distance, int32(e, (int32_t)offset));
+    }
+    return true;
+}
+
 /* `first + offset`, rounded once. A wide `first` is cut into two parts that f32 holds exactly, as it does the sum of
  * the low one and the offset. */
 static Reg offset_to_f32(Emitter *e, Reg first, int64_t offset, bool wide)

@@ -19,7 +19,8 @@ typedef struct Merge {
     const Op *op; /* whose results the values are shaped like */
 } Merge;
 
-/* Bytes meet four to a phi, or ptxas would give each a register. It pairs 16-bit floats itself, but as they lie. */
+/* Bytes meet four to a phi, or ptxas would give each a register. It pairs 16-bit floats itself, but as they lie,
+ * and only where they come from arithmetic. */
 static Packing packing_of(const Op *op, int index)
 {
     const Value *value = op_is(op, LOOP) ? loop_carried(op, index).inside : result(op, index);
@@ -27,7 +28,8 @@ static Packing packing_of(const Op *op, int index)
     if (elem_bytes(elem) == 1 && elem != ELEM_BOOL && register_count(value->type) % 4 == 0)
         return (Packing){4, 1};
     int apart = elem == ELEM_F16 || elem == ELEM_BF16 ? pair_distance(value) : 0;
-    return apart > 1 ? (Packing){2, apart} : (Packing){1, 1};
+    bool is_read = op->kind == OP_IF && defined_by(operand(op->regions[0]->last, index), OP_READ);
+    return apart > 1 || (apart && is_read) ? (Packing){2, apart} : (Packing){1, 1};
 }
 
 static bool leads_phi(Packing packing, int reg)

@@ -56,9 +56,9 @@ static void await_previous_kernel(Emitter *e)
         ptx_do(e, NULL, "griddepcontrol.launch_dependents;", NULL, 0);
 }
 
-static bool uses_tma(const Op *op)
+static bool uses_map(const Op *op)
 {
-    return via_of(op) == VIA_TMA;
+    return via_of(op) == VIA_TMA && !(op->kind == OP_COPY && has_long_rows(access_of(op).value->type));
 }
 
 /* Runs once the channels' barriers have been initialised. */
@@ -66,7 +66,7 @@ static void start_roles(Emitter *e, const Op *launch)
 {
     LLVMBasicBlockRef after = begin_if(e, equals(e, e->threads.thread, 0));
     FOR_NESTED_OPS (op, launch->regions[0]) {
-        if (uses_tma(op))
+        if (uses_map(op))
             ptx_do(e, NULL, "prefetch.tensormap [$0];", REGS(tensor_map(e, op)));
     }
     fence_barrier_init(e);

@@ -120,6 +120,11 @@ static Words transfer_words(Emitter *e, const Transfer *transfer)
                                 elements * bytes == 1 ? 'u' : 'b', 8 * elements * bytes)};
 }
 
+static const char *policy_operand(Emitter *e, const Transfer *transfer, Words words)
+{
+    return transfer->policy ? arena_format(e->arena, ", $%d", words.count + 1) : "";
+}
+
 void load_vector(Emitter *e, Transfer transfer)
 {
     Words words = transfer_words(e, &transfer);
@@ -127,9 +132,9 @@ void load_vector(Emitter *e, Transfer transfer)
     for (int i = 0; i < words.count && transfer.guard; i++)
         outputs[i] = pack(e, transfer.elem, transfer.elements + i * words.elements, words.elements);
     unsigned bits = (unsigned)most(16, 8 * words.elements * elem_bytes(transfer.elem));
-    const char *policy = transfer.policy ? arena_format(e->arena, ", $%d", words.count + 1) : "";
     const char *text = arena_format(e->arena, "%s%s %s, [$%d]%s;", transfer.instruction, words.suffix,
-                                    words.count > 1 ? ptx_list(e, 0, words.count) : "$0", words.count, policy);
+                                    words.count > 1 ? ptx_list(e, 0, words.count) : "$0", words.count,
+                                    policy_operand(e, &transfer, words));
     emit_ptx(e, (Ptx){text, transfer.guard, outputs, words.count,
                       transfer.guard ? NULL : LLVMIntTypeInContext(e->context, bits),
                       (Reg[]){transfer.address, transfer.policy}, transfer.policy ? 2 : 1, .pure = false});
@@ -142,12 +147,14 @@ void load_vector(Emitter *e, Transfer transfer)
 void store_vector(Emitter *e, Transfer transfer)
 {
     Words words = transfer_words(e, &transfer);
-    Reg inputs[5] = {transfer.address};
+    Reg inputs[6] = {transfer.address};
+    inputs[1 + words.count] = transfer.policy;
     for (int i = 0; i < words.count; i++)
         inputs[1 + i] = pack(e, transfer.elem, transfer.elements + i * words.elements, words.elements);
-    const char *text = arena_format(e->arena, "%s%s [$0], %s;", transfer.instruction, words.suffix,
-                                    words.count > 1 ? ptx_list(e, 1, words.count) : "$1");
-    ptx_do(e, transfer.guard, text, inputs, 1 + words.count);
+    const char *text =
+        arena_format(e->arena, "%s%s [$0], %s%s;", transfer.instruction, words.suffix,
+                     words.count > 1 ? ptx_list(e, 1, words.count) : "$1", policy_operand(e, &transfer, words));
+    ptx_do(e, transfer.guard, text, inputs, 1 + words.count + (transfer.policy != NULL));
 }
 
 Reg cache_policy(Emitter *e, const Op *op)

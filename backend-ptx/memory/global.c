@@ -181,7 +181,7 @@ static void store_run(Emitter *e, const Walk *walk, const int *run, int count)
     for (int i = 0; i < count; i++)
         elements[i] = walk->stored[run[i]];
     store_vector(e, (Transfer){"st.global", both(e, location.guard, reg_of(e, walk->access.mask, run[0])),
-                               location.address, NULL, walk->type.elem, elements, count});
+                               location.address, cache_policy(e, walk->op), walk->type.elem, elements, count});
 }
 
 static void store_runs(Emitter *e, const Walk *walk, int count)

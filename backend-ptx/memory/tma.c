@@ -169,14 +169,50 @@ static void load_boxes(Emitter *e, const Op *op)
     while (window_advance(&window, mine));
 }
 
+/* Whether both far corners of the box are in range; null if they always are. */
+static Reg is_all_in_range(Emitter *e, const Access *access, Coordinates corner)
+{
+    Locator locator = locate(e, access, corner, access->shape);
+    Position last = {{0}};
+    for (int axis = 0; axis < access->shape.rank; axis++)
+        last.at[axis] = access->shape.dim[axis] - 1;
+    return both(e, both(e, scalar_of(e, access->mask), locate_element(e, &locator, (Position){{0}}).guard),
+                locate_element(e, &locator, last).guard);
+}
+
+static void load_rows(Emitter *e, const Op *op)
+{
+    Access access = access_of(op);
+    Type tile = access.value->type;
+    Coordinates corner = thread_coordinates(e, tile, LEVEL_LANE, LEVEL_LANE);
+    Locator locator = locate(e, &access, corner, access.shape);
+    Window row = {.size = tile.shape};
+    for (int axis = 0; axis < tile.shape.rank; axis++)
+        row.size.dim[axis] = axis == tile.shared.inner ? tile.shape.dim[axis] : 1;
+    Reg policy = cache_policy(e, op);
+    const char *text =
+        arena_format(e->arena, "cp.async.bulk.%s.global.mbarrier::complete_tx::bytes%s [$0], [$1], %d, [$2]%s;",
+                     load_destination(e, (Share){0}), policy ? ".L2::cache_hint" : "",
+                     shape_elements(row.size) * elem_bytes(tile.elem), policy ? ", $3" : "");
+
+    announce_copy(e, op, NULL, shape_elements(tile.shape) * elem_bytes(tile.elem));
+    do {
+        Reg inputs[] = {shared_address(e, shared_tile(e, access.value), corner, row.start),
+                        locate_element(e, &locator, row.start).address, slot_barrier(e, access.value), policy};
+        ptx_do(e, NULL, text, inputs, LENGTH(inputs) - !policy);
+    } while (window_advance(&row, tile.shape));
+}
+
 void lower_tma_copy(Emitter *e, const Op *op)
 {
     Access access = access_of(op);
     Coordinates corner = thread_coordinates(e, access.value->type, LEVEL_LANE, LEVEL_LANE);
-    Reg inside = suits_map(e, op, corner, (Position){{0}}, access.shape);
+    bool by_rows = has_long_rows(access.value->type);
+    Reg inside =
+        by_rows ? is_all_in_range(e, &access, corner) : suits_map(e, op, corner, (Position){{0}}, access.shape);
     LLVMBasicBlockRef after = begin_if(e, inside);
     Alone alone = begin_alone(e);
-    load_boxes(e, op);
+    (by_rows ? load_rows : load_boxes)(e, op);
     end_alone(e, alone);
     if (inside) {
         after = begin_else(e, after);

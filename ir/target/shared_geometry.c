@@ -87,6 +87,12 @@ Shape tma_box(Type tile, int parts)
     return fits ? box : (Shape){0};
 }
 
+bool has_long_rows(Type tile)
+{
+    int length = tile.shape.dim[tile.shared.inner];
+    return !tile.shared.swizzle && length > 4 * TMA_MAX_BOX && length * elem_bytes(tile.elem) % VECTOR_BYTES == 0;
+}
+
 Op *shared_home(const Value *tile)
 {
     while (tile->def->kind != OP_RING && tile->def->operand_count)

@@ -33,6 +33,9 @@ Type window_type(Type whole, Shape shape);
 /* The box in which TMA fills or drains this tile, when at least `parts` equal ones must make up each panel. They are
  * cut from its outermost row axis. The rank is 0 if no box will do. */
 Shape tma_box(Type tile, int parts);
+
+/* Whether its rows are too long for boxes, so that TMA fills each as a plain run of bytes, which it cannot clip. */
+bool has_long_rows(Type tile);
 int tma_cut_axis(Type tile);
 
 /* The `buffer`, `ring` or first `array` in which a shared tile lies. */

@@ -1,5 +1,7 @@
 #include "ir/target/transfer.h"
 
+#include "ir/target/shared_geometry.h"
+
 #include "ir/analysis/consecutive.h"
 #include "ir/support/integers.h"
 
@@ -140,7 +142,7 @@ const char not_a_bound[] =
 bool copies_by_threads(const Op *copy)
 {
     Access access = access_of(copy);
-    return via_of(copy) != VIA_TMA || access_has_own_edges(&access);
+    return via_of(copy) != VIA_TMA || access_has_own_edges(&access) || has_long_rows(access.value->type);
 }
 
 bool is_blind_addition(const Op *op)

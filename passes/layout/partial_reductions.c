@@ -1,7 +1,8 @@
 /* A reduction that may take its elements in any order can stop short, at what each thread or each warp holds, and be
  * finished by another. That allows two savings:
  *
- * - If a loop only accumulates it, the loop carries each thread's own part, and threads trade once, afterwards.
+ * - If a loop only accumulates it, the loop carries each thread's own part, and threads trade once, afterwards. A sum
+ *   that starts at 0 may be rescaled on the way, as an online softmax's is.
  * - Reductions that do not depend on each other are finished together, behind one barrier.
  *
  * What still crosses warps in a loop uses two spaces by turns, and so needs no second barrier before it writes again.
@@ -81,27 +82,57 @@ static bool combines_by(const Op *reduce, OpKind kind)
 /* `carried = carried + reshape(reduce(x))`, or the like, with no other use of any of them. */
 typedef struct Accumulation {
     Op *update;
-    Ops steps; /* from the reduction's result to the update's operand, last first */
+    Op *scaling; /* the `mul` or `fma` by which a sum is rescaled first, or null */
+    OpKind kind; /* of the update; `add` for an `fma` */
+    Ops steps;   /* from the reduction's result to the update's operand, last first */
     Op *reduce;
     uint64_t identity;
 } Accumulation;
 
+/* In 16 bits, the parts would gather more error than their sum. */
+static bool rescales(const Use *use, Carried carried)
+{
+    const Op *op = use->user;
+    return (op->kind == OP_MUL || (op->kind == OP_FMA && use_index(use) < 2)) && has_one_use(result(op, 0)) &&
+           op->block == carried.inside->block && is_constant(carried.initial->value, 0) &&
+           elem_is(carried.inside->type.elem, CLASS_FLOAT) && elem_bytes(carried.inside->type.elem) >= 4;
+}
+
 static bool find_accumulation(Arena *arena, Op *loop, Carried carried, Accumulation *found)
 {
-    Op *update = carried.next->value->def;
-    if (!has_one_use(carried.inside) || carried.inside->uses->user != update || !has_one_use(carried.next->value) ||
-        update->block != loop->regions[0] || !find_identity(update->kind, carried.inside->type.elem, &found->identity))
+    Op *update = found->update = carried.next->value->def;
+    if (!update || !has_one_use(carried.inside) || !has_one_use(carried.next->value) ||
+        update->block != loop->regions[0])
         return false;
-    found->update = update;
-    Value *term = operand(update, 1 - use_index(carried.inside->uses));
+    const Use *use = carried.inside->uses;
+    if (rescales(use, carried)) {
+        found->scaling = use->user;
+        use = use->user == update ? use : result(use->user, 0)->uses;
+    }
+    found->kind = found->scaling && found->scaling == update && update->kind == OP_FMA ? OP_ADD : update->kind;
+    if (use->user != update || (found->scaling && found->kind != OP_ADD) ||
+        !find_identity(found->kind, carried.inside->type.elem, &found->identity))
+        return false;
+    Value *term = operand(update, update->kind == OP_FMA ? 2 : 1 - use_index(use));
     for (; has_one_use(term) && term->def && term->def->block == update->block; term = operand(term->def, 0)) {
         Op *op = found->reduce = term->def;
-        if (op->kind != OP_RESHAPE && op->kind != OP_RELAYOUT && op->kind != OP_PERMUTE)
-            return can_stop_short(op) && combines_by(op, update->kind) &&
+        if (op->kind != OP_RESHAPE && (found->scaling || (op->kind != OP_RELAYOUT && op->kind != OP_PERMUTE)))
+            return can_stop_short(op) && combines_by(op, found->kind) &&
                    layout_span(operand(op, 0)->type.layout, (int)attr_int(op, ATTR_AXIS, 0), LEVEL_LANE) > 0;
         PUSH(arena, &found->steps, op);
     }
     return false;
+}
+
+/* Gives the loop's value for the next iteration, which is a tile of `parts`. */
+static Value *rescale_parts(Builder *b, Carried carried, const Accumulation *accumulation, Value *parts)
+{
+    Value *factor = operand(accumulation->scaling, 1 - use_index(carried.inside->uses));
+    if (!type_is_scalar(factor->type)) {
+        factor = build_value(b, OP_RESHAPE, result(accumulation->reduce, 0)->type, OPERANDS(factor));
+        factor = build_value(b, OP_BROADCAST, parts->type, OPERANDS(factor));
+    }
+    return build_value(b, OP_FMA, parts->type, OPERANDS(carried.inside, factor, parts));
 }
 
 static void finish_after_loop(PassContext *cx, Op *loop, Carried carried, const Accumulation *accumulation)
@@ -120,12 +151,20 @@ static void finish_after_loop(PassContext *cx, Op *loop, Carried carried, const 
     op_move(&b, accumulation->reduce);
     for (int i = accumulation->steps.count - 1; i >= 0; i--)
         op_move(&b, accumulation->steps.items[i]);
+    carried.inside->type = carried.result->type = parts;
+    Builder inside = builder_before(cx->kernel, loop->regions[0]->last);
+    inside.span = update->span;
+    if (accumulation->scaling) {
+        use_set(carried.next, rescale_parts(&inside, carried, accumulation, result(partial, 0)));
+        op_replace(update, result(accumulation->steps.count ? accumulation->steps.items[0] : accumulation->reduce, 0));
+        if (accumulation->scaling != update)
+            op_erase(accumulation->scaling);
+        return;
+    }
     op_move(&b, update);
     replace_uses(carried.inside, initial);
-
-    carried.inside->type = carried.result->type = parts;
-    b = builder_after(cx->kernel, partial);
-    use_set(carried.next, build_value(&b, update->kind, parts, OPERANDS(carried.inside, result(partial, 0))));
+    inside = builder_after(cx->kernel, partial);
+    use_set(carried.next, build_value(&inside, update->kind, parts, OPERANDS(carried.inside, result(partial, 0))));
 }
 
 /* Inner loops come first, so that a sum can leave several. */

@@ -44,7 +44,7 @@ static bool takes_many_small_boxes(Type to)
 
 bool tma_fills(const Placer *placer, const Access *access, Type to)
 {
-    return tma_box(to, 1).rank && !takes_many_small_boxes(to) && placer->cx->target->has_tma &&
+    return (has_long_rows(to) || (tma_box(to, 1).rank && !takes_many_small_boxes(to))) && placer->cx->target->has_tma &&
            attr_int(placer->launch, ATTR_TMA, true) && attr_int(placer->launch, ATTR_SPECIALIZE, false) &&
            access_suits_tma(placer->facts, access);
 }

@@ -88,8 +88,8 @@ static bool goes_ahead(const Placer *placer, Op *load)
                is_foreseeable(placer, load, loop->regions[0]);
 
     /* Outside loops it is not worth a whole warpgroup's work, so only what one thread can send goes. */
-    bool is_one_box =
-        tma_fills(placer, &access, tile) && !access_has_own_edges(&access) && type_is_scalar(access.mask->type);
+    bool is_one_box = tma_fills(placer, &access, tile) && !has_long_rows(tile) && !access_has_own_edges(&access) &&
+                      type_is_scalar(access.mask->type);
     return (loop || is_one_box) && may_read_at_start(load) && is_foreseeable(placer, load, launch->regions[0]);
 }
 

@@ -6,6 +6,7 @@
 #include "passes/place/place.h"
 
 #include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
 
 static bool takes_tf32(const Op *op)
 {
@@ -20,7 +21,7 @@ static bool can_round(const Op *fill)
     Access access = access_of(fill);
     if (access.gather_axis >= 0)
         return false;
-    return via_of(fill) == VIA_THREADS || (via_of(fill) == VIA_TMA && !defined_by(access.source, OP_VIEW)) ||
+    return via_of(fill) == VIA_THREADS || (!copies_by_threads(fill) && !defined_by(access.source, OP_VIEW)) ||
            attr_has(op_enclosing(fill, OP_LAUNCH), ATTR_AUTHORED);
 }
 

@@ -28,21 +28,37 @@ static int accumulator_words(const Op *mma)
     return shape_elements(type.shape) / 4 * elem_bytes(type.elem);
 }
 
-/* Many blocks on an SM hide a load's latency best, but not if the loop's tiles leave registers for few, or if another
- * loop reads the tensor again and must find it in L2. */
-static bool wants_few_blocks(const Op *load)
+static bool carries_large_tile(const Op *loop)
 {
-    const Op *loop = source_loop(load);
     for (int i = 0; i < loop->results.count; i++) {
         if (shape_elements(result(loop, i)->type.shape) * elem_bytes(result(loop, i)->type.elem) >= STREAMED_BYTES)
             return true;
     }
+    return false;
+}
+
+static bool is_read_in_another_loop(const Op *load)
+{
     FOR_NESTED_OPS (op, op_enclosing(load, OP_GRID)->regions[0]) {
-        if (op->kind == OP_LOAD && source_loop(op) && source_loop(op) != loop &&
+        if (op->kind == OP_LOAD && source_loop(op) && source_loop(op) != source_loop(load) &&
             tensor_root(operand(op, 0)) == tensor_root(operand(load, 0)))
             return true;
     }
     return false;
+}
+
+/* Many blocks on an SM hide a load's latency best, but not if the loop's tiles leave registers for few, or if another
+ * loop reads the tensor again and must find it in L2. */
+static void summarize_looped_load(GridSummary *summary, const Op *load)
+{
+    const Op *root = tensor_root(operand(load, 0));
+    int bytes = shape_elements(result(load, 0)->type.shape) * elem_bytes(result(load, 0)->type.elem);
+    summary->looped_loads++;
+    summary->unaligned_pitch_loads += attr_has(root, ATTR_UNALIGNED_PITCH);
+    if (attr_int(root, ATTR_ALIGNED, 0) != VECTOR_BYTES || bytes < STREAMED_BYTES)
+        return;
+    summary->reads_twice |= is_read_in_another_loop(load);
+    summary->streams |= summary->reads_twice || carries_large_tile(source_loop(load));
 }
 
 GridSummary summarize_grid(const PassContext *cx, Op *grid)
@@ -56,13 +72,8 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
         if (op->kind == OP_HINT && !summary.split.count)
             summary.split = attr_list(op, ATTR_SPLIT);
         summary.has_aligned_loads |= op->kind == OP_LOAD && attr_has(tensor_root(operand(op, 0)), ATTR_ALIGNED);
-        if (op->kind == OP_LOAD && source_loop(op)) {
-            summary.looped_loads++;
-            if (attr_int(tensor_root(operand(op, 0)), ATTR_ALIGNED, 0) == VECTOR_BYTES && wants_few_blocks(op))
-                summary.streamed_bytes =
-                    most(summary.streamed_bytes, shape_elements(shape) * elem_bytes(operand(op, 0)->type.elem));
-            summary.unaligned_pitch_loads += attr_has(tensor_root(operand(op, 0)), ATTR_UNALIGNED_PITCH);
-        }
+        if (op->kind == OP_LOAD && source_loop(op))
+            summarize_looped_load(&summary, op);
         summary.role_warps += op->kind == OP_ROLE ? (int)attr_int(op, ATTR_WARPS, 0) : 0;
         summary.collects |= op_is(op, COLLECTS);
         summary.cooperates |=
@@ -158,7 +169,7 @@ int choose_blocks(const PassContext *cx, const Op *grid, const GridSummary *summ
 
 bool streams_tiles(const PassContext *cx, const GridSummary *summary)
 {
-    return cx->target->has_wgmma && !summary->product && summary->streamed_bytes >= STREAMED_BYTES;
+    return cx->target->has_wgmma && !summary->product && summary->streams;
 }
 
 /* For wgmma; for a loop that streams large tiles; and for a loop of products too thin for it, which memory bounds, and

@@ -345,7 +345,7 @@ static bool schedule_launch(PassContext *cx, Op *launch)
         schedule_actor(cx, launch, role);
 
     const Facts *facts = facts_compute(cx->scratch, cx->kernel);
-    prefetch_last_loads(cx, facts, launch);
+    advise_l2(cx, facts, launch);
     Ops loops = collect_ops(cx->scratch, launch->regions[0], OP_FOR);
     FOR_EACH (each, &loops) {
         copy_ahead(cx, facts, *each);

@@ -130,8 +130,8 @@ int load_ahead(PassContext *cx, const Facts *facts, Op *loop, int registers);
 /* copy_ahead.c: has the loop issue its copies some iterations early, on its own warps. */
 void copy_ahead(PassContext *cx, const Facts *facts, Op *loop);
 
-/* epilogue.c */
-void prefetch_last_loads(PassContext *cx, const Facts *facts, Op *launch);
+/* l2_cache.c: adds prefetches and cache priorities. */
+void advise_l2(PassContext *cx, const Facts *facts, Op *launch);
 
 /* straighten.c: these bring more of a loop into one straight block. */
 

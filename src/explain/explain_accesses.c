@@ -171,7 +171,9 @@ static const char *copy_means(Explainer *x, const Op *copy)
     Via via = (Via)attr_int(copy, ATTR_VIA, VIA_THREADS);
     if (via == VIA_TMA)
         return arena_format(x->arena, "TMA%s%s", attr_has(copy, ATTR_MULTICAST) ? ", shared within the cluster" : "",
-                            copies_by_threads(copy) ? ", or cp.async where it crosses its view's edge" : "");
+                            has_long_rows(access.value->type) ? ", or cp.async where it crosses an edge"
+                            : copies_by_threads(copy)         ? ", or cp.async where it crosses its view's edge"
+                                                              : "");
     if (via == VIA_THREADS)
         return "a loop over single elements";
     int bytes = (int)attr_int(copy, ATTR_VECTOR, 1) * elem_bytes(access.source->type.elem);
