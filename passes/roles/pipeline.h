@@ -22,7 +22,7 @@ Op *receive_copies(PassContext *cx, Value *channel, Ops copies, Op *receive_befo
 /* Whether the channel's sender can be a slot ahead. One that a loop uses, and whose depth is open, will be. */
 bool has_spare_slot(const Op *channel);
 
-/* Where several blocks share an SM and their rings would not fit, gives one slot to each that has time to refill it. */
+/* Where the rings would not fit, lets each that has time to refill a single slot start from that. */
 void shorten_rings(PassContext *cx, Op *launch);
 
 /* Whether it is a copy that goes through no channel. */

@@ -122,7 +122,7 @@ static bool is_refilled_under_a_product(const Op *receive)
 
 void shorten_rings(PassContext *cx, Op *launch)
 {
-    if (attr_int(launch, ATTR_BLOCKS_PER_SM, 1) == 1 || least_shared_bytes(launch) <= shared_limit(cx->target, launch))
+    if (least_shared_bytes(launch) <= shared_limit(cx->target, launch))
         return;
     Ops channels = collect_ops(cx->scratch, launch->regions[0], OP_CHANNEL);
     FOR_EACH (each, &channels) {
@@ -131,8 +131,7 @@ void shorten_rings(PassContext *cx, Op *launch)
             may_shorten &= use->user->kind != OP_RECEIVE || is_refilled_under_a_product(use->user);
         if (may_shorten) {
             attr_set(cx->kernel, *each, ATTR_STAGES, 1);
-            attr_remove(*each, ATTR_MIN);
-            attr_remove(*each, ATTR_MAX);
+            attr_set(cx->kernel, *each, ATTR_MIN, 1);
         }
     }
 }

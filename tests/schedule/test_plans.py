@@ -83,3 +83,21 @@ def test_operands_that_do_not_fit_together_take_turns(device):
     a, b = (random.integers(-1, 2, shape).astype(np.float16) for shape in [(16, 512), (2, 128, 512)])
     got = device.run(TAKING_TURNS, {"a": a, "b": b}, "c")
     assert (got == a @ b[0].T.astype(float) @ b[1]).all()
+
+
+CHAINED = """kernel k(q: f16[64, {0}], k: f16[N, {0}], v: f16[N, {0}], out c: f32[64, {0}]) with blocks_per_sm = {2} {{
+    grid _ in 0..1 {{
+        let queries = q[:, :];
+        var acc = zeros([64, {0}], f32);
+        for n in 0..N by {1} {{ acc += f16(queries @ k[n +: {1}, :].T) @ v[n +: {1}, :]; }}
+        c[:, :] = acc;
+    }}
+}}"""
+
+
+@pytest.mark.parametrize("width, step, blocks", [(128, 128, 2), (256, 128, 1)])
+def test_rings_of_one_slot_keep_the_producer(device, compiled, width, step, blocks):
+    source = CHAINED.format(width, step, blocks)
+    assert re.search(r"channel \{stages = 1\b.* role .* copy %v", compiled(source, "--emit-ir=sync").stdout, re.S)
+    q, k, v = (np.random.default_rng(rows).integers(-1, 2, (rows, width)).astype("f2") for rows in (64, 400, 400))
+    assert (device.run(source, {"q": q, "k": k, "v": v}, "c") == q.astype(float) @ k.T @ v).all()
