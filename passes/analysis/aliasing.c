@@ -66,7 +66,7 @@ static bool lie_apart(const Frame *frame, Stretch first, Stretch second, const O
     return range_fits(gap, ELEM_I64) && (gap.min >= first.length || gap.max <= -second.length);
 }
 
-static bool boxes_lie_apart(const Facts *facts, const Op *first, const Op *second, const Op *loop)
+bool boxes_lie_apart(const Facts *facts, const Op *first, const Op *second, const Op *loop)
 {
     Access a = access_of(first), b = access_of(second);
     Frame frame = {.facts = facts};

@@ -9,6 +9,9 @@ typedef struct Aliasing {
     const Op *loop; /* the innermost loop of the source in a later iteration of which it may, or null */
 } Aliasing;
 
+/* Of two accesses to one tensor: in the same iteration, or with `loop`, when the second comes in any later one. */
+bool boxes_lie_apart(const Facts *facts, const Op *first, const Op *second, const Op *loop);
+
 /* How `then` may come to touch what `first` has. They may be one operation, and stand in one role. */
 Aliasing may_alias_later(const Facts *facts, const Op *first, const Op *then);
 

@@ -40,6 +40,7 @@ bool run_tiling(PassContext *cx)
 {
     if (!check_grid_count(cx))
         return false;
+    spread_grid_stride_loops(cx);
     contract_products(cx->scratch, cx->kernel);
     sink_into_grids(cx);
     pack_small_points(cx);

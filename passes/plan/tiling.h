@@ -30,6 +30,9 @@ typedef struct Plan {
 /* The grid's plan for this attempt. Warns of each option that it does not honour. False after an error. */
 bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan);
 
+/* Turns the independent iterations of a divisible grid's grid-stride loop into points. */
+void spread_grid_stride_loops(PassContext *cx);
+
 /* Gives each point half of the work, along the axis that shrinks its products most. False if none can be halved. */
 bool halve_points(PassContext *cx, Op *grid);
 

@@ -110,3 +110,16 @@ def add_transposed(a, b, c):
 @ct.kernel
 def whole_sum(a, b, c):
     ct.scatter(c, (0, 0), ct.sum(large_product(a, b)))
+
+
+@ct.kernel
+def add_to_rows(x, bias, STEP: ct.Constant[int]):
+    offsets = ct.load(bias, 0, 64)
+    for row in range(ct.bid(0), x.shape[0], STEP if STEP else ct.num_blocks(0)):
+        ct.store(x, (row, 0), ct.load(x, (row, 0), (1, 64)) + offsets)
+
+
+@ct.kernel
+def running_sums(x):
+    for row in range(ct.bid(0), x.shape[0], ct.num_blocks(0)):
+        ct.store(x, (row + 1, 0), ct.load(x, (row, 0), (1, 64)) + ct.load(x, (row + 1, 0), (1, 64)))
