@@ -45,8 +45,8 @@ Elem elem_of(Translator *t, const DecodedType *number)
 Shape shape_from(Translator *t, Numbers extents)
 {
     Shape shape = {0};
-    if (extents.count > MAX_TILE_RANK)
-        unsupported(t, "tiles of %d axes: the limit is %d", extents.count, MAX_TILE_RANK);
+    if (extents.count > MAX_RANK)
+        unsupported(t, "tiles of %d axes: the limit is %d", extents.count, MAX_RANK);
     for (int64_t elements = 1; !t->failed && shape.rank < extents.count; shape.rank++) {
         int64_t extent = extents.items[shape.rank];
         if (extent < 1)
@@ -64,7 +64,7 @@ Type tile_type(Translator *t, const DecodedType *type)
         invalid(t, "has something else in place of a tile");
         return type_scalar(ELEM_I32);
     }
-    return type_tile(type->inner->format ? elem_of(t, type->inner) : ELEM_I64, shape_from(t, type->shape));
+    return type_tile(type->inner->format ? elem_of(t, type->inner) : ELEM_I64, held_shape(shape_from(t, type->shape)));
 }
 
 Value *tile_of(Translator *t, const DecodedValue *value, int classes)

@@ -30,6 +30,15 @@ typedef struct Numbers {
     int count;
 } Numbers;
 
+/* Whether they are 0, 1 and so on, in any order. */
+static inline bool is_permutation(Numbers numbers)
+{
+    uint64_t seen = 0;
+    for (int i = 0; i < numbers.count; i++)
+        seen |= numbers.items[i] >= 0 && numbers.items[i] < numbers.count ? UINT64_C(1) << numbers.items[i] : 0;
+    return __builtin_popcountll(seen) == numbers.count;
+}
+
 /* Types */
 
 typedef enum {

@@ -100,10 +100,11 @@ void translate_fold(Translator *t, const Instruction *instruction)
     if (!expect_counts(t, count, count))
         return;
     Values tiles = {0};
+    int axis = 0;
     FOR_EACH (tile, &instruction->operands)
-        PUSH(t->arena, &tiles, whole_tile_of(t, *tile));
+        PUSH(t->arena, &tiles, tile_along_axis(t, *tile, &axis));
     Op *fold = build_op(&t->b, instruction->info->kind, tiles.items, count);
-    set_axis_attribute(t, fold);
+    attr_set(kernel, fold, ATTR_AXIS, axis);
     fill_fold(t, instruction, fold);
     isolate(t, fold);
     if (t->failed)
@@ -115,7 +116,7 @@ void translate_fold(Translator *t, const Instruction *instruction)
     for (int i = 0; i < fold->operand_count; i++) {
         Type type = operand(fold, i)->type;
         if (fold->kind == OP_REDUCE)
-            type.shape.dim[instruction->number] = 1;
+            type.shape.dim[axis] = 1;
         op_add_result(kernel, fold, type);
     }
     for (int i = 0; i < count; i++) {

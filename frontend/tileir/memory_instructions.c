@@ -15,9 +15,9 @@ Access access_values(Translator *t, const DecodedType *element, Shape shape)
 {
     const Instruction *instruction = t->instruction;
     const DecodedValue *value = instruction->stored ? instruction->stored : instruction->pad;
-    Type type = type_tile(elem_of(t, element), shape);
+    Type type = type_tile(elem_of(t, element), held_shape(shape));
     Access access = {.shape = shape};
-    access.mask = instruction->mask ? accessed_operand(t, instruction->mask, type_tile(ELEM_BOOL, shape))
+    access.mask = instruction->mask ? accessed_operand(t, instruction->mask, type_tile(ELEM_BOOL, type.shape))
                                     : build_bool(&t->b, true);
     access.value = value ? accessed_operand(t, value, type) : build_const(&t->b, type.elem, 0);
     access.expected = instruction->expected ? accessed_operand(t, instruction->expected, type) : NULL;

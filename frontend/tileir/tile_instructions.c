@@ -96,73 +96,90 @@ void translate_assume(Translator *t, const Instruction *instruction)
     }
 }
 
-static Value *build_rearranged(Translator *t, Value *x, Shape shape)
+static Value *build_permuted(Translator *t, Value *x, Shape shape)
+{
+    Numbers permutation = t->instruction->permutation;
+    int axes[MAX_RANK] = {0};
+    if (permutation.count != shape.rank || !is_permutation(permutation)) {
+        invalid(t, "does not name each axis once");
+        return x;
+    }
+    for (int axis = 0; axis < shape.rank; axis++)
+        axes[axis] = (int)permutation.items[axis];
+    return shape.rank > MAX_TILE_RANK ? permute_by_axes(&t->b, x, shape, axes) : build_permute(&t->b, x, axes);
+}
+
+static Value *build_rearranged(Translator *t, Value *x)
 {
     const Instruction *instruction = t->instruction;
+    Shape from = shape_from(t, instruction->operands.items[0]->type->shape);
+    Shape to = shape_from(t, instruction->results.items[0]->type->shape);
     if (type_is_scalar(x->type) || t->failed)
         return x;
     if (instruction->code == CODE_RESHAPE)
-        return build_reshape(&t->b, x, shape);
-    if (instruction->code == CODE_BROADCAST)
-        return build_broadcast(&t->b, x, shape);
-    int axes[MAX_RANK] = {0};
-    for (int axis = 0; axis < x->type.shape.rank; axis++) {
-        int64_t from = axis < instruction->permutation.count ? instruction->permutation.items[axis] : -1;
-        if (from < 0 || from >= x->type.shape.rank)
-            invalid(t, "names an axis that is not there");
-        axes[axis] = t->failed ? 0 : (int)from;
-    }
-    return build_permute(&t->b, x, axes);
+        return build_reshape(&t->b, x, held_shape(to));
+    if (instruction->code == CODE_PERMUTE)
+        return build_permuted(t, x, from);
+    bool grows = from.rank == to.rank;
+    for (int axis = 0; axis < from.rank; axis++)
+        grows &= from.dim[axis] == 1 || from.dim[axis] == to.dim[axis];
+    if (!grows)
+        invalid(t, "changes an axis that is not of length 1");
+    return grows && to.rank > MAX_TILE_RANK ? broadcast_by_axes(&t->b, x, from, to) : build_broadcast(&t->b, x, to);
 }
 
 void translate_rearrangement(Translator *t, const Instruction *instruction)
 {
     const DecodedValue *from = instruction->operands.items[0], *made = instruction->results.items[0];
-    Shape shape = result_type(t).shape;
     if (!is_tile_of(made->type, TAG_POINTER)) {
-        bind_result(t, build_rearranged(t, tile_of(t, from, CLASS_ANY), shape));
+        bind_result(t, build_rearranged(t, tile_of(t, from, CLASS_ANY)));
         return;
     }
     Pointer pointer = pointer_of(t, from);
     if (pointer.offset && !type_is_scalar(pointer.offset->sum->type))
-        pointer = pointer_plus(t, (Pointer){.array = pointer.array}, build_rearranged(t, pointer.offset->sum, shape));
+        pointer = pointer_plus(t, (Pointer){.array = pointer.array}, build_rearranged(t, pointer.offset->sum));
     t->bindings[made->id].pointer = pointer;
-}
-
-void set_axis_attribute(Translator *t, Op *op)
-{
-    if (t->instruction->number >= (uint64_t)operand(op, 0)->type.shape.rank)
-        invalid(t, "names an axis that is not there");
-    attr_set(t->b.kernel, op, ATTR_AXIS, t->failed ? 0 : (int64_t)t->instruction->number);
 }
 
 void translate_cat(Translator *t, const Instruction *instruction)
 {
-    Value *x = whole_tile_of(t, instruction->operands.items[0]), *y = whole_tile_of(t, instruction->operands.items[1]);
-    Value *both = build_value(&t->b, OP_CONCAT, result_type(t), OPERANDS(x, y));
-    set_axis_attribute(t, both->def);
-    bind_result(t, both);
+    int axis = 0;
+    Value *x = tile_along_axis(t, instruction->operands.items[0], &axis);
+    Value *y = tile_along_axis(t, instruction->operands.items[1], &axis);
+    Type type = x->type;
+    type.shape.dim[axis] += y->type.shape.dim[axis];
+    Value *both = build_value(&t->b, OP_CONCAT, type, OPERANDS(x, y));
+    attr_set(t->b.kernel, both->def, ATTR_AXIS, axis);
+    bind_result(t, build_reshape(&t->b, both, result_type(t).shape));
 }
 
-/* The box of `source` that has the result's shape. It starts at the instruction's last operands times `steps`. */
-static void extract_box(Translator *t, Value *source, Shape steps, int sign, Value *pad)
+/* Binds the result to a box of the first operand, which is padded with `pad`. The instruction's last operands place
+ * the smaller of the two tiles in the larger. */
+static void extract_box(Translator *t, Value *pad)
 {
     Builder *b = &t->b;
-    Shape shape = result_type(t).shape;
-    DecodedValues operands = t->instruction->operands;
-    if (source->type.shape.rank != shape.rank)
-        invalid(t, "has tiles of different ranks");
-    if (t->failed || !shape.rank) {
+    const Instruction *instruction = t->instruction;
+    DecodedValues operands = instruction->operands;
+    bool inserts = instruction->code == CODE_INSERT;
+    Value *source = whole_tile_of(t, operands.items[0]);
+    Shape from = shape_from(t, operands.items[0]->type->shape),
+          to = shape_from(t, instruction->results.items[0]->type->shape);
+    Access access = {source, to.rank, .mask = build_bool(b, true), .value = pad};
+    for (int axis = 0; axis < to.rank; axis++) {
+        Value *index = index_from(t, operands.items[operands.count - to.rank + axis]);
+        access.index[axis] = build_binary(b, OP_MUL, index, build_i64(b, inserts ? -from.dim[axis] : to.dim[axis]));
+        access.box[axis] = to.dim[axis];
+        if (from.rank != to.rank || (inserts ? from.dim[axis] > to.dim[axis] : from.dim[axis] < to.dim[axis]))
+            invalid(t, "has a part that does not fit its tile");
+    }
+    if (inserts && to.rank > MAX_TILE_RANK)
+        unsupported(t, "'insert' into a tile of more than %d axes", MAX_TILE_RANK);
+    if (t->failed || !to.rank)
         bind_result(t, source);
-        return;
-    }
-    Access access = {source, shape.rank, .mask = build_bool(b, true), .value = pad};
-    for (int axis = 0; axis < shape.rank; axis++) {
-        Value *index = index_from(t, operands.items[operands.count - shape.rank + axis]);
-        access.index[axis] = build_binary(b, OP_MUL, index, build_i64(b, (int64_t)sign * steps.dim[axis]));
-        access.box[axis] = shape.dim[axis];
-    }
-    bind_result(t, result(build_access(b, OP_EXTRACT, access), 0));
+    else if (to.rank > MAX_TILE_RANK)
+        bind_result(t, extract_by_axes(b, source, from, to, access.index));
+    else
+        bind_result(t, result(build_access(b, OP_EXTRACT, access), 0));
 }
 
 static int result_rank(const Instruction *instruction)
@@ -179,17 +196,14 @@ void translate_extract(Translator *t, const Instruction *instruction)
         bind_result(t, list_item_word(t, item, tile_of(t, instruction->operands.items[2], CLASS_INTEGER)));
         return;
     }
-    Value *tile = whole_tile_of(t, instruction->operands.items[0]);
-    extract_box(t, tile, result_type(t).shape, 1, build_const(&t->b, tile->type.elem, 0));
+    extract_box(t, build_const(&t->b, result_type(t).elem, 0));
 }
 
 /* The result is a box around the part, padded with the old tile. */
 void translate_insert(Translator *t, const Instruction *instruction)
 {
-    if (!expect_counts(t, 2 + result_rank(instruction), 1))
-        return;
-    Value *part = whole_tile_of(t, instruction->operands.items[0]);
-    extract_box(t, part, part->type.shape, -1, tile_of(t, instruction->operands.items[1], CLASS_ANY));
+    if (expect_counts(t, 2 + result_rank(instruction), 1))
+        extract_box(t, tile_of(t, instruction->operands.items[1], CLASS_ANY));
 }
 
 /* Sums of f16 are kept in f32 within one product. */

@@ -97,7 +97,7 @@ bool expect_counts(Translator *t, int operands, int results);
 Elem elem_of(Translator *t, const DecodedType *number);
 Shape shape_from(Translator *t, Numbers extents);
 
-/* Of a tile. A pointer counts as its i64 address. */
+/* Of the Value for a tile. A pointer counts as its i64 address. */
 Type tile_type(Translator *t, const DecodedType *type);
 
 static inline Type result_type(Translator *t)
@@ -146,10 +146,18 @@ void close_entry(Translator *t);
 void translate_body(Translator *t);
 const Binding *translate_region(Translator *t, const Sequence *region, DecodedValues results);
 
-/* tile_instructions.c */
+/* many_axes.c. Its shapes are those of the bytecode. */
 
-/* From the current instruction's NUMBER, which must be an axis of the operation's first operand. */
-void set_axis_attribute(Translator *t, Op *op);
+/* The shape of the Value for such a tile. */
+Shape held_shape(Shape shape);
+
+/* A whole tile for an operation along the axis that the current instruction's NUMBER names, and that axis in it. */
+Value *tile_along_axis(Translator *t, const DecodedValue *value, int *axis);
+
+/* For tiles of more than MAX_TILE_RANK axes. `from` and `to` have one rank, and `axes` names each axis once. */
+Value *broadcast_by_axes(Builder *b, Value *x, Shape from, Shape to);
+Value *permute_by_axes(Builder *b, Value *x, Shape shape, const int *axes);
+Value *extract_by_axes(Builder *b, Value *x, Shape from, Shape to, Value *const *starts);
 
 /* pointers.c */
 

@@ -61,12 +61,11 @@ void translate_tiled_view(Translator *t, const Instruction *instruction)
         invalid(t, "does not make a view of its operand");
         return;
     }
-    for (int axis = 0, seen = 0; axis < type->axes.count; axis++) {
-        int64_t along = type->axes.items[axis];
-        if (along < 0 || along >= type->axes.count || seen >> along & 1 || type->strides.items[axis] < 1)
-            invalid(t, "has a step that is not positive, or does not name each axis once");
-        seen |= t->failed ? 0 : 1 << along;
-    }
+    bool is_valid = is_permutation(type->axes);
+    for (int axis = 0; axis < type->strides.count; axis++)
+        is_valid &= type->strides.items[axis] > 0;
+    if (!is_valid)
+        invalid(t, "has a step that is not positive, or does not name each axis once");
     t->bindings[made->id] = t->bindings[whole->id];
 }
 
@@ -151,11 +150,14 @@ static Value *access_box(Translator *t, const TensorView *view, const DecodedTyp
         return NULL;
     access_derive(&access);
     Arrangement arrangement = arrange(type, shape, &access);
+    if (arrangement.kept.rank > MAX_TILE_RANK)
+        unsupported(t, "an access with more than %d axes that are longer than 1", MAX_TILE_RANK);
     if (!type_is_scalar(access.value->type))
         access.value = build_permute(b, build_reshape(b, access.value, arrangement.kept), arrangement.to_box);
     Value *box = emit_access(t, view->base.array, access);
-    return !box || type_is_scalar(box->type) ? box
-                                             : build_reshape(b, build_permute(b, box, arrangement.from_box), shape);
+    return !box || type_is_scalar(box->type)
+               ? box
+               : build_reshape(b, build_permute(b, box, arrangement.from_box), held_shape(shape));
 }
 
 /* In a flat array each element has its own offset, and a mask clips the tile. */
@@ -163,6 +165,8 @@ static Value *access_elements(Translator *t, const TensorView *view, const Decod
 {
     Builder *b = &t->b;
     Value *offsets = NULL, *zero = build_i64(b, 0);
+    if (access.shape.rank > MAX_TILE_RANK)
+        unsupported(t, "tiles of more than %d axes in an array that is flat", MAX_TILE_RANK);
     for (int axis = 0; axis < access.shape.rank && !t->failed; axis++) {
         int64_t along = type->axes.items[axis];
         Shape line = access.shape;

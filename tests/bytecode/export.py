@@ -56,6 +56,7 @@ SIGNATURES = {
     "narrow_floats": [array(f32, 1), array(f32, 1), array(ct.uint8, 1)],
     "scaled_matmul": [array(ct.float8_e4m3fn, 2)] * 2 + [array(ct.uint8, 2), array(f32, 2)],
     "debugging": [array(f32, 1)],
+    "seven_axes": [array(i32, 7), array(i32, 1)],
     "too_many_axes": [array(f32, 1)],
     "only_gathers": [array(f32, 1), INT, INT, array(f32, 1)],
     "nested_arguments": [

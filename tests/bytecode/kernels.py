@@ -244,9 +244,17 @@ def debugging(x):
 
 
 @ct.kernel
+def seven_axes(x, y):
+    tile = ct.load(x, (0, 0, 1, 0, 0, 0, 0), (2, 4, 1, 2, 1, 8, 2)).reshape((2, 2, 2, 2, 4, 2, 2))
+    tile = ct.permute(tile - ct.max(tile, 1, keepdims=True), (6, 0, 4, 3, 1, 5, 2))
+    part = ct.extract(ct.cumsum(tile, 2), (1, 0, 1, 0, 0, 0, 1), (1, 2, 2, 2, 2, 2, 1))
+    ct.store(y, 0, ct.cat((part, -part), 1).reshape((64,)))
+
+
+@ct.kernel
 def too_many_axes(x):
-    tile = ct.load(x, 0, 64).reshape((2, 2, 2, 2, 2, 2))
-    ct.store(x, 0, ct.sum(tile, 0).reshape((32,)))
+    tile = ct.load(x, 0, 2).reshape((1, 1, 1, 1, 1, 1, 1, 1, 2))
+    ct.store(x, 0, ct.sum(tile, 8).reshape((1,)))
 
 
 @ct.kernel

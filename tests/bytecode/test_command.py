@@ -97,8 +97,8 @@ def test_a_file_with_several_signatures_and_no_places(tilec, exported):
 
 def test_an_error_quotes_the_python(tilec, exported):
     first, quoted, _ = tilec(exported("too_many_axes"), status=1).stderr.splitlines()
-    line = line_of("(2, 2, 2, 2, 2, 2)")
-    assert first == f"{SOURCE}:{line}:12: error: tilec does not support tiles of 6 axes: the limit is 5"
+    line = line_of("(1, 1, 1, 1, 1, 1, 1, 1, 2)")
+    assert first == f"{SOURCE}:{line}:12: error: tilec does not support tiles of 9 axes: the limit is 8"
     assert quoted.endswith("| " + SOURCE.read_text().splitlines()[line - 1])
 
 
@@ -107,7 +107,7 @@ def test_without_the_python_the_line_is_still_named(tilec, exported, text):
     shutil.copy(exported("too_many_axes"), tilec.folder / "k.tilebc")
     if text:
         (tilec.folder / "kernels.py").write_text(text)
-    assert tilec("k.tilebc", status=1).stderr.startswith(f"kernels.py:{line_of('(2, 2, 2, 2, 2, 2)')}:")
+    assert tilec("k.tilebc", status=1).stderr.startswith(f"kernels.py:{line_of('(1, 1, 1, 1, 1, 1, 1, 1, 2)')}:")
 
 
 def test_no_other_kind_of_file_is_quoted(tilec, exported):

@@ -141,6 +141,13 @@ def test_parts_and_folds_of_tiles(launch):
     assert_array_equal(launch("tiles", [1], x, filled(15, 8), 1, results=[1]), expected)
 
 
+def test_more_axes_than_tilecs_tiles_have(launch):
+    x = counting(2, 4, 2, 2, 1, 8, 2) * 37 % 101
+    tile = x[:, :, 1].reshape(2, 2, 2, 2, 4, 2, 2)
+    part = (tile - tile.max(1, keepdims=True)).transpose(6, 0, 4, 3, 1, 5, 2).cumsum(2)[1:, :, 2:, ..., 1:]
+    assert_array_equal(launch("seven_axes", [1], x, filled(64), results=[1]), np.hstack([part, -part]).ravel())
+
+
 def test_tuples_and_dataclasses_are_flattened(launch):
     x = counting(4, dtype=np.float32)
     got = launch("nested_arguments", [1], x, 0.5, filled(4, dtype=np.float32), True, 3, results=[2])
