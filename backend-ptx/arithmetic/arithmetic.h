@@ -54,6 +54,9 @@ Reg convert_element(Emitter *e, Reg x, Elem from, Elem to);
 Reg round_to_tf32(Emitter *e, Reg x); /* from f32, as an f32 whose low bits Tensor Cores ignore */
 Reg float_operation(Emitter *e, OpKind kind, Elem elem, Reg *x);
 Reg maths_function(Emitter *e, OpKind kind, Elem elem, Reg *x); /* in f32 or f64 */
-Reg fast_function(Emitter *e, OpKind kind, Reg *x);             /* in f32, of an operation marked `fast` */
+
+/* Whether the operation itself asks for an approximation; and one element of that, in f32. */
+bool is_approximate(const Op *op);
+Reg approximate_function(Emitter *e, const Op *op, Reg *x);
 
 #endif

@@ -199,8 +199,8 @@ static Reg lower_element(Emitter *e, const Op *op, Reg *x)
         return round_as_told(e, op, x);
     if (op->kind == OP_TF32)
         return nearest_tf32(e, x[0]);
-    if (from == ELEM_F32 && attr_has(op, ATTR_FAST))
-        return fast_function(e, op->kind, x);
+    if (from == ELEM_F32 && is_approximate(op))
+        return approximate_function(e, op, x);
     return float_operation(e, op->kind, from, x);
 }
 

@@ -136,7 +136,7 @@ bool lower_shared_division(Emitter *e, const Op *op)
     int count = register_count(result(op, 0)->type);
     int distinct = register_count((defined_by(by, OP_BROADCAST) ? operand(by->def, 0) : by)->type);
     if (!elem_is(elem, CLASS_FLOAT) || count < 4 * distinct ||
-        (wide == ELEM_F32 && (attr_has(op, ATTR_FAST) || attr_has(e->entry->launch, ATTR_FAST_MATH))))
+        (wide == ELEM_F32 && (is_approximate(op) || attr_has(e->entry->launch, ATTR_FAST_MATH))))
         return false;
 
     Reg *regs = define_regs(e, result(op, 0));

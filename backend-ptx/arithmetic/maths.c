@@ -76,11 +76,16 @@ static Reg in_hardware(Emitter *e, OpKind kind, Reg *x, bool fast)
     }
 }
 
-Reg fast_function(Emitter *e, OpKind kind, Reg *x)
+bool is_approximate(const Op *op)
 {
-    if (kind == OP_DIV)
+    return attr_has(op, ATTR_FAST) || attr_has(op, ATTR_FAST_MATH);
+}
+
+Reg approximate_function(Emitter *e, const Op *op, Reg *x)
+{
+    if (op->kind == OP_DIV && attr_has(op, ATTR_FAST))
         return LLVMBuildFMul(e->builder, x[0], approximate(e, "rcp.approx.ftz", x[1]), "");
-    return in_hardware(e, kind, x, true);
+    return in_hardware(e, op->kind, x, true);
 }
 
 Reg maths_function(Emitter *e, OpKind kind, Elem elem, Reg *x)

@@ -81,6 +81,8 @@ void translate_float_arithmetic(Translator *t, const Instruction *instruction)
     value = value ? value : build_unary(&t->b, kind, x[0]);
     if (is_approximate && elem == ELEM_F32 && (kind == OP_DIV || kind == OP_SQRT || kind == OP_TANH))
         attr_set(t->b.kernel, value->def, ATTR_FAST, true);
+    if (instruction->words[ROUNDING] == FULL_RANGE && elem == ELEM_F32 && defined_by(value, OP_DIV))
+        attr_set(t->b.kernel, value->def, ATTR_FAST_MATH, true);
     bind_result(t, value);
 }
 

@@ -45,6 +45,7 @@ static const Usage usages[] = {
     TAKES(HINT,    CACHE,         0, 0),
     TAKES(HINT,    STAGE,         -1, 1),
     TAKES(DIV,     FAST,          0, 0),
+    TAKES(DIV,     FAST_MATH,     0, 0),
     TAKES(SQRT,    FAST,          0, 0),
     TAKES(TANH,    FAST,          0, 0),
     NEEDS(ROUNDED, COMPUTES,      0, 0),

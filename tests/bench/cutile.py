@@ -1,6 +1,6 @@
 """cuTile kernels through tilec, against the code that NVIDIA's tileiras makes of them. Needs cuda-tile[tileiras].
 
-Both get the same kernel, tile sizes and hints: those with which tileiras's code was fastest on an H100.
+Both get the same kernel, tile sizes and hints: those with which tileiras's code was fastest on an H200.
 """
 
 from functools import partial
@@ -235,22 +235,26 @@ def silu_and_mul(tiles, shape=(8192, 5632), **hints):
     )
 
 
+EIGHT_WARPS = {"num_worker_warps": 8}
+
 SUITES = {
     "cutile": {
-        "matmul 4096x4096x4096": partial(matmul, (128, 128, 64), (4096, 4096, 4096), occupancy=2),
+        "matmul 4096x4096x4096": partial(matmul, (128, 256, 64), (4096, 4096, 4096), **EIGHT_WARPS),
         "matmul tf32 4096x4096x4096": partial(matmul, (128, 128, 32), (4096, 4096, 4096), torch.float32, occupancy=2),
-        "persistent 8192x8192x1024": partial(matmul, (128, 128, 64), (8192, 8192, 1024), blocks=SM_COUNT, occupancy=1),
+        "persistent 8192x8192x1024": partial(
+            matmul, (128, 256, 64), (8192, 8192, 1024), blocks=SM_COUNT, occupancy=1, **EIGHT_WARPS
+        ),
         "batched 32x1024x1024x1024": partial(batched_matmul, (128, 128, 64), occupancy=2),
-        "linear gelu 8192x8192x2048": partial(linear_gelu, (128, 128, 64), occupancy=2),
-        "moe 4096x4096x2048, 2 of 8": partial(fused_moe, (64, 128, 64), occupancy=2),
+        "linear gelu 8192x8192x2048": partial(linear_gelu, (128, 256, 64), **EIGHT_WARPS),
+        "moe 4096x4096x2048, 2 of 8": partial(fused_moe, (64, 128, 64), occupancy=3),
         "attention 4x16x4096x128": partial(attend, (64, 128), (4, 16, 4096, 128), False, occupancy=2),
         "causal gqa 4x32x4096x128": partial(attend, (64, 128), (4, 32, 4096, 128), True, group=4, occupancy=2),
-        "causal 8x16x2048x64": partial(attend, (64, 128), (8, 16, 2048, 64), True, occupancy=2),
+        "causal 8x16x2048x64": partial(attend, (64, 128), (8, 16, 2048, 64), True, occupancy=3),
         "decode 32x8x4096x128": partial(decode, (128,), occupancy=2),
-        "mla 64x128x4096": partial(mla_decode, (64, 64)),
-        "rms_norm 16384x4096": partial(rms_norm, (4, 4096), occupancy=2),
+        "mla 64x128x4096": partial(mla_decode, (64, 64), **EIGHT_WARPS),
+        "rms_norm 16384x4096": partial(rms_norm, (2, 4096), occupancy=4),
         "layer_norm 8192x8192": partial(layer_norm, (4096,), occupancy=4),
-        "softmax 16384x4096": partial(softmax, (4096,), 16384, occupancy=8),
+        "softmax 16384x4096": partial(softmax, (4096,), 16384, occupancy=12),
         "embedding 32768x2048": partial(embedding, (8, 256), occupancy=8),
         "silu_and_mul 8192x5632": partial(silu_and_mul, (2048,)),
     }

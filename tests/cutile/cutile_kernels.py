@@ -123,3 +123,8 @@ def add_to_rows(x, bias, STEP: ct.Constant[int]):
 def running_sums(x):
     for row in range(ct.bid(0), x.shape[0], ct.num_blocks(0)):
         ct.store(x, (row + 1, 0), ct.load(x, (row, 0), (1, 64)) + ct.load(x, (row + 1, 0), (1, 64)))
+
+
+@ct.kernel
+def full_range_quotient(x, y):
+    ct.store(x, 0, ct.truediv(ct.load(x, 0, 4), ct.load(y, 0, 4), rounding_mode=ct.RoundingMode.FULL))

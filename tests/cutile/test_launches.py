@@ -82,3 +82,10 @@ def test_extremes_ignore_nan(launch, kernels):
     x, out = launch.array(np.where(np.arange(256) % 3, np.arange(256), np.nan), "f4"), launch.array([0, 0], "f4")
     launch((1,), kernels.extremes, x, out)
     assert list(out) == [254, 1]
+
+
+def test_a_full_range_quotient_takes_a_huge_divisor(launch, hook, kernels):
+    x, y = launch.array([1, 3e38, 1e-39, 6], "f4"), launch.array([3, 2e38, 2e-39, 2], "f4")
+    expected = x / y
+    launch((1,), kernels.full_range_quotient, x, y)
+    assert np.allclose(x, expected, rtol=3e-7, atol=0)
