@@ -8,6 +8,7 @@ ADDI, CMPF, CMPI, DIVI, EXTI, FTOF, FTOI, MAXF, MULHII, REMF, REMI, TRUNCI, FPOW
     3, 14, 15, 21, 37, 42, 43, 69, 77, 89, 90, 107, 121,
 )  # fmt: skip
 UNSIGNED, SIGNED, TO_ZERO, DOWNWARD, UPWARD, TO_INTEGER, TIES_AWAY = 0, 1, 1, 2, 3, 6, 7
+DIVF, APPROXIMATE, FULL = 20, 4, 5
 UNORDERED, ORDERED, EQUAL, NOT_EQUAL, LESS, AT_LEAST = 0, 1, 0, 1, 2, 5
 DTYPES = {I1: np.bool_, I8: np.int8, I32: np.int32, F32: np.float32, TF32: np.float32}
 
@@ -75,3 +76,13 @@ def test_constant(device, tag, data, expected):
     k = Assembler(tag)
     k.store(0, 16, k.constant(k.tile(tag, 16), data))
     assert_same(run(device, k, [], tag, 16), np.array(expected, DTYPES[tag]))
+
+
+@pytest.mark.parametrize(
+    "rounding, divisor, is_fast", [(0, 448, False), (APPROXIMATE, 2e38, True), (FULL, 448, True), (FULL, 2e38, False)]
+)
+def test_which_divisions_are_approximate(tilec, rounding, divisor, is_fast):
+    k = Assembler(F32)
+    by = k.constant(k.tile(F32, 8), np.float32(divisor).tobytes())
+    k.store(0, 8, k.emit(DIVF, k.tile(F32, 8), 0, rounding, k.load(0, 8), by))
+    assert ("{fast}" in tilec(k.save(tilec.folder / "k.tilebc"), "--emit-ir").stdout) == is_fast
