@@ -41,3 +41,19 @@ def test_a_graph_replays_every_pass(package, real_torch, examples):
         keys.random_()
         graph.replay()
         assert torch.equal(in_order, keys.sort().values)
+
+
+@pytest.mark.parametrize("options", [{}, {"device": "sim"}], ids=["interpreter", "sim"])
+def test_each_pass_goes_through_a_list(package, options):
+    source = """
+    kernel horner(n: i64, inout ys: [L] i64[each N]) {
+        for digit in 1..n + 1 {
+            if digit != 2 {
+                grid t in 0..L, i in 0..N[t] by 64 { ys[t][i +: 64] = 10 * ys[t][i +: 64] + digit; }
+            }
+        }
+    }
+    """
+    ys = [np.zeros(length, np.int64) for length in (130, 0, 7)]
+    package.loads(source, **options).horner(4, ys)
+    assert (np.concatenate(ys) == 134).all()
