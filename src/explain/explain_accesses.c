@@ -291,6 +291,9 @@ void explain_access(Explainer *x, const Op *op)
         explain_load_or_store(x, op);
     else if (op->kind == OP_WRITE)
         explain_write(x, op);
+    else if (op->kind == OP_UPDATE)
+        add_finding(x, op, "atomic", "%s: %s in shared memory", subject_string(x->arena, op),
+                    tile_string(x->arena, result(op, 0)->type));
     else if (op->kind == OP_READ || (op_is(op, ACCESS) && operand(op, 0)->type.kind == TYPE_SHARED))
         add_finding(x, op, op->results.count ? "read" : "write", "%s: %s %s shared memory",
                     subject_string(x->arena, op),

@@ -108,7 +108,7 @@ def test_an_atomic_on_a_buffer_updates_once_for_each_element(device, update, nam
     assert_array_equal(device.run(source, {"at": at, "x": x}, "y"), want)
 
 
-def test_an_atomic_on_a_buffer_gives_the_old_values(device):
+def test_an_atomic_on_a_buffer_gives_the_old_values(device, tilec):
     source = """kernel k(out slots: i32[50], out y: i32[5]) { grid _ in 0..1 {
         let b = buffer([2], i32);
         b[:] = 10 * arange(2);
@@ -121,6 +121,7 @@ def test_an_atomic_on_a_buffer_gives_the_old_values(device):
     slots, y = device.run(source, {}, "slots y")
     assert_array_equal(np.sort(slots), np.arange(50))
     assert_array_equal(y, [50, 20, 0, 7, 2])
+    assert "atomic atomic_xchg(b[0], 7): i32 in shared" in " ".join(tilec("kernel.tile", "--explain").stdout.split())
 
 
 def test_roles_and_blocks_count_in_one_buffer(device, tilec):
