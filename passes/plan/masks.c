@@ -209,8 +209,8 @@ void skip_idle_masks(PassContext *cx)
     const Facts *facts = selects.count ? facts_compute(cx->scratch, cx->kernel) : NULL;
     FOR_EACH (each, &selects) {
         Type type = result(*each, 0)->type;
-        if (((source_loop(*each) && elem_is(type.elem, CLASS_FLOAT)) || is_only_counted(result(*each, 0))) &&
-            shape_elements(operand(*each, 0)->type.shape) >= WORTHWHILE_ELEMENTS)
+        bool is_large = shape_elements(operand(*each, 0)->type.shape) >= WORTHWHILE_ELEMENTS;
+        if ((is_large && source_loop(*each) && elem_is(type.elem, CLASS_FLOAT)) || is_only_counted(result(*each, 0)))
             skip_when_idle(cx, facts, *each);
     }
 }
