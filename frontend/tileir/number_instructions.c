@@ -4,8 +4,6 @@
 #include "ir/core/rounded.h"
 #include "ir/core/scalar.h"
 
-#include <math.h>
-
 enum { FLUSHES = 1 };                        /* the flags of arithmetic */
 enum { KEEPS_NAN = 1, EXTREME_FLUSHES = 2 }; /* of maxf and minf */
 
@@ -67,21 +65,11 @@ void translate_float_function(Translator *t, const Instruction *instruction)
                                                : build_binary(&t->b, kind, x, float_operand(t, 1)));
 }
 
-/* A `full` division is the approximate one, with a guard for extreme divisors that most constants do not need. */
-static bool may_approximate(Translator *t, const Instruction *instruction)
-{
-    uint64_t bits = 0;
-    if (instruction->code != CODE_DIVF || instruction->words[ROUNDING] != FULL_RANGE)
-        return instruction->words[ROUNDING] == APPROXIMATE;
-    double divisor = constant_bits(float_operand(t, 1), &bits) ? fabs(scalar_to_double(ELEM_F32, bits)) : 0;
-    return float_operand(t, 1)->type.elem == ELEM_F32 && divisor >= 0x1p-126 && divisor <= 0x1p126;
-}
-
 void translate_float_arithmetic(Translator *t, const Instruction *instruction)
 {
     OpKind kind = instruction->info->kind;
     Elem elem = float_operand(t, 0)->type.elem;
-    bool is_approximate = may_approximate(t, instruction);
+    bool is_approximate = instruction->words[ROUNDING] == APPROXIMATE;
     Value *x[3], *value = NULL;
     for (int i = 0; i < instruction->operands.count; i++)
         x[i] = float_operand(t, i);

@@ -78,11 +78,8 @@ def test_constant(device, tag, data, expected):
     assert_same(run(device, k, [], tag, 16), np.array(expected, DTYPES[tag]))
 
 
-@pytest.mark.parametrize(
-    "rounding, divisor, is_fast", [(0, 448, False), (APPROXIMATE, 2e38, True), (FULL, 448, True), (FULL, 2e38, False)]
-)
-def test_which_divisions_are_approximate(tilec, rounding, divisor, is_fast):
-    k = Assembler(F32)
-    by = k.constant(k.tile(F32, 8), np.float32(divisor).tobytes())
-    k.store(0, 8, k.emit(DIVF, k.tile(F32, 8), 0, rounding, k.load(0, 8), by))
-    assert ("{fast}" in tilec(k.save(tilec.folder / "k.tilebc"), "--emit-ir").stdout) == is_fast
+@pytest.mark.parametrize("rounding, instruction", [(0, "div.rn.f32"), (APPROXIMATE, "rcp.approx"), (FULL, "div.full")])
+def test_each_rounding_has_its_division(tilec, rounding, instruction):
+    k = Assembler(F32, F32)
+    k.store(0, 8, k.emit(DIVF, k.tile(F32, 8), 0, rounding, k.load(0, 8), k.load(1, 8)))
+    assert instruction in tilec(k.save(tilec.folder / "k.tilebc"), "--variant=fast").stdout
