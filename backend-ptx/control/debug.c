@@ -57,12 +57,24 @@ static void put_element(Emitter *e, Output *output, const char *spelling, Shared
     put_number(e, output, spelling, tile.type.elem, element);
 }
 
+/* Ahead of an element that is not the first. */
+static void put_separator(Emitter *e, Output *output, Shape shape, Reg number)
+{
+    Reg text = string_constant(e, ", ");
+    for (int axis = shape.rank - 1, size = 1; axis > 0 && (size *= shape.dim[axis]) < shape_elements(shape); axis--)
+        text = pick(e, equals(e, modulo(e, number, size), 0),
+                    string_constant(e, ahead_of_element(e->arena, shape, size)), text);
+    text_put(&output->format, "%s");
+    PUSH(e->arena, &output->arguments, text);
+}
+
 static void put_tile(Emitter *e, Output *output, const char *spelling, SharedTile tile)
 {
-    int count = shape_elements(tile.type.shape);
+    Shape shape = printed_shape(spelling, tile.type.shape);
+    int count = shape_elements(shape);
     int unrolled = count < MOST_ARGUMENTS ? count : 1;
     for (int i = 0; i < unrolled; i++) {
-        text_put(&output->format, i ? ", " : "[");
+        text_put(&output->format, ahead_of_element(e->arena, shape, i));
         put_element(e, output, spelling, tile, int32(e, i));
     }
     if (unrolled < count) {
@@ -71,13 +83,13 @@ static void put_tile(Emitter *e, Output *output, const char *spelling, SharedTil
         variable_set(e, counter, int32(e, unrolled));
         LLVMBasicBlockRef head = begin_repeat(e);
         Reg number = variable_get(e, counter);
-        text_put(&output->format, ", ");
+        put_separator(e, output, shape, number);
         put_element(e, output, spelling, tile, number);
         flush(e, output);
         variable_set(e, counter, plus(e, number, 1));
         end_repeat(e, head, below(e, number, count - 1));
     }
-    text_put(&output->format, "]");
+    text_put(&output->format, ahead_of_element(e->arena, shape, count));
 }
 
 void lower_print(Emitter *e, const Op *op)

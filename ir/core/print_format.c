@@ -36,3 +36,18 @@ Conversion conversion_for(Arena *arena, const char *at, Elem elem)
         return (Conversion){format, ELEM_I64, ELEM_I64};
     return (Conversion){format, elem_is(elem, CLASS_SIGNED) ? elem - ELEM_I8 + ELEM_U8 : ELEM_U64, ELEM_U64};
 }
+
+Shape printed_shape(const char *at, Shape shape)
+{
+    return at[1] == 'v' && shape.rank ? (Shape){1, {shape_elements(shape)}} : shape;
+}
+
+const char *ahead_of_element(Arena *arena, Shape shape, int number)
+{
+    int ending = 0; /* axes */
+    for (int size = 1; ending < shape.rank && number % (size *= shape.dim[shape.rank - 1 - ending]) == 0;)
+        ending++;
+    bool is_first = number == 0, is_past_last = number == shape_elements(shape);
+    return arena_format(arena, "%.*s%s%.*s", is_first ? 0 : ending, "]]]]]]]]", is_first || is_past_last ? "" : ", ",
+                        is_past_last ? 0 : ending, "[[[[[[[[");
+}

@@ -19,12 +19,12 @@ static void put_element(Text *line, Conversion conversion, Elem elem, Cell bits)
 static void put_value(Interpreter *in, const char *at, const Value *value)
 {
     Conversion conversion = conversion_for(in->line.arena, at, value->type.elem);
-    text_put(&in->line, value->type.shape.rank ? "[" : "");
+    Shape shape = printed_shape(at, value->type.shape);
     for (int i = 0; i < cell_count(in, value); i++) {
-        text_put(&in->line, i ? ", " : "");
+        text_put(&in->line, ahead_of_element(in->line.arena, shape, i));
         put_element(&in->line, conversion, value->type.elem, cells(in, value)[i]);
     }
-    text_put(&in->line, value->type.shape.rank ? "]" : "");
+    text_put(&in->line, ahead_of_element(in->line.arena, shape, cell_count(in, value)));
 }
 
 void end_line(Interpreter *in)

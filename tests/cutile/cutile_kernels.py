@@ -128,3 +128,8 @@ def running_sums(x):
 @ct.kernel
 def full_range_quotient(x, y):
     ct.store(x, 0, ct.truediv(ct.load(x, 0, 4), ct.load(y, 0, 4), rounding_mode=ct.RoundingMode.FULL))
+
+
+@ct.kernel
+def show():
+    ct.print(ct.arange(64, dtype=ct.int32).reshape((2, 4, 8)))

@@ -1,5 +1,6 @@
 """Installing, refusing, explaining, tuning, and what needs a real stream."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -41,6 +42,14 @@ def test_printing_and_assertions(ct, hook, kernels, capsys):
     assert capsys.readouterr().out == "block 0: [0.0, 1.0]\nblock 1: [2.0, 3.0]\n"
     with pytest.raises(sys.modules["tilec"].Error, match=r"cutile_kernels.py:\d+.*too many blocks"):
         ct.launch(None, (3,), kernels.report, (ramp(),))
+
+
+@pytest.mark.parametrize("device", [None, "sim"])
+def test_a_tile_is_printed_by_axes(ct, hook, kernels, capfd, device):
+    hook.install(device=device)
+    ct.launch(None, (1,), kernels.show, ())
+    ctypes.CDLL(None).fflush(None)
+    assert capfd.readouterr().out == f"{np.arange(64).reshape(2, 4, 8).tolist()}\n"
 
 
 @pytest.mark.parametrize(
