@@ -103,6 +103,7 @@ bool renames_shared(const Op *op);
 
 /* Whether it fills a shared tile, from registers or from global memory. */
 bool is_fill(const Op *op);
+Value *filled_tile(const Op *fill);
 
 /* The operation of `block` that first uses `value`, itself or in its regions, or null. Uses of a shared tile's
  * rearrangements count as its own, and filling it does not count. */

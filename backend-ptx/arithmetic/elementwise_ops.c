@@ -61,6 +61,15 @@ static Reg multiply_high(Emitter *e, bool is_signed, Reg a, Reg b)
     return resize(e, LLVMBuildLShr(e->builder, product, like(product, width), ""), LLVMTypeOf(a));
 }
 
+/* LLVM would flip the sign of a loaded word with an `xor`, which ptxas cannot fold into the instruction that follows.
+ */
+static Reg negate(Emitter *e, Reg x)
+{
+    if (LLVMTypeOf(x) == e->f32 && LLVMIsABitCastInst(x))
+        return ptx_pure(e, e->f32, "neg.f32 $0, $1;", REGS(x));
+    return LLVMBuildFNeg(e->builder, x, "");
+}
+
 static Reg integer_operation(Emitter *e, OpKind kind, Integers how, Reg *x)
 {
     LLVMBuilderRef b = e->builder;
@@ -106,7 +115,7 @@ Reg float_operation(Emitter *e, OpKind kind, Elem elem, Reg *x)
     case OP_MAX: return call_overloaded(e, "llvm.maximum", x, 2);
     case OP_MINNUM: return call_overloaded(e, "llvm.minimumnum", x, 2);
     case OP_MAXNUM: return call_overloaded(e, "llvm.maximumnum", x, 2);
-    case OP_NEG: return LLVMBuildFNeg(b, x[0], "");
+    case OP_NEG: return negate(e, x[0]);
     case OP_ABS: return call_overloaded(e, "llvm.fabs", x, 1);
     case OP_EQ: return LLVMBuildFCmp(b, LLVMRealOEQ, x[0], x[1], "");
     case OP_NE: return LLVMBuildFCmp(b, LLVMRealUNE, x[0], x[1], "");

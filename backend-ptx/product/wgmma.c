@@ -18,6 +18,12 @@ typedef struct Descriptor {
     bool transposed; /* M or N is contiguous, and not K */
 } Descriptor;
 
+/* Ties the registers through an instruction that names none of them. */
+static void tie_through(Emitter *e, const char *text, Reg *regs, int count)
+{
+    emit_ptx(e, (Ptx){.text = text, .outputs = regs, .output_count = count});
+}
+
 static Descriptor describe_operand(Emitter *e, const Op *mma, int which)
 {
     SharedTile tile = shared_tile(e, operand(mma, which));
@@ -37,8 +43,9 @@ static Descriptor describe_operand(Emitter *e, const Op *mma, int which)
     Coordinates at = {{int32(e, 0), int32(e, 0)}};
     at.at[which] = which == 0 ? bits_and(e, start, -WGMMA_M) : start;
     Reg address = bits_and(e, shared_address(e, tile, at, (Position){0}), 0x3ffff);
-    return (Descriptor){tile.type, plus(e, over(e, address, 16), leading / 16 << 16),
-                        mode << 30 | (uint32_t)stride / 16, transposed};
+    Reg low = plus(e, over(e, address, 16), leading / 16 << 16);
+    tie_through(e, "", &low, 1); /* or LLVM keeps every step's descriptor through a loop, in registers that it needs */
+    return (Descriptor){tile.type, low, mode << 30 | (uint32_t)stride / 16, transposed};
 }
 
 static Reg descriptor_at(Emitter *e, const Descriptor *descriptor, int which, Position position, int k)
@@ -101,12 +108,6 @@ static void issue_one(Emitter *e, const Batch *batch, Position position, int k, 
                       inputs.items, inputs.count, .pure = false});
     for (int i = 0; i < count; i++)
         batch->sums[fragment_register(type, position, i)] = sums[i];
-}
-
-/* Ties the registers through an instruction that names none of them. */
-static void tie_through(Emitter *e, const char *text, Reg *regs, int count)
-{
-    emit_ptx(e, (Ptx){.text = text, .outputs = regs, .output_count = count});
 }
 
 /* Four for each instruction's rows and step, in the order of `issue`; null if the operand is in shared memory. */

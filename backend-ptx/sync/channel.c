@@ -47,14 +47,26 @@ void announce_copy(Emitter *e, const Op *copy, Reg guard, int bytes)
         ptx_do(e, guard, arena_format(e->arena, "mbarrier.expect_tx.shared.b64 [$0], %d;", bytes), REGS(full));
 }
 
-/* Every commit of a channel has as many TMA copies as its first. */
-static int announcing_arrivals(const Op *channel)
+/* A slot that is sent. All of a channel's are filled by the same means. */
+static const Value *sent_slot(const Op *channel)
 {
     const Use *commit = result(channel, 0)->uses;
     while (commit->user->kind != OP_COMMIT)
         commit = commit->next;
+    return operand(commit->user, 1);
+}
+
+/* One lane can commit for its warp what is written from registers, and read by wgmma alone. */
+static bool commits_by_warps(const Op *channel)
+{
+    return !attr_has(op_parent(channel), ATTR_AUTHORED) && !attr_has(channel, ATTR_EACH_THREAD) &&
+           slot_is_written(sent_slot(channel));
+}
+
+static int announcing_arrivals(const Op *channel)
+{
     int count = 0;
-    FOR_USES (use, operand(commit->user, 1))
+    FOR_USES (use, sent_slot(channel))
         count += use->user->kind == OP_SLOT && via_of(result(use->user, 0)->uses->user) == VIA_TMA;
     return attr_has(op_parent(channel), ATTR_AUTHORED) ? 0 : count;
 }
@@ -75,7 +87,7 @@ void lower_channel(Emitter *e, const Op *op)
     for (const Op *role = first_role(op_parent(op)); role->kind == OP_ROLE; role = role->next) {
         int warps = (int)attr_int(role, ATTR_WARPS, 1);
         if (actor_does(role, OP_COMMIT, result(op, 0)) && !attr_has(role, ATTR_ONE_THREAD))
-            senders = warps * WARP_LANES + announcing_arrivals(op);
+            senders = commits_by_warps(op) ? warps : warps * WARP_LANES + announcing_arrivals(op);
         if (actor_does(role, OP_RECEIVE, result(op, 0)))
             releasers += warps * (attr_has(op, ATTR_EACH_THREAD) ? WARP_LANES : releasing_blocks(op));
     }
@@ -146,6 +158,9 @@ void lower_commit(Emitter *e, const Op *op)
     Reg full = full_barrier(e, channel, scalar_of(e, operand(op, 1)));
     if (e->threads.one_thread) {
         mbarrier_arrive_expecting(e, NULL, full, expected_bytes(operand(op, 1)));
+    } else if (commits_by_warps(channel)) {
+        warp_barrier(e);
+        ptx_do(e, equals(e, e->threads.lane, 0), "mbarrier.arrive.shared.b64 _, [$0];", REGS(full));
     } else if (!attr_has(e->entry->launch, ATTR_AUTHORED) && !slot_is_written(operand(op, 1))) {
         ptx_do(e, NULL, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", REGS(full));
     } else {

@@ -54,6 +54,11 @@ static bool fills(const Use *use)
     return use->value->type.kind == TYPE_SHARED && is_fill(use->user);
 }
 
+Value *filled_tile(const Op *fill)
+{
+    return fill->kind == OP_WRITE ? operand(fill, 0) : access_of(fill).value;
+}
+
 Op *first_user(const Value *value, const Block *block)
 {
     Op *first = NULL;

@@ -92,6 +92,7 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
             summary.decodes_operand |= source_loop(op) && suits_wgmma(cx, op) &&
                                        (lies_across(op, 1) || origin_of(operand(op, 1)).kind == ORIGIN_DECODED ||
                                         (terms_by_words(op) && defined_inside(operand(op, 1), source_loop(op))));
+            summary.looped_wgmmas += source_loop(op) && suits_wgmma(cx, op);
             summary.has_one_row_group |= suits_wgmma(cx, op) && result(op, 0)->type.shape.dim[0] <= WGMMA_M;
             if (!summary.product || accumulator_words(op) > accumulator_words(summary.product))
                 summary.product = op;

@@ -11,6 +11,7 @@ typedef struct GridSummary {
     int result_words;       /* of each product, once */
     bool decodes_operand;   /* in a loop, a second operand passes through registers on its way from memory */
     bool has_one_row_group; /* some wgmma has rows for only one warpgroup */
+    int looped_wgmmas;
     int role_warps;
     int looped_loads, unaligned_pitch_loads; /* in loops */
     bool streams, reads_twice; /* a producer had better load some large tile in a loop; two loops read its tensor */

@@ -163,12 +163,16 @@ static void add_rival(PassContext *cx, Plans *plans, Plan plan, int warps, int b
 }
 
 /* More warps or no producer give each thread more registers for its share. A second block fills the first one's gaps,
- * and a decoder takes work and barriers away from the warps that multiply. */
+ * and a decoder or a feeder takes work and barriers away from the consumer. */
 static void add_rivals(PassContext *cx, const Op *grid, const GridSummary *summary, Plans *plans)
 {
     Plan plan = plans->items[0];
     bool free_warps = !attr_has(grid, ATTR_WARPS) && !summary->split.count && !summary->role_warps;
-    if (plan.specialize && summary->decodes_operand && !plan.cluster.count && plan.warps % WARPGROUP_WARPS == 0) {
+    /* A feeder sums in another order than the general variant, which an invariant grid must match. */
+    bool may_feed = summary->has_one_row_group && summary->looped_wgmmas > 1 && plan.warps > WARPGROUP_WARPS &&
+                    !summary->split.count && !attr_has(grid, ATTR_INVARIANT);
+    if (plan.specialize && (summary->decodes_operand || may_feed) && !plan.cluster.count &&
+        plan.warps % WARPGROUP_WARPS == 0) {
         Plan decoding = plan;
         decoding.decoder = true;
         add_rival(cx, plans, decoding, plan.warps, plan.blocks_per_sm);

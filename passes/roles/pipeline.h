@@ -31,6 +31,13 @@ bool stays_in_buffer(const Op *op);
 /* Aims the copies at this slot of their rings. */
 void send_copies(Kernel *kernel, Ops copies, Value *slot);
 
+/* Puts a channel of its own between a `write` and the users of its buffer. */
+void send_written_tile(PassContext *cx, Op *write, Builder acquire_at);
+
+/* Whether some write of the role must stay behind a copy. It sees to that by receiving the tile first, so it cannot
+ * leave the tile to another role. */
+bool orders_copies(const Op *role);
+
 /* Whether the product could run behind its warps; and whether `next` could then follow it on the same accumulator. */
 bool may_run_behind(const Op *mma);
 bool may_chain(const Op *mma, const Op *next);

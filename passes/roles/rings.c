@@ -3,10 +3,15 @@
 
 #include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
 #include "passes/estimate/estimate.h"
 
 /* A producer's ring stops at 6 stages, unless they are too small for that to cover the latency of memory. */
 enum { USUAL_BETWEEN_ROLES = 6, DEEPEST_BETWEEN_ROLES = 16, BYTES_IN_FLIGHT = 96 * 1024, DEEPEST_WITHIN_A_ROLE = 4 };
+
+/* A ring that is written from registers has no latency of memory to cover. More slots still keep the warpgroups from
+ * holding each other up. */
+enum { WRITTEN_STAGES = 2, SMALL_WRITTEN_STAGES = 4, SMALL_WRITTEN_BYTES = 8 * 1024 };
 
 static Use *destination(const Op *fill)
 {
@@ -134,4 +139,31 @@ void shorten_rings(PassContext *cx, Op *launch)
             attr_set(cx->kernel, *each, ATTR_MIN, 1);
         }
     }
+}
+
+void send_written_tile(PassContext *cx, Op *write, Builder acquire_at)
+{
+    Ops fills = {0};
+    PUSH(cx->scratch, &fills, write);
+    Builder top = builder_before(cx->kernel, op_enclosing(write, OP_ROLE));
+    Value *channel = declare_channel(&top, fills);
+    receive_copies(cx, channel, fills, first_user(operand(write, 0), write->block));
+    if (attr_has(channel->def, ATTR_MAX)) {
+        bool small = shared_bytes(operand(write, 0)->type) <= SMALL_WRITTEN_BYTES;
+        attr_set(cx->kernel, channel->def, ATTR_MIN, 1);
+        attr_set(cx->kernel, channel->def, ATTR_MAX, small ? SMALL_WRITTEN_STAGES : WRITTEN_STAGES);
+    }
+    Value *slot = build_value(&acquire_at, OP_ACQUIRE, type_scalar(ELEM_I32), OPERANDS(channel));
+    send_copies(cx->kernel, fills, slot);
+    Builder b = builder_after(cx->kernel, write);
+    build_op(&b, OP_COMMIT, OPERANDS(channel, slot));
+}
+
+bool orders_copies(const Op *role)
+{
+    FOR_NESTED_OPS (op, role->regions[0]) {
+        if (is_ordered_atomic(op) || (op->kind == OP_COPY && tensor_changes(op, operand(op, 0))))
+            return true;
+    }
+    return false;
 }

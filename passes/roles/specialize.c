@@ -5,11 +5,12 @@
  * through each channel the same number of times. The producer fills slots in program order, and the consumer never
  * needs one before its copy's place in that order, so neither can wait for the other in a circle.
  *
- * A plan may have a decoder between the two, which is cut from the launch in the same way. */
+ * A plan may have a middle role, a decoder or a feeder, which is cut from the launch in the same way. */
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/registers.h"
 #include "passes/roles/decoding.h"
+#include "passes/roles/feeding.h"
 #include "passes/roles/groups.h"
 #include "passes/simplify/simplify.h"
 
@@ -42,12 +43,11 @@ static bool may_repeat_points(const Op *launch)
     return true;
 }
 
-typedef enum { SIDE_CONSUMER, SIDE_DECODER, SIDE_PRODUCER } Side;
+typedef enum { SIDE_CONSUMER, SIDE_MIDDLE, SIDE_PRODUCER } Side;
 
 static bool is_send(const Op *op)
 {
-    const Value *filled = op->kind == OP_COPY ? access_of(op).value : op->kind == OP_WRITE ? operand(op, 0) : NULL;
-    return op->kind == OP_ACQUIRE || op->kind == OP_COMMIT || (filled && shared_channel(filled));
+    return op->kind == OP_ACQUIRE || op->kind == OP_COMMIT || (is_fill(op) && shared_channel(filled_tile(op)));
 }
 
 static Side side_of(const Op *op)
@@ -55,8 +55,8 @@ static Side side_of(const Op *op)
     if (!is_send(op))
         return SIDE_CONSUMER;
     if (is_fill(op))
-        return op->kind == OP_WRITE ? SIDE_DECODER : SIDE_PRODUCER;
-    return slot_is_written(op->kind == OP_ACQUIRE ? result(op, 0) : operand(op, 1)) ? SIDE_DECODER : SIDE_PRODUCER;
+        return op->kind == OP_WRITE ? SIDE_MIDDLE : SIDE_PRODUCER;
+    return slot_is_written(op->kind == OP_ACQUIRE ? result(op, 0) : operand(op, 1)) ? SIDE_MIDDLE : SIDE_PRODUCER;
 }
 
 static bool received_outside(const Op *op, const Op *role)
@@ -68,8 +68,18 @@ static bool received_outside(const Op *op, const Op *role)
     return false;
 }
 
-/* Removes from a role the operations of the others. It passes through every slot of the channels that it reads. The
- * consumer, which comes last, also empties those that nobody reads. */
+/* A role passes through every slot of the channels that it reads. The consumer, which comes last, also empties those
+ * that nobody reads. A buffer, with what fills it, goes to each role that turns out to read it. */
+static bool has_to_do(const Op *role, Side side, const bool *reads, const Op *op)
+{
+    if (op->kind == OP_RECEIVE || op->kind == OP_RELEASE)
+        return reads[operand(op, 0)->id] || (side == SIDE_CONSUMER && !received_outside(op, role));
+    if (op->kind == OP_BUFFER || op->kind == OP_READ || (is_fill(op) && !is_send(op)))
+        return false;
+    return op_is(op, WRITES | VISIBLE) && side_of(op) == side;
+}
+
+/* Removes from a role the operations of the others, and then the channels that only those read. */
 static void keep_side(PassContext *cx, Op *role, Side side)
 {
     for (int round = 0; round < 2; round++) {
@@ -80,9 +90,7 @@ static void keep_side(PassContext *cx, Op *role, Side side)
         }
         Ops effects = {0};
         FOR_NESTED_OPS (op, role->regions[0]) {
-            bool passes = op->kind == OP_RECEIVE || op->kind == OP_RELEASE;
-            if (passes ? reads[operand(op, 0)->id] || (side == SIDE_CONSUMER && !received_outside(op, role))
-                       : op_is(op, WRITES | VISIBLE) && op->kind != OP_READ && side_of(op) == side)
+            if (has_to_do(role, side, reads, op))
                 PUSH(cx->scratch, &effects, op);
         }
         PUSH(cx->scratch, &effects, role);
@@ -113,30 +121,25 @@ void mark_one_thread(Kernel *kernel, Op *role)
         attr_set(kernel, role, ATTR_ONE_THREAD, true);
 }
 
-static void share_registers(PassContext *cx, const Op *launch, Op *consumer, Op *producer)
+/* The consumer gets all that the others leave, and the producer what does not divide evenly. */
+static void share_registers(PassContext *cx, const Op *launch, Op *consumer, Op *middle, int asked)
 {
+    Op *producer = (middle ? middle : consumer)->next;
     int kept = attr_has(producer, ATTR_ONE_THREAD) ? ONE_THREAD_REGISTERS : PRODUCER_REGISTERS;
-    int warps = (int)attr_int(launch, ATTR_WARPS, 1);
-    int start = register_budget(launch, warps + WARPGROUP_WARPS);
-    int raised = consumer_registers(cx->target, launch, kept);
-    if (raised > start) {
-        attr_set(cx->kernel, consumer, ATTR_REGISTERS, raised);
-        attr_set(cx->kernel, producer, ATTR_REGISTERS, start - (raised - start) * warps / WARPGROUP_WARPS);
-    }
-}
-
-/* The consumer gets all that the other two leave. */
-static void share_registers_with_decoder(PassContext *cx, const Op *launch, Op *consumer, int decoding)
-{
-    Op *producer = consumer->next->next;
-    int kept = attr_has(producer, ATTR_ONE_THREAD) ? ONE_THREAD_REGISTERS : PRODUCER_REGISTERS;
-    int groups = (int)attr_int(consumer, ATTR_WARPS, 1) / WARPGROUP_WARPS;
-    int pool = (groups + 2) * register_budget(launch, (groups + 2) * WARPGROUP_WARPS);
-    decoding = least(decoding, pool / (groups + 2));
-    int left = least((pool - kept - decoding) / groups, THREAD_REGISTERS);
-    attr_set(cx->kernel, consumer, ATTR_REGISTERS, left - left % REGISTER_GRAIN);
-    attr_set(cx->kernel, consumer->next, ATTR_REGISTERS, decoding);
-    attr_set(cx->kernel, producer, ATTR_REGISTERS, kept);
+    int warps = (int)attr_int(consumer, ATTR_WARPS, 1);
+    int groups = warps / WARPGROUP_WARPS;
+    int start = register_budget(launch, (int)attr_int(launch, ATTR_WARPS, 1));
+    if (!cx->target->has_wgmma || warps % WARPGROUP_WARPS || start == THREAD_REGISTERS || start <= kept)
+        return;
+    asked = least(asked, start);
+    int pool = (groups + 1 + (middle != NULL)) * start - asked;
+    int raised = least((pool - kept) / groups, THREAD_REGISTERS) / REGISTER_GRAIN * REGISTER_GRAIN;
+    if (raised <= start)
+        return;
+    attr_set(cx->kernel, consumer, ATTR_REGISTERS, raised);
+    attr_set(cx->kernel, producer, ATTR_REGISTERS, least(pool - groups * raised, start));
+    if (middle)
+        attr_set(cx->kernel, middle, ATTR_REGISTERS, asked);
 }
 
 /* Puts a warpgroup with this side of the consumer's work right after it. */
@@ -163,15 +166,13 @@ bool specialize(PassContext *cx, Op *launch)
 
     Op *consumer = wrap_in_role(cx->kernel, launch);
     route_through_channels(cx, consumer, groups);
-    int decoding = attr_has(launch, ATTR_DECODER) ? route_decoded_operands(cx, consumer) : 0;
+    int registers = 0;
+    if (attr_has(launch, ATTR_DECODER) && !(registers = route_decoded_operands(cx, consumer)))
+        registers = route_fed_operands(cx, consumer);
     mark_one_thread(cx->kernel, add_role(cx, consumer, SIDE_PRODUCER));
-    if (decoding) {
-        add_role(cx, consumer, SIDE_DECODER);
-        share_registers_with_decoder(cx, launch, consumer, decoding);
-    } else {
-        share_registers(cx, launch, consumer, consumer->next);
-    }
+    Op *middle = registers ? add_role(cx, consumer, SIDE_MIDDLE) : NULL;
     keep_side(cx, consumer, SIDE_CONSUMER);
-    attr_set(cx->kernel, launch, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1) + (decoding ? 2 : 1) * WARPGROUP_WARPS);
+    attr_set(cx->kernel, launch, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1) + (middle ? 2 : 1) * WARPGROUP_WARPS);
+    share_registers(cx, launch, consumer, middle, registers);
     return true;
 }

@@ -14,6 +14,8 @@
 /* Stages, as bits of a set. */
 enum { CURRENT = 1 << STAGE_CURRENT, BEHIND = 1 << STAGE_BEHIND };
 
+enum { LONGEST_EXCHANGE = 4 };
+
 /* A wait with no result matters only to a release. */
 static bool is_needed(const Node *node)
 {
@@ -286,6 +288,29 @@ static Op *recall_retired_sums(Kernel *kernel, Op *loop)
     return loop;
 }
 
+/* The carried value in whose registers this one's next value lies, through any products that add to it; or -1. */
+static int passed_from(const Op *loop, int index)
+{
+    const Value *value = loop_carried(loop, index).next->value;
+    while (defined_by(value, OP_WAIT) || defined_by(value, OP_MMA_ASYNC))
+        value = operand(value->def, value->def->kind == OP_WAIT ? value->index : 2);
+    return value->block == loop->regions[0] && register_words(value->type) ? value->index - 1 : -1;
+}
+
+/* Sums that change places in each iteration would be copied, for which ptxas runs every wgmma by itself. After so many
+ * iterations they are back where they were. */
+static void unroll_exchanges(Kernel *kernel, Op *loop)
+{
+    for (int i = 0; loop && loop->kind == OP_FOR && !attr_has(loop, ATTR_UNROLL) && i < loop->results.count; i++) {
+        int period = 1;
+        int from = passed_from(loop, i);
+        for (; from >= 0 && from != i && period < LONGEST_EXCHANGE; period++)
+            from = passed_from(loop, from);
+        if (from == i && period > 1 && defined_by(loop_carried(loop, i).next->value, OP_WAIT))
+            attr_set(kernel, loop, ATTR_UNROLL, period);
+    }
+}
+
 Op *expand(Kernel *kernel, const Graph *graph, Nodes order)
 {
     if (has_prologue(graph))
@@ -296,5 +321,6 @@ Op *expand(Kernel *kernel, const Graph *graph, Nodes order)
     reorder(kernel, graph, order);
     if (carries)
         keep_in_flight(kernel, graph, order);
+    unroll_exchanges(kernel, graph->loop);
     return recall_retired_sums(kernel, graph->loop);
 }

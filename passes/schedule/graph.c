@@ -66,6 +66,8 @@ static bool is_plain(const Op *op)
 
 static bool is_fence(const Op *op, bool slots_are_free)
 {
+    if (sends_trade(op))
+        return false;
     if (op->kind == OP_RECEIVE || op->kind == OP_RELEASE)
         return !slots_are_free;
     if (op_is(op, MULTIPLIES)) /* any that is left whole waits for all in flight */
@@ -227,6 +229,18 @@ static bool touches_changing_memory(const Op *op)
     return false;
 }
 
+/* A write stands right between its acquire and its commit, and the receive follows. */
+static void add_send_edges(const Graph *graph, Node *commit)
+{
+    add_edge(graph, node_of(graph, operand(commit->op, 1)), commit - 1, 0, EDGE_TIED);
+    add_edge(graph, commit - 1, commit, 0, EDGE_TIED);
+    Node *receive = commit;
+    while (receive->op->kind != OP_RECEIVE || operand(receive->op, 0) != operand(commit->op, 0))
+        receive++;
+    add_edge(graph, commit, receive, 0, EDGE_FLOW);
+    commit->partner = receive;
+}
+
 static void add_effect_edges(Graph *graph)
 {
     Nodes accesses = {0};
@@ -242,6 +256,8 @@ static void add_effect_edges(Graph *graph)
 
         if (!node->fence && touches_changing_memory(node->op))
             PUSH(graph->arena, &accesses, node);
+        if (!node->fence && node->op->kind == OP_COMMIT)
+            add_send_edges(graph, node);
         if (!node->fence && node->op->kind == OP_RECEIVE) {
             if (!node->partner)
                 add_channel_edges(graph, node);

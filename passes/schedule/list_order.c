@@ -17,8 +17,8 @@ typedef struct Entry {
 typedef struct Lister {
     const Graph *graph;
     OrderRule rule;
-    int first_wait; /* the place of the current stage's */
-    int *waiting;   /* by node: predecessors that are not yet done */
+    int first_wait, last_product; /* the places of the current stage's */
+    int *waiting;                 /* by node: predecessors that are not yet done */
     bool *placed;
     VEC(Entry) ready; /* a binary heap, least key first */
     Nodes in_flight;  /* the waits of the products that have started */
@@ -78,6 +78,20 @@ static int place_of_wait(const Graph *graph, const Node *wait)
     return first - 1;
 }
 
+/* The last product of the current stage then hides the sends, and the use of what is behind. */
+static int place_near_end(const Lister *lister, const Node *node)
+{
+    const Graph *graph = lister->graph;
+    int last = lister->last_product;
+    if (node->stage == STAGE_CURRENT && (node->op->kind == OP_ACQUIRE || node->op->kind == OP_WRITE))
+        return last + 3;
+    if (node->stage == STAGE_CURRENT)
+        return ends_product(node) ? place_of_wait(graph, node) : place_of(graph, node);
+    if (node->op->kind == OP_MMA_ASYNC)
+        return last - 1;
+    return ends_product(node) ? last + 2 : most(place_of(graph, node), last + 4);
+}
+
 static int urgency(const Lister *lister, const Node *node)
 {
     const Graph *graph = lister->graph;
@@ -85,6 +99,8 @@ static int urgency(const Lister *lister, const Node *node)
     int place = place_of(graph, node);
     if (node->op->kind == OP_RELEASE && !node->fence)
         return place - 2 * span;
+    if (lister->rule == ORDER_BEHIND_LAST)
+        return place_near_end(lister, node);
     if (lister->rule == ORDER_OF_SOURCE && ends_product(node))
         return place_of_wait(graph, node);
     if (lister->rule == ORDER_OF_SOURCE)
@@ -163,18 +179,17 @@ static void retire_older(Lister *lister, const Node *wait)
 
 Nodes order_nodes(const Graph *graph, OrderRule rule)
 {
-    Lister lister = {graph,
-                     rule,
-                     4 * graph->nodes.count,
-                     NEW_ARRAY(graph->arena, int, graph->nodes.count),
-                     NEW_ARRAY(graph->arena, bool, graph->nodes.count),
-                     .retired = 0};
+    Lister lister = {graph, rule, .first_wait = 4 * graph->nodes.count,
+                     .waiting = NEW_ARRAY(graph->arena, int, graph->nodes.count),
+                     .placed = NEW_ARRAY(graph->arena, bool, graph->nodes.count)};
     Nodes roots = {0};
     FOR_EACH (node, &graph->nodes) {
         FOR_EACH (edge, &node->in)
             lister.waiting[index_of(graph, node)] += binds(edge);
         if (ends_product(node) && node->stage == STAGE_CURRENT)
             lister.first_wait = least(lister.first_wait, place_of_wait(graph, node));
+        if (node->op->kind == OP_MMA_ASYNC && node->stage == STAGE_CURRENT)
+            lister.last_product = place_of(graph, node);
         if (!node->floating && !lister.waiting[index_of(graph, node)])
             PUSH(graph->arena, &roots, node);
     }

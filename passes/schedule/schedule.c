@@ -27,6 +27,7 @@ typedef struct Candidate {
     int ahead;       /* loads of at most so many registers go a stage ahead */
     unsigned behind; /* these products go a stage behind, by their number in the loop */
     bool waits_behind;
+    bool trades_behind; /* see trades.c */
 } Candidate;
 
 typedef struct Scheduler {
@@ -51,6 +52,8 @@ static bool assign_stages(Graph *graph, Candidate candidate, bool obeys_author)
         if ((chosen || asked) && !put_behind(graph, node))
             return false;
     }
+    if (candidate.trades_behind && !put_trades_behind(graph))
+        return false;
     return !candidate.waits_behind || (!has_prologue(graph) && put_waits_behind(graph));
 }
 
@@ -108,6 +111,8 @@ static Outcome follow(const Scheduler *s, Op *loop, Candidate candidate, bool ob
         return (Outcome){0};
     if (!s->splits_products)
         return (Outcome){candidate.behind || candidate.waits_behind ? NULL : loop, false};
+    if (candidate.trades_behind && !trade_through_channels(cx, loop))
+        return (Outcome){0};
     Graph graph = build_graph(cx->scratch, cx->kernel, s->facts, loop->regions[0]);
     remark_on_fence(cx, &graph);
     if (!assign_stages(&graph, candidate, obeys_author))
@@ -126,6 +131,8 @@ typedef struct Score {
 static Score score(const Scheduler *s, Op *loop, int around, Candidate candidate, bool obeys_author)
 {
     PassContext *cx = s->cx;
+    const Op *role = op_enclosing(loop, OP_ROLE);
+    const Op *last_object = role ? role->prev : NULL; /* the candidate may declare channels */
     Builder b = builder_before(cx->kernel, loop);
     Op *trial = build_op(&b, OP_IF, OPERANDS(operand(loop, 0)));
     close_regions(cx->kernel, trial);
@@ -141,24 +148,51 @@ static Score score(const Scheduler *s, Op *loop, int around, Candidate candidate
         score.cycles *= outcome.has_prologue ? gain_for_prologue : 1;
     }
     op_erase(trial);
+    while (role && role->prev != last_object)
+        op_erase(role->prev);
     return score;
+}
+
+typedef struct Contents {
+    int products, operations;
+    bool has_loads, has_loops, has_trades;
+    const Op *pinned; /* an operation that the author puts behind */
+} Contents;
+
+static Contents contents_of(const Block *block)
+{
+    Contents contents = {0};
+    FOR_NESTED_OPS (op, block) {
+        contents.operations++;
+        contents.has_loops |= op->kind == OP_FOR;
+        if (op->block != block)
+            continue;
+        contents.products += op->kind == OP_MMA && may_run_behind(op);
+        contents.has_trades |= is_trade(op);
+        contents.has_loads |= op->kind == OP_LOAD;
+        contents.pinned = attr_int(op, ATTR_STAGE, 0) == STAGE_BEHIND ? op : contents.pinned;
+    }
+    return contents;
 }
 
 typedef VEC(Candidate) Candidates;
 
 /* The plainest come first. Products go behind one by one, and from each one to the last. */
-static Candidates list_candidates(const Scheduler *s, int products, bool has_loads)
+static Candidates list_candidates(const Scheduler *s, Contents contents)
 {
+    int products = contents.products;
     Arena *arena = s->cx->scratch;
     Candidates list = {0};
     const int ahead[] = {-1, FEW_REGISTERS, THREAD_REGISTERS};
     bool delays = products <= MOST_PRODUCTS && !attr_has(s->launch, ATTR_AUTHORED);
-    for (int i = 0; i < (has_loads ? LENGTH(ahead) : 1); i++) {
+    for (int i = 0; i < (contents.has_loads ? LENGTH(ahead) : 1); i++) {
         PUSH(arena, &list, (Candidate){ORDER_OF_SOURCE, .ahead = ahead[i]});
         if (!products)
             continue;
         PUSH(arena, &list, (Candidate){ORDER_EAGER, ahead[i], .waits_behind = true});
         PUSH(arena, &list, (Candidate){ORDER_EAGER, .ahead = ahead[i]});
+        if (delays && contents.has_trades)
+            PUSH(arena, &list, (Candidate){ORDER_BEHIND_LAST, ahead[i], .trades_behind = true});
         for (int first = products - 1; delays && first >= 0; first--) {
             for (OrderRule rule = ORDER_OF_SOURCE; rule <= ORDER_EAGER; rule++) {
                 PUSH(arena, &list, (Candidate){rule, ahead[i], .behind = (1U << products) - (1U << first)});
@@ -211,30 +245,9 @@ static void take_turns_at_functions(const PassContext *cx, const Op *loop)
     }
 }
 
-typedef struct Contents {
-    int products, operations;
-    bool has_loads, has_loops;
-    const Op *pinned; /* an operation that the author puts behind */
-} Contents;
-
-static Contents contents_of(const Block *block)
-{
-    Contents contents = {0};
-    FOR_NESTED_OPS (op, block) {
-        contents.operations++;
-        contents.has_loops |= op->kind == OP_FOR;
-        if (op->block != block)
-            continue;
-        contents.products += op->kind == OP_MMA && may_run_behind(op);
-        contents.has_loads |= op->kind == OP_LOAD;
-        contents.pinned = attr_int(op, ATTR_STAGE, 0) == STAGE_BEHIND ? op : contents.pinned;
-    }
-    return contents;
-}
-
 static Op *schedule_loop(const Scheduler *s, Op *loop, int around, Contents contents)
 {
-    Candidates list = list_candidates(s, contents.products, contents.has_loads);
+    Candidates list = list_candidates(s, contents);
     bool obeys = contents.pinned && isfinite(score(s, loop, around, list.items[0], true).cycles);
     if (contents.pinned && !obeys)
         report_warning(s->cx->diagnostics, contents.pinned->span,
@@ -260,6 +273,8 @@ static Op *schedule_loop(const Scheduler *s, Op *loop, int around, Contents cont
                arena_format(s->cx->kernel->arena, "it needs about %d registers a thread, of %d; use smaller tiles",
                             too_large.registers, thread_registers(loop)));
     Outcome outcome = follow(s, loop, *best, obeys);
+    if (best->trades_behind) /* its warpgroups find their own distance */
+        return outcome.loop;
     if (outcome.has_prologue && contents.products > 1)
         take_turns(s->cx->kernel, outcome.loop);
     else if (contents.products > 1)

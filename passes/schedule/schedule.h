@@ -48,8 +48,10 @@ struct Node {
      * of such operations that ends in it, and 0 for any other. */
     int floating;
 
-    Node *partner; /* a product and its wait have each other, as do a receive and its release; a buffer has its fill */
-    bool fence;    /* nothing crosses it, and no product is in flight there */
+    /* A product and its wait have each other, as do a receive and its release. A buffer has its fill, and the commit
+     * of a trade its receive. */
+    Node *partner;
+    bool fence; /* nothing crosses it, and no product is in flight there */
 };
 
 typedef struct Graph {
@@ -88,12 +90,27 @@ bool put_behind(Graph *graph, Node *node);
 /* Puts only the waits behind, in a loop whose products all add to sums that it carries. */
 bool put_waits_behind(Graph *graph);
 
+/* trades.c */
+
+/* Whether it writes an operand, of which each warpgroup then reads what others wrote. */
+bool is_trade(const Op *op);
+
+/* Gives each of the loop's trades a channel. False if shared memory has no room for those. */
+bool trade_through_channels(PassContext *cx, Op *loop);
+
+/* Whether it is the acquire, the write or the commit of such a channel. */
+bool sends_trade(const Op *op);
+
+/* Puts their receives a stage behind. False if the loop does not allow it, or a send would go with them. */
+bool put_trades_behind(Graph *graph);
+
 /* list_order.c */
 
 typedef enum {
-    ORDER_OF_SOURCE, /* each wait just ahead of the first use of its result, and work that is behind at the first wait
-                      */
-    ORDER_EAGER,     /* each product as soon as it can start, and a wait only when nothing else is left */
+    ORDER_OF_SOURCE,   /* each wait just ahead of the first use of its result, and work that is behind at the first wait
+                        */
+    ORDER_EAGER,       /* each product as soon as it can start, and a wait only when nothing else is left */
+    ORDER_BEHIND_LAST, /* as the source, with work that is behind around the last product, where registers are free */
 } OrderRule;
 
 Nodes order_nodes(const Graph *graph, OrderRule rule);

@@ -3,6 +3,7 @@
 #include "passes/simplify/simplify.h"
 
 #include "ir/core/build.h"
+#include "passes/pass.h"
 
 typedef struct Marks {
     Arena *arena;
@@ -64,12 +65,22 @@ static void mark_operation(Marks *marks, const Op *op)
     }
 }
 
+static void mark_fills(Marks *marks, const Value *buffer)
+{
+    FOR_USES (use, buffer) {
+        if (is_fill(use->user))
+            mark_operation(marks, use->user);
+    }
+}
+
 static void mark_sources(Marks *marks, const Value *value)
 {
     const Op *op = value->def ? value->def : value->block->owner;
     mark_operation(marks, op);
     int index = value->def ? value->index : value->index - (op->kind == OP_FOR);
-    if (op->kind == OP_IF) {
+    if (op->kind == OP_BUFFER) {
+        mark_fills(marks, value);
+    } else if (op->kind == OP_IF) {
         mark_value(marks, operand(op->regions[0]->last, index));
         mark_value(marks, operand(op->regions[1]->last, index));
     } else if (is_loop(op) && index >= 0) {

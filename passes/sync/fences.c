@@ -5,11 +5,6 @@
 #include "ir/target/transfer.h"
 #include "passes/pass.h"
 
-static Value *filled_tile(const Op *fill)
-{
-    return fill->kind == OP_WRITE ? operand(fill, 0) : access_of(fill).value;
-}
-
 /* wgmma reads through the async proxy, so whoever wrote its operand by other means than TMA must fence. */
 static void fence_for_wgmma(Kernel *kernel, Op *fill)
 {

@@ -41,7 +41,7 @@ const char *role_string(Arena *arena, const Op *role)
         return arena_format(arena, "'%s'", attr_string(role, ATTR_NAME));
     if (!holds(role, OP_ACQUIRE) || role == first_role(op_parent(role)))
         return "the consumer";
-    return holds(role, OP_RECEIVE) ? "the decoder" : "the producer";
+    return op_contains(role, MULTIPLIES) ? "the feeder" : holds(role, OP_RECEIVE) ? "the decoder" : "the producer";
 }
 
 static void explain_role(Explainer *x, const Op *op)
