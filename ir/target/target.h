@@ -18,6 +18,8 @@ typedef struct Target {
     bool has_tma;            /* and stmatrix, try_wait, bf16 arithmetic and f64 fragments of 16 rows */
     bool has_fp8;            /* conversions and mma.sync */
     bool has_fast_multicast; /* sm_120 has it only as a routine of the driver */
+    bool is_family;          /* its code runs on one major capability alone. It has block scales and setmaxnreg */
+    bool has_tcgen05;        /* and tensor memory */
 } Target;
 
 enum { REGISTER_GRAIN = 8, WARP_SCHEDULERS = 4 };
@@ -34,7 +36,8 @@ int allotted_registers(int resident_warps);
 /* Null for an unknown name. */
 const Target *target_named(const char *name);
 
-/* The best target whose PTX runs on a GPU of this capability, or null. */
+/* The best target whose PTX runs on a GPU of this capability, or null. It is never a family's: those have not
+ * run on a card, so they must be asked for by name. */
 const Target *target_for_capability(int capability);
 
 #endif

@@ -115,7 +115,7 @@ typedef struct Form {
 enum { FORM_COUNT = 4 };
 extern const Form command_forms[FORM_COUNT];
 
-/* "sm_80, ... or sm_120" */
+/* "sm_80, ... or sm_120f" */
 const char *target_names(Arena *arena);
 
 #endif

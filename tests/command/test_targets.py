@@ -50,6 +50,15 @@ def test_tma_on_sm_120_calls_no_routine_of_the_driver(tilec, examples, ptxas):
     tilec("run", *words, "--device=sim", "--check", "M=130", "N=72", "K=200", env={"TILEC_SIM_CAPABILITY": "12.0"})
 
 
+@pytest.mark.parametrize(("target", "capability"), [("sm_100", "10.0"), ("sm_100", "10.3"), ("sm_120", "12.1")])
+def test_a_family_is_used_only_by_name(tilec, target, capability):
+    card = {"TILEC_SIM_CAPABILITY": capability}
+    words = "run", "copy.tile", "--device=sim", "--check", "--print-after=sync", "N=100"
+    assert f"target {target}\n" in tilec(*words, env=card).stderr
+    assert f"target {target}f\n" in tilec(*words, f"--arch={target}f", env=card).stderr
+    assert f".version 8.8\n.target {target}f\n" in tilec("copy.tile", f"--arch={target}f").stdout
+
+
 @pytest.mark.parametrize(("made_for", "other"), [("sm_80", "sm_90a"), ("sm_90a", "sm_80"), ("sm_80", "sm_86")])
 def test_staged_ir_is_for_one_target(tilec, made_for, other):
     for words in ["--emit-ir=tiling"], ["--emit-ir=sync"], ["--passes=tiling"]:
