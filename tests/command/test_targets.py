@@ -53,7 +53,7 @@ def test_tma_on_sm_120_calls_no_routine_of_the_driver(tilec, examples, ptxas):
 @pytest.mark.parametrize(("target", "capability"), [("sm_100", "10.0"), ("sm_100", "10.3"), ("sm_120", "12.1")])
 def test_a_family_is_used_only_by_name(tilec, target, capability):
     card = {"TILEC_SIM_CAPABILITY": capability}
-    words = "run", "copy.tile", "--device=sim", "--check", "--print-after=sync", "N=100"
+    words = "run", "copy.tile", "--device=sim", "--check", "--print-after=sync", "M=9", "N=100"
     assert f"target {target}\n" in tilec(*words, env=card).stderr
     assert f"target {target}f\n" in tilec(*words, f"--arch={target}f", env=card).stderr
     assert f".version 8.8\n.target {target}f\n" in tilec("copy.tile", f"--arch={target}f").stdout
