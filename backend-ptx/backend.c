@@ -2,6 +2,7 @@
 #include "backend-ptx/control/function.h"
 #include "backend-ptx/emit/libdevice.h"
 #include "backend-ptx/emit/line_info.h"
+#include "backend-ptx/product/accumulators.h"
 #include "backend-ptx/ptx_version.h"
 
 #include <llvm-c/Analysis.h>
@@ -163,8 +164,10 @@ bool backend_emit(Arena *arena, Diagnostics *diagnostics, const BackendOptions *
         fault = link_libdevice(&e, machine);
     if (!fault)
         fault = run_passes(&e, machine, tidying_passes);
-    if (!fault)
+    if (!fault) {
+        separate_accumulators(&e);
         fault = write_code(&e, machine, variants, count, out);
+    }
     if (fault)
         report_bug(diagnostics, (Span){0}, "LLVM: %s", fault);
 

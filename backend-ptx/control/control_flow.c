@@ -187,6 +187,19 @@ static Reg has_next(Emitter *e, Range range, Reg current)
     return compare(e, LLVMIntUGT, left, pick(e, down, LLVMBuildNeg(e->builder, range.step, ""), range.step));
 }
 
+/* A fixed number of times. Written out, it would share a basic block with what reads its first accumulators: see
+ * backend-ptx/product/accumulators.h. */
+static bool repeats_wgmma(const Op *loop)
+{
+    if (!defined_by(operand(loop, 0), OP_CONST) || !defined_by(operand(loop, 1), OP_CONST))
+        return false;
+    FOR_NESTED_OPS (op, loop->regions[0]) {
+        if (op_is(op, MULTIPLIES) && unit_of(op) == UNIT_WGMMA)
+            return true;
+    }
+    return false;
+}
+
 void lower_for(Emitter *e, const Op *op)
 {
     const Block *body = op->regions[0];
@@ -212,7 +225,7 @@ void lower_for(Emitter *e, const Op *op)
         next = copies > 1 ? merge_create(e, op) : head;
         branch(e, has_next(e, range, current), &next, &after, body->last);
     }
-    if (!range.plain)
+    if (!range.plain || repeats_wgmma(op))
         forbid_unrolling(e);
     merge_enter(e, &after, &op->results);
 }

@@ -44,7 +44,7 @@ void emit_ptx(Emitter *e, Ptx ptx)
     LLVMTypeRef *types = NEW_ARRAY(e->arena, LLVMTypeRef, 2 * ptx.output_count + ptx.input_count + 1);
     for (int i = 0; i < ptx.output_count; i++) {
         types[i] = ptx.output_type ? ptx.output_type : LLVMTypeOf(ptx.outputs[i]);
-        text_format(&constraints, "=%c,", constraint(e, types[i]));
+        text_format(&constraints, "=%s%c,", ptx.early_clobber ? "&" : "", constraint(e, types[i]));
     }
     LLVMTypeRef returned = ptx.output_count > 1
                                ? LLVMStructTypeInContext(e->context, types, (unsigned)ptx.output_count, false)

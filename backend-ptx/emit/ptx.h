@@ -14,6 +14,7 @@ typedef struct Ptx {
     Reg *inputs;
     int input_count;
     bool pure;
+    bool early_clobber; /* no output may take the register of an input */
 } Ptx;
 
 void emit_ptx(Emitter *e, Ptx ptx);

@@ -2,6 +2,7 @@
  *
  * LLVM knows nothing of its asynchrony. So each instruction has its accumulators tied in and out, and they are tied
  * again through the fence before and the wait after: no use or definition can then move across either. */
+#include "backend-ptx/product/accumulators.h"
 #include "backend-ptx/product/product.h"
 #include "backend-ptx/sync/barriers.h"
 
@@ -170,8 +171,8 @@ static void issue(Emitter *e, const Op *mma, Reg *sums)
         batch.a = describe_operand(e, mma, 0);
     batch.a_words = register_operand(e, mma, rows, row_step);
     batch.metadata = is_sparse(mma) ? metadata_words(e, mma, rows, row_step) : NULL;
-    bool at_rest = sums[0] && operand(mma, 2)->type.kind == TYPE_TILE;
-    tie_through(e, "wgmma.fence.sync.aligned;", sums, at_rest ? register_count(type) : 0);
+    bool at_rest = sums[0] && (operand(mma, 2)->type.kind == TYPE_TILE || defined_by(operand(mma, 2), OP_READY));
+    tie_through(e, WGMMA_FENCE, sums, at_rest ? register_count(type) : 0);
 
     for (int k = 0, next = 0; k < term_count(mma); k += k_step(mma)) {
         for (int m = 0; m < rows; m += row_step, next++) {
