@@ -34,6 +34,9 @@ static bool proves_even(const Packer *p, const Value *x, int *steps)
     case OP_SUB:
     case OP_MIN:
     case OP_MAX: return proves_even(p, operand(op, 0), steps) && proves_even(p, operand(op, 1), steps);
+    case OP_IF:
+        return proves_even(p, operand(op->regions[0]->last, x->index), steps) &&
+               proves_even(p, operand(op->regions[1]->last, x->index), steps);
     default: return false;
     }
 }

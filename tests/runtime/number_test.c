@@ -63,7 +63,7 @@ static void types_are_numbered_alike(void **state)
     (void)state;
     for (int elem = 0; elem < ELEM_COUNT; elem++) {
         assert_string_equal(tilec_type_name((TilecType)elem), elem_info[elem].name);
-        assert_int_equal(tilec_type_bytes((TilecType)elem), elem_info[elem].bytes);
+        assert_int_equal(tilec_type_bytes((TilecType)elem), elem_bytes((Elem)elem));
     }
     assert_null(tilec_type_name((TilecType)ELEM_COUNT));
     assert_int_equal(TILEC_MAX_RANK, MAX_RANK);
