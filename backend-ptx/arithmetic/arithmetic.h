@@ -15,6 +15,15 @@ bool lower_in_pairs(Emitter *e, const Op *op);
 Lowering lower_guarded_fma;
 bool lower_shared_division(Emitter *e, const Op *op);
 
+/* A branch that is seldom taken. At its end, each of `regs` becomes its `changed` one if it was. */
+typedef struct RarePath {
+    LLVMBasicBlockRef skipping, after;
+} RarePath;
+
+RarePath begin_rare_path(Emitter *e, Reg condition);
+void end_rare_path(Emitter *e, RarePath path, Reg *regs, const Reg *changed, int count);
+Reg in_any_lane(Emitter *e, Reg condition); /* which keeps the warp together */
+
 /* positions.c. Each is false unless its mask, or what it compares or converts, follows from the positions of many
  * registers. */
 bool lower_masked_select(Emitter *e, const Op *op);
@@ -30,6 +39,7 @@ int source_register(const Op *op, int reg);
 /* How many registers lie between the two of a pair; 0 if they do not pair. They are those that will be neighbours in
  * the end, after any elementwise work and rearrangement. */
 int pair_distance(const Value *tile);
+Reg operand_pair(Emitter *e, const Value *value, int reg, int apart);
 void define_pair(Emitter *e, Elem elem, Reg pair, Reg *first, int apart);
 
 /* The first register of each pair. */
@@ -39,12 +49,14 @@ void define_pair(Emitter *e, Elem elem, Reg pair, Reg *first, int apart);
 /* small_integers.c. The first is false, having done nothing, unless it converts a tile of integers to floats. */
 bool convert_small_integers(Emitter *e, const Op *op);
 
-/* A word with the low `width` bits of one byte in each half, `*lift` bits above its bottom, and anything around them.
+/* A word with the low `width` bits of one byte in each half, `*offset` bits above its bottom, and anything around them.
  */
-Reg fields_side_by_side(Emitter *e, Reg first, Reg second, int width, int *lift);
+Reg fields_side_by_side(Emitter *e, Reg first, Reg second, int width, int *offset);
 
-/* microscaling.c. False, having done nothing, unless it converts pairs of e2m1 or e8m0. */
+/* microscaling.c. Each is false, having done nothing, unless it converts pairs of e2m1 or e8m0; or multiplies
+ * e2m1 that was just converted by a few scales. */
 bool convert_microscaling(Emitter *e, const Op *op);
+bool lower_scaling(Emitter *e, const Op *op);
 
 /* Where `op` takes a whole number from a pair that was just converted, one subtraction for both; otherwise null. */
 Reg fold_zero_point(Emitter *e, const Op *op, const Reg *pairs);

@@ -26,18 +26,13 @@ static Reg either(Emitter *e, Reg a, Reg b)
     return LLVMBuildOr(e->builder, a, b, "");
 }
 
-typedef struct RarePath {
-    LLVMBasicBlockRef skipping, after;
-} RarePath;
-
-static RarePath begin_rare_path(Emitter *e, Reg condition)
+RarePath begin_rare_path(Emitter *e, Reg condition)
 {
     LLVMBasicBlockRef skipping = LLVMGetInsertBlock(e->builder);
     return (RarePath){skipping, begin_if(e, condition)};
 }
 
-/* Each of `regs` becomes its `changed` one if the path was taken. */
-static void end_rare_path(Emitter *e, RarePath path, Reg *regs, const Reg *changed, int count)
+void end_rare_path(Emitter *e, RarePath path, Reg *regs, const Reg *changed, int count)
 {
     LLVMBasicBlockRef from[] = {path.skipping, LLVMGetInsertBlock(e->builder)};
     end_if(e, path.after);
@@ -46,6 +41,11 @@ static void end_rare_path(Emitter *e, RarePath path, Reg *regs, const Reg *chang
         LLVMAddIncoming(merged, (Reg[]){regs[i], changed[i]}, from, LENGTH(from));
         regs[i] = merged;
     }
+}
+
+Reg in_any_lane(Emitter *e, Reg condition)
+{
+    return LLVMIsConstant(condition) ? condition : ptx_get(e, e->i1, "vote.sync.any.pred $0, $1, -1;", REGS(condition));
 }
 
 static Reg is_large(Emitter *e, Reg addend)
@@ -60,7 +60,7 @@ static Reg any_is_large(Emitter *e, const Value *addends)
     Reg any = is_large(e, reg_of(e, distinct, 0));
     for (int reg = 1; reg < register_count(distinct->type); reg++)
         any = either(e, any, is_large(e, reg_of(e, distinct, reg)));
-    return LLVMIsConstant(any) ? any : ptx_get(e, e->i1, "vote.sync.any.pred $0, $1, -1;", REGS(any));
+    return in_any_lane(e, any);
 }
 
 /* In the rows with a large addend, the rare path multiplies in place and leaves a second factor of 1. */

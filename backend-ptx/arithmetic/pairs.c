@@ -56,7 +56,7 @@ void define_pair(Emitter *e, Elem elem, Reg pair, Reg *first, int apart)
     first[apart] = halves[1];
 }
 
-static Reg operand_pair(Emitter *e, const Value *value, int reg, int apart)
+Reg operand_pair(Emitter *e, const Value *value, int reg, int apart)
 {
     Elem elem = value->type.elem;
     return reinterpret(e, pack(e, elem, REGS(reg_of(e, value, reg), reg_of(e, value, reg + apart))),
@@ -164,6 +164,8 @@ bool lower_in_pairs(Emitter *e, const Op *op)
     bool arithmetic = op->kind == OP_ADD || op->kind == OP_SUB || op->kind == OP_MUL || op->kind == OP_FMA;
     if ((type.elem != ELEM_F16 && type.elem != ELEM_BF16) || register_count(type) % 2 || !arithmetic)
         return false;
+    if (op->kind == OP_MUL && lower_scaling(e, op))
+        return true;
 
     Reg *regs = define_regs(e, result(op, 0));
     int apart = pair_distance(result(op, 0));

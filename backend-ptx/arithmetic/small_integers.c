@@ -112,17 +112,16 @@ static Reg side_by_side(Emitter *e, Field low, Field high)
                     REGS(shifted(e, low.word, low.offset % 8), shifted(e, high.word, high.offset % 8)));
 }
 
-Reg fields_side_by_side(Emitter *e, Reg first, Reg second, int width, int *lift)
+Reg fields_side_by_side(Emitter *e, Reg first, Reg second, int width, int *offset)
 {
     Field low = trace((Field){first, .width = width}), high = trace((Field){second, .width = width});
     if (low.width < width || high.width < width) { /* the bits above were cleared on the way */
         low = (Field){first, .width = width};
         high = (Field){second, .width = width};
     }
-    *lift = low.offset % 8 == high.offset % 8 && low.offset % 8 + width <= 8 ? low.offset % 8 : 0;
-    low.offset -= *lift;
-    high.offset -= *lift;
-    return side_by_side(e, low, high);
+    bool in_place = low.word == high.word && high.offset == low.offset + 16 && low.offset % width == 0;
+    *offset = in_place ? low.offset : 0;
+    return in_place ? low.word : side_by_side(e, low, high);
 }
 
 /* The least float of those that count in ones. */
