@@ -27,17 +27,18 @@ static Reg shifted_left(Emitter *e, Reg word, int count)
     return count >= 0 ? times(e, word, 1 << count) : over(e, word, 1 << -count);
 }
 
-/* Two shifts and a select part a code's sign from its magnitude. The same three do that for the code `apart` bits below,
- * which then lacks only a shift; LLVM finds that they are the same. */
+/* Two shifts and a select part a code's sign from its magnitude. The same three do that for the code `apart` bits
+ * below, which then lacks only a shift; LLVM finds that they are the same. */
 static Reg e2m1_pair(Emitter *e, Reg first, Reg second, Elem to)
 {
     int offset = 0, apart = to == ELEM_BF16 ? 4 : 8, place = elem_info[to].fraction_bits - 1;
     Reg word = fields_side_by_side(e, first, second, elem_bits(ELEM_E2M1), &offset);
     int upper = offset | apart;
     int64_t sign = (1LL << SIGN_BIT) * BOTH_HALVES, magnitude = (7LL << place) * BOTH_HALVES;
-    Reg parted = ptx_pure(e, e->i32, "lop3.b32 $0, $1, $2, $3, 0xd8;",
-                          REGS(shifted_left(e, word, place - upper), shifted_left(e, word, SIGN_BIT - E2M1_SIGN_BIT - upper),
-                               int32(e, sign | sign >> apart)));
+    Reg parted =
+        ptx_pure(e, e->i32, "lop3.b32 $0, $1, $2, $3, 0xd8;",
+                 REGS(shifted_left(e, word, place - upper), shifted_left(e, word, SIGN_BIT - E2M1_SIGN_BIT - upper),
+                      int32(e, sign | sign >> apart)));
     Reg moved = bits_and(e, shifted_left(e, parted, upper - offset), sign | magnitude);
     int bias = (1 << (elem_info[to].exponent_bits - 1)) - 1;
     return LLVMBuildFMul(e->builder, as_pair(e, to, moved), constant_pair(e, to, ldexp(1, bias - 1)), "");
@@ -116,8 +117,10 @@ bool lower_scaling(Emitter *e, const Op *op)
         define_pair(e, ELEM_BF16, *next++, &each[reg], scales_apart);
     next = factors.items;
     FOR_PAIRS (reg, type, apart) {
-        Reg both = pack(e, ELEM_BF16, REGS(each[source_register(spread, reg)], each[source_register(spread, reg + apart)]));
-        define_pair(e, ELEM_BF16, LLVMBuildFMul(e->builder, *next++, as_pair(e, ELEM_BF16, both), ""), &regs[reg], apart);
+        Reg both =
+            pack(e, ELEM_BF16, REGS(each[source_register(spread, reg)], each[source_register(spread, reg + apart)]));
+        define_pair(e, ELEM_BF16, LLVMBuildFMul(e->builder, *next++, as_pair(e, ELEM_BF16, both), ""), &regs[reg],
+                    apart);
     }
     return true;
 }
