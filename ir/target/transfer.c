@@ -139,6 +139,12 @@ bool access_has_own_edges(const Access *access)
 const char not_a_bound[] =
     "its mask is not a bound on a subscript; where it can be, write it as one, such as `rows < n`";
 
+bool stages_short_rows(const Op *op)
+{
+    Shape shape = access_of(op).shape;
+    return shape.rank == 2 && shape.dim[0] > 1 && shape.dim[1] > 1;
+}
+
 bool copies_by_threads(const Op *copy)
 {
     Access access = access_of(copy);

@@ -42,6 +42,9 @@ bool access_has_own_edges(const Access *access);
 /* For `--explain`, of a mask that is still a tile after `simplify`. */
 extern const char not_a_bound[];
 
+/* Of an access via staging: whether it has several rows, and not one long one. */
+bool stages_short_rows(const Op *op);
+
 /* Whether threads may do this `copy`, and not TMA. */
 bool copies_by_threads(const Op *copy);
 

@@ -5,7 +5,17 @@
 #include "ir/target/transfer.h"
 #include "passes/analysis/aliasing.h"
 
+enum { FEWEST_ROW_LANES = 4, FEWEST_DENSE_BYTES = 2048, MOST_DENSE_BYTES = 16384 };
 enum { LINE_BYTES = 128, MOST_COMPARED = 64, TRADED_REGISTERS = 32, MANY_REGISTERS = 128 };
+
+/* Whether it is a plain box that threads would move by one or two bytes, and that may go through staging space. */
+static bool moves_narrow_elements(const Op *op, const Access *access, Contiguity contiguity)
+{
+    return (op->kind == OP_STORE || (op->kind == OP_LOAD && type_is_scalar(access->value->type))) &&
+           contiguity.source_axis >= 0 && contiguity.vector * elem_bytes(access->source->type.elem) <= 2 &&
+           access->gather_axis < 0 && type_is_scalar(access->mask->type) && !attr_has(op, ATTR_CACHE) &&
+           !attr_has(op_enclosing(op, OP_LAUNCH), ATTR_NO_STAGING);
+}
 
 /* The layout in which a long row of narrow elements can move in vectors wherever it starts; null for anything else. */
 static const Layout *staged_layout(const Choices *choices, const Op *op)
@@ -15,13 +25,29 @@ static const Layout *staged_layout(const Choices *choices, const Op *op)
     Team team = team_of(op);
     int elements = shape_elements(access.shape);
     int bytes = elem_bytes(access.source->type.elem);
-    if (op->kind == OP_ATOMIC || contiguity.source_axis < 0 || contiguity.vector * bytes > 2 ||
-        access.gather_axis >= 0 || (op->kind == OP_LOAD && !type_is_scalar(access.value->type)) ||
-        elements != access.shape.dim[contiguity.axis] ||
-        elements * bytes < VECTOR_BYTES * WARP_LANES * team.warps * team.blocks || !type_is_scalar(access.mask->type) ||
-        attr_has(op, ATTR_CACHE) || attr_has(op_enclosing(op, OP_LAUNCH), ATTR_NO_STAGING))
+    if (!moves_narrow_elements(op, &access, contiguity) || elements != access.shape.dim[contiguity.axis] ||
+        elements * bytes < VECTOR_BYTES * WARP_LANES * team.warps * team.blocks)
         return NULL;
     return warp_runs_layout(choices->cx->kernel->arena, access.shape, team, contiguity.axis, VECTOR_BYTES / bytes);
+}
+
+/* Whether the tile may be whole rows of narrow elements that start anywhere and follow each other without a gap. */
+static bool may_be_dense_rows(const Choices *choices, const Op *op)
+{
+    Access access = access_of(op);
+    Contiguity contiguity = direct_contiguity(choices->facts, op);
+    const Op *launch = op_enclosing(op, OP_LAUNCH);
+    int bytes = shape_elements(access.shape) * elem_bytes(access.source->type.elem);
+    if (!stages_short_rows(op) || !moves_narrow_elements(op, &access, contiguity) || contiguity.axis != 1 ||
+        contiguity.aligned || bytes < FEWEST_DENSE_BYTES || bytes > MOST_DENSE_BYTES || attr_has(op, ATTR_STEPS) ||
+        !is_constant(access.index[contiguity.source_axis], 0) || tensor_is_list(access.source) ||
+        (op->kind == OP_LOAD && source_loop(op)) || attr_int(launch, ATTR_SPECIALIZE, false) || team_of(op).blocks > 1)
+        return false;
+    for (int axis = 0; axis < access.rank; axis++) {
+        if (facts_of(choices->facts, access.index[axis]).min < 0)
+            return false;
+    }
+    return true;
 }
 
 const Layout *coalesced_layout(const Choices *choices, const Op *op, bool converted)
@@ -37,6 +63,10 @@ const Layout *coalesced_layout(const Choices *choices, const Op *op, bool conver
 
     /* With a cache line to a row, registers top both axes, and a conversion can go in pieces whichever it must cut. */
     int lanes = converted ? least(WARP_LANES, LINE_BYTES / vector / elem_bytes(access.source->type.elem)) : 0;
+    /* A thread with only one row pays only once for what is done for each. */
+    if (may_be_dense_rows(choices, op))
+        lanes = least(WARP_LANES,
+                      most(FEWEST_ROW_LANES, power_of_two_above(team.warps * WARP_LANES / access.shape.dim[0])));
     return blocked_layout(choices->cx->kernel->arena,
                           (Blocked){access.shape, team, contiguity.axis, vector, .lanes = lanes});
 }
@@ -153,7 +183,9 @@ Via choose_via(const Choices *choices, Op *access, const Layout *layout)
         return VIA_TMA;
     if (trades_for_vectors(choices, access, layout))
         return VIA_SHUFFLES;
-    return layout_equal(layout, staged_layout(choices, access)) ? VIA_STAGING : VIA_THREADS;
+    bool dense = may_be_dense_rows(choices, access) && !layout_replicates(layout) &&
+                 !layout_pads(layout, access_of(access).shape);
+    return dense || layout_equal(layout, staged_layout(choices, access)) ? VIA_STAGING : VIA_THREADS;
 }
 
 /* Whether each of many stores fills only half a sector, as an accumulator's do, where vectors could fill them. */

@@ -233,6 +233,15 @@ static bool author_maps_points(const Op *grid)
            attr_has(grid, ATTR_SPECIALIZE);
 }
 
+/* Rows of narrow elements that start anywhere count for half, as it takes a block more instructions to find them. */
+static int64_t counted_bytes(const Op *access)
+{
+    const Op *root = tensor_root(operand(access, 0));
+    int bytes = elem_bytes(result(root, 0)->type.elem);
+    bool is_unaligned = attr_has(root, ATTR_CONTIGUOUS) && !attr_has(root, ATTR_ALIGNED) && bytes <= 2;
+    return divide_up(shape_elements(access_of(access).shape) * bytes, is_unaligned ? 2 : 1);
+}
+
 static int choose_count(const bool *varies, Op *grid)
 {
     int64_t bytes = 0, largest = 1, operations = 0;
@@ -245,7 +254,7 @@ static int choose_count(const bool *varies, Op *grid)
         largest = most((int)largest, shape_elements(shape));
         operations += differs(varies, op);
         if (op_is(op, READS | WRITES) && differs(varies, op))
-            bytes += (int64_t)shape_elements(shape) * elem_bytes(operand(op, 0)->type.elem);
+            bytes += counted_bytes(op);
     }
     int64_t room = MOST_ELEMENTS;
     if (op_contains(grid, LOOP))

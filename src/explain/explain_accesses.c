@@ -258,7 +258,8 @@ static void explain_load_or_store(Explainer *x, const Op *op)
             add_remark(x, finding, "TMA", why_store_misses_tma(x, &access));
     } else if (via == VIA_STAGING) {
         Finding *finding =
-            add_finding(x, op, topic, "%s in vectors of 16 bytes, realigned in shared memory", access_string(x, op));
+            add_finding(x, op, topic, "%s in vectors of 16 bytes, realigned in shared memory%s", access_string(x, op),
+                        stages_short_rows(op) ? ", if its rows are whole and have no gaps between them" : "");
         add_remark(x, finding, "direct", why_narrow(x, &access));
     } else if (op->kind == OP_ATOMIC) {
         add_finding(x, op, topic, "%s%s", access_string(x, op), access.shape.rank ? " in single elements" : "");

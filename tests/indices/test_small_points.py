@@ -54,3 +54,13 @@ def test_a_pack_crosses_the_ends_of_axes(check):
     }"""
     explained = check(source, "B=14", "H=5", "D=80")
     assert "points together" in explained and explained.count("in vectors of 16 bytes") == 2
+
+
+@pytest.mark.parametrize("elem", ["i8", "bf16"])
+@pytest.mark.parametrize("rows, length", [(1, 1), (45, 3), (37, 197), (21, 301)], ids=str)
+def test_short_rows_of_an_odd_length(check, elem, rows, length):
+    """Rows longer than the tile leave gaps between their parts, and are moved one element at a time."""
+    source = f"""kernel k(x: {elem}[M, N], inout y: {elem}[M, N]) {{
+        grid m in 0..M {{ y[m, 0 +: 256] += x[m, 0 +: 256] - min(load(x[m, 0 +: 256], pad = 3)); }}
+    }}"""
+    check(source, f"M={rows}", f"N={length}")
