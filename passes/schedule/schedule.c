@@ -299,10 +299,11 @@ static void schedule_op(const Scheduler *s, Op *op)
         predicate_copies(cx, op);
         op = s->splits_products ? skip_idle_iterations(cx, s->facts, merge_inner_loop(cx, s->facts, op)) : op;
     }
+    bool repeats = loops && !runs_at_most_once(s->facts, op);
     for (int i = 0; i < op_info[op->kind].regions; i++) {
         Contents contents = contents_of(op->regions[i]);
         schedule_block(s, op->regions[i]);
-        if (loops && !contents.has_loops && contents.operations <= MOST_OPERATIONS &&
+        if ((repeats || (loops && contents.pinned)) && !contents.has_loops && contents.operations <= MOST_OPERATIONS &&
             (contents.products || contents.has_loads || contents.pinned))
             op = schedule_loop(s, op, around, contents);
         else if (contents.products && s->splits_products)

@@ -162,4 +162,7 @@ void predicate_copies(PassContext *cx, Op *loop);
 /* Merges a loop with the one that is all of its body, where only the number of iterations matters. Gives the loop. */
 Op *merge_inner_loop(PassContext *cx, Facts *facts, Op *loop);
 
+/* Whether the loop's bounds show that it has one trip or none. */
+bool runs_at_most_once(const Facts *facts, const Op *loop);
+
 #endif

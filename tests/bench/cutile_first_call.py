@@ -25,8 +25,8 @@ def time_rounds(name, rounds, quick):
     def fresh_case():
         load.cache_clear()  # so that cuTile parses the source again
         if name == "matmul":
-            return cutile.matmul((128, 256, 64), (1024, 1024, 1024))
-        return cutile.attend((128, 128), (1, 4, 1024, 128), causal=True)
+            return cutile.matmul((128, 256, 64), (1024, 1024, 1024), **cutile.EIGHT_WARPS)
+        return cutile.attend((64, 128), (1, 4, 1024, 128), causal=True, occupancy=2)
 
     times = {}
     for turn in range(1 + rounds):

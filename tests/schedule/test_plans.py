@@ -101,3 +101,15 @@ def test_rings_of_one_slot_keep_the_producer(device, compiled, width, step, bloc
     assert re.search(r"channel \{stages = 1\b.* role .* copy %v", compiled(source, "--emit-ir=sync").stdout, re.S)
     q, k, v = (np.random.default_rng(rows).integers(-1, 2, (rows, width)).astype("f2") for rows in (64, 400, 400))
     assert (device.run(source, {"q": q, "k": k, "v": v}, "c") == q.astype(float) @ k.T @ v).all()
+
+
+TAIL = """kernel k(a: f16[128, K], b: f16[128, K], out c: f32[128, 128]) {{ grid _ in 0..1 {{
+    var acc = zeros([128, 128], f32);
+    for i in {}..cdiv(K, 64) {{ acc += a[:, i * 64 +: 64] @ b[:, i * 64 +: 64].T; }}
+    c[:, :] = acc;
+}} }}"""
+
+
+@pytest.mark.parametrize("start, overlaps", [("K / 64", False), ("(K - 1) / 64", False), ("(K - 9) / 64", True)])
+def test_a_loop_of_one_trip_is_not_pipelined(compiled, start, overlaps):
+    assert ("stage = 1" in compiled(TAIL.format(start), "--emit-ir=sync").stdout) == overlaps
