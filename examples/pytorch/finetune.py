@@ -51,10 +51,10 @@ def weight_and_bias_gradients(x: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
 def by_head(x: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, ...]:
     """Views the q, k and v in each row, or the one result, as [batch, heads, length, depth]."""
     batch, heads, length, depth = shape
-    return x.view(batch, length, -1, heads, depth).permute(2, 0, 3, 1, 4).unbind()
+    return tuple(x.view(batch, length, -1, heads, depth).permute(2, 0, 3, 1, 4))
 
 
-class Attention(torch.autograd.Function):
+class Attention(torch.autograd.Function):  # type: ignore[misc]
     """residual + attention(x · w1 + b1) · w2 + b2. The kernels read and write each head where it lies."""
 
     @staticmethod
@@ -75,7 +75,7 @@ class Attention(torch.autograd.Function):
         return None, dy, matmul(dqkv, w1), *weight_and_bias_gradients(x, dqkv), *weight_and_bias_gradients(mixed, dy)
 
 
-class Mlp(torch.autograd.Function):
+class Mlp(torch.autograd.Function):  # type: ignore[misc]
     """residual + gelu(x · w1 + b1) · w2 + b2"""
 
     @staticmethod
@@ -167,8 +167,9 @@ class PyTorchTrainer(Trainer):
 def seeded_model(size: str, device: str) -> Any:
     """With biases and norms that are not trivial, as they would be at the start of training."""
     torch.manual_seed(0)
+    config = transformers.GPT2Config(bos_token_id=0, eos_token_id=0, **SIZES[size])
     with torch.device(device):
-        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(bos_token_id=0, eos_token_id=0, **SIZES[size]))
+        model: Any = transformers.GPT2LMHeadModel(config)
     for each in model.parameters():
         if each.dim() == 1:
             each.detach().add_(torch.randn_like(each), alpha=0.1)
