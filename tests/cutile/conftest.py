@@ -54,7 +54,9 @@ def launch(request, ct, hook):
             typed = mirror[x.ctypes.data - pool.ctypes.data :].view(getattr(torch, x.dtype.name))
             return typed.as_strided(x.shape, [stride // x.itemsize for stride in x.strides])
 
-        ct.launch(torch.cuda.current_stream(), grid, kernel, on_gpu(arguments))
+        for _ in "compiled", "repeated":
+            mirror.copy_(torch.from_numpy(pool))
+            ct.launch(torch.cuda.current_stream(), grid, kernel, on_gpu(arguments))
         pool[:] = mirror.cpu().numpy()
 
     def array(values, dtype):

@@ -133,3 +133,11 @@ def full_range_quotient(x, y):
 @ct.kernel
 def show():
     ct.print(ct.arange(64, dtype=ct.int32).reshape((2, 4, 8)))
+
+
+@ct.kernel
+def add_all(arrays, out):
+    total = ct.zeros((4,), out.dtype)
+    for i in range(len(arrays)):
+        total += ct.load(arrays[i], 0, 4, padding_mode=ct.PaddingMode.ZERO)
+    ct.store(out, 0, total)

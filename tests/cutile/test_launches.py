@@ -89,3 +89,11 @@ def test_a_full_range_quotient_takes_a_huge_divisor(launch, hook, kernels):
     expected = x / y
     launch((1,), kernels.full_range_quotient, x, y)
     assert np.allclose(x, expected, rtol=3e-7, atol=0)
+
+
+def test_a_list_of_arrays(launch, kernels):
+    x, out = launch.array(np.arange(9), "i4"), launch.array([0] * 4, "i4")
+    launch((1,), kernels.add_all, [x[:4], x[::2], x[7:]], out)
+    assert list(out) == [7, 11, 6, 9]
+    launch((1,), kernels.add_all, [x[:4], out], out)
+    assert list(out) == [7, 12, 8, 12]

@@ -111,8 +111,7 @@ class Launcher:
         """Every launch may start early from sm_90 on, and waits for the one before by itself."""
         routes = self.memory_of(kernel, arguments).routes
         call = Call(kernel, arguments)
-        key = call.forms, grid if type(grid) is tuple else None, call.device
-        if route := routes.get(key):
+        if type(grid) is tuple and (route := routes.get((call.forms, grid, call.device))):
             try:
                 handle = stream_handle(stream)
                 return _native.launch(route.code, route.arrangement.arguments(call.values), route.device, handle)
@@ -124,7 +123,7 @@ class Launcher:
         if route and call.device is not None:
             if len(routes) >= MAX_ROUTES:
                 routes.clear()
-            routes.setdefault(key, route)
+            routes.setdefault((call.forms, sizes[: len(grid)], call.device), route)
 
     def run(self, stream: Any, prepared: Prepared) -> Route | None:
         specialization, (handle, _, sm_count) = prepared.translation.specialization, prepared.device

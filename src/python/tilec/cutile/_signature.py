@@ -94,8 +94,10 @@ def array_facts(forms: Sequence[Form], annotation: Any) -> ArrayFacts:
 @functools.lru_cache(maxsize=1024)
 def array_constraint(facts: ArrayFacts) -> Any:
     name = DTYPE_NAMES[facts.element]
+    if (dtype := getattr(ct, "bool_" if name == "bool" else name, None)) is None:
+        raise TypeError(f"cuTile takes no array of {name}")
     return compilation.ArrayConstraint(
-        ct.bool_ if name == "bool" else getattr(ct, name),
+        dtype,
         len(facts.shape),
         index_dtype=facts.index_dtype,
         stride_lower_bound_incl=0,
