@@ -17,6 +17,7 @@ typedef struct TensorMap {
     int step[MAX_MAP_RANK]; /* between the positions that the box takes */
     int swizzle;            /* in bytes, or 0 */
     MapRounding rounding;
+    int remainder; /* 0, or the place at which the box has only the positions that whole boxes leave of the extent */
 } TensorMap;
 
 typedef enum {

@@ -10,6 +10,7 @@
 #include "ir/target/transfer.h"
 #include "ir/verify/rules.h"
 #include "passes/layout/relations.h"
+#include "passes/pass.h"
 
 #include <string.h>
 
@@ -70,10 +71,28 @@ static bool expect_shared(Verifier *v, const Op *op, int index)
     return !has_axes(operand(op, index)) || refuse(v, "operand %d must lie in shared memory", index + 1);
 }
 
+/* One thread trims the rows of a TMA copy, and then commits its slot. */
+static bool may_be_trimmed(const Op *op)
+{
+    const Op *role = op_enclosing(op, OP_ROLE);
+    if (op->kind != OP_COPY || copies_by_threads(op) || !role || !attr_has(role, ATTR_ONE_THREAD))
+        return false;
+    Access access = access_of(op);
+    FOR_USES (use, defined_by(access.value, OP_SLOT) ? operand(access.value->def, 1) : access.value) {
+        if (use->user->kind == OP_COMMIT && !(use->user->block == op->block && comes_before(op, use->user)))
+            return false;
+    }
+    int64_t axis = attr_int(op, ATTR_TRIMMED, 0);
+    return axis >= 0 && axis < access.rank && access.shape.rank == 2 && access.step[axis] == 1 &&
+           access.tile_axis[axis] == tma_cut_axis(access.value->type);
+}
+
 static bool after_place(Verifier *v, const Op *op)
 {
     if (op->kind == OP_CONCAT || op->kind == OP_SEND || op->kind == OP_TAKE || op->kind == OP_CLUSTER_SYNC)
         return out_of_place(v);
+    if (attr_has(op, ATTR_TRIMMED) && !may_be_trimmed(op))
+        return refuse(v, "`trimmed` is for the rows of a TMA copy that one thread makes, and then commits");
     if (op_is(op, MULTIPLIES))
         return (unit_of(op) != UNIT_FMA || expect_shared(v, op, 0)) && expect_shared(v, op, 1);
     if (op->kind == OP_COPY && defined_by(access_of(op).value, OP_RING))

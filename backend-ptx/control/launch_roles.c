@@ -67,7 +67,7 @@ static void start_roles(Emitter *e, const Op *launch)
     LLVMBasicBlockRef after = begin_if(e, equals(e, e->threads.thread, 0));
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (uses_map(op))
-            ptx_do(e, NULL, "prefetch.tensormap [$0];", REGS(tensor_map(e, op)));
+            prefetch_tensor_maps(e, op);
     }
     fence_barrier_init(e);
     end_if(e, after);

@@ -301,7 +301,9 @@ static void put_map(Writer *w, Text *lines, const Op *root, const TensorMap *map
         has_steps |= map->step[i] > 1;
     if (has_steps)
         put_list(lines, "steps", map->step, map->rank);
-    w->version = has_steps || map->rounding != MAP_EXACT ? 2 : w->version;
+    if (map->remainder)
+        text_format(lines, " remainder %d", map->axis[map->remainder]);
+    w->version = has_steps || map->remainder || map->rounding != MAP_EXACT ? 2 : w->version;
 }
 
 static void put_argument(Writer *w, Text *lines, const Op *launch, const EntryArgument *argument)

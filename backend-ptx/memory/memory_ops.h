@@ -29,7 +29,7 @@ Location locate_in_shared(Emitter *e, const Access *access, Type type, int reg);
 /* Gives every thread the owners' copy of the result. */
 void broadcast_from_owners(Emitter *e, const Op *op);
 
-/* The tensor map of a TMA copy or store. */
-Reg tensor_map(Emitter *e, const Op *op);
+/* Of a TMA copy or store. */
+void prefetch_tensor_maps(Emitter *e, const Op *op);
 
 #endif

@@ -36,7 +36,8 @@ static int map_axis(const Access *access, int place)
     return place == 0 ? inner : axis > inner ? axis : axis - 1;
 }
 
-Reg tensor_map(Emitter *e, const Op *op)
+/* A trimmed copy has a second map, whose box holds the rows that whole boxes leave over. */
+static Reg tensor_map(Emitter *e, const Op *op, bool of_remainder)
 {
     Access access = access_of(op);
     Type tile = moved_tile(op, &access);
@@ -50,17 +51,62 @@ Reg tensor_map(Emitter *e, const Op *op)
         int axis = map.axis[place] = map_axis(&access, place);
         map.box[place] = access.box[axis] == BOX_POINT ? 1 : box.dim[access.tile_axis[axis]];
         map.step[place] = access.step[axis];
+        if (of_remainder && axis == attr_int(op, ATTR_TRIMMED, 0))
+            map.remainder = place;
     }
     Reg parameter = entry_argument(
         e, (EntryArgument){.kind = ARGUMENT_MAP, .value = result(tensor_root(access.source), 0), .map = map});
     return LLVMBuildPtrToInt(e->builder, parameter, e->i64, "");
 }
 
-/* Appends the map and the coordinates of the box at `from + position` in the tile. */
-static void add_box(Emitter *e, const Op *op, Regs *inputs, Coordinates from, Position position)
+void prefetch_tensor_maps(Emitter *e, const Op *op)
+{
+    for (int i = 0; i <= attr_has(op, ATTR_TRIMMED); i++)
+        ptx_do(e, NULL, "prefetch.tensormap [$0];", REGS(tensor_map(e, op, i)));
+}
+
+static int box_rows(const Op *copy)
+{
+    Type tile = access_of(copy).value->type;
+    return tma_box(tile, multicast_blocks(copy)).dim[tma_cut_axis(tile)];
+}
+
+/* The rows that a trimmed copy loads of the box that starts at this row of its tile: all, the remainder or none. */
+static Reg loaded_rows(Emitter *e, const Op *copy, Reg row)
+{
+    Access access = access_of(copy);
+    int axis = (int)attr_int(copy, ATTR_TRIMMED, 0);
+    Reg extent = resize(e, scalar_of(e, tensor_extent(access.source, axis)), e->i32);
+    Reg index = clamp(e, scalar_of(e, access.index[axis]), -FARTHEST_COORDINATE, FARTHEST_COORDINATE);
+    Reg left = sub(e, sub(e, extent, resize(e, index, e->i32)), row);
+    Reg remainder = modulo(e, extent, box_rows(copy));
+    return pick(e, compare(e, LLVMIntSGT, left, remainder), int32(e, box_rows(copy)),
+                pick(e, compare(e, LLVMIntSGT, left, int32(e, 0)), remainder, int32(e, 0)));
+}
+
+static Reg trimmed_bytes(Emitter *e, const Op *copy)
+{
+    Type tile = access_of(copy).value->type;
+    int height = tile.shape.dim[tma_cut_axis(tile)];
+    Reg rows = int32(e, 0);
+    for (int row = 0; row < height; row += box_rows(copy))
+        rows = add(e, rows, loaded_rows(e, copy, int32(e, row)));
+    return times(e, rows, (int64_t)shape_elements(tile.shape) / height * elem_bytes(tile.elem));
+}
+
+/* Appends the map and the coordinates of the box at `from + position` in the tile. Gives whether to move it, or null if
+ * that is certain. */
+static Reg add_box(Emitter *e, const Op *op, Regs *inputs, Coordinates from, Position position)
 {
     Access access = access_of(op);
-    PUSH(e->arena, inputs, tensor_map(e, op));
+    Reg map = tensor_map(e, op, false), is_wanted = NULL;
+    if (attr_has(op, ATTR_TRIMMED)) {
+        int cut = tma_cut_axis(access.value->type);
+        Reg rows = loaded_rows(e, op, plus(e, from.at[cut], position.at[cut]));
+        map = pick(e, equals(e, rows, box_rows(op)), map, tensor_map(e, op, true));
+        is_wanted = compare(e, LLVMIntNE, rows, int32(e, 0));
+    }
+    PUSH(e->arena, inputs, map);
     for (int place = 0; place < access.rank; place++) {
         int axis = map_axis(&access, place);
         int along = access.tile_axis[axis];
@@ -76,6 +122,7 @@ static void add_box(Emitter *e, const Op *op, Regs *inputs, Coordinates from, Po
                          (int64_t)position.at[along] * access.step[axis]);
         PUSH(e->arena, inputs, index);
     }
+    return is_wanted;
 }
 
 /* Whether TMA can move the box at `from + position` in the tile; null if it always can. The box must not cross the edge
@@ -132,7 +179,7 @@ static void load_box(Emitter *e, const Op *op, Share share, Coordinates from, Po
     Regs inputs = {0};
     PUSH(e->arena, &inputs, shared_address(e, shared_tile(e, to), from, position));
     PUSH(e->arena, &inputs, slot_barrier(e, to));
-    add_box(e, op, &inputs, from, position);
+    Reg is_wanted = add_box(e, op, &inputs, from, position);
     int rank = inputs.count - 3;
 
     Text options = {.arena = e->arena};
@@ -148,7 +195,7 @@ static void load_box(Emitter *e, const Op *op, Share share, Coordinates from, Po
     const char *text = arena_format(
         e->arena, "cp.async.bulk.tensor.%dd.%s.global.mbarrier::complete_tx::bytes%s [$0], [$2, %s], [$1]%s;", rank,
         load_destination(e, share), text_string(&options), ptx_list(e, 3, rank), text_string(&operands));
-    ptx_do(e, NULL, text, inputs.items, inputs.count);
+    ptx_do(e, is_wanted, text, inputs.items, inputs.count);
 }
 
 static void load_boxes(Emitter *e, const Op *op)
@@ -203,6 +250,16 @@ static void load_rows(Emitter *e, const Op *op)
     } while (window_advance(&row, tile.shape));
 }
 
+/* The comment tells the simulator that reading the rows which it leaves out is no fault. */
+static void begin_trimmed_copy(Emitter *e, const Op *copy)
+{
+    const Op *ring = shared_home(access_of(copy).value);
+    int first = (int)attr_int(ring, ATTR_OFFSET, 0);
+    ptx_do(e, NULL, arena_format(e->arena, "// may stay unwritten: %d..%d", first, first + op_space(ring).bytes), NULL,
+           0);
+    announce_trimmed_copy(e, copy, trimmed_bytes(e, copy));
+}
+
 void lower_tma_copy(Emitter *e, const Op *op)
 {
     Access access = access_of(op);
@@ -210,6 +267,8 @@ void lower_tma_copy(Emitter *e, const Op *op)
     bool by_rows = has_long_rows(access.value->type);
     Reg inside =
         by_rows ? is_all_in_range(e, &access, corner) : suits_map(e, op, corner, (Position){{0}}, access.shape);
+    if (attr_has(op, ATTR_TRIMMED))
+        begin_trimmed_copy(e, op);
     LLVMBasicBlockRef after = begin_if(e, inside);
     Alone alone = begin_alone(e);
     (by_rows ? load_rows : load_boxes)(e, op);

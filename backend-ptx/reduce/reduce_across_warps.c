@@ -127,7 +127,7 @@ static void publish(Emitter *e, Fold *fold, const Slots *slots)
         }
     }
     if (slots->barrier) {
-        mbarrier_arrive_expecting(e, equals(e, e->threads.thread, 0), slots->barrier, bytes);
+        mbarrier_arrive_expecting(e, equals(e, e->threads.thread, 0), slots->barrier, int32(e, bytes));
         mbarrier_wait(e, fold->op, slots->barrier, slots->parity, true);
     } else {
         role_barrier(e);

@@ -88,9 +88,9 @@ void mbarrier_init(Emitter *e, Reg address, int arrivals)
     ptx_do(e, NULL, arena_format(e->arena, "mbarrier.init.shared.b64 [$0], %d;", arrivals), REGS(address));
 }
 
-void mbarrier_arrive_expecting(Emitter *e, Reg guard, Reg address, int bytes)
+void mbarrier_arrive_expecting(Emitter *e, Reg guard, Reg address, Reg bytes)
 {
-    ptx_do(e, guard, arena_format(e->arena, "mbarrier.arrive.expect_tx.shared.b64 _, [$0], %d;", bytes), REGS(address));
+    ptx_do(e, guard, "mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;", REGS(address, bytes));
 }
 
 static Reg nanoseconds(Emitter *e)

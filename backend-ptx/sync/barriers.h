@@ -27,7 +27,7 @@ void await_peers(Emitter *e);
 
 Reg peer_address(Emitter *e, Reg address, Reg rank);
 void mbarrier_init(Emitter *e, Reg address, int arrivals);
-void mbarrier_arrive_expecting(Emitter *e, Reg guard, Reg address, int bytes);
+void mbarrier_arrive_expecting(Emitter *e, Reg guard, Reg address, Reg bytes);
 
 /* A loop that goes round while `waiting` holds. Under --debug, one that takes too long fails at the place of `op`. */
 typedef struct Waiting {

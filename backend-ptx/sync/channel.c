@@ -42,9 +42,15 @@ void announce_copy(Emitter *e, const Op *copy, Reg guard, int bytes)
 {
     Reg full = slot_barrier(e, access_of(copy).value);
     if (!e->threads.one_thread && !attr_has(e->entry->launch, ATTR_AUTHORED))
-        mbarrier_arrive_expecting(e, guard, full, bytes);
+        mbarrier_arrive_expecting(e, guard, full, int32(e, bytes));
     else if (!e->threads.one_thread && bytes)
         ptx_do(e, guard, arena_format(e->arena, "mbarrier.expect_tx.shared.b64 [$0], %d;", bytes), REGS(full));
+}
+
+void announce_trimmed_copy(Emitter *e, const Op *copy, Reg bytes)
+{
+    e->values[copy->id] = new_regs(e, 1);
+    *e->values[copy->id] = bytes;
 }
 
 /* A slot that is sent. All of a channel's are filled by the same means. */
@@ -125,13 +131,16 @@ void lower_acquire(Emitter *e, const Op *op)
 }
 
 /* What TMA will deliver to the slot. A box that is clipped still counts whole. */
-static int expected_bytes(const Value *slot)
+static Reg expected_bytes(Emitter *e, const Value *slot)
 {
-    int bytes = 0;
+    Reg bytes = int32(e, 0);
     FOR_USES (use, slot) {
         const Value *tile = use->user->kind == OP_SLOT ? result(use->user, 0) : NULL;
-        if (tile && via_of(tile->uses->user) == VIA_TMA)
-            bytes += shape_elements(tile->type.shape) * elem_bytes(tile->type.elem);
+        const Op *fill = tile ? tile->uses->user : NULL;
+        if (fill && attr_has(fill, ATTR_TRIMMED))
+            bytes = add(e, bytes, *e->values[fill->id]);
+        else if (fill && via_of(fill) == VIA_TMA)
+            bytes = plus(e, bytes, (int64_t)shape_elements(tile->type.shape) * elem_bytes(tile->type.elem));
     }
     return bytes;
 }
@@ -157,7 +166,7 @@ void lower_commit(Emitter *e, const Op *op)
     }
     Reg full = full_barrier(e, channel, scalar_of(e, operand(op, 1)));
     if (e->threads.one_thread) {
-        mbarrier_arrive_expecting(e, NULL, full, expected_bytes(operand(op, 1)));
+        mbarrier_arrive_expecting(e, NULL, full, expected_bytes(e, operand(op, 1)));
     } else if (commits_by_warps(channel)) {
         warp_barrier(e);
         ptx_do(e, equals(e, e->threads.lane, 0), "mbarrier.arrive.shared.b64 _, [$0];", REGS(full));

@@ -17,4 +17,7 @@ Reg slot_barrier(Emitter *e, const Value *slot_tile);
 /* Tells that barrier how many bytes a TMA copy brings: none, where threads stand in for it. */
 void announce_copy(Emitter *e, const Op *copy, Reg guard, int bytes);
 
+/* The same for a trimmed copy, which one thread makes. The commit passes it on. */
+void announce_trimmed_copy(Emitter *e, const Op *copy, Reg bytes);
+
 #endif

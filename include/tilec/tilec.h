@@ -131,9 +131,14 @@ const TilecModule *tilec_instance_interface(TilecReport *report, const TilecInst
 const char *tilec_compile(TilecReport *report, const TilecInstance *instance, const char *const *flags,
                           const TilecArgument *arguments, int count);
 
-/* A number that says which of the ways to run the instance's one kernel suits these sizes. It is cheap. A caller
+/* A number that says which of the ways to run the instance's one kernel suits these arguments. It is cheap. A caller
  * that keeps what tilec_compile gives should keep it by this and the tensors' facts. */
 int tilec_alternative(const TilecInstance *instance, const TilecArgument *arguments, int count, int sm_count);
+
+/* The microseconds that the GPU is predicted to take for what tilec_compile gives for the same. `--bandwidth` tells of
+ * the GPU's memory. It is 0 after an error, or if the time depends on more than the shapes of the inputs. */
+double tilec_estimate(TilecReport *report, const TilecInstance *instance, const char *const *flags,
+                      const TilecArgument *arguments, int count);
 
 typedef enum TilecFormat { TILEC_TEXT, TILEC_HTML } TilecFormat;
 

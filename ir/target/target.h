@@ -13,7 +13,8 @@ typedef struct Target {
     int cluster_blocks;
     int tensor_rate;         /* 16-bit multiply-adds in a cycle of one scheduler */
     int f32_rate, f64_rate;  /* multiply-adds in a cycle of one SM: on plain FMAs, and on Tensor Cores */
-    int memory_rate;         /* bytes of DRAM in a cycle of one SM, with all of them at work */
+    double memory_rate;      /* bytes of DRAM in a cycle of one SM, with all of them at work */
+    int megahertz;           /* under a moderate load */
     bool has_wgmma;          /* and setmaxnreg */
     bool has_tma;            /* and stmatrix, try_wait, bf16 arithmetic and f64 fragments of 16 rows */
     bool has_fp8;            /* conversions and mma.sync */

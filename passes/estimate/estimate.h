@@ -30,6 +30,13 @@ typedef struct Cost {
     double latency; /* its result comes so much later, while the warp goes on */
 } Cost;
 
+/* Instructions and special functions for one element. It needs no layouts. */
+typedef struct ElementWork {
+    double instructions, special;
+} ElementWork;
+
+ElementWork element_work(const Op *op);
+
 Cost op_cost(const Target *target, const Op *op);
 Cost movement_cost(Movement movement);
 

@@ -1,4 +1,4 @@
-/* The cycles that each operation takes. The figures are Hopper's, apart from the rates in the table of targets. */
+/* The cycles that each operation takes. */
 #include "passes/estimate/estimate.h"
 
 #include "ir/core/mma_operands.h"
@@ -7,24 +7,11 @@
 #include "ir/target/collection_space.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
+#include "passes/estimate/rates.h"
 
 #include <math.h>
 
-enum {
-    SPECIAL_CYCLES = 8, /* for a warp's 32 results of a special function */
-    SHARED_BYTES_A_CYCLE = 128,
-    L2_SPEEDUP = 4,   /* over DRAM */
-    FEW_ELEMENTS = 8, /* in a thread, which then waits for each instruction before the next */
-    ALU_LATENCY = 5,
-    SPECIAL_LATENCY = 20,
-    SHUFFLE_LATENCY = 28,
-    SHARED_LATENCY = 30,
-    BARRIER_LATENCY = 40,
-    PRODUCT_LATENCY = 100, /* from a wgmma's last step until its sums can be read */
-    CACHED_LATENCY = 250,
-    MEMORY_LATENCY = 1200, /* when memory is busy */
-    COPY_INSTRUCTIONS = 4, /* for each vector that a thread moves to or from global memory */
-};
+enum { FEW_ELEMENTS = 8 /* in a thread, which then waits for each instruction before the next */ };
 
 bool is_renaming(const Op *op)
 {
@@ -42,46 +29,45 @@ static double thread_bytes(Type type)
     return (double)thread_elements(type) * elem_bytes(type.elem);
 }
 
-/* Instructions and special functions for one element. */
-typedef struct Work {
-    double instructions, special;
-} Work;
-
-static Work element_work(const Op *op)
+ElementWork element_work(const Op *op)
 {
     Elem elem = operand(op, op->operand_count - 1)->type.elem;
     switch (op->kind) {
-    case OP_CONVERT: return (Work){elem_bytes(elem) == 1 ? 3 : 1, 0};
+    case OP_CONVERT: return (ElementWork){elem_bytes(elem) == 1 ? 3 : 1, 0};
     case OP_POPCOUNT:
     case OP_CLZ:
     case OP_EXP2:
-    case OP_RSQRT: return (Work){1, 1};
-    case OP_EXP: return (Work){2, 1};
-    case OP_SQRT: return (Work){attr_has(op, ATTR_FAST) ? 1 : 6, 1};
+    case OP_RSQRT: return (ElementWork){1, 1};
+    case OP_EXP: return (ElementWork){2, 1};
+    case OP_SQRT: return (ElementWork){attr_has(op, ATTR_FAST) ? 1 : 6, 1};
     case OP_DIV:
     case OP_MOD:
-    case OP_CDIV: return elem_is(elem, CLASS_FLOAT) ? (Work){4, 0.5} : (Work){10, 0};
+    case OP_CDIV: return elem_is(elem, CLASS_FLOAT) ? (ElementWork){4, 0.5} : (ElementWork){10, 0};
     case OP_SINH:
     case OP_COSH:
-    case OP_TANH: return attr_has(op, ATTR_FAST) ? (Work){1, 1} : (Work){10, 2};
+    case OP_TANH: return attr_has(op, ATTR_FAST) ? (ElementWork){1, 1} : (ElementWork){10, 2};
     case OP_ERF:
     case OP_LOG:
     case OP_LOG2:
     case OP_EXPM1:
-    case OP_LOG1P: return (Work){16, 1};
+    case OP_LOG1P: return (ElementWork){16, 1};
     case OP_SIN:
     case OP_COS:
     case OP_TAN:
     case OP_ERFC:
     case OP_ATAN2:
-    case OP_POW: return (Work){30, 1};
-    default: return (Work){elem_is(elem, CLASS_FLOAT) && elem_bytes(elem) == 2 ? 0.5 : elem_bytes(elem) > 4 ? 2 : 1, 0};
+    case OP_POW: return (ElementWork){30, 1};
+    default:
+        return (ElementWork){elem_is(elem, CLASS_FLOAT) && elem_bytes(elem) == 2 ? 0.5
+                             : elem_bytes(elem) > 4                              ? 2
+                                                                                 : 1,
+                             0};
     }
 }
 
 static Cost elementwise_cost(const Op *op)
 {
-    Work work = element_work(op);
+    ElementWork work = element_work(op);
     int elements = thread_elements(result(op, 0)->type);
     bool is_chain = result(op, 0)->type.layout && elements < FEW_ELEMENTS;
     Cost cost = {.stall = is_chain * (work.instructions * ALU_LATENCY + work.special * SPECIAL_LATENCY)};
@@ -95,7 +81,7 @@ static Cost shared_cost(double bytes, double stall)
 {
     Cost cost = {.stall = stall};
     cost.busy[RESOURCE_ISSUE] = bytes / 8;
-    cost.busy[RESOURCE_SHARED] = bytes * WARP_LANES * WARP_SCHEDULERS / SHARED_BYTES_A_CYCLE;
+    cost.busy[RESOURCE_SHARED] = bytes * WARP_LANES * WARP_SCHEDULERS / SHARED_RATE;
     return cost;
 }
 

@@ -9,13 +9,11 @@
 #include "ir/core/explicit.h"
 #include "ir/support/integers.h"
 #include "ir/target/shared_geometry.h"
+#include "passes/estimate/rates.h"
 
 #include <math.h>
 
-enum { USUAL_TRIPS = 32, MOST_TRIPS = 1024 };
-
-/* A warp by itself cannot issue in every cycle. */
-static const double lone_issue_cycles = 1.6;
+enum { MOST_TRIPS = 1024 };
 
 typedef struct Warp {
     Arena *arena;

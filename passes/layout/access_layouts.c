@@ -4,9 +4,10 @@
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/aliasing.h"
+#include "passes/estimate/rates.h"
 
 enum { FEWEST_ROW_LANES = 4, FEWEST_DENSE_BYTES = 2048, MOST_DENSE_BYTES = 16384 };
-enum { LINE_BYTES = 128, MOST_COMPARED = 64, TRADED_REGISTERS = 32, MANY_REGISTERS = 128 };
+enum { MOST_COMPARED = 64, TRADED_REGISTERS = 32, MANY_REGISTERS = 128 };
 
 /* Whether it is a plain box that threads would move by one or two bytes, and that may go through staging space. */
 static bool moves_narrow_elements(const Op *op, const Access *access, Contiguity contiguity)
@@ -188,15 +189,19 @@ Via choose_via(const Choices *choices, Op *access, const Layout *layout)
     return dense || layout_equal(layout, staged_layout(choices, access)) ? VIA_STAGING : VIA_THREADS;
 }
 
-/* Whether each of many stores fills only half a sector, as an accumulator's do, where vectors could fill them. */
+/* Whether each of many stores fills only half a sector, as an accumulator's do, where vectors could fill them. If
+ * rows start anywhere it is worse: each element is a store of its own, and half of them cross into a second sector. */
 static bool splits_sectors(const Layout *layout, Contiguity contiguity, int bytes)
 {
     int run = layout_run(layout, contiguity.axis, LEVEL_REGISTER);
     int lanes = 1;
     FOR_DIGITS (digit, layout)
         lanes *= digit->level == LEVEL_LANE && digit->axis == contiguity.axis ? digit->radix : 1;
-    return contiguity.vector * bytes == VECTOR_BYTES && run * lanes * bytes < SECTOR_BYTES &&
-           layout_size(layout, LEVEL_REGISTER) >= MANY_REGISTERS;
+    int registers = layout_size(layout, LEVEL_REGISTER);
+    bool is_unaligned = contiguity.vector < run;
+    return run * lanes * bytes < SECTOR_BYTES &&
+           (is_unaligned ? registers >= TRADED_REGISTERS
+                         : contiguity.vector * bytes == VECTOR_BYTES && registers >= MANY_REGISTERS);
 }
 
 bool coalesces(const Choices *choices, const Op *op, const Layout *layout)

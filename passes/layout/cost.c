@@ -2,14 +2,8 @@
 
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
+#include "passes/estimate/rates.h"
 #include "passes/pass.h"
-
-enum {
-    LINE_BYTES = 128,
-    HANDOVER_CYCLES = 80, /* from one thread to the rest, through shared memory */
-    HOLDING_CYCLES = 2,   /* of a register through an iteration, since fewer warps then fit */
-    LIKELY_TRIPS = 8,
-};
 
 static int registers(Type tile)
 {

@@ -41,17 +41,18 @@ static int find_slope(const PassContext *cx, const Op *grid)
     return NO_SLOPE;
 }
 
-/* If the row pitch is not a multiple of 128 bytes, a box takes twice the requests, and L2 then bounds a product.
- * Sharing loads between two rows of points makes up for most of that. */
+/* An alternative may ask that two points along an axis share their loads. So do two rows of points if the row pitch is
+ * not a multiple of 128 bytes: a box then takes twice the requests, and L2 bounds a product. */
 static IntList wanted_cluster(const PassContext *cx, const Op *grid, const GridSummary *summary)
 {
     int rank = grid_rank(grid);
-    if (attr_has(grid, ATTR_CLUSTER) || rank < 2 || !summary->product || !cx->target->has_fast_multicast ||
-        !summary->unaligned_pitch_loads || summary->unaligned_pitch_loads < summary->looped_loads)
+    bool has_odd_pitches = summary->unaligned_pitch_loads && summary->unaligned_pitch_loads == summary->looped_loads;
+    int64_t paired = attr_int(grid, ATTR_MULTICAST, has_odd_pitches ? rank - 2 : -1);
+    if (attr_has(grid, ATTR_CLUSTER) || paired < 0 || !summary->product || !cx->target->has_fast_multicast)
         return attr_list(grid, ATTR_CLUSTER);
     int *lengths = NEW_ARRAY(cx->scratch, int, rank);
     for (int axis = 0; axis < rank; axis++)
-        lengths[axis] = axis == rank - 2 ? 2 : 1;
+        lengths[axis] = axis == paired ? 2 : 1;
     return (IntList){lengths, rank};
 }
 

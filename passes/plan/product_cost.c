@@ -1,17 +1,11 @@
-/* The rates are an H100's. Other GPUs have other ones, but in much the same proportions. */
 #include "passes/plan/product_cost.h"
 
 #include "ir/target/hardware_layouts.h"
+#include "passes/estimate/rates.h"
 
 #include <math.h>
 
-enum {
-    WGMMA_RATE = 4096, /* sums times bytes of K, a cycle */
-    MMA_SYNC_RATE = 2048,
-    SHARED_RATE = 128, /* bytes a cycle */
-    L2_RATE = 64,
-    WIDEST_WGMMA = 256,
-};
+enum { WIDEST_WGMMA = 256 };
 
 static Shape padded(Shape sum, const Assignment *assignment)
 {

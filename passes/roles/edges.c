@@ -1,22 +1,34 @@
-/* Spares a point at a tensor's edge most of its products. When few of the second operand's columns are in range, and
- * the store drops the same columns of the result, a copy of the loop with narrow products runs instead.
+/* Spares a point at a tensor's edge the work on what lies past it, where the store drops that anyway. That it is zeros
+ * would not be enough: an infinity in the other operand makes NaNs of them.
  *
- * That the others are zeros would not be enough: an infinity in the first operand makes NaNs of them. */
+ * TMA takes several times as long to fill a row with zeros as to load one, so copies are trimmed to the rows in range.
+ * And when few of the second operand's columns are in range, a copy of the loop with narrow products runs instead. */
+#include "ir/target/shared_geometry.h"
+#include "ir/target/transfer.h"
+#include "passes/analysis/overhang.h"
 #include "passes/roles/pipeline.h"
 
-/* Where a tile's columns start in their tensor, and that tensor's extent along them. */
-typedef struct Edge {
-    Value *index, *extent;
-} Edge;
+/* Each trimmed copy takes a second tensor map, of which a launch has few. */
+enum { MOST_TRIMMED = 4, MOST_ACCESSES = 24 };
 
-static Edge edge_of(const Op *op, int tile_axis)
+void trim_copies(PassContext *cx, Op *launch)
 {
-    Access access = access_of(op);
-    for (int axis = 0; axis < access.rank; axis++) {
-        if (access.box[axis] > 0 && access.step[axis] == 1 && access.tile_axis[axis] == tile_axis)
-            return (Edge){access.index[axis], tensor_extent(access.source, axis)};
+    int accesses = 0, trimmed = 0;
+    FOR_NESTED_OPS (op, launch->regions[0])
+        accesses += op_is(op, ACCESS);
+    FOR_NESTED_OPS (op, launch->regions[0]) {
+        const Value *tile = op->kind == OP_COPY && !copies_by_threads(op) ? access_of(op).value : NULL;
+        if (!tile || !defined_by(tile, OP_BUFFER) || accesses > MOST_ACCESSES || trimmed == MOST_TRIMMED)
+            continue;
+        int rows = tma_cut_axis(tile->type);
+        Edge edge = idle_overhang(cx->scratch, op, tile, rows);
+        uint64_t extent = 0;
+        if (edge.index &&
+            !(constant_bits(edge.extent, &extent) && extent % (uint64_t)tile->type.shape.dim[rows] == 0)) {
+            attr_set(cx->kernel, op, ATTR_TRIMMED, edge.axis);
+            trimmed++;
+        }
     }
-    return (Edge){0};
 }
 
 /* Of the one copy that fills a product's second operand. */
@@ -30,19 +42,6 @@ static Edge operand_edge(const Value *tile)
             return edge_of(use->user, axis);
     }
     return (Edge){0};
-}
-
-static bool is_dropped_beyond(const Value *tile, Edge edge)
-{
-    if (!has_one_use(tile))
-        return false;
-    const Op *user = tile->uses->user;
-    if (op_is(user, ELEMENTWISE))
-        return is_dropped_beyond(result(user, 0), edge);
-    if (user->kind != OP_STORE || access_of(user).value != tile)
-        return false;
-    Edge stored = edge_of(user, 1);
-    return stored.index == edge.index && stored.extent == edge.extent;
 }
 
 /* Whether the product adds to a value that the loop around it carries, and nothing else there uses that value. */
@@ -63,8 +62,8 @@ NarrowEdge find_narrow_edge(PassContext *cx, Op *launch)
         return (NarrowEdge){0};
     const Op *loop = op_parent(mma);
     Edge edge = operand_edge(operand(mma, 1));
-    if (!edge.index || defined_inside(edge.index, loop) || defined_inside(edge.extent, loop) ||
-        !is_dropped_beyond(result(loop, forwarding_of(result(mma, 0)->uses).index), edge))
+    if (!edge.index || !defined_outside(edge, loop) ||
+        !is_dropped_beyond(cx->scratch, result(loop, forwarding_of(result(mma, 0)->uses).index), 1, edge))
         return (NarrowEdge){0};
     return (NarrowEdge){mma, edge.index, edge.extent};
 }

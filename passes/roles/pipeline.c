@@ -44,6 +44,7 @@ static bool assign_roles(PassContext *cx, Op *launch)
     if (!attr_int(launch, ATTR_SPECIALIZE, false))
         return true;
     NarrowEdge edge = find_narrow_edge(cx, launch);
+    trim_copies(cx, launch);
     if (!specialize(cx, launch))
         return false;
     shorten_rings(cx, launch);
@@ -63,6 +64,8 @@ static bool pipeline_launch(PassContext *cx, Op *launch)
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (stays_in_buffer(op) && via_of(op) == VIA_TMA)
             attr_set(cx->kernel, op, ATTR_VIA, VIA_CP_ASYNC);
+        if (attr_has(op, ATTR_TRIMMED) && !attr_has(op_enclosing(op, OP_ROLE), ATTR_ONE_THREAD))
+            attr_remove(op, ATTR_TRIMMED);
         if (via_of(op) == VIA_CP_ASYNC && attr_has(op, ATTR_CACHE))
             drop_cache_option(cx, op);
     }

@@ -54,6 +54,9 @@ void choose_futures(PassContext *cx, Op *actor);
  * is left with no future, because it had none or wgmma can run none. */
 bool settle_futures(PassContext *cx, Op *actor);
 
+/* Marks the copies that need not fill the rows past their tensor's edge. It comes before `specialize`. */
+void trim_copies(PassContext *cx, Op *launch);
+
 /* A product whose second operand has columns from `index` on, of a tensor that has `extent`. Null if there is none. */
 typedef struct NarrowEdge {
     Op *product;

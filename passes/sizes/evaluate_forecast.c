@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-double forecast_at(Arena *arena, Forecast forecast, const int64_t *extents, int sm_count)
+const uint64_t *forecast_values(Arena *arena, Forecast forecast, const int64_t *extents, int sm_count)
 {
     uint64_t *values = NEW_ARRAY(arena, uint64_t, forecast.kernel->ids);
     for (const Op *op = forecast.kernel->body->first; op->kind != OP_PRINT; op = op->next) {
@@ -16,7 +16,12 @@ double forecast_at(Arena *arena, Forecast forecast, const int64_t *extents, int 
                                     : op->kind == OP_EXTENT ? (uint64_t)*extents++
                                                             : (uint64_t)attr_int(op, ATTR_BITS, sm_count);
     }
-    return scalar_to_double(ELEM_F32, values[forecast.cycles->id]);
+    return values;
+}
+
+double forecast_at(Arena *arena, Forecast forecast, const int64_t *extents, int sm_count)
+{
+    return scalar_to_double(ELEM_F32, forecast_values(arena, forecast, extents, sm_count)[forecast.cycles->id]);
 }
 
 enum { BATCH = 32 };
@@ -56,6 +61,10 @@ static void apply_to_batch(const Op *op, const Batch *const *from, Batch *restri
         FOR_BATCH(x[i] / y[i]);
     else if (op->kind == OP_CDIV)
         FOR_BATCH(y[i] == 0 ? 0 : ceilf(x[i] / y[i]));
+    else if (op->kind == OP_MOD)
+        FOR_BATCH(y[i] == 0 ? 0 : x[i] - y[i] * floorf(x[i] / y[i]));
+    else if (op->kind == OP_SQRT)
+        FOR_BATCH(sqrtf(x[i]));
     else if (op->kind == OP_CEIL)
         FOR_BATCH(ceilf(x[i]));
     else if (op->kind == OP_CONVERT && gives_float)

@@ -11,9 +11,10 @@
 
 #include "ir/verify/verify.h"
 #include "passes/analysis/dependence.h"
+#include "passes/estimate/rates.h"
 #include "passes/pass.h"
 #include "passes/simplify/simplify.h"
-#include "passes/sizes/forecast.h"
+#include "passes/sizes/point_time.h"
 #include "passes/sizes/slice_rows.h"
 
 enum {
@@ -109,9 +110,9 @@ static Value *count_parts(const Splitter *s, Forecaster *f, Value *points, Value
     FOR_EACH (sum, &s->loop->results)
         bytes += (double)shape_elements((*sum)->type.shape) * elem_bytes((*sum)->type.elem);
     Value *filling = build_binary(b, OP_DIV, forecast_slots(f), points);
-    Value *per_part = build_binary(b, OP_DIV, build_real(b, 2 * bytes / SCRATCH_RATE),
+    Value *per_part = build_binary(b, OP_DIV, build_real(b, bytes / scratch_rate),
                                    build_convert(b, build_binary(b, OP_MAX, filling, build_i64(b, 1)), ELEM_F32));
-    per_part = build_binary(b, OP_ADD, per_part, build_real(b, (double)FETCH_LATENCY / LOADS_IN_FLIGHT));
+    per_part = build_binary(b, OP_ADD, per_part, build_real(b, (double)MEMORY_LATENCY / LOADS_IN_FLIGHT));
     Value *paying = build_unary(b, OP_SQRT, build_binary(b, OP_DIV, forecast_loop(f, s->loop), per_part));
     Value *parts = build_binary(b, OP_MIN, filling, build_convert(b, build_unary(b, OP_CEIL, paying), ELEM_I64));
     Value *one = build_i64(b, 1);
@@ -123,8 +124,8 @@ static Value *count_parts(const Splitter *s, Forecaster *f, Value *points, Value
 /* False if the launcher could not tell how to divide the loop. */
 static bool declare_sums(Splitter *s, const Target *target)
 {
-    Forecaster f =
-        forecaster_create(builder_before(s->kernel, s->grid), target, s->grid, call_sizes(s->arena, s->kernel));
+    Forecaster f = forecaster_create(builder_before(s->kernel, s->grid), target, s->kernel, s->grid,
+                                     call_sizes(s->arena, s->kernel));
     Value *points = forecast_count(&f, s->grid);
     Value *trips = forecast_count(&f, s->loop);
     if (!points || !trips)
@@ -288,6 +289,15 @@ static int rows_of_slice(Shape shape)
     return rows;
 }
 
+void inherit_switches(Kernel *kernel, Op *grid, const Op *from)
+{
+    static const AttrKey kept[] = {ATTR_FAST_MATH, ATTR_TMA, ATTR_WGMMA, ATTR_DEPENDENT_LAUNCH};
+    for (int i = 0; i < LENGTH(kept); i++) {
+        if (attr_has(from, kept[i]))
+            attr_set(kernel, grid, kept[i], attr_int(from, kept[i], 0));
+    }
+}
+
 /* Few points have many parts to add, so each is cut into slices of rows where its epilogue allows. */
 static void build_epilogue_grid(const Splitter *s)
 {
@@ -298,11 +308,7 @@ static void build_epilogue_grid(const Splitter *s)
     Slicing slicing = {shape.rank ? shape.dim[0] : 1, rows_of_slice(shape), .slices = {.arena = s->arena}};
     Value *slices = build_i64(&host, slicing.height / slicing.rows);
     Op *grid = widen_grid(s, axis, build_i64(&host, 1), &map);
-    static const AttrKey kept[] = {ATTR_FAST_MATH, ATTR_TMA, ATTR_WGMMA, ATTR_DEPENDENT_LAUNCH};
-    for (int i = 0; i < LENGTH(kept); i++) {
-        if (attr_has(s->grid, kept[i]))
-            attr_set(s->kernel, grid, kept[i], attr_int(s->grid, kept[i], 0));
-    }
+    inherit_switches(s->kernel, grid, s->grid);
     Op *loop = value_map_find(&map, result(s->loop, 0))->def;
     add_initial_values(s->kernel, loop);
 

@@ -30,6 +30,16 @@ void device_close(Device *device)
     device->context = NULL;
 }
 
+/* Each wire moves two bits in a cycle. */
+double device_bandwidth(const Device *device)
+{
+    int kilohertz = 0, wires = 0;
+    if (device->driver.device_attribute(&kilohertz, DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, device->handle) ||
+        device->driver.device_attribute(&wires, DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, device->handle))
+        return 0;
+    return 1e-9 * kilohertz * wires / 4;
+}
+
 bool device_select(const Device *device, TilecError *error)
 {
     CuResult result = device->driver.context_set(device->context);

@@ -18,6 +18,9 @@ bool device_open(Device *device, int ordinal, TilecError *error);
 bool device_open_on(Device *device, const Driver *driver, int ordinal, TilecError *error);
 void device_close(Device *device);
 
+/* The peak rate of its memory in TB/s, or 0 if the driver does not tell. */
+double device_bandwidth(const Device *device);
+
 /* Makes the primary context current, as everything below needs. */
 bool device_select(const Device *device, TilecError *error);
 

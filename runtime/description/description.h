@@ -97,6 +97,7 @@ typedef struct LaunchArgument {
     int rank;
     uint32_t box[MAP_RANK], step[MAP_RANK];
     Restriding restriding;
+    int remainder; /* the tensor's axis along which the box is cut to what whole boxes leave over, or -1 */
     CuMapSwizzle swizzle;
     CuMapType f32_type; /* of the map, if its tensor holds f32 */
 } LaunchArgument;

@@ -120,7 +120,7 @@ static int read_restriding(Reader *r, int rank, Restriding *restriding)
 }
 
 /* map tensor ["from" restriding] "axes" "[" AXIS {AXIS} "]" "box" "[" {NUMBER} "]" "swizzle" BYTES ["tf32" | "ftz"]
- *     ["steps" "[" {NUMBER} "]"] */
+ *     ["steps" "[" {NUMBER} "]"] ["remainder" AXIS] */
 void read_map(Reader *r)
 {
     int rank = 0;
@@ -145,6 +145,7 @@ void read_map(Reader *r)
                    : tokens_accept(r->tokens, "ftz") ? TENSOR_MAP_DATA_TYPE_FLOAT32_FTZ
                                                      : TENSOR_MAP_DATA_TYPE_FLOAT32;
     read_steps(r, &map);
+    map.remainder = tokens_accept(r->tokens, "remainder") ? read_int(r, "an axis", 0, rank - 1) : -1;
     add_argument(r, map);
 }
 

@@ -297,13 +297,14 @@ static bool pick_tuned(Call *call)
     return nearest && bind_extents(call, nearest) && try_variant(call, nearest);
 }
 
-/* The position of the variant with the right choices and the least forecast, or else the number of variants. */
+/* The position of the variant with the right choices and facts and the least forecast, or else the number of variants.
+ */
 static int find_quickest(Call *call)
 {
     int quickest = call->kernel->variants.count;
     float least = INFINITY;
     FOR_EACH (variant, &call->kernel->variants) {
-        if (variant->forecast == NO_SLOT || !fits_gpu(call, variant))
+        if (variant->forecast == NO_SLOT || !fits_gpu(call, variant) || unmet_spec(call, variant))
             continue;
         call_evaluate(call, variant, 0, variant->formulas.count);
         float cycles = 0;
@@ -316,14 +317,26 @@ static int find_quickest(Call *call)
     return quickest;
 }
 
-/* Forecasts take longer than all the rest of a launch, so the outcome is remembered in one word: a hash of the sizes,
- * with the variant's position in its low bits. Whichever variant that gives is checked like any other. */
+static uint64_t add_to_hash(uint64_t hash, uint64_t word)
+{
+    return ((hash << 29 | hash >> 35) ^ word) * 0x9e3779b97f4a7c15;
+}
+
+/* Forecasts take longer than all the rest of a launch, so the outcome is remembered in one word: a hash of the sizes
+ * and facts, with the variant's position in its low bits. Whichever variant that gives is checked like any other. */
 static int recall_quickest(Call *call)
 {
     enum { POSITION_MASK = 0xffff };
     uint64_t hash = (uint64_t)call->gpu.sm_count << 32 | (uint64_t)call->gpu.shared_bytes;
     for (int i = call->kernel->parameters.count - 1; i >= 0 && is_extent(call, i); i--)
-        hash = ((hash << 29 | hash >> 35) ^ call->slots[i]) * 0x9e3779b97f4a7c15;
+        hash = add_to_hash(hash, call->slots[i]);
+    FOR_EACH (spec, &call->kernel->variants.items->specs) {
+        const TilecArgument *argument = &call->arguments[spec->parameter];
+        TilecFacts facts =
+            argument->kind == TILEC_LIST ? tilec_list_facts(argument->list) : tilec_tensor_facts(&argument->tensor);
+        hash = add_to_hash(hash, (uint64_t)(facts.contiguous + 1) << 8 | (uint64_t)facts.aligned << 2 |
+                                     (uint64_t)facts.whole << 1 | facts.bounded);
+    }
     _Atomic uint64_t *pick = &call->kernel->picks[(hash >> 32) * PICK_COUNT >> 32];
     uint64_t word = atomic_load_explicit(pick, memory_order_relaxed);
     if ((word | POSITION_MASK) != (hash | POSITION_MASK)) {

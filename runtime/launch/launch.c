@@ -88,8 +88,10 @@ static bool encode_map(const Driver *driver, const Call *call, const LaunchArgum
     uint32_t spans[MAP_RANK] = {0};
     for (int i = 0; i < argument->rank; i++) {
         int axis = argument->axis[i];
-        spans[i] = argument->box[i] * argument->step[i];
         extents[i] = (uint64_t)tensor->shape[axis];
+        spans[i] = argument->box[i] * argument->step[i];
+        if (axis == argument->remainder)
+            spans[i] = (uint32_t)((extents[i] - 1) % spans[i] + 1);
         strides[i] = extents[i] > 1 ? (uint64_t)tensor->strides[axis] * (uint64_t)type->bytes : MAP_STRIDE_UNIT;
     }
     CuMapType map_type = type->map_type == TENSOR_MAP_DATA_TYPE_FLOAT32 ? argument->f32_type : type->map_type;

@@ -1,6 +1,7 @@
 /* The library gives text. Cubins, headers and dependency files are made from that here. */
 #include "src/command/compile_command.h"
 
+#include "src/command/run.h"
 #include "src/support/file.h"
 #include "src/support/ptxas.h"
 
@@ -89,10 +90,12 @@ static bool write_rule(Command *command, Output *output)
 }
 
 /* The compilation has given the warnings already, so only a failure is relayed. */
-static bool explain(Command *command, TilecFormat format, Output *output)
+static bool explain(const Run *run, TilecFormat format, Output *output)
 {
+    Command *command = run->command;
     TilecReport *report = tilec_report_create();
-    const char *text = tilec_explain(report, command->instance, library_flags(command, NULL), NULL, 0, format);
+    const char *text =
+        tilec_explain(report, command->instance, library_flags(command, NULL), run->arguments, run->count, format);
     if (text) {
         output->body = (Bytes){arena_string(command->arena, text, strlen(text)), strlen(text)};
     } else {
@@ -130,18 +133,45 @@ static void list_results(const Command *command, Results *results)
     results->explanation = add_result(results, options->explain ? "-" : NULL);
 }
 
+static bool write_results(const Run *run, Results *results)
+{
+    return (!results->page || explain(run, TILEC_HTML, results->page)) &&
+           (!results->explanation || explain(run, TILEC_TEXT, results->explanation)) &&
+           outputs_write(run->command, results->all, results->count);
+}
+
+/* For the call that `tilec run` would make with the same words. */
+static bool explain_call(Command *command, Results *results)
+{
+    Strings words = command->options.operands;
+    Run run = {.command = command, .sm_count = USUAL_SM_COUNT};
+    bool explained = read_given(&run, words.items + 1, words.count - 1) && instantiate_for_given(&run) &&
+                     bind_given(&run, false) && outputs_prepare(command, results->all, results->count) &&
+                     write_results(&run, results);
+    run_release(&run);
+    return explained;
+}
+
 bool compile_file(Command *command)
 {
     const Options *options = &command->options;
-    if (options->operands.count > 1)
-        return command_fail(command, TILEC_BAD_USAGE, "tilec compiles one file at a time, but '%s' follows '%s'",
-                            options->operands.items[1], command->path);
     Results results = {0};
     list_results(command, &results);
+    bool has_arguments = options->operands.count > 1;
+    if (has_arguments && !strchr(options->operands.items[1], '='))
+        return command_fail(command, TILEC_BAD_USAGE, "tilec compiles one file at a time, but '%s' follows '%s'",
+                            options->operands.items[1], command->path);
+    if (has_arguments && (results.code || results.rule || options->stats))
+        return command_fail(
+            command, TILEC_BAD_USAGE,
+            "compiled code serves any arguments, so '%s' goes only with --explain or --report; knobs are set with -D",
+            options->operands.items[1]);
     if (!load_program(command))
         return false;
     if (options->tuning)
         PUSH(command->arena, &command->inputs, options->tuning);
+    if (has_arguments)
+        return explain_call(command, &results);
     if (!outputs_prepare(command, results.all, results.count) || (results.rule && !write_rule(command, results.rule)))
         return false;
 
@@ -154,9 +184,7 @@ bool compile_file(Command *command)
     if (results.code)
         results.code->body = (Bytes){text, strlen(text)};
     if ((results.code && !package(command, &results.code->body)) ||
-        (results.page && !explain(command, TILEC_HTML, results.page)) ||
-        (results.explanation && !explain(command, TILEC_TEXT, results.explanation)) ||
-        !outputs_write(command, results.all, results.count))
+        !write_results(&(Run){.command = command}, &results))
         return false;
     if (options->stats)
         fputs(tilec_report_stats(command->report), stdout);

@@ -55,6 +55,8 @@ static bool start(Command *command, Compilation *compilation)
     PUSH(command->arena, &words, program);
     PUSH(command->arena, &words, "--stats=json");
     PUSH(command->arena, &words, arena_format(command->arena, "--arch=%s", compilation->target));
+    if (!options->compiler) /* another release may not know it */
+        PUSH(command->arena, &words, "--no-alternatives");
     FOR_EACH (flag, &options->compiler_flags)
         PUSH(command->arena, &words, *flag);
     PUSH(command->arena, &words, "--");

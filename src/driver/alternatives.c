@@ -3,20 +3,19 @@
  * logarithm. */
 #include "src/driver/alternatives.h"
 
-#include "ir/core/access.h"
 #include "passes/pass.h"
 #include "passes/simplify/simplify.h"
+#include "passes/sizes/last_wave.h"
+#include "passes/sizes/pair_points.h"
+#include "passes/sizes/point_time.h"
 #include "passes/sizes/split_loop.h"
 #include "src/driver/invariance.h"
-#include "src/driver/variants.h"
 #include "src/options/options.h"
 
 #include <math.h>
 
 enum {
-    MOST_ALTERNATIVES = 12,
-    MOST_SPLIT_KERNELS = 6,
-    MOST_SPLIT_GRIDS = 8,
+    MOST_CHANGED_GRIDS = 8,
     MOST_IDS = 20000, /* of a kernel that is worth compiling several times */
     SAMPLE_BITS = 42, /* of all extents together, within the last two for each */
     SMALL_EXTENT_BITS = 8,
@@ -24,14 +23,14 @@ enum {
     MOST_EXTENT_BITS = 28,
 };
 
-/* The forecast is rough, so another must beat the instance's own kernel by this much. */
-static const double handicap = 1.04;
+/* In cycles. They keep empty grids and overflows out of the sums. */
+static const float shortest_time = 1000, longest_time = 1e15F;
 
 /* So close, the one that is listed first wins. */
 static const double near_tie = 1.02;
 
 /* What an alternative must save, summed over the samples' logarithms. */
-static const float least_gain = 0.5F;
+static const float least_gain = 0.5F, outlier_weight = 8;
 
 static bool has_loop_in_grid(const Kernel *kernel)
 {
@@ -42,11 +41,26 @@ static bool has_loop_in_grid(const Kernel *kernel)
     return false;
 }
 
-Alternative alternative_of(Arena *arena, const Target *target, Kernel *kernel)
+bool has_loop_of_products(const Kernel *kernel)
+{
+    FOR_NESTED_OPS (op, kernel->body) {
+        if (op_is(op, MULTIPLIES) && source_loop(op))
+            return true;
+    }
+    return false;
+}
+
+Kernel *simplified(Arena *arena, const Kernel *kernel)
 {
     Kernel *simple = kernel_clone(arena, kernel);
     expand_scaled_products(arena, simple);
     simplify(arena, simple);
+    return simple;
+}
+
+Alternative alternative_of(Arena *arena, const Target *target, Kernel *kernel)
+{
+    Kernel *simple = simplified(arena, kernel);
     return (Alternative){kernel, simple, forecast_call(arena, target, simple),
                          .is_oversized = !tiles_fit(target, simple)};
 }
@@ -59,13 +73,26 @@ static int count_extents(const Kernel *kernel)
     return count;
 }
 
+static const int64_t *equal_extents(Arena *arena, const Kernel *kernel, int64_t extent)
+{
+    int64_t *extents = NEW_ARRAY(arena, int64_t, count_extents(kernel));
+    for (int i = 0; i < count_extents(kernel); i++)
+        extents[i] = extent;
+    return extents;
+}
+
+const int64_t *example_extents(Arena *arena, const Kernel *kernel)
+{
+    int count = count_extents(kernel);
+    return equal_extents(arena, kernel, count == 1 ? 1 << 24 : count <= 3 ? 4096 : count == 4 ? 1024 : 256);
+}
+
 /* The extents are multiples of all usual tiles, and make so many waves that the last does not count. */
 int best_when_large(Arena *arena, Alternatives candidates)
 {
-    int count = count_extents(candidates.items[0].kernel);
-    int64_t *extents = NEW_ARRAY(arena, int64_t, count);
-    for (int i = 0; i < count; i++)
-        extents[i] = count == 1 ? INT64_C(3) << 26 : count <= 4 ? 3 << 14 : 3 << 10;
+    const Kernel *kernel = candidates.items[0].kernel;
+    int count = count_extents(kernel);
+    const int64_t *extents = equal_extents(arena, kernel, count == 1 ? 15 << 24 : count <= 4 ? 15 << 12 : 15 << 9);
     int best = 0;
     double shortest = INFINITY;
     for (int i = 0; i < candidates.count; i++) {
@@ -78,14 +105,15 @@ int best_when_large(Arena *arena, Alternatives candidates)
     return best;
 }
 
-/* Most extents of most calls are large. */
+/* Most extents of most calls are large, and round. */
 static float draw_extent(uint64_t *state, int bits)
 {
     uint64_t random = *state = *state * 6364136223846793005 + 1442695040888963407;
     int draw = (int)(random >> 32 & 0xffff);
-    bool is_small = (random >> 48 & 0xff) < 48;
-    int exponent = is_small ? draw % SMALL_EXTENT_BITS : SMALL_EXTENT_BITS + draw % (bits + 1 - SMALL_EXTENT_BITS);
-    return floorf(ldexpf(1 + (float)(random >> 62) / 4, exponent));
+    bool is_small = (random >> 48 & 0xff) < 64, is_ragged = (random >> 56 & 7) == 0;
+    int small = most(draw % SMALL_EXTENT_BITS, draw / SMALL_EXTENT_BITS % SMALL_EXTENT_BITS);
+    int exponent = is_small ? small : SMALL_EXTENT_BITS + draw % (bits + 1 - SMALL_EXTENT_BITS);
+    return floorf(ldexpf(1 + (float)(random >> 62) / 4, exponent)) - (is_ragged && !is_small ? 24.0F : 0);
 }
 
 /* A candidate, and the logarithm of its time for each sample. */
@@ -120,50 +148,81 @@ static void pool_add(Pool *pool, Alternative alternative)
 {
     float *times = NEW_ARRAY(pool->arena, float, FORECAST_SAMPLES);
     forecast_samples(alternative.forecast, pool->extents, USUAL_SM_COUNT, times);
+    float factor = pool->members.count ? (float)alternative_handicap : 1;
     for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
-        times[sample] = logf(pool->members.count ? (float)handicap * times[sample] : times[sample]);
+        times[sample] = logf(factor * fmaxf(fminf(times[sample], longest_time), shortest_time));
     PUSH(pool->arena, &pool->members, (Sampled){alternative, times});
 }
 
-/* Keeps the first, and then greedily by the geometric mean of the samples' times. */
+/* Each sample counts by how far it is from the best that any candidate does, and more so the further. */
+static float total_loss(const float *together, const float *times, const float *ideal)
+{
+    float loss = 0;
+    for (int sample = 0; sample < FORECAST_SAMPLES; sample++) {
+        float behind = (times[sample] < together[sample] ? times[sample] : together[sample]) - ideal[sample];
+        loss += behind + outlier_weight * behind * behind;
+    }
+    return loss;
+}
+
+static void take_least(float *times, const float *others)
+{
+    for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
+        times[sample] = others[sample] < times[sample] ? others[sample] : times[sample];
+}
+
+/* Keeps the first, and then greedily. */
 static void keep_best(Pool *pool)
 {
     Sampled *members = pool->members.items;
     float *together = arena_copy(pool->arena, members[0].times, FORECAST_SAMPLES * sizeof *together);
+    float *ideal = arena_copy(pool->arena, together, FORECAST_SAMPLES * sizeof *ideal);
+    FOR_EACH (each, &pool->members)
+        take_least(ideal, each->times);
     int kept = 1;
     for (; kept < MOST_ALTERNATIVES; kept++) {
-        float most_gain = least_gain;
+        float least_loss = total_loss(together, together, ideal) - least_gain;
         int best = 0;
         for (int i = kept; i < pool->members.count; i++) {
-            float gain = 0;
-            for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
-                gain += together[sample] > members[i].times[sample] ? together[sample] - members[i].times[sample] : 0;
-            best = gain > most_gain ? i : best;
-            most_gain = fmaxf(gain, most_gain);
+            float loss = total_loss(together, members[i].times, ideal);
+            best = loss < least_loss ? i : best;
+            least_loss = fminf(loss, least_loss);
         }
         if (!best)
             break;
         Sampled chosen = members[best];
         members[best] = members[kept];
         members[kept] = chosen;
-        for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
-            together[sample] = fminf(together[sample], chosen.times[sample]);
+        take_least(together, chosen.times);
     }
     pool->members.count = kept;
 }
 
-static void add_splits(Arena *arena, const Target *target, Alternative whole, Pool *pool)
+/* Another way to run one grid. */
+typedef struct Change {
+    Kernel *(*apply)(Arena *arena, const Target *target, const Kernel *kernel, int position);
+    int tried; /* on so many of the knobs that have proved most useful without it, since each takes a while */
+    const char *name;
+} Change;
+
+static const Change changes[] = {
+    {split_loop, 8, "a loop divided among blocks"},
+    {split_last_wave, 2, "the last wave shared out"},
+    {pair_grid_rows, MOST_ALTERNATIVES, "rows of points in pairs"},
+    {pair_grid_columns, 12, "columns of points in pairs"},
+};
+
+static void add_changed(Arena *arena, const Target *target, const Change *change, Alternative plain, Pool *pool)
 {
-    int grids = collect_ops(pool->arena, whole.simple->body, OP_GRID).count;
-    for (int i = 0; i < least(grids, MOST_SPLIT_GRIDS); i++) {
-        Kernel *split = split_loop(arena, target, whole.simple, i);
-        if (split)
-            pool_add(pool, (Alternative){split, split, forecast_call(pool->arena, target, split), .is_split = true,
-                                         .knobs = whole.knobs});
+    Ops grids = collect_ops(pool->arena, plain.simple->body, OP_GRID);
+    for (int i = 0; i < least(grids.count, MOST_CHANGED_GRIDS); i++) {
+        Kernel *changed = change->apply(arena, target, plain.simple, i);
+        if (changed)
+            pool_add(pool, (Alternative){changed, changed, forecast_call(pool->arena, target, changed),
+                                         .change = change->name, .picks = plain.picks, .knobs = plain.knobs});
     }
 }
 
-/* Dividing a loop takes a while, so it is tried only for the knobs that have proved most useful without it. */
 static void choose_few(Arena *arena, const Target *target, Alternatives candidates, Pool *pool)
 {
     FOR_EACH (each, &candidates) {
@@ -171,8 +230,11 @@ static void choose_few(Arena *arena, const Target *target, Alternatives candidat
             pool_add(pool, *each);
     }
     keep_best(pool);
-    for (int i = 0, count = least(pool->members.count, MOST_SPLIT_KERNELS); i < count; i++)
-        add_splits(arena, target, pool->members.items[i].alternative, pool);
+    int plain = pool->members.count;
+    for (const Change *change = changes; change < changes + LENGTH(changes); change++) {
+        for (int i = 0; i < least(plain, change->tried); i++)
+            add_changed(arena, target, change, pool->members.items[i].alternative, pool);
+    }
     keep_best(pool);
 }
 
@@ -189,7 +251,7 @@ Alternatives list_alternatives(Arena *arena, const Target *target, Kernel *kerne
     choose_few(arena, target, candidates, &pool);
     for (int i = 0; i < pool.members.count && pool.members.count > 1; i++) {
         Alternative each = pool.members.items[i].alternative;
-        each.forecast = forecast_for_launcher(arena, target, each.simple, i ? handicap : 1);
+        each.forecast = forecast_for_choice(arena, target, each.simple, i > 0);
         PUSH(arena, &kept, each);
     }
     arena_destroy(pool.arena);
@@ -206,25 +268,4 @@ int quickest_alternative(Arena *arena, Alternatives alternatives, const int64_t 
         shortest = fmin(cycles, shortest);
     }
     return quickest;
-}
-
-static int64_t extent_of_call(const Op *extent, const TilecArgument *arguments, int count)
-{
-    FOR_OPS (op, extent->block) {
-        int axis = axis_binding(op, result(extent, 0));
-        int64_t given = axis >= 0 ? extent_in_call(op, axis, arguments, count) : -1;
-        if (given >= 0)
-            return given * axis_packing(op, axis);
-    }
-    return 0;
-}
-
-const int64_t *extents_of_call(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count)
-{
-    VEC(int64_t) extents = {0};
-    FOR_OPS (op, kernel->body) {
-        if (op->kind == OP_EXTENT)
-            PUSH(arena, &extents, extent_of_call(op, arguments, count));
-    }
-    return extents.items;
 }

@@ -2,22 +2,33 @@
 #ifndef TILEC_SRC_DRIVER_ALTERNATIVES_H
 #define TILEC_SRC_DRIVER_ALTERNATIVES_H
 
+#include "frontend/frontend.h"
 #include "passes/sizes/forecast.h"
-#include "tilec/runtime.h"
+
+enum { MOST_ALTERNATIVES = 24 };
 
 typedef struct Alternative {
     Kernel *kernel;       /* portable */
     const Kernel *simple; /* the same, simplified */
     Forecast forecast;
-    bool is_oversized; /* its tiles are unlikely to fit an SM */
-    bool is_split;
-    const char *knobs; /* ", BM = 64, BN = 128" for `auto` ones, or null */
+    bool is_oversized;     /* its tiles are unlikely to fit an SM */
+    const char *change;    /* "a loop divided among blocks", or null */
+    const AutoPick *picks; /* of its `auto` knobs, or null */
+    const char *knobs;     /* the same as ", BM = 64, BN = 128" */
 } Alternative;
 
 /* The first is the instance's own kernel, and the rest follow by how much they add. Empty if there is no other. */
 typedef VEC(Alternative) Alternatives;
 
 Alternative alternative_of(Arena *arena, const Target *target, Kernel *kernel);
+
+/* A copy that forecasts can read. */
+Kernel *simplified(Arena *arena, const Kernel *kernel);
+
+bool has_loop_of_products(const Kernel *kernel);
+
+/* Those of a usual large call. */
+const int64_t *example_extents(Arena *arena, const Kernel *kernel);
 
 /* The position of the quickest when every extent is large. */
 int best_when_large(Arena *arena, Alternatives candidates);
@@ -27,8 +38,5 @@ Alternatives list_alternatives(Arena *arena, const Target *target, Kernel *kerne
 
 /* The position of the quickest for these extents, which are in the kernel's order. */
 int quickest_alternative(Arena *arena, Alternatives alternatives, const int64_t *extents, int sm_count);
-
-/* The extents that these arguments' shapes give, and 0 for the others. */
-const int64_t *extents_of_call(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count);
 
 #endif

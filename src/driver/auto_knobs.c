@@ -29,6 +29,19 @@ static AutoPick *combination(const AutoKernel *k, int number)
     return picks;
 }
 
+/* A list may come to name one value twice, as `[minimum(B, 128), 128]` does. */
+static bool repeats_earlier(const AutoKernel *k, const AutoPick *picks)
+{
+    for (int i = 0; i < k->knobs.count; i++) {
+        const char *const *values = k->knobs.items[i].choices.items;
+        for (int earlier = 0; earlier < picks[i].position; earlier++) {
+            if (strcmp(values[earlier], values[picks[i].position]) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
 static const char *spell_picks(const AutoKernel *k, const AutoPick *picks)
 {
     Text text = {.arena = k->instance->arena};
@@ -55,6 +68,7 @@ static bool add_combination(const AutoKernel *k, const AutoPick *picks)
     }
     for (int i = 0; i < k->count; i++) {
         Alternative candidate = alternative_of(arena, call->options.passes.target, module->kernels.items[i]);
+        candidate.picks = picks;
         candidate.knobs = spell_picks(k, picks);
         PUSH(arena, &k->instance->alternatives[k->first + i], candidate);
     }
@@ -81,7 +95,7 @@ static void choose_for_kernel(const AutoKernel *k)
     VEC(const AutoPick *) accepted = {0};
     for (int number = 0, count = count_combinations(k); number < count; number++) {
         const AutoPick *picks = combination(k, number);
-        if (add_combination(k, picks))
+        if (!repeats_earlier(k, picks) && add_combination(k, picks))
             PUSH(k->call->arena, &accepted, picks);
     }
     if (!accepted.count)

@@ -13,7 +13,8 @@
 
 #include <string.h>
 
-enum { MOST_AHEAD_OF_TIME = 9 /* of a kernel's alternatives: the driver assembles all that a file holds */ };
+/* Of a kernel's alternatives. The driver assembles all that a file holds. */
+enum { MOST_AHEAD_OF_TIME = 14, MOST_FOR_ODD_PITCHES = 2 };
 
 /* Where facts would change the bits of an invariant grid, the variant does without them. */
 static Kernel *invariant_variant(Call *call, const PassOptions *passes, Kernel *variant)
@@ -33,7 +34,7 @@ static Kernel *invariant_variant(Call *call, const PassOptions *passes, Kernel *
 static Kernel *advance_assuming(Call *call, Diagnostics *diagnostics, const PassOptions *passes, const Kernel *variant,
                                 const Compiled *to)
 {
-    Kernel *assuming = variant_assuming(call->arena, variant, to->arguments, to->argument_count);
+    Kernel *assuming = variant_assuming(call->arena, variant, to->arguments.items, to->arguments.count);
     Diagnostics own = {.arena = call->arena};
     Kernel *advanced = assuming ? passes_run(call->arena, &own, passes, assuming, NULL) : NULL;
     if (advanced || own.bugs)
@@ -57,6 +58,7 @@ static bool add_variant(Call *call, Diagnostics *diagnostics, const PassOptions 
     PUSH(call->arena, &to->module.kernels, advanced);
     PUSH(call->arena, &to->suits, (Suitability){0});
     PUSH(call->arena, &to->assuming, falls_back ? assuming : NULL);
+    PUSH(call->arena, &to->portable, stage ? NULL : kernel);
     return true;
 }
 
@@ -71,18 +73,19 @@ static void add_fallback(Call *call, const PassOptions *passes, const Kernel *ke
                 kernel->name);
 }
 
-static bool wants_both(const Call *call, const TilecArgument *arguments)
+static bool wants_both(const Call *call, Arguments arguments)
 {
-    return call->options.variant == VARIANT_BOTH && !arguments;
+    return call->options.variant == VARIANT_BOTH && !arguments.items;
 }
 
-static Kernel *first_variant(const Call *call, const Kernel *kernel, const TilecArgument *arguments, int count)
+static Kernel *first_variant(const Call *call, const Kernel *kernel, Arguments arguments)
 {
     if (call->options.variant == VARIANT_GENERAL)
         return variant_general(call->arena, kernel);
-    if (call->options.variant == VARIANT_FAST || !arguments)
+    if (call->options.variant == VARIANT_FAST || !arguments.items)
         return variant_fast(call->arena, kernel);
-    return variant_for(call->arena, kernel, arguments, count);
+    Sizes sizes = sizes_of_call(call->arena, kernel, arguments, call->options.sm_count);
+    return variant_aligned(call->arena, call->options.passes.target, kernel, arguments, sizes).kernel;
 }
 
 /* Nobody asked for an alternative, so one that cannot be compiled is left out in silence. Where it stands beside the
@@ -96,52 +99,76 @@ static bool add_alternative(Call *call, const PassOptions *passes, const Kernel 
     return added;
 }
 
-static void set_forecast(Compiled *to, int position, Forecast forecast)
+static void set_forecast(Compiled *to, int position, Forecast forecast, bool is_alternative)
 {
-    to->suits.items[position] = (Suitability){.forecast = forecast.kernel, .cycles = forecast.cycles};
+    to->suits.items[position] =
+        (Suitability){.forecast = forecast.kernel, .cycles = forecast.cycles, .is_alternative = is_alternative};
 }
 
-/* `written` is where the fast variant of the kernel as it was written stands. */
-static void add_alternatives(Call *call, const PassOptions *passes, Alternatives alternatives, int written,
-                             Compiled *to)
+/* The variant of a simplified kernel for tensors whose rows start anywhere, unless that is one of `known`'s. */
+static void add_for_odd_pitches(Call *call, const PassOptions *passes, const Kernel *simple, OddTensors odd,
+                                const Kernel *known, Compiled *to)
 {
-    for (int i = 1; i < least(alternatives.count, MOST_AHEAD_OF_TIME) && !to->one_size && !call->diagnostics.errors;
-         i++) {
-        if (!add_alternative(call, passes, variant_fast(call->arena, alternatives.items[i].kernel), false, to))
-            continue;
-        set_forecast(to, written, alternatives.items[0].forecast);
-        set_forecast(to, to->suits.count - 1, alternatives.items[i].forecast);
-        to->suits.items[to->suits.count - 1].is_alternative = true;
+    Arguments examples = example_arguments(call->arena, simple, odd);
+    Sizes sizes = {example_extents(call->arena, simple), USUAL_SM_COUNT};
+    Kernel *variant = variant_aligned(call->arena, passes->target, simple, examples, sizes).kernel;
+    if (!same_alignments(variant, variant_fast(call->arena, simple)) && !(known && same_alignments(variant, known)) &&
+        add_alternative(call, passes, variant, false, to))
+        set_forecast(to, to->suits.count - 1, forecast_for_choice(call->arena, passes->target, variant, true), true);
+}
+
+/* `written` is where the fast variant of the kernel as it was written stands. Without variants of their own, odd
+ * pitches would go to the general one, where a product takes ten times as long. */
+static void add_alternatives(Call *call, const PassOptions *passes, const Kernel *kernel, Alternatives alternatives,
+                             int written, Compiled *to)
+{
+    int before = to->suits.count;
+    bool serves_odd_pitches = has_loop_of_products(kernel) && !has_invariant_grid(kernel);
+    if (!alternatives.count && serves_odd_pitches)
+        PUSH(call->arena, &alternatives, alternative_of(call->arena, passes->target, (Kernel *)kernel));
+    for (int i = 1; i < least(alternatives.count, MOST_AHEAD_OF_TIME) && !call->diagnostics.errors; i++) {
+        if (add_alternative(call, passes, variant_fast(call->arena, alternatives.items[i].kernel), false, to))
+            set_forecast(to, to->suits.count - 1, alternatives.items[i].forecast, true);
     }
+    for (int i = 0; serves_odd_pitches && i < least(alternatives.count, MOST_FOR_ODD_PITCHES); i++) {
+        int count = to->suits.count;
+        add_for_odd_pitches(call, passes, alternatives.items[i].simple, ODD_ALL, NULL, to);
+        if (!i && to->suits.count > count)
+            add_for_odd_pitches(call, passes, alternatives.items[i].simple, ODD_WRITTEN, to->portable.items[count], to);
+    }
+    if (to->suits.count > before)
+        set_forecast(to, written, forecast_for_choice(call->arena, passes->target, alternatives.items[0].simple, false),
+                     false);
 }
 
 /* False if the kernel as it was written suits the arguments best. */
-static bool add_quickest(Call *call, const PassOptions *passes, Alternatives alternatives,
-                         const TilecArgument *arguments, int count, Compiled *to)
+static bool add_quickest(Call *call, const PassOptions *passes, Alternatives alternatives, Arguments arguments,
+                         Compiled *to)
 {
-    if (!arguments || !alternatives.count)
+    if (!arguments.items || !alternatives.count)
         return false;
-    const int64_t *extents = extents_of_call(call->arena, alternatives.items[0].kernel, arguments, count);
+    Sizes sizes = sizes_of_call(call->arena, alternatives.items[0].kernel, arguments, call->options.sm_count);
     const Alternative *quickest =
-        &alternatives.items[quickest_alternative(call->arena, alternatives, extents, call->options.sm_count)];
+        &alternatives.items[quickest_alternative(call->arena, alternatives, sizes.extents, sizes.sm_count)];
     to->chosen = alternatives.items;
     if (quickest == alternatives.items ||
-        !add_alternative(call, passes, first_variant(call, quickest->kernel, arguments, count), true, to))
+        !add_alternative(call, passes, first_variant(call, quickest->kernel, arguments), true, to))
         return false;
     to->chosen = quickest;
     return true;
 }
 
 static void add_variants(Call *call, const PassOptions *passes, const Kernel *kernel, Alternatives alternatives,
-                         const TilecArgument *arguments, int count, Compiled *to)
+                         Arguments arguments, Compiled *to)
 {
-    Kernel *first = invariant_variant(call, passes, first_variant(call, kernel, arguments, count));
+    Kernel *first = invariant_variant(call, passes, first_variant(call, kernel, arguments));
     int position = to->suits.count;
     if (!add_variant(call, &call->diagnostics, passes, first, NULL, to) || !wants_both(call, arguments))
         return;
     if (variant_has_facts(first))
         add_fallback(call, passes, kernel, to);
-    add_alternatives(call, passes, alternatives, position, to);
+    if (!to->one_size && !call->diagnostics.errors)
+        add_alternatives(call, passes, kernel, alternatives, position, to);
 }
 
 /* A tuning file may be older than the compiler, or made for other strides, so what it asks for may be refused. */
@@ -174,16 +201,16 @@ static void add_tuned_kernel(Call *call, const PassOptions *passes, const TunedK
 }
 
 static void add_kernel(Call *call, const PassOptions *passes, const TilecInstance *instance, int position,
-                       const TilecArgument *arguments, int count, Compiled *to)
+                       Arguments arguments, Compiled *to)
 {
     const Kernel *kernel = instance->module.kernels.items[position];
     Alternatives alternatives = instance->alternatives[position];
-    if (add_quickest(call, passes, alternatives, arguments, count, to))
+    if (add_quickest(call, passes, alternatives, arguments, to))
         return;
     if (!instance->untuned)
-        add_variants(call, passes, kernel, alternatives, arguments, count, to);
-    else if (!add_tuned(call, passes, first_variant(call, kernel, arguments, count), to))
-        add_variants(call, passes, instance->untuned, (Alternatives){0}, arguments, count, to);
+        add_variants(call, passes, kernel, alternatives, arguments, to);
+    else if (!add_tuned(call, passes, first_variant(call, kernel, arguments), to))
+        add_variants(call, passes, instance->untuned, (Alternatives){0}, arguments, to);
     else if (wants_both(call, arguments))
         add_fallback(call, passes, instance->untuned, to);
 }
@@ -195,19 +222,20 @@ static void insert_assuming_variants(Arena *arena, Compiled *to)
     to->module.kernels.items = NULL;
     to->module.kernels.count = to->module.kernels.capacity = 0;
     to->suits = (Suitabilities){0};
+    to->portable = (Portables){0};
     for (int i = 0; i < plain.suits.count; i++) {
         Kernel *both[] = {plain.assuming.items[i], plain.module.kernels.items[i]};
         for (int which = !both[0]; which < 2; which++) {
             PUSH(arena, &to->module.kernels, both[which]);
             PUSH(arena, &to->suits, plain.suits.items[i]);
+            PUSH(arena, &to->portable, plain.portable.items[i]);
         }
     }
 }
 
 /* Past the portable form the kernels are variants already, whose facts the passes may have used, so they only go on
  * from where they are. */
-bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count,
-                      Compiled *to)
+bool compile_variants(Call *call, const TilecInstance *instance, Arguments arguments, Compiled *to)
 {
     const Module *from = &instance->module;
     const char *goal = call->options.emit_ir;
@@ -223,7 +251,6 @@ bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgu
     passes.only = from->stage ? stages_between(call->arena, from->stage, is_there ? goal : NULL) : NULL;
     passes.stop_after = goal;
     to->arguments = arguments;
-    to->argument_count = count;
     to->module.stage = goal;
     to->module.target = passes.target->name;
     for (int i = 0; i < instance->tuned.count && call->options.variant != VARIANT_GENERAL; i++)
@@ -232,7 +259,7 @@ bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgu
         if (from->stage)
             add_variant(call, &call->diagnostics, &passes, from->kernels.items[i], from->stage, to);
         else
-            add_kernel(call, &passes, instance, i, arguments, count, to);
+            add_kernel(call, &passes, instance, i, arguments, to);
     }
     insert_assuming_variants(call->arena, to);
     return !call->diagnostics.errors;
@@ -267,7 +294,7 @@ static void emit_code(Call *call, const Compiled *compiled, Text *out)
         call->report->stats = text_string(&stats);
 }
 
-static void compile(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count, Text *out)
+static void compile(Call *call, const TilecInstance *instance, Arguments arguments, Text *out)
 {
     const char *emit_ir = call->options.emit_ir;
     if (emit_ir && instance->tuned.count) {
@@ -279,8 +306,8 @@ static void compile(Call *call, const TilecInstance *instance, const TilecArgume
         print_module(out, &instance->module);
         return;
     }
-    Compiled compiled = {.one_size = emit_ir != NULL};
-    if (!compile_variants(call, instance, arguments, count, &compiled))
+    Compiled compiled = {.one_size = emit_ir || call->options.no_alternatives};
+    if (!compile_variants(call, instance, arguments, &compiled))
         return;
     if (emit_ir)
         print_module(out, &compiled.module);
@@ -294,6 +321,6 @@ const char *tilec_compile(TilecReport *report, const TilecInstance *instance, co
     Call call;
     Text out = {.arena = report->arena};
     if (call_begin(&call, report, flags))
-        compile(&call, instance, arguments, count, &out);
+        compile(&call, instance, (Arguments){arguments, count}, &out);
     return call_end(&call) ? text_string(&out) : NULL;
 }

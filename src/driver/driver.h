@@ -12,7 +12,7 @@
 #include "backend-ptx/describe/describe.h"
 #include "frontend/bytecode.h"
 #include "frontend/check/knob_info.h"
-#include "src/driver/alternatives.h"
+#include "src/driver/for_call.h"
 #include "src/driver/tuning_file.h"
 #include "src/options/options.h"
 #include "tilec/tilec.h"
@@ -46,6 +46,7 @@ typedef struct TunedKernel {
 struct TilecInstance {
     Arena *arena;
     Module module;
+    const Target *target;       /* that its alternatives were chosen for */
     TilecModule *interface;     /* null once passes have made the kernels unportable */
     Alternatives *alternatives; /* for each of the module's kernels, while those have been through no pass */
     VEC(AutoPick) picks;        /* the values that `auto` knobs have in the module */
@@ -70,6 +71,10 @@ bool call_begin(Call *call, TilecReport *report, const char *const *flags);
 
 /* Moves the call's messages to the report, as text that outlives the sources. Returns whether there was no error. */
 bool call_end(Call *call);
+
+/* The call's target, with the bandwidth that its flags give. Only predictions use it: the launcher knows no more of a
+ * GPU than its SMs, and must choose as the compiler does. */
+const Target *card_of_call(const Call *call);
 
 /* The message of the first error. */
 const char *first_error(const Diagnostics *diagnostics);
@@ -103,21 +108,21 @@ void choose_auto_knobs(Call *call, TilecInstance *instance, const Program *progr
 /* compile.c */
 
 typedef VEC(Suitability) Suitabilities;
+typedef VEC(const Kernel *) Portables;
 
 /* A module's variants, and what the launcher chooses each by. */
 typedef struct Compiled {
     Module module;
     Suitabilities suits;
-    VEC(Kernel *) assuming; /* for each until the end: null, or the one that assumes more, and will go before it */
-    const TilecArgument *arguments; /* of the call that they are for, or null */
-    int argument_count;
+    Portables portable;        /* each variant before the passes; null if it came as IR of a later stage */
+    VEC(Kernel *) assuming;    /* for each until the end: null, or the one that assumes more, and will go before it */
+    Arguments arguments;       /* of the call that they are for */
     bool one_size;             /* leaves out the alternatives that only the launcher could choose among */
     const Alternative *chosen; /* for the arguments, if there was a choice */
 } Compiled;
 
 /* Takes each variant of the instance's kernels to the stage that the options ask for. False after an error. */
-bool compile_variants(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count,
-                      Compiled *to);
+bool compile_variants(Call *call, const TilecInstance *instance, Arguments arguments, Compiled *to);
 
 /* apply_tuning.c */
 

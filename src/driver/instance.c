@@ -3,7 +3,6 @@
 #include "backend-ptx/describe/describe.h"
 #include "ir/core/build.h"
 #include "ir/verify/verify.h"
-#include "src/driver/assumptions.h"
 #include "src/driver/driver.h"
 #include "src/driver/stages.h"
 #include "src/driver/variants.h"
@@ -120,7 +119,9 @@ static bool apply_schedule(Call *call, TilecInstance *instance)
 static void find_alternatives(Call *call, TilecInstance *instance, bool is_for_call)
 {
     const Module *module = &instance->module;
-    bool is_wanted = !module->stage && (is_for_call || call->options.variant == VARIANT_BOTH);
+    const Options *options = &call->options;
+    bool is_wanted = !module->stage && !options->no_alternatives &&
+                     (is_for_call || (options->variant == VARIANT_BOTH && !options->emit_ir));
     for (int i = 0; i < module->kernels.count; i++) {
         Alternatives candidates = instance->untuned ? (Alternatives){0} : instance->alternatives[i];
         instance->alternatives[i] = is_wanted ? list_alternatives(instance->arena, call->options.passes.target,
@@ -136,6 +137,7 @@ static void instantiate(Call *call, TilecInstance *instance, const TilecProgram 
     if (!check_selection(call, program, known != NULL) || !select_kernels(call, instance, program, known, count) ||
         !apply_schedule(call, instance))
         return;
+    instance->target = options->passes.target;
     instance->alternatives = NEW_ARRAY(instance->arena, Alternatives, instance->module.kernels.count);
     if (program->parsed)
         choose_auto_knobs(call, instance, program->parsed, lower_options(instance->arena, options, known, count));
@@ -162,18 +164,6 @@ TilecInstance *tilec_instantiate(TilecReport *report, const TilecProgram *progra
         return instance;
     tilec_instance_free(instance);
     return NULL;
-}
-
-int tilec_alternative(const TilecInstance *instance, const TilecArgument *arguments, int count, int sm_count)
-{
-    enum { POSITION_BITS = 8 };
-    const Kernel *kernel = instance->module.kernels.items[0];
-    Arena *arena = arena_create();
-    int position = quickest_alternative(arena, *instance->alternatives,
-                                        extents_of_call(arena, kernel, arguments, count), sm_count);
-    unsigned assumed = assumptions_hash(arena, kernel, arguments, count);
-    arena_destroy(arena);
-    return position | (int)(assumed << POSITION_BITS & INT32_MAX);
 }
 
 void tilec_instance_free(TilecInstance *instance)

@@ -1,5 +1,6 @@
 /* Reports, and the beginning and end that all calls into the library share. */
 #include "backend-ptx/backend.h"
+#include "passes/estimate/rates.h"
 #include "src/driver/driver.h"
 #include "src/driver/stages.h"
 
@@ -68,6 +69,15 @@ bool call_begin(Call *call, TilecReport *report, const char *const *flags)
     if (!call->options.sm_count)
         call->options.sm_count = USUAL_SM_COUNT;
     return !fault;
+}
+
+const Target *card_of_call(const Call *call)
+{
+    Target *card = arena_copy(call->arena, call->options.passes.target, sizeof *card);
+    double bytes_a_microsecond = 1e6 * usable_bandwidth * call->options.bandwidth;
+    if (bytes_a_microsecond > 0)
+        card->memory_rate = bytes_a_microsecond / card->megahertz / call->options.sm_count;
+    return card;
 }
 
 bool call_end(Call *call)

@@ -39,6 +39,37 @@ static void add_options(Arena *arena, const Kernel *kernel, Settings *settings)
     }
 }
 
+static int64_t known_extent(const Op *extent, const TilecKnown *known, int count)
+{
+    for (const TilecKnown *each = known; each < known + count; each++) {
+        if (each->argument.kind == TILEC_INTEGER && strcmp(each->name, attr_string(extent, ATTR_NAME)) == 0)
+            return each->argument.integer;
+        FOR_OPS (op, extent->block) {
+            int axis = each->argument.kind == TILEC_TENSOR ? axis_binding(op, result(extent, 0)) : -1;
+            if (axis >= 0 && axis < each->argument.tensor.rank && strcmp(each->name, attr_string(op, ATTR_NAME)) == 0)
+                return each->argument.tensor.shape[axis] * axis_packing(op, axis);
+        }
+    }
+    return -1;
+}
+
+/* The values that `auto` knobs take at the known sizes, or else at large ones. */
+static const AutoPick *picks_at(Call *call, const TilecInstance *instance, const TilecKnown *known, int count)
+{
+    VEC(int64_t) extents = {0};
+    bool are_known = instance->alternatives->count > 0;
+    FOR_OPS (op, instance->module.kernels.items[0]->body) {
+        if (op->kind == OP_EXTENT) {
+            PUSH(call->arena, &extents, known_extent(op, known, count));
+            are_known = are_known && extents.items[extents.count - 1] >= 0;
+        }
+    }
+    int quickest =
+        are_known ? quickest_alternative(call->arena, *instance->alternatives, extents.items, call->options.sm_count)
+                  : 0;
+    return quickest ? instance->alternatives->items[quickest].picks : instance->picks.items;
+}
+
 static void list_settings(Call *call, const TilecProgram *program, const TilecInstance *instance,
                           const TilecKnown *known, int count, Settings *settings)
 {
@@ -50,7 +81,7 @@ static void list_settings(Call *call, const TilecProgram *program, const TilecIn
     const Kernel *kernel = instance->module.kernels.items[0];
     LowerOptions lower = lower_options(call->arena, &call->options, known, count);
     lower.kernel = kernel->name;
-    lower.picks = instance->picks.items;
+    lower.picks = picks_at(call, instance, known, count);
     lower.pick_count = instance->picks.count;
     KnobInfos knobs = frontend_describe_knobs(call->arena, program->parsed, &lower);
     FOR_EACH (knob, &knobs) {

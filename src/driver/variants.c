@@ -6,7 +6,6 @@
 #include "ir/analysis/facts.h"
 #include "ir/analysis/host_values.h"
 #include "ir/core/access.h"
-#include "ir/core/build.h"
 #include "ir/core/scalar.h"
 #include "ir/interpret/interpret.h"
 #include "runtime/launch/lists.h"
@@ -145,29 +144,54 @@ static TilecArgument example_argument(Arena *arena, const Op *op, const int64_t 
     return (TilecArgument){TILEC_LIST, .list = {arena_copy(arena, &item, sizeof item), 1}};
 }
 
-Kernel *variant_fast(Arena *arena, const Kernel *kernel)
+static HostArgument *example_shapes(Arena *arena, const Kernel *kernel, int count, int64_t extent)
 {
-    int count = 0;
     VEC(int64_t) extents = {0};
-    FOR_OPS (op, kernel->body) {
-        count += op->kind == OP_TENSOR || op->kind == OP_SCALAR;
-        if (op->kind == OP_EXTENT)
-            PUSH(arena, &extents, ROUND_NUMBER);
-    }
     HostArgument *host = NEW_ARRAY(arena, HostArgument, count);
     FOR_OPS (op, kernel->body) {
+        if (op->kind == OP_EXTENT)
+            PUSH(arena, &extents, extent);
         if (op->kind == OP_SCALAR)
             host[attr_int(op, ATTR_INDEX, 0)].bits = scalar_from_double(result(op, 0)->type.elem, ROUND_NUMBER);
     }
     interpret_signature(kernel, &(Invocation){.extents = extents.items, .arguments = host, .sm_count = 1}, NULL);
+    return host;
+}
 
+Arguments example_arguments(Arena *arena, const Kernel *kernel, OddTensors odd)
+{
+    int count = 0;
+    FOR_OPS (op, kernel->body)
+        count += op->kind == OP_TENSOR || op->kind == OP_SCALAR;
+    const HostArgument *round = example_shapes(arena, kernel, count, ROUND_NUMBER);
+    const HostArgument *ragged = odd == ODD_NONE ? round : example_shapes(arena, kernel, count, ROUND_NUMBER + 1);
     TilecArgument *examples = NEW_ARRAY(arena, TilecArgument, count);
     FOR_OPS (op, kernel->body) {
+        if (op->kind != OP_TENSOR)
+            continue;
         int64_t index = attr_int(op, ATTR_INDEX, 0);
-        if (op->kind == OP_TENSOR)
-            examples[index] = example_argument(arena, op, host[index].shape);
+        bool is_round = odd == ODD_WRITTEN && tensor_is_read_only(result(op, 0));
+        examples[index] = example_argument(arena, op, (is_round ? round : ragged)[index].shape);
     }
-    return variant_for(arena, kernel, examples, count);
+    return (Arguments){examples, count};
+}
+
+Kernel *variant_fast(Arena *arena, const Kernel *kernel)
+{
+    Arguments examples = example_arguments(arena, kernel, ODD_NONE);
+    return variant_for(arena, kernel, examples.items, examples.count);
+}
+
+bool same_alignments(const Kernel *first, const Kernel *second)
+{
+    FOR_OPS (ours, first->body) {
+        for (const Op *theirs = second->body->first; ours->kind == OP_TENSOR && theirs; theirs = theirs->next) {
+            if (theirs->kind == OP_TENSOR && attr_int(ours, ATTR_INDEX, 0) == attr_int(theirs, ATTR_INDEX, 0) &&
+                attr_int(ours, ATTR_ALIGNED, 0) != attr_int(theirs, ATTR_ALIGNED, 0))
+                return false;
+        }
+    }
+    return true;
 }
 
 bool variant_has_facts(const Kernel *kernel)

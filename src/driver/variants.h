@@ -24,4 +24,17 @@ bool variant_has_facts(const Kernel *kernel);
 /* What these arguments say of one axis of a `tensor` operation, or a negative number. */
 int64_t extent_in_call(const Op *tensor, int axis, const TilecArgument *arguments, int count);
 
+/* Of two variants of one kernel, or of its alternatives. */
+bool same_alignments(const Kernel *first, const Kernel *second);
+
+typedef struct Arguments {
+    const TilecArgument *items; /* null ahead of time */
+    int count;
+} Arguments;
+
+typedef enum { ODD_NONE, ODD_WRITTEN, ODD_ALL } OddTensors;
+
+/* Freshly allocated row-major tensors. Their run-time extents are round numbers, or odd ones. */
+Arguments example_arguments(Arena *arena, const Kernel *kernel, OddTensors odd);
+
 #endif

@@ -10,7 +10,7 @@
 /* What the accounts are made from. */
 typedef struct Compilation {
     Call *call;
-    bool for_arguments;
+    Arguments arguments;
     const Alternative *chosen;
     Snapshots snapshots;
     const char *ptx;
@@ -31,13 +31,13 @@ static const char *variant_title(const Compilation *c, const Kernel *kernel, boo
         text_put(&title, c->chosen->knobs);
     text_format(&title, ": %s",
                 !variant_has_facts(kernel) ? "the general variant"
-                : c->for_arguments         ? "the variant for these arguments"
+                : c->arguments.items       ? "the variant for these arguments"
                 : tuned                    ? "a tuned variant"
                                            : "the fast variant");
     if (variant_assumes(kernel))
         text_put(&title, ", with the pitches and offsets below");
-    if (c->chosen && c->chosen->is_split)
-        text_put(&title, ", with a loop divided among blocks");
+    if (c->chosen && c->chosen->change)
+        text_format(&title, ", with %s", c->chosen->change);
     return text_string(&title);
 }
 
@@ -107,6 +107,7 @@ static GridAccount explain_grid(Explainer x, const Op *launch, EntryUsage usage)
 {
     GridAccount grid = {.launch = launch};
     x.grid = &grid;
+    x.resident_blocks = estimate_launch(x.arena, x.options->target, launch).resident_blocks;
     explain_schedule(&x, launch);
     FOR_NESTED_OPS (op, launch->regions[0]) {
         explain_schedule(&x, op);
@@ -129,6 +130,18 @@ static GridAccount explain_grid(Explainer x, const Op *launch, EntryUsage usage)
     return grid;
 }
 
+/* Ahead of time it is for example sizes. The general variant's time depends on strides that it does not know. */
+static const char *explain_time(const Compilation *c, const Kernel *portable)
+{
+    Call *call = c->call;
+    if (!portable || !variant_has_facts(portable))
+        return NULL;
+    Sizes sizes = c->arguments.items ? sizes_of_call(call->arena, portable, c->arguments, call->options.sm_count)
+                                     : (Sizes){example_extents(call->arena, portable), call->options.sm_count};
+    return time_string(call->arena, portable, sizes.extents,
+                       predict_variant(call->arena, card_of_call(call), portable, sizes));
+}
+
 static VariantAccount explain_variant(const Compilation *c, const Variant *variant, bool tuned)
 {
     Arena *arena = c->call->arena;
@@ -148,15 +161,14 @@ static VariantAccount explain_variant(const Compilation *c, const Variant *varia
     return account;
 }
 
-static bool explain(Call *call, const TilecInstance *instance, const TilecArgument *arguments, int count,
-                    Explanation *explanation)
+static bool explain(Call *call, const TilecInstance *instance, Arguments arguments, Explanation *explanation)
 {
-    Compilation c = {call, .for_arguments = arguments != NULL};
+    Compilation c = {call, .arguments = arguments};
     Options *options = &call->options;
     options->emit_ir = NULL;
     options->passes.snapshots = &c.snapshots;
     Compiled compiled = {.one_size = true};
-    if (!compile_variants(call, instance, arguments, count, &compiled))
+    if (!compile_variants(call, instance, arguments, &compiled))
         return false;
     Module module = compiled.module;
     c.chosen = compiled.chosen;
@@ -173,9 +185,11 @@ static bool explain(Call *call, const TilecInstance *instance, const TilecArgume
         return false;
 
     explanation->target = backend.target;
-    for (int i = 0; i < module.kernels.count; i++)
-        PUSH(call->arena, &explanation->variants,
-             explain_variant(&c, &variants[i], compiled.suits.items[i].tuned.count > 0));
+    for (int i = 0; i < module.kernels.count; i++) {
+        VariantAccount account = explain_variant(&c, &variants[i], compiled.suits.items[i].tuned.count > 0);
+        account.time = explain_time(&c, compiled.portable.items[i]);
+        PUSH(call->arena, &explanation->variants, account);
+    }
     return true;
 }
 
@@ -185,7 +199,7 @@ const char *tilec_explain(TilecReport *report, const TilecInstance *instance, co
     Call call;
     Explanation explanation = {0};
     Text out = {.arena = report->arena};
-    if (call_begin(&call, report, flags) && explain(&call, instance, arguments, count, &explanation))
+    if (call_begin(&call, report, flags) && explain(&call, instance, (Arguments){arguments, count}, &explanation))
         (format == TILEC_HTML ? explanation_page : explanation_text)(call.arena, &explanation, &out);
     return call_end(&call) ? text_string(&out) : NULL;
 }

@@ -6,12 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-static const char *const resource_names[RESOURCE_COUNT] = {
-    [RESOURCE_ISSUE] = "ordinary instructions", [RESOURCE_TENSOR] = "the Tensor Cores",
-    [RESOURCE_SPECIAL] = "special functions",   [RESOURCE_SHARED] = "shared memory",
-    [RESOURCE_MEMORY] = "global memory",
-};
-
 /* Whether it is an innermost loop of the source that works on tiles, and not one that the passes added beside it. */
 static bool is_worth_a_line(const Op *loop)
 {
@@ -71,7 +65,7 @@ void explain_loop(Explainer *x, const Op *op)
     if (!op_is(op, LOOP) || !is_worth_a_line(op) || (role != first_role(launch) && !attr_has(launch, ATTR_AUTHORED)))
         return;
     Timing timing = time_in_all_roles(x, op);
-    int blocks = estimate_launch(x->arena, x->options->target, launch).resident_blocks;
+    int blocks = x->resident_blocks;
     double cycles = timing_cycles(timing, blocks);
     Resource busiest = busiest_resource(timing);
 

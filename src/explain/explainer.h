@@ -3,6 +3,7 @@
 #define TILEC_SRC_EXPLAIN_EXPLAINER_H
 
 #include "ir/analysis/facts.h"
+#include "passes/sizes/forecast.h"
 #include "src/explain/explanation.h"
 #include "src/support/ptxas.h"
 
@@ -13,6 +14,7 @@ typedef struct Explainer {
     bool general;           /* the variant knows nothing of its arguments, which is said once and for all */
     const Strings *opcodes; /* by operation id, in the order of the PTX */
     GridAccount *grid;
+    int resident_blocks; /* of that grid, on an SM */
 } Explainer;
 
 /* findings.c */
@@ -49,6 +51,10 @@ void explain_schedule(Explainer *x, const Op *op);
 void explain_loop(Explainer *x, const Op *op);
 void explain_access(Explainer *x, const Op *op);
 void explain_computation(Explainer *x, const Op *op);
+
+/* explain_time.c */
+extern const char *const resource_names[RESOURCE_COUNT];
+const char *time_string(Arena *arena, const Kernel *kernel, const int64_t *extents, Prediction prediction);
 
 /* budgets.c */
 void explain_registers(Explainer *x, EntryUsage usage);

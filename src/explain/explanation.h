@@ -35,6 +35,7 @@ typedef struct VariantAccount {
     const Kernel *kernel;
     const char *title;
     Strings assumptions;
+    const char *time; /* null if there is no prediction */
     VEC(GridAccount) grids;
     Snapshots stages;
     PrintedLines ptx;

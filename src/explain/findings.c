@@ -126,6 +126,8 @@ void settle_findings(Explainer *x)
 const char *subject_string(Arena *arena, const Op *op)
 {
     const char *words = span_excerpt(arena, op->span);
+    if (op_is(op, ACCESS) && strcmp(words, "for") == 0)
+        return "the loop's partial sums";
     size_t end = strcspn(words, "[(");
     if (!op_is(op, ACCESS) || op->results.count || words[end] != '[')
         return words;

@@ -133,7 +133,8 @@ static json_t *of_variant(Page *page, const VariantAccount *variant)
         json_array_append_new(listings, of_listing(page, each->stage ? each->stage : "tile IR", lines));
     }
     json_array_append_new(listings, of_listing(page, "PTX", variant->ptx));
-    return json_pack("{s:o, s:o, s:o, s:o, s:o}", "title", of_text(page, variant->title), "place", place, "assumptions",
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "title", of_text(page, variant->title), "place", place, "time",
+                     variant->time ? of_text(page, variant->time) : json_null(), "assumptions",
                      of_texts(page, variant->assumptions), "grids", grids, "listings", listings);
 }
 

@@ -125,6 +125,7 @@ function explanationView(variant) {
   const entry = (all) => at(all[0].place, make("div.entry", make("code", quoteLine(all[0].place)), all.map(findingView)));
   return [
     ...variant.assumptions.map((text) => make("p.note", `Assumes ${text}.`)),
+    ...(variant.time ? [make("p.note", `Takes ${variant.time}.`)] : []),
     ...perGrid(variant, (grid) => groupBy(grid.findings, (finding) => finding.place).map(entry)),
   ];
 }

@@ -72,6 +72,8 @@ void explanation_text(Arena *scratch, const Explanation *explanation, Text *out)
         text_format(out, "%s== %s, on %s\n", out->length ? "\n" : "", variant->title, explanation->target->name);
         FOR_EACH (assumption, &variant->assumptions)
             put_paragraph(out, "assumes", *assumption, 0);
+        if (variant->time)
+            put_paragraph(out, "time", variant->time, 0);
         FOR_EACH (grid, &variant->grids)
             put_grid(scratch, out, grid);
     }

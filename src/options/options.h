@@ -34,8 +34,9 @@ typedef struct Options {
     bool emit_llvm, lineinfo;
     int stats;
     int variant;
-    bool no_fallback;
+    bool no_fallback, no_alternatives;
     int sm_count;
+    double bandwidth; /* in TB/s; 0 unless given */
 
     /* These are the command's alone. */
     bool help, help_hidden, version;

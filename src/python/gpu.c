@@ -173,6 +173,12 @@ FUNCTION(open_device)
                          device.sm_count);
 }
 
+FUNCTION(bandwidth)
+{
+    const Device *device = NULL;
+    return PyArg_ParseTuple(args, "O&", as_device, &device) ? PyFloat_FromDouble(device_bandwidth(device)) : NULL;
+}
+
 FUNCTION(device_of)
 {
     const Driver *driver = NULL;

@@ -19,6 +19,7 @@ FUNCTION(time_launch);
 FUNCTION(wait_for_stream);
 FUNCTION(open_driver);
 FUNCTION(open_device);
+FUNCTION(bandwidth);
 FUNCTION(device_of);
 
 #endif

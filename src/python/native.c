@@ -211,6 +211,28 @@ FUNCTION(alternative)
     return position;
 }
 
+FUNCTION(estimate)
+{
+    const TilecInstance *instance = NULL;
+    PyObject *flag_tuple = NULL;
+    PyObject *argument_tuple = NULL;
+    if (!PyArg_ParseTuple(args, "O&OO", as_instance, &instance, &flag_tuple, &argument_tuple))
+        return NULL;
+    int count = 0;
+    const char **flags = flags_from(flag_tuple);
+    TilecArgument *arguments = flags ? arguments_from(argument_tuple, &count) : NULL;
+    PyObject *result = NULL;
+    if (arguments) {
+        TilecReport *report = tilec_report_create();
+        double microseconds = tilec_estimate(report, instance, flags, arguments, count);
+        bool succeeded = tilec_report_status(report) == TILEC_OK;
+        result = finish_report(report, succeeded, succeeded ? PyFloat_FromDouble(microseconds) : NULL);
+    }
+    PyMem_Free(flags);
+    PyMem_Free(arguments);
+    return result;
+}
+
 FUNCTION(explain)
 {
     return translate(args, as_text);
@@ -468,6 +490,7 @@ static PyMethodDef methods[] = {
     METHOD(instantiate),
     METHOD(interface),
     METHOD(compile),
+    METHOD(estimate),
     METHOD(explain),
     METHOD(report),
     METHOD(interpret),
@@ -487,6 +510,7 @@ static PyMethodDef methods[] = {
     METHOD(wait_for_stream),
     METHOD(open_driver),
     METHOD(open_device),
+    METHOD(bandwidth),
     METHOD(device_of),
     METHOD(simulator_path),
     METHOD(upload),

@@ -110,7 +110,16 @@ EXPORT cuDeviceGetName(char *name, int capacity, int device)
 
 EXPORT cuDeviceGetAttribute(int *value, int attribute, int device)
 {
-    enum { SM_COUNT = 16, MAJOR = 75, MINOR = 76, SHARED_PER_SM = 81, SHARED_PER_BLOCK = 97, MEMORY_POOLS = 115 };
+    enum {
+        SM_COUNT = 16,
+        MEMORY_CLOCK = 36,
+        BUS_WIDTH = 37,
+        MAJOR = 75,
+        MINOR = 76,
+        SHARED_PER_SM = 81,
+        SHARED_PER_BLOCK = 97,
+        MEMORY_POOLS = 115
+    };
     Result result = check_device(device);
     pthread_mutex_lock(&lock);
     switch (attribute) {
@@ -120,6 +129,8 @@ EXPORT cuDeviceGetAttribute(int *value, int attribute, int device)
     case SHARED_PER_SM: *value = device_shared_per_sm(&the_device); break;
     case SHARED_PER_BLOCK: *value = device_shared_per_sm(&the_device) - RESERVED_SHARED; break;
     case MEMORY_POOLS: *value = 1; break;
+    case MEMORY_CLOCK:
+    case BUS_WIDTH: *value = 0; break;
     default: result = refuse(ERROR_NOT_SUPPORTED, "device attribute %d is not simulated", attribute);
     }
     return driver_leave(result);

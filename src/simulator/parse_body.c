@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_VECTOR = 256 };
 
@@ -316,9 +317,26 @@ static void parse_block(Parser *p)
     close_scope(p);
 }
 
+/* Comments in the body may name bytes whose contents do not matter. */
+static void read_unwritten_ranges(Parser *p, const char *start, const char *end)
+{
+    static const char words[] = "// may stay unwritten: ";
+    for (const char *at = start; (at = memchr(at, '/', (size_t)(end - at))); at++) {
+        if (strncmp(at, words, strlen(words)) != 0)
+            continue;
+        char *rest = NULL;
+        uint64_t first = strtoull(at + strlen(words), &rest, 10);
+        if (strncmp(rest, "..", 2) == 0)
+            PUSH(&p->module->pool, p->function->may_stay_unwritten, (ByteRange){first, strtoull(rest + 2, NULL, 10)});
+    }
+}
+
 void parse_body(Parser *p)
 {
+    const char *start = p->token.text;
     parse_block(p);
+    if (!p->failed)
+        read_unwritten_ranges(p, start, p->token.text);
     parse_instruction(p, (Instr){.text = "ret"}, (Token){.text = "ret", .length = 3, .line = p->token.line});
     if (p->label_uses.count) {
         Token name = p->label_uses.items[0].name;

@@ -146,6 +146,10 @@ typedef struct Variable {
 typedef LIST(Variable) Variables;
 
 /* A kernel or a device function. Nothing recurses, so a function's registers and frame have fixed places. */
+typedef struct ByteRange {
+    uint64_t first, end;
+} ByteRange;
+
 typedef struct Function {
     const char *name;
     struct Module *module;
@@ -157,7 +161,8 @@ typedef struct Function {
     uint32_t parameter_bytes, local_bytes, shared_bytes;
     unsigned max_threads[3], required_threads[3], cluster[3]; /* zeros where the PTX does not say */
     unsigned min_blocks, max_registers;
-    int dynamic_shared_limit; /* these two are set by the host */
+    LIST(ByteRange) may_stay_unwritten; /* of dynamic shared memory */
+    int dynamic_shared_limit;           /* these two are set by the host */
     bool large_clusters;
 } Function;
 

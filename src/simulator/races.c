@@ -157,7 +157,13 @@ static bool write_is_visible(const Probe *probe, View view, const Access *write)
 
 static bool report_unwritten(const Probe *probe, unsigned bytes)
 {
-    if (probe->warp->launch->device->settings.allowed & ALLOW_UNWRITTEN)
+    const Launch *launch = probe->warp->launch;
+    uint64_t offset = probe->chunk * CHUNK - launch->dynamic_shared_start;
+    FOR_EACH (range, launch->kernel->may_stay_unwritten) {
+        if (offset >= range->first && offset < range->end)
+            return true;
+    }
+    if (launch->device->settings.allowed & ALLOW_UNWRITTEN)
         return true;
     fault(probe->warp, probe->access.lanes, ERROR_LAUNCH_FAILED,
           "read of unwritten shared memory at address %" PRIu64 " (or a race with a write that is yet to come)",

@@ -66,6 +66,61 @@ static const char *const *flags_of(const Tuner *tuner, const Candidate *candidat
     return library_flags(tuner->command, flags.items);
 }
 
+typedef struct Estimated {
+    int alternative;
+    double microseconds;
+} Estimated;
+
+static TilecInstance *instance_of(const Tuner *tuner, TilecReport *report, const char *const *flags)
+{
+    return tilec_instantiate(report, tuner->command->program, flags, tuner->run->known, tuner->run->given.count);
+}
+
+static Bytes estimate_one(void *context, int index)
+{
+    const Batch *batch = context;
+    const Tuner *tuner = batch->tuner;
+    const Run *run = tuner->run;
+    const char *const *flags = flags_of(tuner, batch->candidates.items[index]);
+    TilecReport *report = tilec_report_create();
+    TilecInstance *instance = instance_of(tuner, report, flags);
+    Estimated *made = NEW(tuner->arena, Estimated);
+    if (instance)
+        *made = (Estimated){tilec_alternative(instance, run->arguments, run->count, tuner->gpu.sm_count),
+                            tilec_estimate(report, instance, flags, run->arguments, run->count)};
+    return (Bytes){(const char *)made, sizeof *made};
+}
+
+/* The worker knows code by its candidate's number. */
+static void forget_code(Tuner *tuner, Candidate *candidate)
+{
+    *candidate = (Candidate){tuner->candidate_count++, candidate->choices, candidate->alternative,
+                             .estimate = candidate->estimate};
+    FOR_EACH (each, &tuner->space->candidates) {
+        if ((*each)->duplicate_of == candidate)
+            forget_code(tuner, *each);
+    }
+}
+
+static void take_estimate(void *context, int index, Bytes made)
+{
+    Batch *batch = context;
+    Candidate *candidate = batch->candidates.items[index];
+    Estimated estimated = {0};
+    if (made.length == sizeof estimated)
+        memcpy(&estimated, made.data, sizeof estimated);
+    if (candidate->compiled && candidate->alternative != estimated.alternative)
+        forget_code(batch->tuner, candidate);
+    candidate->alternative = estimated.alternative;
+    candidate->estimate = estimated.microseconds;
+}
+
+void candidates_estimate(Tuner *tuner, Candidates candidates)
+{
+    Batch batch = {tuner, .candidates = candidates};
+    jobs_run(tuner->arena, &(Jobs){candidates.count, tuner->jobs, estimate_one, take_estimate, &batch});
+}
+
 /* Makes the messages, a zero byte, and any PTX. */
 static Bytes compile_one(void *context, int index)
 {
@@ -74,7 +129,7 @@ static Bytes compile_one(void *context, int index)
     const Run *run = tuner->run;
     const char *const *flags = flags_of(tuner, batch->candidates.items[index]);
     TilecReport *report = tilec_report_create();
-    TilecInstance *instance = tilec_instantiate(report, tuner->command->program, flags, run->known, run->given.count);
+    TilecInstance *instance = instance_of(tuner, report, flags);
     const char *ptx = instance ? tilec_compile(report, instance, flags, run->arguments, run->count) : NULL;
 
     Text made = {.arena = tuner->arena};
@@ -153,6 +208,7 @@ void candidates_compile(Tuner *tuner, Candidates candidates)
         if (!(*each)->compiled && !is_among(fresh.candidates, *each))
             PUSH(tuner->arena, &fresh.candidates, *each);
     }
+    candidates_estimate(tuner, fresh.candidates);
     jobs_run(tuner->arena, &(Jobs){fresh.candidates.count, tuner->jobs, compile_one, take_ptx, &fresh});
     FOR_EACH (each, &fresh.candidates) {
         vet_candidate(tuner, *each);

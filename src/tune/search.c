@@ -1,13 +1,17 @@
-/* A staged search. Knobs matter most and depend on each other, so their combinations are timed first, with the
- * compiler's own schedule. Then come steps of one setting at a time from the leaders, until a step gains nothing.
- * Settings of different grids hardly affect each other, so all the steps that gained are also tried together. */
+/* A staged search. Knobs matter most and depend on each other, so the combinations that the estimate ranks best are
+ * timed first, with the compiler's own schedule. Then come steps of one setting at a time from the leaders, until a
+ * step gains nothing. Settings of different grids hardly affect each other, so all the steps that gained are also tried
+ * together. */
+#include "ir/support/integers.h"
 #include "src/tensors/host_tensor.h"
 #include "src/tune/tuner.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { MOST_COMBINATIONS = 128, STEPS_FOR_ONE_GRID = 2, STEPS_FOR_SEVERAL = 4 };
+enum { MOST_COMBINATIONS = 512, MOST_UNRANKED = 128, MOST_RANKED = 32 };
+enum { STEPS_FOR_ONE_GRID = 2, STEPS_FOR_SEVERAL = 4 };
 
 /* A runner-up this near to the leader may pass it with another schedule. */
 static const double runner_up_ratio = 1.1;
@@ -51,6 +55,30 @@ static void add_combinations(Tuner *tuner, Candidates *pool)
         }
         PUSH(tuner->arena, pool, candidate_with(tuner, choices));
     }
+}
+
+static int compare_estimates(const void *a, const void *b)
+{
+    const Candidate *x = *(Candidate *const *)a, *y = *(Candidate *const *)b;
+    int order = (x->estimate == 0) - (y->estimate == 0);
+    order = order ? order : compare_doubles(&x->estimate, &y->estimate);
+    return order ? order : x->number - y->number;
+}
+
+/* The combinations with the best estimates. If the shapes do not tell the time, it is those that were listed first. */
+static Candidates promising_combinations(Tuner *tuner)
+{
+    Candidates pool = {0};
+    add_combinations(tuner, &pool);
+    candidates_estimate(tuner, tuner->space->candidates);
+    bool is_ranked = untuned_of(tuner)->estimate > 0;
+    if (is_ranked) {
+        qsort(pool.items, (size_t)pool.count, sizeof(Candidate *), compare_estimates);
+        show_progress(tuner, false, "estimate: %.2f us with %s, the best of %d", pool.items[0]->estimate,
+                      candidate_name(tuner, pool.items[0]), pool.count);
+    }
+    pool.count = least(pool.count, is_ranked ? MOST_RANKED : MOST_UNRANKED);
+    return pool;
 }
 
 static Candidate *representative(Candidate *candidate)
@@ -117,8 +145,7 @@ Candidate *search(Tuner *tuner)
         (*each)->tried_on = 0;
         (*each)->dropped = false;
     }
-    Candidates leaders = {0};
-    add_combinations(tuner, &leaders);
+    Candidates leaders = promising_combinations(tuner);
     FOR_EACH (winner, &space->winners)
         PUSH(tuner->arena, &leaders, *winner);
     if (!run_stage(tuner, "knobs", untuned_of(tuner), false, &leaders))

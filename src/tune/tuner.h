@@ -23,6 +23,7 @@ struct Candidate {
     int number;
     const int *choices; /* 0 leaves a setting as it is, and i takes others[i - 1] */
 
+    int alternative; /* that its code is for: see tilec_alternative */
     bool compiled;
     const char *rejection;   /* why it has no code */
     Candidate *duplicate_of; /* an earlier one with the same code, which runs in its place */
@@ -31,6 +32,7 @@ struct Candidate {
     int loaded_on; /* the number of the last worker that was given it */
 
     /* At the shape in hand. */
+    double estimate; /* in microseconds; 0 if there is none */
     int tried_on;
     bool dropped;
     double trial_microseconds;
@@ -102,6 +104,9 @@ const char *candidate_value(const SearchSpace *space, const Candidate *candidate
 
 /* "BM=64 BN=128 stages=5" */
 const char *candidate_name(const Tuner *tuner, const Candidate *candidate);
+
+/* Gives each its estimate, and takes away code that suited an earlier shape and does not suit this one. */
+void candidates_estimate(Tuner *tuner, Candidates candidates);
 
 /* Gives each its code, or the reason why it has none. */
 void candidates_compile(Tuner *tuner, Candidates candidates);

@@ -10,6 +10,10 @@ def rates(outcome, us):
     return text + (f" {outcome['traffic'] / us / 1e3:5.0f} GB/s" if outcome.get("traffic") else "")
 
 
+def error_of(outcome):
+    return outcome["predicted_us"] / outcome["contenders"][0]["us"] - 1
+
+
 def print_outcome(name, outcome):
     """One line for each contender, tilec's first."""
     ours = outcome["contenders"][0].get("us")
@@ -20,6 +24,8 @@ def print_outcome(name, outcome):
             ratio = f"{entry['us'] / ours:7.3f}x" if ours and i else ""
             figures = f"{entry['us']:9.1f} us ±{entry['spread']:4.0%}{rates(outcome, entry['us'])}{ratio}"
         print(f"  {'' if i else name:28} {entry['name']:14}{figures}", flush=True)
+    if ours and "predicted_us" in outcome:
+        print(f"  {'':28} {'predicted':14}{outcome['predicted_us']:9.1f} us {error_of(outcome):+5.0%}", flush=True)
 
 
 def main_peer(others):
@@ -52,13 +58,26 @@ def print_mean(ratios, against, count):
     return mean
 
 
+def print_errors(outcomes):
+    """Returns the median size of the predictions' errors, or None if there are no predictions."""
+    errors = {name: abs(error_of(each)) for name, each in outcomes.items() if "predicted_us" in each}
+    if not errors:
+        return None
+    median, worst = statistics.median(errors.values()), max(errors, key=errors.get)
+    print(f"  {len(errors)} predictions: median error {median:.1%}, worst {errors[worst]:.0%} ({worst})", flush=True)
+    return median
+
+
 def print_summary(suite, outcomes, is_whole):
     """Against each case's main peer, and if all of them ran, against the suite's target."""
     ratios, peers = compared(outcomes, main_peer)
+    timed = {name: each for name, each in outcomes.items() if each and "us" in each["contenders"][0]}
+    error = print_errors(timed)
     if ratios:
         mean = print_mean(ratios, peers, len(outcomes))
-        if suite in TARGETS and is_whole and len(ratios) == len(outcomes):
-            misses = TARGETS[suite].misses(ratios, mean)
+        only_predicted = [each for each in timed.values() if "predicted_us" in each and len(each["contenders"]) == 1]
+        if suite in TARGETS and is_whole and len(ratios) + len(only_predicted) == len(outcomes):
+            misses = TARGETS[suite].misses(ratios, mean, error)
             print(f"  target missed: {'; '.join(misses)}" if misses else "  target met", flush=True)
 
 

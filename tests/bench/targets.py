@@ -10,10 +10,13 @@ class Target:
     mean: float = 0  # geometric
     each: float = 0
     exceptions: dict[str, float] = field(default_factory=dict)  # to `each`, by the start of a case's name
+    median_error: float | None = None  # of predicted times, as a fraction of the measured ones
 
-    def misses(self, ratios, mean):
+    def misses(self, ratios, mean, error=None):
         """What falls short, in words."""
         found = [f"the mean is under {self.mean:.2f}"] if mean < self.mean else []
+        if self.median_error is not None and error >= self.median_error:
+            found.append(f"the median error is not under {self.median_error:.0%}")
         for name, ratio in ratios.items():
             least = next((value for start, value in self.exceptions.items() if name.startswith(start)), self.each)
             found += [f"{name} is under {least:.2f}"] if ratio < least else []
@@ -25,6 +28,8 @@ TARGETS = {
     "workloads": Target(mean=0.75, each=0.80, exceptions={"mamba2": 0.40, "mla": 0.60, "w4a16": 0.60, "expert": 0.60}),
     "fused": Target(mean=0.95, each=0.90),
     "untuned": Target(mean=1.00, each=0.85),
+    "ahead-of-time": Target(mean=0.95),
+    "estimate": Target(mean=0.95, median_error=0.15),
     "gemm-wide": Target(each=0.85),
     "attention-fp8": Target(mean=1.30),
     "attention-backward": Target(each=1.00),

@@ -90,7 +90,7 @@ def test_every_stage_is_linked_to_the_source(tilec, report, examples):
 
 
 def test_the_stages_are_those_of_the_plan_that_was_kept(report, examples):
-    data = report(examples / "matmul.tile", "-DBK=144", "--variant=fast").data()
+    data = report(examples / "matmul.tile", "-DBM=128", "-DBN=256", "-DBK=144", "--variant=fast").data()
     (tiling,) = [listing for listing in data["variants"][0]["listings"] if listing["name"] == "tiling"]
     assert any("launch" in text and "no_staging" in text for text, _ in tiling["lines"])
 

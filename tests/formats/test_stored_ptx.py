@@ -78,6 +78,12 @@ def test_a_map_within_a_flat_tensor(run):
     assert np.array_equal(run("v2/pitched.ptx", "y", "pitch=40", x=x), x.reshape(64, 40)[:, :32])
 
 
+def test_a_map_for_the_last_rows(run):
+    """c = a · bᵀ in f16, in tiles of 16 by 8, of which it loads only the rows in range."""
+    a, b = integers(21, 128), integers(8, 128)
+    assert np.array_equal(run("v2/remainder.ptx", "c", a=a, b=b), a @ b.T)
+
+
 def test_aliased_tensors(run):
     """y = 2x, where the two may overlap."""
     x = integers(70)

@@ -34,3 +34,11 @@ def test_a_new_size_tries_few_earlier_plans(package, monkeypatch):
     assert kernel(np.ones(128, "f4"))[0] == 1 / 128 and len(tries) < 30
     tries.clear()
     assert kernel(np.ones(2, "f4"))[0] == 0.5 and len(tries) == 1
+
+
+def test_an_estimate_follows_the_sizes_and_compiles_nothing(package, compilations):
+    kernel = package.loads(SUM).k
+    small, large = (kernel.estimate(np.empty((m, 16384), "f4")) for m in (8192, 32768))
+    assert 3.5 < large / small < 4 and not compilations
+    loaded = package.loads(SUM.replace("0..N by", "0..i64(x[m, 0]) by")).k
+    assert loaded.estimate(np.empty((4, 256), "f4")) is None

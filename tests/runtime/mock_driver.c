@@ -181,6 +181,8 @@ CuResult cuDeviceGetAttribute(int *value, CuDeviceAttribute attribute, CuDevice 
 {
     switch (attribute) {
     case DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = MOCK_SMS; break;
+    case DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
+    case DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: *value = 0; break;
     case DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *value = MOCK_CACHE_BYTES; break;
     case DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = mock_gpu.capability / 10; break;
     case DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = mock_gpu.capability % 10; break;

@@ -1,14 +1,12 @@
 import numpy as np
 import pytest
 
-CARD = {"TILEC_SIM_SMS": 16}
-
 
 @pytest.fixture
 def run(tilec, tmp_path):
-    """Runs a file, or else source text, on a simulated GPU of 16 SMs or on `device`, and gives the tensor `y`."""
+    """Runs a file, or else source text, on a simulated GPU or on `device`, and gives the tensor `y`."""
 
-    def call(source, *flags, device="sim", **arguments):
+    def call(source, *flags, device="sim", sms=16, **arguments):
         if "kernel" in source:
             (tmp_path / "k.tile").write_text(source)
         words = []
@@ -17,7 +15,7 @@ def run(tilec, tmp_path):
                 np.save(tmp_path / f"{name}.npy", value)
             words.append(f"{name}={name}.npy" if isinstance(value, np.ndarray) else f"{name}={value}")
         file = "k.tile" if "kernel" in source else source
-        tilec("run", file, f"--device={device}", "--save=y=result.npy", *flags, *words, env=CARD)
+        tilec("run", file, f"--device={device}", "--save=y=result.npy", *flags, *words, env={"TILEC_SIM_SMS": sms})
         return np.load(tmp_path / "result.npy")
 
     return call

@@ -19,7 +19,7 @@ BARE = re.sub(r"auto in \[.*?\]|(?<=BK = )64", "auto", MATMUL)
 
 # Breaks the promise of `auto`, so that its result shows the choice.
 REVEALING = """
-kernel k<B = auto in [256, 4096]>(x: f32[N], out y: f32[N]) {
+kernel k<B = auto in [4096, 256]>(x: f32[N], out y: f32[N]) {
     grid i in 0..N by B { y[i +: B] = exp(exp(exp(x[i +: B]))) * 0.0 + B; }
 }
 """
@@ -48,14 +48,14 @@ def test_a_definition_wins(tilec, described):
 def test_every_choice_is_right(run, described, shape):
     m, n, k = shape
     a, b = (np.random.default_rng(rows).integers(-2, 3, (rows, k)).astype("f2") for rows in (m, n))
-    assert 3 < len(described(MATMUL)) <= 10
+    assert 3 < len(described(MATMUL)) <= 18
     for source in "k.ptx", MATMUL:
         assert np.array_equal(run(source, a=a, b=b), a.astype("f4") @ b.astype("f4").T)
 
 
 def test_the_launcher_and_the_compiler_choose_alike(run, described):
     described(REVEALING)
-    for length, value in (2048, 256), (1 << 17, 4096):
+    for length, value in (2048, 256), (1 << 20, 4096):
         x = np.zeros(length, "f4")
         assert set(run("k.ptx", x=x)) == set(run(REVEALING, x=x)) == {value}
 
@@ -101,6 +101,6 @@ def test_a_tuning_file_wins_even_from_before_the_knob_was_auto(run, described, t
 def test_alternatives_do_not_spill_and_stay_out_of_baselines(tilec, examples, ptxas):
     stats = json.loads(tilec(examples / "matmul.tile", "--stats=json", env={"TILEC_PTXAS": ptxas}).stdout)
     others = [variant for variant in stats["variants"] if variant["variant"] == "alternative"]
-    assert len(others) == 8 and not any(entry["spill_bytes"] for each in others for entry in each["entries"])
+    assert len(others) == 16 and not any(entry["spill_bytes"] for each in others for entry in each["entries"])
     tilec("baseline", "old.json", examples / "matmul.tile", "--update", env={"TILEC_PTXAS": ""})
     assert len(json.loads((tilec.folder / "old.json").read_text())) == 2

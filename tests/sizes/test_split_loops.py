@@ -35,7 +35,7 @@ def row_sum(step="total += x[m, n +: 256];", options=""):
 
 
 def is_split(variants):
-    return any(variant.count(" launch ") == 2 for variant in variants)
+    return any(variant.count(" launch ") == 2 and "scratch $0 f16" not in variant for variant in variants)
 
 
 def integers(*shape, dtype="f4"):

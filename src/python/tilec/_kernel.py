@@ -82,6 +82,16 @@ class Kernel(_native.Dispatcher):
         """As `explain`, but the web page of `tilec --report`."""
         return _native.report(*self._compilation(positional, named))[0].decode()
 
+    def estimate(self, /, *positional: Any, **named: Any) -> float | None:
+        """The microseconds that the GPU is predicted to take for a call with these arguments. Nothing is compiled.
+
+        It is None if the time depends on more than the shapes of the inputs, as when a loop's length is loaded.
+        """
+        instance, flags, arguments = self._compilation(positional, named)
+        if arguments is None:
+            raise TypeError(f"{self.name}.estimate() takes the arguments of a call")
+        return _native.estimate(instance, flags, arguments) or None
+
     def _compilation(
         self, positional: tuple[Any, ...], named: dict[str, Any]
     ) -> tuple[_Instance, _Flags, _Arguments | None]:
@@ -99,7 +109,9 @@ class Kernel(_native.Dispatcher):
                 (element, each, row_major(each), ALIGNMENT) for each in (shape if isinstance(shape, list) else [shape])
             ]
             arguments[i] = fresh if isinstance(shape, list) else fresh[0]
-        return plan.specialization.instance, plan.specialization.flags_on(device.sm_count), tuple(arguments)
+        bandwidth = [f"--bandwidth={_native.bandwidth(device.handle)}"] if device.handle else []
+        flags = (*bandwidth, *plan.specialization.flags_on(device.sm_count))
+        return plan.specialization.instance, flags, tuple(arguments)
 
     def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, Shortcut | None]:
         """Keeps `torch.compile` from trying to compile this package's own functions as they are called."""

@@ -29,6 +29,12 @@ RECENT_PLANS = 24
 load_kernel = functools.cache(_native.load_kernel)
 
 
+def size_of(argument: _Argument) -> object:
+    if isinstance(argument, list):
+        return tuple(item[1] for item in argument)
+    return argument[1] if isinstance(argument, tuple) else argument if isinstance(argument, int) else None
+
+
 class Specialization:
     """A kernel with its target and all of its knobs fixed."""
 
@@ -40,10 +46,20 @@ class Specialization:
         self.outputs = tuple(i for i, (_, role) in enumerate(parameters) if role == "out")
         self.written = tuple(i for i, (_, role) in enumerate(parameters) if role in ("out", "inout"))
         self.compiled: dict[tuple[int, ...], _Kernel] = {}
+        self.alternatives: dict[tuple[object, ...], int] = {}
+
+    def key(self, arguments: _Arguments, sm_count: int) -> tuple[int, ...]:
+        facts = _native.facts(arguments)
+        sizes = sm_count, *facts, *map(size_of, arguments)
+        if (alternative := self.alternatives.get(sizes)) is None:
+            if len(self.alternatives) >= MAX_FORMS:
+                self.alternatives.clear()
+            alternative = self.alternatives[sizes] = _native.alternative(self.instance, arguments, sm_count)
+        return alternative, *facts
 
     def code(self, arguments: _Arguments, device: _Device, sm_count: int) -> _Kernel:
         """Code for the same facts may still refuse a call, if it relies on how large a scratch or flat tensor is."""
-        key = (_native.alternative(self.instance, arguments, sm_count), *_native.facts(arguments))
+        key = self.key(arguments, sm_count)
         flags = self.flags_on(sm_count)
         if key not in self.compiled:
             name = _cache.key(self.source.fingerprint, self.ir, self.flags, key)

@@ -1,0 +1,78 @@
+/* The rates and latencies behind every estimate of time: of an operation, a layout, a schedule, a plan or a whole call.
+ *
+ * They are Hopper's, in cycles. What differs much between GPUs is in the table of targets; the rest keeps about these
+ * proportions. */
+#ifndef TILEC_PASSES_ESTIMATE_RATES_H
+#define TILEC_PASSES_ESTIMATE_RATES_H
+
+/* Latencies. */
+enum {
+    ALU_LATENCY = 5,
+    SPECIAL_LATENCY = 20,
+    SHUFFLE_LATENCY = 28,
+    SHARED_LATENCY = 30,
+    BARRIER_LATENCY = 40,
+    HANDOVER_CYCLES = 80,  /* from one thread to the rest, through shared memory */
+    PRODUCT_LATENCY = 100, /* from a wgmma's last step until its sums can be read */
+    CACHED_LATENCY = 250,
+    MEMORY_LATENCY = 1200, /* when memory is busy */
+};
+
+/* What one SM does in a cycle. */
+enum {
+    SM_LANES = 128,
+    SHARED_RATE = 128, /* bytes */
+    L2_RATE = 64,      /* bytes */
+    L2_SPEEDUP = 4,    /* over DRAM */
+    WGMMA_RATE = 4096, /* sums times bytes of K */
+    MMA_SYNC_RATE = 2048,
+};
+
+enum {
+    LINE_BYTES = 128,
+    BLOCK_START_CYCLES = 280, /* between two blocks that start on one SM */
+    SPECIAL_CYCLES = 8,       /* for a warp's 32 results of a special function */
+    COPY_INSTRUCTIONS = 4,    /* for each vector that a thread moves to or from global memory */
+    HOLDING_CYCLES = 2,       /* of a register through an iteration, since fewer warps then fit */
+    USUAL_TRIPS = 32,         /* of a loop whose length is not known */
+    LIKELY_TRIPS = 8,         /* the same, where it weighs a layout: that must suit short loops too */
+};
+
+static const double lone_issue_cycles = 1.6; /* a warp by itself cannot issue in every cycle */
+static const double usable_bandwidth = 0.9;  /* of DRAM's peak */
+
+/* The rest bear only on whole calls. They are a least-squares fit to products and attention of many shapes and tiles on
+ * an H200, which the benchmark's suite `estimate` checks. First, cycles. */
+static const double launch_cycles = 3000;
+static const double next_launch_cycles = 3300; /* of the same call, which waits for the one before to drain */
+static const double cluster_cycles = 270;      /* more, for a launch in clusters */
+static const double point_cycles = 340;        /* from one point's products to the next one's */
+static const double pipelined_trip = 99;       /* the least that a trip takes when its loads run ahead */
+static const double lockstep_cycles = 47;      /* more in each trip, for blocks that share their loads */
+static const double stall_cycles = 130; /* of a warp, for each product or reduction whose result its trip needs */
+static const double reduce_cycles = 45; /* of an SM, for a warpgroup's reduction */
+
+/* Bytes in a cycle of one SM. */
+static const double fetch_rate = 130;
+static const double store_rate = 36;
+static const double staging_rate = 170;      /* operands into shared memory and out again */
+static const double padding_rate = 23;       /* of rows outside a tensor, which TMA fills with zeros */
+static const double crowded_l2_rate = 81;    /* with all SMs at work */
+static const double scratch_rate = 24;       /* there and back, between two grids */
+static const double narrow_copy_rate = 20;   /* cp.async, where rows are aligned to 4 or 8 bytes */
+static const double element_copy_rate = 5.5; /* where they start anywhere */
+static const double element_load_rate = 40;  /* the same into registers */
+
+/* Factors. */
+static const double odd_pitch_fetch = 2.86; /* rows that start within sectors take more requests */
+static const double odd_pitch_l2 = 2.5;
+static const double odd_pitch_store = 5.57;
+static const double short_runs = 1.05;      /* on DRAM's time, for boxes one cache line wide */
+static const double second_reading = 0.186; /* of DRAM's time again, for bytes that several SMs load */
+static const double few_stages = 1.17;
+static const double thin_product = 4.08; /* of fewer rows than wgmma takes */
+static const double issue_slack = 1.44;  /* instructions for each that the source shows */
+static const double lone_tensor = 0.25;  /* of a warpgroup's products, which its own arithmetic does not hide */
+static const double throttling = 0.1;    /* the clock drops by so much when all Tensor Cores are at work */
+
+#endif
