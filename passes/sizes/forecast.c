@@ -4,7 +4,6 @@
 
 #include "ir/core/repetition.h"
 #include "ir/core/scalar.h"
-#include "passes/analysis/dependence.h"
 #include "passes/estimate/rates.h"
 #include "passes/simplify/simplify.h"
 #include "passes/sizes/point_time.h"
@@ -150,29 +149,6 @@ static Value *times_launched(Forecaster *f, Value *cycles)
     return cycles;
 }
 
-static bool has_uneven_points(const Forecaster *f)
-{
-    Dependents moved = dependents_create(f->typical.arena, f->kernel);
-    for (int axis = 0; axis < grid_rank(f->grid); axis++)
-        dependents_add(&moved, argument(f->grid->regions[0], axis));
-    FOR_NESTED_OPS (op, f->grid->regions[0]) {
-        if (op->kind == OP_FOR && moved.marked[operand(op, 1)->id] && !moved.marked[operand(op, 0)->id])
-            return true;
-    }
-    return false;
-}
-
-/* Where a loop's end moves with the point, as under a causal mask, the last point may outlast the rest of the grid. */
-static void wait_for_last_point(Forecaster *f, Value **parts)
-{
-    if (!has_uneven_points(f))
-        return;
-    move_to_last_point(f);
-    Work last = forecast_point(f).work;
-    parts[TIME_WORK] = real_max(&f->b, parts[TIME_WORK], last.busy);
-    parts[TIME_WAITS] = real_max(&f->b, parts[TIME_WAITS], last.path);
-}
-
 static void add_grid(Forecaster *f, Totals *totals)
 {
     Builder *b = &f->b;
@@ -191,7 +167,8 @@ static void add_grid(Forecaster *f, Totals *totals)
         [TIME_LAUNCH] =
             real_product(b, build_binary(b, OP_MIN, waves, build_real(b, 1)), real_sum(b, launch, point.drain)),
     };
-    wait_for_last_point(f, parts);
+    parts[TIME_WORK] = real_max(b, parts[TIME_WORK], point.longest.busy);
+    parts[TIME_WAITS] = real_max(b, parts[TIME_WAITS], point.longest.path);
     Value *handover = for_each_sm(b, real_scaled(b, footprint.cached_scratch, 0.5 / scratch_rate));
     Value *cycles = real_sum(b, fourth_power_norm(b, parts, TIME_LAUNCH), real_sum(b, parts[TIME_LAUNCH], handover));
     parts[TIME_L2] = real_sum(b, parts[TIME_L2], handover);

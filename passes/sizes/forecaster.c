@@ -46,9 +46,10 @@ static void copy_scalars(Forecaster *f, const Op *op)
         Value *low = value_map_find(&f->typical, operand(op, 3 * axis));
         Value *steps = build_binary(&f->b, OP_SUB, forecast_steps(f, op, axis), build_i64(&f->b, 1));
         Value *to_last = build_binary(&f->b, OP_MUL, steps, value_map_find(&f->typical, operand(op, 3 * axis + 2)));
-        Value *halvings = build_i64(&f->b, op != f->grid || !f->is_at_last_point);
-        value_map_set(&f->typical, argument(op->regions[0], axis),
-                      build_binary(&f->b, OP_ADD, low, build_binary(&f->b, OP_SHR, to_last, halvings)));
+        int halves = op == f->grid ? (int)f->place : AT_MIDDLE;
+        Value *offset = build_binary(&f->b, OP_MUL, to_last, build_i64(&f->b, halves));
+        offset = build_binary(&f->b, OP_SHR, offset, build_i64(&f->b, 1));
+        value_map_set(&f->typical, argument(op->regions[0], axis), build_binary(&f->b, OP_ADD, low, offset));
     }
 }
 
@@ -61,7 +62,7 @@ static void copy_grid_scalars(Forecaster *f)
 
 Forecaster forecaster_create(Builder b, const Target *target, const Kernel *kernel, const Op *grid, ValueMap sizes)
 {
-    Forecaster f = {b, target, kernel, grid, .typical = sizes};
+    Forecaster f = {b, target, kernel, grid, sizes, .place = AT_MIDDLE};
     Ops before = {0}; /* the copies may go among them */
     for (Op *op = grid->block->first; op != grid; op = op->next) {
         if (op->kind != OP_GRID)
@@ -73,9 +74,9 @@ Forecaster forecaster_create(Builder b, const Target *target, const Kernel *kern
     return f;
 }
 
-void move_to_last_point(Forecaster *f)
+void move_to_point(Forecaster *f, GridPlace place)
 {
-    f->is_at_last_point = true;
+    f->place = place;
     copy_grid_scalars(f);
 }
 

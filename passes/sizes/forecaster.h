@@ -8,21 +8,23 @@
 #include "ir/core/build.h"
 #include "ir/target/target.h"
 
+typedef enum { AT_FIRST, AT_MIDDLE, AT_LAST } GridPlace;
+
 typedef struct Forecaster {
     Builder b;
     const Target *target;
     const Kernel *kernel;
     const Op *grid;
     ValueMap typical; /* each scalar that follows from the sizes, as it is in the middle of the grid and its loops */
-    bool is_at_last_point;
+    GridPlace place;
     bool has_guessed; /* at a count that matters */
 } Forecaster;
 
 /* `b` stands in the body of a kernel, and `sizes` maps the extents of the grid's kernel to values there. */
 Forecaster forecaster_create(Builder b, const Target *target, const Kernel *kernel, const Op *grid, ValueMap sizes);
 
-/* From now on, what is typical is that of the grid's last point. */
-void move_to_last_point(Forecaster *f);
+/* From now on, what is typical is that of this point of the grid. */
+void move_to_point(Forecaster *f, GridPlace place);
 
 /* Maps each extent that is one of the call's sizes to itself. */
 ValueMap call_sizes(Arena *arena, const Kernel *kernel);

@@ -4,6 +4,7 @@
 
 #include "ir/core/mma_operands.h"
 #include "ir/target/hardware_layouts.h"
+#include "passes/analysis/dependence.h"
 #include "passes/estimate/rates.h"
 #include "passes/sizes/traffic.h"
 
@@ -137,6 +138,18 @@ static Work work_sum(Builder *b, Work x, Work y)
                   real_sum(b, x.in_l2, y.in_l2)};
 }
 
+static Work work_max(Builder *b, Work x, Work y)
+{
+    return (Work){real_max(b, x.busy, y.busy), real_max(b, x.path, y.path), real_max(b, x.tensor, y.tensor),
+                  real_max(b, x.in_l2, y.in_l2)};
+}
+
+static Work work_product(Builder *b, Work work, Value *times)
+{
+    return (Work){real_product(b, times, work.busy), real_product(b, times, work.path),
+                  real_product(b, times, work.tensor), real_product(b, times, work.in_l2)};
+}
+
 /* How often a point runs a block: as a formula, and roughly. */
 typedef struct Repeats {
     Value *times;
@@ -191,16 +204,10 @@ static Work nested_work(Forecaster *f, const Op *op, Repeats repeats, PointTime 
     if (op_is(op, LOOP)) {
         Value *trips = real_count(f, op);
         repeats = (Repeats){real_product(b, repeats.times, trips), repeats.usual * USUAL_TRIPS};
-        Work trip = block_work(f, op->regions[0], repeats, point);
-        return (Work){real_product(b, trips, trip.busy), real_product(b, trips, trip.path),
-                      real_product(b, trips, trip.tensor), real_product(b, trips, trip.in_l2)};
+        return work_product(b, block_work(f, op->regions[0], repeats, point), trips);
     }
     Work work = block_work(f, op->regions[0], repeats, point);
-    if (op->kind != OP_IF)
-        return work;
-    Work other = block_work(f, op->regions[1], repeats, point);
-    return (Work){real_max(b, work.busy, other.busy), real_max(b, work.path, other.path),
-                  real_max(b, work.tensor, other.tensor), real_max(b, work.in_l2, other.in_l2)};
+    return op->kind == OP_IF ? work_max(b, work, block_work(f, op->regions[1], repeats, point)) : work;
 }
 
 static int largest_tile(const Op *grid)
@@ -219,11 +226,40 @@ static double start_cycles(const Op *grid)
     return op_contains(grid, MULTIPLIES) ? 0 : BLOCK_START_CYCLES * share + ALU_LATENCY;
 }
 
-PointTime forecast_point(Forecaster *f)
+/* Whether one end of a loop moves with the point, as under a causal mask. */
+static bool has_uneven_points(const Forecaster *f)
+{
+    Dependents moved = dependents_create(f->typical.arena, f->kernel);
+    for (int axis = 0; axis < grid_rank(f->grid); axis++)
+        dependents_add(&moved, argument(f->grid->regions[0], axis));
+    FOR_NESTED_OPS (op, f->grid->regions[0]) {
+        if (op->kind == OP_FOR && moved.marked[operand(op, 0)->id] != moved.marked[operand(op, 1)->id])
+            return true;
+    }
+    return false;
+}
+
+static PointTime time_at(Forecaster *f)
 {
     PointTime point = {0};
     point.work = block_work(f, f->grid->regions[0], (Repeats){build_real(&f->b, 1), 1}, &point);
     point.work.busy = real_max(&f->b, point.work.busy, real_or_none(&f->b, start_cycles(f->grid)));
+    return point;
+}
+
+/* Of uneven points, the mean of the two ends suffers less from the rounding of trips than the middle one does. */
+PointTime forecast_point(Forecaster *f)
+{
+    Builder *b = &f->b;
+    PointTime point = time_at(f);
+    if (!has_uneven_points(f))
+        return point;
+    move_to_point(f, AT_FIRST);
+    Work first = time_at(f).work;
+    move_to_point(f, AT_LAST);
+    Work last = time_at(f).work;
+    point.work = work_product(b, work_sum(b, first, last), build_real(b, 0.5));
+    point.longest = work_max(b, first, last);
     return point;
 }
 

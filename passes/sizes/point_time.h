@@ -21,7 +21,8 @@ typedef struct Moved {
 } Moved;
 
 typedef struct PointTime {
-    Work work;
+    Work work;    /* on average */
+    Work longest; /* where points differ: it may outlast the rest of the grid */
     Value *drain; /* the cycles of its last stores, which nothing hides if it is its block's last point */
     VEC(Moved) moved;
     Timing rough; /* as if each loop had a usual length */

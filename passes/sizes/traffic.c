@@ -44,7 +44,8 @@ static Value *share_inside(Forecaster *f, const Op *tensor, int axis, int box)
     return build_binary(b, OP_DIV, boxes, real_max(b, build_unary(b, OP_CEIL, boxes), build_real(b, 1)));
 }
 
-/* 1 if a box's rows begin within sectors, and otherwise 0. Scratch has padded rows. */
+/* 1 if a box's rows begin within sectors, 0 if they begin at cache lines, and otherwise between. Scratch has padded
+ * rows. */
 static Value *has_odd_pitch(Forecaster *f, const Access *access, int inner)
 {
     Builder *b = &f->b;
@@ -56,8 +57,12 @@ static Value *has_odd_pitch(Forecaster *f, const Access *access, int inner)
         return NULL;
     if (access->box[inner] * bytes < LINE_BYTES)
         return build_real(b, 1);
-    Value *within = build_binary(b, OP_MOD, extent, build_i64(b, SECTOR_BYTES / bytes));
-    return build_binary(b, OP_MIN, build_convert(b, within, ELEM_F32), build_real(b, 1));
+    Value *within[2];
+    for (int i = 0; i < 2; i++) {
+        Value *offset = build_binary(b, OP_MOD, extent, build_i64(b, (i ? LINE_BYTES : SECTOR_BYTES) / bytes));
+        within[i] = build_binary(b, OP_MIN, build_convert(b, offset, ELEM_F32), build_real(b, i ? half_odd_pitch : 1));
+    }
+    return real_max(b, within[0], within[1]);
 }
 
 /* `x`, or `factor` times that where `where` is 1. */

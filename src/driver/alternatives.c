@@ -15,22 +15,23 @@
 #include <math.h>
 
 enum {
+    SPARE_PICKS = 12,
     MOST_CHANGED_GRIDS = 8,
     MOST_IDS = 20000, /* of a kernel that is worth compiling several times */
-    SAMPLE_BITS = 42, /* of all extents together, within the last two for each */
+    SAMPLE_BITS = 42, /* of all extents together, within the limits below for each */
     SMALL_EXTENT_BITS = 8,
     LEAST_EXTENT_BITS = 12,
     MOST_EXTENT_BITS = 28,
 };
 
-/* In cycles. They keep empty grids and overflows out of the sums. */
-static const float shortest_time = 1000, longest_time = 1e15F;
+/* In cycles. The host takes about the first for each call, whatever the GPU does; the second keeps overflows out. */
+static const float host_time = 6000, longest_time = 1e15F;
 
 /* So close, the one that is listed first wins. */
 static const double near_tie = 1.02;
 
 /* What an alternative must save, summed over the samples' logarithms. */
-static const float least_gain = 0.5F, outlier_weight = 8;
+static const float least_gain = 0.3F, outlier_weight = 8;
 
 static bool has_loop_in_grid(const Kernel *kernel)
 {
@@ -105,7 +106,7 @@ int best_when_large(Arena *arena, Alternatives candidates)
     return best;
 }
 
-/* Most extents of most calls are large, and round. */
+/* Most extents of most calls are large, and round. A few are very large. */
 static float draw_extent(uint64_t *state, int bits)
 {
     uint64_t random = *state = *state * 6364136223846793005 + 1442695040888963407;
@@ -113,6 +114,7 @@ static float draw_extent(uint64_t *state, int bits)
     bool is_small = (random >> 48 & 0xff) < 64, is_ragged = (random >> 56 & 7) == 0;
     int small = most(draw % SMALL_EXTENT_BITS, draw / SMALL_EXTENT_BITS % SMALL_EXTENT_BITS);
     int exponent = is_small ? small : SMALL_EXTENT_BITS + draw % (bits + 1 - SMALL_EXTENT_BITS);
+    exponent += !is_small && (random >> 59 & 7) == 0 ? 2 : 0;
     return floorf(ldexpf(1 + (float)(random >> 62) / 4, exponent)) - (is_ragged && !is_small ? 24.0F : 0);
 }
 
@@ -150,18 +152,21 @@ static void pool_add(Pool *pool, Alternative alternative)
     forecast_samples(alternative.forecast, pool->extents, USUAL_SM_COUNT, times);
     float factor = pool->members.count ? (float)alternative_handicap : 1;
     for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
-        times[sample] = logf(factor * fmaxf(fminf(times[sample], longest_time), shortest_time));
+        times[sample] = logf(factor * (fminf(times[sample], longest_time) + host_time));
     PUSH(pool->arena, &pool->members, (Sampled){alternative, times});
 }
 
-/* Each sample counts by how far it is from the best that any candidate does, and more so the further. */
+/* A sample counts by how far it is behind the best that any candidate does, and more so the further. */
+static float loss_of(float behind)
+{
+    return behind + outlier_weight * behind * behind;
+}
+
 static float total_loss(const float *together, const float *times, const float *ideal)
 {
     float loss = 0;
-    for (int sample = 0; sample < FORECAST_SAMPLES; sample++) {
-        float behind = (times[sample] < together[sample] ? times[sample] : together[sample]) - ideal[sample];
-        loss += behind + outlier_weight * behind * behind;
-    }
+    for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
+        loss += loss_of((times[sample] < together[sample] ? times[sample] : together[sample]) - ideal[sample]);
     return loss;
 }
 
@@ -171,31 +176,65 @@ static void take_least(float *times, const float *others)
         times[sample] = others[sample] < times[sample] ? others[sample] : times[sample];
 }
 
-/* Keeps the first, and then greedily. */
-static void keep_best(Pool *pool)
+static void swap_members(Pool *pool, int i, int j)
 {
-    Sampled *members = pool->members.items;
-    float *together = arena_copy(pool->arena, members[0].times, FORECAST_SAMPLES * sizeof *together);
-    float *ideal = arena_copy(pool->arena, together, FORECAST_SAMPLES * sizeof *ideal);
-    FOR_EACH (each, &pool->members)
-        take_least(ideal, each->times);
-    int kept = 1;
-    for (; kept < MOST_ALTERNATIVES; kept++) {
+    Sampled member = pool->members.items[i];
+    pool->members.items[i] = pool->members.items[j];
+    pool->members.items[j] = member;
+}
+
+/* Moves the most useful members to the front, one by one, and gives how many are worth having. */
+static int pick_greedily(Pool *pool, const float *ideal, int limit)
+{
+    float *together = arena_copy(pool->arena, pool->members.items[0].times, FORECAST_SAMPLES * sizeof *together);
+    for (int kept = 1; kept < limit; kept++) {
         float least_loss = total_loss(together, together, ideal) - least_gain;
         int best = 0;
         for (int i = kept; i < pool->members.count; i++) {
-            float loss = total_loss(together, members[i].times, ideal);
+            float loss = total_loss(together, pool->members.items[i].times, ideal);
             best = loss < least_loss ? i : best;
-            least_loss = fminf(loss, least_loss);
+            least_loss = loss < least_loss ? loss : least_loss;
         }
         if (!best)
-            break;
-        Sampled chosen = members[best];
-        members[best] = members[kept];
-        members[kept] = chosen;
-        take_least(together, chosen.times);
+            return kept;
+        swap_members(pool, best, kept);
+        take_least(together, pool->members.items[kept].times);
     }
-    pool->members.count = kept;
+    return limit;
+}
+
+/* The one after the first, among so many, that would be missed least. */
+static int least_missed(const Pool *pool, const float *ideal, int count)
+{
+    const Sampled *members = pool->members.items;
+    float *missed = NEW_ARRAY(pool->arena, float, count);
+    for (int sample = 0; sample < FORECAST_SAMPLES; sample++) {
+        int quickest = 0;
+        float second = INFINITY;
+        for (int i = 1; i < count; i++) {
+            float time = members[i].times[sample], first = members[quickest].times[sample];
+            second = time < first ? first : time < second ? time : second;
+            quickest = time < first ? i : quickest;
+        }
+        missed[quickest] += loss_of(second - ideal[sample]) - loss_of(members[quickest].times[sample] - ideal[sample]);
+    }
+    int found = count - 1;
+    for (int i = count - 2; i > 0; i--)
+        found = missed[i] < missed[found] ? i : found;
+    return found;
+}
+
+/* Keeps the first, and the most useful of the rest in order. A greedy choice begins with compromises that later picks
+ * make needless, so it takes some to spare, and then the least missed go last, one by one. */
+static void keep_best(Pool *pool)
+{
+    float *ideal = arena_copy(pool->arena, pool->members.items[0].times, FORECAST_SAMPLES * sizeof *ideal);
+    FOR_EACH (each, &pool->members)
+        take_least(ideal, each->times);
+    int picked = pick_greedily(pool, ideal, MOST_ALTERNATIVES + SPARE_PICKS);
+    for (int count = picked; count > 2; count--)
+        swap_members(pool, least_missed(pool, ideal, count), count - 1);
+    pool->members.count = least(picked, MOST_ALTERNATIVES);
 }
 
 /* Another way to run one grid. */
@@ -206,7 +245,7 @@ typedef struct Change {
 } Change;
 
 static const Change changes[] = {
-    {split_loop, 8, "a loop divided among blocks"},
+    {split_loop, 12, "a loop divided among blocks"},
     {split_last_wave, 2, "the last wave shared out"},
     {pair_grid_rows, MOST_ALTERNATIVES, "rows of points in pairs"},
     {pair_grid_columns, 12, "columns of points in pairs"},
