@@ -110,6 +110,9 @@ static void deliver(Cluster *cluster, const Signal *signal)
     if (signal->kind == SIGNAL_BYTES) {
         work_end(cluster, signal->work, END_SIGNALLED, phase_end);
         mbarrier_update(warp, signal->lanes, barrier, 0, -signal->count);
+    } else if (signal->kind == SIGNAL_COMMIT) {
+        clock_join(&cluster->pool, &barrier->gathered, &signal->released);
+        mbarrier_update(warp, signal->lanes, barrier, 1, 0);
     } else {
         for (int i = signal->first; i < signal->end; i++)
             issued_end(cluster, warp->queues[QUEUE_COPY]->work.items[i], END_SIGNALLED, phase_end);
@@ -133,9 +136,10 @@ void signal_send(Warp *warp, Signal signal)
         signal.due = launch->steps + 1 + zero_extend(random_bits >> 8, 1 + (int)(random_bits % 16));
         break;
     }
-    /* One thread's arrivals keep their order, because each stands for all of its earlier copies. */
+    /* One thread's arrivals and commits keep their order, because each stands for all of its earlier work. */
+    bool ordered = signal.kind == SIGNAL_ARRIVALS || signal.kind == SIGNAL_COMMIT;
     FOR_EACH (earlier, cluster->signals)
-        if (signal.kind == SIGNAL_ARRIVALS && earlier->kind == SIGNAL_ARRIVALS && earlier->warp == warp)
+        if (ordered && earlier->kind == signal.kind && earlier->warp == warp)
             signal.due = MAX(signal.due, earlier->due);
     PUSH(&cluster->pool, cluster->signals, signal);
 }

@@ -160,7 +160,7 @@ static void load_box(Warp *warp, unsigned lane, const Box *box, Location start, 
     Mbarrier *barrier = mbarrier_at(warp, how, barrier_at);
     if (!barrier || !start.bytes)
         return;
-    if (barrier->block != start.block)
+    if ((barrier->block->rank ^ start.block->rank) > !!(warp->in->op->flags & FLAG_PAIR))
         fault(warp, how.lanes, ERROR_ILLEGAL_ADDRESS, "the data and its mbarrier are in different blocks");
     Touch read = {TOUCH_ASYNC | TOUCH_PROXY, how.lanes, how.work}, write = read;
     write.kind |= TOUCH_WRITE;
@@ -189,6 +189,13 @@ static void load_box(Warp *warp, unsigned lane, const Box *box, Location start, 
                                .count = (int)box->bytes});
 }
 
+/* A multicast signals each block that it writes to or, with .cta_group::2, the one of that block's pair that is even or
+ * odd as the given mbarrier's is. */
+static unsigned signalled_rank(const Opcode *op, Location barrier, unsigned rank)
+{
+    return op->flags & FLAG_PAIR && barrier.block ? (rank & ~1U) | (barrier.block->rank & 1) : rank;
+}
+
 /* dst, src [, size], mbarrier [, block mask] [, policy] */
 static void run_bulk_load(Warp *warp, const Instr *in, Lanes lanes)
 {
@@ -207,7 +214,7 @@ static void run_bulk_load(Warp *warp, const Instr *in, Lanes lanes)
             load_box(warp, lane, &box, start, barrier);
         FOR_LANES (rank, multicast ? (uint16_t)source(warp, in, barrier_operand + 1)[lane] : 0)
             load_box(warp, lane, &box, locate_in_rank(warp, lane, start, rank),
-                     locate_in_rank(warp, lane, barrier, rank));
+                     locate_in_rank(warp, lane, barrier, signalled_rank(op, barrier, rank)));
     }
 }
 
@@ -269,7 +276,7 @@ const Form copy_forms[] = {
     {"cp", "async wait_group", "", "s", .run = run_wait, .variant = QUEUE_COPY},
     {"cp", "async wait_all", "", "", .run = run_wait, .variant = QUEUE_COPY},
     {"cp", LOAD, "", "aasa?ss", .run = run_bulk_load},
-    {"cp", LOAD TENSOR, "", "aaa?ss", .run = run_bulk_load, .variant = true},
+    {"cp", LOAD TENSOR " " CTA_GROUP "?", "", "aaa?ss", .run = run_bulk_load, .variant = true},
     {"cp", STORE, "", "aas?s", .run = run_bulk_store},
     {"cp", STORE REDUCE " noftz?", "b32|b64|u32|s32|u64|s64|f16|bf16|f32|f64", "aas?s", .run = run_bulk_store},
     {"cp", STORE TENSOR, "", "aa?s", .run = run_bulk_store, .variant = true},

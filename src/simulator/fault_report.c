@@ -90,6 +90,7 @@ static void report_warp(const Warp *warp)
         barrier_describe(warp, in, path->lanes);
         mbarrier_describe(warp, in, path->lanes);
         setmaxnreg_describe(warp, in);
+        tmem_describe(warp, in);
         if (warp->at_wgmma)
             fputs("\n      waits for the other warps of its warpgroup to reach this instruction", stderr);
         fputc('\n', stderr);

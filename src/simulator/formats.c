@@ -27,10 +27,12 @@ static int padding(const TypeInfo *format)
     return format->bits - 1 - format->exponent_bits - format->fraction_bits;
 }
 
-/* The first magnitude that is not finite. e4m3 has no infinity, and only one NaN. */
+/* The first magnitude that is not finite. e4m3 has no infinity and only one NaN, and narrower types have neither. */
 static uint64_t first_special(Type type)
 {
     const TypeInfo *format = &type_info[type];
+    if (format->bits < 8)
+        return UINT64_C(1) << (format->bits - 1);
     return type == E4M3 ? 0x7f : zero_extend(UINT64_MAX, format->exponent_bits) << format->fraction_bits;
 }
 
@@ -52,6 +54,12 @@ double float_decode(Type type, uint64_t bits)
         return f64_of(bits);
     if (type == F32 || type == BF16)
         return f32_of(type == F32 ? bits : bits << 16);
+    if (type == UE8M0)
+        return (uint8_t)bits == 255 ? NAN : power_of_two((uint8_t)bits - 127);
+    if (type == UE4M3) {
+        type = E4M3;
+        bits &= 0x7f;
+    }
     const TypeInfo *format = &type_info[type];
     uint64_t magnitude = zero_extend(bits, format->bits - 1) >> padding(format);
     double sign = bits >> (format->bits - 1) & 1 ? -1 : 1;
@@ -101,6 +109,16 @@ static uint64_t encode(Type type, bool negative, uint64_t digits, int scale, Rou
     return assemble(format, negative, magnitude);
 }
 
+/* ue8m0 has only powers of two, and NaN. The sign is dropped. */
+static uint64_t encode_exponent(double value, Rounding rounding)
+{
+    if (!isfinite(value))
+        return 255;
+    int exponent;
+    bool exact = frexp(fmax(fabs(value), power_of_two(-127)), &exponent) == 0.5;
+    return MIN(exponent + 126 + (rounding == ROUND_UP && !exact), 255);
+}
+
 uint64_t float_encode(Type type, double value, Rounding rounding)
 {
     uint64_t bits;
@@ -109,6 +127,8 @@ uint64_t float_encode(Type type, double value, Rounding rounding)
         return bits;
     if (type == F32 && rounding == ROUND_EVEN)
         return bits_of_f32((float)value);
+    if (type == UE8M0)
+        return encode_exponent(value, rounding);
     const TypeInfo *format = &type_info[type];
     if (isnan(value))
         return assemble(format, false, zero_extend(UINT64_MAX, format->exponent_bits + format->fraction_bits));
@@ -126,7 +146,7 @@ uint64_t float_from_integer(Type type, bool negative, uint64_t magnitude, Roundi
 
 double float_largest(Type type)
 {
-    return float_decode(type, assemble(&type_info[type], false, first_special(type) - 1));
+    return float_decode(type, type == UE8M0 ? 254 : assemble(&type_info[type], false, first_special(type) - 1));
 }
 
 double float_flush(Type type, double value)

@@ -23,6 +23,11 @@ typedef enum { KIND_BITS, KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT } TypeKind;
     X(S64, "s64", SIGNED, 64, 1, S64, 0, 0)                                                                            \
     X(U16X2, "u16x2", UNSIGNED, 16, 2, U16, 0, 0)                                                                      \
     X(S16X2, "s16x2", SIGNED, 16, 2, S16, 0, 0)                                                                        \
+    X(E2M1, "e2m1", FLOAT, 4, 1, E2M1, 2, 1)                                                                           \
+    X(E2M3, "e2m3", FLOAT, 6, 1, E2M3, 2, 3)                                                                           \
+    X(E3M2, "e3m2", FLOAT, 6, 1, E3M2, 3, 2)                                                                           \
+    X(UE4M3, "ue4m3", FLOAT, 8, 1, UE4M3, 4, 3)                                                                        \
+    X(UE8M0, "ue8m0", FLOAT, 8, 1, UE8M0, 8, 0)                                                                        \
     X(E4M3, "e4m3", FLOAT, 8, 1, E4M3, 4, 3)                                                                           \
     X(E5M2, "e5m2", FLOAT, 8, 1, E5M2, 5, 2)                                                                           \
     X(F16, "f16", FLOAT, 16, 1, F16, 5, 10)                                                                            \
@@ -30,6 +35,8 @@ typedef enum { KIND_BITS, KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT } TypeKind;
     X(TF32, "tf32", FLOAT, 32, 1, TF32, 8, 10)                                                                         \
     X(F32, "f32", FLOAT, 32, 1, F32, 8, 23)                                                                            \
     X(F64, "f64", FLOAT, 64, 1, F64, 11, 52)                                                                           \
+    X(E2M1X2, "e2m1x2", FLOAT, 4, 2, E2M1, 2, 1)                                                                       \
+    X(UE8M0X2, "ue8m0x2", FLOAT, 8, 2, UE8M0, 8, 0)                                                                    \
     X(E4M3X2, "e4m3x2", FLOAT, 8, 2, E4M3, 4, 3)                                                                       \
     X(E5M2X2, "e5m2x2", FLOAT, 8, 2, E5M2, 5, 2)                                                                       \
     X(F16X2, "f16x2", FLOAT, 16, 2, F16, 5, 10)                                                                        \

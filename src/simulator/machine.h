@@ -72,6 +72,7 @@ struct Warp {
     Queue *queues[QUEUE_COUNT];
     struct RegisterUse *register_uses; /* in kernels with wgmma */
     uint32_t wgmma_fences;
+    struct TmemOrder *tmem_order; /* once it has run a tcgen05 instruction */
 };
 
 typedef struct NamedBarrier {
@@ -103,13 +104,14 @@ struct Block {
     int live_warps;
     uint8_t *shared; /* indexed by address */
     struct Shadow *shadow;
+    struct TensorMemory *tmem; /* once it is used; see tmem.h */
     NamedBarrier barriers[NAMED_BARRIERS];
     LIST(Mbarrier *) mbarriers;
     int free_registers; /* per thread of a warp */
     bool follows_earlier_grid;
 };
 
-typedef enum { SIGNAL_BYTES, SIGNAL_ARRIVALS, SIGNAL_STORE } SignalKind;
+typedef enum { SIGNAL_BYTES, SIGNAL_ARRIVALS, SIGNAL_COMMIT, SIGNAL_STORE } SignalKind;
 
 /* A piece of a bulk store. */
 typedef struct StoreChunk {
@@ -128,6 +130,7 @@ typedef struct Signal {
     Mbarrier *barrier;
     int count;      /* of bytes or arrivals */
     int first, end; /* the part of the warp's copy queue that arrivals announce */
+    Clock released; /* by a tcgen05.commit */
     StoreChunk *chunks;
     Type type; /* of a reduction */
     bool flushes;
@@ -336,6 +339,12 @@ void setmaxnreg_describe(const Warp *warp, const Instr *in);
 /* What an atomic or a reduction leaves in memory. */
 uint64_t combine(Combine how, Type type, uint64_t old, uint64_t operand);
 uint64_t combine_flushing(Combine how, uint64_t old, uint64_t operand); /* for f32, without subnormals */
+
+/* tmem.c */
+
+/* Faults if a block whose last warp has exited still holds tensor memory. */
+void tmem_check_exit(Warp *last);
+void tmem_describe(const Warp *warp, const Instr *in);
 
 /* wgmma_hazards.c */
 

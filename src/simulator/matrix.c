@@ -1,22 +1,10 @@
 /* Tensor Core instructions: ldmatrix, stmatrix, mma.sync and wgmma.
  *
- * In every fragment, lane 4g + q holds part of row g (and g + 8), and q chooses which 4 bytes of each 16 along it.
- * Operands are decoded to floats, which hold every input exactly, and every sum of 32 products of bytes too. */
-#include "machine.h"
+ * In every fragment, lane 4g + q holds part of row g (and g + 8), and q chooses which 4 bytes of each 16 along it. */
+#include "tensor_core.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-enum { ROWS = 16, MAX_N = 256, MAX_K = 32, K_BYTES = 32 };
-
-/* What one warp multiplies. */
-typedef struct Product {
-    int n, k; /* k is of a */
-    bool sparse;
-    float a[MAX_K * ROWS];      /* [k][row] */
-    uint8_t term[MAX_K * ROWS]; /* if it is sparse, the row of b that each of those meets */
-    float b[2 * MAX_K * MAX_N]; /* [k][column], with n columns */
-} Product;
 
 static bool is_sparse(const Opcode *op)
 {
@@ -28,6 +16,7 @@ static void begin_product(const Opcode *op, Product *product)
     product->n = op->n;
     product->sparse = is_sparse(op);
     product->k = op->k >> product->sparse;
+    product->scales = scale_count(op);
 }
 
 /* ldmatrix and stmatrix: lanes 8m to 8m + 7 give the rows of matrix m. */
@@ -87,30 +76,16 @@ static void run_stmatrix(Warp *warp, const Instr *in, Lanes lanes)
     }
 }
 
-/* Decodes the elements of one 32-bit word to every `stride`th float. tf32 ignores its low 13 bits. */
-static inline void decode_word(Type type, uint32_t word, float *out, int stride)
-{
-    const TypeInfo *info = &type_info[type];
-    if (type == BF16) {
-        out[0] = f32_of(word << 16);
-        out[stride] = f32_of(word & 0xffff0000);
-        return;
-    }
-    for (int shift = 0; shift < 32; shift += info->bits, out += stride)
-        *out = info->kind == KIND_FLOAT ? (float)float_decode(type, word >> shift)
-                                        : (float)(int64_t)extend(word >> shift, info);
-}
-
 /* A has registers for rows g and g + 8 of each 16 bytes of K, and B one for column g. */
 static void read_fragment(const Warp *warp, const Instr *in, int operand, int rows, float *out)
 {
     Type type = in->op->types[operand];
-    int per_word = 32 / type_info[type].bits, halves = rows / 8;
+    int room = element_room(in->op, type), per_word = 32 / room, halves = rows / 8;
     for (int j = 0; j < in->operands[operand].count; j++) {
         const uint64_t *words = element(warp, in, operand, j);
         for (int lane = 0; lane < WARP_SIZE; lane++) {
             int row = lane / 4 + 8 * (j % halves), k = per_word * (lane % 4 + 4 * (j / halves));
-            decode_word(type, (uint32_t)words[lane], &out[k * rows + row], rows);
+            decode_word(type, room, (uint32_t)words[lane], &out[k * rows + row], rows);
         }
     }
 }
@@ -141,20 +116,25 @@ static bool read_metadata(Warp *warp, const Instr *in, int operand, Product *pro
     return true;
 }
 
-static void multiply(const Product *product, float *restrict sums)
+/* After C, A and then B have a register of scales and {byte, thread}. `thread` picks two of each four lanes to give
+ * those of rows g and g + 8 of A, and one to give those of column g of B. */
+static bool read_scales(Warp *warp, const Instr *in, bool of_b, Product *product)
 {
-    int n = product->n;
-    for (int row = 0; row < ROWS; row++) {
-        for (int column = 0; column < n; column += 8) {
-            float sum[8] = {0};
-            for (int k = 0; k < product->k; k++) {
-                const float *b = &product->b[(product->sparse ? product->term[k * ROWS + row] : k) * n + column];
-                for (int i = 0; i < 8; i++)
-                    sum[i] += product->a[k * ROWS + row] * b[i];
-            }
-            memcpy(&sums[row * n + column], sum, sizeof sum);
-        }
+    int operand = of_b ? 6 : 4, last = in->operands[operand + 1].count - 1;
+    int byte = (uint16_t)element(warp, in, operand + 1, 0)[0],
+        thread = (uint16_t)element(warp, in, operand + 1, last)[0];
+    if (last != 1 || byte > 3 || byte % product->scales || thread > (of_b ? 3 : 1)) {
+        fault(warp, ALL_LANES, ERROR_ILLEGAL_INSTRUCTION, "%s's scales cannot be selected by {%d, %d}",
+              of_b ? "B" : "A", byte, thread);
+        return false;
     }
+    for (int row = 0; row < (of_b ? product->n : ROWS); row++) {
+        uint64_t word = source(warp, in, operand)[4 * (row % 8) + (of_b ? thread : 2 * thread + row / 8)];
+        for (int j = 0; j < product->scales; j++)
+            (of_b ? product->b_scales[j] : product->a_scales[j])[row] =
+                (float)float_decode(in->op->types[4], word >> 8 * (byte + j));
+    }
+    return true;
 }
 
 static uint64_t accumulate(const Opcode *op, uint64_t old, const float sums[2], int half)
@@ -178,7 +158,7 @@ static int accumulator_registers(const Opcode *op)
 static void multiply_add(Warp *warp, const Instr *in, const Product *product, int c)
 {
     float sums[ROWS * MAX_N];
-    multiply(product, sums);
+    product_multiply(product, sums);
     bool packed = in->op->types[0] == F16;
     Row results[MAX_N / 2];
     for (int j = 0; j < in->operands[0].count; j++) {
@@ -199,7 +179,7 @@ static void run_mma(Warp *warp, const Instr *in, Lanes lanes)
         return;
     const Opcode *op = in->op;
     const Operand *operands = in->operands;
-    int words = op->k * type_bytes(op->types[1]) / CHUNK;
+    int words = op->k * element_room(op, op->types[1]) / 8 / CHUNK;
     if (operands[1].count != 2 * words >> is_sparse(op) || operands[2].count != words || op->types[0] != op->types[3] ||
         operands[0].count != accumulator_registers(op) || operands[3].count != operands[0].count) {
         fault(warp, lanes, ERROR_ILLEGAL_INSTRUCTION, "its registers do not match its shape");
@@ -208,6 +188,8 @@ static void run_mma(Warp *warp, const Instr *in, Lanes lanes)
     Product product;
     begin_product(op, &product);
     if (product.sparse && !read_metadata(warp, in, 4, &product))
+        return;
+    if (product.scales && !(read_scales(warp, in, false, &product) && read_scales(warp, in, true, &product)))
         return;
     read_fragment(warp, in, 1, ROWS, product.a);
     read_fragment(warp, in, 2, op->n, product.b);
@@ -241,60 +223,12 @@ static void run_mma_f64(Warp *warp, const Instr *in, Lanes lanes)
         put(warp, in, j, ALL_LANES, results[j]);
 }
 
-/* A matrix in shared memory, from its descriptor. */
-typedef struct SharedMatrix {
-    Type type;
-    int k_bytes;
-    bool k_major;
-    unsigned width; /* of the swizzle; 16 for none */
-    uint32_t start, leading, stride;
-} SharedMatrix;
-
-static SharedMatrix decode_descriptor(uint64_t bits, Type type, bool transposed)
-{
-    static const unsigned widths[] = {CHUNK, 128, 64, 32};
-    return (SharedMatrix){.type = type,
-                          .k_bytes = K_BYTES,
-                          .k_major = !transposed,
-                          .width = widths[bits >> 62],
-                          .start = (uint32_t)zero_extend(bits, 14) << 4,
-                          .leading = (uint32_t)zero_extend(bits >> 16, 14) << 4,
-                          .stride = (uint32_t)zero_extend(bits >> 32, 14) << 4};
-}
-
-/* Memory holds lines that run along the major axis, in groups of 8. This finds a line's `chunk`th 16 bytes. */
-static uint64_t chunk_address(const SharedMatrix *m, unsigned line, unsigned chunk)
-{
-    bool swapped = !m->k_major && m->width == CHUNK;
-    uint32_t to_next_group = swapped ? m->leading : m->stride, to_next_panel = swapped ? m->stride : m->leading;
-    unsigned per_panel = m->width / CHUNK;
-    uint32_t offset = line / 8 * to_next_group + line % 8 * m->width + chunk / per_panel * to_next_panel;
-    return swizzle(m->start + offset + chunk % per_panel * CHUNK, m->width);
-}
-
 /* Reads `rows` rows from `first` on as [k][row], on behalf of some warps. */
 static bool read_shared(Warp *warps, int warp_count, int work, const SharedMatrix *m, int first, int rows, float *out)
 {
-    int per_chunk = CHUNK / type_bytes(m->type), k = m->k_bytes / type_bytes(m->type);
-    int lines = m->k_major ? rows : k, chunks = (m->k_major ? k : rows) / per_chunk, step = m->k_major ? rows : 1;
-    Touch how = {TOUCH_WARP | TOUCH_ASYNC | TOUCH_PROXY, ALL_LANES, work};
-    for (int line = 0; line < lines; line++) {
-        for (int chunk = 0; chunk < chunks; chunk++) {
-            uint64_t address =
-                m->k_major ? chunk_address(m, first + line, chunk) : chunk_address(m, line, first / per_chunk + chunk);
-            Location location = locate(warps, 0, SPACE_SHARED, address, CHUNK, CHUNK);
-            for (int i = 0; i < warp_count; i++)
-                if (!touch(&warps[i], (Touch){how.kind | (i ? TOUCH_UNTRACKED : 0), how.lanes, work}, location, CHUNK,
-                           NULL))
-                    return false;
-            uint32_t words[4];
-            memcpy(words, location.bytes, CHUNK);
-            float *to = m->k_major ? &out[chunk * per_chunk * rows + line] : &out[line * rows + chunk * per_chunk];
-            for (int i = 0; i < 4; i++)
-                decode_word(m->type, words[i], to + i * per_chunk / 4 * step, step);
-        }
-    }
-    return true;
+    Readers readers = {
+        warps, warp_count, {TOUCH_WARP | TOUCH_ASYNC | TOUCH_PROXY, ALL_LANES, work}, warps->block->rank};
+    return shared_matrix_read(&readers, m, first, rows, out, rows);
 }
 
 /* The operands after the matrices and any metadata and selector: scale-d, then for floats scale-a and scale-b, then for
@@ -347,8 +281,8 @@ static void issue_wgmma(Warp *group, const Instr *in)
         return;
     bool shared_a = in->operands[1].shape == SHAPE_SCALAR;
     SharedMatrix a =
-        decode_descriptor(shared_a ? read_descriptor(group, in, 1) : 0, op->types[1], options.transposes_a);
-    SharedMatrix b = decode_descriptor(read_descriptor(group, in, 2), op->types[2], options.transposes_b);
+        shared_matrix(op, shared_a ? read_descriptor(group, in, 1) : 0, op->types[1], options.transposes_a);
+    SharedMatrix b = shared_matrix(op, read_descriptor(group, in, 2), op->types[2], options.transposes_b);
     b.k_bytes <<= is_sparse(op);
     if (b.k_major && b.width > CHUNK && (int)b.width < b.k_bytes) {
         fault(group, ALL_LANES, ERROR_NOT_SUPPORTED, "B's swizzle is narrower than its %d bytes of K", b.k_bytes);
@@ -421,6 +355,8 @@ static void run_wgmma_wait(Warp *warp, const Instr *in, Lanes lanes)
 
 #define MATRICES "sync aligned m8n8 x1|x2|x4 trans? " OWN_SHARED "?"
 #define MMA "sync aligned row col "
+#define NARROW "e4m3|e5m2|e3m2|e2m3|e2m1 "
+#define SCALED MMA "block_scale kind::"
 #define WGMMA "mma_async sync aligned "
 #define WGMMA_OPERANDS "DSss?ssss"
 #define SPARSE_OPERANDS "DSssss?ssss"
@@ -436,6 +372,11 @@ const Form matrix_forms[] = {
     {"mma", MMA "m16n8k16|m16n8k32 satfinite?", "s32 s8|u8 s8|u8 s32", "DSSS", .run = run_mma},
     {"mma", MMA "sp|sp::ordered_metadata m16n8k32", "f32 f16|bf16 f16|bf16 f32", "DSSSss", .run = run_mma},
     {"mma", MMA "sp|sp::ordered_metadata m16n8k64 satfinite?", "s32 s8|u8 s8|u8 s32", "DSSSss", .run = run_mma},
+    {"mma", MMA "kind::f8f6f4 m16n8k32", "f16|f32 " NARROW NARROW "f16|f32", "DSSS", .run = run_mma},
+    {"mma", SCALED "mxf8f6f4 m16n8k32 scale_vec::1X?", "f32 " NARROW NARROW "f32 ue8m0", "DSSSSSSS", .run = run_mma},
+    {"mma", SCALED "mxf4 m16n8k64 scale_vec::2X?", "f32 e2m1 e2m1 f32 ue8m0", "DSSSSSSS", .run = run_mma},
+    {"mma", SCALED "mxf4nvf4 m16n8k64 scale_vec::2X", "f32 e2m1 e2m1 f32 ue8m0", "DSSSSSSS", .run = run_mma},
+    {"mma", SCALED "mxf4nvf4 m16n8k64 scale_vec::4X", "f32 e2m1 e2m1 f32 ue4m3|ue8m0", "DSSSSSSS", .run = run_mma},
     {"wgmma", WGMMA "sp m64n#k32", "f32 f16|bf16 f16|bf16", SPARSE_OPERANDS, .run = run_wgmma},
     {"wgmma", WGMMA "sp m64n#k64", "f32 e4m3|e5m2 e4m3|e5m2", SPARSE_OPERANDS, .run = run_wgmma},
     {"wgmma", WGMMA "sp m64n#k64 satfinite?", "s32 s8|u8 s8|u8", SPARSE_OPERANDS, .run = run_wgmma},

@@ -15,8 +15,9 @@ typedef struct Words {
     int count;
 } Words;
 
-static const Form *const tables[] = {integer_forms, float_forms,   move_forms,     control_forms, collective_forms,
-                                     memory_forms,  barrier_forms, mbarrier_forms, copy_forms,    matrix_forms};
+static const Form *const tables[] = {
+    integer_forms,  float_forms, move_forms,   control_forms, collective_forms, memory_forms,      barrier_forms,
+    mbarrier_forms, copy_forms,  matrix_forms, tmem_forms,    tmem_order_forms, tmem_product_forms};
 
 /* What modifiers mean. One that a form allows and that is not here, such as a cache hint, changes no result. */
 static const struct {
@@ -41,6 +42,11 @@ static const struct {
     {"aligned", {.flags = FLAG_ALIGNED}},
     {"expect_tx", {.flags = FLAG_EXPECT}},
     {"sp|sp::ordered_metadata", {.flags = FLAG_SPARSE}},
+    {"cta_group::2", {.flags = FLAG_PAIR}},
+    {"pack::16b|unpack::16b", {.flags = FLAG_PACKED}},
+    {"kind::mxf4|kind::mxf4nvf4", {.flags = FLAG_NIBBLES}},
+    {"block_scale", {.flags = FLAG_BLOCK_SCALE}},
+    {"block16|scale_vec::4X", {.flags = FLAG_BLOCK_16}},
     {"global|const", {.space = SPACE_GLOBAL}},
     {OWN_SHARED, {.space = SPACE_SHARED}},
     {"shared::cluster", {.space = SPACE_CLUSTER}},
@@ -64,10 +70,10 @@ static const struct {
     {"dec", {.combine = COMBINE_DEC}},
     {"exch", {.combine = COMBINE_EXCH}},
     {"cas", {.combine = COMBINE_CAS}},
-    {"x1|1d", {.count = 1}},
-    {"v2|x2|2d", {.count = 2}},
+    {"1d", {.count = 1}},
+    {"v2|2d", {.count = 2}},
     {"3d", {.count = 3}},
-    {"v4|x4|4d", {.count = 4}},
+    {"v4|4d", {.count = 4}},
     {"5d", {.count = 5}},
     {"v8", {.count = 8}},
 };
@@ -128,6 +134,8 @@ static void apply_modifier(Opcode *opcode, Word word)
         if (!opcode->space) /* a copy names its destination first */
             opcode->space = adds->space;
     }
+    if (is_among("x#", word))
+        opcode->count = (int)strtol(word.text + 1, NULL, 10);
     if (is_among("m#n#k#", word)) {
         char *k;
         opcode->m = (int)strtol(word.text + 1, NULL, 10);

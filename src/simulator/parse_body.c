@@ -115,7 +115,7 @@ static bool fits(Operand *operand, char letter)
     case SHAPE_SCALAR: return letter != 'a';
     case SHAPE_PAIR: return letter == 'p';
     case SHAPE_VECTOR: return letter == 'D' || letter == 'S';
-    case SHAPE_ADDRESS: return letter == 'a';
+    case SHAPE_ADDRESS: return letter == 'a' || letter == 'A';
     case SHAPE_LABEL: break;
     }
     return false;

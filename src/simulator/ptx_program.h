@@ -104,6 +104,11 @@ enum {
     FLAG_ALIGNED = 1 << 15,
     FLAG_EXPECT = 1 << 16,
     FLAG_SPARSE = 1 << 17,
+    FLAG_PAIR = 1 << 18,   /* of blocks */
+    FLAG_PACKED = 1 << 19, /* two cells of tensor memory to a register */
+    FLAG_NIBBLES = 1 << 20,
+    FLAG_BLOCK_SCALE = 1 << 21,
+    FLAG_BLOCK_16 = 1 << 22,
 };
 
 typedef struct Warp Warp;
@@ -114,7 +119,7 @@ typedef void Run(Warp *warp, const Instr *in, Lanes lanes);
  * may be missing; modifiers come in any order. `operands` has a letter for each:
  *   d  a register that is written      p  the same, or a pair d|p       D  the same, or a vector
  *   s  a value                         S  a value or a vector           a  an address
- *   l  a label                         ?  the rest may be missing */
+ *   l  a label                         A  a value or an address         ?  the rest may be missing */
 typedef struct Form {
     const char *name, *modifiers, *types, *operands;
     Run *run;
@@ -126,7 +131,7 @@ typedef struct Form {
 typedef struct Opcode {
     const char *text;
     const Form *form;
-    Type types[4];
+    Type types[5];
     int type_count;
     unsigned flags;
     int space, rounding, comparison, combine;
@@ -202,7 +207,8 @@ bool opcode_decode(const char *text, Opcode *opcode);
 
 /* Each ends with a row of zeros. */
 extern const Form integer_forms[], float_forms[], move_forms[], control_forms[], collective_forms[], memory_forms[],
-    barrier_forms[], mbarrier_forms[], copy_forms[], matrix_forms[];
+    barrier_forms[], mbarrier_forms[], copy_forms[], matrix_forms[], tmem_forms[], tmem_order_forms[],
+    tmem_product_forms[];
 
 #define SIGNED_TYPES "s16|s32|s64"
 #define INTEGER_TYPES "u16|u32|u64|" SIGNED_TYPES
@@ -211,6 +217,7 @@ extern const Form integer_forms[], float_forms[], move_forms[], control_forms[],
 #define ROUNDINGS "rn|rz|rm|rp"
 #define OWN_SHARED "shared|shared::cta"
 #define ANY_SHARED OWN_SHARED "|shared::cluster"
+#define CTA_GROUP "cta_group::1|cta_group::2"
 #define SCOPES "cta|cluster|gpu|sys"
 
 #endif

@@ -73,7 +73,7 @@ static bool read_trace(const char *text, Settings *settings)
 
 static bool read_allowances(const char *text, Settings *settings)
 {
-    static const char *const names[] = {"races", "unwritten", "wgmma-fence"};
+    static const char *const names[] = {"races", "unwritten", "wgmma-fence", "tcgen05-fence"};
     while (*text) {
         size_t length = strcspn(text, ",");
         int i = 0;
@@ -98,7 +98,7 @@ Result device_configure(Device *device)
         {"TILEC_SIM_SCHEDULE", "1", "earliest, latest or a number", read_schedule},
         {"TILEC_SIM_STEPS", "500000000", "a number", read_step_limit},
         {"TILEC_SIM_TRACE", "", "a thread's number", read_trace},
-        {"TILEC_SIM_ALLOW", "", "a list from races,unwritten,wgmma-fence", read_allowances},
+        {"TILEC_SIM_ALLOW", "", "a list from races,unwritten,wgmma-fence,tcgen05-fence", read_allowances},
     };
     Settings settings = {0};
     for (int i = 0; i < COUNT_OF(variables); i++) {

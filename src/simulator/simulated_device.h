@@ -26,7 +26,7 @@ typedef enum {
 } Result;
 
 typedef enum { SCHEDULE_SEEDED, SCHEDULE_EARLIEST, SCHEDULE_LATEST } Schedule;
-typedef enum { ALLOW_RACES = 1, ALLOW_UNWRITTEN = 2, ALLOW_WGMMA_FENCE = 4 } Allowance;
+typedef enum { ALLOW_RACES = 1, ALLOW_UNWRITTEN = 2, ALLOW_WGMMA_FENCE = 4, ALLOW_TCGEN05_FENCE = 8 } Allowance;
 
 typedef struct Settings {
     int capability; /* 90 for 9.0 */

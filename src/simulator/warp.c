@@ -40,8 +40,10 @@ void warp_exit(Warp *warp, Lanes lanes)
     warp->block->live_warps--;
     warp->block->cluster->live_warps--;
     barriers_note_exit(warp);
-    if (!warp->block->live_warps)
-        check_block_exit(warp);
+    if (warp->block->live_warps)
+        return;
+    check_block_exit(warp);
+    tmem_check_exit(warp);
 }
 
 void warp_stall(Warp *warp, Lanes lanes)
