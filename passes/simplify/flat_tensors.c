@@ -20,6 +20,7 @@ enum { MOST_ACCESSES = 64, MOST_STRIDED = 12 /* in a grid, which has few tensor 
 /* What an access will go through. */
 typedef struct Restriding {
     Op *op;
+    Value *flat;
     Formulas *f;
     Frame frame;
     int bits; /* of the type in which its subscript may wrap */
@@ -90,7 +91,7 @@ static int multiple_of(const Restriding *r, const Polynomial *p, int limit)
 /* All rows start at multiples of so many elements. */
 static int aligned_elements(const Restriding *r)
 {
-    const Value *flat = operand(r->op, 0);
+    const Value *flat = r->flat;
     int aligned = most(1, (int)attr_int(flat->def, ATTR_ALIGNED, 0) / elem_bytes(flat->type.elem));
     aligned = multiple_of(r, &r->axes.offset, aligned);
     for (int axis = 0; axis < r->axes.rank; axis++) {
@@ -115,7 +116,7 @@ static bool bound_axis(Restriding *r, int axis)
     r->starts_at_zero[axis] = true;
 
     /* Rows may as well end between vectors, if the tensor does. */
-    int grain = axis == r->axes.unit && attr_has(operand(r->op, 0)->def, ATTR_WHOLE) ? aligned_elements(r) : 1;
+    int grain = axis == r->axes.unit && attr_has(r->flat->def, ATTR_WHOLE) ? aligned_elements(r) : 1;
     if (!r->extents[axis])
         r->extents[axis] =
             formula(f, OP_AND, formula(f, OP_ADD, bounds.high, formula_number(f, grain)), formula_number(f, -grain));
@@ -147,7 +148,7 @@ static bool end_with_tensor(Restriding *r, int axis, const Polynomial *index)
         require(r, formula(f, OP_LT, last_position(r, axis), r->strides[axis]));
     else
         return false;
-    Value *room = formula(f, OP_SUB, tensor_extent(operand(r->op, 0), 0), r->offset);
+    Value *room = formula(f, OP_SUB, tensor_extent(r->flat, 0), r->offset);
     Value *rows = formula(f, OP_CDIV, room, r->strides[axis]);
     r->extents[axis] = r->extents[axis] ? formula(f, OP_MIN, r->extents[axis], rows) : rows;
     return true;
@@ -191,10 +192,10 @@ static void require_fit(Restriding *r)
     for (int axis = 0; axis < r->axes.rank; axis++)
         require(r, formula_within(f, r->extents[axis], 1, MAX_BOUNDED_EXTENT - 1));
     Value *last = last_position(r, NO_AXIS);
-    require(r, formula(f, OP_LT, last, tensor_extent(operand(r->op, 0), 0)));
+    require(r, formula(f, OP_LT, last, tensor_extent(r->flat, 0)));
     if (r->bits < 64)
         require(r, formula_within(f, last, 0, INT32_MAX));
-    if (!tensor_is_read_only(operand(r->op, 0)))
+    if (!tensor_is_read_only(r->flat))
         require_no_overlap(r);
 }
 
@@ -224,16 +225,54 @@ static bool find_strides(Restriding *r)
     return exact;
 }
 
+static bool require_not_negative(Restriding *r, Value *value, Value **high)
+{
+    Polynomial whole = polynomial_of_value(value, (Placement){0});
+    HostBounds bounds = host_bounds(r->f, &r->frame, &whole);
+    if (bounds.low)
+        require(r, formula_both(r->f, bounds.holds, formula(r->f, OP_LE, formula_number(r->f, 0), bounds.low)));
+    *high = bounds.high;
+    return bounds.low != NULL;
+}
+
+/* A view of all that follows some position only adds that to the subscript, if neither is out of range before it. */
+static bool add_origin(Restriding *r, const Access *access, Index *index)
+{
+    Value *origin = tensor_origin(access->source, 0), *length = tensor_extent(r->flat, 0), *high = NULL;
+    if (!origin)
+        return true;
+    Polynomial rest = exactly(&r->frame, tensor_extent(access->source, 0));
+    Polynomial start = exactly(&r->frame, origin), end = exactly(&r->frame, length);
+    polynomial_add(&rest, &start, 1);
+    polynomial_add(&rest, &end, -1);
+    if (defined_by(origin, OP_MIN) && (operand(origin->def, 0) == length || operand(origin->def, 1) == length))
+        origin = operand(origin->def, operand(origin->def, 0) == length);
+    if (defined_by(origin, OP_MAX) && is_constant(operand(origin->def, 1), 0))
+        origin = operand(origin->def, 0);
+    if (rest.count || rest.too_large || !require_not_negative(r, access->index[0], &high) ||
+        !require_not_negative(r, origin, &high))
+        return false;
+    require(r, formula(r->f, OP_LE, high, length));
+    Index added = index_of(&r->frame, origin, (Placement){0});
+    polynomial_add(&index->polynomial, &added.polynomial, 1);
+    index->bits = least(index->bits, added.bits);
+    return true;
+}
+
 static Restriding *plan_access(Formulas *f, const Facts *facts, Op *op)
 {
     Access access = access_of(op);
-    if (access.box[0] != BOX_GATHER || defined_by(access.source, OP_VIEW))
+    if (access.box[0] != BOX_GATHER)
         return NULL;
     Restriding *r = NEW(f->arena, Restriding);
     r->op = op;
+    r->flat = result(tensor_root(access.source), 0);
     r->f = f;
     r->frame = (Frame){facts, access.shape};
-    Index index = expose_strides(f->host, &r->frame, subscript_of(&r->frame, &access, 0));
+    Index index = subscript_of(&r->frame, &access, 0);
+    if (!add_origin(r, &access, &index))
+        return NULL;
+    index = expose_strides(f->host, &r->frame, index);
     r->bits = index.bits;
     if (index.bits < 32 || !find_flat_axes(f->host, &r->frame, &index.polynomial, &r->axes) || !find_strides(r))
         return NULL;
@@ -256,7 +295,7 @@ static Op *build_strided(const Restriding *r)
 {
     Formulas *f = r->f;
     Kernel *kernel = f->at.kernel;
-    Value *flat = operand(r->op, 0);
+    Value *flat = r->flat;
     Op *strided = build_op(&f->at, OP_STRIDED, NULL, 0);
     Builder b = builder_before(kernel, strided);
     for (int axis = 0; axis < r->axes.rank; axis++) {

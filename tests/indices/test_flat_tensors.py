@@ -113,6 +113,17 @@ CASES = {
     "a column before the first": (f"{TO_Z}x[rows * pitch + columns - 1];", {}, False),
     "a batch": (f"{TO_Z}load(x[(b * R + rows) * pitch + columns], mask = inside, pad = 2);", {}, True),
     "a batch past the end": (f"{TO_Z}load(x[(b * R + rows) * pitch + columns], mask = inside);", {"L": 2360}, False),
+    "a view of the rest": (
+        f"{TO_Z}load((&x[b * start..L])[rows * pitch + columns], mask = inside);",
+        {"start": 800},
+        True,
+    ),
+    "a view that ends early": (
+        f"{TO_Z}load((&x[b * start..900])[rows * pitch + columns], mask = inside);",
+        {"start": 400},
+        False,
+    ),
+    "rows before a view": (f"{TO_Z}(&x[(b + 1) * pitch..L])[(rows - 1) * pitch + columns];", {}, False),
     "a halo": (f"{TO_Z}load(x[(rows + b - 1) * pitch + columns], mask = rows + b >= 1 && rows + b <= R);", {}, True),
     "a step and taps": (f"{TO_Z}load(x[(2 * rows + b) * pitch + columns], mask = 2 * rows + b < R);", {}, True),
     "a mask that is no bound": (f"{TO_Z}load(x[rows * pitch + columns], mask = rows < R || columns < C);", {}, True),
