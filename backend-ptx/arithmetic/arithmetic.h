@@ -58,6 +58,11 @@ Reg fields_side_by_side(Emitter *e, Reg first, Reg second, int width, int *offse
 bool convert_microscaling(Emitter *e, const Op *op);
 bool lower_scaling(Emitter *e, const Op *op);
 
+/* An f16 has room for either half of a byte where it lies. So if each of a tile's bytes becomes a pair of those, it is
+ * best had in both halves of a word. The second takes one so out of any word, by its number. */
+bool wants_doubled_bytes(const Value *tile);
+Reg doubled_byte(Emitter *e, Reg word, Reg number);
+
 /* Where `op` takes a whole number from a pair that was just converted, one subtraction for both; otherwise null. */
 Reg fold_zero_point(Emitter *e, const Op *op, const Reg *pairs);
 

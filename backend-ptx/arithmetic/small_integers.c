@@ -9,8 +9,12 @@
 #include "ir/core/scalar.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { MOST_SLICES = 6 }; /* that a converted tile is followed through */
+enum {
+    MOST_SLICES = 6, /* that a converted tile is followed through */
+    MOST_STEPS = 12, /* from a read to its conversion */
+};
 
 /* An integer that equals `base` plus some bits of a word. */
 typedef struct Field {
@@ -98,11 +102,40 @@ static Reg shifted(Emitter *e, Reg word, int count)
     return over(e, LLVMBuildZExtOrBitCast(e->builder, word, e->i32, ""), 1LL << count);
 }
 
+static const char doubling[] = "prmt.b32 $0, $1, 0, $2; // a byte in each half";
+
+Reg doubled_byte(Emitter *e, Reg word, Reg number)
+{
+    Reg bytes[4];
+    unpack(e, ELEM_U8, ptx_pure(e, e->i32, doubling, REGS(word, plus(e, times(e, number, 0x0101), 0x4040))), bytes, 4);
+    return bytes[0];
+}
+
+static bool is_doubled_byte(Reg word)
+{
+    Reg instruction = LLVMIsACallInst(word) ? LLVMIsAInlineAsm(LLVMGetCalledValue(word)) : NULL;
+    return instruction && strstr(LLVMGetInlineAsmAsmString(instruction, &(size_t){0}), doubling);
+}
+
+bool wants_doubled_bytes(const Value *tile)
+{
+    const Value *fields = tile;
+    for (int steps = 0; steps < MOST_STEPS && elem_is(fields->type.elem, CLASS_INTEGER) && fields->uses; steps++) {
+        const Op *user = fields->uses->user;
+        if (!op_is(user, PURE) || op_is(user, COSTLY))
+            return false;
+        if (user->kind == OP_CONVERT && result(user, 0)->type.elem == ELEM_F16)
+            return elem_bytes(tile->type.elem) == 1 && register_count(fields->type) == 2 * register_count(tile->type);
+        fields = result(user, 0);
+    }
+    return false;
+}
+
 /* A word with one field at the bottom of each half, and anything above them. */
 static Reg side_by_side(Emitter *e, Field low, Field high)
 {
     int apart = high.offset - low.offset;
-    if (low.word == high.word && apart == 16)
+    if (low.word == high.word && (apart == 16 || (!low.offset && !apart && is_doubled_byte(low.word))))
         return shifted(e, low.word, low.offset);
     if (low.word == high.word && apart > 0 && bits_of(low.word) == 8)
         return shifted(e, times(e, shifted(e, low.word, 0), 1 + (1 << (16 - apart))), low.offset);

@@ -53,7 +53,10 @@ void lower_write(Emitter *e, const Op *op)
 
 void lower_read(Emitter *e, const Op *op)
 {
-    read_shared(e, shared_tile(e, operand(op, 0)), result(op, 0)->type, define_regs(e, result(op, 0)), (Window){0});
+    SharedTile from = shared_tile(e, operand(op, 0));
+    Reg *regs = define_regs(e, result(op, 0));
+    if (!wants_doubled_bytes(result(op, 0)) || !read_doubled_bytes(e, from, result(op, 0)->type, regs))
+        read_shared(e, from, result(op, 0)->type, regs, (Window){0});
 }
 
 static void reshape_through_shared(Emitter *e, Movement movement, SharedTile space, const Reg *source, Reg *regs)
@@ -158,18 +161,22 @@ Location locate_in_shared(Emitter *e, const Access *access, Type type, int reg)
     Position position = layout_position(type.layout, reg);
     Reg guard = reg_of(e, access->mask, reg);
     Coordinates at = {{int32(e, 0)}};
+    Position fixed = {{0}}; /* rows that the address takes as a constant */
     for (int axis = 0; axis < access->rank; axis++) {
         int extent = source.type.shape.dim[axis];
         int along = access->tile_axis[axis];
         Reg index = access_index(e, access, axis, position);
         at.at[axis] = resize(e, clamp(e, index, -2 * MAX_TILE_ELEMENTS, extent), e->i32);
-        if (access->box[axis] > 0)
-            at.at[axis] = add(e, at.at[axis], plus(e, thread.at[along], position.at[along]));
-        guard = both(e, guard, compare(e, LLVMIntULT, at.at[axis], int32(e, extent)));
+        if (access->box[axis] > 0) {
+            bool counts_rows = axis != source.type.shared.inner && facts_of(e->facts, access->index[axis]).min >= 0;
+            fixed.at[axis] = counts_rows ? position.at[along] : 0;
+            at.at[axis] = add(e, at.at[axis], plus(e, thread.at[along], position.at[along] - fixed.at[axis]));
+        }
+        guard = both(e, guard, compare(e, LLVMIntULT, plus(e, at.at[axis], fixed.at[axis]), int32(e, extent)));
     }
     if (defined_by(access->source, OP_ARRAY) || defined_by(access->source, OP_PEER))
         guard = both(e, guard, is_not_padding(e, type, thread, position));
-    return (Location){access->rank ? shared_address(e, source, at, (Position){{0}}) : source.address, guard};
+    return (Location){access->rank ? shared_address(e, source, at, fixed) : source.address, guard};
 }
 
 /* The transfer of a vector of registers of a tile of this type, to or from any position. */

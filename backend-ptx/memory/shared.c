@@ -2,6 +2,7 @@
  * and otherwise in the widest vectors that both sides keep together. */
 #include "backend-ptx/memory/shared.h"
 
+#include "backend-ptx/arithmetic/arithmetic.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 
@@ -334,4 +335,26 @@ void write_shared(Emitter *e, SharedTile to, Type from, const Reg *regs, Window 
 void read_shared(Emitter *e, SharedTile from, Type to, Reg *regs, Window window)
 {
     move_window(e, (Move){from, to, regs, window, .writes = false});
+}
+
+bool read_doubled_bytes(Emitter *e, SharedTile from, Type to, Reg *regs)
+{
+    enum { WORDS = VECTOR_BYTES / 4 };
+    int inner = from.type.shared.inner;
+    Digit bits[LANE_BITS] = {0}, first = to.layout->digit[0];
+    lane_bits(to.layout, bits);
+    if (first.level != LEVEL_REGISTER || first.axis != inner || first.step != 4 || first.radix % WORDS ||
+        !bits_count_along(bits, 2, inner, 1) || layout_pads(to.layout, to.shape))
+        return false;
+
+    Coordinates at = thread_coordinates(e, to, LEVEL_LANE, LEVEL_BLOCK);
+    at.at[inner] = bits_and(e, at.at[inner], -4);
+    for (int reg = 0; reg < register_count(to); reg += WORDS) {
+        Reg words[WORDS] = {0};
+        Reg address = shared_address(e, from, at, layout_position(to.layout, reg));
+        load_vector(e, (Transfer){"ld.shared", NULL, address, NULL, ELEM_I32, words, WORDS});
+        for (int i = 0; i < WORDS; i++)
+            regs[reg + i] = doubled_byte(e, words[i], modulo(e, e->threads.lane, 4));
+    }
+    return true;
 }

@@ -53,4 +53,8 @@ void write_shared(Emitter *e, SharedTile to, Type from, const Reg *regs, Window 
 /* Padding reads as zero. Registers outside the window stay as they are. */
 void read_shared(Emitter *e, SharedTile from, Type to, Reg *regs, Window window);
 
+/* Where four lanes take turns at the bytes of a row, all read whole vectors, and each picks its own by `doubled_byte`.
+ * False, having done nothing, for any other layout. */
+bool read_doubled_bytes(Emitter *e, SharedTile from, Type to, Reg *regs);
+
 #endif

@@ -2,7 +2,13 @@
 
 #include "ir/core/layout.h"
 
-enum { MAX_STEPS = 128 };
+enum { MAX_STEPS = 128, THIN_COLUMNS = 32 };
+
+bool is_thin_product(const Op *mma)
+{
+    Shape sum = result(mma, 0)->type.shape;
+    return sum.dim[sum.rank - 1] <= THIN_COLUMNS;
+}
 
 bool swaps_last_axes(const Op *permute)
 {

@@ -31,6 +31,9 @@ int stored_axis(const Value *tile);
  * that Tensor Cores cannot read transposed. */
 bool lies_across(const Op *mma, int which);
 
+/* Whether it has so few columns that it leaves the Tensor Cores mostly idle. */
+bool is_thin_product(const Op *mma);
+
 bool swaps_last_axes(const Op *permute);
 
 /* Whether `op` takes a box that lies within a tile at constant positions, which it gives for all axes; and whether

@@ -29,7 +29,7 @@ static Found at_load(const Tracer *t, const Op *load, Placement placement, Elem 
         contiguous >= 0 && access.box[contiguous] > 0 && access.step[contiguous] == 1 && attr_has(root, ATTR_ALIGNED)
             ? access.tile_axis[contiguous]
             : NO_AXIS;
-    Found found = {{1, .narrow = narrow}, shape_elements(access.shape) * bytes};
+    Found found = {{1, .bytes = bytes, .narrow = narrow}, shape_elements(access.shape) * bytes};
     int spanned = bytes;
     for (int bit = 0; bit < t->frame.shape.rank; bit++, found.run.length *= 2) {
         if (placement.steps[bit] &&
@@ -94,19 +94,21 @@ WordRun word_run(const Value *tile, int axis)
     return trace(&tracer, tile, placement, tile->type.elem).run;
 }
 
-/* A second operand that stays the same is reordered once, and one that is decoded passes through registers anyway. Any
- * other takes a trip through them, which pays only if it is much the smaller, and the first has fields within bytes. */
-int terms_by_words(const Op *mma)
+/* A trip in each iteration pays only if the second operand is much the smaller, and the first has fields within bytes.
+ * The halves of bytes become f16 about as cheaply in their own order. */
+WordReading word_reading(const Op *mma)
 {
     const Value *a = operand(mma, 0), *b = operand(mma, 1);
     if (mma->kind != OP_MMA || is_sparse(mma) || a->type.shape.rank != 2 || elem_bytes(a->type.elem) != 2)
-        return 0;
+        return WORDS_NO_GAIN;
     WordRun run = word_run(a, 1);
     OriginKind second = origin_of(b).kind;
-    if (!run.whole || run.length <= 2 || a->type.shape.dim[1] % (4 * run.length) || second == ORIGIN_PRODUCT)
-        return 0;
     const Op *loop = source_loop(mma);
+    if (!run.whole || run.length <= 2 || a->type.shape.dim[1] % (4 * run.length) || second == ORIGIN_PRODUCT)
+        return WORDS_NO_GAIN;
+    if ((loop && !defined_inside(b, loop)) || second == ORIGIN_DECODED)
+        return WORDS_FREE;
     bool is_small = LEAST_ROWS_PER_COLUMN * b->type.shape.dim[1] <= a->type.shape.dim[0];
-    bool pays = (loop && !defined_inside(b, loop)) || second == ORIGIN_DECODED || (is_small && run.length > WORD_BYTES);
-    return pays ? run.length : 0;
+    bool doubles = a->type.elem == ELEM_F16 && elem_is(run.narrow, CLASS_INTEGER) && run.bytes == 1 && run.length == 8;
+    return loop && is_small && run.length > WORD_BYTES && !doubles ? WORDS_BY_DECODER : WORDS_NO_GAIN;
 }

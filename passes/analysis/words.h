@@ -7,13 +7,20 @@
 typedef struct WordRun {
     int length;  /* neighbours along the axis that come from one word: a power of two, and 1 if there is no load */
     bool whole;  /* they are all that the word holds */
+    int bytes;   /* of each element that is loaded */
     Elem narrow; /* the type in which each is by itself, before it is widened */
 } WordRun;
 
 WordRun word_run(const Value *tile, int axis);
 
-/* How many terms of a product a thread gets from each word of its first operand, if the terms are reordered so that it
- * gets whole words; or 0 if that would cost the second operand more than it saves. */
-int terms_by_words(const Op *mma);
+/* What it takes to reorder a product's terms so that each thread gets whole words of its first operand. The second
+ * operand must follow, through registers. */
+typedef enum {
+    WORDS_NO_GAIN,
+    WORDS_FREE,       /* it stays the same all through the loop, or passes through them anyway */
+    WORDS_BY_DECODER, /* it pays only if a role of its own does that */
+} WordReading;
+
+WordReading word_reading(const Op *mma);
 
 #endif

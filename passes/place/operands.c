@@ -103,8 +103,10 @@ static DigitOrder order_of_terms(const Placer *placer, const Op *mma)
 {
     if (takes_accumulator_terms(placer, mma))
         return accumulator_terms(operand(mma, 0)->type.elem);
-    bool by_words = !goes_to_shared(mma, 0) && operand(mma, 1)->def && !is_lent(operand(mma, 1)) && terms_by_words(mma);
-    return by_words ? word_terms_order(mma) : (DigitOrder){0};
+    WordReading reading = word_reading(mma);
+    bool pays = reading == WORDS_FREE || (reading == WORDS_BY_DECODER && attr_has(placer->launch, ATTR_DECODER));
+    const Value *b = operand(mma, 1);
+    return pays && !goes_to_shared(mma, 0) && b->def && !is_lent(b) ? word_terms_order(mma) : (DigitOrder){0};
 }
 
 /* Gives an operand its own copy of the cheap steps that decode it. Other users may want another layout, and it costs

@@ -34,8 +34,9 @@ DigitOrder accumulator_terms(Elem elem)
  * are neighbours, so those become its pairs. */
 DigitOrder word_terms_order(const Op *mma)
 {
-    int pairs = terms_by_words(mma) / 2;
-    if (elem_is(word_run(operand(mma, 0), 1).narrow, CLASS_FLOAT8))
+    WordRun run = word_run(operand(mma, 0), 1);
+    int pairs = run.length / 2;
+    if (elem_is(run.narrow, CLASS_FLOAT8))
         return (DigitOrder){{4, pairs, 2}, {1, 0, 2}};
     return (DigitOrder){{4, 2, pairs}, {2, 0, 1}};
 }

@@ -61,6 +61,12 @@ static void summarize_looped_load(GridSummary *summary, const Op *load)
     summary->streams |= summary->reads_twice || carries_large_tile(source_loop(load));
 }
 
+static bool is_thin_and_decoded(const Op *mma)
+{
+    Origin first = origin_of(operand(mma, 0));
+    return first.kind == ORIGIN_DECODED && first.op->kind == OP_LOAD && source_loop(first.op) && is_thin_product(mma);
+}
+
 GridSummary summarize_grid(const PassContext *cx, Op *grid)
 {
     GridSummary summary = {.largest_tile = 1};
@@ -90,8 +96,9 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
             summary.has_loop_of_wide_products |= source_loop(op) && has_wide_operands(op);
             summary.has_wgmma |= suits_wgmma(cx, op);
             summary.decodes_operand |= source_loop(op) && suits_wgmma(cx, op) &&
-                                       (lies_across(op, 1) || origin_of(operand(op, 1)).kind == ORIGIN_DECODED ||
-                                        (terms_by_words(op) && defined_inside(operand(op, 1), source_loop(op))));
+                                       (lies_across(op, 1) || origin_of(operand(op, 1)).kind == ORIGIN_DECODED);
+            summary.wants_decoder |= suits_wgmma(cx, op) && word_reading(op) == WORDS_BY_DECODER;
+            summary.streams_decoded |= source_loop(op) && suits_wgmma(cx, op) && is_thin_and_decoded(op);
             summary.looped_wgmmas += source_loop(op) && suits_wgmma(cx, op);
             summary.has_one_row_group |= suits_wgmma(cx, op) && result(op, 0)->type.shape.dim[0] <= WGMMA_M;
             if (!summary.product || accumulator_words(op) > accumulator_words(summary.product))

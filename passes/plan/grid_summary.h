@@ -10,6 +10,8 @@ typedef struct GridSummary {
     int sum_words;          /* of all the accumulators that may be live together */
     int result_words;       /* of each product, once */
     bool decodes_operand;   /* in a loop, a second operand passes through registers on its way from memory */
+    bool wants_decoder;     /* with one, a first operand can be read in whole words */
+    bool streams_decoded;   /* a loop does little but decode a first operand */
     bool has_one_row_group; /* some wgmma has rows for only one warpgroup */
     int looped_wgmmas;
     int role_warps;

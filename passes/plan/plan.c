@@ -69,6 +69,17 @@ static void plan_producer(const PassContext *cx, const Op *grid, const GridSumma
         plan->cluster = cluster;
 }
 
+/* Decoding is bound by instructions, and it takes four warps on each scheduler to fill the gaps around their products.
+ */
+static void plan_decoding(const GridSummary *summary, Plan *plan)
+{
+    if (!plan->specialize || plan->cluster.count || plan->warps % WARPGROUP_WARPS)
+        return;
+    plan->decoder = summary->wants_decoder && plan->warps + 2 * WARPGROUP_WARPS <= BLOCK_WARPS;
+    if (summary->streams_decoded && !plan->blocks_per_sm && plan->warps <= 2 * WARPGROUP_WARPS)
+        plan->blocks_per_sm = 2;
+}
+
 static void plan_authored(const PassContext *cx, const Op *grid, const GridSummary *summary, Plan *plan)
 {
     if (cluster_observer(grid) && cluster_points(grid) > 1) {
@@ -90,6 +101,7 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const GridSummary *
         plan_authored(cx, grid, summary, &plan);
     else
         plan_producer(cx, grid, summary, &plan);
+    plan_decoding(summary, &plan);
     if ((plan.specialize || summary->role_warps) && !attr_has(grid, ATTR_PERSISTENT))
         plan.persistence = PERSISTENT_TRUE;
 
@@ -116,7 +128,7 @@ typedef VEC(Plan) Plans;
 
 static Plan without_producer(const Op *grid, Plan plan)
 {
-    plan.specialize = false;
+    plan.specialize = plan.decoder = false;
     plan.blocks_per_sm = (int)attr_int(grid, ATTR_BLOCKS_PER_SM, 0);
     plan.cluster = (IntList){0};
     plan.persistence = attr_has(grid, ATTR_PERSISTENT) || plan.pools ? plan.persistence : PERSISTENT_FALSE;
@@ -129,6 +141,14 @@ static void add_fallbacks(PassContext *cx, const Op *grid, const GridSummary *su
     plan.is_fallback = true;
     if (plan.cluster.count && !plan.authored) {
         plan.cluster = (IntList){0};
+        PUSH(cx->scratch, plans, plan);
+    }
+    if (summary->streams_decoded && plan.blocks_per_sm > 1 && !attr_has(grid, ATTR_BLOCKS_PER_SM)) {
+        plan.blocks_per_sm = 0;
+        PUSH(cx->scratch, plans, plan);
+    }
+    if (plan.decoder) {
+        plan.decoder = false;
         PUSH(cx->scratch, plans, plan);
     }
     if (plan.blocks > 1) {
@@ -172,7 +192,7 @@ static void add_rivals(PassContext *cx, const Op *grid, const GridSummary *summa
     /* A feeder sums in another order than the general variant, which an invariant grid must match. */
     bool may_feed = summary->has_one_row_group && summary->looped_wgmmas > 1 && plan.warps > WARPGROUP_WARPS &&
                     !summary->split.count && !attr_has(grid, ATTR_INVARIANT);
-    if (plan.specialize && (summary->decodes_operand || may_feed) && !plan.cluster.count &&
+    if (plan.specialize && (summary->decodes_operand || may_feed) && !plan.decoder && !plan.cluster.count &&
         plan.warps % WARPGROUP_WARPS == 0) {
         Plan decoding = plan;
         decoding.decoder = true;

@@ -8,6 +8,7 @@
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/memory_order.h"
+#include "passes/analysis/origins.h"
 
 enum {
     SMALL_BYTES = 1024,
@@ -38,6 +39,15 @@ static Op *deadline(const Op *copy)
     return user ? op : NULL;
 }
 
+/* Whether `first` reads what is decoded for `then`, a product so thin that one more wait in each iteration would show.
+ */
+static bool decodes_for_thin_product(const Op *first, const Op *then)
+{
+    return first->kind == OP_READ && then->kind == OP_MMA && first->block == then->block && is_thin_product(then) &&
+           origin_of(operand(then, 0)).op && origin_of(operand(then, 0)).op->kind == OP_READ &&
+           operand(origin_of(operand(then, 0)).op, 0) == operand(first, 0);
+}
+
 Groups find_groups(PassContext *cx, Op *launch)
 {
     Dependents dependents = dependents_create(cx->scratch, cx->kernel);
@@ -61,7 +71,9 @@ Groups find_groups(PassContext *cx, Op *launch)
             continue;
         bool small = shared_bytes(access_of(op).value->type) <= SMALL_BYTES;
         Group *last = groups.count ? &groups.items[groups.count - 1] : NULL;
-        if (!last || (last->latest_user != user && (last->user->block != user->block || !(small || last->small))))
+        bool joins = last && (last->latest_user == user || decodes_for_thin_product(last->latest_user, user) ||
+                              (last->user->block == user->block && (small || last->small)));
+        if (!joins)
             PUSH(cx->scratch, &groups, (Group){.user = user, .small = true, .multicast = -1});
         Group *group = &groups.items[groups.count - 1];
         PUSH(cx->scratch, &group->copies, op);

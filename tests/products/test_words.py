@@ -62,6 +62,10 @@ def test_weights_come_in_words(checked, integers, tilec, name, wide, flags):
     checked(source, *flags, a=integers(16, K), w=weights(elem, shape), z=weights("u8", N), first=integers(16, N))
 
     explained = tilec("k.tile", "--explain", "--variant=fast", *flags, env={"TILEC_PTXAS": ""}).stdout
+    if "nibbles" in name and wide == "f16":
+        instruction = "ld.shared.v4"  # in their own order
+    elif flags and left == MOVING and instruction != "trans":
+        instruction = "ld.shared"  # there is no decoder to reorder the other operand
     assert instruction in explained.partition("read       w[")[2].partition("\n  ")[2].split(" x ")[1].split()[0]
     assert "relayout" not in explained.partition("for k in")[2].partition("c[:, n")[0]
 
