@@ -147,13 +147,13 @@ void send_written_tile(PassContext *cx, Op *write, Builder acquire_at)
     PUSH(cx->scratch, &fills, write);
     Builder top = builder_before(cx->kernel, op_enclosing(write, OP_ROLE));
     Value *channel = declare_channel(&top, fills);
+    Value *slot = build_value(&acquire_at, OP_ACQUIRE, type_scalar(ELEM_I32), OPERANDS(channel));
     receive_copies(cx, channel, fills, first_user(operand(write, 0), write->block));
     if (attr_has(channel->def, ATTR_MAX)) {
         bool small = shared_bytes(operand(write, 0)->type) <= SMALL_WRITTEN_BYTES;
         attr_set(cx->kernel, channel->def, ATTR_MIN, 1);
         attr_set(cx->kernel, channel->def, ATTR_MAX, small ? SMALL_WRITTEN_STAGES : WRITTEN_STAGES);
     }
-    Value *slot = build_value(&acquire_at, OP_ACQUIRE, type_scalar(ELEM_I32), OPERANDS(channel));
     send_copies(cx->kernel, fills, slot);
     Builder b = builder_after(cx->kernel, write);
     build_op(&b, OP_COMMIT, OPERANDS(channel, slot));

@@ -33,3 +33,20 @@ def test_decoded_operands(checked, integers, tilec, monkeypatch, case, schedule)
     explained = tilec("k.tile", "--variant=fast", "--explain").stdout
     assert "filled by the decoder" in explained and "the warps wait" not in explained
     assert "take turns" in " ".join(explained.split()) or case == "converted"
+
+
+def test_operands_that_are_only_transposed(checked, integers):
+    """The buffer that becomes a ring comes right after the read, where its slot is acquired. The first loop only makes
+    the decoder's plan the best."""
+    source = """
+    kernel k(x: f16[64, 80], y: f16[K, 8], a: e4m3[K, 64], b: e4m3[K, N], out c: f32[2, 64, 8]) {
+        grid n in 0..1 {
+            var first = zeros([64, 8], f32);
+            for k in 0..K by 40 { first += x[:, k +: 40] @ y[k - 3 +: 43, :][3 +: 40, :]; }
+            var acc = zeros([64, 8], f32);
+            for k in 0..K by 32 { acc += a[k +: 32, :].T @ b[k +: 32, 0 +: 8]; }
+            c[0, :, :] = first;
+            c[1, :, :] = acc;
+        }
+    }"""
+    checked(source, x=integers(64, 80), y=integers(96, 8), a=integers(96, 64), b=integers(96, 16))
