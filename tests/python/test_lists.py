@@ -149,6 +149,8 @@ def test_no_gradient_is_lost_silently(package, lists, real_torch):
 
 
 def test_under_torch_compile(lists, real_torch):
+    real_torch.compiler.reset()
+
     @real_torch.compile(fullgraph=True, backend="aot_eager")
     def step(x, y):
         lists.axpy(2, x, y)

@@ -31,7 +31,7 @@ load_kernel = functools.cache(_native.load_kernel)
 
 def size_of(argument: _Argument) -> object:
     if isinstance(argument, list):
-        return tuple(item[1] for item in argument)
+        return tuple(map(size_of, argument))
     return argument[1] if isinstance(argument, tuple) else argument if isinstance(argument, int) else None
 
 
@@ -79,12 +79,6 @@ class Specialization:
         return ptx
 
 
-def sizes_of(argument: _Argument) -> object:
-    if isinstance(argument, list):
-        return tuple(map(sizes_of, argument))
-    return argument[1] if isinstance(argument, tuple) else argument
-
-
 class Plan(NamedTuple):
     binder: Binder
     specialization: Specialization
@@ -110,7 +104,7 @@ class Planner:
     def find(self, given: Given, knobs: Knobs, device: Device) -> tuple[Plan, _Absent]:
         """A knob may follow every size, so it tries only the plan that last served these shapes and a few more."""
         form = self.form(given, knobs, device)
-        sizes = form, *(sizes_of(argument) for argument in given.values() if isinstance(argument, tuple | list))
+        sizes = form, *(size_of(argument) for argument in given.values() if isinstance(argument, tuple | list))
         for plan in (*self.plans.get(sizes, ()), *self.plans.get(form, ())):
             with contextlib.suppress(LaunchError):
                 return plan, plan.absent_outputs(given, device)
