@@ -87,6 +87,13 @@ Op *wrap_in_role(Kernel *kernel, Op *launch);
 /* The innermost loop of the source around `op`, or null: the loop over points does not count. */
 Op *source_loop(const Op *op);
 
+enum { STREAMED_BYTES = 8192 /* a step, from which a producer pays in a loop without products */ };
+
+int loaded_bytes(const Op *load);
+
+/* Whether it is a loop's load of so much, from a tensor that an earlier loop of its grid has read. */
+bool is_streamed_again(const Op *op);
+
 /* Of two operations in one block. */
 bool comes_before(const Op *a, const Op *b);
 

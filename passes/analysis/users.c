@@ -21,6 +21,24 @@ Op *source_loop(const Op *op)
     return loop && !attr_has(loop, ATTR_POINTS) ? loop : NULL;
 }
 
+int loaded_bytes(const Op *load)
+{
+    return shape_elements(result(load, 0)->type.shape) * elem_bytes(result(load, 0)->type.elem);
+}
+
+bool is_streamed_again(const Op *op)
+{
+    if (op->kind != OP_LOAD || !source_loop(op) || loaded_bytes(op) < STREAMED_BYTES)
+        return false;
+    const Block *body = op_enclosing(op, OP_GRID)->regions[0];
+    for (const Op *earlier = body->first; earlier != op; earlier = op_next_nested(earlier, body)) {
+        if (earlier->kind == OP_LOAD && source_loop(earlier) && source_loop(earlier) != source_loop(op) &&
+            tensor_root(operand(earlier, 0)) == tensor_root(operand(op, 0)))
+            return true;
+    }
+    return false;
+}
+
 /* Walks out from `a` both ways at once, so that the cost is their distance and not the block's length. */
 bool comes_before(const Op *a, const Op *b)
 {

@@ -65,6 +65,9 @@ static const double element_load_rate = 40;  /* the same into registers */
 
 /* Factors. */
 static const double odd_pitch_fetch = 3.02; /* rows that start within sectors take more requests */
+static const double kept_row_bytes =
+    250e3; /* for each SM: of rows that are read twice, L2 holds all, and of twice as many none */
+static const double lone_streaming_block = 1.15; /* on the time of two */
 static const double odd_pitch_l2 = 2.53;
 static const double odd_pitch_store = 5.43;
 static const double half_odd_pitch = 0.214; /* of those, for rows that start within cache lines but not sectors */

@@ -40,9 +40,10 @@ static bool may_be_dense_rows(const Choices *choices, const Op *op)
     const Op *launch = op_enclosing(op, OP_LAUNCH);
     int bytes = shape_elements(access.shape) * elem_bytes(access.source->type.elem);
     if (!stages_short_rows(op) || !moves_narrow_elements(op, &access, contiguity) || contiguity.axis != 1 ||
-        contiguity.aligned || bytes < FEWEST_DENSE_BYTES || bytes > MOST_DENSE_BYTES || attr_has(op, ATTR_STEPS) ||
-        !is_constant(access.index[contiguity.source_axis], 0) || tensor_is_list(access.source) ||
-        (op->kind == OP_LOAD && source_loop(op)) || attr_int(launch, ATTR_SPECIALIZE, false) || team_of(op).blocks > 1)
+        attr_has(tensor_root(access.source), ATTR_ALIGNED) || bytes < FEWEST_DENSE_BYTES || bytes > MOST_DENSE_BYTES ||
+        attr_has(op, ATTR_STEPS) || !is_constant(access.index[contiguity.source_axis], 0) ||
+        tensor_is_list(access.source) || (op->kind == OP_LOAD && source_loop(op)) ||
+        attr_int(launch, ATTR_SPECIALIZE, false) || team_of(op).blocks > 1)
         return false;
     for (int axis = 0; axis < access.rank; axis++) {
         if (facts_of(choices->facts, access.index[axis]).min < 0)

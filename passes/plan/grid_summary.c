@@ -15,7 +15,6 @@ enum {
     ACCUMULATOR_WORDS = 128, /* a thread, leaving room for operands and addresses */
     WGMMA_ACCUMULATOR_WORDS = 192,
     FMA_ACCUMULATOR_WORDS = 64, /* already 16 FMAs for each load, and more warps hide more of its latency */
-    STREAMED_BYTES = 8192,      /* a step, from which a producer pays in a loop without products */
     VECTOR_ELEMENTS = 8,        /* of 16 bits */
 };
 
@@ -37,28 +36,15 @@ static bool carries_large_tile(const Op *loop)
     return false;
 }
 
-static bool is_read_in_another_loop(const Op *load)
-{
-    FOR_NESTED_OPS (op, op_enclosing(load, OP_GRID)->regions[0]) {
-        if (op->kind == OP_LOAD && source_loop(op) && source_loop(op) != source_loop(load) &&
-            tensor_root(operand(op, 0)) == tensor_root(operand(load, 0)))
-            return true;
-    }
-    return false;
-}
-
 /* Many blocks on an SM hide a load's latency best, but not if the loop's tiles leave registers for few, or if another
  * loop reads the tensor again and must find it in L2. */
 static void summarize_looped_load(GridSummary *summary, const Op *load)
 {
     const Op *root = tensor_root(operand(load, 0));
-    int bytes = shape_elements(result(load, 0)->type.shape) * elem_bytes(result(load, 0)->type.elem);
     summary->looped_loads++;
     summary->unaligned_pitch_loads += attr_has(root, ATTR_UNALIGNED_PITCH);
-    if (attr_int(root, ATTR_ALIGNED, 0) != VECTOR_BYTES || bytes < STREAMED_BYTES)
-        return;
-    summary->reads_twice |= is_read_in_another_loop(load);
-    summary->streams |= summary->reads_twice || carries_large_tile(source_loop(load));
+    if (attr_int(root, ATTR_ALIGNED, 0) == VECTOR_BYTES && loaded_bytes(load) >= STREAMED_BYTES)
+        summary->streams |= is_streamed_again(load) || carries_large_tile(source_loop(load));
 }
 
 static bool is_thin_and_decoded(const Op *mma)

@@ -16,7 +16,7 @@ typedef struct GridSummary {
     int looped_wgmmas;
     int role_warps;
     int looped_loads, unaligned_pitch_loads; /* in loops */
-    bool streams, reads_twice; /* a producer had better load some large tile in a loop; two loops read its tensor */
+    bool streams;                            /* a producer had better load some large tile in a loop */
     bool has_wgmma, has_aligned_loads, has_loop_of_products, has_loop_of_wide_products, cooperates;
     bool collects;          /* it has a histogram, a compaction or a sort, whose ending each block would repeat */
     const Op *reaches_peer; /* an operation that needs the blocks of a cluster to run together */

@@ -7,7 +7,7 @@
 
 enum {
     DEFAULT_GROUP = 8,
-    STREAMING_WARPS = 16, /* on an SM, behind producers, unless each block's row must stay in L2 */
+    STREAMING_WARPS = 16, /* on an SM, behind producers: enough to keep up, with few enough rows to stay in L2 */
 };
 
 static int cluster_blocks(IntList cluster)
@@ -62,7 +62,7 @@ static void plan_producer(const PassContext *cx, const Op *grid, const GridSumma
                        plan->blocks == 1 && plan->warps + WARPGROUP_WARPS <= BLOCK_WARPS &&
                        plan->persistence != PERSISTENT_DYNAMIC;
     if (plan->specialize && !plan->blocks_per_sm && streams_tiles(cx, summary))
-        plan->blocks_per_sm = summary->reads_twice ? 1 : most(1, STREAMING_WARPS / plan->warps);
+        plan->blocks_per_sm = most(1, STREAMING_WARPS / plan->warps);
     IntList cluster = wanted_cluster(cx, grid, summary);
     if (plan->specialize && cluster.count == grid_rank(grid) && cluster_blocks(cluster) > 1 &&
         cluster_blocks(cluster) <= cx->target->cluster_blocks)

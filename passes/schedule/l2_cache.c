@@ -28,17 +28,12 @@ static Op *earlier_products(const Op *load)
     return NULL;
 }
 
-static int bytes_of(const Op *load)
-{
-    return shape_elements(result(load, 0)->type.shape) * elem_bytes(result(load, 0)->type.elem);
-}
-
 static bool is_worth_prefetching(const Facts *facts, const Op *load)
 {
     Access access = access_of(load);
     return !source_loop(load) && access.gather_axis < 0 && type_is_scalar(access.mask->type) &&
            type_is_scalar(access.value->type) && access_contiguity(facts, &access).source_axis >= 0 &&
-           bytes_of(load) >= WORTHWHILE_BYTES;
+           loaded_bytes(load) >= WORTHWHILE_BYTES;
 }
 
 /* Computes addresses a second time, at `b`. */
@@ -112,7 +107,7 @@ static void prefetch_later_point(PassContext *cx, const Facts *facts, Op *launch
     FOR_EACH (each, &loads) {
         if (is_worth_prefetching(facts, *each) && address_depends(&dependents, *each)) {
             PUSH(cx->scratch, &moving, *each);
-            bytes += bytes_of(*each);
+            bytes += loaded_bytes(*each);
         }
     }
     FOR_EACH (each, &moving) {

@@ -7,6 +7,7 @@
 #include "passes/estimate/rates.h"
 #include "passes/simplify/simplify.h"
 #include "passes/sizes/point_time.h"
+#include "passes/sizes/rereading.h"
 #include "passes/sizes/traffic.h"
 
 #include <math.h>
@@ -116,7 +117,7 @@ typedef struct Footprint {
 static Footprint grid_footprint(Forecaster *f, const PointTime *point)
 {
     Builder *b = &f->b;
-    Value *points = padded_points(f), *parameters = NULL, *scratch = NULL;
+    Value *points = padded_points(f), *parameters = real_product(b, points, bytes_missed_again(f)), *scratch = NULL;
     FOR_OPS (tensor, f->grid->block) {
         Value *moved = NULL;
         double slowness = 1;
@@ -170,7 +171,8 @@ static void add_grid(Forecaster *f, Totals *totals)
     parts[TIME_WORK] = real_max(b, parts[TIME_WORK], point.longest.busy);
     parts[TIME_WAITS] = real_max(b, parts[TIME_WAITS], point.longest.path);
     Value *handover = for_each_sm(b, real_scaled(b, footprint.cached_scratch, 0.5 / scratch_rate));
-    Value *cycles = real_sum(b, fourth_power_norm(b, parts, TIME_LAUNCH), real_sum(b, parts[TIME_LAUNCH], handover));
+    Value *cycles = real_sum(b, real_scaled(b, fourth_power_norm(b, parts, TIME_LAUNCH), lone_block_slowness(f)),
+                             real_sum(b, parts[TIME_LAUNCH], handover));
     parts[TIME_L2] = real_sum(b, parts[TIME_L2], handover);
 
     totals->cycles = real_sum(b, totals->cycles, times_launched(f, cycles));

@@ -8,6 +8,7 @@
 #include "passes/sizes/last_wave.h"
 #include "passes/sizes/pair_points.h"
 #include "passes/sizes/point_time.h"
+#include "passes/sizes/rereading.h"
 #include "passes/sizes/split_loop.h"
 #include "src/driver/invariance.h"
 #include "src/options/options.h"
@@ -249,6 +250,7 @@ static const Change changes[] = {
     {split_last_wave, 2, "the last wave shared out"},
     {pair_grid_rows, MOST_ALTERNATIVES, "rows of points in pairs"},
     {pair_grid_columns, 12, "columns of points in pairs"},
+    {leave_blocks_alone, 2, "one block on each SM"},
 };
 
 static void add_changed(Arena *arena, const Target *target, const Change *change, Alternative plain, Pool *pool)

@@ -141,7 +141,7 @@ static void only_a_typed_tensor_decides_a_type(void **state)
     Diagnostics diagnostics = {.arena = *state};
     const Program *program = example(&diagnostics);
     for (int typed = 0; typed < 2; typed++) {
-        KnownTensor x = {"x", 1, {21}, typed, ELEM_BF16};
+        KnownTensor x = {"x", 1, {21}, .typed = typed, .elem = ELEM_BF16};
         const Module *module =
             frontend_lower(*state, &diagnostics, program, &(LowerOptions){.tensors = &x, .tensor_count = 1});
         assert_non_null(module);

@@ -1,0 +1,32 @@
+"""The code for a row kernel follows the length of its rows."""
+
+import numpy as np
+import pytest
+import tilec
+
+ROWS = """
+kernel twice(x: f16[M, N], out y: f16[M, N]) {
+    grid m in 0..M {
+        var top = f16(-inf);
+        for n in 0..N by 8192 { top = maximum(top, max(x[m, n +: 8192])); }
+        for n in 0..N by 8192 { y[m, n +: 8192] = x[m, n +: 8192] - top; }
+    }
+}
+kernel once(x: f16[M, N], out y: f16[M, N]) {
+    grid m in 0..M { y[m, 0 +: 256] = x[m, 0 +: 256] - max(x[m, 0 +: 256]); }
+}
+"""
+
+
+def explained(name, rows, length):
+    return " ".join(tilec.loads(ROWS)[name].explain(np.empty((rows, length), np.float16)).split())
+
+
+@pytest.mark.parametrize("length, alone", [(32768, False), (122880, True)])
+def test_rows_that_are_read_twice_stay_in_l2(length, alone):
+    assert ("with one block on each SM" in explained("twice", 2048, length)) == alone
+
+
+@pytest.mark.parametrize("length, staged", [(197, 2), (200, 0)])
+def test_short_rows_of_an_odd_length_move_as_one_run(length, staged):
+    assert explained("once", 1000, length).count("realigned in shared memory") == staged
