@@ -1,5 +1,8 @@
 """Lists of tensors, on the interpreter, on the simulator, and with PyTorch."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -148,17 +151,24 @@ def test_no_gradient_is_lost_silently(package, lists, real_torch):
         lists.doubled(x)
 
 
-def test_under_torch_compile(lists, real_torch):
-    real_torch.compiler.reset()
+COMPILED = """
+import sys, tilec, torch
+lists = tilec.load(sys.argv[1])
 
-    @real_torch.compile(fullgraph=True, backend="aot_eager")
-    def step(x, y):
-        lists.axpy(2, x, y)
-        return lists.join(y) + 1
+@torch.compile(fullgraph=True, backend="aot_eager")
+def step(x, y):
+    lists.axpy(2, x, y)
+    return lists.join(y) + 1
 
-    x, y = ([real_torch.ones(2, 3), real_torch.ones(4)] for _ in range(2))
-    assert step(x, y).tolist() == [4] * 10
-    assert y[1].tolist() == [3] * 4
+x, y = ([torch.ones(2, 3), torch.ones(4)] for _ in range(2))
+print(step(x, y).tolist(), y[1].tolist())
+"""
+
+
+def test_under_torch_compile(package, real_torch, path):
+    """In a process of its own, since torch.compile keeps the first import of the package that it has traced."""
+    printed = subprocess.check_output([sys.executable, "-c", COMPILED, path.with_name("lists.tile")], text=True)
+    assert printed == f"{[4.0] * 10} {[3.0] * 4}\n"
 
 
 @pytest.mark.gpu
