@@ -49,6 +49,7 @@ void place_operands(Placer *placer);
 /* The low three digits of a position along an axis, most significant first; and which of them comes in each place. */
 typedef struct DigitOrder {
     int radix[3], from[3];
+    int run; /* if not 0, each value of the first digit has that many successive groups of the other two */
 } DigitOrder;
 
 Value *build_reordered(Builder *b, Value *matrix, int axis, DigitOrder order);

@@ -11,6 +11,10 @@
 
 Value *build_reordered(Builder *b, Value *matrix, int axis, DigitOrder order)
 {
+    if (order.run) {
+        DigitOrder groups = {{order.radix[0], order.run, order.radix[1] * order.radix[2]}, .from = {1, 0, 2}};
+        matrix = build_reordered(b, matrix, axis, groups);
+    }
     Shape shape = matrix->type.shape;
     Shape split = {.rank = 5};
     int axes[] = {0, 1, 2, 3, 4};
@@ -27,18 +31,20 @@ Value *build_reordered(Builder *b, Value *matrix, int axis, DigitOrder order)
 /* For bytes, 0 1 8 9 become 0 1 2 3 in every 16; for words, 0 1 become 0 4 in every 8. */
 DigitOrder accumulator_terms(Elem elem)
 {
-    return elem_bytes(elem) == 1 ? (DigitOrder){{2, 4, 2}, {1, 0, 2}} : (DigitOrder){{4, 2, 1}, {1, 0, 2}};
+    return elem_bytes(elem) == 1 ? (DigitOrder){{2, 4, 2}, .from = {1, 0, 2}}
+                                 : (DigitOrder){{4, 2, 1}, .from = {1, 0, 2}};
 }
 
 /* Each of four lanes gets a word. One instruction decodes two fields that lie 16 bits apart, or two 8-bit floats that
- * are neighbours, so those become its pairs. */
+ * are neighbours, so those become its pairs. Of e2m1 a lane gets four words in a row, which then share their scale. */
 DigitOrder word_terms_order(const Op *mma)
 {
     WordRun run = word_run(operand(mma, 0), 1);
     int pairs = run.length / 2;
     if (elem_is(run.narrow, CLASS_FLOAT8))
-        return (DigitOrder){{4, pairs, 2}, {1, 0, 2}};
-    return (DigitOrder){{4, 2, pairs}, {2, 0, 1}};
+        return (DigitOrder){{4, pairs, 2}, .from = {1, 0, 2}};
+    bool by_blocks = run.narrow == ELEM_E2M1 && operand(mma, 0)->type.shape.dim[1] % (4 * 4 * run.length) == 0;
+    return (DigitOrder){{4, 2, pairs}, {2, 0, 1}, .run = by_blocks ? 4 : 0};
 }
 
 static void reorder_use(Builder b, Use *use, DigitOrder order)
@@ -52,7 +58,7 @@ static void restore_rows(Kernel *kernel, Value *value)
     Builder b = builder_after(kernel, value->def);
     Value *stand_in = build_value(&b, OP_HINT, value->type, NULL, 0);
     replace_uses(value, stand_in);
-    op_replace(stand_in->def, build_reordered(&b, value, 0, (DigitOrder){{2, 8, 1}, {1, 0, 2}}));
+    op_replace(stand_in->def, build_reordered(&b, value, 0, (DigitOrder){{2, 8, 1}, .from = {1, 0, 2}}));
 }
 
 /* The loop that carries the accumulator from `first` to `last`, and does nothing else with it; or null. */
@@ -87,7 +93,7 @@ void pair_rows(Kernel *kernel, Op *mma)
         a.shape.dim[0] % (FRAGMENT_M * attr_list(mma, ATTR_SPLIT).items[0]) ||
         word_run(operand(mma, 0), 0).length < 4 || meets_other_products(mma))
         return;
-    const DigitOrder paired = {{8, 2, 1}, {1, 0, 2}};
+    const DigitOrder paired = {{8, 2, 1}, .from = {1, 0, 2}};
     reorder_use(builder_before(kernel, mma), &mma->operands[0], paired);
 
     Use *first = &mma->operands[2];

@@ -17,11 +17,11 @@ def dequantize(w, scales):
 
 
 def mxfp4_case(m, n, k):
-    """The traffic is that of the 4-bit weights."""
+    """The traffic is that of the 4-bit weights. Their scales are below 2, as those of weights below 8 are."""
 
     def inputs():
         w = torch.randint(256, (n, k // 2), dtype=torch.uint8, device="cuda")
-        scales = torch.randint(120, 130, (n, k // 32), dtype=torch.uint8, device="cuda")
+        scales = torch.randint(118, 128, (n, k // 32), dtype=torch.uint8, device="cuda")
         return operand(m, k, transposed=False), w.view(torch.float4_e2m1fn_x2), scales.view(torch.float8_e8m0fnu)
 
     expanded = cache(dequantize)
@@ -67,6 +67,7 @@ def sparse_case(m, n, k):
             Contender("dense cuBLAS", lambda a, kept, at, c: torch.mm(a, expanded(kept, at).T, out=c)),
             Contender("PyTorch 2:4", lambda a, kept, at, _: torch.mm(semi_structured(kept, at), a.T).T),
         ],
+        words=["BM=192", "BN=256"],
     )
 
 

@@ -61,6 +61,17 @@ def test_scales_have_their_whole_range(device, left):
     assert np.array_equal(c, (b * scales).T, equal_nan=True)
 
 
+@pytest.mark.parametrize("exponents", [[-127, -126, -60, 0], [-127, 0, 1], [-3, 2, 124]], ids=str)
+def test_scales_on_either_side_of_2(device, exponents):
+    """Those below take in a power of two that the others cannot."""
+    generator = np.random.default_rng(0)
+    b, scales = generator.choice([0, 1, -3, 6], (128, 512)), 2.0 ** generator.choice(exponents, (128, 16))
+    a = np.eye(512)[5::32]
+    arguments = {"a": a, "sa": np.ones((16, 16)), "b": b, "sb": scales}
+    c = device.run(SOURCE.replace("3, f32", "0, f32"), arguments, "c", A="bf16", BM=16, BN=128)
+    assert np.array_equal(c, (b[:, 5::32] * scales).T)
+
+
 def test_batches_scalar_scales_and_none(device):
     source = """kernel k(a: e2m1[2, 16, 64], b: e4m3[2, 64, 8], s: e8m0[2, 2, 8], out c: f32[2, 16, 8]) {
         grid _ in 0..1 {

@@ -31,3 +31,15 @@ def test_columns(tilec, simulator, low, step, period, together):
         words = ["N=48", f"first={first}", f"last={last}"]
         done = tilec("run", "k.tile", "--check", *words, env={"TILEC_CUDA_DRIVER": simulator})
         assert "agrees with the interpreter" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "low, step, together", [("0", 16, True), ("clamp(first, 0, 9) * 16", 16, True), ("4", 16, False), ("0", 8, False)]
+)
+def test_a_few_columns(tilec, simulator, low, step, together):
+    source = SOURCE.replace("load(x[:, k / {period}], pad = 7) - z[0 +: 64, k / {period}]", "sum(some * arange(4), 1)")
+    source = source.replace("hash = hash *", "let some = load(x[:, k / 4 +: 4], pad = 7); hash = hash *")
+    (tilec.folder / "k.tile").write_text(source.format(low=low, step=step))
+    assert ("i16[64, 32]" in tilec("k.tile", "--variant=fast", "--emit-ir=tiling").stdout) == together
+    done = tilec("run", "k.tile", "--check", "N=72", "first=5", "last=300", env={"TILEC_CUDA_DRIVER": simulator})
+    assert "agrees with the interpreter" in done.stdout
