@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import tilec
 
 ROWS = """
 kernel twice(x: f16[M, N], out y: f16[M, N]) {
@@ -18,15 +17,15 @@ kernel once(x: f16[M, N], out y: f16[M, N]) {
 """
 
 
-def explained(name, rows, length):
-    return " ".join(tilec.loads(ROWS)[name].explain(np.empty((rows, length), np.float16)).split())
+def explained(package, name, rows, length):
+    return " ".join(package.loads(ROWS)[name].explain(np.empty((rows, length), np.float16)).split())
 
 
 @pytest.mark.parametrize("length, alone", [(32768, False), (122880, True)])
-def test_rows_that_are_read_twice_stay_in_l2(length, alone):
-    assert ("with one block on each SM" in explained("twice", 2048, length)) == alone
+def test_rows_that_are_read_twice_stay_in_l2(package, length, alone):
+    assert ("with one block on each SM" in explained(package, "twice", 2048, length)) == alone
 
 
 @pytest.mark.parametrize("length, staged", [(197, 2), (200, 0)])
-def test_short_rows_of_an_odd_length_move_as_one_run(length, staged):
-    assert explained("once", 1000, length).count("realigned in shared memory") == staged
+def test_short_rows_of_an_odd_length_move_as_one_run(package, length, staged):
+    assert explained(package, "once", 1000, length).count("realigned in shared memory") == staged
