@@ -43,13 +43,14 @@ static bool is_shared(Space space)
     return space == SPACE_SHARED || space == SPACE_CLUSTER;
 }
 
-/* Only shared addresses differ from generic ones. */
+/* Only shared addresses differ from generic ones, and those of parameters that have been through 32 bits. */
 static void run_cvta(Warp *warp, const Instr *in, Lanes lanes)
 {
-    uint64_t window = in->op->form->variant ? 0 : WINDOW(SPACE_SHARED);
+    bool shared = is_shared(in->op->space), narrow = shared || (in->op->space == SPACE_PARAM && !in->op->form->variant);
+    uint64_t window = in->op->form->variant ? 0 : WINDOW(shared ? SPACE_SHARED : SPACE_PARAM);
     FOR_LANES (lane, lanes) {
         uint64_t address = address_of(warp, in, 1, lane);
-        target(warp, in, 0)[lane] = is_shared(in->op->space) ? window | (uint32_t)address : address;
+        target(warp, in, 0)[lane] = narrow ? window | (uint32_t)address : address;
     }
 }
 

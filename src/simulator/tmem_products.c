@@ -117,10 +117,10 @@ static bool read_shared_descriptor(Warp *warp, unsigned lane, int operand, Type 
 {
     uint64_t bits = source(warp, warp->in, operand)[lane];
     *m = shared_matrix(warp->in->op, bits, type, transposed);
-    const char *problem = field(bits >> 32, 14, 3) != 1         ? "lacks the constant 1 in bits 46 to 48"
-                          : bits & UINT64_C(0x1ff00000c000c000) ? "sets a reserved bit"
-                          : !m->width                           ? "has a swizzle that does not exist"
-                          : field(bits >> 32, 17, 3)            ? "has a base offset, which is not simulated"
+    const char *problem = field(bits >> 32, 14, 3) != 1                  ? "lacks the constant 1 in bits 46 to 48"
+                          : bits & UINT64_C(0x1ff00000c000c000)          ? "sets a reserved bit"
+                          : !m->width                                    ? "has a swizzle that does not exist"
+                          : field(bits >> 32, 17, 3) && m->width > CHUNK ? "has a base offset, which is not simulated"
                           : m->wide_atoms != (transposed && type == TF32)
                               ? "must have swizzle 1 if, and only if, it is of MN-major tf32"
                               : NULL;

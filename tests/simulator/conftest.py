@@ -3,6 +3,7 @@
 import ctypes as c
 import functools
 import os
+import re
 import shutil
 import subprocess
 
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 PTXAS = shutil.which("ptxas", path=os.pathsep.join([os.environ["PATH"], "/usr/local/cuda/bin", ".deps/cuda/bin"]))
-HEADER = ".version 8.7\n.target sm_90a\n.address_size 64\n.extern .shared .align 1024 .b8 smem[];\n"
+HEADER = ".version 8.8\n.target {}\n.address_size 64\n.extern .shared .align 1024 .b8 smem[];\n"
 # Every kernel starts with its pointers in %a0, %a1, ..., and with these.
 PROLOGUE = """
 .reg .pred %p<16>, %first; .reg .b16 %h<16>; .reg .b32 %r<64>, %t, %w, %lane, %s; .reg .b64 %d<16>, %a<8>;
@@ -45,8 +46,9 @@ class Tiled:
 
 @functools.cache
 def assemble(ptx):
+    arch = re.search(r"\.target (\w+)", ptx)[1]
     done = subprocess.run(
-        [PTXAS, "-arch=sm_90a", "-O1", "-o", os.devnull, "-ias", ptx], capture_output=True, check=False
+        [PTXAS, f"-arch={arch}", "-O1", "-o", os.devnull, "-ias", ptx], capture_output=True, check=False
     )
     assert done.returncode == 0, done.stderr.decode()
 
@@ -54,6 +56,7 @@ def assemble(ptx):
 class Gpu:
     Fault = Fault
     Tiled = Tiled
+    target = "sm_90a"
 
     def __init__(self, path, capfd, monkeypatch):
         self.library, self.capfd, self.monkeypatch = c.CDLL(str(path)), capfd, monkeypatch
@@ -123,7 +126,7 @@ class Gpu:
             parameters.append(f".param .align 64 .b8 a{i}[128]" if tiled else f".param .u64 a{i}")
             loads += f"cvta.param.u64 %a{i}, a{i};" if tiled else f"ld.param.u64 %a{i}, [a{i}];"
         entry = f".visible .entry k({', '.join(parameters)}) {directives}"
-        return self.load(f"{HEADER}{before}\n{entry}\n{{{PROLOGUE}{loads}\n{body}\n}}\n", legal)
+        return self.load(f"{HEADER.format(self.target)}{before}\n{entry}\n{{{PROLOGUE}{loads}\n{body}\n}}\n", legal)
 
     def run_kernel(self, kernel, *arguments, **shape):
         """Launches on copies of arrays, and copies them back."""
