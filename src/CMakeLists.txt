@@ -22,7 +22,11 @@ if(NOT TILEC_SANITIZE)
 endif()
 
 # The command compiles only through the public API. It takes small helpers from the static libraries.
-file(GLOB sources CONFIGURE_DEPENDS tensors/*.c command/*.c tune/*.c)
+file(GLOB sources CONFIGURE_DEPENDS tensors/*.c command/*.c tune/*.c selftest/*.c)
+set(examples ${PROJECT_SOURCE_DIR}/examples)
+file(GLOB embedded CONFIGURE_DEPENDS ${examples}/*.tile ${examples}/lib/*.tile)
+set_source_files_properties(selftest/examples.c PROPERTIES COMPILE_DEFINITIONS "EXAMPLES_PATH=\"${examples}\""
+                                                           OBJECT_DEPENDS "${embedded}")
 add_library(tilec-command STATIC ${sources})
 target_link_libraries(tilec-command PUBLIC tilec-driver)
 

@@ -2,6 +2,7 @@
 #include "src/command/baseline.h"
 #include "src/command/compile_command.h"
 #include "src/command/help.h"
+#include "src/selftest/selftest.h"
 #include "src/tune/tuner.h"
 
 #include <errno.h>
@@ -74,6 +75,8 @@ static bool dispatch(Command *command, const char *const *words)
         return command_fail(command, TILEC_BAD_USAGE, "%s", fault);
     if (describe_self(command))
         return command->status == TILEC_OK;
+    if (mode == MODE_SELFTEST)
+        return run_selftest(command);
     if (!options->operands.count)
         return command_fail(command, TILEC_BAD_USAGE, "no file is named");
     command->path = options->operands.items[0];
@@ -93,9 +96,6 @@ int main(int argc, char **argv)
     if (command.status == TILEC_BUG)
         fputs(bug_note, stderr);
 
-    tilec_instance_free(command.instance);
-    tilec_program_free(command.program);
-    tilec_report_free(command.report);
-    arena_destroy(command.arena);
+    command_release(&command);
     return (int)command.status;
 }

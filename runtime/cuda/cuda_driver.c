@@ -18,6 +18,16 @@ static const struct {
 #include "runtime/cuda/cuda_driver.def"
 };
 
+/* It is only reported, so a stand-in for the driver need not have one. */
+static int version_of(void *library)
+{
+    void *function = dlsym(library, "cuDriverGetVersion");
+    CuResult (*get)(int *version);
+    memcpy((void *)&get, (const void *)&function, sizeof function);
+    int version;
+    return get && !get(&version) ? version : 0;
+}
+
 /* `origin` follows "the CUDA driver" in a message. */
 static bool open_library(Driver *driver, const char *path, const char *origin, TilecError *error)
 {
@@ -36,6 +46,7 @@ static bool open_library(Driver *driver, const char *path, const char *origin, T
     }
     if (!has_graphs)
         driver->graph_launch = NULL;
+    driver->version = version_of(library);
     dlclose(library);
     if (missing)
         return FAIL(error, "the CUDA driver %s lacks %s; one for CUDA 12.0 or later is needed", path, missing);

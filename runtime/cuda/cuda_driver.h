@@ -100,6 +100,7 @@ typedef enum { TENSOR_MAP_FLOAT_OOB_FILL_NONE = 0 } CuMapFill;
 typedef struct Driver {
 #define DRIVER(field, symbol, ...) CuResult (*field)(__VA_ARGS__);
 #include "runtime/cuda/cuda_driver.def"
+    int version; /* 12080 for CUDA 12.8; 0 if it does not tell */
 } Driver;
 
 /* Opens and initialises libcuda.so.1, or the library that TILEC_CUDA_DRIVER names. It stays open for good.

@@ -3,6 +3,14 @@
 #include <stdio.h>
 #include <string.h>
 
+void command_release(Command *command)
+{
+    tilec_instance_free(command->instance);
+    tilec_program_free(command->program);
+    tilec_report_free(command->report);
+    arena_destroy(command->arena);
+}
+
 static void raise_status(Command *command, TilecStatus status)
 {
     if (status > command->status)

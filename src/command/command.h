@@ -22,6 +22,9 @@ typedef struct Command {
     TilecInstance *instance;
 } Command;
 
+/* Frees all that it holds, its arena included. */
+void command_release(Command *command);
+
 /* Prints an error and records its status. Always false. */
 bool command_fail(Command *command, TilecStatus status, const char *format, ...) __attribute__((format(printf, 3, 4)));
 

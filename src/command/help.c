@@ -10,6 +10,7 @@ static const char *const usages[] = {
     "run FILE [OPTION]... [TENSOR=in.npy | SCALAR=VALUE | EXTENT=VALUE]...",
     "tune FILE [OPTION]... [TENSOR=in.npy | SCALAR=VALUE | EXTENT=VALUE,...]...",
     "baseline BASELINE.json FILE... [OPTION]...",
+    "selftest [KERNEL]... [OPTION]...",
 };
 
 static const char summary[] =
@@ -17,7 +18,8 @@ static const char summary[] =
     "finds\n"
     "its fastest knobs and options for given shapes. A tensor may also come from FILE.safetensors[:NAME].\n"
     "Inputs that are not given are filled with seeded random values.\n"
-    "The last form fails if the kernels need more registers, memory or instructions than a recorded baseline.\n";
+    "baseline fails if the kernels need more registers, memory or instructions than a recorded baseline.\n"
+    "selftest checks built-in kernels on the GPU against the interpreter, times them, and prints a report.\n";
 
 static const char statuses[] = "0 for success, 1 for a fault in the input, 2 for wrong usage, 70 for a bug in tilec.";
 
@@ -29,6 +31,8 @@ static const char *heading(const Flag *flag)
         return "Options";
     if (flag->modes & MODE_BASELINE)
         return "Baselines";
+    if (flag->modes & MODE_SELFTEST)
+        return "The self-test";
     return flag->modes & MODE_RUN ? "Running" : flag->modes & MODE_TUNE ? "Tuning" : "Compiling";
 }
 
@@ -97,6 +101,7 @@ void write_man_page(Text *out, const char *version)
              "tilec matmul.tile -o matmul.ptx\n"
              "tilec run matmul.tile M=512 N=512 K=512 --check --time\n"
              "tilec tune matmul.tile M=16,512,4096 N=4096 K=4096\n"
-             "tilec matmul.tile --tuning=matmul.tuning -o matmul.h\n");
+             "tilec matmul.tile --tuning=matmul.tuning -o matmul.h\n"
+             "tilec selftest > report.txt\n");
     put_roff(out, ".EE\n.SH SEE ALSO\n", "The manual, in share/doc/tilec.");
 }

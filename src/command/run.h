@@ -35,6 +35,7 @@ typedef struct Run {
     TilecArgument *arguments; /* one for each parameter, with tensors in the CPU's memory */
     int count;
     int sm_count;
+    double microseconds; /* of one call on the GPU, under --time */
 
     /* What must be released. */
     TilecModule *module;
@@ -99,6 +100,12 @@ double tolerance_for(const Run *run, const TilecParameter *output);
 
 /* Opens the first GPU or the simulator, and makes it the default target. */
 bool gpu_open(Run *run);
+
+/* Whether a GPU of this name is simulated. */
+bool is_simulator(const char *name);
+
+/* Compiles and loads the kernel, with flags that the command's own override. Null `arguments` stand for any. */
+bool compile_for_gpu(Run *run, const char *const *flags, const TilecArgument *arguments);
 
 /* Runs the kernel on copies of the arguments, compiling it first unless it is loaded, and copies the results back. */
 bool gpu_run(Run *run);

@@ -20,6 +20,11 @@ typedef struct Launch {
     TilecError error;
 } Launch;
 
+bool is_simulator(const char *name)
+{
+    return strcmp(name, "tilec simulator") == 0;
+}
+
 bool gpu_open(Run *run)
 {
     if (run->command->options.device == DEVICE_SIM)
@@ -108,21 +113,27 @@ static bool each_tensor(Launch *launch, bool (*visit)(Launch *, int))
     return true;
 }
 
+bool compile_for_gpu(Run *run, const char *const *flags, const TilecArgument *arguments)
+{
+    Command *command = run->command;
+    const char *ptx = tilec_compile(command->report, command->instance, library_flags(command, flags), arguments,
+                                    arguments ? run->count : 0);
+    if (!relay_messages(command))
+        return false;
+    TilecError error;
+    run->module = tilec_module_load(ptx, strlen(ptx), &error);
+    run->kernel = run->module ? tilec_module_find(run->module, NULL, &error) : NULL;
+    return run->kernel ||
+           command_fail(command, TILEC_BUG, "the runtime refuses the compiled kernel: %s", error.message);
+}
+
 /* Compiles for the GPU at hand and for the facts of the tensors where they now lie. */
 static bool compile(Launch *launch)
 {
     Run *run = launch->run;
-    Command *command = run->command;
-    const char *defaults[] = {"--lineinfo", "--no-fallback",
-                              arena_format(command->arena, "--sm-count=%d", run->sm_count), NULL};
-    const char *ptx = tilec_compile(command->report, command->instance, library_flags(command, defaults),
-                                    launch->arguments, run->count);
-    if (!relay_messages(command))
-        return false;
-    run->module = tilec_module_load(ptx, strlen(ptx), &launch->error);
-    run->kernel = run->module ? tilec_module_find(run->module, NULL, &launch->error) : NULL;
-    return run->kernel ||
-           command_fail(command, TILEC_BUG, "the runtime refuses the compiled kernel: %s", launch->error.message);
+    const char *flags[] = {"--lineinfo", "--no-fallback",
+                           arena_format(run->command->arena, "--sm-count=%d", run->sm_count), NULL};
+    return compile_for_gpu(run, flags, launch->arguments);
 }
 
 static bool time_batch(Launch *launch, int repeats, double *microseconds)
@@ -143,7 +154,8 @@ static bool print_time(Launch *launch)
         if (!time_batch(launch, repeats, &means[i]))
             return false;
     }
-    printf("time: %.2f us on %s\n", sort_for_median(means, TIMED_BATCHES), launch->run->device->name);
+    launch->run->microseconds = sort_for_median(means, TIMED_BATCHES);
+    printf("time: %.2f us on %s\n", launch->run->microseconds, launch->run->device->name);
     return true;
 }
 

@@ -5,18 +5,14 @@
 #include "ir/core/layout.h"
 #include "ir/text/spelling.h"
 #include "src/explain/explanation.h"
+#include "src/support/embed.h"
 #include "src/support/json.h"
 
 #include <string.h>
 
-#define EMBED(symbol, suffix)                                                                                          \
-    __asm__(".pushsection .rodata." #symbol ", \"a\"\n.globl " #symbol "\n.hidden " #symbol "\n" #symbol               \
-            ":\n.incbin \"" PAGE_PATH suffix "\"\n.byte 0\n.popsection\n");                                            \
-    extern const char(symbol)[] __attribute__((visibility("hidden")))
-
-EMBED(page_html, ".html");
-EMBED(page_css, ".css");
-EMBED(page_js, ".js");
+EMBED(page_html, PAGE_PATH ".html");
+EMBED(page_css, PAGE_PATH ".css");
+EMBED(page_js, PAGE_PATH ".js");
 
 typedef struct Page {
     Arena *scratch;

@@ -2,7 +2,7 @@
 #include "src/options/options.h"
 
 enum {
-    ANY_FORM = MODE_COMMAND | MODE_BASELINE,
+    ANY_FORM = MODE_COMMAND | MODE_BASELINE | MODE_SELFTEST,
     EMITS = MODE_COMPILE | MODE_LIBRARY,
     ALL = MODE_COMMAND | MODE_LIBRARY,
     UNTUNED = ALL & ~MODE_TUNE, /* what a tuning file cannot record */
@@ -10,8 +10,11 @@ enum {
     HIDDEN = FLAG_HIDDEN,
 };
 
-const Form command_forms[] = {
-    {MODE_RUN, "run"}, {MODE_TUNE, "tune"}, {MODE_BASELINE, "baseline"}, {MODE_COMPILE, NULL}};
+const Form command_forms[] = {{MODE_RUN, "run"},
+                              {MODE_TUNE, "tune"},
+                              {MODE_BASELINE, "baseline"},
+                              {MODE_SELFTEST, "selftest"},
+                              {MODE_COMPILE, NULL}};
 
 #define AT(field) offsetof(Options, field)
 
@@ -57,6 +60,10 @@ const Flag flag_table[] = {
     {"--flags",               "WORDS",              FLAG_WORDS,    AT(compiler_flags),             MODE_BASELINE,         "more flags for each compilation"},
     {"--slack",               "X",                  FLAG_REAL,     AT(slack),                      MODE_BASELINE,         "the growth allowed in registers and instructions; 0.1 by default"},
     {"--tilec",               "FILE",               FLAG_STRING,   AT(compiler),                   MODE_BASELINE,         "compile with this other tilec"},
+
+    {"--arch",                "TARGET",             FLAG_TARGET,   AT(passes.target),              MODE_SELFTEST,         "test the code for this target, and not for the GPU's own"},
+    {"--device",              "cuda|sim",           FLAG_WORD,     AT(device),                     MODE_SELFTEST,         "test on the GPU, which is the default, or on the simulator"},
+    {"--timeout",             "SECONDS",            FLAG_REAL,     AT(timeout),                    MODE_SELFTEST,         "give up on a kernel's check or timing after this long; 60 by default"},
 
     {"--stages",              "N",                  FLAG_OPTION,   AT(schedule),                   ALL | HIDDEN,          "the depth of every grid's main loops"},
     {"--warps",               "N",                  FLAG_OPTION,   AT(schedule),                   ALL | HIDDEN,          "the warps of every grid"},

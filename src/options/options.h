@@ -18,7 +18,14 @@ typedef VEC(const char *) Strings;
 enum { USUAL_SM_COUNT = 132 }; /* as an H100 */
 
 /* Who is parsing. Each takes its own share of the flags. */
-typedef enum { MODE_COMPILE = 1, MODE_RUN = 2, MODE_TUNE = 4, MODE_BASELINE = 8, MODE_LIBRARY = 16 } Mode;
+typedef enum {
+    MODE_COMPILE = 1,
+    MODE_RUN = 2,
+    MODE_TUNE = 4,
+    MODE_BASELINE = 8,
+    MODE_SELFTEST = 16,
+    MODE_LIBRARY = 32
+} Mode;
 
 /* A flag's words count from 1, so that 0 means that it was not given. */
 typedef enum { VARIANT_BOTH, VARIANT_FAST, VARIANT_GENERAL } VariantChoice;
@@ -84,7 +91,7 @@ typedef enum {
 } FlagKind;
 
 /* MODE_COMMAND is the forms that compile one file themselves. */
-enum { MODE_COMMAND = MODE_COMPILE | MODE_RUN | MODE_TUNE, FLAG_HIDDEN = 32 };
+enum { MODE_COMMAND = MODE_COMPILE | MODE_RUN | MODE_TUNE, FLAG_HIDDEN = 64 };
 
 typedef struct Flag {
     const char *name, *value;
@@ -113,7 +120,7 @@ typedef struct Form {
     const char *word;
 } Form;
 
-enum { FORM_COUNT = 4 };
+enum { FORM_COUNT = 5 };
 extern const Form command_forms[FORM_COUNT];
 
 /* "sm_80, ... or sm_120f" */

@@ -128,7 +128,7 @@ static bool identify_gpu(Tuner *tuner)
     Command *command = tuner->command;
     if (!worker_await_start(tuner) || !set_default_target(command, tuner->gpu.name, tuner->gpu.capability))
         return false;
-    tuner->assembles = strcmp(tuner->gpu.name, "tilec simulator") != 0; /* which runs only PTX */
+    tuner->assembles = !is_simulator(tuner->gpu.name); /* which runs only PTX */
     const Target *named = command->options.passes.target;
     tuner->target = (named ? named : target_for_capability(tuner->gpu.capability))->name;
     return true;

@@ -18,7 +18,7 @@ LAYERS = {
     "runtime": ([], "cuda description launch"),
     "src": (
         ["ir", "frontend", "passes", "backend-ptx", "runtime"],
-        "simulator support options driver explain tensors command tune python",
+        "simulator support options driver explain tensors command tune selftest python",
     ),
 }
 SOURCES = sorted(
