@@ -53,10 +53,11 @@ static Location locate_shared(Warp *warp, unsigned lane, bool may_be_remote, uin
         return (Location){0};
     }
     Location own = {SPACE_SHARED, warp->block, offset, warp->block->shared + offset};
-    if (!mapped || (int)mapped - 1 == warp->block->rank)
+    uint32_t rank = mapped ^ RANKED >> RANK_SHIFT;
+    if (!mapped || rank == (uint32_t)warp->block->rank)
         return own;
     if (may_be_remote)
-        return locate_in_rank(warp, lane, own, mapped - 1);
+        return locate_in_rank(warp, lane, own, rank);
     fault(warp, 1U << lane, ERROR_ILLEGAL_ADDRESS,
           "shared address 0x%" PRIx32 " is not this block's, and the instruction is not .shared::cluster", address);
     return (Location){0};

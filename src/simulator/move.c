@@ -67,7 +67,7 @@ static void run_mapa(Warp *warp, const Instr *in, Lanes lanes)
     FOR_LANES (lane, lanes) {
         uint32_t rank = (uint32_t)source(warp, in, 2)[lane];
         uint64_t offset = zero_extend(source(warp, in, 1)[lane], RANK_SHIFT);
-        target(warp, in, 0)[lane] = window | (uint64_t)(MIN(rank, 254) + 1) << RANK_SHIFT | offset;
+        target(warp, in, 0)[lane] = window | RANKED | MIN(rank, MAX_BLOCK_RANK) << RANK_SHIFT | offset;
     }
 }
 

@@ -230,6 +230,7 @@ static void parse_instruction(Parser *p, Instr in, Token name)
         return;
     const char *kind = in.op->form->name;
     p->function->uses_wgmma |= strcmp(kind, "wgmma") == 0;
+    p->function->uses_pairs |= (in.op->flags & FLAG_PAIR) != 0;
     if (strcmp(kind, "call") == 0) {
         in.call = parse_call(p);
     } else if (strcmp(kind, "ret") == 0) {

@@ -19,8 +19,9 @@ typedef int32_t Slot;            /* a register's number, or the complement of a 
 typedef enum { SPACE_GENERIC, SPACE_SHARED, SPACE_LOCAL, SPACE_PARAM, SPACE_GLOBAL, SPACE_CLUSTER } Space;
 
 /* A generic address in shared, local or parameter memory has that Space in its high bits. Local and parameter
- * addresses are always generic. A shared address from `mapa` holds the block's rank plus one above its offset. */
-enum { WINDOW_SHIFT = 40, RANK_SHIFT = 24 };
+ * addresses are always generic. A shared address from `mapa` has RANKED set, and a block's rank above its offset.
+ * So has the dynamic shared memory of a kernel with block pairs, where clearing bit 24 reaches the even block. */
+enum { WINDOW_SHIFT = 40, RANK_SHIFT = 24, MAX_BLOCK_RANK = 63, RANKED = 1 << 30 };
 #define WINDOW(space) ((uint64_t)(space) << WINDOW_SHIFT)
 
 /* The registers that every warp starts with. Those from TID to NCLUSTERID have an x, a y and a z. */
@@ -158,7 +159,7 @@ typedef struct ByteRange {
 typedef struct Function {
     const char *name;
     struct Module *module;
-    bool is_kernel, defined, uses_wgmma;
+    bool is_kernel, defined, uses_wgmma, uses_pairs;
     int start;
     Variables parameters, results;
     Slot return_slot;

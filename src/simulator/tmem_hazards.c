@@ -84,7 +84,7 @@ static bool writes(const Use *use)
  * its scales, and with them the cp before. */
 static bool is_pipelined(const Use *earlier, const Use *use)
 {
-    if (earlier->agent != use->agent)
+    if (earlier->agent != use->agent || earlier->ended == use->ended) /* two operands of one mma may not overlap */
         return false;
     switch (earlier->kind) {
     case USE_ACCUMULATOR: return use->kind == USE_ACCUMULATOR && use->accumulator == earlier->accumulator;

@@ -30,8 +30,9 @@ static void set_fixed_registers(Warp *warp, int sm)
 {
     const Launch *launch = warp->launch;
     const Block *block = warp->block;
+    uint32_t rank_bits = launch->kernel->uses_pairs ? RANKED | block->rank << RANK_SHIFT : 0;
     uint64_t fixed[FIXED_SLOTS] = {
-        [SLOT_DYNAMIC_SHARED] = launch->dynamic_shared_start,
+        [SLOT_DYNAMIC_SHARED] = rank_bits | launch->dynamic_shared_start,
         [SLOT_DYNAMIC_SHARED_SIZE] = launch->dynamic_shared_bytes,
         [SLOT_WARPID] = warp->index,
         [SLOT_SMID] = sm % launch->device->settings.sm_count,

@@ -89,6 +89,7 @@ MISUSES = {
     "another thread's commit": (SECOND_THREAD + mma(guard="@%p4") + HAND_OVER + FINISH + load(0), UNCOMMITTED),
     "an earlier commit": (COMMIT + mma() + HAND_OVER + WAIT + load(0), UNCOMMITTED),
     "a result as A": (mma(16) + mma(a="[%r0 + 16]") + FINISH, UNCOMMITTED),
+    "A within its own D": (STORE_A + mma(16, a="[%r0 + 16]") + FINISH, UNCOMMITTED),
     "two copies": (COPY + COPY + FINISH, UNCOMMITTED),
     "a store over A": (STORE_A + mma(a="[%r0 + 16]") + HAND_OVER + store(16), UNCOMMITTED),
     "dealloc in flight": (mma(), "a release of tensor memory .* may still be in flight"),
@@ -112,6 +113,39 @@ MISUSES = {
 def test_misuse_is_reported(b200, name):
     body, message = MISUSES[name]
     b200.fails(message, kernel(body), threads=128, shared=8208)
+
+
+def product_of(gpu, image, instructions):
+    """The first 32 columns, after instructions whose shared memory starts with the 8 KiB of `image`."""
+    fill = "mad.wide.u32 %d1, %t, 16, %a0; mad.lo.u32 %r2, %t, 16, %s;" + "".join(
+        f"ld.global.v2.b64 {{%d2, %d3}}, [%d1 + {at}]; st.shared.v2.b64 [%r2 + {at}], {{%d2, %d3}};"
+        for at in range(0, OPERANDS, 2048)
+    )
+    save = "mad.wide.u32 %d1, %t, 128, %a1;" + "".join(
+        f"{load(i)} st.global.b32 [%d1 + {4 * i}], %r5;" for i in range(32)
+    )
+    out = np.zeros((128, 32), np.float32)
+    body = f"{fill} fence.proxy.async; {instructions} {FINISH} {save} {WAIT_LD}"
+    gpu.run(kernel(body), image, out, threads=128, shared=8208)
+    return out
+
+
+def test_mn_major_tf32_is_swizzled_in_32_byte_atoms(b200, rng):
+    """A is its own B. Lines of 32 elements come in fours, 512 bytes apart along K and 1024 along M."""
+    a, image = rng.integers(-9, 9, (128, 8)).astype(np.float32), np.zeros(OPERANDS // 4, np.float32)
+    m, k = np.indices(a.shape)
+    image[m // 32 * 256 + k * 32 + (m % 32 ^ k % 4 * 8)] = a
+    describe = f"and.b64 %d0, %d0, 0x3fff; or.b64 %d0, %d0, {1 << 61 | 1 << 46 | 32 << 32 | 64 << 16};"
+    product = mma(descriptor=0x08098910).replace("f16", "tf32")
+    assert (product_of(b200, image, HAND_OVER + describe + product) == a @ a[:32].T).all()
+
+
+def test_a_and_b_have_their_own_scale_ids(b200):
+    """All elements are 1.0 in e4m3. A's scales are 1, 2, 4 and 8, and B's 1, 16, 256 and 4096."""
+    scales = "mov.b32 %r4, 0x8281807f;" + store(32, 4) + "mov.b32 %r4, 0x8b87837f;" + store(36) + WAIT_ST + HAND_OVER
+    descriptor = MXFP8_PRODUCT + (2 << 17) | 1 << 29 | 2 << 4
+    product = SCALED.replace(str(MXFP8_PRODUCT), str(descriptor)).replace("32], %p1", "36], %p1")
+    assert (product_of(b200, np.full(OPERANDS, 0x38, np.uint8), scales + product) == 32 * 2 * 256).all()
 
 
 def test_an_allocation_waits_for_free_columns(b200):

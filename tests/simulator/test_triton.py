@@ -7,7 +7,7 @@ import ctypes
 import functools
 import re
 import runpy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,7 @@ class Described:
 
     array: np.ndarray
     block: list
+    layout: str = ""  # for Gluon
 
 
 @dataclass
@@ -133,6 +134,19 @@ def one_product(rng, M, N, K, kernel="one_product", blocks=1, **constants):
     return Call(kernel, arguments, exact(a) @ exact(b), {"M": M, "N": N, "K": K} | constants, {"num_ctas": blocks})
 
 
+def pair_by_descriptor(rng, M, N, K):
+    call = one_product(rng, M, N, K, "pair_by_descriptor", 2)
+    for i, split in enumerate([[1, 0], [0, 1]]):
+        layout = f",NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16, rank=2, cga_layout=[{split}])"
+        call.arguments[i] = Described(call.arguments[i], list(call.arguments[i].shape), layout)
+    return replace(call, constants={})
+
+
+def pair_scaled(rng):
+    call = scaled(rng, "e4m3", "e4m3", M=256, N=128, BK=64)
+    return replace(call, kernel="pair_scaled", constants={"M": 256, "N": 128, "K": 128}, options={"num_ctas": 2})
+
+
 def case(family, pattern, make, *arguments, **options):
     return family, pattern, lambda rng: make(rng, *arguments, **options)
 
@@ -182,10 +196,14 @@ CASES = {
     "packed": case(100, r"16x128b\S*pack::16b", round_trip, "32x32b", "16x128b", "fp16"),
     "pair": case(100, "mma.cta_group::2", one_product, 256, 128, 64, "pair_product", 2),
     "pair-m128": case(100, "mma.cta_group::2", one_product, 128, 128, 32, "pair_product", 2),
+    "pair-tma": case(100, "cp.async.bulk.tensor.*cta_group::2", pair_by_descriptor, 256, 128, 64),
+    "pair-mxfp8": case(100, "cta_group::2.kind::mxf8f6f4", pair_scaled),
     "cluster": case(100, "cluster_ctarank", by_descriptor, "bf16", 256, 128, 64, transposed=False, num_ctas=2),
     "sm120-tma": case(120, "cp.async.bulk.tensor", by_descriptor, "bf16", 64, 64, 64),
     "sm120-mxfp8": case(120, "kind::mxf8f6f4", scaled, "e4m3", "e4m3", N=32),
     "sm120-mxfp8-e5m2": case(120, "kind::mxf8f6f4", scaled, "e5m2", "e5m2", M=64, N=32),
+    "sm120-decoded-e4m3": case(120, "cvt.*e4m3x2", scaled, "e4m3", "e2m1", N=32),
+    "sm120-decoded-e2m1": case(120, "cvt.*e2m1x2", scaled, "e2m1", "e5m2", M=16, N=32, BK=32),
     "sm120-mxfp4": case(120, "kind::mxf4.*2X", scaled, "e2m1", "e2m1", N=32),
     "sm120-nvfp4": case(120, "kind::mxf4nvf4.*4X", scaled, "e2m1", "e2m1", 16, N=32),
 }
@@ -198,7 +216,7 @@ def kernels():
 
 def type_of(argument):
     if isinstance(argument, Described):
-        return f"tensordesc<{NAMES[argument.array.dtype]}{argument.block}>"
+        return f"tensordesc<{NAMES[argument.array.dtype]}{argument.block}{argument.layout}>"
     return f"*{NAMES[argument.dtype]}"
 
 
@@ -342,6 +360,7 @@ MISTAKES = {
     "a's byte on sm_120": ("sm120-mxfp8", swap(r"\{ 0, 0 \},", "{ 1, 0 },"), WRONG),
     "b's byte on sm_120": ("sm120-mxfp4", swap(r"\{ 0, 0 \};", "{ 2, 0 };"), WRONG),
     "one block's commit": ("pair", swap(r"(commit.*)\.multicast::cluster(.*\]), %rs\d+", r"\1\2"), "deadlock"),
+    "each block's own barrier": ("pair-tma", swap("-16777232", "-16"), "no mbarrier"),
     "no wait for stores": ("f16", drop("wait::st"), "no tcgen05.wait::st"),
     "no wait for loads": ("a-in-tmem", drop("wait::ld"), "no tcgen05.wait::ld"),
     "no commit": ("tma", drop("tcgen05.commit"), "deadlock"),
@@ -370,6 +389,11 @@ def test_a_planted_mistake_is_caught(generated, name):
         return
     with pytest.raises(code.gpu.Fault, match=report):
         code.run(edited)
+
+
+def test_two_negations_cancel(generated):
+    code = generated("f16")
+    np.testing.assert_array_equal(code.run(in_instruction(3 << 13)(code.ptx)), code.call.expected)
 
 
 @pytest.mark.parametrize("name", ["f16", "a-in-tmem", "roles", "nvfp4"])

@@ -161,3 +161,41 @@ def pair_product(a, b, c, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr):
     bw.cluster.barrier()
     bw.tcgen05_mma(x, y, cells, use_acc=False, mbarriers=[barrier])
     finish(barrier, cells, c)
+
+
+@gluon.jit
+def pair_by_descriptor(a, b, c):
+    """Both blocks' loads signal the even block's barrier."""
+    M: gl.constexpr = a.block_shape[0]
+    N: gl.constexpr = b.block_shape[1]
+    x = gl.allocate_shared_memory(a.dtype, a.block_shape, a.layout)
+    y = gl.allocate_shared_memory(b.dtype, b.block_shape, b.layout)
+    full, done = mbarrier.allocate_mbarrier(two_ctas=True), new_barrier()
+    mbarrier.init(full, 1)
+    layout: gl.constexpr = bw.TensorMemoryLayout((M // 2, N), 1, cga_layout=((1, 0),), two_ctas=True)
+    cells = bw.allocate_tensor_memory(gl.float32, [M, N], layout)
+    mbarrier.expect(full, a.nbytes_per_cta + b.nbytes_per_cta)
+    bw.tma.async_load(a, [0, 0], full, x)
+    bw.tma.async_load(b, [0, 0], full, y)
+    mbarrier.wait(full, 0)
+    bw.tcgen05_mma(x, y, cells, use_acc=False, mbarriers=[done])
+    finish(done, cells, c)
+
+
+@gluon.jit
+def to_scales(x, ROWS: gl.constexpr, COLUMNS: gl.constexpr, SPLIT: gl.constexpr):
+    cells = bw.allocate_tensor_memory(gl.uint8, [ROWS, COLUMNS], bw.TensorMemoryScalesLayout(SPLIT))
+    cells.store(gl.load(x + row_major(ROWS, COLUMNS, cells.get_reg_layout())))
+    return cells
+
+
+@gluon.jit
+def pair_scaled(a, b, a_scales, b_scales, c, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr):
+    x, y, barrier = to_shared(a, M, K, 128, ((1, 0),)), to_shared(b, N, K, 128, ((1, 0),)), new_barrier()
+    of_x, of_y = to_scales(a_scales, M, K // 32, ((1, 0),)), to_scales(b_scales, N, K // 32, ((0, 0),))
+    layout: gl.constexpr = bw.TensorMemoryLayout((M // 2, N), 1, cga_layout=((1, 0),), two_ctas=True)
+    cells = bw.allocate_tensor_memory(gl.float32, [M, N], layout)
+    bw.fence_async_shared()
+    bw.cluster.barrier()
+    bw.tcgen05_mma_scaled(x, y.permute((1, 0)), cells, of_x, of_y, "e4m3", "e4m3", use_acc=False, mbarriers=[barrier])
+    finish(barrier, cells, c)
