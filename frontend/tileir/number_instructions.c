@@ -328,15 +328,14 @@ void translate_to_float(Translator *t, const Instruction *instruction)
     bind_result(t, to_tf32 ? build_tf32(t, x) : x);
 }
 
-/* Out of range, tilec saturates, which Tile IR asks for or leaves undefined. */
+/* Out of range, tilec saturates, which Tile IR asks for or leaves undefined. An i1 is whether it is not 0, as
+ * cuTile expects. */
 void translate_to_integer(Translator *t, const Instruction *instruction)
 {
     Elem to = result_type(t).elem;
     Value *x = tile_of(t, operand_at(instruction, 0), CLASS_ANY_FLOAT);
     if (instruction->words[ROUNDING] != TO_INTEGER && instruction->words[ROUNDING] != TO_ZERO)
         unsupported(t, "'ftoi' that does not round towards zero");
-    if (to == ELEM_BOOL)
-        x = build_convert(&t->b, x, ELEM_I32);
     bind_result(t, build_convert(&t->b, x, with_sign(to, is_signed(instruction))));
 }
 

@@ -141,3 +141,8 @@ def add_all(arrays, out):
     for i in range(len(arrays)):
         total += ct.load(arrays[i], 0, 4, padding_mode=ct.PaddingMode.ZERO)
     ct.store(out, 0, total)
+
+
+@ct.kernel
+def convert(x, y):
+    ct.store(y, 0, ct.load(x, 0, 8).astype(y.dtype))

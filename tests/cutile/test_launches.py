@@ -97,3 +97,9 @@ def test_a_list_of_arrays(launch, kernels):
     assert list(out) == [7, 11, 6, 9]
     launch((1,), kernels.add_all, [x[:4], out], out)
     assert list(out) == [7, 12, 8, 12]
+
+
+def test_any_float_but_zero_is_true(launch, kernels):
+    x, y = launch.array([0, -0.0, 0.25, -0.5, 2, np.nan], "f4"), launch.array([0] * 6, "?")
+    launch((1,), kernels.convert, x, y)
+    assert list(y) == [False, False, True, True, True, True]
