@@ -41,13 +41,41 @@ static int find_slope(const PassContext *cx, const Op *grid)
     return NO_SLOPE;
 }
 
-/* An alternative may ask that two points along an axis share their loads. So do two rows of points if the row pitch is
+/* Whether neighbours along the axis go through their loops in step and make some load alike there, and are many: they
+ * differ in a load from a large tensor. */
+static bool may_share_loads(const PassContext *cx, const Op *grid, int axis)
+{
+    Dependents dependents = dependents_create(cx->scratch, cx->kernel);
+    dependents_add(&dependents, argument(grid->regions[0], axis));
+    bool alike = false, many = false;
+    FOR_NESTED_OPS (op, grid->regions[0]) {
+        if (op_is(op, LOOP) && dependents.marked[op->id])
+            return false;
+        if (op->kind != OP_LOAD || type_is_scalar(result(op, 0)->type))
+            continue;
+        alike |= source_loop(op) && !dependents.marked[op->id];
+        many |= dependents.marked[op->id] && attr_has(tensor_root(operand(op, 0)), ATTR_UNALIGNED_PITCH);
+    }
+    return alike && many;
+}
+
+/* One of the last two that allows it, or -1. */
+static int sharing_axis(const PassContext *cx, const Op *grid)
+{
+    for (int axis = grid_rank(grid) - 2; axis >= 0 && axis < grid_rank(grid); axis++) {
+        if (may_share_loads(cx, grid, axis))
+            return axis;
+    }
+    return -1;
+}
+
+/* An alternative may ask that two points along an axis share their loads. They also do if the row pitch is
  * not a multiple of 128 bytes: a box then takes twice the requests, and L2 bounds a product. */
 static IntList wanted_cluster(const PassContext *cx, const Op *grid, const GridSummary *summary)
 {
     int rank = grid_rank(grid);
     bool has_odd_pitches = summary->unaligned_pitch_loads && summary->unaligned_pitch_loads == summary->looped_loads;
-    int64_t paired = attr_int(grid, ATTR_MULTICAST, has_odd_pitches ? rank - 2 : -1);
+    int64_t paired = attr_int(grid, ATTR_MULTICAST, has_odd_pitches ? sharing_axis(cx, grid) : -1);
     if (attr_has(grid, ATTR_CLUSTER) || paired < 0 || !summary->product || !cx->target->has_fast_multicast)
         return attr_list(grid, ATTR_CLUSTER);
     int *lengths = NEW_ARRAY(cx->scratch, int, rank);

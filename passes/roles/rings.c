@@ -33,6 +33,22 @@ static bool has_inner_loop_of_copies(const Op *loop)
     return false;
 }
 
+/* The bytes that an iteration copies, if it has several products of few rows, and otherwise 0. Memory bounds such a
+ * loop, and is slower when its channels together ask for more than covers the latency. */
+static int streamed_bytes(const Op *loop)
+{
+    int bytes = 0;
+    int products = 0;
+    FOR_NESTED_OPS (op, loop->regions[0]) {
+        if (op_is(op, MULTIPLIES) && (unit_of(op) != UNIT_MMA_SYNC || result(op, 0)->type.shape.dim[0] >= WGMMA_M))
+            return 0;
+        products += op_is(op, MULTIPLIES);
+        if (op->kind == OP_COPY)
+            bytes = least(bytes + shared_bytes(filled_tile(op)->type), BYTES_IN_FLIGHT);
+    }
+    return products > 1 ? bytes : 0;
+}
+
 /* A channel that serves a loop, or several groups of copies, goes deep; one that serves a point once needs at most a
  * slot for the next point. So does one whose slot lasts while an inner loop streams its own tiles. */
 static void set_depth(PassContext *cx, Op *channel, Ops copies, bool is_reused)
@@ -46,6 +62,8 @@ static void set_depth(PassContext *cx, Op *channel, Ops copies, bool is_reused)
     FOR_EACH (each, &copies)
         bytes += least(shared_bytes(destination(*each)->value->type), BYTES_IN_FLIGHT);
     int deepest = least(most(USUAL_BETWEEN_ROLES, BYTES_IN_FLIGHT / most(bytes, 1)), DEEPEST_BETWEEN_ROLES);
+    int streamed = source_loop(copy) ? streamed_bytes(source_loop(copy)) : 0;
+    deepest = streamed ? least(deepest, most(2, BYTES_IN_FLIGHT / streamed)) : deepest;
     deepest = channel_joins_roles(channel) ? deepest : DEEPEST_WITHIN_A_ROLE;
     bool deep = source_loop(copy) || is_reused;
     attr_set(cx->kernel, channel, ATTR_MIN, deep ? 2 : 1);

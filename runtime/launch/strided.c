@@ -117,13 +117,16 @@ static int contiguous_axis(const TilecTensor *tensor)
     return -1;
 }
 
+/* A tensor with many rows, and no second long axis, costs more only if they start within a sector. */
 static bool has_unaligned_pitch(const TilecTensor *tensor, int contiguous)
 {
-    enum { LINE_BYTES = 128, LONG_AXIS = 1024 };
+    enum { LINE_BYTES = 128, SECTOR_BYTES = 32, LONG_AXIS = 1024 };
     int long_axes = 0;
     for (int axis = 0; axis < tensor->rank; axis++)
         long_axes += tensor->shape[axis] >= LONG_AXIS;
-    return long_axes >= 2 && alignment_bits(tensor, contiguous, false) % LINE_BYTES != 0;
+    bool has_many_rows = long_axes > (tensor->shape[contiguous] >= LONG_AXIS);
+    uint64_t unit = long_axes > 1 ? LINE_BYTES : SECTOR_BYTES;
+    return has_many_rows && alignment_bits(tensor, contiguous, false) % unit != 0;
 }
 
 TilecFacts tilec_tensor_facts(const TilecTensor *tensor)
