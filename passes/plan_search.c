@@ -6,9 +6,8 @@
 static const double clear_win = 1.12;
 
 enum {
-    REGISTER_DOUBT = 8, /* ptxas may need so many more than the estimate, or fewer */
-    MOST_IDS = 20000,   /* of a kernel that is worth compiling several times */
-    HEAVY_SPILL = 32,   /* registers */
+    MOST_IDS = 20000, /* of a kernel that is worth compiling several times */
+    HEAVY_SPILL = 32, /* registers */
     MOST_HALVINGS = 3,
 };
 
@@ -70,7 +69,7 @@ static bool spills(Estimate estimate)
     return estimate.excess > REGISTER_DOUBT;
 }
 
-/* The doubt counts against the rival. */
+/* The doubt counts against the rival, unless both are in much the same doubt. */
 static bool beats(Estimate rival, Estimate best)
 {
     if (spills(best)) {
@@ -78,7 +77,8 @@ static bool beats(Estimate rival, Estimate best)
         return rival.excess + 2 * REGISTER_DOUBT < best.excess && (!spills(rival) || 2 * rival.excess < best.excess) &&
                (!may_spill || rival.cycles < best.cycles * clear_win);
     }
-    return rival.worst_excess <= most(best.worst_excess, 0) && rival.cycles * clear_win < best.cycles;
+    int allowed = best.worst_excess > 0 ? best.worst_excess + REGISTER_DOUBT / 2 : 0;
+    return rival.worst_excess <= allowed && rival.cycles * clear_win < best.cycles;
 }
 
 bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch)

@@ -1,5 +1,6 @@
 /* The operations by which threads trade elements through shared memory. */
 #include "backend-ptx/arithmetic/arithmetic.h"
+#include "backend-ptx/emit/interleave.h"
 #include "backend-ptx/memory/address.h"
 #include "backend-ptx/memory/memory_ops.h"
 #include "backend-ptx/memory/shared.h"
@@ -37,6 +38,18 @@ static void clear_from(Emitter *e, SharedTile tile, int axis, int start)
     }
 }
 
+/* The read from a slot whose tile this write takes to another, if only renamings lie between the two. */
+static const Op *streamed_read(const Op *write)
+{
+    const Op *op = write->prev;
+    while (op && (op->kind == OP_SLOT || op->kind == OP_RESHAPE || op->kind == OP_PERMUTE))
+        op = op->prev;
+    if (!op || op->kind != OP_READ)
+        return NULL;
+    const Op *from = shared_channel(operand(op, 0)), *to = shared_channel(operand(write, 0));
+    return from && to && from != to ? op : NULL;
+}
+
 void lower_write(Emitter *e, const Op *op)
 {
     const Value *tile = operand(op, 1);
@@ -45,6 +58,9 @@ void lower_write(Emitter *e, const Op *op)
         regs[reg] = attr_has(op, ATTR_TF32) ? round_to_tf32(e, reg_of(e, tile, reg)) : reg_of(e, tile, reg);
     SharedTile to = shared_tile(e, operand(op, 0));
     write_shared(e, to, tile->type, regs, (Window){0});
+    const Op *read = streamed_read(op);
+    if (read)
+        sink_to_stores(e, e->values[read->id][0]);
     for (int axis = 0; axis < to.type.shape.rank; axis++) {
         if (tile->type.shape.dim[axis] < to.type.shape.dim[axis])
             clear_from(e, to, axis, tile->type.shape.dim[axis]);
@@ -53,6 +69,8 @@ void lower_write(Emitter *e, const Op *op)
 
 void lower_read(Emitter *e, const Op *op)
 {
+    e->values[op->id] = new_regs(e, 1); /* where it starts, for a write that streams it */
+    e->values[op->id][0] = mark_place(e);
     SharedTile from = shared_tile(e, operand(op, 0));
     Reg *regs = define_regs(e, result(op, 0));
     if (!wants_doubled_bytes(result(op, 0)) || !read_doubled_bytes(e, from, result(op, 0)->type, regs))

@@ -83,6 +83,8 @@ typedef struct Pressure {
 /* Addresses, counters and the temporaries of one expression, which no value accounts for. */
 enum { WORKING_REGISTERS = 20 };
 
+enum { REGISTER_DOUBT = 8 /* ptxas may need so many more than the estimate, or fewer */ };
+
 int register_words(Type type);
 Pressure register_pressure(Arena *arena, const Block *block);
 

@@ -89,6 +89,8 @@ static bool meets_other_products(const Op *mma)
 void pair_rows(Kernel *kernel, Op *mma)
 {
     Type a = operand(mma, 0)->type;
+    if (origin_of(operand(mma, 0)).kind == ORIGIN_PRODUCT) /* its rows lie as an accumulator's do */
+        return;
     if (mma->kind != OP_MMA || is_sparse(mma) || a.shape.rank != 2 || elem_bytes(a.elem) != 2 ||
         a.shape.dim[0] % (FRAGMENT_M * attr_list(mma, ATTR_SPLIT).items[0]) ||
         word_run(operand(mma, 0), 0).length < 4 || meets_other_products(mma))

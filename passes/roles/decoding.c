@@ -39,6 +39,24 @@ static bool comes_from_producer(Search *search, const Value *value)
     return comes;
 }
 
+/* Whether the write only rearranges a tile that is read for it alone. If so, it moves up to that read. */
+static bool follow_read(Kernel *kernel, Op *write, Op *read)
+{
+    for (const Value *tile = operand(write, 1); tile != result(read, 0); tile = operand(tile->def, 0)) {
+        if (!has_one_use(tile) || (!defined_by(tile, OP_RESHAPE) && !defined_by(tile, OP_PERMUTE)))
+            return false;
+    }
+    if (!has_one_use(result(read, 0)))
+        return false;
+    Builder b = builder_after(kernel, read);
+    op_move(&b, operand(write, 0)->def);
+    for (Op *op = read; op != write;) {
+        op = result(op, 0)->uses->user;
+        op_move(&b, op);
+    }
+    return true;
+}
+
 int route_decoded_operands(PassContext *cx, Op *role)
 {
     if (orders_copies(role))
@@ -52,10 +70,14 @@ int route_decoded_operands(PassContext *cx, Op *role)
         if (!source_loop(*each) || !read_by_wgmma(operand(*each, 0)) || control_depends(&unrepeatable, *each, role) ||
             !comes_from_producer(&search, operand(*each, 1)) || !search.bytes)
             continue;
-        /* The tile waits for its slot as it was read, which is in its narrowest form. */
+        /* A tile that is only turned streams from slot to slot. Any other waits for its slot as it was read, which is
+         * in its narrowest form. */
         Op *read = search.last_read;
-        send_written_tile(cx, *each, builder_after(cx->kernel, read->next->kind == OP_RELEASE ? read->next : read));
-        registers = most(registers, search.bytes / 4 / (WARPGROUP_WARPS * WARP_LANES) + DECODER_WORKING_REGISTERS);
+        bool streams = follow_read(cx->kernel, *each, read);
+        Op *last = streams ? read->prev : read->next->kind == OP_RELEASE ? read->next : read;
+        send_written_tile(cx, *each, builder_after(cx->kernel, last));
+        int held = streams ? 0 : search.bytes / 4 / (WARPGROUP_WARPS * WARP_LANES);
+        registers = most(registers, held + DECODER_WORKING_REGISTERS);
     }
     return round_up(registers, REGISTER_GRAIN);
 }

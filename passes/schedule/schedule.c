@@ -257,7 +257,7 @@ static Op *schedule_loop(const Scheduler *s, Op *loop, int around, Contents cont
     const Candidate *best = list.items;
     Score best_score = score(s, loop, around, *best, obeys);
     Score too_large = {INFINITY, 0};
-    int budget = most(thread_registers(loop), best_score.registers);
+    int budget = most(thread_registers(loop) + REGISTER_DOUBT - 1, best_score.registers);
     for (const Candidate *each = best + 1; each < list.items + list.count; each++) {
         Score other = score(s, loop, around, *each, obeys);
         if (other.registers <= budget && other.cycles * least_gain < best_score.cycles) {

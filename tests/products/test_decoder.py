@@ -32,6 +32,7 @@ def test_decoded_operands(checked, integers, tilec, monkeypatch, case, schedule)
     checked(ATTENTION.format(q=elem, keys=keys, values=values), **tensors)
     explained = tilec("k.tile", "--variant=fast", "--explain").stdout
     assert "filled by the decoder" in explained and "the warps wait" not in explained
+    assert ("the decoder is 4 warps, with up to 24 registers" in explained) == (case != "converted")
     assert "take turns" in " ".join(explained.split()) or case == "converted"
 
 

@@ -1,5 +1,7 @@
 """A tile that warpgroups write for each other is multiplied an iteration later, and they need no barrier."""
 
+from pathlib import Path
+
 import pytest
 
 GRADIENT = """
@@ -24,6 +26,14 @@ def test_traded_operand(checked, integers, monkeypatch, products, schedule):
     monkeypatch.setenv("TILEC_SIM_SCHEDULE", schedule)
     tensors = {"keys": integers(500, 128), "q": integers(300, 128), "c": integers(300, 128)}
     assert "bar.sync 1" not in checked(GRADIENT.format(products=products), **tensors)
+
+
+def test_the_backward_example_keeps_its_operands_in_their_lanes(tilec):
+    """One of them is computed from a loaded row, and is still no decoded operand."""
+    passed = tilec(
+        Path(__file__).parents[2] / "examples/attention_backward.tile", "--variant=fast", "--emit-ir=sync"
+    ).stdout
+    assert "relayout" not in passed and "barrier" not in passed
 
 
 def test_sums_that_change_places(checked, integers):

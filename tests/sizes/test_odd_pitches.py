@@ -93,5 +93,19 @@ def test_rows_that_start_within_cache_lines_are_shared_by_multicast(explained, d
     assert "in clusters" not in explained(source, "M=1024", "N=2048", "K=1024")
 
 
+def test_points_share_loads_along_the_axis_that_has_some_alike(explained):
+    source = """
+    kernel k(q: f16[H, M, 72], x: f16[H, N, 72], out y: f32[H, M]) {
+        grid h in 0..H, m in 0..M by 128 {
+            var top = zeros([128], f32);
+            let query = q[h, m +: 128, :];
+            for n in 0..N by 128 { top = maximum(top, max(query @ x[h, n +: 128, :].T, axis = 1)); }
+            y[h, m +: 128] = top;
+        }
+    }"""
+    assert "in clusters of 2" in explained(source, "H=8", "M=4096", "N=4096")
+    assert "in clusters" not in explained(source, "H=8", "M=128", "N=4096")
+
+
 def test_an_unaligned_result_is_stored_along_its_rows(explained):
     assert "changes threads through shared memory" in explained(PRODUCT, "M=4096", "N=4095", "K=4096")
