@@ -291,7 +291,7 @@ int resident_points(const Target *target, const Op *grid)
     FOR_NESTED_OPS (op, grid->regions[0]) {
         Demand demand = op_is(op, LOOP) ? direct_demand(target, op->regions[0]) : (Demand){0};
         if (demand.products && demand.reductions)
-            return 1 + (sum_words(op) <= SM_REGISTERS / 4 && 5 * demand.loaded <= target->shared_bytes);
+            return 1 + (sum_words(op) <= SM_REGISTERS / 4.0 && 5 * demand.loaded <= target->shared_bytes);
     }
     return 1;
 }

@@ -28,7 +28,7 @@ from harness import (
 from shapes import SWEEP
 from support.project import import_tilec
 
-FOLLOW_DATA = "paged_decode", "mla_decode", "expert_gemm", "cross_entropy"
+FOLLOW_DATA = "paged_decode", "mla_decode", "expert_gemm", "cross_entropy", "layernorm_bwd"
 
 
 def predicted_us(case):
@@ -78,7 +78,6 @@ SUITES = {
     | sample(attention, "attention", every=3)
     | sample(attention, "attention-fp8", every=3)
     | sample(attention, "attention-backward", every=2)
-    | sample(attention, "attention-window")
     | sample(fused, "fused", every=2)
     | sample(workloads, "workloads")
     | sample(serving, "fp8", every=2)

@@ -63,6 +63,11 @@ def test_the_untuned_cases_give_their_references(bench):
         check(bench("harness"), case)
 
 
+def test_the_estimate_suite_predicts_a_case(bench):
+    case = bench("untuned").matmul(9, 72, 136)
+    assert 1 < bench("estimate").predicted_us(case) < 10
+
+
 @pytest.mark.parametrize("suite, start", [(suite, start) for suite in SMALL for start in SMALL[suite]])
 def test_a_kernel_gives_its_reference_on_the_interpreter(bench, suite, start):
     cases = [make for name, make in bench(suite).SUITES[suite].items() if name.startswith(start)]

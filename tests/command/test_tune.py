@@ -152,3 +152,13 @@ def test_waits_for_another_run_and_keeps_its_entry(tilec, environment):
             Path("new").replace("twice.tuning")
             held.close()
     assert re.findall(r"^kernel (\w+)", Path("twice.tuning").read_text(), re.M) == ["other", "twice"]
+
+
+def test_starts_from_the_estimates_ranking(tune):
+    """Two points leave most of the GPU idle."""
+    Path("twice.tile").write_text("""kernel twice<B = 8192 in [8192, 256]>(x: f32[N], out y: f32[N]) {
+        grid n in 0..N by B { y[n +: B] = x[n +: B] * 2; }
+    }""")
+    assert re.search(
+        r"estimate: [\d.]+ us with B=256, the best of 2", tune("N=16384", "--search=none", "--verbose").stderr
+    )
