@@ -160,9 +160,10 @@ static Work direct_work(Forecaster *f, const Block *block, Repeats repeats, Poin
 {
     Builder *b = &f->b;
     Demand demand = direct_demand(f->target, block);
-    double path = path_cycles(block, &demand), compute = compute_cycles(f->target, &demand);
-    if (demand.products && (attr_has(f->grid, ATTR_CLUSTER) || attr_has(f->grid, ATTR_MULTICAST)))
-        compute += lockstep_cycles;
+    bool in_lockstep = demand.products && (attr_has(f->grid, ATTR_CLUSTER) || attr_has(f->grid, ATTR_MULTICAST));
+    demand.busy[RESOURCE_SHARED] *= in_lockstep && demand.row_groups == 1 ? lone_lockstep : 1;
+    double path = path_cycles(block, &demand);
+    double compute = compute_cycles(f->target, &demand) + (in_lockstep ? lockstep_cycles : 0);
     Value *loads = NULL, *stores = NULL, *in_l2 = NULL;
     FOR_OPS (op, block) {
         if (!op_is(op, READS | WRITES) || !op_is(op, ACCESS))

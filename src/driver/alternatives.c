@@ -32,7 +32,7 @@ static const float host_time = 6000, longest_time = 1e15F;
 static const double near_tie = 1.02;
 
 /* What an alternative must save, summed over the samples' logarithms. */
-static const float least_gain = 0.3F, outlier_weight = 8;
+static const float least_gain = 0.08F, outlier_weight = 8;
 
 static bool has_loop_in_grid(const Kernel *kernel)
 {
@@ -107,15 +107,14 @@ int best_when_large(Arena *arena, Alternatives candidates)
     return best;
 }
 
-/* Most extents of most calls are large, and round. A few are very large. */
+/* Most extents of most calls are large, and round. Their exponents gather in the middle, and a few exceed `bits`. */
 static float draw_extent(uint64_t *state, int bits)
 {
     uint64_t random = *state = *state * 6364136223846793005 + 1442695040888963407;
-    int draw = (int)(random >> 32 & 0xffff);
+    int draw = (int)(random >> 32 & 0xffff), span = bits + 2 - SMALL_EXTENT_BITS;
     bool is_small = (random >> 48 & 0xff) < 64, is_ragged = (random >> 56 & 7) == 0;
     int small = most(draw % SMALL_EXTENT_BITS, draw / SMALL_EXTENT_BITS % SMALL_EXTENT_BITS);
-    int exponent = is_small ? small : SMALL_EXTENT_BITS + draw % (bits + 1 - SMALL_EXTENT_BITS);
-    exponent += !is_small && (random >> 59 & 7) == 0 ? 2 : 0;
+    int exponent = is_small ? small : SMALL_EXTENT_BITS + (draw % span + draw / span % (span + 1) + 1) / 2;
     return floorf(ldexpf(1 + (float)(random >> 62) / 4, exponent)) - (is_ragged && !is_small ? 24.0F : 0);
 }
 
