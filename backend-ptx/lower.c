@@ -9,7 +9,7 @@
 #include "backend-ptx/sync/sync_ops.h"
 
 #include "backend-ptx/emit/line_info.h"
-#include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 
 #include <assert.h>
 
@@ -60,6 +60,11 @@ static Reg slot_address(Emitter *e, const Op *op)
                times(e, scalar_of(e, operand(op, 1)), shared_bytes(result(op, 0)->type)));
 }
 
+static void lower_shared_tile(Emitter *e, const Op *op)
+{
+    define_scalar(e, op, op->kind == OP_SLOT ? slot_address(e, op) : space_address(e, shared_home(result(op, 0))));
+}
+
 static Reg address_at_peer(Emitter *e, const Op *op)
 {
     int64_t blocks = attr_int(e->entry->launch, ATTR_CLUSTER_SIZE, 1);
@@ -79,9 +84,9 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_UNPACK4: lower_unpack4(e, op); break;
     case OP_BOUND:
     case OP_READY: e->values[result(op, 0)->id] = regs_of(e, operand(op, 0)); break;
-    case OP_MMA: lower_mma(e, op); break;
-    case OP_MMA_ASYNC: lower_wgmma(e, op); break;
-    case OP_WAIT: lower_wait(e, op); break;
+    case OP_MMA:
+    case OP_MMA_ASYNC: lower_mma(e, op); break;
+    case OP_WAIT: (attr_has(e->entry->launch, ATTR_COLUMNS) ? lower_tcgen05_wait : lower_wait)(e, op); break;
     case OP_REDUCE:
     case OP_SCAN: lower_fold(e, op); break;
     case OP_HISTOGRAM: lower_histogram(e, op); break;
@@ -110,12 +115,12 @@ static void lower_op(Emitter *e, const Op *op)
     case OP_CLUSTER_RANK: define_scalar(e, op, cluster_rank(e, (int)attr_int(op, ATTR_AXIS, 0))); break;
     case OP_ARRAY:
     case OP_BUFFER:
-    case OP_RING: define_scalar(e, op, space_address(e, shared_home(result(op, 0)))); break;
+    case OP_RING:
+    case OP_SLOT: (in_tmem(result(op, 0)) ? lower_tmem_tile : lower_shared_tile)(e, op); break;
     case OP_PEER: define_scalar(e, op, address_at_peer(e, op)); break;
-    case OP_SLOT: define_scalar(e, op, slot_address(e, op)); break;
     case OP_WINDOW: lower_window(e, op); break;
-    case OP_WRITE: lower_write(e, op); break;
-    case OP_READ: lower_read(e, op); break;
+    case OP_WRITE: (moves_tmem(op) ? lower_tmem_write : lower_write)(e, op); break;
+    case OP_READ: (moves_tmem(op) ? lower_tmem_read : lower_read)(e, op); break;
     case OP_SLICE:
     case OP_RELAYOUT: lower_movement(e, op); break;
     case OP_AWAIT_STORES: lower_await_stores(e, op); break;

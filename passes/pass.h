@@ -36,6 +36,9 @@ typedef struct Attempt {
     Estimate estimate; /* of the best */
     const char *lost;  /* why a rival took the place of the first to get through */
     Halving halving;
+
+    bool may_use_tcgen05;        /* set by tiling */
+    const char *without_tcgen05; /* why no plan with it worked, once all are being tried again on mma.sync */
 } Attempt;
 
 typedef struct PassContext {
@@ -70,7 +73,7 @@ void stop_halving(Attempt *attempt); /* goes back to points of the best size so 
 /* Records for `--explain` why `op` missed something, unless `why` is null. Returns whether it did. */
 bool remark(PassContext *cx, Op *op, const char *missed, const char *why);
 
-/* Whether the target has wgmma, and the options of the grid or launch that is or holds `op` allow it. */
+/* Whether the target has wgmma or tcgen05, and the options of the grid or launch that is or holds `op` allow it. */
 bool may_use_wgmma(const PassContext *cx, const Op *op);
 
 /* The operations of one kind inside `block`, in order, as a list that survives rewriting. */
@@ -97,7 +100,7 @@ bool is_streamed_again(const Op *op);
 /* Of two operations in one block. */
 bool comes_before(const Op *a, const Op *b);
 
-/* The last operands of a loop, a wait, a product or a yield become results. */
+/* The last operands of a loop, a wait or a yield become results, as does a product's accumulator. */
 typedef struct Forwarding {
     Op *op;    /* the user, or the operation around a yield */
     int index; /* of its result; negative for an earlier operand */
@@ -128,7 +131,7 @@ bool is_made_of_positions(const Value *tile);
 /* Whether it is one of the operations that turn loaded tiles into an operand, and suit any layout. */
 bool decodes(const Op *op);
 
-/* Whether a wgmma reads this shared tile. */
+/* Whether wgmma or tcgen05 reads this shared tile. */
 bool read_by_wgmma(const Value *tile);
 
 #endif

@@ -11,9 +11,15 @@ enum {
     MOST_HALVINGS = 3,
 };
 
+static void restart(Attempt *attempt, Attempt fresh)
+{
+    fresh.without_tcgen05 = attempt->without_tcgen05;
+    *attempt = fresh;
+}
+
 void stop_halving(Attempt *attempt)
 {
-    *attempt = (Attempt){.halving = {.times = attempt->halving.workable, .is_over = true}};
+    restart(attempt, (Attempt){.halving = {.times = attempt->halving.workable, .is_over = true}});
 }
 
 /* False if there is nothing more to try. */
@@ -24,7 +30,7 @@ static bool try_smaller_points(Attempt *attempt)
         return false;
     halving.workable = attempt->scored ? halving.times : halving.workable;
     halving.times++;
-    *attempt = (Attempt){.halving = halving};
+    restart(attempt, (Attempt){.halving = halving});
     if (halving.times > MOST_HALVINGS)
         stop_halving(attempt);
     return true;
@@ -49,7 +55,15 @@ static bool pack_fewer(Attempt *attempt)
 {
     if (attempt->packed < 2)
         return false;
-    *attempt = (Attempt){.repackings = attempt->repackings + 1};
+    restart(attempt, (Attempt){.repackings = attempt->repackings + 1});
+    return true;
+}
+
+static bool try_without_tcgen05(Attempt *attempt)
+{
+    if (!attempt->may_use_tcgen05)
+        return false;
+    *attempt = (Attempt){.without_tcgen05 = attempt->reason};
     return true;
 }
 
@@ -61,7 +75,8 @@ bool decline_plan(Attempt *attempt, const Diagnostics *why)
         if (each->severity == SEVERITY_ERROR && !attempt->reason)
             attempt->reason = each->message;
     }
-    return pack_fewer(attempt) || ++attempt->plan < attempt->next_rival || try_smaller_points(attempt);
+    return pack_fewer(attempt) || ++attempt->plan < attempt->next_rival || try_smaller_points(attempt) ||
+           try_without_tcgen05(attempt);
 }
 
 static bool spills(Estimate estimate)

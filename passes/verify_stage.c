@@ -7,6 +7,7 @@
 #include "ir/core/layout.h"
 #include "ir/target/shared_geometry.h"
 #include "ir/target/target.h"
+#include "ir/target/tensor_memory.h"
 #include "ir/target/transfer.h"
 #include "ir/verify/rules.h"
 #include "passes/layout/relations.h"
@@ -26,6 +27,12 @@ static bool out_of_place(Verifier *v)
     return refuse(v, "the stage `%s` does not have this operation", v->stage);
 }
 
+/* An operation of the role that reads this product's sum. An issuer's goes to the first. */
+static const Op *first_reader(const Op *product)
+{
+    return starts_in_step(product) ? product : first_role(op_enclosing(product, OP_LAUNCH))->regions[0]->last;
+}
+
 static bool expect_unit(Verifier *v, const Op *op)
 {
     Type a = operand(op, 0)->type;
@@ -36,11 +43,14 @@ static bool expect_unit(Verifier *v, const Op *op)
     int warps = 1;
     for (int i = 0; i < split.count && i < c.rank; i++)
         warps *= split.items[i];
-    if (split.count != c.rank || warps != team_of(op).warps)
-        return refuse(v, "its `split` must share %d warps among %d axes", team_of(op).warps, c.rank);
+    int holders = team_of(unit_of(op) == UNIT_TCGEN05 ? first_reader(op) : op).warps;
+    if (split.count != c.rank || warps != holders)
+        return refuse(v, "its `split` must share %d warps among %d axes", holders, c.rank);
 
+    if (in_tmem(result(op, 0)) && unit_of(op) != UNIT_TCGEN05)
+        return refuse(v, "only tcgen05 works in tensor memory");
     bool suits = unit_of(op) != UNIT_FMA || (a.elem == ELEM_F32 && !attr_has(op, ATTR_FAST));
-    if (unit_of(op) == UNIT_WGMMA)
+    if (has_async_unit(op))
         suits = a.elem != ELEM_F64 && c.rank == 2 && split.items[0] % WARPGROUP_WARPS == 0;
     return suits || refuse(v, "its `unit` does not suit these operands");
 }
@@ -124,6 +134,10 @@ static bool passes_turn(const Op *take)
 
 static bool after_pipeline(Verifier *v, const Op *op)
 {
+    if ((op->kind == OP_BUFFER || op->kind == OP_RING) && in_tmem(result(op, 0)))
+        return result(op, 0)->type.shape.rank == 2 && attr_list(op, ATTR_SPLIT).count == 2
+                   ? expect_range(v, ATTR_SPLIT, 1, BLOCK_WARPS)
+                   : refuse(v, "a tile in tensor memory has two axes, and a `split` of them");
     if (op->kind == OP_CHANNEL && channel_joins_roles(op))
         return has_user_in_role(result(op, 0), OP_RECEIVE) || refuse(v, "some role must receive its slots");
     if (op->kind == OP_COPY && via_of(op) == VIA_TMA)
@@ -187,6 +201,15 @@ static bool anything(Verifier *v, const Op *op)
     return true;
 }
 
+static bool after_schedule(Verifier *v, const Op *op)
+{
+    for (int i = 0; op_is(op, MULTIPLIES) && unit_of(op) == UNIT_TCGEN05 && i < op->operand_count; i++) {
+        if (has_axes(operand(op, i)))
+            return refuse(v, "tcgen05 takes no operand from registers");
+    }
+    return true;
+}
+
 static bool after_shared_alloc(Verifier *v, const Op *op)
 {
     return expect_range(v, ATTR_OFFSET, 0, MAX_SPACE_BYTES) &&
@@ -206,7 +229,7 @@ static const struct {
     {"place", before_place, after_place},
     {"pipeline", anything, after_pipeline},
     {"layout", before_layout, after_layout},
-    {"schedule", anything, anything},
+    {"schedule", anything, after_schedule},
     {"shared-alloc", anything, after_shared_alloc},
     {"sync", anything, anything},
 };

@@ -46,7 +46,7 @@ static Merge merge_create(Emitter *e, const Op *op)
         Type type = result(op, i)->type;
         Packing packing = packing_of(op, i);
         merge.phis[i] = new_regs(e, register_count(type));
-        bool words = type.kind == TYPE_SHARED || packing.count > 1;
+        bool words = type.kind == TYPE_SHARED || type.kind == TYPE_TMEM || packing.count > 1;
         for (int reg = 0; reg < register_count(type); reg++) {
             if (leads_phi(packing, reg))
                 merge.phis[i][reg] = LLVMBuildPhi(e->builder, words ? e->i32 : elem_type(e, type.elem), "");

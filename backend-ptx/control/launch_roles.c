@@ -2,7 +2,7 @@
 #include "backend-ptx/control/control.h"
 #include "backend-ptx/memory/memory_ops.h"
 #include "backend-ptx/reduce/reduce.h"
-#include "backend-ptx/sync/barriers.h"
+#include "backend-ptx/sync/tcgen05_sync.h"
 
 #include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
@@ -12,17 +12,9 @@ static Threads all_threads(Emitter *e, const Op *launch)
 {
     Reg thread = special_register(e, "tid.x");
     Reg warp = over(e, thread, WARP_LANES);
-
-    /* A value from a shuffle is one that ptxas knows to be uniform, as TMA and wgmma operands should be. */
-    if (attr_int(launch, ATTR_SPECIALIZE, false))
-        warp = ptx_get(e, e->i32, "shfl.sync.idx.b32 $0, $1, 0, 31, -1;", REGS(warp));
+    if (attr_int(launch, ATTR_SPECIALIZE, false) || attr_has(launch, ATTR_COLUMNS))
+        warp = known_uniform(e, warp);
     return (Threads){thread, warp, modulo(e, thread, WARP_LANES), (int)attr_int(launch, ATTR_WARPS, 1), 0, false};
-}
-
-static void fence_barrier_init(Emitter *e)
-{
-    if (e->target->has_tma)
-        ptx_do(e, NULL, "fence.mbarrier_init.release.cluster;", NULL, 0);
 }
 
 static bool has_ordered_atomics(const Op *launch)
@@ -46,13 +38,16 @@ static bool polls_memory(const Op *launch)
 }
 
 /* Everything ahead of this overlaps the end of the stream's previous kernel. The next one may then start in turn,
- * unless its waiting blocks could take the room of a kernel that this one waits for. */
+ * unless its waiting blocks could take the room of a kernel that this one waits for. Tensor memory is taken in
+ * between, so that no kernel holds it while it waits for another that wants it. */
 static void await_previous_kernel(Emitter *e)
 {
-    if (!attr_has(e->entry->launch, ATTR_DEPENDENT))
-        return;
-    ptx_do(e, NULL, "griddepcontrol.wait;", NULL, 0);
-    if (!polls_memory(e->entry->launch))
+    bool dependent = attr_has(e->entry->launch, ATTR_DEPENDENT);
+    if (dependent)
+        ptx_do(e, NULL, "griddepcontrol.wait;", NULL, 0);
+    if (attr_has(e->entry->launch, ATTR_COLUMNS))
+        allocate_tmem(e);
+    if (dependent && !polls_memory(e->entry->launch))
         ptx_do(e, NULL, "griddepcontrol.launch_dependents;", NULL, 0);
 }
 
@@ -127,6 +122,10 @@ static void run_role(Emitter *e, const Op *role, int first_warp)
         ptx_do(e, NULL, "cp.async.bulk.wait_group.read 0;", NULL, 0);
     if (loads)
         ptx_do(e, NULL, "cp.async.wait_all;", NULL, 0);
+    if (e->threads.one_thread && op_contains(role, MULTIPLIES)) { /* and an issuer's last arrivals */
+        arrive_on_retiring(e, count_product(e, role->regions[0]->last), 1);
+        await_retirement(e, role->regions[0]->last, 0);
+    }
     end_alone(e, alone);
     e->threads = all;
 }
@@ -170,6 +169,8 @@ void lower_launch(Emitter *e, const Op *op)
         await_previous_kernel(e);
     lower_block(e, op->regions[0]);
 
+    if (attr_has(op, ATTR_COLUMNS))
+        free_tmem(e);
     if (attr_has(op, ATTR_BLOCKS))
         await_peers(e);
     if (attr_has(op, ATTR_CLUSTER))

@@ -1,7 +1,8 @@
 /* The state of the back end, and the few words in which it writes LLVM IR.
  *
  * The back end writes one thread's code and decides nothing. A tile is an array of LLVM scalars, one for each register
- * of its layout; a scalar is an array of one; a shared tile is its 32-bit address. Memory, barriers and Tensor Cores
+ * of its layout; a scalar is an array of one; a shared tile is its 32-bit address; one in tensor memory is an
+ * i32 that says whether its cells hold anything yet. Memory, barriers and Tensor Cores
  * are reached through inline PTX, in program order. */
 #ifndef TILEC_BACKEND_PTX_EMIT_EMITTER_H
 #define TILEC_BACKEND_PTX_EMIT_EMITTER_H
@@ -45,6 +46,8 @@ typedef struct Emitter {
     Reg **values; /* by the id of a value; by that of an operation, any variables that it keeps */
     Reg shared;   /* the address of shared memory */
     Reg peers_awaited;
+    Reg tmem;                               /* the address of the block's tensor memory */
+    Reg products_started, products_retired; /* variables: of those that the role has given tcgen05 */
     Threads threads;
     bool coherent_loads; /* others may write any tensor while the launch runs, which rules out ld.global.nc */
 } Emitter;

@@ -97,6 +97,11 @@ Reg ptx_pure(Emitter *e, LLVMTypeRef type, const char *text, Reg *inputs, int co
     return output;
 }
 
+void tie_through(Emitter *e, const char *text, Reg *regs, int count)
+{
+    emit_ptx(e, (Ptx){.text = text, .outputs = regs, .output_count = count});
+}
+
 const char *ptx_list(Emitter *e, int first, int count)
 {
     Text text = {.arena = e->arena};

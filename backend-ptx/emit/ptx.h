@@ -24,6 +24,9 @@ void ptx_do(Emitter *e, Reg guard, const char *text, Reg *inputs, int count);
 Reg ptx_get(Emitter *e, LLVMTypeRef type, const char *text, Reg *inputs, int count);
 Reg ptx_pure(Emitter *e, LLVMTypeRef type, const char *text, Reg *inputs, int count);
 
+/* Ties the registers through an instruction that names none of them. */
+void tie_through(Emitter *e, const char *text, Reg *regs, int count);
+
 /* `{$2, $3, $4}` */
 const char *ptx_list(Emitter *e, int first, int count);
 

@@ -43,9 +43,8 @@ int fragment_register(Type accumulator, Position position, int i)
     return layout_register(accumulator.layout, position);
 }
 
-Reg *operand_registers(Emitter *e, const Op *mma, int which)
+Reg *operand_registers(Emitter *e, const Value *value, int which)
 {
-    const Value *value = operand(mma, which);
     Type summed = value->type;
     int k_axis = summed.shape.rank - 1 - which;
     summed.shape = layout_shape(summed.layout, summed.shape.rank);
@@ -70,8 +69,8 @@ static Fragments start_operand(Emitter *e, const Op *mma, int which)
     const Value *value = operand(mma, which);
     Fragments fragments = {type_tile(value->type.elem, value->type.shape), NULL};
     fragments.type.layout = operand_layout(e->arena, result(mma, 0)->type.layout, which, value->type);
-    fragments.regs =
-        value->type.kind == TYPE_TILE ? operand_registers(e, mma, which) : new_regs(e, register_count(fragments.type));
+    fragments.regs = value->type.kind == TYPE_TILE ? operand_registers(e, value, which)
+                                                   : new_regs(e, register_count(fragments.type));
     return fragments;
 }
 
@@ -156,8 +155,8 @@ static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums)
 
 void lower_mma(Emitter *e, const Op *op)
 {
-    if (unit_of(op) == UNIT_WGMMA) {
-        lower_wgmma(e, op);
+    if (has_async_unit(op)) {
+        (unit_of(op) == UNIT_WGMMA ? lower_wgmma : lower_tcgen05)(e, op);
         return;
     }
     size_t bytes = (size_t)register_count(result(op, 0)->type) * sizeof(Reg);

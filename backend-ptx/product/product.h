@@ -22,13 +22,29 @@ static inline int k_step(const Op *mma)
 const char *operand_types(Emitter *e, const Op *mma);
 
 /* Those of an operand that is a tile, with zeros where they pad the summed axis. */
-Reg *operand_registers(Emitter *e, const Op *mma, int which);
+Reg *operand_registers(Emitter *e, const Value *value, int which);
 
 /* The words of one instruction's operand 0 (four) or 1 (two), for the fragment of the accumulator at `position`. */
 void fragment_words(Emitter *e, Type type, const Reg *regs, int which, Position position, int k, Reg *words);
 
 /* The register that is element i of a run of accumulator fragments, which starts at `position`. */
 int fragment_register(Type accumulator, Position position, int i);
+
+/* descriptors.c. An operand in shared memory: the low word of its descriptor, and the high word. */
+typedef struct Descriptor {
+    Type type;
+    Reg low;
+    uint32_t high;
+    bool transposed; /* M or N is contiguous, and not K */
+} Descriptor;
+
+Descriptor describe_operand(Emitter *e, const Op *mma, int which);
+
+/* Of the part that starts at `position` in the accumulator, and at term `k`. */
+Reg descriptor_at(Emitter *e, const Descriptor *descriptor, int which, Position position, int k);
+
+/* tmem_access.c. The address of a tile in tensor memory: of its row `row`, a multiple of 16, in its first column. */
+Reg tmem_address(Emitter *e, const Value *tile, Reg row);
 
 /* sparse.c. The word that tells one instruction the positions of its terms, from `k` on in a, for the accumulator's
  * fragment at `position`; and which of the lanes it is to listen to. */
@@ -38,7 +54,9 @@ int sparsity_selector(const Op *mma, int k);
 /* Adds the whole product to a thread's sums; in fma.c. */
 void accumulate_by_fma(Emitter *e, const Op *mma, Reg *sums);
 
-Lowering lower_mma;               /* product.c */
-Lowering lower_wgmma, lower_wait; /* wgmma.c */
+Lowering lower_mma;                                          /* product.c */
+Lowering lower_wgmma, lower_wait;                            /* wgmma.c */
+Lowering lower_tcgen05, lower_tcgen05_wait;                  /* tcgen05.c */
+Lowering lower_tmem_tile, lower_tmem_write, lower_tmem_read; /* tmem_access.c */
 
 #endif

@@ -6,55 +6,7 @@
 #include "backend-ptx/product/product.h"
 #include "backend-ptx/sync/barriers.h"
 
-#include "ir/target/shared_geometry.h"
-#include "ir/target/transfer.h"
-
 enum { OTHER_REGISTERS = 30 /* that ptxas wants beside an instruction's sums */, PANEL_COLUMNS = 64 };
-
-/* An operand in shared memory: the low word of its descriptor at this warpgroup's share, and the high word. */
-typedef struct Descriptor {
-    Type type;
-    Reg low;
-    uint32_t high;
-    bool transposed; /* M or N is contiguous, and not K */
-} Descriptor;
-
-/* Ties the registers through an instruction that names none of them. */
-static void tie_through(Emitter *e, const char *text, Reg *regs, int count)
-{
-    emit_ptx(e, (Ptx){.text = text, .outputs = regs, .output_count = count});
-}
-
-static Descriptor describe_operand(Emitter *e, const Op *mma, int which)
-{
-    SharedTile tile = shared_tile(e, operand(mma, which));
-    Panels panels = shared_panels(tile.type);
-    bool transposed = tile.type.shared.inner == which;
-
-    /* Steps to the next panel and the next 8 rows. For a transposed operand without a swizzle, the two
-     * fields trade places. */
-    int to_panel = panels.rows * panels.width;
-    int to_rows = SWIZZLE_ROWS * panels.width;
-    bool plain = panels.width == VECTOR_BYTES;
-    int leading = plain && transposed ? to_rows : plain || transposed ? to_panel : VECTOR_BYTES;
-    int stride = plain && transposed ? to_panel : to_rows;
-    uint32_t mode = plain ? 0 : panels.width == 128 ? 1 : panels.width == 64 ? 2 : 3;
-
-    Reg start = thread_coordinate(e, result(mma, 0)->type.layout, which, LEVEL_WARP, LEVEL_WARP);
-    Coordinates at = {{int32(e, 0), int32(e, 0)}};
-    at.at[which] = which == 0 ? bits_and(e, start, -WGMMA_M) : start;
-    Reg address = bits_and(e, shared_address(e, tile, at, (Position){0}), 0x3ffff);
-    Reg low = plus(e, over(e, address, 16), leading / 16 << 16);
-    tie_through(e, "", &low, 1); /* or LLVM keeps every step's descriptor through a loop, in registers that it needs */
-    return (Descriptor){tile.type, low, mode << 30 | (uint32_t)stride / 16, transposed};
-}
-
-static Reg descriptor_at(Emitter *e, const Descriptor *descriptor, int which, Position position, int k)
-{
-    position.at[1 - which] = k;
-    Reg low = plus(e, descriptor->low, shared_offset(descriptor->type, position) / 16);
-    return pack(e, ELEM_I32, REGS(low, int32(e, descriptor->high)));
-}
 
 typedef struct Batch {
     const Op *mma;
@@ -117,7 +69,7 @@ static Reg *register_operand(Emitter *e, const Op *mma, int rows, int row_step)
     const Value *a = operand(mma, 0);
     if (a->type.kind != TYPE_TILE)
         return NULL;
-    const Reg *regs = operand_registers(e, mma, 0);
+    const Reg *regs = operand_registers(e, a, 0);
     Regs words = {0};
     for (int k = 0; k < term_count(mma); k += k_step(mma)) {
         for (int m = 0; m < rows; m += row_step) {

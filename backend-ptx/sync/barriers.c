@@ -20,6 +20,11 @@ void end_alone(Emitter *e, Alone alone)
     }
 }
 
+Reg known_uniform(Emitter *e, Reg word)
+{
+    return ptx_get(e, e->i32, "shfl.sync.idx.b32 $0, $1, 0, 31, -1;", REGS(word));
+}
+
 void role_barrier(Emitter *e)
 {
     if (e->threads.barrier == NO_BARRIER && !e->threads.one_thread)
@@ -86,6 +91,12 @@ Reg peer_address(Emitter *e, Reg address, Reg rank)
 void mbarrier_init(Emitter *e, Reg address, int arrivals)
 {
     ptx_do(e, NULL, arena_format(e->arena, "mbarrier.init.shared.b64 [$0], %d;", arrivals), REGS(address));
+}
+
+void fence_barrier_init(Emitter *e)
+{
+    if (e->target->has_tma)
+        ptx_do(e, NULL, "fence.mbarrier_init.release.cluster;", NULL, 0);
 }
 
 void mbarrier_arrive_expecting(Emitter *e, Reg guard, Reg address, Reg bytes)

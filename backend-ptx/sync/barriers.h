@@ -12,6 +12,9 @@ typedef struct Alone {
 Alone begin_alone(Emitter *e);
 void end_alone(Emitter *e, Alone alone);
 
+/* A word that all lanes hold, by a shuffle. ptxas then knows that, as it should of operands of TMA and Tensor Cores. */
+Reg known_uniform(Emitter *e, Reg word);
+
 void role_barrier(Emitter *e);
 void take_turn(Emitter *e);
 void pass_turn(Emitter *e);
@@ -27,6 +30,7 @@ void await_peers(Emitter *e);
 
 Reg peer_address(Emitter *e, Reg address, Reg rank);
 void mbarrier_init(Emitter *e, Reg address, int arrivals);
+void fence_barrier_init(Emitter *e);
 void mbarrier_arrive_expecting(Emitter *e, Reg guard, Reg address, Reg bytes);
 
 /* A loop that goes round while `waiting` holds. Under --debug, one that takes too long fails at the place of `op`. */

@@ -5,11 +5,14 @@
  * those of the whole cluster, since a block's copies land in the others' slots too. Each end keeps a slot number and
  * the parity of its lap. The sender starts as if a lap had just ended, which a fresh barrier lets through.
  *
+ * An issuer's commits and releases arrive once its products have retired, while it goes on.
+ *
  * Otherwise a commit closes a cp.async group, and a receive waits for the oldest and passes a barrier. */
 #include "backend-ptx/sync/sync_ops.h"
 
+#include "backend-ptx/sync/tcgen05_sync.h"
 #include "ir/core/explicit.h"
-#include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 #include "ir/target/transfer.h"
 
 /* The variables that a channel keeps. Each parity follows its slot. */
@@ -77,6 +80,14 @@ static int announcing_arrivals(const Op *channel)
     return attr_has(op_parent(channel), ATTR_AUTHORED) ? 0 : count;
 }
 
+static int releases_from(const Op *role, const Op *channel)
+{
+    if (attr_has(role, ATTR_ONE_THREAD))
+        return releasing_blocks(channel);
+    return (int)attr_int(role, ATTR_WARPS, 1) *
+           (attr_has(channel, ATTR_EACH_THREAD) ? WARP_LANES : releasing_blocks(channel));
+}
+
 void lower_channel(Emitter *e, const Op *op)
 {
     Reg *variables = e->values[op->id] = new_regs(e, VARIABLE_COUNT);
@@ -95,7 +106,7 @@ void lower_channel(Emitter *e, const Op *op)
         if (actor_does(role, OP_COMMIT, result(op, 0)) && !attr_has(role, ATTR_ONE_THREAD))
             senders = commits_by_warps(op) ? warps : warps * WARP_LANES + announcing_arrivals(op);
         if (actor_does(role, OP_RECEIVE, result(op, 0)))
-            releasers += warps * (attr_has(op, ATTR_EACH_THREAD) ? WARP_LANES : releasing_blocks(op));
+            releasers += releases_from(role, op);
     }
     LLVMBasicBlockRef after = begin_if(e, equals(e, e->threads.thread, 0));
     for (int slot = 0; slot < stages_of(op); slot++) {
@@ -165,7 +176,9 @@ void lower_commit(Emitter *e, const Op *op)
         return;
     }
     Reg full = full_barrier(e, channel, scalar_of(e, operand(op, 1)));
-    if (e->threads.one_thread) {
+    if (channel_carries_sums(channel)) {
+        arrive_on_retiring(e, full, 1);
+    } else if (e->threads.one_thread) {
         mbarrier_arrive_expecting(e, NULL, full, expected_bytes(e, operand(op, 1)));
     } else if (commits_by_warps(channel)) {
         warp_barrier(e);
@@ -211,6 +224,10 @@ void lower_release(Emitter *e, const Op *op)
     Reg empty = empty_barrier(e, channel, advance(e, channel, RELEASE_SLOT).slot);
     Reg lane = e->threads.lane;
     int blocks = releasing_blocks(channel);
+    if (e->threads.one_thread) {
+        arrive_on_retiring(e, empty, blocks);
+        return;
+    }
     if (attr_has(op, ATTR_FENCED))
         proxy_fence(e);
     bool by_warps = !attr_has(channel, ATTR_EACH_THREAD);

@@ -83,7 +83,7 @@ typedef enum { PERSISTENT_FALSE, PERSISTENT_TRUE, PERSISTENT_DYNAMIC } Persisten
 typedef enum { ORDER_ROWS, ORDER_COLUMNS, ORDER_GROUPED } PointOrder;
 typedef enum { PLACE_REGISTERS, PLACE_SHARED } Place;
 typedef enum { CACHE_KEEP, CACHE_STREAM } CachePolicy;
-typedef enum { UNIT_FMA, UNIT_MMA_SYNC, UNIT_WGMMA } Unit;
+typedef enum { UNIT_FMA, UNIT_MMA_SYNC, UNIT_WGMMA, UNIT_TCGEN05 } Unit;
 typedef enum { WITHIN_THREAD, WITHIN_WARP } Within; /* as the levels of a layout that they take in */
 typedef enum { VIA_THREADS, VIA_CP_ASYNC, VIA_TMA, VIA_STAGING, VIA_SHUFFLES } Via;
 
@@ -298,6 +298,12 @@ static inline bool is_acquire(const Op *op)
 static inline Unit unit_of(const Op *product)
 {
     return (Unit)attr_int(product, ATTR_UNIT, UNIT_FMA);
+}
+
+/* Whether its unit runs beside the warps, and reads operands from shared memory by itself. */
+static inline bool has_async_unit(const Op *product)
+{
+    return unit_of(product) == UNIT_WGMMA || unit_of(product) == UNIT_TCGEN05;
 }
 
 static inline Via via_of(const Op *access)

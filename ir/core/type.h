@@ -90,6 +90,7 @@ typedef enum {
     TYPE_FUTURE, /* a tile that an asynchronous product is still computing */
     TYPE_CHANNEL, /* a ring of slots; its element type and shape mean nothing */
     TYPE_SIGNAL,  /* a barrier; likewise */
+    TYPE_TMEM,    /* a tile in tensor memory: see ir/target/tensor_memory.h */
 } TypeKind;
 
 typedef struct Layout Layout;

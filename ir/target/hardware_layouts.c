@@ -1,6 +1,7 @@
 #include "ir/target/hardware_layouts.h"
 
 #include "ir/support/integers.h"
+#include "ir/target/target.h"
 
 Team team_of(const Op *op)
 {
@@ -149,7 +150,27 @@ const Layout *matrices_layout(Arena *arena, Type to, Team team)
     return layout_keep(arena, &stack.layout);
 }
 
-const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split)
+int instruction_rows(Unit unit, Shape shape, IntList split)
+{
+    return unit == UNIT_TCGEN05 && padded_accumulator(shape, split).dim[0] % TCGEN05_M == 0 ? TCGEN05_M : WGMMA_M;
+}
+
+/* A warpgroup's four warps hold successive rows, in 16s. An instruction of 128 rows gives each warp 32, which it shares
+ * with its counterpart in the next warpgroup if they come in pairs. */
+static void stack_row_warps(Stack *stack, Unit unit, IntList split)
+{
+    int m = stack->shape.rank - 2;
+    int groups = split.items[m] / WARPGROUP_WARPS;
+    if (instruction_rows(unit, stack->shape, split) == WGMMA_M) {
+        stack_digit(stack, LEVEL_WARP, split.items[m], m);
+        return;
+    }
+    layout_add(&stack->layout, LEVEL_WARP, WARPGROUP_WARPS, m, 2 * FRAGMENT_M);
+    layout_add(&stack->layout, groups % 2 ? LEVEL_REGISTER : LEVEL_WARP, 2, m, FRAGMENT_M);
+    layout_add(&stack->layout, LEVEL_WARP, groups % 2 ? groups : groups / 2, m, TCGEN05_M);
+}
+
+const Layout *accumulator_layout(Arena *arena, Unit unit, Shape shape, IntList split)
 {
     int m = shape.rank - 2;
     int n = shape.rank - 1;
@@ -158,9 +179,7 @@ const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split)
     stack_digit(&stack, LEVEL_LANE, 4, n);
     stack_digit(&stack, LEVEL_LANE, 8, m);
     stack_digit(&stack, LEVEL_REGISTER, 2, m);
-
-    /* A warpgroup's four warps hold successive rows, and a wgmma's columns are successive too. */
-    stack_digit(&stack, LEVEL_WARP, split.items[m], m);
+    stack_row_warps(&stack, unit, split);
     stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, m), m);
     stack_digit(&stack, LEVEL_REGISTER, divide_up(remaining(&stack, n), split.items[n]), n);
     stack_digit(&stack, LEVEL_WARP, split.items[n], n);

@@ -42,9 +42,12 @@ const Layout *transposing_layout(Arena *arena, Type to, Team team);
 /* For a 16-bit matrix on its way to the shared tile `to`, by stmatrix. Each warp holds pieces of 8 rows by 32 terms. */
 const Layout *matrices_layout(Arena *arena, Type to, Team team);
 
-/* The accumulator of a product whose warps are `split` over its axes. It is one layout for every unit: mma.sync's
- * 16 x 8 fragment is also wgmma's, and a fair register tile for plain FMAs. */
-const Layout *accumulator_layout(Arena *arena, Shape shape, IntList split);
+/* The accumulator of a product whose warps are `split` over its axes. Its fragments are the same for every unit:
+ * mma.sync's 16 x 8 is also wgmma's, a shape of tcgen05.ld, and a fair register tile for plain FMAs. */
+const Layout *accumulator_layout(Arena *arena, Unit unit, Shape shape, IntList split);
+
+/* The M of an asynchronous unit's instructions. tcgen05 has 64 too, at half the rate. */
+int instruction_rows(Unit unit, Shape shape, IntList split);
 
 /* What its fragments cover. */
 Shape padded_accumulator(Shape shape, IntList split);
@@ -59,7 +62,7 @@ const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which,
 const Layout *positions_layout(Arena *arena, const Layout *accumulator, Elem kept, Shape shape);
 
 /* Tensor Cores take 32 bytes of K at a time. */
-enum { FRAGMENT_M = 16, FRAGMENT_N = 8, FRAGMENT_K_BYTES = 32, WGMMA_M = 64 };
+enum { FRAGMENT_M = 16, FRAGMENT_N = 8, FRAGMENT_K_BYTES = 32, WGMMA_M = 64, TCGEN05_M = 128 };
 
 /* The terms in one register of an operand. An instruction takes 8 times as many, which of f64 is 64 bytes. */
 static inline int word_terms(Elem elem)

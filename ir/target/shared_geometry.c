@@ -278,6 +278,8 @@ static Space array_space(const Op *first)
 
 Space op_space(const Op *op)
 {
+    if (op->results.count && result(op, 0)->type.kind == TYPE_TMEM)
+        return (Space){0};
     if (op->kind == OP_ARRAY && !op->operand_count)
         return array_space(op);
     if (op->kind == OP_SIGNAL)

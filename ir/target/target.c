@@ -14,7 +14,7 @@ const Target targets[] = {
     {"sm_89",   89,         78,  99 * 1024,  48,    1,       64,     128, 2,   3,      2520, false, false, true,  false,     false, false},
     {"sm_90a",  90,         80,  227 * 1024, 64,    8,       512,    128, 128, 13,     1755, true,  true,  true,  true,      false, false},
     {"sm_100",  100,        86,  227 * 1024, 64,    8,       256,    128, 64,  26,     1755, false, true,  true,  true,      false, false},
-    {"sm_100f", 100,        88,  227 * 1024, 64,    8,       256,    128, 64,  26,     1755, false, true,  true,  true,      true,  true},
+    {"sm_100f", 100,        88,  227 * 1024, 64,    8,       1024,   128, 64,  26,     1755, false, true,  true,  true,      true,  true},
     {"sm_120",  120,        87,  99 * 1024,  48,    8,       64,     128, 2,   4,      2400, false, true,  true,  false,     false, false},
     {"sm_120f", 120,        88,  99 * 1024,  48,    8,       64,     128, 2,   4,      2400, false, true,  true,  false,     true,  false},
 };

@@ -15,7 +15,7 @@ typedef struct Target {
     int f32_rate, f64_rate;  /* multiply-adds in a cycle of one SM: on plain FMAs, and on Tensor Cores */
     double memory_rate;      /* bytes of DRAM in a cycle of one SM, with all of them at work */
     int megahertz;           /* under a moderate load */
-    bool has_wgmma;          /* and setmaxnreg */
+    bool has_wgmma;          /* only on its own architecture */
     bool has_tma;            /* and stmatrix, try_wait, bf16 arithmetic and f64 fragments of 16 rows */
     bool has_fp8;            /* conversions and mma.sync */
     bool has_fast_multicast; /* sm_120 has it only as a routine of the driver */
@@ -30,6 +30,17 @@ enum { SM_REGISTERS = 65536, THREAD_REGISTERS = 255, BLOCK_WARPS = 32, WARPGROUP
 
 extern const Target targets[];
 extern const int target_count;
+
+static inline bool has_setmaxnreg(const Target *target)
+{
+    return target->has_wgmma || target->is_family;
+}
+
+/* Whether it has Tensor Cores that run beside the warps. */
+static inline bool has_async_products(const Target *target)
+{
+    return target->has_wgmma || target->has_tcgen05;
+}
 
 /* The registers that each thread is allotted, up to one more than it can use, when an SM holds so many warps. */
 int allotted_registers(int resident_warps);

@@ -14,8 +14,8 @@
 #include <string.h>
 
 const char *const type_kind_words[] = {
-    [TYPE_TILE] = "tile",     [TYPE_TENSOR] = "tensor",   [TYPE_SHARED] = "shared",
-    [TYPE_FUTURE] = "future", [TYPE_CHANNEL] = "channel", [TYPE_SIGNAL] = "signal",
+    [TYPE_TILE] = "tile",       [TYPE_TENSOR] = "tensor", [TYPE_SHARED] = "shared", [TYPE_FUTURE] = "future",
+    [TYPE_CHANNEL] = "channel", [TYPE_SIGNAL] = "signal", [TYPE_TMEM] = "tmem",
 };
 const int type_kind_count = LENGTH(type_kind_words);
 

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { CARRIED_KINDS = KIND(TILE) | KIND(SHARED) | KIND(FUTURE) };
+enum { CARRIED_KINDS = KIND(TILE) | KIND(SHARED) | KIND(FUTURE) | KIND(TMEM) };
 
 static bool expect_grid_options(Verifier *v, const Op *op, int rank)
 {

@@ -35,7 +35,7 @@ bool rule_release(Verifier *v, const Op *op)
 
 bool rule_ring(Verifier *v, const Op *op)
 {
-    if (!rule_release(v, op) || !expect_declaration(v, op, KIND(SHARED)))
+    if (!rule_release(v, op) || !expect_declaration(v, op, KIND(SHARED) | KIND(TMEM)))
         return false;
     const Op *channel = operand(op, 0)->def;
     return v->stage || op->prev == channel || (op->prev->kind == OP_RING && operand(op->prev, 0)->def == channel) ||
@@ -150,11 +150,11 @@ bool rule_mma_async(Verifier *v, const Op *op)
     if (!expect_operands_from(v, 3))
         return false;
     const Value *c = operand(op, 2);
-    return expect_on_device(v) && expect_kind(v, operand(op, 0), KIND(TILE) | KIND(SHARED), "a") &&
+    return expect_on_device(v) && expect_kind(v, operand(op, 0), KIND(TILE) | KIND(SHARED) | KIND(TMEM), "a") &&
            expect_kind(v, operand(op, 1), KIND(TILE) | KIND(SHARED), "b") &&
-           expect_kind(v, c, KIND(TILE) | KIND(FUTURE), "c") &&
+           expect_kind(v, c, KIND(TILE) | KIND(FUTURE) | KIND(TMEM), "c") &&
            expect_product(v, operand(op, 0)->type, operand(op, 1)->type, c->type) &&
-           expect_like(v, result(op, 0), KIND(FUTURE), c, "the result");
+           expect_like(v, result(op, 0), c->type.kind == TYPE_TMEM ? KIND(TMEM) : KIND(FUTURE), c, "the result");
 }
 
 /* `to` has the element type, shape and layout of `from`, but another kind of type. */
@@ -173,8 +173,10 @@ bool rule_ready(Verifier *v, const Op *op)
 bool rule_wait(Verifier *v, const Op *op)
 {
     bool valid = expect_on_device(v) && expect_results(v, op->operand_count);
-    for (int i = 0; valid && i < op->operand_count; i++)
-        valid = expect_recast(v, operand(op, i), KIND(FUTURE), result(op, i), TYPE_TILE);
+    for (int i = 0; valid && i < op->operand_count; i++) {
+        TypeKind kind = operand(op, i)->type.kind == TYPE_TMEM ? TYPE_TMEM : TYPE_TILE;
+        valid = expect_recast(v, operand(op, i), KIND(FUTURE) | KIND(TMEM), result(op, i), kind);
+    }
     return valid;
 }
 

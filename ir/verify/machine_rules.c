@@ -28,7 +28,7 @@ bool rule_bound(Verifier *v, const Op *op)
 
 bool rule_buffer(Verifier *v, const Op *op)
 {
-    return expect_on_device(v) && expect_kind(v, result(op, 0), KIND(SHARED), "the result");
+    return expect_on_device(v) && expect_kind(v, result(op, 0), KIND(SHARED) | KIND(TMEM), "the result");
 }
 
 bool rule_count(Verifier *v, const Op *op)
@@ -46,7 +46,7 @@ bool rule_write(Verifier *v, const Op *op)
     Type to = operand(op, 0)->type;
     for (int axis = 0; axis < least(to.shape.rank, operand(op, 1)->type.shape.rank); axis++)
         to.shape.dim[axis] = least(to.shape.dim[axis], operand(op, 1)->type.shape.dim[axis]);
-    return expect_kind(v, operand(op, 0), KIND(SHARED), "the destination") &&
+    return expect_kind(v, operand(op, 0), KIND(SHARED) | KIND(TMEM), "the destination") &&
            expect_tile(v, operand(op, 1), to.elem, to.shape, "the tile");
 }
 
@@ -69,7 +69,7 @@ bool rule_window(Verifier *v, const Op *op)
 
 bool rule_read(Verifier *v, const Op *op)
 {
-    return expect_kind(v, operand(op, 0), KIND(SHARED), "the source") &&
+    return expect_kind(v, operand(op, 0), KIND(SHARED) | KIND(TMEM), "the source") &&
            expect_like(v, result(op, 0), KIND(TILE), operand(op, 0), "the result");
 }
 

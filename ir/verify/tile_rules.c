@@ -245,10 +245,11 @@ bool rule_mma(Verifier *v, const Op *op)
     if (!expect_operands_from(v, 3))
         return false;
     Type c = operand_type(op, 2);
-    return expect_kind(v, operand(op, 0), KIND(TILE) | KIND(SHARED), "the first operand") &&
+    return expect_kind(v, operand(op, 0), KIND(TILE) | KIND(SHARED) | KIND(TMEM), "the first operand") &&
            expect_kind(v, operand(op, 1), KIND(TILE) | KIND(SHARED), "the second operand") &&
-           expect_kind(v, operand(op, 2), KIND(TILE), "the accumulator") &&
-           expect_product(v, operand_type(op, 0), operand_type(op, 1), c) && expect_result(v, c.elem, c.shape);
+           expect_kind(v, operand(op, 2), KIND(TILE) | KIND(TMEM), "the accumulator") &&
+           expect_product(v, operand_type(op, 0), operand_type(op, 1), c) &&
+           (c.kind == TYPE_TMEM ? expect_type(v, result(op, 0), c, "the result") : expect_result(v, c.elem, c.shape));
 }
 
 static bool expect_scales(Verifier *v, const Op *op, int which)

@@ -58,7 +58,7 @@ static bool verify_type(Verifier *v, Type type)
 {
     if (type.shape.rank < 0 || type.shape.rank > MAX_RANK)
         return refuse(v, "a type has %d axes, and the limit is %d", type.shape.rank, MAX_RANK);
-    if (!v->stage && (type.layout || type.shared.inner || type.shared.swizzle))
+    if (!v->stage && (type.layout || type.shared.inner || type.shared.swizzle || type.kind == TYPE_TMEM))
         return refuse(v, "the type %s is no part of the portable form", type_string(v->arena, type));
     if (v->fold && !type_is_scalar(type))
         return refuse(v, "a fold's region holds only scalars, not %s", type_string(v->arena, type));

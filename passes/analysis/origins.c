@@ -1,6 +1,7 @@
 #include "passes/analysis/origins.h"
 
 #include "ir/core/layout.h"
+#include "ir/target/tensor_memory.h"
 
 enum { MAX_STEPS = 128, THIN_COLUMNS = 32 };
 
@@ -89,7 +90,7 @@ static Origin trace(const Value *tile, Tracer *tracer)
     if (!op || op_is(op, CONTROL))
         return trace_passed(tile, tracer);
     if (op->kind == OP_LOAD || op->kind == OP_READ || op_is(op, MULTIPLIES))
-        return (Origin){op_is(op, MULTIPLIES) ? ORIGIN_PRODUCT : ORIGIN_LOADED, op, false};
+        return (Origin){op_is(op, MULTIPLIES) || moves_tmem(op) ? ORIGIN_PRODUCT : ORIGIN_LOADED, op, false};
     if (op->kind == OP_HINT || op->kind == OP_WAIT)
         return trace(operand(op, tile->index), tracer);
     if (op_is(op, REARRANGES) || is_constant_window(op, (int[MAX_RANK]){0})) {

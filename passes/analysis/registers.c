@@ -19,7 +19,7 @@ int consumer_registers(const Target *target, const Op *launch, int kept)
 {
     int warps = (int)attr_int(launch, ATTR_WARPS, 1);
     int start = register_budget(launch, warps + WARPGROUP_WARPS);
-    if (!target->has_wgmma || warps % WARPGROUP_WARPS || start == THREAD_REGISTERS || start <= kept)
+    if (!has_setmaxnreg(target) || warps % WARPGROUP_WARPS || start == THREAD_REGISTERS || start <= kept)
         return start;
     return start + (start - kept) * WARPGROUP_WARPS / warps / REGISTER_GRAIN * REGISTER_GRAIN;
 }

@@ -8,6 +8,9 @@
 /* What a producer keeps: one thread that issues TMA, or a warpgroup that computes addresses. */
 enum { ONE_THREAD_REGISTERS = 24, PRODUCER_REGISTERS = 56 };
 
+/* The thread that issues tcgen05 keeps descriptors too. */
+enum { ISSUER_REGISTERS = 40 };
+
 /* What each thread starts with, in a block of so many warps. */
 int register_budget(const Op *launch, int warps);
 

@@ -53,6 +53,8 @@ bool comes_before(const Op *a, const Op *b)
 
 Forwarding forwarding_of(const Use *use)
 {
+    if (op_is(use->user, MULTIPLIES))
+        return (Forwarding){use->user, use_index(use) == 2 ? 0 : -1};
     Op *op = use->user->kind == OP_YIELD ? op_parent(use->user) : use->user;
     return (Forwarding){op, use_index(use) - (use->user->operand_count - op->results.count)};
 }
@@ -140,7 +142,7 @@ bool read_by_wgmma(const Value *tile)
 {
     FOR_USES (use, tile) {
         const Op *user = use->user;
-        if (renames_shared(user) ? read_by_wgmma(result(user, 0)) : unit_of(user) == UNIT_WGMMA)
+        if (renames_shared(user) ? read_by_wgmma(result(user, 0)) : has_async_unit(user))
             return true;
     }
     return false;

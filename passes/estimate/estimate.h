@@ -61,7 +61,7 @@ Timing timing_beside(Timing a, Timing b);
 /* The cycles for each block's share of the work, when an SM holds so many blocks. */
 double timing_cycles(Timing timing, int resident_blocks);
 
-/* Whether the warps trade anything through shared memory there, and so meet at barriers. */
+/* Whether the warps trade anything through shared memory there or start tcgen05, and so meet at barriers. */
 bool runs_in_step(const Block *block);
 
 Resource busiest_resource(Timing timing);
@@ -99,7 +99,8 @@ int least_shared_bytes(const Op *launch);
 /* The fewest stages that the channel will have. */
 int least_stages(const Op *channel);
 
-/* What one block of the launch may have. */
+/* What each of so many blocks on an SM may have; and one block of the launch. */
+int shared_share(const Target *target, int blocks);
 int shared_limit(const Target *target, const Op *launch);
 
 /* The blocks that an SM holds at once, if each thread starts with so many registers. */

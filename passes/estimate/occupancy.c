@@ -25,7 +25,7 @@ int least_shared_bytes(const Op *launch)
     FOR_NESTED_OPS (op, launch->regions[0]) {
         Space space = op_space(op);
         int64_t bytes = space.bytes;
-        if (op->kind == OP_RING)
+        if (op->kind == OP_RING && space.bytes)
             bytes = (int64_t)shared_bytes(result(op, 0)->type) * least_stages(operand(op, 0)->def);
         if (is_bulk_store(op))
             staging = space.bytes;
@@ -37,9 +37,14 @@ int least_shared_bytes(const Op *launch)
     return total + passing + staging;
 }
 
+int shared_share(const Target *target, int blocks)
+{
+    return (target->shared_bytes + RESERVED_BYTES) / blocks - RESERVED_BYTES;
+}
+
 int shared_limit(const Target *target, const Op *launch)
 {
-    return (target->shared_bytes + RESERVED_BYTES) / (int)attr_int(launch, ATTR_BLOCKS_PER_SM, 1) - RESERVED_BYTES;
+    return shared_share(target, (int)attr_int(launch, ATTR_BLOCKS_PER_SM, 1));
 }
 
 int resident_blocks(const Target *target, const Op *launch, int registers)

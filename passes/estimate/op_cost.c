@@ -6,6 +6,7 @@
 #include "ir/target/banks.h"
 #include "ir/target/collection_space.h"
 #include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 #include "ir/target/transfer.h"
 #include "passes/estimate/rates.h"
 
@@ -162,8 +163,29 @@ static Cost fma_cost(double cycles, double factors)
     return cost;
 }
 
+static Cost tcgen05_cost(const Target *target, const Op *mma)
+{
+    IntList split = attr_list(mma, ATTR_SPLIT);
+    Type a = operand(mma, 0)->type;
+    Shape sum = padded_accumulator(result(mma, 0)->type.shape, split);
+    int rows = instruction_rows(UNIT_TCGEN05, sum, split);
+    double depth = round_up(a.shape.dim[1] * elem_bytes(a.elem), FRAGMENT_K_BYTES);
+    double read = depth * ((a.kind == TYPE_SHARED ? rows : 0) + sum.dim[1]) * sum.dim[0] / rows;
+
+    /* A cost is one warp's share. An instruction of 64 rows takes as long as one of 128. */
+    int warps = team_of(mma).warps;
+    Cost cost = shared_cost(read / warps / WARP_LANES, 0);
+    double math = depth / 2 * sum.dim[1] * sum.dim[0] / rows * TCGEN05_M / warps / target->tensor_rate;
+    cost.busy[RESOURCE_TENSOR] = fmax(math, cost.busy[RESOURCE_SHARED]);
+    cost.busy[RESOURCE_ISSUE] = depth / 16 + (starts_in_step(mma) ? BARRIER_LATENCY : 0);
+    *(mma->kind == OP_MMA_ASYNC ? &cost.latency : &cost.stall) = PRODUCT_LATENCY;
+    return cost;
+}
+
 static Cost product_cost(const Target *target, const Op *mma)
 {
+    if (unit_of(mma) == UNIT_TCGEN05)
+        return tcgen05_cost(target, mma);
     Type a = operand(mma, 0)->type;
     Type c = result(mma, 0)->type;
     IntList split = attr_list(mma, ATTR_SPLIT);
@@ -190,7 +212,7 @@ static Cost product_cost(const Target *target, const Op *mma)
         cost.busy[RESOURCE_ISSUE] = depth / 8;
         *(mma->kind == OP_MMA_ASYNC ? &cost.latency : &cost.stall) = PRODUCT_LATENCY;
     } else {
-        cost.busy[RESOURCE_TENSOR] = target->has_wgmma ? 1.6 * math : math;
+        cost.busy[RESOURCE_TENSOR] = target->has_wgmma ? 1.6 * math : target->has_tcgen05 ? 4 * math : math;
         cost.busy[RESOURCE_ISSUE] += sums / 4 * depth * elem_bytes(a.elem) / FRAGMENT_K_BYTES;
         cost.stall = 2 * SHARED_LATENCY;
     }
@@ -238,6 +260,8 @@ Cost op_cost(const Target *target, const Op *op)
         return elementwise_cost(op);
     if (op_is(op, READS | WRITES) || op->kind == OP_COPY)
         return access_cost(target, op);
+    if (moves_tmem(op))
+        return (Cost){.busy = {4}, .stall = 2 * SHARED_LATENCY};
     switch (op->kind) {
     case OP_REDUCE:
     case OP_SCAN: return fold_cost(op);

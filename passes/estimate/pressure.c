@@ -9,6 +9,7 @@
 #include "ir/core/layout.h"
 #include "ir/core/mma_operands.h"
 #include "ir/support/integers.h"
+#include "ir/target/tensor_memory.h"
 #include "passes/pass.h"
 
 typedef struct Interval {
@@ -78,7 +79,7 @@ static bool holds_nothing(const Lives *lives, const Op *op)
 {
     if (is_renaming(op) || is_made_of_positions(result(op, 0)))
         return true;
-    if ((!op_is(op, ELEMENTWISE) && op->kind != OP_READ) || !has_one_use(result(op, 0)))
+    if (moves_tmem(op) || (!op_is(op, ELEMENTWISE) && op->kind != OP_READ) || !has_one_use(result(op, 0)))
         return false;
     const Op *user = result(op, 0)->uses->user;
     while (op_is(user, REARRANGES) && has_one_use(result(user, 0)))
@@ -95,8 +96,8 @@ static int end_of_use(const Lives *lives, const Use *use)
     int end = interval(lives, user->id)->start;
     if (user->results.count == 1 && holds_nothing(lives, user))
         end = most(end, interval(lives, result(user, 0)->id)->end);
-    if (user->kind == OP_MMA_ASYNC && (use_index(use) == 0 || use_index(use) == POSITIONS_OPERAND) &&
-        future_wait(result(user, 0)))
+    if (user->kind == OP_MMA_ASYNC && unit_of(user) == UNIT_WGMMA &&
+        (use_index(use) == 0 || use_index(use) == POSITIONS_OPERAND) && future_wait(result(user, 0)))
         end = interval(lives, future_wait(result(user, 0))->id)->start;
     for (const Op *op = user; op->block != value_block(use->value); op = op_parent(op)) {
         if (op_is(op_parent(op), LOOP))
@@ -119,7 +120,8 @@ static void add_life(const Lives *lives, const Value *value, int *change)
     life->end = life->start;
     FOR_USES (use, value)
         life->end = most(life->end, end_of_use(lives, use));
-    if (value->def && value->def->results.count == 1 && holds_nothing(lives, value->def))
+    if (value->def && value->def->results.count == 1 &&
+        (holds_nothing(lives, value->def) || (value->type.kind == TYPE_FUTURE && unit_of(value->def) == UNIT_TCGEN05)))
         return;
     change[life->start] += register_words(value->type);
     change[life->end] -= register_words(value->type);

@@ -9,6 +9,7 @@
 #include "ir/core/explicit.h"
 #include "ir/support/integers.h"
 #include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 #include "passes/estimate/rates.h"
 
 #include <math.h>
@@ -177,7 +178,7 @@ bool runs_in_step(const Block *block)
 {
     FOR_NESTED_OPS (op, block) {
         Space space = op_space(op);
-        if (space.bytes && !space.lasting && via_of(op) != VIA_STAGING)
+        if ((space.bytes && !space.lasting && via_of(op) != VIA_STAGING) || starts_in_step(op))
             return true;
     }
     return false;

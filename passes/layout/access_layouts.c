@@ -171,9 +171,10 @@ static bool stores_by_tma(const Choices *choices, const Op *store, const Layout 
 static bool trades_for_vectors(const Choices *choices, const Op *op, const Layout *layout)
 {
     int registers = layout_size(layout, LEVEL_REGISTER);
-    bool has_better_way = op->kind == OP_STORE ? registers >= MANY_REGISTERS && !choices->cx->target->has_wgmma &&
-                                                     !attr_has(op_enclosing(op, OP_LAUNCH), ATTR_NO_STAGING)
-                                               : source_loop(op) != NULL;
+    bool has_better_way = op->kind == OP_STORE
+                              ? registers >= MANY_REGISTERS && !has_async_products(choices->cx->target) &&
+                                    !attr_has(op_enclosing(op, OP_LAUNCH), ATTR_NO_STAGING)
+                              : source_loop(op) != NULL;
     return registers >= TRADED_REGISTERS && !has_better_way &&
            traded_layout(choices->cx->scratch, choices->facts, op, layout);
 }

@@ -6,6 +6,7 @@
 #include "passes/layout/assign.h"
 
 #include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/registers.h"
 #include "passes/layout/access_layouts.h"
@@ -76,7 +77,7 @@ static double reload_cost(const Assigner *assigner, Value *version, const Layout
     const Op *op = value->def;
     if (is_symbolic(assigner, value))
         return 0;
-    if (!op || !layout || depth > MAX_RELOAD_DEPTH)
+    if (!op || !layout || moves_tmem(op) || depth > MAX_RELOAD_DEPTH)
         return INFINITY;
     double cost = op_is(op, ELEMENTWISE) ? layout_size(layout, LEVEL_REGISTER) : 0;
     if (op->kind == OP_LOAD && via_of(op) == VIA_THREADS && !tensor_changes(op, operand(op, 0)))

@@ -6,6 +6,7 @@
  * lanes over as many cache lines. So an access takes a layout that reaches it only if that coalesces. */
 #include "passes/layout/choose.h"
 
+#include "ir/target/tensor_memory.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/origins.h"
 #include "passes/layout/access_layouts.h"
@@ -121,7 +122,8 @@ static void spread(Chooser *chooser)
 /* An accumulator in flight cannot be converted, so it has its product's layout all the way to its wait. */
 static void seed_product(Chooser *chooser, const Op *mma)
 {
-    const Layout *layout = accumulator_layout(chooser->arena, result(mma, 0)->type.shape, attr_list(mma, ATTR_SPLIT));
+    const Layout *layout =
+        accumulator_layout(chooser->arena, unit_of(mma), result(mma, 0)->type.shape, attr_list(mma, ATTR_SPLIT));
     offer(chooser, result(mma, 0), layout);
     for (const Value *future = result(mma, 0); future->type.kind == TYPE_FUTURE && future->uses;) {
         Forwarding forwarding = forwarding_of(future->uses);
@@ -130,6 +132,13 @@ static void seed_product(Chooser *chooser, const Op *mma)
         offer_through(chooser, forwarding.op, forwarding.index, layout);
         future = result(forwarding.op, forwarding.index);
     }
+}
+
+static void seed_received_sum(Chooser *chooser, const Op *read)
+{
+    IntList split = attr_list(tmem_home(operand(read, 0)), ATTR_SPLIT);
+    offer(chooser, result(read, 0),
+          accumulator_layout(chooser->arena, UNIT_TCGEN05, result(read, 0)->type.shape, split));
 }
 
 static void find_symbolic(Choices *choices, const Op *launch)
@@ -278,6 +287,8 @@ Choices choose_layouts(PassContext *cx, Op *launch, Preferences preferences)
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op_is(op, MULTIPLIES))
             seed_product(&chooser, op);
+        else if (op->kind == OP_READ && moves_tmem(op))
+            seed_received_sum(&chooser, op);
     }
     seed_preferences(&chooser, preferences);
     spread(&chooser);

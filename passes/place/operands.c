@@ -26,6 +26,8 @@ static bool holds_rows_for(const Op *source, const Op *mma)
  * of its rows, and would all have to compute them. */
 static bool better_in_registers(const Op *mma, const Value *a)
 {
+    if (unit_of(mma) == UNIT_TCGEN05 && attr_list(mma, ATTR_SPLIT).items[1] > 1)
+        return false;
     while (defined_by(a, OP_HINT)) {
         if (attr_has(a->def, ATTR_PLACE))
             return attr_int(a->def, ATTR_PLACE, 0) == PLACE_REGISTERS;
@@ -51,9 +53,9 @@ static Need operand_need(const Op *mma, int which)
     Type type = operand(mma, which)->type;
     int k = type.shape.rank - 1 - which;
     Need need = PLAIN_NEED;
-    if (unit_of(mma) == UNIT_WGMMA ? elem_bytes(type.elem) != 2 : elem_bytes(type.elem) == 1)
+    if (has_async_unit(mma) ? elem_bytes(type.elem) != 2 : elem_bytes(type.elem) == 1)
         need.inner = k;
-    if (unit_of(mma) != UNIT_WGMMA)
+    if (!has_async_unit(mma))
         return need;
 
     IntList split = attr_list(mma, ATTR_SPLIT);
@@ -134,7 +136,7 @@ static void decode_anew(Kernel *kernel, Arena *arena, Use *use)
 /* A sparse wgmma reads 64 bytes of each column of b. It can step to the next panel only if there is no swizzle. */
 static Value *in_wide_panels(Placer *placer, Op *mma, Value *tile)
 {
-    if (unit_of(mma) != UNIT_WGMMA || tile->type.shared.inner != 0 || tile->type.shared.swizzle != FRAGMENT_K_BYTES)
+    if (!has_async_unit(mma) || tile->type.shared.inner != 0 || tile->type.shared.swizzle != FRAGMENT_K_BYTES)
         return tile;
     Builder b = builder_before(placer->cx->kernel, mma);
     Need need = operand_need(mma, 1);

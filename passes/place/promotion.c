@@ -62,7 +62,7 @@ static Value *build_sum(Builder *b, Value *sum, Value *part)
 
 static void promote(PassContext *cx, Op *mma)
 {
-    if (unit_of(mma) == UNIT_WGMMA)
+    if (has_async_unit(mma))
         remark(cx, mma, "one running sum",
                arena_format(cx->kernel->arena,
                             "a sum of 8-bit floats moves into a full f32 every %d terms; `mma(a, b, acc, fast = true)` "
@@ -121,7 +121,7 @@ static int axis_to_halve(const Op *mma)
 {
     Shape shape = result(mma, 0)->type.shape;
     IntList split = attr_list(mma, ATTR_SPLIT);
-    if (unit_of(mma) != UNIT_WGMMA ||
+    if (!has_async_unit(mma) ||
         shape_elements(shape) <= MOST_PARTIAL_SUMS * WARP_LANES * split.items[0] * split.items[1])
         return NO_AXIS;
     for (int axis = 0; axis < 2; axis++) {

@@ -69,7 +69,7 @@ void round_tf32_operands(Placer *placer)
 {
     Kernel *kernel = placer->cx->kernel;
     FOR_NESTED_OPS (op, placer->launch->regions[0]) {
-        for (int which = 0; which < 2 && takes_tf32(op) && unit_of(op) == UNIT_WGMMA; which++) {
+        for (int which = 0; which < 2 && takes_tf32(op) && has_async_unit(op); which++) {
             Value *tile = operand(op, which);
             Ops fills = {0};
             if (tile->type.kind != TYPE_SHARED)

@@ -194,11 +194,11 @@ static void deal_registers(PassContext *cx, Op *launch)
             continue;
         left -= (int)(attr_int(role, ATTR_REGISTERS, 0) * attr_int(role, ATTR_WARPS, 1));
         modest_warps -= (int)attr_int(role, ATTR_WARPS, 1);
-        if (!cx->target->has_wgmma && attr_int(role, ATTR_REGISTERS, 0) > start + 1)
+        if (!has_setmaxnreg(cx->target) && attr_int(role, ATTR_REGISTERS, 0) > start + 1)
             report_warning(cx->diagnostics, role->span, "'registers' is not honoured: on %s every thread has %d",
                            cx->target->name, start);
     }
-    bool trades = modest_warps < warps && cx->target->has_wgmma && start < THREAD_REGISTERS;
+    bool trades = modest_warps < warps && has_setmaxnreg(cx->target) && start < THREAD_REGISTERS;
     int share = least(MAX_ROLE_REGISTERS, left / most(1, modest_warps) / REGISTER_GRAIN * REGISTER_GRAIN);
     for (Op *role = first_role(launch); role->kind == OP_ROLE; role = role->next) {
         if (trades)

@@ -163,7 +163,7 @@ int choose_blocks(const PassContext *cx, const Op *grid, const GridSummary *summ
 
 bool streams_tiles(const PassContext *cx, const GridSummary *summary)
 {
-    return cx->target->has_wgmma && !summary->product && summary->streams;
+    return has_async_products(cx->target) && !summary->product && summary->streams;
 }
 
 /* For wgmma; for a loop that streams large tiles; and for a loop of products too thin for it, which memory bounds, and

@@ -218,8 +218,8 @@ static void add_rivals(PassContext *cx, const Op *grid, const GridSummary *summa
     Plan plan = plans->items[0];
     bool free_warps = !attr_has(grid, ATTR_WARPS) && !summary->split.count && !summary->role_warps;
     /* A feeder sums in another order than the general variant, which an invariant grid must match. */
-    bool may_feed = summary->has_one_row_group && summary->looped_wgmmas > 1 && plan.warps > WARPGROUP_WARPS &&
-                    !summary->split.count && !attr_has(grid, ATTR_INVARIANT);
+    bool may_feed = cx->target->has_wgmma && summary->has_one_row_group && summary->looped_wgmmas > 1 &&
+                    plan.warps > WARPGROUP_WARPS && !summary->split.count && !attr_has(grid, ATTR_INVARIANT);
     if (plan.specialize && (summary->decodes_operand || may_feed) && !plan.decoder && !plan.cluster.count &&
         plan.warps % WARPGROUP_WARPS == 0) {
         Plan decoding = plan;
@@ -299,7 +299,7 @@ static void warn_of_dropped_options(PassContext *cx, const Op *grid, const Plan 
 /* Null where a producer is not to be expected, or was lost with a declined plan. */
 static const char *why_no_producer(const PassContext *cx, const Op *grid, const GridSummary *summary, const Plan *first)
 {
-    if (first->specialize || first->authored || !summary->product || !cx->target->has_wgmma)
+    if (first->specialize || first->authored || !summary->product || !has_async_products(cx->target))
         return NULL;
     if (!attr_int(grid, ATTR_SPECIALIZE, true))
         return "the options forbid one";

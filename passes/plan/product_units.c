@@ -1,5 +1,6 @@
 /* Gives each product a unit and a split of its accumulator over the warps. Tensor Cores pad what is not whole
- * fragments: wgmma in 64 rows, and mma.sync, at half the rate, in 16. FMAs take what neither can. */
+ * fragments: wgmma in 64 rows, and mma.sync, at half the rate, in 16. FMAs take what neither can. Where a target has
+ * tcgen05, that takes wgmma's place in all of planning, since it pads alike. */
 #include "ir/core/explicit.h"
 #include "ir/core/mma_operands.h"
 #include "ir/target/hardware_layouts.h"
@@ -25,19 +26,35 @@ bool may_use_wgmma(const PassContext *cx, const Op *op)
 {
     while (op_parent(op))
         op = op_parent(op);
-    return cx->target->has_wgmma && attr_int(op, ATTR_WGMMA, true);
+    return has_async_products(cx->target) && attr_int(op, ATTR_WGMMA, true);
+}
+
+/* The family has no integer kind, and its sparse kinds want their positions in tensor memory. */
+static bool is_beyond_tcgen05(const PassContext *cx, const Op *mma)
+{
+    return cx->target->has_tcgen05 && (result(mma, 0)->type.elem == ELEM_I32 || is_sparse(mma));
 }
 
 bool suits_wgmma(const PassContext *cx, const Op *mma)
 {
-    bool allowed = may_use_wgmma(cx, mma) && !has_wide_operands(mma);
+    bool allowed = may_use_wgmma(cx, mma) && !has_wide_operands(mma) && !is_beyond_tcgen05(cx, mma);
     return cheapest_assignment(result(mma, 0)->type.shape, WARPGROUP_WARPS, allowed, false).unit == UNIT_WGMMA;
+}
+
+static const Attempt *attempt_of(const PassContext *cx, const Op *op)
+{
+    int earlier = 0;
+    for (op = op_enclosing(op, OP_LAUNCH)->prev; op; op = op->prev)
+        earlier += op->kind == OP_LAUNCH;
+    return &cx->attempts.items[earlier];
 }
 
 static const char *why_not_wgmma(const PassContext *cx, const Op *mma, bool too_large)
 {
     if (!may_use_wgmma(cx, mma))
-        return "--no-wgmma forbids it";
+        return attempt_of(cx, mma)->without_tcgen05 ? attempt_of(cx, mma)->without_tcgen05 : "--no-wgmma forbids it";
+    if (is_beyond_tcgen05(cx, mma))
+        return "it is used only for dense products of floats";
     if (result(mma, 0)->type.shape.rank != 2)
         return "it takes no batches; make the batch an axis of the grid";
     if (!suits_wgmma(cx, mma))
@@ -52,8 +69,8 @@ static void remark_on_unit(PassContext *cx, Op *mma, bool too_large)
     if (!suits_tensor_cores(mma))
         remark(cx, mma, "Tensor Cores",
                "f32 operands keep their full precision; use 16-bit ones, or allow tf32 by `with tf32 = true`");
-    else if (cx->target->has_wgmma && !has_wide_operands(mma))
-        remark(cx, mma, "wgmma", why_not_wgmma(cx, mma, too_large));
+    else if (has_async_products(cx->target) && !has_wide_operands(mma))
+        remark(cx, mma, cx->target->has_tcgen05 ? "tcgen05" : "wgmma", why_not_wgmma(cx, mma, too_large));
 }
 
 /* The `split` that the author gave the product or its accumulator, or an empty list. */
@@ -173,7 +190,8 @@ static void assign_product(PassContext *cx, Op *mma, bool whole_rows)
         (!cx->target->has_fp8 || is_sparse(mma) || may_have_constant_fragments(mma) ||
          sum.dim[sum.rank - 1] < FRAGMENT_N))
         widen_operands(cx, mma);
-    attr_set(cx->kernel, mma, ATTR_UNIT, wgmma ? UNIT_WGMMA : suits_tensor_cores(mma) ? UNIT_MMA_SYNC : UNIT_FMA);
+    Unit asynchronous = cx->target->has_tcgen05 ? UNIT_TCGEN05 : UNIT_WGMMA;
+    attr_set(cx->kernel, mma, ATTR_UNIT, wgmma ? asynchronous : suits_tensor_cores(mma) ? UNIT_MMA_SYNC : UNIT_FMA);
     attr_set_list(cx->kernel, mma, ATTR_SPLIT, assignment.split, sum.rank);
     if (!wgmma)
         remark_on_unit(cx, mma, too_large);

@@ -21,6 +21,13 @@ static bool make_points_fit(PassContext *cx, Op *grid, Attempt *attempt)
     return true;
 }
 
+static void allow_tcgen05(PassContext *cx, Op *grid, Attempt *attempt)
+{
+    if (attempt->without_tcgen05)
+        attr_set(cx->kernel, grid, ATTR_WGMMA, false);
+    attempt->may_use_tcgen05 = cx->target->has_tcgen05 && may_use_wgmma(cx, grid) && op_contains(grid, MULTIPLIES);
+}
+
 static void pack_small_points(PassContext *cx)
 {
     Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
@@ -49,6 +56,7 @@ bool run_tiling(PassContext *cx)
 
     Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
     for (int i = 0; i < grids.count; i++) {
+        allow_tcgen05(cx, grids.items[i], &cx->attempts.items[i]);
         if (!make_points_fit(cx, grids.items[i], &cx->attempts.items[i]))
             return false;
         load_operands_alone(cx, grids.items[i]);

@@ -57,8 +57,8 @@ NarrowEdge find_narrow_edge(PassContext *cx, Op *launch)
 {
     Ops products = collect_ops(cx->scratch, launch->regions[0], OP_MMA);
     Op *mma = products.count == 1 ? products.items[0] : NULL;
-    if (!mma || !may_run_behind(mma) || !only_accumulates_in_loop(mma) || attr_list(mma, ATTR_SPLIT).items[1] != 1 ||
-        result(mma, 0)->type.shape.dim[1] < 2 * EDGE_COLUMNS)
+    if (!mma || unit_of(mma) != UNIT_WGMMA || !may_run_behind(mma) || !only_accumulates_in_loop(mma) ||
+        attr_list(mma, ATTR_SPLIT).items[1] != 1 || result(mma, 0)->type.shape.dim[1] < 2 * EDGE_COLUMNS)
         return (NarrowEdge){0};
     const Op *loop = op_parent(mma);
     Edge edge = operand_edge(operand(mma, 1));

@@ -10,7 +10,7 @@
 
 bool may_run_behind(const Op *mma)
 {
-    return unit_of(mma) == UNIT_WGMMA && !promotes_sums(mma);
+    return has_async_unit(mma) && !promotes_sums(mma);
 }
 
 /* Products of one instruction shape may follow each other on an accumulator without a wait. */
@@ -103,8 +103,9 @@ static const char *why_not_kept(const Value *future)
 static const char *why_not_running(const Op *mma, const Op *first)
 {
     if (!may_run_behind(mma))
-        return promotes_sums(mma) ? "8-bit float sums move into f32 as they go, unless 'fast = true'"
-                                  : "only wgmma runs behind its warps, and this product does not suit it";
+        return promotes_sums(mma)
+                   ? "8-bit float sums move into f32 as they go, unless 'fast = true'"
+                   : "only wgmma and tcgen05 run behind their warps, and this product does not suit them";
     if (!may_chain(first, mma))
         return "the products on one accumulator must have operands of one width, and all be dense or all sparse";
     const Op *wait = future_wait(result(mma, 0));

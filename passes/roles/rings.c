@@ -3,6 +3,7 @@
 
 #include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 #include "ir/target/transfer.h"
 #include "passes/estimate/estimate.h"
 
@@ -132,13 +133,16 @@ void send_copies(Kernel *kernel, Ops copies, Value *slot)
     }
 }
 
-/* Whether its loop has a product to work on between the slot's release and the next receive. */
+/* Whether its loop has a product, or a sum that an issuer passes on, to work on between the slot's release and the next
+ * receive. */
 static bool is_refilled_under_a_product(const Op *receive)
 {
     bool holds = false, found = false;
     FOR_OPS (op, receive->block) {
         holds = op == receive || (holds && !(op->kind == OP_RELEASE && operand(op, 0) == operand(receive, 0)));
-        found |= !holds && op_is(op, MULTIPLIES);
+        bool passes_sum =
+            (op->kind == OP_ACQUIRE || op->kind == OP_RECEIVE) && channel_carries_sums(operand(op, 0)->def);
+        found |= !holds && (op_is(op, MULTIPLIES) || passes_sum);
     }
     return found && source_loop(receive);
 }

@@ -5,13 +5,16 @@
  * through each channel the same number of times. The producer fills slots in program order, and the consumer never
  * needs one before its copy's place in that order, so neither can wait for the other in a circle.
  *
- * A plan may have a middle role, a decoder or a feeder, which is cut from the launch in the same way. */
+ * A plan may have a middle role, a decoder or a feeder, which is cut from the launch in the same way. So is an
+ * issuer of tcgen05. */
 #include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/registers.h"
 #include "passes/roles/decoding.h"
 #include "passes/roles/feeding.h"
 #include "passes/roles/groups.h"
+#include "passes/roles/issuing.h"
 #include "passes/simplify/simplify.h"
 
 static bool find_multicasts(PassContext *cx, Op *launch, Groups *groups)
@@ -43,19 +46,26 @@ static bool may_repeat_points(const Op *launch)
     return true;
 }
 
-typedef enum { SIDE_CONSUMER, SIDE_MIDDLE, SIDE_PRODUCER } Side;
+typedef enum { SIDE_CONSUMER, SIDE_MIDDLE, SIDE_ISSUER, SIDE_PRODUCER } Side;
 
 static bool is_send(const Op *op)
 {
     return op->kind == OP_ACQUIRE || op->kind == OP_COMMIT || (is_fill(op) && shared_channel(filled_tile(op)));
 }
 
+static bool fills_sum_slot(const Op *op)
+{
+    return op->kind == OP_MMA_ASYNC && in_tmem(result(op, 0));
+}
+
 static Side side_of(const Op *op)
 {
     if (!is_send(op))
-        return SIDE_CONSUMER;
+        return fills_sum_slot(op) ? SIDE_ISSUER : SIDE_CONSUMER;
     if (is_fill(op))
         return op->kind == OP_WRITE ? SIDE_MIDDLE : SIDE_PRODUCER;
+    if (channel_carries_sums(operand(op, 0)->def))
+        return SIDE_ISSUER;
     return slot_is_written(op->kind == OP_ACQUIRE ? result(op, 0) : operand(op, 1)) ? SIDE_MIDDLE : SIDE_PRODUCER;
 }
 
@@ -121,25 +131,29 @@ void mark_one_thread(Kernel *kernel, Op *role)
         attr_set(kernel, role, ATTR_ONE_THREAD, true);
 }
 
-/* The consumer gets all that the others leave, and the producer what does not divide evenly. */
-static void share_registers(PassContext *cx, const Op *launch, Op *consumer, Op *middle, int asked)
+/* The consumer gets all that the others leave, and the producer what does not divide evenly. The roles between them
+ * have asked for theirs. */
+static void share_registers(PassContext *cx, const Op *launch, Op *consumer, Op *producer)
 {
-    Op *producer = (middle ? middle : consumer)->next;
     int kept = attr_has(producer, ATTR_ONE_THREAD) ? ONE_THREAD_REGISTERS : PRODUCER_REGISTERS;
     int warps = (int)attr_int(consumer, ATTR_WARPS, 1);
     int groups = warps / WARPGROUP_WARPS;
     int start = register_budget(launch, (int)attr_int(launch, ATTR_WARPS, 1));
-    if (!cx->target->has_wgmma || warps % WARPGROUP_WARPS || start == THREAD_REGISTERS || start <= kept)
-        return;
-    asked = least(asked, start);
-    int pool = (groups + 1 + (middle != NULL)) * start - asked;
-    int raised = least((pool - kept) / groups, THREAD_REGISTERS) / REGISTER_GRAIN * REGISTER_GRAIN;
-    if (raised <= start)
-        return;
-    attr_set(cx->kernel, consumer, ATTR_REGISTERS, raised);
-    attr_set(cx->kernel, producer, ATTR_REGISTERS, least(pool - groups * raised, start));
-    if (middle)
-        attr_set(cx->kernel, middle, ATTR_REGISTERS, asked);
+    int pool = (groups + 1) * start;
+    for (Op *role = consumer->next; role != producer; role = role->next)
+        pool += most(start - (int)attr_int(role, ATTR_REGISTERS, start), 0);
+    int raised = least((pool - kept) / most(groups, 1), THREAD_REGISTERS) / REGISTER_GRAIN * REGISTER_GRAIN;
+    bool trades = has_setmaxnreg(cx->target) && warps % WARPGROUP_WARPS == 0 && start > kept && raised > start;
+    for (Op *role = consumer->next; role != producer; role = role->next) {
+        if (trades)
+            attr_set(cx->kernel, role, ATTR_REGISTERS, least((int)attr_int(role, ATTR_REGISTERS, start), start));
+        else
+            attr_remove(role, ATTR_REGISTERS);
+    }
+    if (trades) {
+        attr_set(cx->kernel, consumer, ATTR_REGISTERS, raised);
+        attr_set(cx->kernel, producer, ATTR_REGISTERS, least(pool - groups * raised, start));
+    }
 }
 
 /* Puts a warpgroup with this side of the consumer's work right after it. */
@@ -149,6 +163,7 @@ static Op *add_role(PassContext *cx, Op *consumer, Side side)
     Op *role = op_clone(&b, consumer, &(ValueMap){.arena = cx->scratch});
     keep_side(cx, role, side);
     attr_set(cx->kernel, role, ATTR_WARPS, WARPGROUP_WARPS);
+    attr_set(cx->kernel, op_parent(role), ATTR_WARPS, attr_int(op_parent(role), ATTR_WARPS, 1) + WARPGROUP_WARPS);
     return role;
 }
 
@@ -169,10 +184,17 @@ bool specialize(PassContext *cx, Op *launch)
     int registers = 0;
     if (attr_has(launch, ATTR_DECODER) && !(registers = route_decoded_operands(cx, consumer)))
         registers = route_fed_operands(cx, consumer);
-    mark_one_thread(cx->kernel, add_role(cx, consumer, SIDE_PRODUCER));
-    Op *middle = registers ? add_role(cx, consumer, SIDE_MIDDLE) : NULL;
+    bool issues = route_issued_sums(cx, consumer);
+    Op *producer = add_role(cx, consumer, SIDE_PRODUCER);
+    mark_one_thread(cx->kernel, producer);
+    if (issues) {
+        Op *issuer = add_role(cx, consumer, SIDE_ISSUER);
+        attr_set(cx->kernel, issuer, ATTR_ONE_THREAD, true);
+        attr_set(cx->kernel, issuer, ATTR_REGISTERS, ISSUER_REGISTERS);
+    }
+    if (registers)
+        attr_set(cx->kernel, add_role(cx, consumer, SIDE_MIDDLE), ATTR_REGISTERS, registers);
     keep_side(cx, consumer, SIDE_CONSUMER);
-    attr_set(cx->kernel, launch, ATTR_WARPS, attr_int(launch, ATTR_WARPS, 1) + (middle ? 2 : 1) * WARPGROUP_WARPS);
-    share_registers(cx, launch, consumer, middle, registers);
+    share_registers(cx, launch, consumer, producer);
     return true;
 }

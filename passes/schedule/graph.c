@@ -71,7 +71,7 @@ static bool is_fence(const Op *op, bool slots_are_free)
     if (op->kind == OP_RECEIVE || op->kind == OP_RELEASE)
         return !slots_are_free;
     if (op_is(op, MULTIPLIES)) /* any that is left whole waits for all in flight */
-        return op->kind != OP_MMA_ASYNC && unit_of(op) == UNIT_WGMMA && !(op->kind == OP_MMA && may_run_behind(op));
+        return op->kind != OP_MMA_ASYNC && has_async_unit(op) && !(op->kind == OP_MMA && may_run_behind(op));
     if (op->kind == OP_WAIT) /* one that ends an inner loop's products stays where it is */
         return !op->prev || op->prev->kind != OP_MMA_ASYNC;
     FOR_OP_AND_NESTED (inner, op) {

@@ -4,6 +4,7 @@
 
 #include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 #include "passes/analysis/registers.h"
 #include "passes/roles/pipeline.h"
 #include "passes/simplify/simplify.h"
@@ -67,7 +68,7 @@ static bool channels_suffice(const Scheduler *s, const Graph *graph, Nodes order
             continue;
         const Op *channel = operand(node->op, 0)->def;
         int lacking = stages_needed(graph, order, channel) + spare - least_stages(channel);
-        for (int i = 0; lacking > 0 && channel_ring(channel, i); i++)
+        for (int i = 0; lacking > 0 && !channel_carries_sums(channel) && channel_ring(channel, i); i++)
             room -= shared_bytes(result(channel_ring(channel, i), 0)->type);
         if (lacking > (spare && attr_has(channel, ATTR_MAX) && room >= 0))
             return false;
@@ -368,6 +369,7 @@ static bool schedule_launch(PassContext *cx, Op *launch)
         warn_of_idle_stages(cx, launch, *each);
     }
     remove_dead_code(cx->scratch, cx->kernel);
+    keep_sums_in_tmem(cx, launch);
     return true;
 }
 

@@ -147,6 +147,9 @@ int load_ahead(PassContext *cx, const Facts *facts, Op *loop, int registers);
 /* copy_ahead.c: has the loop issue its copies some iterations early, on its own warps. */
 void copy_ahead(PassContext *cx, const Facts *facts, Op *loop);
 
+/* resident_sums.c: puts the sums of tcgen05, and its operands that are in registers, in tensor memory. */
+void keep_sums_in_tmem(PassContext *cx, Op *launch);
+
 /* l2_cache.c: adds prefetches and cache priorities. */
 void advise_l2(PassContext *cx, const Facts *facts, Op *launch);
 

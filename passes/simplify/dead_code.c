@@ -22,10 +22,12 @@ static bool is_divisible(const Op *op)
     return is_loop(op) || op->kind == OP_IF;
 }
 
-/* These must keep their place, but need not run. Once a wait has its count, others may rely on it. */
+/* These must keep their place, but need not run. Once a wait has its count, others may rely on it; and a commit
+ * relies on the products into its slot. */
 static bool only_gives_results(const Op *op)
 {
-    return op->kind == OP_READ || op->kind == OP_MMA_ASYNC || (op->kind == OP_WAIT && !attr_has(op, ATTR_PENDING));
+    return op->kind == OP_READ || (op->kind == OP_MMA_ASYNC && result(op, 0)->type.kind == TYPE_FUTURE) ||
+           (op->kind == OP_WAIT && !attr_has(op, ATTR_PENDING));
 }
 
 /* A grid counts, so that a kernel's launches do not depend on what is left in them. */

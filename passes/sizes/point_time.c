@@ -44,7 +44,7 @@ static void add_product(const Target *target, const Op *mma, Demand *demand)
         return;
     }
     double math = fmax(sums, FEWEST_SUMS) * depth * bytes / 2 / target->tensor_rate / WARP_SCHEDULERS;
-    if (target->has_wgmma)
+    if (has_async_products(target))
         math *= rows < WGMMA_M ? fmin(thin_product, (double)WGMMA_M / rows) : (double)groups * WGMMA_M / rows;
     demand->busy[RESOURCE_TENSOR] += math;
     double second = shape_elements(operand(mma, 1)->type.shape);
@@ -93,7 +93,7 @@ static Demand direct_demand(const Target *target, const Block *block)
 static double compute_cycles(const Target *target, const Demand *demand)
 {
     double products = fmax(demand->busy[RESOURCE_TENSOR], demand->busy[RESOURCE_SHARED]);
-    if (target->has_wgmma && ENOUGH_STAGES * demand->loaded + STAGING_BYTES > target->shared_bytes &&
+    if (has_async_products(target) && ENOUGH_STAGES * demand->loaded + STAGING_BYTES > target->shared_bytes &&
         !demand->reductions)
         products *= few_stages;
     return demand->reductions * reduce_cycles * demand->row_groups +

@@ -12,10 +12,15 @@ static void add_shared(Arena *arena, Effects *effects, const Op *op, const Value
         PUSH(arena, effects, (Effect){.op = op, .home = shared_home(tile), .writes = writes});
 }
 
+static bool is_in_flight(const Value *sum)
+{
+    return sum->def && sum->type.kind != TYPE_TILE && (sum->def->kind == OP_MMA_ASYNC || op_is(sum->def, LOOP));
+}
+
 /* An asynchronous product reads until it retires, however many barriers have passed since it started. */
 static void add_retired_reads(Arena *arena, Effects *effects, const Op *wait, const Value *future)
 {
-    while (future->type.kind == TYPE_FUTURE && !defined_by(future, OP_READY) && future->def) {
+    while (is_in_flight(future)) {
         if (op_is(future->def, LOOP)) {
             add_retired_reads(arena, effects, wait, loop_carried(future->def, future->index).next->value);
             future = loop_carried(future->def, future->index).initial->value;

@@ -10,7 +10,8 @@ static void fence_for_wgmma(Kernel *kernel, Op *fill)
 {
     Value *tile = filled_tile(fill);
     Via via = via_of(fill);
-    if ((fill->kind == OP_COPY && !copies_by_threads(fill)) || !read_by_wgmma(result(shared_home(tile), 0)))
+    if (tile->type.kind == TYPE_TMEM || (fill->kind == OP_COPY && !copies_by_threads(fill)) ||
+        !read_by_wgmma(result(shared_home(tile), 0)))
         return;
     if (shared_channel(tile) && (fill->kind == OP_COPY || attr_has(op_enclosing(fill, OP_LAUNCH), ATTR_AUTHORED))) {
         FOR_USES (use, result(shared_channel(tile), 0)) {
@@ -32,7 +33,7 @@ static bool is_read_by_threads(const Value *tile, const Op *within)
 {
     FOR_USES (use, tile) {
         const Op *user = use->user;
-        bool reads = !is_fill(user) && unit_of(user) != UNIT_WGMMA;
+        bool reads = !is_fill(user) && !has_async_unit(user);
         if (renames_shared(user) ? is_read_by_threads(result(user, 0), within)
                                  : reads && op_ancestor_in(user, within->block) == within)
             return true;

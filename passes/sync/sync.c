@@ -163,6 +163,7 @@ static bool sync_launch(PassContext *cx, Op *launch)
     }
     order_bulk_stores(cx, launch);
     add_proxy_fences(cx->kernel, launch);
+    order_tcgen05(cx->kernel, launch);
     syncer.facts = facts_compute(cx->scratch, cx->kernel);
     sync_block(&syncer, launch->regions[0], (Effects){0});
     Ops turns = collect_ops(cx->scratch, launch->regions[0], OP_TAKE_TURN);

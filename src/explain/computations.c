@@ -3,6 +3,7 @@
 #include "ir/support/integers.h"
 #include "ir/target/collection_space.h"
 #include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 #include "passes/pass.h"
 #include "src/explain/explainer.h"
 
@@ -16,29 +17,46 @@ static const char *split_string(Arena *arena, IntList split)
 
 static const char *operand_string(Arena *arena, const Value *tile)
 {
-    return arena_format(arena, "%s in %s", tile_string(arena, tile->type),
-                        tile->type.kind == TYPE_SHARED ? "shared memory" : "registers");
+    return arena_format(arena, "%s in %s", tile_string(arena, tile->type), memory_string(tile));
+}
+
+static const char *sum_string(Arena *arena, const Op *mma)
+{
+    Type sum = result(mma, 0)->type;
+    IntList split = attr_list(mma, ATTR_SPLIT);
+    if (sum.kind == TYPE_TMEM)
+        return arena_format(arena, "started by %s, for %s warps; the sum takes %d columns of tensor memory",
+                            starts_in_step(mma) ? "one of its own threads" : "the issuer", split_string(arena, split),
+                            tmem_columns(sum, split));
+    return arena_format(
+        arena, "on %s warps; the sum takes %s a thread", split_string(arena, split),
+        count_string(arena, layout_size(sum.layout, LEVEL_REGISTER) * elem_bytes(sum.elem) / 4, "register"));
 }
 
 static void explain_product(Explainer *x, const Op *op)
 {
-    static const char *const units[] = {
-        [UNIT_FMA] = "a loop of FMAs", [UNIT_MMA_SYNC] = "mma.sync", [UNIT_WGMMA] = "wgmma"};
+    static const char *const units[] = {[UNIT_FMA] = "a loop of FMAs",
+                                        [UNIT_MMA_SYNC] = "mma.sync",
+                                        [UNIT_WGMMA] = "wgmma",
+                                        [UNIT_TCGEN05] = "tcgen05"};
     Unit unit = (Unit)attr_int(op, ATTR_UNIT, UNIT_FMA);
     Type sum = result(op, 0)->type;
-    Finding *finding = add_finding(
-        x, op, "product", "%s times %s, by %s%s%s, on %s warps; the sum takes %s a thread",
-        operand_string(x->arena, operand(op, 0)), operand_string(x->arena, operand(op, 1)),
-        op->kind == OP_MMA_ASYNC ? "asynchronous " : "", is_sparse(op) ? "sparse " : "", units[unit],
-        split_string(x->arena, attr_list(op, ATTR_SPLIT)),
-        count_string(x->arena, layout_size(sum.layout, LEVEL_REGISTER) * elem_bytes(sum.elem) / 4, "register"));
+    IntList split = attr_list(op, ATTR_SPLIT);
+    Shape padded = padded_accumulator(sum.shape, split);
+    Finding *finding =
+        add_finding(x, op, "product", "%s times %s, by %s%s%s, %s", operand_string(x->arena, operand(op, 0)),
+                    operand_string(x->arena, operand(op, 1)), op->kind == OP_MMA_ASYNC ? "asynchronous " : "",
+                    is_sparse(op) ? "sparse " : "", units[unit], sum_string(x->arena, op));
+    if (unit == UNIT_TCGEN05 && instruction_rows(unit, sum.shape, split) < TCGEN05_M)
+        add_remark(x, finding, "the full rate", "it goes 64 rows at a time; give the left operand a multiple of 128");
     if (attr_has(op, ATTR_COLUMNS))
         finding->text = arena_format(x->arena, "for a point at the tensor's edge, only %d columns of %s",
                                      (int)attr_int(op, ATTR_COLUMNS, 0), finding->text);
-    if (layout_pads(sum.layout, sum.shape))
-        add_remark(x, finding, "all useful work",
-                   arena_format(x->arena, "the warps' fragments cover %s; use that shape, or fewer warps",
-                                shape_string(x->arena, layout_shape(sum.layout, sum.shape.rank))));
+    if (sum.layout ? layout_pads(sum.layout, sum.shape) : !shape_equal(padded, sum.shape))
+        add_remark(
+            x, finding, "all useful work",
+            arena_format(x->arena, "the warps' fragments cover %s; use that shape, or fewer warps",
+                         shape_string(x->arena, sum.layout ? layout_shape(sum.layout, sum.shape.rank) : padded)));
 }
 
 static void explain_fold(Explainer *x, const Op *op)

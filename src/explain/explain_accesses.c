@@ -278,9 +278,9 @@ static const char *why_not_copied(Explainer *x, const Op *load)
 static void explain_write(Explainer *x, const Op *op)
 {
     const Value *tile = operand(op, 1);
-    Finding *finding = add_finding(x, op, "write", "%s: %s from registers to shared memory",
-                                   subject_string(x->arena, op), tile_string(x->arena, tile->type));
-    if (defined_by(tile, OP_LOAD))
+    Finding *finding = add_finding(x, op, "write", "%s: %s from registers to %s", subject_string(x->arena, op),
+                                   tile_string(x->arena, tile->type), memory_string(operand(op, 0)));
+    if (defined_by(tile, OP_LOAD) && operand(op, 0)->type.kind == TYPE_SHARED)
         add_remark(x, finding, "a direct copy", why_not_copied(x, tile->def));
 }
 
@@ -296,8 +296,7 @@ void explain_access(Explainer *x, const Op *op)
         add_finding(x, op, "atomic", "%s: %s in shared memory", subject_string(x->arena, op),
                     tile_string(x->arena, result(op, 0)->type));
     else if (op->kind == OP_READ || (op_is(op, ACCESS) && operand(op, 0)->type.kind == TYPE_SHARED))
-        add_finding(x, op, op->results.count ? "read" : "write", "%s: %s %s shared memory",
-                    subject_string(x->arena, op),
+        add_finding(x, op, op->results.count ? "read" : "write", "%s: %s %s %s", subject_string(x->arena, op),
                     tile_string(x->arena, (op->results.count ? result(op, 0) : access_of(op).value)->type),
-                    op->results.count ? "from" : "to");
+                    op->results.count ? "from" : "to", memory_string(operand(op, 0)));
 }

@@ -13,7 +13,7 @@ static bool is_worth_a_line(const Op *loop)
     FOR_NESTED_OPS (op, loop->regions[0]) {
         if (op->kind == OP_FOR || attr_has(op, ATTR_COLUMNS))
             return false;
-        has_tiles |= op->results.count && result(op, 0)->type.layout;
+        has_tiles |= (op->results.count && result(op, 0)->type.layout) || op_is(op, MULTIPLIES);
     }
     return has_tiles && !attr_has(loop, ATTR_POINTS) && !defined_by(operand(loop, loop->kind == OP_FOR), OP_LOOKAHEAD);
 }
@@ -62,7 +62,10 @@ void explain_loop(Explainer *x, const Op *op)
 {
     const Op *launch = x->grid->launch;
     const Op *role = op_enclosing(op, OP_ROLE);
-    if (!op_is(op, LOOP) || !is_worth_a_line(op) || (role != first_role(launch) && !attr_has(launch, ATTR_AUTHORED)))
+    if (!op_is(op, LOOP) || !is_worth_a_line(op))
+        return;
+    bool is_issued = role && attr_has(role, ATTR_ONE_THREAD) && !twin_in(first_role(launch), op);
+    if (role != first_role(launch) && !is_issued && !attr_has(launch, ATTR_AUTHORED))
         return;
     Timing timing = time_in_all_roles(x, op);
     int blocks = x->resident_blocks;

@@ -2,6 +2,7 @@
 #include "ir/core/explicit.h"
 #include "ir/core/repetition.h"
 #include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 #include "passes/analysis/registers.h"
 #include "src/explain/explainer.h"
 
@@ -41,6 +42,8 @@ const char *role_string(Arena *arena, const Op *role)
         return arena_format(arena, "'%s'", attr_string(role, ATTR_NAME));
     if (!holds(role, OP_ACQUIRE) || role == first_role(op_parent(role)))
         return "the consumer";
+    if (op_contains(role, MULTIPLIES) && attr_has(role, ATTR_ONE_THREAD))
+        return "the issuer";
     return op_contains(role, MULTIPLIES) ? "the feeder" : holds(role, OP_RECEIVE) ? "the decoder" : "the producer";
 }
 
@@ -74,7 +77,10 @@ static void explain_channel(Explainer *x, const Op *op)
         }
     }
     int stages = (int)attr_int(op, ATTR_STAGES, 1);
-    Finding *finding = add_finding(x, op, "stages", "%d of %s", stages, bytes_string(x->arena, bytes));
+    const char *size = channel_carries_sums(op) ? arena_format(x->arena, "%d columns of tensor memory",
+                                                               tmem_space(channel_ring(op, 0)).bytes / stages)
+                                                : bytes_string(x->arena, bytes);
+    Finding *finding = add_finding(x, op, "stages", "%d of %s", stages, size);
     if (!attr_has(op, ATTR_NAME))
         finding->text = arena_format(x->arena, "%s for %s, filled by %s", finding->text, text_string(&tiles),
                                      channel_joins_roles(op) && has_several_roles(op_parent(op))

@@ -43,6 +43,9 @@ const char *count_string(Arena *arena, int count, const char *noun);
 /* `bf16[128, 64]`, wherever it lies. */
 const char *tile_string(Arena *arena, Type type);
 
+/* And where that is: "shared memory". */
+const char *memory_string(const Value *tile);
+
 /* `the producer`, or the author's name for it. */
 const char *role_string(Arena *arena, const Op *role);
 

@@ -6,12 +6,13 @@
 static bool is_notable(const Op *op, const char *opcode)
 {
     static const char *const starts[] = {
-        "ld.global", "ld.shared",  "ldmatrix",
-        "st.global", "st.shared",  "st.async",
-        "stmatrix",  "cp.async.c", "cp.async.bulk.tensor",
-        "cp.reduce", "atom.",      "red.",
-        "redux.",    "shfl.",      "mma.",
-        "wgmma.mma",
+        "ld.global",  "ld.shared",   "ldmatrix",
+        "st.global",  "st.shared",   "st.async",
+        "stmatrix",   "cp.async.c",  "cp.async.bulk.tensor",
+        "cp.reduce",  "atom.",       "red.",
+        "redux.",     "shfl.",       "mma.",
+        "wgmma.mma",  "tcgen05.mma", "tcgen05.ld",
+        "tcgen05.st",
     };
     for (int i = 0; i < LENGTH(starts); i++) {
         if (strncmp(opcode, starts[i], strlen(starts[i])) == 0)
@@ -148,6 +149,13 @@ const char *bytes_string(Arena *arena, int bytes)
 const char *count_string(Arena *arena, int count, const char *noun)
 {
     return arena_format(arena, "%d %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+const char *memory_string(const Value *tile)
+{
+    return tile->type.kind == TYPE_SHARED ? "shared memory"
+           : tile->type.kind == TYPE_TMEM ? "tensor memory"
+                                          : "registers";
 }
 
 const char *tile_string(Arena *arena, Type type)
