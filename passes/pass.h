@@ -37,8 +37,8 @@ typedef struct Attempt {
     const char *lost;  /* why a rival took the place of the first to get through */
     Halving halving;
 
-    bool may_use_tcgen05;        /* set by tiling */
-    const char *without_tcgen05; /* why no plan with it worked, once all are being tried again on mma.sync */
+    bool uses_family;           /* set by tiling: its products may use tcgen05, or Tensor Cores that take scales */
+    const char *without_family; /* why no plan with those worked, once all are being tried again on plain mma.sync */
 } Attempt;
 
 typedef struct PassContext {

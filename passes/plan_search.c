@@ -13,7 +13,7 @@ enum {
 
 static void restart(Attempt *attempt, Attempt fresh)
 {
-    fresh.without_tcgen05 = attempt->without_tcgen05;
+    fresh.without_family = attempt->without_family;
     *attempt = fresh;
 }
 
@@ -59,11 +59,11 @@ static bool pack_fewer(Attempt *attempt)
     return true;
 }
 
-static bool try_without_tcgen05(Attempt *attempt)
+static bool try_without_family(Attempt *attempt)
 {
-    if (!attempt->may_use_tcgen05)
+    if (!attempt->uses_family)
         return false;
-    *attempt = (Attempt){.without_tcgen05 = attempt->reason};
+    *attempt = (Attempt){.without_family = attempt->reason};
     return true;
 }
 
@@ -76,7 +76,7 @@ bool decline_plan(Attempt *attempt, const Diagnostics *why)
             attempt->reason = each->message;
     }
     return pack_fewer(attempt) || ++attempt->plan < attempt->next_rival || try_smaller_points(attempt) ||
-           try_without_tcgen05(attempt);
+           try_without_family(attempt);
 }
 
 static bool spills(Estimate estimate)

@@ -2,6 +2,7 @@
 #include "ir/text/print.h"
 #include "ir/verify/verify.h"
 #include "passes/pass.h"
+#include "passes/simplify/scaled_products.h"
 #include "passes/simplify/simplify.h"
 #include "passes/verify_stage.h"
 
@@ -10,7 +11,7 @@
 
 static bool run_simplify(PassContext *cx)
 {
-    expand_scaled_products(cx->scratch, cx->kernel);
+    expand_unsuited_products(cx);
     simplify(cx->scratch, cx->kernel);
     return true;
 }

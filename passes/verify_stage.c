@@ -136,7 +136,7 @@ static bool after_pipeline(Verifier *v, const Op *op)
 {
     if ((op->kind == OP_BUFFER || op->kind == OP_RING) && in_tmem(result(op, 0)))
         return result(op, 0)->type.shape.rank == 2 && attr_list(op, ATTR_SPLIT).count == 2
-                   ? expect_range(v, ATTR_SPLIT, 1, BLOCK_WARPS)
+                   ? expect_range(v, ATTR_SPLIT, 1, BLOCK_WARPS) && expect_range(v, ATTR_AXIS, 0, 1)
                    : refuse(v, "a tile in tensor memory has two axes, and a `split` of them");
     if (op->kind == OP_CHANNEL && channel_joins_roles(op))
         return has_user_in_role(result(op, 0), OP_RECEIVE) || refuse(v, "some role must receive its slots");

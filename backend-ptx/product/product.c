@@ -7,7 +7,7 @@
 
 static const char *operand_type(Elem elem)
 {
-    return elem == ELEM_F32 ? "tf32" : elem == ELEM_I8 ? "s8" : elem_info[elem].name;
+    return elem == ELEM_F32 ? "tf32" : elem == ELEM_I8 ? "s8" : elem == ELEM_E2M1X2 ? "e2m1" : elem_info[elem].name;
 }
 
 const char *operand_types(Emitter *e, const Op *mma)
@@ -101,6 +101,22 @@ static void multiply_sparse_fragment(Emitter *e, const Op *mma, int k, Reg input
     emit_ptx(e, (Ptx){text, NULL, sums, 4, elem_type(e, result(mma, 0)->type.elem), inputs, 13, .pure = false});
 }
 
+/* `inputs` has the words of a, those of b, and the four sums, with room for the scales. Each word of those starts with
+ * the ones for this step, and the first lanes of each four supply it. */
+static void multiply_scaled_fragment(Emitter *e, const Op *mma, Position position, int k, Reg inputs[12], Reg sums[4])
+{
+    int count = scales_per_step(mma);
+    for (int which = 0; which < 2; which++)
+        inputs[10 + which] = scales_word(e, scales_of(mma, which), which, position.at[which], k / k_step(mma) * count);
+    const char *text =
+        arena_format(e->arena,
+                     "mma.sync.aligned.m16n8k%d.row.col.kind::%s.block_scale.scale_vec::%dX.f32%s.f32.u%s "
+                     "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13}, $14, {0, 0}, $15, {0, 0};",
+                     count == 1 ? 32 : 64, scaled_kind(mma), count, operand_types(e, mma),
+                     elem_info[scales_of(mma, 0)->type.elem].name);
+    emit_ptx(e, (Ptx){text, NULL, sums, 4, e->f32, inputs, 12, .pure = false});
+}
+
 /* `inputs` has the words of a, those of b, and the four sums. Before sm_90, f64 takes one word of each at a time. */
 static void multiply_fragment(Emitter *e, const Op *mma, Reg inputs[10], Reg sums[4])
 {
@@ -144,6 +160,8 @@ static void accumulate_by_mma_sync(Emitter *e, const Op *mma, Reg *sums)
             if (is_sparse(mma)) {
                 *next = metadata_word(e, mma, position, k);
                 multiply_sparse_fragment(e, mma, k, inputs, outputs);
+            } else if (is_block_scaled(mma)) {
+                multiply_scaled_fragment(e, mma, position, k, inputs, outputs);
             } else {
                 multiply_fragment(e, mma, inputs, outputs);
             }

@@ -43,8 +43,16 @@ Descriptor describe_operand(Emitter *e, const Op *mma, int which);
 /* Of the part that starts at `position` in the accumulator, and at term `k`. */
 Reg descriptor_at(Emitter *e, const Descriptor *descriptor, int which, Position position, int k);
 
-/* tmem_access.c. The address of a tile in tensor memory: of its row `row`, a multiple of 16, in its first column. */
+/* tmem_access.c. The address of a tile in tensor memory; and of its row `row`, a multiple of 16. */
+Reg tmem_start(Emitter *e, const Value *tile);
 Reg tmem_address(Emitter *e, const Value *tile, Reg row);
+
+/* block_scales.c. Of each row, for one instruction: 1, 2 or 4. */
+int scales_per_step(const Op *mma);
+const char *scaled_kind(const Op *mma);
+
+/* Four scales of operand 0 or 1, from `first` on, of the row or column to which registers contribute `row`. */
+Reg scales_word(Emitter *e, const Value *scales, int which, int row, int first);
 
 /* sparse.c. The word that tells one instruction the positions of its terms, from `k` on in a, for the accumulator's
  * fragment at `position`; and which of the lanes it is to listen to. */

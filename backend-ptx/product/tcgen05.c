@@ -4,45 +4,60 @@
 
 #include "ir/target/tensor_memory.h"
 
-enum { WIDEST = 256 /* columns of an instruction */ };
-
 typedef struct Batch {
     const Op *mma;
     Descriptor a, b;
     int rows, columns; /* of each instruction */
 } Batch;
 
-static const char *kind_of(Elem elem)
+static const char *kind_of(Emitter *e, const Op *mma)
 {
+    Elem elem = operand(mma, 0)->type.elem;
+    if (is_block_scaled(mma))
+        return arena_format(e->arena, "%s.block_scale.block%d", scaled_kind(mma), scales_per_step(mma) == 4 ? 16 : 32);
     return elem == ELEM_F32 ? "tf32" : elem_bytes(elem) == 2 ? "f16" : "f8f6f4";
 }
 
 static uint32_t type_code(Elem elem)
 {
-    return elem == ELEM_F32 ? 2 : elem == ELEM_BF16 || elem == ELEM_E5M2;
+    return elem == ELEM_F32 ? 2 : elem == ELEM_BF16 || elem == ELEM_E5M2 || elem == ELEM_E2M1X2;
 }
 
-static uint32_t instruction_descriptor(const Batch *batch)
+/* A scaled product starts with this byte of each cell of scales. */
+static uint32_t instruction_descriptor(const Batch *batch, uint32_t scale_byte)
 {
-    enum { F32_SUMS = 1 << 4 };
-    return F32_SUMS | type_code(operand(batch->mma, 0)->type.elem) << 7 |
-           type_code(operand(batch->mma, 1)->type.elem) << 10 | (uint32_t)batch->a.transposed << 15 |
-           (uint32_t)batch->b.transposed << 16 | (uint32_t)batch->columns / 8 << 17 | (uint32_t)batch->rows / 16 << 24;
+    enum { F32_SUMS = 1 << 4, E8M0_SCALES = 1 << 23 };
+    const Op *mma = batch->mma;
+    uint32_t bits = type_code(operand(mma, 0)->type.elem) << 7 | type_code(operand(mma, 1)->type.elem) << 10 |
+                    (uint32_t)batch->a.transposed << 15 | (uint32_t)batch->b.transposed << 16 |
+                    (uint32_t)batch->columns / 8 << 17 | (uint32_t)batch->rows / 16 << 24;
+    if (!is_block_scaled(mma))
+        return bits | F32_SUMS;
+    return bits | scale_byte << 4 | scale_byte << 29 | (scales_of(mma, 0)->type.elem == ELEM_E8M0 ? E8M0_SCALES : 0);
 }
 
 static void issue_one(Emitter *e, const Batch *batch, Position position, int k)
 {
-    const Value *a = operand(batch->mma, 0);
-    const Value *sum = operand(batch->mma, 2);
+    const Op *mma = batch->mma;
+    const Value *a = operand(mma, 0);
     Reg row = int32(e, position.at[0]);
-    Reg first = in_tmem(a) ? plus(e, tmem_address(e, a, row), k / word_terms(a->type.elem))
-                           : descriptor_at(e, &batch->a, 0, position, k);
-    Reg adds = equals(e, k ? int32(e, 1) : scalar_of(e, sum), 1);
-    const char *text = arena_format(e->arena, "tcgen05.mma.cta_group::1.kind::%s [$0], %s, $2, $3, $4;",
-                                    kind_of(a->type.elem), in_tmem(a) ? "[$1]" : "$1");
-    ptx_do(e, NULL, text,
-           REGS(plus(e, tmem_address(e, sum, row), position.at[1]), first, descriptor_at(e, &batch->b, 1, position, k),
-                int32(e, instruction_descriptor(batch)), adds));
+    int scale = is_block_scaled(mma) ? k / k_step(mma) * scales_per_step(mma) : 0;
+    Reg inputs[7] = {plus(e, tmem_address(e, operand(mma, 2), row), position.at[1]),
+                     in_tmem(a) ? plus(e, tmem_address(e, a, row), k / word_terms(a->type.elem))
+                                : descriptor_at(e, &batch->a, 0, position, k),
+                     descriptor_at(e, &batch->b, 1, position, k),
+                     int32(e, instruction_descriptor(batch, (uint32_t)scale % SCALES_PER_CELL)),
+                     equals(e, k ? int32(e, 1) : scalar_of(e, operand(mma, 2)), 1)};
+    int count = 5;
+    for (int which = 0; which < 2 && is_block_scaled(mma); which++) {
+        const Value *scales = scales_of(mma, which);
+        int column = scale / SCALES_PER_CELL * tmem_scales_width(tmem_home(scales)) + position.at[which] / WARP_LANES;
+        inputs[count++] = plus(e, tmem_start(e, scales), column);
+    }
+    ptx_do(e, NULL,
+           arena_format(e->arena, "tcgen05.mma.cta_group::1.kind::%s [$0], %s, $2, $3, %s$4;", kind_of(e, mma),
+                        in_tmem(a) ? "[$1]" : "$1", is_block_scaled(mma) ? "[$5], [$6], " : ""),
+           inputs, count);
 }
 
 static void issue(Emitter *e, const Op *mma)
@@ -52,7 +67,7 @@ static void issue(Emitter *e, const Op *mma)
     const Value *a = operand(mma, 0);
     Batch batch = {mma, .b = describe_operand(e, mma, 1), .rows = instruction_rows(UNIT_TCGEN05, sum, split),
                    .columns =
-                       sum.dim[1] <= WIDEST ? sum.dim[1] : wgmma_columns(sum.dim[1] / split.items[1], a->type.elem)};
+                       sum.dim[1] <= TCGEN05_N ? sum.dim[1] : wgmma_columns(sum.dim[1] / split.items[1], a->type.elem)};
     if (!in_tmem(a))
         batch.a = describe_operand(e, mma, 0);
     fence_after_sync(e);

@@ -10,21 +10,31 @@ enum { LANE_STEP = 1 << 16 /* in an address */, FRAGMENT_WORDS = 4, MOST_FRAGMEN
 void lower_tmem_tile(Emitter *e, const Op *op)
 {
     *define_regs(e, result(op, 0)) = int32(e, op->kind == OP_SLOT && defined_by(operand(op, 1), OP_RECEIVE));
+    Reg *place = e->values[op->id] = new_regs(e, 1);
+    *place = op->kind == OP_SLOT ? scalar_of(e, operand(op, 1)) : int32(e, 0);
+    if (attr_has(op, ATTR_ALTERNATES)) {
+        Reg next = variable_at_entry(e, int32(e, 0));
+        *place = variable_get(e, next);
+        variable_set(e, next, sub(e, int32(e, 1), *place));
+    }
+}
+
+Reg tmem_start(Emitter *e, const Value *tile)
+{
+    const Op *home = tmem_home(tile);
+    Reg column = times(e, *e->values[tmem_origin(tile)->id], tmem_slot_columns(home));
+    return plus(e, add(e, e->tmem, column), attr_int(home, ATTR_OFFSET, 0));
 }
 
 /* Instructions of 64 rows use 16 lanes of each warp's 32, so two of them share their columns. */
 Reg tmem_address(Emitter *e, const Value *tile, Reg row)
 {
-    const Op *origin = tmem_origin(tile);
-    const Op *home = tmem_home(tile);
-    IntList split = attr_list(home, ATTR_SPLIT);
+    IntList split = attr_list(tmem_home(tile), ATTR_SPLIT);
     Reg lane = modulo(e, row, TCGEN05_M);
     if (instruction_rows(UNIT_TCGEN05, tile->type.shape, split) == WGMMA_M)
         lane = add(e, times(e, modulo(e, row, WGMMA_M), 2), times(e, over(e, lane, WGMMA_M), FRAGMENT_M));
     Reg column = times(e, over(e, row, TCGEN05_M), tmem_width(tile->type, split));
-    if (origin != home)
-        column = add(e, column, times(e, scalar_of(e, operand(origin, 1)), tmem_columns(tile->type, split)));
-    return plus(e, add(e, e->tmem, add(e, times(e, lane, LANE_STEP), column)), attr_int(home, ATTR_OFFSET, 0));
+    return add(e, tmem_start(e, tile), add(e, times(e, lane, LANE_STEP), column));
 }
 
 /* A warp's fragments of 16 rows, side by side. Each takes 8 columns of cells. */
@@ -122,26 +132,40 @@ static void store_strip(Emitter *e, Type type, const Reg *regs, const Strip *str
     }
 }
 
-/* The operand of a product that the buffer is; 2 for its sum. */
-static int operand_number(const Value *buffer)
+static void store_fragments(Emitter *e, const Value *buffer, const Value *tile)
 {
-    FOR_USES (use, buffer) {
-        if (op_is(use->user, MULTIPLIES))
-            return use_index(use);
+    bool is_operand = false;
+    FOR_USES (use, buffer)
+        is_operand |= op_is(use->user, MULTIPLIES) && use_index(use) == 0;
+    const Reg *regs = is_operand ? operand_registers(e, tile, 0) : regs_of(e, tile);
+    Strips strips = find_strips(e, buffer, tile->type.layout);
+    FOR_EACH (strip, &strips)
+        store_strip(e, tile->type, regs, strip, is_operand);
+}
+
+/* Each of the first four warps gives its own lanes a copy. */
+static void store_scales(Emitter *e, const Value *buffer, const Value *scales)
+{
+    enum { AT_ONCE = TCGEN05_M / WARP_LANES };
+    int which = (int)attr_int(buffer->def, ATTR_AXIS, 0);
+    int width = tmem_scales_width(buffer->def);
+    LLVMBasicBlockRef after = begin_if(e, below(e, e->threads.warp, WARPGROUP_WARPS));
+    Reg start = add(e, tmem_start(e, buffer), times(e, e->threads.warp, (int64_t)WARP_LANES * LANE_STEP));
+    for (int column = 0; column < tmem_slot_columns(buffer->def); column += AT_ONCE) {
+        Reg inputs[1 + AT_ONCE] = {plus(e, start, column)};
+        for (int i = 0; i < AT_ONCE; i++)
+            inputs[1 + i] =
+                scales_word(e, scales, which, (column % width + i) * WARP_LANES, column / width * SCALES_PER_CELL);
+        ptx_do(e, NULL, "tcgen05.st.sync.aligned.32x32b.x4.b32 [$0], {$1, $2, $3, $4};", inputs, LENGTH(inputs));
     }
-    return 2;
+    end_if(e, after);
 }
 
 void lower_tmem_write(Emitter *e, const Op *op)
 {
     const Value *buffer = operand(op, 0);
-    const Value *tile = operand(op, 1);
-    bool is_operand = operand_number(buffer) == 0;
-    const Reg *regs = is_operand ? operand_registers(e, tile, 0) : regs_of(e, tile);
-    Strips strips = find_strips(e, buffer, tile->type.layout);
     fence_after_sync(e);
-    FOR_EACH (strip, &strips)
-        store_strip(e, tile->type, regs, strip, is_operand);
+    (attr_has(tmem_home(buffer), ATTR_AXIS) ? store_scales : store_fragments)(e, buffer, operand(op, 1));
     ptx_do(e, NULL, "tcgen05.wait::st.sync.aligned;", NULL, 0);
     fence_before_sync(e);
     *define_regs(e, buffer) = int32(e, 1);

@@ -1,5 +1,6 @@
 #include "ir/target/hardware_layouts.h"
 
+#include "ir/core/mma_operands.h"
 #include "ir/support/integers.h"
 #include "ir/target/target.h"
 
@@ -215,6 +216,20 @@ const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which,
     return spread_like(arena, &stack, accumulator, which, 8);
 }
 
+/* The same for the first operand, where lanes cover all 16 rows of a fragment. */
+static const Layout *spread_in_fragments(Arena *arena, Stack *stack, const Layout *accumulator)
+{
+    int m = stack->shape.rank - 2;
+
+    /* With one warp along the rows, the accumulator's registers count its 8s and its 16s in one digit. */
+    Layout above = {0};
+    FOR_DIGITS (digit, accumulator) {
+        int lower = digit->axis == m && digit->step == 8 ? 2 : 1;
+        layout_add(&above, digit->level, digit->radix / lower, digit->axis, digit->step * lower);
+    }
+    return spread_like(arena, stack, &above, 0, FRAGMENT_M);
+}
+
 const Layout *positions_layout(Arena *arena, const Layout *accumulator, Elem kept, Shape shape)
 {
     int m = shape.rank - 2;
@@ -231,14 +246,24 @@ const Layout *positions_layout(Arena *arena, const Layout *accumulator, Elem kep
     stack_digit(&stack, LEVEL_LANE, 2, k);
     stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, k), k);
     layout_add(&stack.layout, LEVEL_LANE, 8, m, 1);
+    return spread_in_fragments(arena, &stack, accumulator);
+}
 
-    /* With one warp along the rows, the accumulator's registers count its 8s and its 16s in one digit. */
-    Layout above = {0};
-    FOR_DIGITS (digit, accumulator) {
-        int lower = digit->axis == m && digit->step == 8 ? 2 : 1;
-        layout_add(&above, digit->level, digit->radix / lower, digit->axis, digit->step * lower);
+const Layout *scales_layout(Arena *arena, Unit unit, const Layout *accumulator, int which, Shape shape)
+{
+    Stack stack = {.shape = shape};
+    stack_digit(&stack, LEVEL_REGISTER, shape.dim[1 - which], 1 - which);
+    if (unit == UNIT_TCGEN05) {
+        stack_digit(&stack, LEVEL_LANE, WARP_LANES, which);
+        stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, which), which);
+        stack_digit(&stack, LEVEL_WARP, layout_size(accumulator, LEVEL_WARP), NO_AXIS);
+        return layout_keep(arena, &stack.layout);
     }
-    return spread_like(arena, &stack, &above, 0, FRAGMENT_M);
+    layout_add(&stack.layout, LEVEL_LANE, 2, which ? NO_AXIS : 0, which ? 0 : 8);
+    layout_add(&stack.layout, LEVEL_LANE, 2, NO_AXIS, 0);
+    layout_add(&stack.layout, LEVEL_LANE, 8, which, 1);
+    return which ? spread_like(arena, &stack, accumulator, 1, FRAGMENT_N)
+                 : spread_in_fragments(arena, &stack, accumulator);
 }
 
 Shape padded_accumulator(Shape shape, IntList split)
@@ -253,7 +278,7 @@ Shape padded_accumulator(Shape shape, IntList split)
 bool promotes_sums(const Op *mma)
 {
     Type a = operand(mma, 0)->type;
-    return elem_is(a.elem, CLASS_FLOAT8) && !attr_has(mma, ATTR_FAST) &&
+    return elem_is(a.elem, CLASS_FLOAT8) && !attr_has(mma, ATTR_FAST) && !is_block_scaled(mma) &&
            (a.shape.dim[a.shape.rank - 1] > PROMOTION_TERMS || !is_constant(operand(mma, 2), 0));
 }
 

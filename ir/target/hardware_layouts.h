@@ -61,8 +61,19 @@ const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which,
  * row, and all four do. */
 const Layout *positions_layout(Arena *arena, const Layout *accumulator, Elem kept, Shape shape);
 
+/* The scales of operand 0 or 1. A thread holds all of a row's or a column's. For mma.sync it has those of its warp's
+ * fragments; for tcgen05 every warp has them all, since each quarter of tensor memory needs a copy. */
+const Layout *scales_layout(Arena *arena, Unit unit, const Layout *accumulator, int which, Shape shape);
+
 /* Tensor Cores take 32 bytes of K at a time. */
-enum { FRAGMENT_M = 16, FRAGMENT_N = 8, FRAGMENT_K_BYTES = 32, WGMMA_M = 64, TCGEN05_M = 128 };
+enum {
+    FRAGMENT_M = 16,
+    FRAGMENT_N = 8,
+    FRAGMENT_K_BYTES = 32,
+    WGMMA_M = 64,
+    TCGEN05_M = 128,
+    TCGEN05_N = 256 /* at most */
+};
 
 /* The terms in one register of an operand. An instruction takes 8 times as many, which of f64 is 64 bytes. */
 static inline int word_terms(Elem elem)

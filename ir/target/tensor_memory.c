@@ -40,13 +40,26 @@ int tmem_columns(Type tile, IntList split)
     return round_up(runs * tmem_width(tile, split), TMEM_GRAIN);
 }
 
+int tmem_scales_width(const Op *buffer)
+{
+    Shape padded = padded_accumulator(result(buffer, 0)->type.shape, attr_list(buffer, ATTR_SPLIT));
+    return round_up(padded.dim[attr_int(buffer, ATTR_AXIS, 0)], TCGEN05_M) / WARP_LANES;
+}
+
+int tmem_slot_columns(const Op *home)
+{
+    Type tile = result(home, 0)->type;
+    if (!attr_has(home, ATTR_AXIS))
+        return tmem_columns(tile, attr_list(home, ATTR_SPLIT));
+    return divide_up(tile.shape.dim[1 - attr_int(home, ATTR_AXIS, 0)], SCALES_PER_CELL) * tmem_scales_width(home);
+}
+
 Space tmem_space(const Op *op)
 {
     if ((op->kind != OP_BUFFER && op->kind != OP_RING) || !in_tmem(result(op, 0)))
         return (Space){0};
-    int slots = op->kind == OP_RING ? stages_of(operand(op, 0)->def) : 1;
-    return (Space){slots * tmem_columns(result(op, 0)->type, attr_list(op, ATTR_SPLIT)), TMEM_GRAIN,
-                   op->kind == OP_RING};
+    int slots = op->kind == OP_RING ? stages_of(operand(op, 0)->def) : 1 + attr_has(op, ATTR_ALTERNATES);
+    return (Space){slots * tmem_slot_columns(op), TMEM_GRAIN, op->kind == OP_RING || attr_has(op, ATTR_ALTERNATES)};
 }
 
 int retirement_barriers_offset(const Op *actor)

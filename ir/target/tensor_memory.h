@@ -8,7 +8,9 @@
  *     %2: tmem f32[128, 256] = wait %1           loops and branches pass it on too
  *     %3: f32[128, 256] = read %2                in the product's layout
  *
- * A first operand may lie there as well. Warp w reaches only the 32 lanes from 32 * (w % 4) on. */
+ * A first operand may lie there as well, and scales must. Their buffer names the `axis` that is not summed, and
+ * `alternates` between two places if a product still reads one in the next iteration. Warp w reaches only the 32 lanes
+ * from 32 * (w % 4) on. */
 #ifndef TILEC_IR_TARGET_TENSOR_MEMORY_H
 #define TILEC_IR_TARGET_TENSOR_MEMORY_H
 
@@ -39,6 +41,13 @@ Op *tmem_home(const Value *tile);
 /* The columns of each 128 rows of such a tile, and of them all. */
 int tmem_width(Type tile, IntList split);
 int tmem_columns(Type tile, IntList split);
+
+/* Each four scales of 32 rows take a column. These are the columns of all the rows. */
+enum { SCALES_PER_CELL = 4 };
+int tmem_scales_width(const Op *buffer);
+
+/* Of one slot of a `ring`, or one place of a `buffer`. */
+int tmem_slot_columns(const Op *home);
 
 /* The columns that a `buffer` or a `ring` takes, in place of bytes. Other operations take none. */
 Space tmem_space(const Op *op);

@@ -229,7 +229,9 @@ bool expect_product(Verifier *v, Type a, Type b, Type c)
     bool meet = (rank == 2 || rank == 3) && b.shape.rank == rank &&
                 a.shape.dim[rank - 1] * sparsity(v->op) == b.shape.dim[rank - 2] &&
                 (rank == 2 || a.shape.dim[0] == b.shape.dim[0]);
-    if (!meet || !can_multiply(a.elem, b.elem))
+    if (is_block_scaled(v->op) && !v->stage)
+        return expect_operands(v, 3);
+    if (!meet || !(is_block_scaled(v->op) ? has_native_format(v->op) : can_multiply(a.elem, b.elem)))
         return refuse(v, "it cannot multiply %s by %s", type_string(v->arena, a), type_string(v->arena, b));
     if (is_sparse(v->op) && !expect_positions(v, a))
         return false;

@@ -57,7 +57,7 @@ bool allocate_tensor_memory(PassContext *cx, Op *launch)
     deepen(cx->kernel, channels, &memory, limit);
     int used = settle_users(cx, channels, &memory, "tensor memory has no room for it; smaller tiles make room");
     if (used)
-        attr_set(cx->kernel, launch, ATTR_COLUMNS, power_of_two_above(used));
+        attr_set(cx->kernel, launch, ATTR_COLUMNS, power_of_two_above(most(used, TMEM_GRAIN)));
     return true;
 }
 

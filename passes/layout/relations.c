@@ -77,6 +77,8 @@ const Layout *layout_backward(Arena *arena, const Op *op, int index, const Layou
     case OP_UNPACK4: return regrouped(arena, layout, result(op, 0)->type.shape, from.shape);
     case OP_MMA:
     case OP_MMA_ASYNC:
+        if (is_block_scaled(op) && index >= SCALES_OPERAND)
+            return scales_layout(arena, unit_of(op), layout, index - SCALES_OPERAND, from.shape);
         if (index == POSITIONS_OPERAND)
             return positions_layout(arena, layout, operand(op, 0)->type.elem, from.shape);
         return index == 2 ? layout : operand_layout(arena, layout, index, from);

@@ -26,7 +26,7 @@ static bool holds_rows_for(const Op *source, const Op *mma)
  * of its rows, and would all have to compute them. */
 static bool better_in_registers(const Op *mma, const Value *a)
 {
-    if (unit_of(mma) == UNIT_TCGEN05 && attr_list(mma, ATTR_SPLIT).items[1] > 1)
+    if (unit_of(mma) == UNIT_TCGEN05 && (attr_list(mma, ATTR_SPLIT).items[1] > 1 || is_block_scaled(mma)))
         return false;
     while (defined_by(a, OP_HINT)) {
         if (attr_has(a->def, ATTR_PLACE))
@@ -91,8 +91,8 @@ static bool takes_accumulator_terms(const Placer *placer, const Op *mma)
     const Value *a = operand(mma, 0);
     const Value *b = operand(mma, 1);
     Origin origin = origin_of(a);
-    if (elem_bytes(a->type.elem) == 2 || is_sparse(mma) || origin.kind != ORIGIN_PRODUCT || a->type.shape.rank != 2 ||
-        !a->def || !b->def || goes_to_shared(mma, 0) ||
+    if (elem_bytes(a->type.elem) == 2 || is_sparse(mma) || is_block_scaled(mma) || origin.kind != ORIGIN_PRODUCT ||
+        a->type.shape.rank != 2 || !a->def || !b->def || goes_to_shared(mma, 0) ||
         (origin_of(b).kind == ORIGIN_LOADED && !must_turn(placer, mma, 1)))
         return false;
     Shape sum = result(origin.op, 0)->type.shape;

@@ -121,7 +121,7 @@ static int axis_to_halve(const Op *mma)
 {
     Shape shape = result(mma, 0)->type.shape;
     IntList split = attr_list(mma, ATTR_SPLIT);
-    if (!has_async_unit(mma) ||
+    if (!has_async_unit(mma) || is_block_scaled(mma) ||
         shape_elements(shape) <= MOST_PARTIAL_SUMS * WARP_LANES * split.items[0] * split.items[1])
         return NO_AXIS;
     for (int axis = 0; axis < 2; axis++) {

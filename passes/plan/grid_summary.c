@@ -1,6 +1,7 @@
 #include "passes/plan/grid_summary.h"
 
 #include "ir/core/explicit.h"
+#include "ir/core/mma_operands.h"
 #include "ir/target/hardware_layouts.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/origins.h"
@@ -80,6 +81,7 @@ GridSummary summarize_grid(const PassContext *cx, Op *grid)
             summary.result_words = least(summary.result_words + !chained * accumulator_words(op), SM_REGISTERS);
             summary.has_loop_of_products |= source_loop(op) && suits_tensor_cores(op);
             summary.has_loop_of_wide_products |= source_loop(op) && has_wide_operands(op);
+            summary.has_loop_of_scaled_products |= source_loop(op) && is_block_scaled(op);
             summary.has_wgmma |= suits_wgmma(cx, op);
             summary.decodes_operand |= source_loop(op) && suits_wgmma(cx, op) &&
                                        (lies_across(op, 1) || origin_of(operand(op, 1)).kind == ORIGIN_DECODED);
@@ -166,14 +168,15 @@ bool streams_tiles(const PassContext *cx, const GridSummary *summary)
     return has_async_products(cx->target) && !summary->product && summary->streams;
 }
 
-/* For wgmma; for a loop that streams large tiles; and for a loop of products too thin for it, which memory bounds, and
- * whose registers are few. Also for one of wide products, which have no instructions or registers to spare for copies.
+/* For wgmma, and Tensor Cores that take scales; for a loop that streams large tiles; and for a loop of products too
+ * thin for it, which memory bounds, and whose registers are few. Also for one of wide products, which have no
+ * instructions or registers to spare for copies.
  */
 bool wants_producer(const PassContext *cx, const Op *grid, const GridSummary *summary, int warps)
 {
     bool thin = may_use_wgmma(cx, grid) && summary->has_loop_of_products &&
                 summary->sum_words <= warps * WARP_LANES * ACCUMULATOR_WORDS / 2;
     bool wide = may_use_wgmma(cx, grid) && summary->has_loop_of_wide_products;
-    return (summary->has_wgmma || thin || wide || streams_tiles(cx, summary)) && summary->has_aligned_loads &&
-           warps % WARPGROUP_WARPS == 0;
+    return (summary->has_wgmma || summary->has_loop_of_scaled_products || thin || wide || streams_tiles(cx, summary)) &&
+           summary->has_aligned_loads && warps % WARPGROUP_WARPS == 0;
 }

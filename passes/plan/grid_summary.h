@@ -17,7 +17,8 @@ typedef struct GridSummary {
     int role_warps;
     int looped_loads, unaligned_pitch_loads; /* in loops */
     bool streams;                            /* a producer had better load some large tile in a loop */
-    bool has_wgmma, has_aligned_loads, has_loop_of_products, has_loop_of_wide_products, cooperates;
+    bool has_wgmma, has_aligned_loads, has_loop_of_products, has_loop_of_wide_products, has_loop_of_scaled_products,
+        cooperates;
     bool collects;          /* it has a histogram, a compaction or a sort, whose ending each block would repeat */
     const Op *reaches_peer; /* an operation that needs the blocks of a cluster to run together */
     IntList split;          /* the first that the author gave */

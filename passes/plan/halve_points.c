@@ -7,6 +7,7 @@
 #include "passes/plan/tiling.h"
 #include "passes/simplify/simplify.h"
 
+#include "ir/core/mma_operands.h"
 #include "ir/verify/verify.h"
 
 /* An axis is numbered by its place in a tile and the id of that value, or of an access for the tile that it moves. */
@@ -133,7 +134,7 @@ static void relate(const Classes *c, const Op *op)
     } else if (op->kind == OP_PERMUTE) {
         for (int axis = 0; axis < attr_list(op, ATTR_AXES).count; axis++)
             unite(c, result(op, 0)->id, axis, operand(op, 0)->id, attr_list(op, ATTR_AXES).items[axis]);
-    } else if (op->kind == OP_MMA) {
+    } else if (op->kind == OP_MMA && !is_block_scaled(op)) {
         relate_product(c, op);
     } else if (op_is(op, ACCESS) && op_is(op, READS | WRITES)) {
         relate_access(c, op);

@@ -52,7 +52,7 @@ static const Attempt *attempt_of(const PassContext *cx, const Op *op)
 static const char *why_not_wgmma(const PassContext *cx, const Op *mma, bool too_large)
 {
     if (!may_use_wgmma(cx, mma))
-        return attempt_of(cx, mma)->without_tcgen05 ? attempt_of(cx, mma)->without_tcgen05 : "--no-wgmma forbids it";
+        return attempt_of(cx, mma)->without_family ? attempt_of(cx, mma)->without_family : "--no-wgmma forbids it";
     if (is_beyond_tcgen05(cx, mma))
         return "it is used only for dense products of floats";
     if (result(mma, 0)->type.shape.rank != 2)
@@ -159,6 +159,19 @@ static bool check_registers(PassContext *cx, const Op *mma)
     return false;
 }
 
+/* Where there is tcgen05, only its instructions of 128 rows take scales. */
+static bool check_scaled_unit(PassContext *cx, const Op *mma)
+{
+    Shape sum = result(mma, 0)->type.shape;
+    IntList split = attr_list(mma, ATTR_SPLIT);
+    if (!is_block_scaled(mma) || !cx->target->has_tcgen05 ||
+        (instruction_rows(unit_of(mma), sum, split) == TCGEN05_M && padded_accumulator(sum, split).dim[1] <= TCGEN05_N))
+        return true;
+    report_error(cx->diagnostics, mma->span,
+                 "the warps do not divide the scaled product into warpgroups with 128 rows and up to 256 columns");
+    return false;
+}
+
 /* Padding takes registers, and shared memory, of which a grid's last plan has none to spare. */
 static bool has_room_to_pad(const PassContext *cx, const Op *mma, const Assignment *assignment)
 {
@@ -186,7 +199,7 @@ static void assign_product(PassContext *cx, Op *mma, bool whole_rows)
         assignment = mma_sync_assignment(sum, warps, whole_rows);
 
     wgmma = assignment.unit == UNIT_WGMMA && !too_large;
-    if (elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8) && !wgmma &&
+    if (elem_is(operand(mma, 0)->type.elem, CLASS_FLOAT8) && !wgmma && !is_block_scaled(mma) &&
         (!cx->target->has_fp8 || is_sparse(mma) || may_have_constant_fragments(mma) ||
          sum.dim[sum.rank - 1] < FRAGMENT_N))
         widen_operands(cx, mma);
@@ -208,7 +221,7 @@ static bool assign_in_actor(PassContext *cx, const Op *actor)
     bool whole_rows = products.count > 1 || collect_ops(cx->scratch, body, OP_REDUCE).count;
     FOR_EACH (each, &products) {
         assign_product(cx, *each, whole_rows);
-        if (!check_registers(cx, *each))
+        if (!check_scaled_unit(cx, *each) || !check_registers(cx, *each))
             return false;
     }
     return true;

@@ -1,6 +1,7 @@
 /* Turns each grid into a launch: picks a plan, maps points to blocks, and gives each product its instruction. */
 #include "passes/plan/tiling.h"
 
+#include "passes/simplify/scaled_products.h"
 #include "passes/simplify/simplify.h"
 
 /* False if the passes must start again, since its points cannot be as small as the attempt wants. */
@@ -21,22 +22,33 @@ static bool make_points_fit(PassContext *cx, Op *grid, Attempt *attempt)
     return true;
 }
 
-static void allow_tcgen05(PassContext *cx, Op *grid, Attempt *attempt)
+/* A family's own instructions come first. If no plan with them works, the grid does without. */
+static void start_attempts(PassContext *cx)
 {
-    if (attempt->without_tcgen05)
-        attr_set(cx->kernel, grid, ATTR_WGMMA, false);
-    attempt->may_use_tcgen05 = cx->target->has_tcgen05 && may_use_wgmma(cx, grid) && op_contains(grid, MULTIPLIES);
+    Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
+    bool rewrote = false;
+    for (int i = 0; i < grids.count; i++) {
+        if (i == cx->attempts.count)
+            PUSH(cx->kernel->arena, &cx->attempts, (Attempt){0});
+        Op *grid = grids.items[i];
+        Attempt *attempt = &cx->attempts.items[i];
+        if (attempt->without_family)
+            attr_set(cx->kernel, grid, ATTR_WGMMA, false);
+        bool scales = settle_scaled_products(cx, grid, attempt->without_family);
+        attempt->uses_family =
+            !attempt->without_family && (scales || (cx->target->has_tcgen05 && op_contains(grid, MULTIPLIES)));
+        rewrote |= scales;
+    }
+    if (rewrote)
+        simplify(cx->scratch, cx->kernel);
 }
 
 static void pack_small_points(PassContext *cx)
 {
     Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
     bool packed = false;
-    for (int i = 0; i < grids.count; i++) {
-        if (i == cx->attempts.count)
-            PUSH(cx->kernel->arena, &cx->attempts, (Attempt){0});
+    for (int i = 0; i < grids.count; i++)
         packed |= pack_points(cx, grids.items[i], &cx->attempts.items[i]);
-    }
     if (packed) {
         simplify(cx->scratch, cx->kernel);
         sink_into_grids(cx);
@@ -47,6 +59,7 @@ bool run_tiling(PassContext *cx)
 {
     if (!check_grid_count(cx))
         return false;
+    start_attempts(cx);
     spread_grid_stride_loops(cx);
     contract_products(cx->scratch, cx->kernel);
     sink_into_grids(cx);
@@ -56,7 +69,6 @@ bool run_tiling(PassContext *cx)
 
     Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
     for (int i = 0; i < grids.count; i++) {
-        allow_tcgen05(cx, grids.items[i], &cx->attempts.items[i]);
         if (!make_points_fit(cx, grids.items[i], &cx->attempts.items[i]))
             return false;
         load_operands_alone(cx, grids.items[i]);

@@ -108,7 +108,7 @@ static bool may_transpose(Ops group)
 {
     FOR_EACH (each, &group) {
         if ((*each)->kind != OP_MMA || result(*each, 0)->type.shape.rank != 2 || has_wide_operands(*each) ||
-            is_sparse(*each) || op_enclosing(*each, OP_ROLE))
+            is_sparse(*each) || is_block_scaled(*each) || op_enclosing(*each, OP_ROLE))
             return false;
     }
     return true;

@@ -13,11 +13,19 @@ bool may_run_behind(const Op *mma)
     return has_async_unit(mma) && !promotes_sums(mma);
 }
 
+static bool scale_alike(const Op *a, const Op *b)
+{
+    if (!is_block_scaled(a) || !is_block_scaled(b))
+        return is_block_scaled(a) == is_block_scaled(b);
+    return operand(a, 0)->type.elem == operand(b, 0)->type.elem &&
+           scales_of(a, 0)->type.elem == scales_of(b, 0)->type.elem;
+}
+
 /* Products of one instruction shape may follow each other on an accumulator without a wait. */
 bool may_chain(const Op *mma, const Op *next)
 {
     return elem_bytes(operand(next, 0)->type.elem) == elem_bytes(operand(mma, 0)->type.elem) &&
-           is_sparse(next) == is_sparse(mma) &&
+           is_sparse(next) == is_sparse(mma) && scale_alike(mma, next) &&
            attr_list(next, ATTR_SPLIT).items[0] == attr_list(mma, ATTR_SPLIT).items[0];
 }
 

@@ -2,6 +2,7 @@
  *
  * Until now their sums were tiles and futures, as for wgmma, so that layouts and schedules had nothing new to learn.
  * Each chain of states gets one buffer, which is written before the chain and read after it. */
+#include "ir/core/mma_operands.h"
 #include "ir/target/tensor_memory.h"
 #include "passes/roles/sum_chains.h"
 #include "passes/schedule/schedule.h"
@@ -16,6 +17,17 @@ static Value *write_to_tmem(Kernel *kernel, const Use *use, const Op *mma, bool 
     return buffer;
 }
 
+static void move_operand(Kernel *kernel, Use *use)
+{
+    const Op *mma = use->user;
+    use_set(use, write_to_tmem(kernel, use, mma, false));
+    if (use_index(use) < SCALES_OPERAND)
+        return;
+    attr_set(kernel, use->value->def, ATTR_AXIS, use_index(use) - SCALES_OPERAND);
+    if (mma->kind == OP_MMA_ASYNC && !op_ancestor_in(future_wait(result(mma, 0)), mma->block))
+        attr_set(kernel, use->value->def, ATTR_ALTERNATES, true);
+}
+
 static void keep_resident(Kernel *kernel, const Chain *chain)
 {
     const Op *first = chain->products.items[0];
@@ -28,9 +40,8 @@ static void keep_resident(Kernel *kernel, const Chain *chain)
 
     FOR_EACH (each, &chain->products) {
         for (int i = 0; i < (*each)->operand_count; i++) {
-            Use *use = &(*each)->operands[i];
-            if (use->value->type.kind == TYPE_TILE)
-                use_set(use, write_to_tmem(kernel, use, *each, false));
+            if (operand(*each, i)->type.kind == TYPE_TILE)
+                move_operand(kernel, &(*each)->operands[i]);
         }
     }
 }

@@ -263,9 +263,10 @@ Value *simpler_as_product(Simplifier *s, Op *op)
         b.span = mma->span;
         Value *addend = build_broadcast(&b, operand(op, 1 - side), product->type.shape);
         Op *sum = build_op(&b, OP_MMA, OPERANDS(operand(mma, 0), operand(mma, 1), addend));
-        if (is_sparse(mma))
-            op_add_operand(b.kernel, sum, operand(mma, POSITIONS_OPERAND));
+        for (int i = sum->operand_count; i < mma->operand_count; i++)
+            op_add_operand(b.kernel, sum, operand(mma, i));
         attrs_copy(b.kernel, sum, mma);
+        sum->remarks = mma->remarks;
         return op_add_result(b.kernel, sum, product->type);
     }
     return NULL;

@@ -4,6 +4,7 @@
  *
  * Without one, the rows from M on hold something else. So it goes only if nothing shows them: each must stay a row to
  * itself through all that is computed from it, and end at stores that clip it or masks that refuse it. */
+#include "ir/core/mma_operands.h"
 #include "passes/pass.h"
 #include "passes/simplify/simplifier.h"
 
@@ -126,7 +127,8 @@ static bool follow_use(Tracker *t, const Use *use, int axis)
         return follow(t, result(user, 0), axis_after(user, axis));
 
     bool stays = op_is(user, ELEMENTWISE) || user->kind == OP_BROADCAST || user->kind == OP_HINT ||
-                 (user->kind == OP_MMA && (use_index(use) == 2 || axis != rank - 1 - (use_index(use) == 1))) ||
+                 (user->kind == OP_MMA && !is_block_scaled(user) &&
+                  (use_index(use) == 2 || axis != rank - 1 - (use_index(use) == 1))) ||
                  ((user->kind == OP_REDUCE || user->kind == OP_SCAN) && attr_int(user, ATTR_AXIS, 0) != axis) ||
                  ((user->kind == OP_UNPACK4 || user->kind == OP_REPACK) && axis != rank - 1);
     FOR_EACH (each, &user->results)

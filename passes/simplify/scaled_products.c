@@ -1,10 +1,10 @@
 /* Expands block-scaled products for Tensor Cores that know no scales. Each operand is converted and multiplied by its
  * scales, which loses no digit, and an ordinary product follows. Later passes treat that as any decoded operand: they
  * keep it in registers, and transpose the product if it is the second. */
-#include "passes/simplify/simplify.h"
+#include "passes/simplify/scaled_products.h"
 
 #include "ir/core/mma_operands.h"
-#include "passes/pass.h"
+#include "ir/target/hardware_layouts.h"
 
 static Value *build_transposed(Builder *b, Value *x)
 {
@@ -28,7 +28,7 @@ static Value *build_scaled(Builder *b, Value *x, Value *scales, Elem elem)
     return build_reshape(b, build_binary(b, OP_MUL, x, scales), shape);
 }
 
-static void expand(Kernel *kernel, Op *op)
+static Op *expand(Kernel *kernel, Op *op)
 {
     Builder b = builder_before(kernel, op);
     Elem elem = scaled_elem(op);
@@ -40,6 +40,7 @@ static void expand(Kernel *kernel, Op *op)
     if (elem == ELEM_F32)
         attr_set(kernel, sum->def, ATTR_FAST, true);
     op_replace(op, sum);
+    return sum->def;
 }
 
 void expand_scaled_products(Arena *scratch, Kernel *kernel)
@@ -47,4 +48,68 @@ void expand_scaled_products(Arena *scratch, Kernel *kernel)
     Ops products = collect_ops(scratch, kernel->body, OP_MMA_SCALED);
     FOR_EACH (each, &products)
         expand(kernel, *each);
+}
+
+static void expand_because(PassContext *cx, Op *op, const char *why)
+{
+    remark(cx, expand(cx->kernel, op), "scaling by the Tensor Cores", cx->target->is_family ? why : NULL);
+}
+
+static const char *why_not_native(const PassContext *cx, const Op *op)
+{
+    Shape sum = result(op, 0)->type.shape;
+    if (!cx->target->is_family || !op_enclosing(op, OP_GRID) || !has_native_format(op))
+        return "they take two matrices of MXFP8, MXFP4 or NVFP4, with a multiple of 32 bytes to sum";
+    if (scales_of(op, 0)->type.elem == ELEM_E4M3 && !attr_has(op, ATTR_FAST))
+        return "they ignore the sign of an e4m3 scale; if none is negative, say `fast = true`";
+    if (cx->target->has_tcgen05 && !may_use_wgmma(cx, op))
+        return "--no-wgmma forbids it";
+    if (cx->target->has_tcgen05 && (sum.dim[0] % TCGEN05_M || sum.dim[1] > TCGEN05_N))
+        return "tcgen05 takes scales for a multiple of 128 rows, and up to 256 columns";
+    return NULL;
+}
+
+void expand_unsuited_products(PassContext *cx)
+{
+    Ops products = collect_ops(cx->scratch, cx->kernel->body, OP_MMA_SCALED);
+    FOR_EACH (each, &products) {
+        const char *why = why_not_native(cx, *each);
+        if (why)
+            expand_because(cx, *each, why);
+    }
+}
+
+/* A tile of e2m1 as pairs along its last axis, which is how it was loaded if it was. */
+static Value *build_pairs(Builder *b, Value *x)
+{
+    if (defined_by(x, OP_REPACK) && operand(x->def, 0)->type.elem == ELEM_E2M1X2)
+        return operand(x->def, 0);
+    return build_value(b, OP_REPACK,
+                       type_tile(ELEM_E2M1X2, (Shape){2, {x->type.shape.dim[0], x->type.shape.dim[1] / 2}}),
+                       OPERANDS(x));
+}
+
+static void keep_scales(Kernel *kernel, Op *op)
+{
+    Builder b = builder_before(kernel, op);
+    Value *right = operand(op, 1);
+    if (right->type.elem == ELEM_E2M1) {
+        Value *stored = defined_by(right, OP_PERMUTE) ? operand(right->def, 0) : build_transposed(&b, right);
+        use_set(&op->operands[0], build_pairs(&b, operand(op, 0)));
+        use_set(&op->operands[1], build_transposed(&b, build_pairs(&b, stored)));
+    }
+    op->kind = OP_MMA;
+}
+
+bool settle_scaled_products(PassContext *cx, Op *grid, const char *refusal)
+{
+    Ops products = collect_ops(cx->scratch, grid->regions[0], OP_MMA_SCALED);
+    FOR_EACH (each, &products) {
+        const char *why = refusal ? refusal : why_not_native(cx, *each);
+        if (why)
+            expand_because(cx, *each, why);
+        else
+            keep_scales(cx->kernel, *each);
+    }
+    return products.count > 0;
 }

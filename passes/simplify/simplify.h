@@ -7,9 +7,6 @@
 /* Folds, shares, hoists and removes. `scratch` holds its analyses. */
 void simplify(Arena *scratch, Kernel *kernel);
 
-/* Turns each `mma_scaled` into an `mma` of decoded operands, for Tensor Cores that know no scales. */
-void expand_scaled_products(Arena *scratch, Kernel *kernel);
-
 /* Decides which products are fused with the sums that take them. It must precede whatever copies values. */
 void contract_products(Arena *scratch, Kernel *kernel);
 

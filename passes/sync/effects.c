@@ -65,7 +65,8 @@ Footprint op_footprint(Arena *arena, const Op *op)
         PUSH(arena, &footprint.after, (Effect){.op = op, .home = op});
         footprint.has_barrier = via_of(op) != VIA_STAGING;
     }
-    footprint.has_barrier |= attr_has(op, ATTR_ALTERNATES) || op->kind == OP_BARRIER || op->kind == OP_ARRIVE ||
+    footprint.has_barrier |= (op->kind != OP_BUFFER && attr_has(op, ATTR_ALTERNATES)) || op->kind == OP_BARRIER ||
+                             op->kind == OP_ARRIVE ||
                              (op->kind == OP_RECEIVE && !channel_joins_roles(operand(op, 0)->def));
     return footprint;
 }

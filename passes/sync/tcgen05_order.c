@@ -10,7 +10,7 @@ static bool warps_keep_to_their_lanes(const Op *actor)
 {
     bool keep = team_of(actor->regions[0]->last).warps <= 2 * WARPGROUP_WARPS;
     FOR_NESTED_OPS (op, actor->regions[0])
-        keep &= !moves_tmem(op) || attr_list(tmem_home(operand(op, 0)), ATTR_SPLIT).items[1] == 1;
+        keep &= !tmem_space(op).bytes || (attr_list(op, ATTR_SPLIT).items[1] == 1 && !attr_has(op, ATTR_AXIS));
     return keep;
 }
 
@@ -26,7 +26,7 @@ static bool may_follow_read(const Op *write)
 void order_tcgen05(Kernel *kernel, Op *launch)
 {
     FOR_NESTED_OPS (op, launch->regions[0]) {
-        bool writes = op->kind == OP_WRITE && moves_tmem(op);
+        bool writes = op->kind == OP_WRITE && moves_tmem(op) && !tmem_space(tmem_home(operand(op, 0))).lasting;
         Builder b = builder_before(kernel, op);
         if (starts_in_step(op)) /* every thread must have seen the product whose mbarrier this one takes over */
             build_wait(&b, RETIREMENT_BARRIERS - 1);

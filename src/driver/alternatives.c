@@ -4,6 +4,7 @@
 #include "src/driver/alternatives.h"
 
 #include "passes/pass.h"
+#include "passes/simplify/scaled_products.h"
 #include "passes/simplify/simplify.h"
 #include "passes/sizes/last_wave.h"
 #include "passes/sizes/pair_points.h"

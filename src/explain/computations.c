@@ -46,7 +46,10 @@ static void explain_product(Explainer *x, const Op *op)
     Finding *finding =
         add_finding(x, op, "product", "%s times %s, by %s%s%s, %s", operand_string(x->arena, operand(op, 0)),
                     operand_string(x->arena, operand(op, 1)), op->kind == OP_MMA_ASYNC ? "asynchronous " : "",
-                    is_sparse(op) ? "sparse " : "", units[unit], sum_string(x->arena, op));
+                    is_sparse(op)         ? "sparse "
+                    : is_block_scaled(op) ? "block-scaled "
+                                          : "",
+                    units[unit], sum_string(x->arena, op));
     if (unit == UNIT_TCGEN05 && instruction_rows(unit, sum.shape, split) < TCGEN05_M)
         add_remark(x, finding, "the full rate", "it goes 64 rows at a time; give the left operand a multiple of 128");
     if (attr_has(op, ATTR_COLUMNS))
