@@ -64,6 +64,8 @@ static bool after_tiling(Verifier *v, const Op *op)
 {
     if (op->kind == OP_GRID)
         return refuse(v, "at the stage `%s`, each grid has become a launch", v->stage);
+    if (op->kind == OP_MMA_SCALED)
+        return out_of_place(v);
     if (op->kind == OP_LAUNCH)
         return expect_attr(v, ATTR_WARPS) && expect_range(v, ATTR_BLOCKS, 1, MAX_CLUSTER_BLOCKS) &&
                expect_range(v, ATTR_CLUSTER, 1, MAX_CLUSTER_BLOCKS) &&

@@ -47,8 +47,10 @@ static Reg declare_entry(Emitter *e)
     add_text_attribute(e, function, LLVMAttributeFunctionIndex, "nvvm.maxntid",
                        arena_format(e->arena, "%d", e->threads.warps * WARP_LANES));
 
-    /* Without this, ptxas may give a kernel fewer registers than its roles go on to trade. */
-    int resident = (int)attr_int(launch, ATTR_BLOCKS_PER_SM, has_several_roles(launch));
+    /* Without this, ptxas may give a kernel fewer registers than its roles go on to trade, or spill to fit more
+     * blocks than tensor memory serves. */
+    int resident =
+        (int)attr_int(launch, ATTR_BLOCKS_PER_SM, has_several_roles(launch) || attr_has(launch, ATTR_COLUMNS));
     if (resident)
         add_text_attribute(e, function, LLVMAttributeFunctionIndex, "nvvm.minctasm",
                            arena_format(e->arena, "%d", resident));

@@ -24,5 +24,6 @@ Reg scales_word(Emitter *e, const Value *scales, int which, int row, int first)
         bool exists = row < layout_reach(type.layout, which) && first + i < type.shape.dim[1 - which];
         bytes[i] = exists ? reg_of(e, scales, layout_register(type.layout, at)) : elem_constant(e, type.elem, 0);
     }
-    return pack(e, type.elem, bytes, LENGTH(bytes));
+    Reg word = pack(e, type.elem, bytes, LENGTH(bytes));
+    return type.elem == ELEM_E4M3 ? bits_and(e, word, 0x7f7f7f7f) : word;
 }

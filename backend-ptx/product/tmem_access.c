@@ -5,7 +5,7 @@
 
 #include "ir/target/tensor_memory.h"
 
-enum { LANE_STEP = 1 << 16 /* in an address */, FRAGMENT_WORDS = 4, MOST_FRAGMENTS = 8 /* in one instruction */ };
+enum { FRAGMENT_WORDS = 4, MOST_FRAGMENTS = 8 /* in one instruction */ };
 
 void lower_tmem_tile(Emitter *e, const Op *op)
 {
@@ -34,7 +34,7 @@ Reg tmem_address(Emitter *e, const Value *tile, Reg row)
     if (instruction_rows(UNIT_TCGEN05, tile->type.shape, split) == WGMMA_M)
         lane = add(e, times(e, modulo(e, row, WGMMA_M), 2), times(e, over(e, lane, WGMMA_M), FRAGMENT_M));
     Reg column = times(e, over(e, row, TCGEN05_M), tmem_width(tile->type, split));
-    return add(e, tmem_start(e, tile), add(e, times(e, lane, LANE_STEP), column));
+    return add(e, tmem_start(e, tile), add(e, times(e, lane, TMEM_LANE_STEP), column));
 }
 
 /* A warp's fragments of 16 rows, side by side. Each takes 8 columns of cells. */
@@ -150,7 +150,7 @@ static void store_scales(Emitter *e, const Value *buffer, const Value *scales)
     int which = (int)attr_int(buffer->def, ATTR_AXIS, 0);
     int width = tmem_scales_width(buffer->def);
     LLVMBasicBlockRef after = begin_if(e, below(e, e->threads.warp, WARPGROUP_WARPS));
-    Reg start = add(e, tmem_start(e, buffer), times(e, e->threads.warp, (int64_t)WARP_LANES * LANE_STEP));
+    Reg start = add(e, tmem_start(e, buffer), times(e, e->threads.warp, (int64_t)WARP_LANES * TMEM_LANE_STEP));
     for (int column = 0; column < tmem_slot_columns(buffer->def); column += AT_ONCE) {
         Reg inputs[1 + AT_ONCE] = {plus(e, start, column)};
         for (int i = 0; i < AT_ONCE; i++)

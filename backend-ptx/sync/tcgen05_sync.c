@@ -63,6 +63,11 @@ static void meet_in_block(Emitter *e)
     fence_after_sync(e);
 }
 
+static Reg allocated_address(Emitter *e)
+{
+    return ptx_get(e, e->i32, "ld.shared.b32 $0, [$1];", REGS(space_address(e, e->entry->launch)));
+}
+
 void allocate_tmem(Emitter *e)
 {
     const Op *launch = e->entry->launch;
@@ -79,16 +84,17 @@ void allocate_tmem(Emitter *e)
     end_if(e, after);
     meet_in_block(e);
 
-    e->tmem = known_uniform(e, ptx_get(e, e->i32, "ld.shared.b32 $0, [$1];", REGS(control)));
+    e->tmem = known_uniform(e, allocated_address(e));
     e->products_started = variable_at_entry(e, int32(e, 0));
     e->products_retired = variable_at_entry(e, int32(e, 0));
 }
 
+/* It reads what it needs anew, since a producer has no registers in which to keep that. */
 void free_tmem(Emitter *e)
 {
     meet_in_block(e);
-    LLVMBasicBlockRef after = begin_if(e, equals(e, e->threads.warp, 0));
+    LLVMBasicBlockRef after = begin_if(e, below(e, ptx_get(e, e->i32, "mov.u32 $0, %tid.x;", NULL, 0), WARP_LANES));
     ptx_do(e, NULL, "tcgen05.dealloc.cta_group::1.sync.aligned.b32 $0, $1;",
-           REGS(e->tmem, int32(e, attr_int(e->entry->launch, ATTR_COLUMNS, 0))));
+           REGS(allocated_address(e), int32(e, attr_int(e->entry->launch, ATTR_COLUMNS, 0))));
     end_if(e, after);
 }

@@ -92,7 +92,7 @@ static Value *check_scales(Checker *cx, Term scaled, Term scales, int which)
     return NULL;
 }
 
-static Term scaled_product(Checker *cx, Term a, Term b, Term acc, Term a_scale, Term b_scale, bool fast)
+static Term scaled_product(Checker *cx, Term a, Term b, Term acc, Term a_scale, Term b_scale)
 {
     Shape shape;
     if (!require_tile(cx, a, "a product") || !require_tile(cx, b, "a product") ||
@@ -107,16 +107,14 @@ static Term scaled_product(Checker *cx, Term a, Term b, Term acc, Term a_scale, 
     Value *right = check_scales(cx, b, b_scale, 1);
     if (!left || !right)
         return ERROR_TERM;
-    return accumulate(cx, OP_MMA_SCALED, type_tile(ELEM_F32, shape), acc, fast,
+    return accumulate(cx, OP_MMA_SCALED, type_tile(ELEM_F32, shape), acc, false,
                       OPERANDS(a.value, b.value, NULL, left, right));
 }
 
 Term builtin_mma_scaled(Checker *cx, const Call *call)
 {
     const Term *x = call->arguments;
-    bool fast;
-    return require_optional_flag(cx, call, 5, &fast) ? scaled_product(cx, x[0], x[1], x[2], x[3], x[4], fast)
-                                                     : ERROR_TERM;
+    return scaled_product(cx, x[0], x[1], x[2], x[3], x[4]);
 }
 
 /* `a` is known to have a last axis. */
@@ -167,7 +165,7 @@ Term product(Checker *cx, Term a, Term b, Term acc, bool fast)
     if (!require_tile(cx, a, "a product") || !require_tile(cx, b, "a product"))
         return ERROR_TERM;
     if (a.elem == ELEM_E2M1 || b.elem == ELEM_E2M1)
-        return scaled_product(cx, a, b, acc, NOTHING_TERM, NOTHING_TERM, false);
+        return scaled_product(cx, a, b, acc, NOTHING_TERM, NOTHING_TERM);
     if (!product_shape(cx, shape_of(a), shape_of(b), &shape) || !product_elem(cx, a.elem, b.elem, &elem))
         return ERROR_TERM;
     return accumulate(cx, OP_MMA, type_tile(elem, shape), acc, fast, OPERANDS(a.value, b.value, NULL));

@@ -53,11 +53,6 @@ static Value *build_half(Builder *b, Value *x)
                                                               : build_binary(b, OP_SHR, x, build_i64(b, 1));
 }
 
-static Value *build_bitcast(Builder *b, Value *x, Elem elem)
-{
-    return build_value(b, OP_BITCAST, type_tile(elem, x->type.shape), OPERANDS(x));
-}
-
 static Shape with_length(Shape shape, int length)
 {
     shape.dim[shape.rank - 1] = length;

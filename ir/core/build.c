@@ -252,6 +252,11 @@ Value *build_binary(Builder *b, OpKind kind, Value *x, Value *y)
     return build_elementwise(b, kind, kind_compares(kind) ? ELEM_BOOL : x->type.elem, OPERANDS(x, y));
 }
 
+Value *build_bitcast(Builder *b, Value *x, Elem elem)
+{
+    return build_value(b, OP_BITCAST, type_tile(elem, x->type.shape), OPERANDS(x));
+}
+
 Value *build_select(Builder *b, Value *condition, Value *x, Value *y)
 {
     return build_elementwise(b, OP_SELECT, x->type.elem, OPERANDS(condition, x, y));

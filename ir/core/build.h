@@ -35,6 +35,7 @@ Value *build_bool(Builder *b, bool truth);
 /* Elementwise operations, whose type follows from the operands'. */
 Value *build_unary(Builder *b, OpKind kind, Value *x);
 Value *build_binary(Builder *b, OpKind kind, Value *x, Value *y);
+Value *build_bitcast(Builder *b, Value *x, Elem elem);
 Value *build_select(Builder *b, Value *condition, Value *x, Value *y);
 
 /* These return `x` itself when there is nothing to do. A broadcast adds leading axes as NumPy does. */

@@ -6,7 +6,8 @@
  * and 1.
  *
  * Where Tensor Cores take scales, tiling turns an `mma_scaled` into an `mma` with the same five operands. Its e2m1 stay
- * in pairs along the summed axis, so that to every later pass it is a product of bytes. */
+ * in pairs along the summed axis, so that to every later pass it is a product of bytes. It ignores the signs of e4m3
+ * scales. */
 #ifndef TILEC_IR_CORE_MMA_OPERANDS_H
 #define TILEC_IR_CORE_MMA_OPERANDS_H
 

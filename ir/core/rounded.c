@@ -8,11 +8,6 @@ OpKind nearest_kind(Computes computes)
     return kinds[computes];
 }
 
-static Value *build_bitcast(Builder *b, Value *x, Elem elem)
-{
-    return build_value(b, OP_BITCAST, type_tile(elem, x->type.shape), OPERANDS(x));
-}
-
 /* Where the nearest float lies on the wrong side of `x`, its neighbour is the next encoding, or the one before. */
 static Value *convert_directed(Builder *b, Value *x, Elem to, RoundingMode rounding)
 {

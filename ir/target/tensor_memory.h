@@ -1,7 +1,8 @@
 /* Tensor memory, where tcgen05 keeps its sums: 128 lanes by 512 columns of 32-bit cells in each SM.
  *
- * A tile there is a `buffer`, or a `slot` of a `ring`, whose `split` is that of the product that it serves. Each 128
- * rows take the lanes of one run of columns. A sum is changed in place, but each of its states is a value:
+ * A tile there is a `buffer`, or a `slot` of a `ring`, whose `split` is that of the product that it serves. Its
+ * `offset` is an address. Each 128 rows take the lanes of one run of columns. A sum is changed in place, but each of
+ * its states is a value:
  *
  *     %0: tmem f32[128, 256] = buffer            it counts as zeros, unless a `write` fills it
  *     %1: tmem f32[128, 256] = mma_async %a, %b, %0
@@ -17,6 +18,8 @@
 #include "ir/target/shared_geometry.h"
 
 enum { TMEM_COLUMNS = 512, TMEM_GRAIN = 32 /* columns: the least allocation, and every tile's alignment */ };
+
+enum { TMEM_LANE_STEP = 1 << 16 /* in an address, whose low half is the column */ };
 
 /* Each role learns that its products have retired from so many mbarriers, which they take by turns. */
 enum { RETIREMENT_BARRIERS = 4 };

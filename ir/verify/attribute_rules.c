@@ -52,7 +52,6 @@ static const Usage usages[] = {
     TAKES(ROUNDED, ROUNDING,      0, 0),
     TAKES(ROUNDED, FLUSH,         0, 0),
     TAKES(MMA,     FAST,          0, 0),
-    TAKES(MMA_SCALED, FAST,       0, 0),
     NEEDS(REDUCE,  AXIS,          0, 0),
     TAKES(REDUCE,  COMMUTATIVE,   0, 0),
     NEEDS(SCAN,    AXIS,          0, 0),

@@ -275,8 +275,6 @@ bool rule_mma_scaled(Verifier *v, const Op *op)
             return false;
     }
     Type a = operand_type(op, 0), b = operand_type(op, 1), c = operand_type(op, 2);
-    if (v->stage)
-        return refuse(v, "`simplify` should have expanded it");
     if (!multiplies_scaled(a.elem, b.elem))
         return refuse(v, "it cannot multiply %s by %s", type_string(v->arena, a), type_string(v->arena, b));
     a.elem = b.elem = ELEM_BF16;

@@ -24,6 +24,8 @@ int *number_operations(PassContext *cx, const Op *launch)
 
 static bool interfere(const User *a, const User *b)
 {
+    if (a->half && b->half && a->half != b->half)
+        return false;
     if (is_bulk_store(a->op) && is_bulk_store(b->op))
         return a->role != b->role;
     return a->role != b->role || (a->first <= b->last && b->first <= a->last);

@@ -12,6 +12,7 @@ typedef struct User {
     int first, last; /* its life, in operations from the launch's start */
     Space space;
     int offset;
+    int half; /* 1 or 2 if it takes only that half of tensor memory's lanes; otherwise 0 */
 } User;
 
 typedef struct Memory {

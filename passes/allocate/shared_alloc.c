@@ -24,7 +24,7 @@ static Memory find_users(PassContext *cx, const Op *launch)
     Memory memory = {.space_of = op_space};
     int small_bytes = 0;
     FOR_NESTED_OPS (op, launch->regions[0]) {
-        User user = {op, op_enclosing(op, OP_ROLE), ends[op->id], ends[op->id], op_space(op), 0};
+        User user = {op, op_enclosing(op, OP_ROLE), ends[op->id], ends[op->id], .space = op_space(op)};
         if (!user.space.bytes)
             continue;
         const Op *last = op->kind == OP_BUFFER || op->kind == OP_RING ? last_user(result(op, 0), op->block) : NULL;

@@ -1,5 +1,6 @@
 #include "passes/allocate/tmem_alloc.h"
 
+#include "ir/core/explicit.h"
 #include "ir/target/tensor_memory.h"
 #include "passes/allocate/first_fit.h"
 #include "passes/estimate/estimate.h"
@@ -32,9 +33,27 @@ static Memory find_users(PassContext *cx, const Op *launch)
         if (space.bytes)
             PUSH(cx->scratch, &memory.users,
                  (User){op, op_enclosing(op, OP_ROLE), space.lasting ? 0 : ends[op->id],
-                        space.lasting ? INT_MAX : lasts[op->id], space, 0});
+                        space.lasting ? INT_MAX : lasts[op->id], .space = space});
     }
     return memory;
+}
+
+/* Tiles of 64 rows use 16 of each warp's 32 lanes. Roles that have no others take the lower and the upper by turns, as
+ * a product's tiles must all have the same. */
+static void share_lanes(const Op *launch, Memory *memory)
+{
+    int half = 1;
+    for (const Op *role = first_role(launch); role && role->kind == OP_ROLE; role = role->next) {
+        int rows = 0;
+        FOR_EACH (user, &memory->users)
+            rows = most(
+                rows, user->role == role
+                          ? padded_accumulator(result(user->op, 0)->type.shape, attr_list(user->op, ATTR_SPLIT)).dim[0]
+                          : 0);
+        FOR_EACH (user, &memory->users)
+            user->half = user->role == role && rows == WGMMA_M ? half : user->half;
+        half = rows == WGMMA_M ? 3 - half : half;
+    }
 }
 
 bool allocate_tensor_memory(PassContext *cx, Op *launch)
@@ -43,6 +62,8 @@ bool allocate_tensor_memory(PassContext *cx, Op *launch)
         return true;
     Memory memory = find_users(cx, launch);
     int limit = TMEM_COLUMNS / power_of_two_above((int)attr_int(launch, ATTR_BLOCKS_PER_SM, 1));
+    if (place_users(&memory) > limit)
+        share_lanes(launch, &memory);
     int needed = place_users(&memory);
     if (needed > limit) {
         report_error(cx->diagnostics, memory.users.items[0].op->span,
@@ -56,6 +77,10 @@ bool allocate_tensor_memory(PassContext *cx, Op *launch)
     }
     deepen(cx->kernel, channels, &memory, limit);
     int used = settle_users(cx, channels, &memory, "tensor memory has no room for it; smaller tiles make room");
+    FOR_EACH (user, &memory.users) {
+        if (user->half == 2)
+            attr_set(cx->kernel, user->op, ATTR_OFFSET, user->offset + FRAGMENT_M * TMEM_LANE_STEP);
+    }
     if (used)
         attr_set(cx->kernel, launch, ATTR_COLUMNS, power_of_two_above(most(used, TMEM_GRAIN)));
     return true;

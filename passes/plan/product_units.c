@@ -136,8 +136,9 @@ static int available_registers(const PassContext *cx, const Op *mma)
     const Op *launch = op_enclosing(mma, OP_LAUNCH);
     if (attr_has(launch, ATTR_AUTHORED))
         return thread_registers(mma);
-    return attr_int(launch, ATTR_SPECIALIZE, false) ? consumer_registers(cx->target, launch, ONE_THREAD_REGISTERS)
-                                                    : register_budget(launch, team_of(mma).warps);
+    return attr_int(launch, ATTR_SPECIALIZE, false)
+               ? consumer_registers(cx->target, launch, one_thread_registers(cx->target))
+               : register_budget(launch, team_of(mma).warps);
 }
 
 static bool check_registers(PassContext *cx, const Op *mma)

@@ -135,7 +135,7 @@ void mark_one_thread(Kernel *kernel, Op *role)
  * have asked for theirs. */
 static void share_registers(PassContext *cx, const Op *launch, Op *consumer, Op *producer)
 {
-    int kept = attr_has(producer, ATTR_ONE_THREAD) ? ONE_THREAD_REGISTERS : PRODUCER_REGISTERS;
+    int kept = attr_has(producer, ATTR_ONE_THREAD) ? one_thread_registers(cx->target) : PRODUCER_REGISTERS;
     int warps = (int)attr_int(consumer, ATTR_WARPS, 1);
     int groups = warps / WARPGROUP_WARPS;
     int start = register_budget(launch, (int)attr_int(launch, ATTR_WARPS, 1));

@@ -55,13 +55,32 @@ static void expand_because(PassContext *cx, Op *op, const char *why)
     remark(cx, expand(cx->kernel, op), "scaling by the Tensor Cores", cx->target->is_family ? why : NULL);
 }
 
+/* The `and` that gives the bits of these e4m3, or null. */
+static const Op *sign_mask(const Value *x)
+{
+    return defined_by(x, OP_BITCAST) && x->type.elem == ELEM_E4M3 ? defined_by(operand(x->def, 0), OP_AND) : NULL;
+}
+
+/* Whether the sign of each 8-bit float is clear, because it was masked off or the number is a magnitude. */
+static bool has_no_sign(const Value *x)
+{
+    while (x->def && (op_is(x->def, REARRANGES) ||
+                      (x->def->kind == OP_CONVERT && elem_is(operand(x->def, 0)->type.elem, CLASS_ANY_FLOAT))))
+        x = operand(x->def, 0);
+    const Op *mask = sign_mask(x);
+    uint64_t bits = 0;
+    if (mask ? constant_bits(operand(mask, 1), &bits) : x->type.elem == ELEM_E4M3 && constant_bits(x, &bits))
+        return (uint8_t)bits <= INT8_MAX;
+    return defined_by(x, OP_ABS) != NULL;
+}
+
 static const char *why_not_native(const PassContext *cx, const Op *op)
 {
     Shape sum = result(op, 0)->type.shape;
     if (!cx->target->is_family || !op_enclosing(op, OP_GRID) || !has_native_format(op))
         return "they take two matrices of MXFP8, MXFP4 or NVFP4, with a multiple of 32 bytes to sum";
-    if (scales_of(op, 0)->type.elem == ELEM_E4M3 && !attr_has(op, ATTR_FAST))
-        return "they ignore the sign of an e4m3 scale; if none is negative, say `fast = true`";
+    if (scales_of(op, 0)->type.elem == ELEM_E4M3 && !(has_no_sign(scales_of(op, 0)) && has_no_sign(scales_of(op, 1))))
+        return "their e4m3 scales have no sign; if none is negative, pass each through `abs`";
     if (cx->target->has_tcgen05 && !may_use_wgmma(cx, op))
         return "--no-wgmma forbids it";
     if (cx->target->has_tcgen05 && (sum.dim[0] % TCGEN05_M || sum.dim[1] > TCGEN05_N))
@@ -89,6 +108,16 @@ static Value *build_pairs(Builder *b, Value *x)
                        OPERANDS(x));
 }
 
+/* The product clears the signs itself, four at a time. */
+static Value *build_unmasked(Builder *b, Value *scales)
+{
+    if (defined_by(scales, OP_PERMUTE))
+        return build_permute(b, build_unmasked(b, operand(scales->def, 0)), attr_list(scales->def, ATTR_AXES).items);
+    const Op *mask = sign_mask(scales);
+    const Op *cast = mask && is_constant(operand(mask, 1), INT8_MAX) ? defined_by(operand(mask, 0), OP_BITCAST) : NULL;
+    return cast && type_equal(operand(cast, 0)->type, scales->type) ? operand(cast, 0) : scales;
+}
+
 static void keep_scales(Kernel *kernel, Op *op)
 {
     Builder b = builder_before(kernel, op);
@@ -98,6 +127,8 @@ static void keep_scales(Kernel *kernel, Op *op)
         use_set(&op->operands[0], build_pairs(&b, operand(op, 0)));
         use_set(&op->operands[1], build_transposed(&b, build_pairs(&b, stored)));
     }
+    for (int which = 0; which < 2; which++)
+        use_set(&op->operands[SCALES_OPERAND + which], build_unmasked(&b, scales_of(op, which)));
     op->kind = OP_MMA;
 }
 

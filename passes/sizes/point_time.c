@@ -46,6 +46,8 @@ static void add_product(const Target *target, const Op *mma, Demand *demand)
     double math = fmax(sums, FEWEST_SUMS) * depth * bytes / 2 / target->tensor_rate / WARP_SCHEDULERS;
     if (has_async_products(target))
         math *= rows < WGMMA_M ? fmin(thin_product, (double)WGMMA_M / rows) : (double)groups * WGMMA_M / rows;
+    if (target->has_tcgen05 && groups % 2) /* 64 rows take as long as 128 */
+        math *= 2;
     demand->busy[RESOURCE_TENSOR] += math;
     double second = shape_elements(operand(mma, 1)->type.shape);
     bool is_loaded = defined_by(operand(mma, 0), OP_LOAD) || defined_by(operand(mma, 0), OP_PERMUTE);

@@ -59,8 +59,7 @@ static void forward(Flow *flow, const Op *op, Values values, int count)
 
 static double of_product(const Flow *flow, const Op *op)
 {
-    bool rounds = attr_has(op, ATTR_FAST) && op->kind != OP_MMA_SCALED &&
-                  (tolerance_of(flow, operand(op, 0)) || tolerance_of(flow, operand(op, 1)));
+    bool rounds = attr_has(op, ATTR_FAST) && (tolerance_of(flow, operand(op, 0)) || tolerance_of(flow, operand(op, 1)));
     bool approximates = rounds || (op->kind != OP_MMA_SCALED && elem_is(operand(op, 0)->type.elem, CLASS_FLOAT8));
     return fmax(approximates ? approximate : 0, of_type[result(op, 0)->type.elem]);
 }

@@ -13,6 +13,12 @@ from values import FLOATS, UNBOUNDED, Shape, Value, bits, constant, convert, der
 
 SPARSE_OPERANDS = {elem: [pair for pair in OPERANDS[elem] if bits(pair[0]) <= 16] for elem in ("f32", "i32")}
 SCALED = ["e2m1", "e2m1", "e4m3", "e5m2"]
+# What Blackwell's Tensor Cores take whole: the operands, the block, and scales from a u8.
+NATIVE_FORMATS = [
+    ("e4m3", "e5m2", 32, "bitcast({} + 127, e8m0)"),
+    ("e2m1", "e2m1", 32, "bitcast({} + 127, e8m0)"),
+    ("e2m1", "e2m1", 16, "abs(e4m3(f32({}) - 1.0))"),
+]
 TERM_BOUND = 64  # operands are within 2, and scales within 4
 
 
@@ -99,6 +105,10 @@ def narrow_loop(site: Site) -> list[str] | None:
     left, right = dice.choice(SPARSE_OPERANDS[elem]) if is_sparse else scaled_types(site)
     m, n, _ = tile_sizes(site, "f32" if "f16" in (left, right) and not is_sparse else "bf16")
     k, trips = dice.choice([32, 64, 64, 96, 128]), dice.choice([1, 2, 3, 5])
+    native = None if is_sparse or not dice.extra(0.5) else site.fork("format").dice.choice(NATIVE_FORMATS)
+    if native:
+        left, right, k = native[0], native[1], -(-k // 64) * 64
+        m, n = site.fork("rows").dice.choice([m, 128, 128]), min(n, 128)
     depth = Piece(site.program.name("k"), k, ragged(site, k * trips, "bf16"))
 
     before: list[str] = []
@@ -113,11 +123,10 @@ def narrow_loop(site: Site) -> list[str] | None:
         words = loaded_operand(inner.fork("at"), "u16", rows, shorter(depth, 16), UNBOUNDED, before)
         call = f"mma_sparse({a}, {as_positions(words)}, {b}, {total.value})"
     else:
-        blocks = shorter(depth, dice.choice([16, 32]))
+        blocks = shorter(depth, native[2] if native else dice.choice([16, 32]))
         exponents = [loaded_operand(inner.fork(), "u8", lines, blocks, 2, before, 0.2) for lines in (rows, columns)]
-        call = scaled_call(
-            a, b, total.value.text, [as_scales(site, exponents[0]), as_scales(site, exponents[1]) + ".T"]
-        )
+        scales = [native[3].format(x) if native else as_scales(site, x) for x in exponents]
+        call = scaled_call(a, b, total.value.text, [scales[0], scales[1] + ".T"])
     return [
         *before,
         f"var {total.value} = {constant(elem, (m, n), 0)};",

@@ -1,8 +1,22 @@
 /* The built-in functions that work element by element, and mma. */
 #include "frontend/check/builtin.h"
 
+/* Of an 8-bit float. A scale of e8m0 has none to lose. */
+static Term without_sign(Checker *cx, Term x)
+{
+    if (x.elem == ELEM_E8M0)
+        return x;
+    Value *bits = build_bitcast(&cx->b, x.value, ELEM_U8);
+    bits = build_binary(&cx->b, OP_AND, bits, build_const(&cx->b, ELEM_U8, INT8_MAX));
+    return term_value(build_bitcast(&cx->b, bits, x.elem));
+}
+
 Term builtin_elementwise(Checker *cx, const Call *call)
 {
+    Term x = call->arguments[0];
+    if (call->builtin->variant == OP_ABS && x.kind == TERM_VALUE &&
+        (elem_is(x.elem, CLASS_FLOAT8) || x.elem == ELEM_E8M0))
+        return without_sign(cx, x);
     return apply(cx, (OpKind)call->builtin->variant, call->builtin->name, call->arguments, call->count);
 }
 
