@@ -13,6 +13,7 @@ typedef struct Estimate {
     int excess;       /* registers that a thread needs beyond what it has; negative for some to spare */
     int worst_excess; /* the same, if ptxas keeps every address through its loops */
     int resident_blocks;
+    bool has_issuer;
 } Estimate;
 
 /* Where no plan works, or the best spills heavily, all are tried again on points of half the size. */

@@ -6,6 +6,7 @@
 
 #include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 #include "ir/target/transfer.h"
 
 static Threads all_threads(Emitter *e, const Op *launch)
@@ -122,7 +123,7 @@ static void run_role(Emitter *e, const Op *role, int first_warp)
         ptx_do(e, NULL, "cp.async.bulk.wait_group.read 0;", NULL, 0);
     if (loads)
         ptx_do(e, NULL, "cp.async.wait_all;", NULL, 0);
-    if (e->threads.one_thread && op_contains(role, MULTIPLIES)) { /* and an issuer's last arrivals */
+    if (is_issuer(role)) { /* and an issuer's last arrivals */
         arrive_on_retiring(e, count_product(e, role->regions[0]->last), 1);
         await_retirement(e, role->regions[0]->last, 0);
     }

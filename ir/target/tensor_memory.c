@@ -81,6 +81,11 @@ bool channel_carries_sums(const Op *channel)
     return channel_ring(channel, 0) && in_tmem(result(channel_ring(channel, 0), 0));
 }
 
+bool is_issuer(const Op *role)
+{
+    return attr_has(role, ATTR_ONE_THREAD) && op_contains(role, MULTIPLIES);
+}
+
 bool starts_in_step(const Op *op)
 {
     return op_is(op, MULTIPLIES) && unit_of(op) == UNIT_TCGEN05 && !attr_has(actor_of(op), ATTR_ONE_THREAD);

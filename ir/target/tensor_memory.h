@@ -62,6 +62,9 @@ int retirement_barriers_offset(const Op *actor);
 /* Whether the channel's slots are sums, which tcgen05 fills. */
 bool channel_carries_sums(const Op *channel);
 
+/* Whether it is a role whose one thread starts products for others. */
+bool is_issuer(const Op *role);
+
 /* Whether it is a product that the role's own warps start on tcgen05, and so meet for. */
 bool starts_in_step(const Op *op);
 

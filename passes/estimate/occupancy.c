@@ -3,6 +3,7 @@
 
 #include "ir/core/explicit.h"
 #include "ir/target/shared_geometry.h"
+#include "ir/target/tensor_memory.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/registers.h"
 
@@ -84,6 +85,7 @@ Estimate estimate_launch(Arena *arena, const Target *target, const Op *launch)
         if (actor == launch || actor == first_role(launch)) /* the other roles are given what they need */
             estimate.worst_excess = excess + needed / DOUBT + address_registers(actor);
         registers = most(registers, attr_has(actor, ATTR_REGISTERS) ? start : least(needed, start));
+        estimate.has_issuer |= is_issuer(actor);
         actor = actor->next;
     } while (actor && actor->kind == OP_ROLE);
 

@@ -227,7 +227,8 @@ static void add_rivals(PassContext *cx, const Op *grid, const GridSummary *summa
         add_rival(cx, plans, decoding, plan.warps, plan.blocks_per_sm);
     }
     if (plan.specialize && !plan.blocks_per_sm && !plan.cluster.count) {
-        if (plan.warps <= 2 * WARPGROUP_WARPS) /* or ptxas has too few registers to keep wgmma asynchronous */
+        /* With more, ptxas has too few registers to keep wgmma asynchronous, or for Blackwell's producer. */
+        if (plan.warps <= (cx->target->has_tcgen05 ? 1 : 2) * WARPGROUP_WARPS)
             add_rival(cx, plans, plan, plan.warps, 2);
         if (free_warps && plan.warps % (2 * WARPGROUP_WARPS) == 0)
             add_rival(cx, plans, plan, plan.warps / 2, 2);

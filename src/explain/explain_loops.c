@@ -1,5 +1,6 @@
 /* Each loop's schedule: what works on another iteration, and what the estimate says holds the loop up. */
 #include "ir/core/explicit.h"
+#include "ir/target/tensor_memory.h"
 #include "passes/estimate/estimate.h"
 #include "src/explain/explainer.h"
 
@@ -64,7 +65,7 @@ void explain_loop(Explainer *x, const Op *op)
     const Op *role = op_enclosing(op, OP_ROLE);
     if (!op_is(op, LOOP) || !is_worth_a_line(op))
         return;
-    bool is_issued = role && attr_has(role, ATTR_ONE_THREAD) && !twin_in(first_role(launch), op);
+    bool is_issued = role && is_issuer(role) && !twin_in(first_role(launch), op);
     if (role != first_role(launch) && !is_issued && !attr_has(launch, ATTR_AUTHORED))
         return;
     Timing timing = time_in_all_roles(x, op);

@@ -42,7 +42,7 @@ const char *role_string(Arena *arena, const Op *role)
         return arena_format(arena, "'%s'", attr_string(role, ATTR_NAME));
     if (!holds(role, OP_ACQUIRE) || role == first_role(op_parent(role)))
         return "the consumer";
-    if (op_contains(role, MULTIPLIES) && attr_has(role, ATTR_ONE_THREAD))
+    if (is_issuer(role))
         return "the issuer";
     return op_contains(role, MULTIPLIES) ? "the feeder" : holds(role, OP_RECEIVE) ? "the decoder" : "the producer";
 }

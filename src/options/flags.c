@@ -77,7 +77,7 @@ const Flag flag_table[] = {
     {"--sm-count",            "N",                  FLAG_COUNT,    AT(sm_count),                   ALL | HIDDEN,          "choose code for given sizes as for so many multiprocessors; the GPU's own, or 132"},
     {"--bandwidth",           "X",                  FLAG_REAL,     AT(bandwidth),                  ALL | HIDDEN,          "predict times as for a GPU whose memory moves up to X TB/s"},
     {"--no-tma",              NULL,                 FLAG_OFF,      AT(schedule),                   ALL | HIDDEN,          "copy without the Tensor Memory Accelerator"},
-    {"--no-wgmma",            NULL,                 FLAG_OFF,      AT(schedule),                   ALL | HIDDEN,          "multiply without wgmma"},
+    {"--no-wgmma",            NULL,                 FLAG_OFF,      AT(schedule),                   ALL | HIDDEN,          "multiply without wgmma or tcgen05"},
     {"--no-specialize",       NULL,                 FLAG_OFF,      AT(schedule),                   ALL | HIDDEN,          "do not split warps into producers and consumers"},
     {"--no-persistent",       NULL,                 FLAG_OFF,      AT(schedule),                   ALL | HIDDEN,          "do not keep blocks resident across points"},
     {"--no-dependent-launch", NULL,                 FLAG_OFF,      AT(schedule),                   ALL | HIDDEN,          "do not let a kernel start before the stream's previous one has ended"},

@@ -5,6 +5,6 @@ from conformance.runner import Runner, each_case
 
 
 @each_case
-@pytest.mark.parametrize("arch", ["sm_90a", "sm_80"])
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_80", "sm_100f"])
 def test_case(tilec, arch, case):
     Runner(tilec, "sim", arch).check(case)

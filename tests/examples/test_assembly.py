@@ -26,10 +26,10 @@ BASELINE_PTXAS = "release 13.0"
 
 # One target for each way of multiplying gets every choice of every knob. The others get one row length.
 MAIN_TARGETS = ["sm_90a", "sm_80"]
-OTHER_TARGETS = ["sm_86", "sm_89", "sm_100", "sm_120"]
+OTHER_TARGETS = ["sm_86", "sm_89", "sm_100", "sm_100f", "sm_120", "sm_120f"]
 
 # As docs/guide/attention.md gives them.
-SMALL_TARGETS = ["sm_86", "sm_89", "sm_120"]
+SMALL_TARGETS = ["sm_86", "sm_89", "sm_120", "sm_120f"]
 SMALL_KNOBS = {"attention_backward": ["BN=64"], "attention_mla": ["BM=32", "BN=32"]}
 
 # With registers to spare, ptxas still spills these bytes to stay at 56, which fits one more block on an SM.

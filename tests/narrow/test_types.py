@@ -111,3 +111,11 @@ def test_the_last_extent_is_even(tilec, tmp_path):
     assert "its last extent must be even" in tilec("run", "k.tile", "--device=cpu", "K=7", status=1).stderr
     (tmp_path / "k.tile").write_text(source.replace("K", "7"))
     assert "its last extent must be even" in tilec("k.tile", status=1).stderr
+
+
+@pytest.mark.parametrize("elem", ["e4m3", "e5m2"])
+def test_abs_clears_the_sign_of_8_bit_floats(device, elem):
+    source = "kernel k<T = e4m3>(x: T[8], out y: f32[8]) { grid _ in 0..1 { y[:] = f32(abs(x[:])); } }"
+    x = np.float32([-448, -1.5, -0.0, 0, 2**-9, -(2**-9), 3, np.nan])
+    y = device.run(source, {"x": x}, "y", T=elem)
+    assert np.array_equal(y, np.abs(x), equal_nan=True) and not np.signbit(y[:7]).any()

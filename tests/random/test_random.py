@@ -86,7 +86,13 @@ def test_the_gpu_gives_the_interpreters_bits(tilec, tmp_path, words):
 
 @pytest.mark.parametrize(
     ("arch", "capability", "seeds"),
-    [("sm_89", "8.9", "700..708"), ("sm_100", "10.0", "708..714"), ("sm_120", "12.0", "714..720")],
+    [
+        ("sm_89", "8.9", "700..708"),
+        ("sm_100", "10.0", "708..714"),
+        ("sm_120", "12.0", "714..720"),
+        ("sm_100f", "10.0", "720..750"),
+        ("sm_120f", "12.0", "750..760"),
+    ],
 )
 def test_other_targets_agree_and_assemble(tilec, simulator, ptxas, tmp_path, arch, capability, seeds):
     env = {"TILEC_CUDA_DRIVER": str(simulator), "TILEC_SIM_CAPABILITY": capability, "TILEC_PTXAS": ptxas}
