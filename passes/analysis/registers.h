@@ -8,13 +8,10 @@
 /* What a producer keeps: one thread that issues TMA, or a warpgroup that computes addresses. */
 enum { ONE_THREAD_REGISTERS = 24, PRODUCER_REGISTERS = 56 };
 
-/* And the thread that issues tcgen05. */
-enum { ISSUER_REGISTERS = 40 };
-
-/* ptxas needs a few more for such a thread on Blackwell. */
+/* ptxas needs a few more for such a thread on Blackwell, and as many for the one that issues tcgen05. */
 static inline int one_thread_registers(const Target *target)
 {
-    return ONE_THREAD_REGISTERS + target->is_family * REGISTER_GRAIN;
+    return ONE_THREAD_REGISTERS + target->is_family * 2 * REGISTER_GRAIN;
 }
 
 /* What each thread starts with, in a block of so many warps. */

@@ -190,7 +190,7 @@ bool specialize(PassContext *cx, Op *launch)
     if (issues) {
         Op *issuer = add_role(cx, consumer, SIDE_ISSUER);
         attr_set(cx->kernel, issuer, ATTR_ONE_THREAD, true);
-        attr_set(cx->kernel, issuer, ATTR_REGISTERS, ISSUER_REGISTERS);
+        attr_set(cx->kernel, issuer, ATTR_REGISTERS, one_thread_registers(cx->target));
     }
     if (registers)
         attr_set(cx->kernel, add_role(cx, consumer, SIDE_MIDDLE), ATTR_REGISTERS, registers);
