@@ -84,8 +84,8 @@ static bool spills(Estimate estimate)
     return estimate.excess > REGISTER_DOUBT;
 }
 
-/* The doubt counts against the rival, unless both are in much the same doubt. The estimate has never been held to a GPU with tcgen05, so time alone does not
- * cost a plan its issuer. */
+/* The doubt counts against the rival, unless both are in much the same doubt. The estimate has never been held to a GPU
+ * with tcgen05, so time alone does not cost a plan its issuer. */
 static bool beats(Estimate rival, Estimate best)
 {
     if (spills(best)) {
@@ -94,7 +94,8 @@ static bool beats(Estimate rival, Estimate best)
                (!may_spill || rival.cycles < best.cycles * clear_win);
     }
     int allowed = best.worst_excess > 0 ? best.worst_excess + REGISTER_DOUBT / 2 : 0;
-    return rival.has_issuer >= best.has_issuer && rival.worst_excess <= allowed && rival.cycles * clear_win < best.cycles;
+    return rival.has_issuer >= best.has_issuer && rival.worst_excess <= allowed &&
+           rival.cycles * clear_win < best.cycles;
 }
 
 bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch)

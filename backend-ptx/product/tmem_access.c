@@ -10,12 +10,15 @@ enum { FRAGMENT_WORDS = 4, MOST_FRAGMENTS = 8 /* in one instruction */ };
 void lower_tmem_tile(Emitter *e, const Op *op)
 {
     *define_regs(e, result(op, 0)) = int32(e, op->kind == OP_SLOT && defined_by(operand(op, 1), OP_RECEIVE));
-    Reg *place = e->values[op->id] = new_regs(e, 1);
+    if (!e->values[op->id]) /* the copies of an unrolled loop share these */
+        e->values[op->id] = new_regs(e, 2);
+    Reg *place = &e->values[op->id][0];
+    Reg *next = &e->values[op->id][1];
     *place = op->kind == OP_SLOT ? scalar_of(e, operand(op, 1)) : int32(e, 0);
     if (attr_has(op, ATTR_ALTERNATES)) {
-        Reg next = variable_at_entry(e, int32(e, 0));
-        *place = variable_get(e, next);
-        variable_set(e, next, sub(e, int32(e, 1), *place));
+        *next = *next ? *next : variable_at_entry(e, int32(e, 0));
+        *place = variable_get(e, *next);
+        variable_set(e, *next, sub(e, int32(e, 1), *place));
     }
 }
 

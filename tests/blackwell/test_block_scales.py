@@ -41,6 +41,11 @@ def test_other_tiles(scaled, arch, knobs):
     assert "block_scale" in scaled("mxf4", arch, *(f"-D{knob}" for knob in knobs.split())).ptx
 
 
+def test_an_unrolled_loop_leaves_the_scales_of_a_product_in_flight(scaled):
+    code = scaled("mxf4nvf4", "sm_100f", source=SOURCE.replace("by BK {", "by BK with unroll = 2 {"))
+    assert "alternates" in code.ir and "unroll = 2" in code.ir
+
+
 @pytest.mark.parametrize("arch", ["sm_100f", "sm_120f"])
 def test_scales_that_may_be_negative_are_decoded(scaled, arch):
     code = scaled("mxf4nvf4", arch, "-DBN=32", "-DBK=64", source=SOURCE.replace("abs(", "("))
