@@ -21,7 +21,7 @@ typedef struct Plan {
     bool authored;    /* the grid has its own roles, channels, barriers or buffers */
     bool specialize;  /* loads run ahead on producer warps */
     bool prefetch;    /* or else on the same ones */
-    bool decoder;     /* further warps decode operands, between the producer and the products */
+    bool decoder;     /* further warps, between the producer and the consumer, are a decoder or a feeder */
     bool no_staging, direct_loads;
     int blocks_per_sm; /* 0 for as many as happen to fit */
     bool is_fallback;  /* it is tried only if the one before is declined */

@@ -1,7 +1,5 @@
 """A tile that warpgroups write for each other is multiplied an iteration later, and they need no barrier."""
 
-from pathlib import Path
-
 import pytest
 
 GRADIENT = """
@@ -28,11 +26,9 @@ def test_traded_operand(checked, integers, monkeypatch, products, schedule):
     assert "bar.sync 1" not in checked(GRADIENT.format(products=products), **tensors)
 
 
-def test_the_backward_example_keeps_its_operands_in_their_lanes(tilec):
+def test_the_backward_example_keeps_its_operands_in_their_lanes(tilec, examples):
     """One of them is computed from a loaded row, and is still no decoded operand."""
-    passed = tilec(
-        Path(__file__).parents[2] / "examples/attention_backward.tile", "--variant=fast", "--emit-ir=sync"
-    ).stdout
+    passed = tilec(examples / "attention_backward.tile", "--variant=fast", "--emit-ir=sync").stdout
     assert "relayout" not in passed and "barrier" not in passed
 
 
