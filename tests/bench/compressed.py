@@ -35,6 +35,7 @@ def mxfp4_case(m, n, k):
         reference=lambda a, *weights: product(a, expanded(*weights)),
         traffic=n * k // 2 + n * k // 32 + 2 * (m * k + m * n),
         peers=[Contender("cuBLAS bf16", lambda a, w, scales, c: torch.mm(a, expanded(w, scales).T, out=c))],
+        words=["--with=1:warps=16"],
     )
 
 
