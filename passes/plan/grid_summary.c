@@ -48,9 +48,12 @@ static void summarize_looped_load(GridSummary *summary, const Op *load)
         summary->streams |= is_streamed_again(load) || carries_large_tile(source_loop(load));
 }
 
+/* Beside a decoder, two blocks have registers only for a small operand: with a larger one, ptxas serialises wgmma. */
 static bool is_thin_and_decoded(const Op *mma)
 {
     Origin first = origin_of(operand(mma, 0));
+    if (word_reading(mma) == WORDS_BY_DECODER && shape_elements(operand(mma, 0)->type.shape) / 2 > SM_REGISTERS / 8)
+        return false;
     return first.kind == ORIGIN_DECODED && first.op->kind == OP_LOAD && source_loop(first.op) && is_thin_product(mma);
 }
 
