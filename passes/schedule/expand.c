@@ -16,10 +16,18 @@ enum { CURRENT = 1 << STAGE_CURRENT, BEHIND = 1 << STAGE_BEHIND };
 
 enum { LONGEST_EXCHANGE = 4 };
 
-/* A wait with no result matters only to a release. */
+/* Without its waits, a chain of products would hold all their first operands at once. */
+static bool frees_large_operand(const Node *wait)
+{
+    enum { LARGE_OPERAND_WORDS = 32 };
+    Type a = operand(wait->partner->op, 0)->type;
+    return a.kind == TYPE_TILE && register_words(a) >= LARGE_OPERAND_WORDS;
+}
+
+/* A wait with no result matters only to that, and to a release. */
 static bool is_needed(const Node *node)
 {
-    bool needed = !ends_product(node) || node->op->results.count;
+    bool needed = !ends_product(node) || node->op->results.count || frees_large_operand(node);
     FOR_EACH (edge, &node->out)
         needed |= edge->to->op->kind == OP_RELEASE;
     return needed;
