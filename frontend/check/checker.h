@@ -106,8 +106,9 @@ struct Checker {
     Flow flow;
     bool in_grid, in_role, in_fold;
     GridState grid;
-    int statement_start; /* the first id that the innermost statement made */
-    Op kernel_options;   /* only its attributes count */
+    const Stmt *ranged_grid; /* while its ranges are checked */
+    int statement_start;     /* the first id that the innermost statement made */
+    Op kernel_options;       /* only its attributes count */
 
     int errors, depth;
     int64_t work;

@@ -305,12 +305,14 @@ void check_grid(Checker *cx, const Stmt *stmt)
         fail(cx, "this grid has %d axes, and the limit is %d", stmt->ranges.count, MAX_GRID_RANK);
     Values operands = {0};
     RaggedGrid ragged = {.items = -1};
+    cx->ranged_grid = stmt;
     FOR_EACH (range, &stmt->ranges) {
         Bounds bounds = check_bounds(cx, range, find_ragged_end(cx, stmt, (int)(range - stmt->ranges.items), &ragged));
         if (range->step)
             bounds.step = grid_step(cx, range, bounds);
         add_bounds(cx, &operands, bounds);
     }
+    cx->ranged_grid = NULL;
     bool is_ragged = ragged.items >= 0 && flatten_ragged_grid(cx, stmt, &ragged, operands.items);
     Op *grid = build_op(&cx->b, OP_GRID, operands.items, operands.count);
     apply_grid_options(cx, stmt->options, grid);

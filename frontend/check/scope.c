@@ -79,6 +79,13 @@ static Term unknown_name(Checker *cx, const char *name)
     if (*entry_of(cx, &cx->locals, name) && cx->frame->function)
         return fail(cx, "'%s' is not known here: a fn sees only its parameters and file-level names, so pass it in",
                     name);
+    for (int i = 0; cx->ranged_grid && i < cx->ranged_grid->ranges.count; i++) {
+        if (strcmp(cx->ranged_grid->ranges.items[i].variable.text, name) == 0)
+            return fail(cx,
+                        "a grid's ranges cannot use its variable '%s', except to end at a list's extent, as 0..N[%s] "
+                        "does; cover the whole range and 'return' from the spare points, or use a 'for' inside",
+                        name, name);
+    }
     const Global *elsewhere = program_find(cx->program, cx->program->files.items[0], name);
     if (elsewhere)
         return fail(cx, "'%s' is defined in '%s', which this file does not import", name,

@@ -32,9 +32,11 @@ bool is_ragged_extent(Term term)
 static Term ask_about_item(Checker *cx, OpKind kind, Term extent, Term item)
 {
     const Use *axis = ragged_axis(extent);
-    if (!cx->in_grid || cx->in_fold)
-        return fail(cx, "the extents of a list's items are known only inside a grid, and not in the function of a "
-                        "reduce or scan; a grid's range can end at N[t], if an earlier one is 't in 0..L'");
+    if (cx->in_fold)
+        return fail(cx, "a list's items and their extents are not known in the function of a reduce or scan");
+    if (!cx->in_grid)
+        return fail(cx, "a list's items and their extents are known only inside a grid; a grid's range can end at "
+                        "N[t], if an earlier one is 't in 0..L'");
     if (is_error(item))
         return item;
     return term_value(build_item_op(&cx->b, kind, result(axis->user, 0), materialize(cx, item), use_index(axis)));

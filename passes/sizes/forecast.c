@@ -141,10 +141,11 @@ static Value *times_launched(Forecaster *f, Value *cycles)
 {
     for (const Op *repeat = enclosing_repeat(f->grid); repeat; repeat = enclosing_repeat(repeat)) {
         Value *trips = forecast_count(f, repeat);
-        bool may_stop = !is_constant(operand(closing_again(repeat), 0), true);
+        const Value *goes_on = operand(closing_again(repeat), 0);
+        bool is_branch = is_constant(goes_on, false), may_stop = !is_branch && !is_constant(goes_on, true);
         f->has_guessed |= !trips || may_stop;
-        if (trips && may_stop)
-            trips = build_binary(&f->b, OP_MIN, trips, build_i64(&f->b, USUAL_TRIPS));
+        if (trips && (is_branch || may_stop))
+            trips = build_binary(&f->b, OP_MIN, trips, build_i64(&f->b, is_branch ? 1 : USUAL_TRIPS));
         cycles = trips ? real_product(&f->b, cycles, build_convert(&f->b, trips, ELEM_F32)) : cycles;
     }
     return cycles;
@@ -183,11 +184,10 @@ static void add_grid(Forecaster *f, Totals *totals)
 }
 
 /* `f` has seen all of the kernel's body that comes before its grid. */
-static Value *unless_refused(Forecaster *f, Value *cycles)
+static Value *unless_refused(Forecaster *f, OpKind check, Value *cycles)
 {
     for (const Op *op = f->grid->block->first; op != f->grid; op = op->next) {
-        if ((op->kind != OP_ASSERT && op->kind != OP_CHOICE) || enclosing_repeat(op) ||
-            !operands_are_typical(f, op, 0, op->operand_count))
+        if (op->kind != check || enclosing_repeat(op) || !operands_are_typical(f, op, 0, op->operand_count))
             continue;
         Value *holds = value_map_find(&f->typical, operand(op, 0));
         if (op->kind == OP_CHOICE)
@@ -211,8 +211,8 @@ static Value *unless_too_large(Forecaster *f, Value *cycles)
 
 typedef enum { CHECKS_NONE, CHECKS_REFUSALS, CHECKS_SCRATCH_TOO } Checks;
 
-/* Leaves the builder at the end of a new kernel. */
-static Totals build_totals(Arena *arena, const Target *target, const Kernel *kernel, Checks checks, Builder *b)
+/* Leaves the builder at the end of a new kernel, and maps the call's sizes to its extents. */
+static ValueMap begin_formula(Arena *arena, const Kernel *kernel, Builder *b)
 {
     Kernel *formula = kernel_create(arena, kernel->name, kernel->span);
     *b = builder_at_end(formula, formula->body);
@@ -223,13 +223,20 @@ static Totals build_totals(Arena *arena, const Target *target, const Kernel *ker
         if (copy && value_map_find(&sizes, result(op, 0)))
             value_map_set(&sizes, result(op, 0), result(copy, 0));
     }
+    return sizes;
+}
+
+static Totals build_totals(Arena *arena, const Target *target, const Kernel *kernel, Checks checks, Builder *b)
+{
+    ValueMap sizes = begin_formula(arena, kernel, b);
     Totals totals = {0};
     FOR_OPS (op, kernel->body) {
         if (op->kind != OP_GRID)
             continue;
         Forecaster f = forecaster_create(*b, target, kernel, op, sizes);
         add_grid(&f, &totals);
-        totals.cycles = checks >= CHECKS_REFUSALS ? unless_refused(&f, totals.cycles) : totals.cycles;
+        if (checks >= CHECKS_REFUSALS)
+            totals.cycles = unless_refused(&f, OP_CHOICE, unless_refused(&f, OP_ASSERT, totals.cycles));
         totals.cycles = checks == CHECKS_SCRATCH_TOO ? unless_too_large(&f, totals.cycles) : totals.cycles;
     }
     totals.cycles = totals.cycles ? totals.cycles : build_real(b, launch_cycles);
@@ -258,6 +265,20 @@ Forecast forecast_for_choice(Arena *arena, const Target *target, const Kernel *k
     print_cycles(&b, real_scaled(&b, cycles, is_alternative ? alternative_handicap : 1));
     simplify(arena, b.kernel);
     return (Forecast){b.kernel, operand(b.kernel->body->last, 0)};
+}
+
+Forecast forecast_refusal(Arena *arena, const Target *target, const Kernel *kernel)
+{
+    Ops grids = collect_ops(arena, kernel->body, OP_GRID);
+    if (!grids.count || !collect_ops(arena, kernel->body, OP_ASSERT).count)
+        return (Forecast){0};
+    Builder b;
+    ValueMap sizes = begin_formula(arena, kernel, &b);
+    Forecaster f = forecaster_create(b, target, kernel, grids.items[grids.count - 1], sizes);
+    Value *cycles = unless_refused(&f, OP_ASSERT, build_real(&b, 0));
+    print_cycles(&b, cycles);
+    remove_dead_code(arena, b.kernel);
+    return (Forecast){b.kernel, cycles};
 }
 
 Prediction predict_call(Arena *arena, const Target *target, const Kernel *kernel, const int64_t *extents, int sm_count)

@@ -22,6 +22,9 @@ Forecast forecast_call(Arena *arena, const Target *target, const Kernel *kernel)
  * assertions or choices. An alternative to what the author wrote has a handicap, and a limit on its scratch. */
 Forecast forecast_for_choice(Arena *arena, const Target *target, const Kernel *kernel, bool is_alternative);
 
+/* Infinite for sizes that fail the kernel's assertions, and otherwise 0. It has no kernel if nothing is asserted. */
+Forecast forecast_refusal(Arena *arena, const Target *target, const Kernel *kernel);
+
 static const double alternative_handicap = 1.02;
 
 /* The times that overlap in a call, and that of its launches. */

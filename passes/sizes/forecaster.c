@@ -39,7 +39,7 @@ static void copy_scalars(Forecaster *f, const Op *op)
     if (op_is(op, HOST) && !op_is(op, INTERFACE) && type_is_scalar(result(op, 0)->type) &&
         operands_are_typical(f, op, 0, op->operand_count))
         op_clone(&f->b, op, &f->typical);
-    int axes = op->kind == OP_GRID ? grid_rank(op) : op->kind == OP_FOR;
+    int axes = op->kind == OP_GRID ? grid_rank(op) : op->kind == OP_FOR || op->kind == OP_REPEAT;
     for (int axis = 0; axis < axes; axis++) {
         if (!operands_are_typical(f, op, 3 * axis, 3))
             continue;
@@ -49,7 +49,8 @@ static void copy_scalars(Forecaster *f, const Op *op)
         int halves = op == f->grid ? (int)f->place : AT_MIDDLE;
         Value *offset = build_binary(&f->b, OP_MUL, to_last, build_i64(&f->b, halves));
         offset = build_binary(&f->b, OP_SHR, offset, build_i64(&f->b, 1));
-        value_map_set(&f->typical, argument(op->regions[0], axis), build_binary(&f->b, OP_ADD, low, offset));
+        const Value *variable = op->kind == OP_REPEAT ? result(op, 0) : argument(op->regions[0], axis);
+        value_map_set(&f->typical, variable, build_binary(&f->b, OP_ADD, low, offset));
     }
 }
 

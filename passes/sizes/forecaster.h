@@ -15,7 +15,7 @@ typedef struct Forecaster {
     const Target *target;
     const Kernel *kernel;
     const Op *grid;
-    ValueMap typical; /* each scalar that follows from the sizes, as it is in the middle of the grid and its loops */
+    ValueMap typical; /* each scalar that follows from the sizes, as it is in the middle of the grid and of all loops */
     GridPlace place;
     bool has_guessed; /* at a count that matters */
 } Forecaster;

@@ -9,6 +9,7 @@
  * order, so every run gives the same bits. The number of parts is a formula that the launcher evaluates. */
 #include "passes/sizes/split_loop.h"
 
+#include "ir/core/repetition.h"
 #include "ir/verify/verify.h"
 #include "passes/analysis/dependence.h"
 #include "passes/estimate/rates.h"
@@ -89,10 +90,24 @@ static bool counts_up(const Op *op, int axis)
     return constant_bits(operand(op, 3 * axis + 2), &step) && (int64_t)step > 0;
 }
 
+/* Scratch has one shape for the whole call, so the launcher's loops must not change the number of points. */
+static bool has_fixed_points(const Splitter *s)
+{
+    Dependents changing = dependents_create(s->arena, s->kernel);
+    for (const Op *repeat = enclosing_repeat(s->grid); repeat; repeat = enclosing_repeat(repeat))
+        dependents_add(&changing, result(repeat, 0));
+    for (int i = 0; i < s->grid->operand_count; i++) {
+        if (changing.marked[operand(s->grid, i)->id])
+            return false;
+    }
+    return true;
+}
+
 static Op *find_loop(const Splitter *s)
 {
     const Op *grid = s->grid;
-    bool is_free = grid_rank(grid) < MAX_GRID_RANK && !attr_has(grid, ATTR_INVARIANT) && !op_contains(grid, EXPLICIT);
+    bool is_free = grid_rank(grid) < MAX_GRID_RANK && !attr_has(grid, ATTR_INVARIANT) && !op_contains(grid, EXPLICIT) &&
+                   has_fixed_points(s);
     for (int axis = 0; axis < grid_rank(grid); axis++)
         is_free = is_free && counts_up(grid, axis);
     for (Op *op = grid->regions[0]->first; is_free && op && !op_contains(op, WRITES | VISIBLE); op = op->next) {

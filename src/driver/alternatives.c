@@ -64,7 +64,7 @@ Kernel *simplified(Arena *arena, const Kernel *kernel)
 Alternative alternative_of(Arena *arena, const Target *target, Kernel *kernel)
 {
     Kernel *simple = simplified(arena, kernel);
-    return (Alternative){kernel, simple, forecast_call(arena, target, simple),
+    return (Alternative){kernel, simple, forecast_call(arena, target, simple), forecast_refusal(arena, target, simple),
                          .is_oversized = !tiles_fit(target, simple)};
 }
 
@@ -90,24 +90,6 @@ const int64_t *example_extents(Arena *arena, const Kernel *kernel)
     return equal_extents(arena, kernel, count == 1 ? 1 << 24 : count <= 3 ? 4096 : count == 4 ? 1024 : 256);
 }
 
-/* The extents are multiples of all usual tiles, and make so many waves that the last does not count. */
-int best_when_large(Arena *arena, Alternatives candidates)
-{
-    const Kernel *kernel = candidates.items[0].kernel;
-    int count = count_extents(kernel);
-    const int64_t *extents = equal_extents(arena, kernel, count == 1 ? 15 << 24 : count <= 4 ? 15 << 12 : 15 << 9);
-    int best = 0;
-    double shortest = INFINITY;
-    for (int i = 0; i < candidates.count; i++) {
-        double cycles = forecast_at(arena, candidates.items[i].forecast, extents, USUAL_SM_COUNT);
-        if (!candidates.items[i].is_oversized && cycles * near_tie < shortest) {
-            best = i;
-            shortest = cycles;
-        }
-    }
-    return best;
-}
-
 /* Most extents of most calls are large, and round. Their exponents gather in the middle, and a few exceed `bits`. */
 static float draw_extent(uint64_t *state, int bits)
 {
@@ -129,12 +111,17 @@ typedef struct Pool {
     Arena *arena;
     const float **extents;
     VEC(Sampled) members;
+    const float *refusals; /* of the first member */
 } Pool;
 
-static Pool pool_create(const Kernel *kernel)
+static int usual_extent_bits(const Kernel *kernel)
+{
+    return least(most(SAMPLE_BITS / most(count_extents(kernel), 1), LEAST_EXTENT_BITS), MOST_EXTENT_BITS);
+}
+
+static Pool pool_create(const Kernel *kernel, int bits)
 {
     int count = count_extents(kernel);
-    int bits = least(most(SAMPLE_BITS / most(count, 1), LEAST_EXTENT_BITS), MOST_EXTENT_BITS);
     Pool pool = {.arena = arena_create()};
     pool.extents = NEW_ARRAY(pool.arena, const float *, count);
     uint64_t state = 0;
@@ -147,13 +134,58 @@ static Pool pool_create(const Kernel *kernel)
     return pool;
 }
 
+static float *sample_forecast(const Pool *pool, Forecast forecast)
+{
+    float *cycles = NEW_ARRAY(pool->arena, float, FORECAST_SAMPLES);
+    if (forecast.kernel)
+        forecast_samples(forecast, pool->extents, USUAL_SM_COUNT, cycles);
+    return cycles;
+}
+
+static int count_refusals(const Pool *pool, const Alternative *candidate)
+{
+    const float *refusals = sample_forecast(pool, candidate->refusal);
+    int count = 0;
+    for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
+        count += refusals[sample] > 0;
+    return count;
+}
+
+/* The extents are multiples of all usual tiles, and make so many waves that the last does not count. */
+int best_for_any_call(Arena *arena, Alternatives candidates)
+{
+    const Kernel *kernel = candidates.items[0].kernel;
+    int count = count_extents(kernel);
+    const int64_t *extents = equal_extents(arena, kernel, count == 1 ? 15 << 24 : count <= 4 ? 15 << 12 : 15 << 9);
+    Pool pool = pool_create(kernel, MOST_EXTENT_BITS);
+    int best = 0, fewest = FORECAST_SAMPLES;
+    double shortest = INFINITY;
+    for (int i = 0; i < candidates.count; i++) {
+        if (candidates.items[i].is_oversized)
+            continue;
+        double cycles = forecast_at(arena, candidates.items[i].forecast, extents, USUAL_SM_COUNT);
+        int refusals = count_refusals(&pool, &candidates.items[i]);
+        if (refusals < fewest || (refusals == fewest && cycles * near_tie < shortest)) {
+            best = i;
+            fewest = refusals;
+            shortest = cycles;
+        }
+    }
+    arena_destroy(pool.arena);
+    return best;
+}
+
+/* Few samples meet what a kernel asserts of all calls, so a refusal counts only where the first member has none. */
 static void pool_add(Pool *pool, Alternative alternative)
 {
-    float *times = NEW_ARRAY(pool->arena, float, FORECAST_SAMPLES);
-    forecast_samples(alternative.forecast, pool->extents, USUAL_SM_COUNT, times);
+    float *times = sample_forecast(pool, alternative.forecast);
+    const float *refusals = sample_forecast(pool, alternative.refusal);
+    pool->refusals = pool->members.count ? pool->refusals : refusals;
     float factor = pool->members.count ? (float)alternative_handicap : 1;
-    for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
-        times[sample] = logf(factor * (fminf(times[sample], longest_time) + host_time));
+    for (int sample = 0; sample < FORECAST_SAMPLES; sample++) {
+        float time = refusals[sample] > pool->refusals[sample] ? longest_time : fminf(times[sample], longest_time);
+        times[sample] = logf(factor * (time + host_time));
+    }
     PUSH(pool->arena, &pool->members, (Sampled){alternative, times});
 }
 
@@ -259,7 +291,7 @@ static void add_changed(Arena *arena, const Target *target, const Change *change
     for (int i = 0; i < least(grids.count, MOST_CHANGED_GRIDS); i++) {
         Kernel *changed = change->apply(arena, target, plain.simple, i);
         if (changed)
-            pool_add(pool, (Alternative){changed, changed, forecast_call(pool->arena, target, changed),
+            pool_add(pool, (Alternative){changed, changed, forecast_call(pool->arena, target, changed), plain.refusal,
                                          .change = change->name, .picks = plain.picks, .knobs = plain.knobs});
     }
 }
@@ -288,7 +320,7 @@ Alternatives list_alternatives(Arena *arena, const Target *target, Kernel *kerne
         return kept;
     if (!candidates.count)
         PUSH(arena, &candidates, alternative_of(arena, target, kernel));
-    Pool pool = pool_create(kernel);
+    Pool pool = pool_create(kernel, usual_extent_bits(kernel));
     choose_few(arena, target, candidates, &pool);
     for (int i = 0; i < pool.members.count && pool.members.count > 1; i++) {
         Alternative each = pool.members.items[i].alternative;

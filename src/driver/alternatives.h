@@ -10,7 +10,7 @@ enum { MOST_ALTERNATIVES = 40 };
 typedef struct Alternative {
     Kernel *kernel;       /* portable */
     const Kernel *simple; /* the same, simplified */
-    Forecast forecast;
+    Forecast forecast, refusal;
     bool is_oversized;     /* its tiles are unlikely to fit an SM */
     const char *change;    /* "a loop divided among blocks", or null */
     const AutoPick *picks; /* of its `auto` knobs, or null */
@@ -30,8 +30,8 @@ bool has_loop_of_products(const Kernel *kernel);
 /* Those of a usual large call. */
 const int64_t *example_extents(Arena *arena, const Kernel *kernel);
 
-/* The position of the quickest when every extent is large. */
-int best_when_large(Arena *arena, Alternatives candidates);
+/* Among those whose assertions admit the most sizes, the position of the quickest when every extent is large. */
+int best_for_any_call(Arena *arena, Alternatives candidates);
 
 /* `candidates` are empty, or the kernel and then its forms with other knobs. */
 Alternatives list_alternatives(Arena *arena, const Target *target, Kernel *kernel, Alternatives candidates);

@@ -1,6 +1,6 @@
-/* `auto` knobs: lowers a kernel for each combination of their values. The one that the forecast finds best at large
- * sizes becomes the instance's kernel, which is what the interpreter, the general variant and `--emit-ir` see. The
- * others are candidates for its alternatives. */
+/* `auto` knobs: lowers a kernel for each combination of their values. The one that can best stand for them all
+ * becomes the instance's kernel, which is what the interpreter, the general variant and `--emit-ir` see. The others
+ * are candidates for its alternatives. */
 #include "frontend/tile/limits.h"
 #include "ir/verify/verify.h"
 #include "src/driver/driver.h"
@@ -100,7 +100,7 @@ static void choose_for_kernel(const AutoKernel *k)
     }
     if (!accepted.count)
         return;
-    int best = best_when_large(k->call->arena, instance->alternatives[k->first]);
+    int best = best_for_any_call(k->call->arena, instance->alternatives[k->first]);
     for (int i = 0; i < k->knobs.count; i++)
         PUSH(instance->arena, &instance->picks, accepted.items[best][i]);
     for (int i = k->first; i < k->first + k->count; i++) {

@@ -17,6 +17,6 @@ esac
 
 CC=${CC:-clang-22} CXX=${CXX:-clang++-22} cmake -B build-fuzz -G Ninja -DTILEC_FUZZ=ON -DTILEC_SANITIZE=ON >/dev/null
 cmake --build build-fuzz --target "fuzz-$reader"
-mkdir -p build-fuzz/found "build-fuzz/grown/$reader"
+mkdir -p build-fuzz/found "build-fuzz/grown/$reader" "tests/fuzz/corpus/$reader"
 exec "build-fuzz/tests/fuzz/fuzz-$reader" -max_total_time="$seconds" -max_len=4096 -len_control=0 -timeout=25 \
     -artifact_prefix="build-fuzz/found/$reader-" "$@" "build-fuzz/grown/$reader" "tests/fuzz/corpus/$reader" $seeds

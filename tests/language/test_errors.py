@@ -177,7 +177,7 @@ WHOLE_FILES = {
     f"kernel k(x: f32[N]) {{ let a = §x[0]; {GRID} }}": "only inside a grid",
     f"kernel k(x: f32[N]) {{ §return; {GRID} }}": "here there is neither",
     "kernel k(x: f32[N]) { grid i in 0..N by §-1 {} }": "must be positive",
-    "kernel k(x: f32[N]) { grid i in 0..N, j in 0..§i {} }": "unknown name 'i'",
+    "kernel k(x: f32[N]) { grid i in 0..N, j in 0..§i {} }": "a grid's ranges cannot use its variable 'i'",
     "kernel k(x: f32[N]) with cluster = [2, 1] { §grid i in 0..N {} }": "which has 1, but it has 2",
     f"kernel k(x: f32[N]) with §order = grouped {{ {GRID} }}": "rows, columns or grouped(n)",
 }

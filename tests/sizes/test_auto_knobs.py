@@ -104,3 +104,43 @@ def test_alternatives_do_not_spill_and_stay_out_of_baselines(tilec, examples, pt
     assert len(others) == 20 and not any(entry["spill_bytes"] for each in others for entry in each["entries"])
     tilec("baseline", "old.json", examples / "matmul.tile", "--update", env={"TILEC_PTXAS": ""})
     assert len(json.loads((tilec.folder / "old.json").read_text())) == 2
+
+
+ROWS = """
+kernel k<B = auto in [64, 512, 4096]>(x: f32[R, N], out y: f32[R, N]) {
+    assert(N <= B, "a row must fit in one tile");
+    grid r in 0..R { y[r, 0 +: B] = softmax(x[r, 0 +: B], axis = 0) * 0.0 + B; }
+}
+"""
+
+
+def test_a_call_that_some_value_admits_runs_everywhere(run, described, tilec):
+    x = np.zeros((2, 3001), "f4")
+    described(ROWS)
+    assert set(run(ROWS, x=x, device="cpu").flat) == set(run("k.ptx", x=x).flat) == set(run(ROWS, x=x).flat) == {4096}
+    assert "B = 512" in tilec("k.tile", "--explain", "R=100000", "N=304").stdout
+
+
+IN_CHUNKS = """
+kernel k<BM = auto in [128, 16]>(a: f16[M, K], b: f16[N, K], out y: f32[M, N]) {
+    for first in 0..N by 1024 {
+        grid m in 0..M by BM, n in first..minimum(first + 1024, N) by 128 {
+            var acc = zeros([BM, 128], f32);
+            for k in 0..K by 64 { acc += a[m +: BM, k +: 64] @ b[n +: 128, k +: 64].T; }
+            y[m +: BM, n +: 128] = acc + BM;
+        }
+    }
+}
+"""
+
+
+def test_a_grid_whose_range_follows_the_launchers_loop_gets_its_choice(run, tilec):
+    a, b = np.ones((8, 2048), "f2"), np.ones((1100, 2048), "f2")
+    assert set(run(IN_CHUNKS, a=a, b=b).flat) == {2048 + 16}
+    text = tilec("k.tile", "--explain", "M=8192", "N=8192", "K=4096").stdout
+    assert "BM = 128" in text and "guess" not in text
+
+
+def test_the_time_of_a_grid_in_a_branch_is_no_guess(tilec):
+    (tilec.folder / "k.tile").write_text(IN_CHUNKS.replace("for first in 0..N by 1024", "let first = 0; if M > 1"))
+    assert "guess" not in tilec("k.tile", "--explain", "M=8192", "N=1024", "K=4096").stdout
