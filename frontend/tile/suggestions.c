@@ -16,6 +16,7 @@ static const Suggestion names[] = {
     {"program_id bid blockIdx ", "; a grid's variables say which point this is"},
     {"dot matmul ", "; write a @ b"},
     {"trans transpose ", "; write x.T, or permute(x, axes)"},
+    {"auto ", "; in the source, it can be a knob's whole default, as in <B = auto>"},
     {"relu ", "; write maximum(x, 0)"},
     {"mean ", "; divide sum(x, axis) by the number of elements that count"},
 };

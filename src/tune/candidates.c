@@ -39,7 +39,7 @@ const char *candidate_name(const Tuner *tuner, const Candidate *candidate)
             text_format(&name, "%d:", setting->grid);
         text_format(&name, "%s=%s", setting->name, candidate_value(space, candidate, i));
     }
-    return name.length ? text_string(&name) : "as written";
+    return name.length ? text_string(&name) : "the source's own settings";
 }
 
 typedef struct Batch {

@@ -39,6 +39,7 @@ IN_GRID = {
     "let a = n > 0 §and n < 9;": "&&, || and !",
     "let a = not §n;": "&&, || and !",
     "let a = t *§* 2;": "write pow(a, b)",
+    "let a = §auto * 2;": "it can be a knob's whole default",
     "let a = §_real(t);": "unknown name '_real'",
     "§t = t + 1;": "not a var",
     "§fresh = 1;": "declare it with 'var",
