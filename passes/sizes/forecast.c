@@ -136,6 +136,16 @@ static Footprint grid_footprint(Forecaster *f, const PointTime *point)
     return (Footprint){real_sum(b, parameters, build_binary(b, OP_SUB, scratch, cached)), cached};
 }
 
+/* It takes the requests of all SMs to keep DRAM at its best. */
+static Value *dram_cycles(Forecaster *f, Value *bytes)
+{
+    Builder *b = &f->b;
+    Value *on_sm = for_each_sm(b, real_count(f, f->grid));
+    Value *idle = real_max(b, build_binary(b, OP_SUB, build_real(b, 1), on_sm), build_real(b, 0));
+    Value *cycles = for_each_sm(b, real_scaled(b, bytes, 1 / f->target->memory_rate));
+    return cycles ? real_sum(b, cycles, real_product(b, cycles, real_scaled(b, idle, idle_sm_dram))) : NULL;
+}
+
 /* A loop whose length only its own course decides counts as one of a usual length. */
 static Value *times_launched(Forecaster *f, Value *cycles)
 {
@@ -165,7 +175,7 @@ static void add_grid(Forecaster *f, Totals *totals)
                                real_product(b, on_sm, real_scaled(b, point.work.tensor, throttling))),
         [TIME_WAITS] = real_product(b, waves, point.work.path),
         [TIME_L2] = real_product(b, points, point.work.in_l2),
-        [TIME_DRAM] = for_each_sm(b, real_scaled(b, footprint.in_dram, 1 / f->target->memory_rate)),
+        [TIME_DRAM] = dram_cycles(f, footprint.in_dram),
         [TIME_LAUNCH] =
             real_product(b, build_binary(b, OP_MIN, waves, build_real(b, 1)), real_sum(b, launch, point.drain)),
     };
