@@ -47,7 +47,7 @@ static bool expect_unit(Verifier *v, const Op *op)
     if (split.count != c.rank || warps != holders)
         return refuse(v, "its `split` must share %d warps among %d axes", holders, c.rank);
 
-    if (in_tmem(result(op, 0)) && unit_of(op) != UNIT_TCGEN05)
+    if ((in_tmem(result(op, 0)) || attr_has(op, ATTR_ACROSS_BLOCKS)) && unit_of(op) != UNIT_TCGEN05)
         return refuse(v, "only tcgen05 works in tensor memory");
     bool suits = unit_of(op) != UNIT_FMA || (a.elem == ELEM_F32 && !attr_has(op, ATTR_FAST));
     if (has_async_unit(op))

@@ -91,6 +91,25 @@ static int named_barrier(const Op *role)
     return attr_int(role, ATTR_WARPS, 1) > 1 ? number % NAMED_BARRIERS : NO_BARRIER;
 }
 
+/* Shared memory must outlive the copies to and from it, and an issuer's last arrivals. */
+static void finish_role(Emitter *e, const Op *role)
+{
+    bool stores = false;
+    bool loads = false;
+    FOR_NESTED_OPS (op, role->regions[0]) {
+        stores |= is_bulk_store(op);
+        loads |= op->kind == OP_COPY && copies_by_threads(op);
+    }
+    if (stores)
+        ptx_do(e, NULL, "cp.async.bulk.wait_group.read 0;", NULL, 0);
+    if (loads)
+        ptx_do(e, NULL, "cp.async.wait_all;", NULL, 0);
+    if (is_issuer(role)) {
+        arrive_on_retiring(e, count_product(e, role->regions[0]->last), 1);
+        await_retirement(e, role->regions[0]->last, 0);
+    }
+}
+
 static void run_role(Emitter *e, const Op *role, int first_warp)
 {
     Threads all = e->threads;
@@ -108,25 +127,13 @@ static void run_role(Emitter *e, const Op *role, int first_warp)
                            false};
     Alone alone = attr_has(role, ATTR_ONE_THREAD) ? begin_alone(e) : (Alone){0};
     e->threads.one_thread = attr_has(role, ATTR_ONE_THREAD);
+    bool leads_pair = is_issuer(role) && cta_group(e) > 1;
+    LLVMBasicBlockRef after = begin_if(e, leads_pair ? equals(e, special_register(e, "cluster.ctarank"), 0) : NULL);
     close_circle(e, role, true);
     lower_block(e, role->regions[0]);
     close_circle(e, role, false);
-
-    /* Shared memory must outlive the copies to and from it. */
-    bool stores = false;
-    bool loads = false;
-    FOR_NESTED_OPS (op, role->regions[0]) {
-        stores |= is_bulk_store(op);
-        loads |= op->kind == OP_COPY && copies_by_threads(op);
-    }
-    if (stores)
-        ptx_do(e, NULL, "cp.async.bulk.wait_group.read 0;", NULL, 0);
-    if (loads)
-        ptx_do(e, NULL, "cp.async.wait_all;", NULL, 0);
-    if (is_issuer(role)) { /* and an issuer's last arrivals */
-        arrive_on_retiring(e, count_product(e, role->regions[0]->last), 1);
-        await_retirement(e, role->regions[0]->last, 0);
-    }
+    finish_role(e, role);
+    end_if(e, after);
     end_alone(e, alone);
     e->threads = all;
 }

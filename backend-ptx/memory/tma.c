@@ -184,6 +184,8 @@ static void load_box(Emitter *e, const Op *op, Share share, Coordinates from, Po
 
     Text options = {.arena = e->arena};
     Text operands = {.arena = e->arena};
+    bool is_paired = attr_has(op, ATTR_ACROSS_BLOCKS);
+    text_put(&options, is_paired ? ".cta_group::2" : "");
     Reg extras[] = {share.mask, cache_policy(e, op)};
     for (int i = 0; i < LENGTH(extras); i++) {
         if (extras[i]) {
@@ -194,7 +196,8 @@ static void load_box(Emitter *e, const Op *op, Share share, Coordinates from, Po
     }
     const char *text = arena_format(
         e->arena, "cp.async.bulk.tensor.%dd.%s.global.mbarrier::complete_tx::bytes%s [$0], [$2, %s], [$1]%s;", rank,
-        load_destination(e, share), text_string(&options), ptx_list(e, 3, rank), text_string(&operands));
+        is_paired ? "shared::cluster" : load_destination(e, share), text_string(&options), ptx_list(e, 3, rank),
+        text_string(&operands));
     ptx_do(e, is_wanted, text, inputs.items, inputs.count);
 }
 

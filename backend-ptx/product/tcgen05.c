@@ -7,7 +7,8 @@
 typedef struct Batch {
     const Op *mma;
     Descriptor a, b;
-    int rows, columns; /* of each instruction */
+    int rows, columns; /* of each instruction, in each of its blocks */
+    int blocks;
 } Batch;
 
 static const char *kind_of(Emitter *e, const Op *mma)
@@ -30,7 +31,7 @@ static uint32_t instruction_descriptor(const Batch *batch, uint32_t scale_byte)
     const Op *mma = batch->mma;
     uint32_t bits = type_code(operand(mma, 0)->type.elem) << 7 | type_code(operand(mma, 1)->type.elem) << 10 |
                     (uint32_t)batch->a.transposed << 15 | (uint32_t)batch->b.transposed << 16 |
-                    (uint32_t)batch->columns / 8 << 17 | (uint32_t)batch->rows / 16 << 24;
+                    (uint32_t)batch->columns / 8 << 17 | (uint32_t)(batch->rows * batch->blocks) / 16 << 24;
     if (!is_block_scaled(mma))
         return bits | F32_SUMS;
     return bits | scale_byte << 4 | scale_byte << 29 | (scales_of(mma, 0)->type.elem == ELEM_E8M0 ? E8M0_SCALES : 0);
@@ -55,8 +56,8 @@ static void issue_one(Emitter *e, const Batch *batch, Position position, int k)
         inputs[count++] = plus(e, tmem_start(e, scales), column);
     }
     ptx_do(e, NULL,
-           arena_format(e->arena, "tcgen05.mma.cta_group::1.kind::%s [$0], %s, $2, $3, %s$4;", kind_of(e, mma),
-                        in_tmem(a) ? "[$1]" : "$1", is_block_scaled(mma) ? "[$5], [$6], " : ""),
+           arena_format(e->arena, "tcgen05.mma.cta_group::%d.kind::%s [$0], %s, $2, $3, %s$4;", cta_group(e),
+                        kind_of(e, mma), in_tmem(a) ? "[$1]" : "$1", is_block_scaled(mma) ? "[$5], [$6], " : ""),
            inputs, count);
 }
 
@@ -68,6 +69,7 @@ static void issue(Emitter *e, const Op *mma)
     Batch batch = {mma, .b = describe_operand(e, mma, 1), .rows = instruction_rows(UNIT_TCGEN05, sum, split),
                    .columns =
                        sum.dim[1] <= TCGEN05_N ? sum.dim[1] : wgmma_columns(sum.dim[1] / split.items[1], a->type.elem)};
+    batch.blocks = cta_group(e);
     if (!in_tmem(a))
         batch.a = describe_operand(e, mma, 0);
     fence_after_sync(e);

@@ -5,7 +5,8 @@
  * those of the whole cluster, since a block's copies land in the others' slots too. Each end keeps a slot number and
  * the parity of its lap. The sender starts as if a lap had just ended, which a fresh barrier lets through.
  *
- * An issuer's commits and releases arrive once its products have retired, while it goes on.
+ * An issuer's commits and releases arrive once its products have retired, while it goes on. If it multiplies for a pair
+ * of blocks they arrive in both, and both blocks' answers come to the first's barriers.
  *
  * Otherwise a commit closes a cp.async group, and a receive waits for the oldest and passes a barrier. */
 #include "backend-ptx/sync/sync_ops.h"
@@ -28,9 +29,20 @@ static Reg empty_barrier(Emitter *e, const Op *channel, Reg slot)
     return plus(e, full_barrier(e, channel, slot), (int64_t)stages_of(channel) * MBARRIER_BYTES);
 }
 
+static int paired_blocks(const Op *channel)
+{
+    return 1 + attr_has(channel, ATTR_ACROSS_BLOCKS);
+}
+
+static Reg at_issuer(Emitter *e, const Op *channel, Reg barrier)
+{
+    return paired_blocks(channel) > 1 ? peer_address(e, barrier, int32(e, 0)) : barrier;
+}
+
 Reg slot_barrier(Emitter *e, const Value *slot_tile)
 {
-    return full_barrier(e, shared_channel(slot_tile), scalar_of(e, operand(slot_tile->def, 1)));
+    const Op *channel = shared_channel(slot_tile);
+    return at_issuer(e, channel, full_barrier(e, channel, scalar_of(e, operand(slot_tile->def, 1))));
 }
 
 static int releasing_blocks(const Op *channel)
@@ -84,7 +96,7 @@ static int releases_from(const Op *role, const Op *channel)
 {
     if (attr_has(role, ATTR_ONE_THREAD))
         return releasing_blocks(channel);
-    return (int)attr_int(role, ATTR_WARPS, 1) *
+    return (int)attr_int(role, ATTR_WARPS, 1) * paired_blocks(channel) *
            (attr_has(channel, ATTR_EACH_THREAD) ? WARP_LANES : releasing_blocks(channel));
 }
 
@@ -99,7 +111,7 @@ void lower_channel(Emitter *e, const Op *op)
         return;
 
     /* Every thread that waits for a slot also arrives, or the ring could gain two laps on one that lags. */
-    int senders = 1;
+    int senders = channel_carries_sums(op) ? 1 : paired_blocks(op);
     int releasers = 0;
     for (const Op *role = first_role(op_parent(op)); role->kind == OP_ROLE; role = role->next) {
         int warps = (int)attr_int(role, ATTR_WARPS, 1);
@@ -177,7 +189,10 @@ void lower_commit(Emitter *e, const Op *op)
     }
     Reg full = full_barrier(e, channel, scalar_of(e, operand(op, 1)));
     if (channel_carries_sums(channel)) {
-        arrive_on_retiring(e, full, 1);
+        arrive_on_retiring(e, full, paired_blocks(channel));
+    } else if (paired_blocks(channel) > 1) {
+        ptx_do(e, NULL, "mbarrier.arrive.expect_tx.shared::cluster.b64 _, [$0], $1;",
+               REGS(at_issuer(e, channel, full), expected_bytes(e, operand(op, 1))));
     } else if (e->threads.one_thread) {
         mbarrier_arrive_expecting(e, NULL, full, expected_bytes(e, operand(op, 1)));
     } else if (commits_by_warps(channel)) {
@@ -225,7 +240,7 @@ void lower_release(Emitter *e, const Op *op)
     Reg lane = e->threads.lane;
     int blocks = releasing_blocks(channel);
     if (e->threads.one_thread) {
-        arrive_on_retiring(e, empty, blocks);
+        arrive_on_retiring(e, empty, blocks * paired_blocks(channel));
         return;
     }
     if (attr_has(op, ATTR_FENCED))
@@ -233,7 +248,10 @@ void lower_release(Emitter *e, const Op *op)
     bool by_warps = !attr_has(channel, ATTR_EACH_THREAD);
     if (by_warps)
         warp_barrier(e);
-    if (blocks == 1)
+    if (paired_blocks(channel) > 1)
+        ptx_do(e, equals(e, lane, 0), "mbarrier.arrive.shared::cluster.b64 _, [$0];",
+               REGS(at_issuer(e, channel, empty)));
+    else if (blocks == 1)
         ptx_do(e, by_warps ? equals(e, lane, 0) : NULL, "mbarrier.arrive.shared.b64 _, [$0];", REGS(empty));
     else
         ptx_do(e, below(e, lane, blocks), "mbarrier.arrive.shared::cluster.b64 _, [$0];",

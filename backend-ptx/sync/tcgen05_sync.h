@@ -8,6 +8,9 @@
 
 #include "backend-ptx/sync/barriers.h"
 
+/* The blocks that multiply together: 1, or 2 of which the first issues. */
+int cta_group(const Emitter *e);
+
 void fence_after_sync(Emitter *e);
 void fence_before_sync(Emitter *e);
 

@@ -237,7 +237,7 @@ bool expect_product(Verifier *v, Type a, Type b, Type c)
         return false;
 
     Type sum = type_tile(is_byte(a.elem) ? ELEM_I32 : a.elem == ELEM_F64 ? ELEM_F64 : ELEM_F32, a.shape);
-    sum.shape.dim[rank - 1] = b.shape.dim[rank - 1];
+    sum.shape.dim[rank - 1] = b.shape.dim[rank - 1] * (1 + attr_has(v->op, ATTR_ACROSS_BLOCKS));
     return (c.elem == sum.elem && shape_equal(c.shape, sum.shape)) ||
            refuse(v, "the accumulator is %s, but must be %s", type_string(v->arena, c), type_string(v->arena, sum));
 }

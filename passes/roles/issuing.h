@@ -7,4 +7,7 @@
 /* Sends through channels the sums that one thread could have tcgen05 compute. False if there are none. */
 bool route_issued_sums(PassContext *cx, Op *role);
 
+/* pairing.c: where it can, has the issuer multiply for both blocks of a cluster of two. */
+void pair_blocks(PassContext *cx, Op *issuer);
+
 #endif

@@ -196,5 +196,7 @@ bool specialize(PassContext *cx, Op *launch)
         attr_set(cx->kernel, add_role(cx, consumer, SIDE_MIDDLE), ATTR_REGISTERS, registers);
     keep_side(cx, consumer, SIDE_CONSUMER);
     share_registers(cx, launch, consumer, producer);
+    if (issues)
+        pair_blocks(cx, producer->prev);
     return true;
 }

@@ -5,7 +5,7 @@
 
 static bool may_pair(Arena *arena, const Target *target, const Kernel *kernel, const Op *grid, int axis)
 {
-    if (axis < 0 || !target->has_fast_multicast || !target->has_wgmma || attr_has(grid, ATTR_CLUSTER) ||
+    if (axis < 0 || !target->has_fast_multicast || !has_async_products(target) || attr_has(grid, ATTR_CLUSTER) ||
         attr_has(grid, ATTR_INVARIANT) || !attr_int(grid, ATTR_SPECIALIZE, true) || !attr_int(grid, ATTR_TMA, true) ||
         op_contains(grid, EXPLICIT))
         return false;

@@ -26,8 +26,10 @@ static const char *sum_string(Arena *arena, const Op *mma)
     IntList split = attr_list(mma, ATTR_SPLIT);
     if (sum.kind == TYPE_TMEM)
         return arena_format(arena, "started by %s, for %s warps; the sum takes %d columns of tensor memory",
-                            starts_in_step(mma) ? "one of its own threads" : "the issuer", split_string(arena, split),
-                            tmem_columns(sum, split));
+                            starts_in_step(mma)                 ? "one of its own threads"
+                            : attr_has(mma, ATTR_ACROSS_BLOCKS) ? "the issuer of a pair of blocks"
+                                                                : "the issuer",
+                            split_string(arena, split), tmem_columns(sum, split));
     return arena_format(
         arena, "on %s warps; the sum takes %s a thread", split_string(arena, split),
         count_string(arena, layout_size(sum.layout, LEVEL_REGISTER) * elem_bytes(sum.elem) / 4, "register"));

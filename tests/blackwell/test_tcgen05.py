@@ -58,9 +58,35 @@ def test_operands_may_be_stored_across_the_summed_axis(checked, integers):
     assert ISSUER in code.explanation
 
 
-def test_a_cluster_shares_the_issuers_operands(checked, operands):
-    code = checked(product(options="with cluster = [2, 1]"), **operands)
-    assert re.search(r"tcgen05\.commit\S*multicast", code.ptx)
+@pytest.mark.parametrize(("cluster", "rows"), [("1, 2", 128), ("2, 1", 256), ("2, 2", 128)])
+def test_a_cluster_shares_the_issuers_operands(checked, operands, cluster, rows):
+    code = checked(product(options=f"with cluster = [{cluster}]"), f"-DBM={rows}", **operands)
+    assert re.search(r"tcgen05\.commit\S*multicast", code.ptx) and "cta_group::2" not in code.ptx
+
+
+@pytest.mark.parametrize(("columns", "is_across"), [(256, False), (48, False), (128, True)])
+def test_two_blocks_along_the_rows_multiply_together(checked, operands, columns, is_across):
+    """Three rows of points leave the last pair a block with nothing of its own to do."""
+    source = product(options="with cluster = [2, 1]")
+    if is_across:
+        source = source.replace("T[N, K]", "T[K, N]").replace("b[n +: BN, k +: BK].T", "b[k +: BK, n +: BN]")
+        operands["b"] = np.ascontiguousarray(operands["b"].T)
+    code = checked(source, f"-DBN={columns}", **operands)
+    assert "the issuer of a pair of blocks" in code.explanation and "cta_group::1" not in code.ptx
+
+
+def test_a_role_that_multiplies_may_follow_one_of_a_single_warp(checked, operands):
+    source = f"""kernel k<BM = 128, BN = 32, BK = 32>(a: bf16[M, K], b: bf16[N, K], out c: f32[M, N], out d: i32[M]) {{
+        grid m in 0..M by BM, n in 0..N by BN {{
+            role first with warps = 1 {{ if n == 0 {{ d[m +: BM] = arange(BM); }} }}
+            role second with warps = 4 {{
+                var acc = zeros([BM, BN], f32);
+                for k in 0..K by BK {{ {STEP} }}
+                c[m +: BM, n +: BN] = acc;
+            }}
+        }}
+    }}"""
+    assert IN_STEP in checked(source, **operands).explanation
 
 
 @pytest.mark.parametrize("steps", [0, 2])
