@@ -91,14 +91,31 @@ static Demand direct_demand(const Target *target, const Block *block)
     return demand;
 }
 
-/* The Tensor Cores wait for their operands, and special functions are instructions too. */
-static double compute_cycles(const Target *target, const Demand *demand)
+static int largest_tile(const Op *grid)
 {
+    int largest = 1;
+    FOR_NESTED_OPS (op, grid->regions[0])
+        largest = most(largest, op->results.count ? shape_elements(result(op, 0)->type.shape) : 0);
+    return largest;
+}
+
+/* Small points share a block. */
+static double share_of_block(const Op *grid)
+{
+    int elements = largest_tile(grid);
+    return elements > PACKED_ELEMENTS / 4 || op_contains(grid, MULTIPLIES) ? 1 : (double)elements / PACKED_ELEMENTS;
+}
+
+/* The Tensor Cores wait for their operands, and special functions are instructions too. */
+static double compute_cycles(const Forecaster *f, const Demand *demand)
+{
+    const Target *target = f->target;
     double products = fmax(demand->busy[RESOURCE_TENSOR], demand->busy[RESOURCE_SHARED]);
     if (has_async_products(target) && ENOUGH_STAGES * demand->loaded + STAGING_BYTES > target->shared_bytes &&
         !demand->reductions)
         products *= few_stages;
-    return demand->reductions * reduce_cycles * demand->row_groups +
+    double reducing = demand->reductions ? demand->reductions * reduce_cycles * share_of_block(f->grid) : 0;
+    return reducing * demand->row_groups +
            hypot(products, fmax(demand->busy[RESOURCE_ISSUE], demand->busy[RESOURCE_SPECIAL]));
 }
 
@@ -165,7 +182,7 @@ static Work direct_work(Forecaster *f, const Block *block, Repeats repeats, Poin
     bool in_lockstep = demand.products && (attr_has(f->grid, ATTR_CLUSTER) || attr_has(f->grid, ATTR_MULTICAST));
     demand.busy[RESOURCE_SHARED] *= in_lockstep && demand.row_groups == 1 ? lone_lockstep : 1;
     double path = path_cycles(block, &demand);
-    double compute = compute_cycles(f->target, &demand) + (in_lockstep ? lockstep_cycles : 0);
+    double compute = compute_cycles(f, &demand) + (in_lockstep ? lockstep_cycles : 0);
     Value *loads = NULL, *stores = NULL, *in_l2 = NULL;
     FOR_OPS (op, block) {
         if (!op_is(op, READS | WRITES) || !op_is(op, ACCESS))
@@ -213,20 +230,10 @@ static Work nested_work(Forecaster *f, const Op *op, Repeats repeats, PointTime 
     return op->kind == OP_IF ? work_max(b, work, block_work(f, op->regions[1], repeats, point)) : work;
 }
 
-static int largest_tile(const Op *grid)
-{
-    int largest = 1;
-    FOR_NESTED_OPS (op, grid->regions[0])
-        largest = most(largest, op->results.count ? shape_elements(result(op, 0)->type.shape) : 0);
-    return largest;
-}
-
-/* Blocks with products stay resident, and small points share a block. Each point still works out its place. */
+/* Blocks with products stay resident. Each point still works out its place. */
 static double start_cycles(const Op *grid)
 {
-    int elements = largest_tile(grid);
-    double share = elements > PACKED_ELEMENTS / 4 ? 1 : (double)elements / PACKED_ELEMENTS;
-    return op_contains(grid, MULTIPLIES) ? 0 : BLOCK_START_CYCLES * share + ALU_LATENCY;
+    return op_contains(grid, MULTIPLIES) ? 0 : BLOCK_START_CYCLES * share_of_block(grid) + ALU_LATENCY;
 }
 
 /* Whether one end of a loop moves with the point, as under a causal mask. */
