@@ -15,6 +15,7 @@
 #include "src/options/options.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     SPARE_PICKS = 12,
@@ -151,28 +152,40 @@ static int count_refusals(const Pool *pool, const Alternative *candidate)
     return count;
 }
 
+typedef struct Standing {
+    int position, refusals;
+    double cycles;
+} Standing;
+
+static bool stands_ahead(Standing x, Standing y)
+{
+    return x.refusals != y.refusals ? x.refusals < y.refusals : x.cycles * near_tie < y.cycles;
+}
+
 /* The extents are multiples of all usual tiles, and make so many waves that the last does not count. */
-int best_for_any_call(Arena *arena, Alternatives candidates)
+int *rank_for_any_call(Arena *arena, Alternatives candidates)
 {
     const Kernel *kernel = candidates.items[0].kernel;
     int count = count_extents(kernel);
     const int64_t *extents = equal_extents(arena, kernel, count == 1 ? 15 << 24 : count <= 4 ? 15 << 12 : 15 << 9);
     Pool pool = pool_create(kernel, MOST_EXTENT_BITS);
-    int best = 0, fewest = FORECAST_SAMPLES;
-    double shortest = INFINITY;
+    Standing *left = NEW_ARRAY(pool.arena, Standing, candidates.count);
     for (int i = 0; i < candidates.count; i++) {
-        if (candidates.items[i].is_oversized)
-            continue;
-        double cycles = forecast_at(arena, candidates.items[i].forecast, extents, USUAL_SM_COUNT);
-        int refusals = count_refusals(&pool, &candidates.items[i]);
-        if (refusals < fewest || (refusals == fewest && cycles * near_tie < shortest)) {
-            best = i;
-            fewest = refusals;
-            shortest = cycles;
-        }
+        const Alternative *each = &candidates.items[i];
+        left[i] = each->is_oversized ? (Standing){i, FORECAST_SAMPLES + 1, INFINITY}
+                                     : (Standing){i, count_refusals(&pool, each),
+                                                  forecast_at(arena, each->forecast, extents, USUAL_SM_COUNT)};
+    }
+    int *ranking = NEW_ARRAY(arena, int, candidates.count);
+    for (int rank = 0; rank < candidates.count; rank++, left++) {
+        int best = 0;
+        for (int i = 1; i < candidates.count - rank; i++)
+            best = stands_ahead(left[i], left[best]) ? i : best;
+        ranking[rank] = left[best].position;
+        memmove(left + 1, left, (size_t)best * sizeof *left);
     }
     arena_destroy(pool.arena);
-    return best;
+    return ranking;
 }
 
 /* Few samples meet what a kernel asserts of all calls, so a refusal counts only where the first member has none. */

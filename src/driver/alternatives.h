@@ -30,8 +30,8 @@ bool has_loop_of_products(const Kernel *kernel);
 /* Those of a usual large call. */
 const int64_t *example_extents(Arena *arena, const Kernel *kernel);
 
-/* Among those whose assertions admit the most sizes, the position of the quickest when every extent is large. */
-int best_for_any_call(Arena *arena, Alternatives candidates);
+/* Their positions: first those whose assertions admit the most sizes, and of those the quickest at large ones. */
+int *rank_for_any_call(Arena *arena, Alternatives candidates);
 
 /* `candidates` are empty, or the kernel and then its forms with other knobs. */
 Alternatives list_alternatives(Arena *arena, const Target *target, Kernel *kernel, Alternatives candidates);

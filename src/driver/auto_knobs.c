@@ -2,6 +2,7 @@
  * becomes the instance's kernel, which is what the interpreter, the general variant and `--emit-ir` see. The others
  * are candidates for its alternatives. */
 #include "frontend/tile/limits.h"
+#include "ir/support/integers.h"
 #include "ir/verify/verify.h"
 #include "src/driver/driver.h"
 
@@ -100,11 +101,14 @@ static void choose_for_kernel(const AutoKernel *k)
     }
     if (!accepted.count)
         return;
-    int best = best_for_any_call(k->call->arena, instance->alternatives[k->first]);
+    const int *ranking = rank_for_any_call(k->call->arena, instance->alternatives[k->first]);
+    int best = ranking[0];
     for (int i = 0; i < k->knobs.count; i++)
         PUSH(instance->arena, &instance->picks, accepted.items[best][i]);
     for (int i = k->first; i < k->first + k->count; i++) {
         Alternative *candidates = instance->alternatives[i].items, chosen = candidates[best];
+        for (int rank = 1; rank < least(accepted.count, MOST_ALTERNATIVES); rank++)
+            PUSH(instance->arena, &instance->runners_up[i], candidates[ranking[rank]]);
         memmove(candidates + 1, candidates, (size_t)best * sizeof *candidates);
         candidates[0] = chosen;
         instance->module.kernels.items[i] = chosen.kernel;

@@ -171,6 +171,37 @@ static void add_variants(Call *call, const PassOptions *passes, const Kernel *ke
         add_alternatives(call, passes, kernel, alternatives, position, to);
 }
 
+/* Changes `to` only if all goes well, and gives the messages. */
+static Diagnostics try_variants(const Call *call, const PassOptions *passes, const Kernel *kernel,
+                                Alternatives alternatives, Compiled *to)
+{
+    Call trial = *call;
+    trial.diagnostics = (Diagnostics){.arena = call->arena};
+    Compiled grown = *to;
+    add_variants(&trial, passes, kernel, alternatives, to->arguments, &grown);
+    if (!trial.diagnostics.errors)
+        *to = grown;
+    return trial.diagnostics;
+}
+
+/* Only the passes know what fits, given the target and the options. If no values of the `auto` knobs do, the error is
+ * that of the first. */
+static void add_fitting(Call *call, const PassOptions *passes, const Kernel *kernel, Alternatives alternatives,
+                        Alternatives runners_up, Compiled *to)
+{
+    Diagnostics said = try_variants(call, passes, kernel, alternatives, to);
+    alternatives.items = arena_copy(call->arena, alternatives.items, alternatives.count * sizeof *alternatives.items);
+    for (int i = 0; i < runners_up.count && said.errors && !said.bugs; i++) {
+        const Alternative *next = &runners_up.items[i];
+        if (alternatives.count)
+            alternatives.items[0] = *next;
+        to->chosen = to->arguments.items ? next : NULL;
+        Diagnostics own = try_variants(call, passes, next->kernel, alternatives, to);
+        said = own.errors && !own.bugs ? said : own;
+    }
+    diagnostics_merge(&call->diagnostics, &said);
+}
+
 /* A tuning file may be older than the compiler, or made for other strides, so what it asks for may be refused. */
 static bool add_tuned(Call *call, const PassOptions *passes, Kernel *variant, Compiled *to)
 {
@@ -208,9 +239,9 @@ static void add_kernel(Call *call, const PassOptions *passes, const TilecInstanc
     if (add_quickest(call, passes, alternatives, arguments, to))
         return;
     if (!instance->untuned)
-        add_variants(call, passes, kernel, alternatives, arguments, to);
+        add_fitting(call, passes, kernel, alternatives, instance->runners_up[position], to);
     else if (!add_tuned(call, passes, first_variant(call, kernel, arguments), to))
-        add_variants(call, passes, instance->untuned, (Alternatives){0}, arguments, to);
+        add_fitting(call, passes, instance->untuned, (Alternatives){0}, instance->runners_up[position], to);
     else if (wants_both(call, arguments))
         add_fallback(call, passes, instance->untuned, to);
 }

@@ -49,6 +49,7 @@ struct TilecInstance {
     const Target *target;       /* that its alternatives were chosen for */
     TilecModule *interface;     /* null once passes have made the kernels unportable */
     Alternatives *alternatives; /* for each of the module's kernels, while those have been through no pass */
+    Alternatives *runners_up;   /* for each: other values of its `auto` knobs, in case its own do not fit */
     VEC(AutoPick) picks;        /* the values that `auto` knobs have in the module */
 
     /* What `--tuning` gave. */

@@ -139,6 +139,7 @@ static void instantiate(Call *call, TilecInstance *instance, const TilecProgram 
         return;
     instance->target = options->passes.target;
     instance->alternatives = NEW_ARRAY(instance->arena, Alternatives, instance->module.kernels.count);
+    instance->runners_up = NEW_ARRAY(instance->arena, Alternatives, instance->module.kernels.count);
     if (program->parsed)
         choose_auto_knobs(call, instance, program->parsed, lower_options(instance->arena, options, known, count));
     if (call->diagnostics.errors || (options->passes.only && !run_chosen_passes(call, instance)))

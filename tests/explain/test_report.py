@@ -116,7 +116,7 @@ def test_a_failure_changes_no_file(tilec, examples):
     for name in "k.html", "k.ptx":
         (tilec.folder / name).write_text("old")
     matmul = shutil.copy(examples / "matmul.tile", tilec.folder)
-    tilec(matmul, "--stages=9", "--report=k.html", "-o", "k.ptx", status=1)
+    tilec(matmul, "--stages=9", "-DBN=256", "--report=k.html", "-o", "k.ptx", status=1)
     tilec(matmul, "--report=absent/k.html", "-o", "k.ptx", status=1)
     tilec(matmul, "--report=k.html", "-o", "k.ptx", env={"TILEC_PTXAS": "false"}, status=1)
     assert tilec(matmul, "--report=k.ptx", "-o", "k.ptx", status=None).returncode in (1, 2)

@@ -117,6 +117,14 @@ def test_they_work_in_loops_and_outside_grids(device):
     assert_array_equal(device.run(source, {"x": x, "turn": 7}, "y"), want)
 
 
+def test_the_example_serves_short_rows_ahead_of_time(tilec, examples):
+    tilec(examples / "topk.tile", "--variant=fast", "-o", "topk.ptx")
+    x = numbers([3, 100], "f32")
+    np.save(tilec.folder / "x.npy", x)
+    tilec("run", "topk.ptx", "--device=sim", "x=x.npy", "--save=at=at.npy")
+    assert_array_equal(np.load(tilec.folder / "at.npy"), stable_order(x, 1, True)[:, :64])
+
+
 def test_the_example_takes_rows_of_any_length(device, examples):
     x = numbers([3, 777], "f32")
     x[1] = -np.inf

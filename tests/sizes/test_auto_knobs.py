@@ -144,3 +144,18 @@ def test_a_grid_whose_range_follows_the_launchers_loop_gets_its_choice(run, tile
 def test_the_time_of_a_grid_in_a_branch_is_no_guess(tilec):
     (tilec.folder / "k.tile").write_text(IN_CHUNKS.replace("for first in 0..N by 1024", "let first = 0; if M > 1"))
     assert "guess" not in tilec("k.tile", "--explain", "M=8192", "N=1024", "K=4096").stdout
+
+
+@pytest.mark.parametrize("flag", ["--stages=6", "--warps=4", "--blocks-per-sm=2"])
+def test_values_that_do_not_fit_the_options_are_passed_over(run, described, tilec, flag):
+    source = MATMUL.replace("[16, 64, 128]", "[128]").replace("= acc;", "= acc + BN;")
+    a, b = np.ones((9, 72), "f2"), np.ones((8, 72), "f2")
+    described(source, flag)
+    assert set(run("k.ptx", a=a, b=b).flat) == set(run("k.ptx", a=a.T.copy().T, b=b).flat) == {72 + 64}
+    assert "BN = 64" in tilec("k.tile", "--explain", flag, "M=8192", "N=8192", "K=8192").stdout
+
+
+def test_if_no_values_fit_the_error_is_that_of_the_first(tilec):
+    (tilec.folder / "k.tile").write_text(MATMUL)
+    messages = tilec("k.tile", "--stages=32", status=1).stderr
+    assert messages.count("error:") == 1 and "1536 KiB of shared memory" in messages.replace(",", "")
