@@ -68,7 +68,7 @@ static void assert_holds(const Layout *layout, int warp, int lane, Position posi
 static void accumulators_are_those_of_wgmma(void **state)
 {
     for (int n = 8; n <= 256; n += 8) {
-        const Layout *layout = accumulator_layout(*state, SHAPE(128, n), LIST(8, 1));
+        const Layout *layout = accumulator_layout(*state, UNIT_WGMMA, SHAPE(128, n), LIST(8, 1));
         assert_int_equal(layout_size(layout, LEVEL_REGISTER), n / 2);
         for (int thread = 0; thread < 8 * WARP_LANES; thread++) {
             for (int i = 0; i < n / 2; i++)
@@ -80,7 +80,7 @@ static void accumulators_are_those_of_wgmma(void **state)
 static void operands_are_those_of_the_tensor_cores(void **state)
 {
     const Elem elems[] = {ELEM_F32, ELEM_F16, ELEM_I8};
-    const Layout *accumulator = accumulator_layout(*state, SHAPE(64, 8), LIST(4, 1));
+    const Layout *accumulator = accumulator_layout(*state, UNIT_WGMMA, SHAPE(64, 8), LIST(4, 1));
     for (int which = 0; which < LENGTH(elems); which++) {
         int e = 4 / elem_bytes(elems[which]);
         const Layout *a = operand_layout(*state, accumulator, 0, type_tile(elems[which], SHAPE(64, 8 * e)));
@@ -98,8 +98,8 @@ static void operands_are_those_of_the_tensor_cores(void **state)
 
 static void an_accumulator_is_the_next_16_bit_operand(void **state)
 {
-    const Layout *scores = accumulator_layout(*state, SHAPE(128, 176), LIST(8, 1));
-    const Layout *output = accumulator_layout(*state, SHAPE(128, 64), LIST(8, 1));
+    const Layout *scores = accumulator_layout(*state, UNIT_WGMMA, SHAPE(128, 176), LIST(8, 1));
+    const Layout *output = accumulator_layout(*state, UNIT_WGMMA, SHAPE(128, 64), LIST(8, 1));
     assert_true(layout_equal(operand_layout(*state, output, 0, type_tile(ELEM_BF16, SHAPE(128, 176))), scores));
     assert_false(layout_equal(operand_layout(*state, output, 0, type_tile(ELEM_E4M3, SHAPE(128, 176))), scores));
 }
@@ -119,7 +119,7 @@ static const bool *held_by_warp(Arena *arena, const Layout *layout, Shape shape,
 static void check_product(Arena *arena, int batches, int m, int n, int k, IntList split)
 {
     const Shape shapes[] = {SHAPE(batches, m, k), SHAPE(batches, k, n), SHAPE(batches, m, n)};
-    const Layout *layouts[] = {NULL, NULL, accumulator_layout(arena, shapes[2], split)};
+    const Layout *layouts[] = {NULL, NULL, accumulator_layout(arena, UNIT_WGMMA, shapes[2], split)};
     for (int i = 0; i < 2; i++)
         layouts[i] = operand_layout(arena, layouts[2], i, type_tile(ELEM_F16, shapes[i]));
     for (int i = 0; i < 3; i++)

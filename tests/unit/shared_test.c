@@ -97,7 +97,8 @@ static int piece_at(Shape piece, Position position)
 
 static void a_stored_piece_lies_in_one_warp(void **state)
 {
-    Type tile = laid_out(ELEM_BF16, SHAPE(128, 256), accumulator_layout(*state, SHAPE(128, 256), LIST(8, 1)));
+    Type tile =
+        laid_out(ELEM_BF16, SHAPE(128, 256), accumulator_layout(*state, UNIT_WGMMA, SHAPE(128, 256), LIST(8, 1)));
     Staging staging = store_staging(tile, 1);
     assert_int_equal(staging.copies, 2 * 8);
     assert_true(shape_equal(tma_box(staging.piece, 1), staging.piece.shape));
@@ -128,7 +129,7 @@ static Op *build_between(Arena *arena, OpKind kind, Type from, Type to, Kernel *
 static void a_relayout_is_cut_between_registers(void **state)
 {
     Shape shape = SHAPE(128, 256);
-    Type from = laid_out(ELEM_F32, shape, accumulator_layout(*state, shape, LIST(4, 1)));
+    Type from = laid_out(ELEM_F32, shape, accumulator_layout(*state, UNIT_WGMMA, shape, LIST(4, 1)));
     Type to = laid_out(ELEM_F32, shape, blocked_layout(*state, (Blocked){shape, {4, 1}, 0, 4, .lanes = 8}));
     Kernel *kernel = NULL;
     Op *relayout = build_between(*state, OP_RELAYOUT, from, to, &kernel);
