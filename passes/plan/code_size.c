@@ -4,7 +4,6 @@
 #include "passes/plan/tiling.h"
 
 enum {
-    MAX_GRIDS = 256,
     MAX_INSTRUCTIONS = 250000, /* of a thread; attention has about 3,000 */
     FUNCTION_INSTRUCTIONS = 30,
     ACCESS_INSTRUCTIONS = 8, /* for an element */

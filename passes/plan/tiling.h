@@ -85,6 +85,8 @@ bool has_wide_operands(const Op *mma);
 /* Whether wgmma is the best unit for this product, given enough warps. */
 bool suits_wgmma(const PassContext *cx, const Op *mma);
 
+enum { MAX_GRIDS = 256 };
+
 /* These refuse a kernel that would take unreasonable time and memory to compile: before its grids are lowered, and
  * after. */
 bool check_grid_count(PassContext *cx);

@@ -3,7 +3,8 @@
  * logarithm. */
 #include "src/driver/alternatives.h"
 
-#include "passes/pass.h"
+#include "backend-ptx/describe/describe.h"
+#include "passes/plan/tiling.h"
 #include "passes/simplify/scaled_products.h"
 #include "passes/simplify/simplify.h"
 #include "passes/sizes/last_wave.h"
@@ -20,8 +21,9 @@
 enum {
     SPARE_PICKS = 12,
     MOST_CHANGED_GRIDS = 8,
-    MOST_IDS = 20000, /* of a kernel that is worth compiling several times */
-    SAMPLE_BITS = 42, /* of all extents together, within the limits below for each */
+    LAUNCH_VALUES = 16, /* that the passes may add for a grid, to count its blocks */
+    MOST_IDS = 20000,   /* of a kernel that is worth compiling several times */
+    SAMPLE_BITS = 42,   /* of all extents together, within the limits below for each */
     SMALL_EXTENT_BITS = 8,
     LEAST_EXTENT_BITS = 12,
     MOST_EXTENT_BITS = 28,
@@ -52,6 +54,19 @@ bool has_loop_of_products(const Kernel *kernel)
             return true;
     }
     return false;
+}
+
+bool is_within_limits(const Kernel *kernel, Forecast forecast)
+{
+    int scratch = 0, grids = 0, values = 0;
+    FOR_OPS (op, kernel->body) {
+        scratch += op->kind == OP_SCRATCH;
+        grids += op->kind == OP_GRID;
+        values += op->kind != OP_CONST;
+    }
+    for (const Op *op = forecast.kernel ? forecast.kernel->body->first : NULL; op; op = op->next)
+        values++;
+    return scratch <= DESCRIBE_SCRATCH && grids <= MAX_GRIDS && values + LAUNCH_VALUES * grids <= DESCRIBE_SLOTS;
 }
 
 Kernel *simplified(Arena *arena, const Kernel *kernel)
@@ -303,7 +318,7 @@ static void add_changed(Arena *arena, const Target *target, const Change *change
     Ops grids = collect_ops(pool->arena, plain.simple->body, OP_GRID);
     for (int i = 0; i < least(grids.count, MOST_CHANGED_GRIDS); i++) {
         Kernel *changed = change->apply(arena, target, plain.simple, i);
-        if (changed)
+        if (changed && is_within_limits(changed, (Forecast){0}))
             pool_add(pool, (Alternative){changed, changed, forecast_call(pool->arena, target, changed), plain.refusal,
                                          .change = change->name, .picks = plain.picks, .knobs = plain.knobs});
     }

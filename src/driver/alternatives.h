@@ -25,6 +25,9 @@ Alternative alternative_of(Arena *arena, const Target *target, Kernel *kernel);
 /* A copy that forecasts can read. */
 Kernel *simplified(Arena *arena, const Kernel *kernel);
 
+/* Nobody asked for an alternative, so neither it nor its forecast, if any, may take a kernel past a limit. */
+bool is_within_limits(const Kernel *kernel, Forecast forecast);
+
 bool has_loop_of_products(const Kernel *kernel);
 
 /* Those of a usual large call. */

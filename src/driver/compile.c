@@ -105,6 +105,13 @@ static void set_forecast(Compiled *to, int position, Forecast forecast, bool is_
         (Suitability){.forecast = forecast.kernel, .cycles = forecast.cycles, .is_alternative = is_alternative};
 }
 
+static void add_with_forecast(Call *call, const PassOptions *passes, const Kernel *variant, Forecast forecast,
+                              Compiled *to)
+{
+    if (is_within_limits(variant, forecast) && add_alternative(call, passes, variant, false, to))
+        set_forecast(to, to->suits.count - 1, forecast, true);
+}
+
 /* The variant of a simplified kernel for tensors whose rows start anywhere, unless that is one of `known`'s. */
 static void add_for_odd_pitches(Call *call, const PassOptions *passes, const Kernel *simple, OddTensors odd,
                                 const Kernel *known, Compiled *to)
@@ -112,9 +119,8 @@ static void add_for_odd_pitches(Call *call, const PassOptions *passes, const Ker
     Arguments examples = example_arguments(call->arena, simple, odd);
     Sizes sizes = {example_extents(call->arena, simple), USUAL_SM_COUNT};
     Kernel *variant = variant_aligned(call->arena, passes->target, simple, examples, sizes).kernel;
-    if (!same_alignments(variant, variant_fast(call->arena, simple)) && !(known && same_alignments(variant, known)) &&
-        add_alternative(call, passes, variant, false, to))
-        set_forecast(to, to->suits.count - 1, forecast_for_choice(call->arena, passes->target, variant, true), true);
+    if (!same_alignments(variant, variant_fast(call->arena, simple)) && !(known && same_alignments(variant, known)))
+        add_with_forecast(call, passes, variant, forecast_for_choice(call->arena, passes->target, variant, true), to);
 }
 
 /* `written` is where the fast variant of the kernel as it was written stands. Without variants of their own, odd
@@ -126,9 +132,14 @@ static void add_alternatives(Call *call, const PassOptions *passes, const Kernel
     bool serves_odd_pitches = has_loop_of_products(kernel) && !has_invariant_grid(kernel);
     if (!alternatives.count && serves_odd_pitches)
         PUSH(call->arena, &alternatives, alternative_of(call->arena, passes->target, (Kernel *)kernel));
+    if (!alternatives.count)
+        return;
+    Forecast own = forecast_for_choice(call->arena, passes->target, alternatives.items[0].simple, false);
+    if (!is_within_limits(kernel, own))
+        return;
     for (int i = 1; i < least(alternatives.count, MOST_AHEAD_OF_TIME) && !call->diagnostics.errors; i++) {
-        if (add_alternative(call, passes, variant_fast(call->arena, alternatives.items[i].kernel), false, to))
-            set_forecast(to, to->suits.count - 1, alternatives.items[i].forecast, true);
+        const Alternative *each = &alternatives.items[i];
+        add_with_forecast(call, passes, variant_fast(call->arena, each->kernel), each->forecast, to);
     }
     for (int i = 0; serves_odd_pitches && i < least(alternatives.count, MOST_FOR_ODD_PITCHES); i++) {
         int count = to->suits.count;
@@ -137,8 +148,7 @@ static void add_alternatives(Call *call, const PassOptions *passes, const Kernel
             add_for_odd_pitches(call, passes, alternatives.items[i].simple, ODD_WRITTEN, to->portable.items[count], to);
     }
     if (to->suits.count > before)
-        set_forecast(to, written, forecast_for_choice(call->arena, passes->target, alternatives.items[0].simple, false),
-                     false);
+        set_forecast(to, written, own, false);
 }
 
 /* False if the kernel as it was written suits the arguments best. */

@@ -44,7 +44,8 @@ AlignedVariant variant_aligned(Arena *arena, const Target *target, const Kernel 
             continue;
         best = best ? best : simplified(arena, plain);
         Kernel *copying = with_aligned_copy(arena, best, (int)attr_int(op, ATTR_INDEX, 0));
-        if (cycles_of(arena, target, copying, true, sizes) < cycles_of(arena, target, best, aligned.copied, sizes)) {
+        if (is_within_limits(copying, (Forecast){0}) &&
+            cycles_of(arena, target, copying, true, sizes) < cycles_of(arena, target, best, aligned.copied, sizes)) {
             best = aligned.kernel = variant_for(arena, copying, arguments.items, arguments.count);
             aligned.copied |= 1U << position;
         }

@@ -109,3 +109,17 @@ def test_points_share_loads_along_the_axis_that_has_some_alike(explained):
 
 def test_an_unaligned_result_is_stored_along_its_rows(explained):
     assert "changes threads through shared memory" in explained(PRODUCT, "M=4096", "N=4095", "K=4096")
+
+
+@pytest.mark.parametrize(
+    "prelude",
+    [
+        "static for j in 0..64 { let s = scratch([1], f16, fill = 0); grid i in 0..1 { y[0, 0] = s[0]; } }",
+        "static for j in 0..255 { grid i in 0..1 { y[0, 0] = 0; } }",
+    ],
+    ids=["scratch", "grids"],
+)
+def test_a_copy_does_not_take_a_kernel_past_a_limit(run, prelude):
+    source = PRODUCT.replace("    grid m", f"    {prelude}\n    grid m")
+    a = np.ones((9, 2047), "f2")
+    assert set(run(source, a=a, b=a).flat) == {2047}

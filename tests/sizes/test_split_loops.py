@@ -113,3 +113,17 @@ def test_scalar_and_integer_sums_with_bounds_that_follow_the_point(run, describe
 )
 def test_other_loops_stay_whole(described, source):
     assert not is_split(described(source))
+
+
+def test_forecasts_do_not_take_a_kernel_past_the_limit_of_launch_values(described):
+    source = """
+    kernel k(x: f32[R, N], inout y: f32[R]) {
+        static for p in 0..80 {
+            grid r in p..R {
+                var total = zeros([128], f32);
+                for i in 0..N by 128 { total += x[r, i +: 128]; }
+                y[r] += sum(total);
+            }
+        }
+    }"""
+    assert len(described(source)) == 2
