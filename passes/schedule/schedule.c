@@ -21,7 +21,7 @@ enum {
 static const double least_gain = 1.005, gain_for_prologue = 1.05;
 static const double worth_a_remark = 1.1;
 
-static const double nearly = 0.75;
+static const double nearly = 0.75, as_long = 0.95;
 
 typedef struct Candidate {
     OrderRule rule;
@@ -216,8 +216,22 @@ static void build_turn(Kernel *kernel, const Op *loop, Op *first, Op *last)
     build_op(&b, OP_PASS_TURN, NULL, 0);
 }
 
-/* They take turns to start their products, and one's then run under another's work. */
-static void take_turns(Kernel *kernel, const Op *loop)
+/* Where special functions begin that take at least this share of the time of the loop's products, or null. */
+static Op *long_functions(const PassContext *cx, const Op *loop, double share)
+{
+    double tensor = 0;
+    FOR_OPS (op, loop->regions[0])
+        tensor += op_cost(cx->target, op).busy[RESOURCE_TENSOR];
+    FOR_OPS (op, loop->regions[0]) {
+        if (op_cost(cx->target, op).busy[RESOURCE_SPECIAL] >= share * tensor)
+            return op->prev && op->prev->kind == OP_FMA ? op->prev : op;
+    }
+    return NULL;
+}
+
+/* They take turns to start their products, and one's then run under another's work. Short products would leave two
+ * warpgroups too close, so a turn then goes on through a reduction that leads to long functions. */
+static void take_turns(const PassContext *cx, const Op *loop)
 {
     Op *first = NULL;
     Op *last = NULL;
@@ -225,25 +239,23 @@ static void take_turns(Kernel *kernel, const Op *loop)
         last = op->kind == OP_MMA_ASYNC ? op : last;
         first = first ? first : last;
     }
-    build_turn(kernel, loop, first, last);
+    Op *functions = team_of(loop).warps == 2 * WARPGROUP_WARPS ? long_functions(cx, loop, as_long) : NULL;
+    bool reduces = false;
+    for (const Op *op = last; functions && op && comes_before(op, functions); op = op->next)
+        reduces |= op->kind == OP_REDUCE;
+    build_turn(cx->kernel, loop, first, reduces ? functions->prev : last);
 }
 
-/* Where nothing overlaps within a warpgroup, all would want the same unit at the same time. If special functions take
- * about as long as the products, turns at those keep the warpgroups apart. */
+/* Where nothing overlaps within a warpgroup, all would want the same unit at the same time. Turns at long functions
+ * keep them apart. */
 static void take_turns_at_functions(const PassContext *cx, const Op *loop)
 {
-    double tensor = 0;
-    FOR_OPS (op, loop->regions[0])
-        tensor += op_cost(cx->target, op).busy[RESOURCE_TENSOR];
-    Op *first = NULL;
-    FOR_OPS (op, loop->regions[0]) {
-        if (!first && op_cost(cx->target, op).busy[RESOURCE_SPECIAL] >= nearly * tensor)
-            first = op->prev && op->prev->kind == OP_FMA ? op->prev : op;
-        if (first && op->kind == OP_MMA_ASYNC) {
-            build_turn(cx->kernel, loop, first, op->prev);
-            return;
-        }
-    }
+    Op *first = long_functions(cx, loop, nearly);
+    Op *product = first;
+    while (product && product->kind != OP_MMA_ASYNC)
+        product = product->next;
+    if (product)
+        build_turn(cx->kernel, loop, first, product->prev);
 }
 
 static Op *schedule_loop(const Scheduler *s, Op *loop, int around, Contents contents)
@@ -277,7 +289,7 @@ static Op *schedule_loop(const Scheduler *s, Op *loop, int around, Contents cont
     if (best->trades_behind) /* its warpgroups find their own distance */
         return outcome.loop;
     if (outcome.has_prologue && contents.products > 1)
-        take_turns(s->cx->kernel, outcome.loop);
+        take_turns(s->cx, outcome.loop);
     else if (contents.products > 1)
         take_turns_at_functions(s->cx, outcome.loop);
     return outcome.loop;

@@ -141,11 +141,22 @@ static void order_atomic(const Syncer *syncer, Op *atomic)
         build_barrier(syncer, builder_after(syncer->cx->kernel, atomic), true);
 }
 
+/* Whether a warpgroup may have to wait for others there. A branch that only computes, as for a mask, is safe. */
+static bool may_meet(PassContext *cx, const Op *op)
+{
+    FOR_OP_AND_NESTED (inner, op) {
+        bool computes = op_is(inner, PURE) || inner->kind == OP_IF || inner->kind == OP_YIELD;
+        if (op_footprint(cx->scratch, inner).has_barrier || (op_is(op, CONTROL) && !computes))
+            return true;
+    }
+    return false;
+}
+
 /* A warpgroup that met a barrier during its turn would wait for the others, which wait for their turns. */
 static void clear_turn(PassContext *cx, Op *take)
 {
     for (Op *op = take->next; op->kind != OP_PASS_TURN; op = op->next) {
-        if (op_is(op, CONTROL) || op_footprint(cx->scratch, op).has_barrier) {
+        if (may_meet(cx, op)) {
             Builder b = builder_after(cx->kernel, op);
             op_move(&b, take);
             op = take;
