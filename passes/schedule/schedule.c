@@ -13,6 +13,7 @@
 
 enum {
     FEW_REGISTERS = 4,      /* of a load that costs next to nothing to keep */
+    TRADE_REGISTERS = 8,    /* for the addresses in a trade's slot, and the parities of its channel */
     MOST_PRODUCTS = 8,      /* in a loop whose products are each tried a stage behind */
     MOST_OPERATIONS = 4096, /* in a loop that has more than one candidate */
 };
@@ -143,6 +144,7 @@ static Score score(const Scheduler *s, Op *loop, int around, Candidate candidate
     Score score = {INFINITY, 0};
     if (outcome.loop) {
         score.registers = around + register_pressure(cx->scratch, trial->regions[0]).peak + WORKING_REGISTERS;
+        score.registers += candidate.trades_behind ? TRADE_REGISTERS : 0;
         int resident = first_role(s->launch) ? (int)attr_int(s->launch, ATTR_BLOCKS_PER_SM, 1)
                                              : resident_blocks(cx->target, s->launch, score.registers);
         score.cycles = timing_cycles(time_iteration(cx->scratch, cx->target, outcome.loop), resident);
