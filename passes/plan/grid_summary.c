@@ -54,7 +54,8 @@ static bool is_thin_and_decoded(const Op *mma)
     Origin first = origin_of(operand(mma, 0));
     if (word_reading(mma) == WORDS_BY_DECODER && shape_elements(operand(mma, 0)->type.shape) / 2 > SM_REGISTERS / 8)
         return false;
-    return first.kind == ORIGIN_DECODED && first.op->kind == OP_LOAD && source_loop(first.op) && is_thin_product(mma);
+    bool decoded = first.kind == ORIGIN_DECODED && first.op->kind == OP_LOAD && source_loop(first.op);
+    return is_thin_product(mma) && (decoded || word_reading(mma) == WORDS_BY_DECODER);
 }
 
 GridSummary summarize_grid(const PassContext *cx, Op *grid)

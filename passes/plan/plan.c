@@ -2,12 +2,14 @@
  * up, to save shared memory or to avoid what a later pass found it could not do. Its rivals divide the SM differently,
  * and the estimate says whether one of them is better. */
 #include "ir/core/explicit.h"
+#include "ir/target/hardware_layouts.h"
 #include "passes/analysis/dependence.h"
 #include "passes/plan/grid_summary.h"
 
 enum {
     DEFAULT_GROUP = 8,
     STREAMING_WARPS = 16, /* on an SM, behind producers: enough to keep up, with few enough rows to stay in L2 */
+    DECODED_BY_ONE_WARPGROUP = 128 * 128, /* elements, of which it has the registers for two iterations */
 };
 
 static int cluster_blocks(IntList cluster)
@@ -97,15 +99,20 @@ static void plan_producer(const PassContext *cx, const Op *grid, const GridSumma
         plan->cluster = cluster;
 }
 
-/* Decoding is bound by instructions, and it takes four warps on each scheduler to fill the gaps around their products.
- */
-static void plan_decoding(const GridSummary *summary, Plan *plan)
+/* Decoding is bound by instructions. A second block fills the gaps around the products, and one warpgroup in each then
+ * spends fewer on the loop than two. */
+static void plan_decoding(const Op *grid, const GridSummary *summary, Plan *plan)
 {
     if (!plan->specialize || plan->cluster.count || plan->warps % WARPGROUP_WARPS)
         return;
     plan->decoder = summary->wants_decoder && plan->warps + 2 * WARPGROUP_WARPS <= BLOCK_WARPS;
-    if (summary->streams_decoded && !plan->blocks_per_sm && plan->warps <= 2 * WARPGROUP_WARPS)
-        plan->blocks_per_sm = 2;
+    if (!summary->streams_decoded || plan->blocks_per_sm || plan->warps > 2 * WARPGROUP_WARPS)
+        return;
+    plan->blocks_per_sm = 2;
+    Shape decoded = operand(summary->product, 0)->type.shape;
+    bool fits = decoded.dim[0] <= 2 * WGMMA_M && shape_elements(decoded) <= DECODED_BY_ONE_WARPGROUP;
+    if (fits && !attr_has(grid, ATTR_WARPS) && !summary->split.count)
+        plan->warps = WARPGROUP_WARPS;
 }
 
 static void plan_authored(const PassContext *cx, const Op *grid, const GridSummary *summary, Plan *plan)
@@ -129,7 +136,7 @@ static Plan best_plan(const PassContext *cx, const Op *grid, const GridSummary *
         plan_authored(cx, grid, summary, &plan);
     else
         plan_producer(cx, grid, summary, &plan);
-    plan_decoding(summary, &plan);
+    plan_decoding(grid, summary, &plan);
     if ((plan.specialize || summary->role_warps) && !attr_has(grid, ATTR_PERSISTENT))
         plan.persistence = PERSISTENT_TRUE;
 
@@ -173,6 +180,7 @@ static void add_fallbacks(PassContext *cx, const Op *grid, const GridSummary *su
     }
     if (summary->streams_decoded && plan.blocks_per_sm > 1 && !attr_has(grid, ATTR_BLOCKS_PER_SM)) {
         plan.blocks_per_sm = 0;
+        plan.warps = choose_warps(cx, grid, summary, plan.blocks);
         PUSH(cx->scratch, plans, plan);
     }
     if (plan.decoder) {
@@ -234,10 +242,12 @@ static void add_rivals(PassContext *cx, const Op *grid, const GridSummary *summa
             add_rival(cx, plans, plan, plan.warps / 2, 2);
     }
     if (plan.blocks_per_sm > 1 && !attr_has(grid, ATTR_BLOCKS_PER_SM))
-        add_rival(cx, plans, plan, plan.warps, plan.blocks_per_sm / 2);
+        add_rival(cx, plans, plan, choose_warps(cx, grid, summary, plan.blocks), plan.blocks_per_sm / 2);
     if (free_warps && !plan.authored)
         add_rival(cx, plans, plan, 2 * plan.warps, plan.blocks_per_sm);
-    if (plan.specialize && !attr_has(grid, ATTR_SPECIALIZE) && !attr_has(grid, ATTR_CLUSTER)) {
+    /* Thin products have too few points for the many blocks on an SM that could stand in for a producer. */
+    if (plan.specialize && !summary->streams_decoded && !attr_has(grid, ATTR_SPECIALIZE) &&
+        !attr_has(grid, ATTR_CLUSTER)) {
         plan = without_producer(grid, plan);
         add_rival(cx, plans, plan, plan.warps, plan.blocks_per_sm);
         if (free_warps)

@@ -44,6 +44,13 @@ CASES = {
 }
 
 
+def source_of(name, wide):
+    elem, shape, left, right, _ = CASES[name]
+    extents = {N: "N", K: "K"} | {K // parts: f"K / {parts}" for parts in (2, 8, 16)}
+    stored = f"{elem}[{', '.join(extents[each] for each in shape)}]"
+    return KERNEL.format(T=wide, stored=stored, left=left, right=right.replace("T(", f"{wide}("))
+
+
 def weights(elem, shape):
     generator = np.random.default_rng(1)
     if elem in ("e4m3", "e5m2"):
@@ -55,10 +62,8 @@ def weights(elem, shape):
 @pytest.mark.parametrize("wide, flags", [("f16", []), ("bf16", []), ("f16", ["--no-wgmma"])])
 @pytest.mark.parametrize("name", CASES)
 def test_weights_come_in_words(checked, integers, tilec, name, wide, flags):
-    elem, shape, left, right, instruction = CASES[name]
-    extents = {N: "N", K: "K"} | {K // parts: f"K / {parts}" for parts in (2, 8, 16)}
-    stored = f"{elem}[{', '.join(extents[each] for each in shape)}]"
-    source = KERNEL.format(T=wide, stored=stored, left=left, right=right.replace("T(", f"{wide}("))
+    elem, shape, left, _, instruction = CASES[name]
+    source = source_of(name, wide)
     checked(source, *flags, a=integers(16, K), w=weights(elem, shape), z=weights("u8", N), first=integers(16, N))
 
     explained = tilec("k.tile", "--explain", "--variant=fast", *flags, env={"TILEC_PTXAS": ""}).stdout
@@ -82,3 +87,10 @@ def test_a_padded_accumulator_follows_its_rows(checked, integers):
     """
     ptx = checked(source, a=integers(4, 96), w=weights("i8", (96, 64)))
     assert "ld.shared.u8" not in ptx and "shfl" not in ptx.partition("wgmma")[2]
+
+
+@pytest.mark.parametrize("name", ["nibbles", "fields of two bits", "bytes in rows"])
+def test_a_thin_product_keeps_its_producer_and_shares_an_sm(tilec, name):
+    (tilec.folder / "k.tile").write_text(source_of(name, "f16"))
+    launch = tilec("k.tile", "--variant=fast", "--emit-ir=tiling").stdout.partition("launch")[2].splitlines()[0]
+    assert "warps = 4, blocks_per_sm = 2, specialize = true" in launch
