@@ -13,6 +13,8 @@ kernel shrink<K = 2>(x: f32[M, K], out q: e2m1[M, K], out s: e8m0[M]) {
     grid m in 0..M { q[m, :] = e2m1(x[m, :]); s[m] = e8m0(x[m, 0]); }
 }
 kernel row_sums<K = 2>(q: e2m1[M, K], out y: f32[M]) { grid m in 0..M { y[m] = sum(f32(q[m, :])); } }
+kernel masked(q: e2m1[N], keep: f32[N], out y: f32[N]) { grid n in 0..N { y[n] = f32(q[n]) * keep[n]; } }
+kernel narrow(x: f32[N], out q: e2m1[N]) { grid n in 0..N by 2 { q[n +: 2] = e2m1(x[n +: 2]); } }
 """
 PAIRS, VALUES = [[0x21, 0xF7], [0x0B, 0x54]], [[0.5, 1, 6, -6], [-1.5, 0, 2, 3]]
 SCALED = [[1, 2, 12, -12], [-0.75, 0, 1, 1.5]]
@@ -36,6 +38,13 @@ def q(torch):
 @pytest.fixture
 def s(torch):
     return torch.tensor([2, 0.5]).to(torch.float8_e8m0fnu)
+
+
+def test_leading_axes_merge_into_an_axis_of_pairs(torch, program, q):
+    assert program.masked(q, torch.ones(2, 4)).tolist() == VALUES
+    assert program.narrow(torch.tensor(VALUES)).view(torch.uint8).tolist() == PAIRS
+    assert program.narrow(torch.ones(2, 4, device="meta")).shape == (2, 2)
+    assert program.narrow(torch.ones(2, 3)).shape == (3,)  # a pair would span two rows
 
 
 def test_pytorch_counts_pairs(torch, program, q, s):

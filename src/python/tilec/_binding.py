@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -170,7 +171,7 @@ class Binder:
         for name, shape in shapes.items():
             if extra := self.extra_axes(name, len(shape)):
                 axis, sizes = self.parameters[name].first_axis, tuple(shape[: extra + 1])
-                if merged.setdefault(axis, sizes) != sizes:
+                if merged.setdefault(axis, sizes)[:-1] != sizes[:-1]:  # the last may count pairs of e2m1
                     raise LaunchError(
                         f"{self.name}: '{name}' splits {axis} into {list(sizes)}, but an earlier tensor into"
                         f" {list(merged[axis])}"
@@ -178,8 +179,14 @@ class Binder:
         return merged
 
     def unfold(self, name: str, shape: Sequence[Any], merged: dict[str, tuple[Any, ...]]) -> tuple[Any, ...]:
-        """The shape in which an output is allocated."""
-        return (*merged.get(self.parameters[name].first_axis, shape[:1]), *shape[1:]) if merged else tuple(shape)
+        """The shape in which an output is allocated. It or the input may count pairs of e2m1 along the merged axis."""
+        sizes = merged.get(self.parameters[name].first_axis) if merged else None
+        if sizes is None:
+            return tuple(shape)
+        if math.prod(sizes) == shape[0]:
+            return (*sizes, *shape[1:])
+        rows = math.prod(sizes[:-1])
+        return (*sizes[:-1], shape[0] // rows, *shape[1:]) if rows and shape[0] % rows == 0 else tuple(shape)
 
     def unfold_items(
         self, name: str, shapes: list[tuple[int, ...]], passed: Mapping[str, _Argument]
