@@ -94,6 +94,7 @@ def test_refusals(package, lists):
         (lambda: lists.axpy(1, x, [y[0], y[1].astype("f2")]), package.LaunchError, "'y[1]' holds f16, but must"),
         (lambda: lists.axpy(1, x, y[0]), package.LaunchError, "'y' must be a list of tensors, not a tensor"),
         (lambda: lists.axpy(x, x, y), TypeError, "argument 1 must be a tensor or a number, not list"),
+        (lambda: lists.axpy(2, dict(enumerate(x)).values(), y), TypeError, "for a list of tensors, pass list"),
         (lambda: lists.axpy(1, x, [y[0], None]), TypeError, "item 1 of argument 3 must be a tensor, not NoneType"),
         (lambda: lists.axpy(1, iter(x), y), TypeError, "for a list of tensors, pass list(...)"),
         (lambda: lists.axpy(1, x, frozen), package.LaunchError, "'y' is written, but its array is read-only"),

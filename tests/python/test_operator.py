@@ -227,6 +227,8 @@ def test_infers_on_the_meta_device(torch, package, path, examples):
     assert (matmul(a, b).shape, matmul(a, b).dtype) == ((3, 5), torch.float16)
     with pytest.raises(package.LaunchError, match="axis 1 must be K = 8"):
         matmul(a, b[:, 1:])
+    with pytest.raises(package.LaunchError, match="'b' is on meta, but an earlier one is on cpu"):
+        matmul(torch.ones(3, 8, dtype=torch.float16), b)
 
 
 @pytest.mark.gpu

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -61,7 +61,8 @@ class Reader:
             if tensor[3]:
                 self.place(label, _native.device_of(driver(), tensor[3]))
         else:
-            hint = "; for a list of tensors, pass list(...)" if isinstance(value, Iterator) else ""
+            may_hold_tensors = isinstance(value, Iterable) and not isinstance(value, str | bytes | dict)
+            hint = "; for a list of tensors, pass list(...)" if may_hold_tensors else ""
             raise TypeError(f"argument {label!r} must be a tensor or a number, not {type(value).__name__}{hint}")
         self.frameworks.append(framework)
         return tensor

@@ -157,7 +157,16 @@ def example_argument(name: str, value: Any, dtype: torch.dtype | None = None) ->
 def device_of(kernel: Kernel, arguments: dict[str, Any]) -> tuple[torch.device, Device]:
     """A model can be traced for a GPU on a machine without one."""
     default = torch.device("cpu" if kernel._source.is_simulated else "cuda")
-    place = next((value.device for value in flattened(arguments.values()) if isinstance(value, torch.Tensor)), default)
+    places = [
+        (name, each.device)
+        for name, value in arguments.items()
+        for each in flattened([value])
+        if isinstance(each, torch.Tensor)
+    ]
+    place = places[0][1] if places else default
+    for name, other in places:
+        if other != place:  # one meta tensor brings a real call here, which would then do nothing
+            raise LaunchError(f"{kernel.name}: argument '{name}' is on {other}, but an earlier one is on {place}")
     is_on_gpu = place.type == "cuda" and torch.cuda.is_available()
     return place, device_for(kernel._source, (place.index or 0) if is_on_gpu else HOST)
 
