@@ -45,11 +45,10 @@ static void share_lanes(const Op *launch, Memory *memory)
     int half = 1;
     for (const Op *role = first_role(launch); role && role->kind == OP_ROLE; role = role->next) {
         int rows = 0;
-        FOR_EACH (user, &memory->users)
-            rows = most(
-                rows, user->role == role
-                          ? padded_accumulator(result(user->op, 0)->type.shape, attr_list(user->op, ATTR_SPLIT)).dim[0]
-                          : 0);
+        FOR_EACH (user, &memory->users) {
+            Shape padded = padded_accumulator(result(user->op, 0)->type.shape, attr_list(user->op, ATTR_SPLIT));
+            rows = user->role == role ? most(rows, padded.dim[0]) : rows;
+        }
         FOR_EACH (user, &memory->users)
             user->half = user->role == role && rows == WGMMA_M ? half : user->half;
         half = rows == WGMMA_M ? 3 - half : half;

@@ -193,7 +193,8 @@ bool specialize(PassContext *cx, Op *launch)
         attr_set(cx->kernel, issuer, ATTR_REGISTERS, one_thread_registers(cx->target));
     }
     if (registers)
-        attr_set(cx->kernel, add_role(cx, consumer, SIDE_MIDDLE), ATTR_REGISTERS, registers);
+        attr_set(cx->kernel, add_role(cx, consumer, SIDE_MIDDLE), ATTR_REGISTERS,
+                 most(registers, one_thread_registers(cx->target)));
     keep_side(cx, consumer, SIDE_CONSUMER);
     share_registers(cx, launch, consumer, producer);
     if (issues)
