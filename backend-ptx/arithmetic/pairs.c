@@ -96,6 +96,16 @@ static bool goes_to_branching_store(const Emitter *e, const Value *tile)
     return branches;
 }
 
+/* ptxas converts where it packs. After the loop that waits for a slot, nothing else is left to overlap with that. */
+static bool waits_to_be_multiplied(const Op *convert)
+{
+    const Op *user = has_one_use(result(convert, 0)) ? result(convert, 0)->uses->user : NULL;
+    bool waits = false;
+    for (const Op *op = convert; user && user->block == convert->block && op != user; op = op->next)
+        waits |= op->kind == OP_RECEIVE;
+    return waits && user->kind == OP_MMA_ASYNC;
+}
+
 /* Left to ptxas, halves that are packed in a later basic block may be read from an accumulator that is still in flight,
  * which serialises the kernel's wgmmas. Elsewhere ptxas pairs them better, in fewer registers. */
 static bool narrow_pairs(Emitter *e, const Op *op)
@@ -103,7 +113,7 @@ static bool narrow_pairs(Emitter *e, const Op *op)
     const Value *wide = operand(op, 0);
     Elem to = result(op, 0)->type.elem;
     if (wide->type.elem != ELEM_F32 || (to != ELEM_F16 && to != ELEM_BF16) || register_count(wide->type) % 2 ||
-        !goes_to_branching_store(e, result(op, 0)))
+        !(goes_to_branching_store(e, result(op, 0)) || waits_to_be_multiplied(op)))
         return false;
     const char *text = arena_format(e->arena, "cvt.rn.%sx2.f32 $0, $2, $1;", elem_info[to].name);
     Reg *regs = define_regs(e, result(op, 0));

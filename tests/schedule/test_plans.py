@@ -113,3 +113,8 @@ TAIL = """kernel k(a: f16[128, K], b: f16[128, K], out c: f32[128, 128]) {{ grid
 @pytest.mark.parametrize("start, overlaps", [("K / 64", False), ("(K - 1) / 64", False), ("(K - 9) / 64", True)])
 def test_a_loop_of_one_trip_is_not_pipelined(compiled, start, overlaps):
     assert ("stage = 1" in compiled(TAIL.format(start), "--emit-ir=sync").stdout) == overlaps
+
+
+def test_an_operand_is_packed_before_the_wait_for_the_other(compiled):
+    first_product = compiled(CHAINED.format(128, 128, 2)).stdout.partition("wgmma.commit_group")[2]
+    assert first_product.partition("try_wait")[0].count("cvt.rn.f16x2.f32") == 32
