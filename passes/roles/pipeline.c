@@ -22,7 +22,7 @@ bool stays_in_buffer(const Op *op)
 /* With a cache hint, ptxas 13.0 may assemble cp.async into an illegal instruction. */
 static void drop_cache_option(PassContext *cx, Op *copy)
 {
-    report_warning(cx->diagnostics, copy->span, "'cache' is not honoured: this load goes by cp.async");
+    remark(cx, copy, "its 'cache' option", "this load goes by cp.async, which takes none");
     attr_remove(copy, ATTR_CACHE);
 }
 

@@ -124,7 +124,10 @@ def test_cpu_tensors(ct, hook, kernels, torch):
 @pytest.mark.gpu
 def test_the_autotuner_on_the_gpu(ct, hook, kernels, torch):
     x, y = torch.rand(2, 2**24, device="cuda")
-    assert search(ct, kernels, torch.cuda.current_stream(), x, y).best.config == 1024 and torch.equal(y, 2 * x)
+    result = search(ct, kernels, torch.cuda.current_stream(), x, y)
+    times = {each.config: each.mean_us for each in result.successes}
+    assert times.keys() == {64, 1024} and 0 < times[result.best.config] == min(times.values())
+    assert torch.equal(y, 2 * x)
 
 
 @pytest.mark.gpu
