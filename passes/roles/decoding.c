@@ -10,6 +10,7 @@
 enum {
     MAX_STEPS = 64,
     DECODER_WORKING_REGISTERS = 24,
+    STREAMING_REGISTERS = 8, /* of a tile on its way from slot to slot */
 };
 
 typedef struct Search {
@@ -76,7 +77,7 @@ int route_decoded_operands(PassContext *cx, Op *role)
         bool streams = follow_read(cx->kernel, *each, read);
         Op *last = streams ? read->prev : read->next->kind == OP_RELEASE ? read->next : read;
         send_written_tile(cx, *each, builder_after(cx->kernel, last));
-        int held = streams ? 0 : search.bytes / 4 / (WARPGROUP_WARPS * WARP_LANES);
+        int held = streams ? STREAMING_REGISTERS : search.bytes / 4 / (WARPGROUP_WARPS * WARP_LANES);
         registers = most(registers, held + DECODER_WORKING_REGISTERS);
     }
     return round_up(registers, REGISTER_GRAIN);

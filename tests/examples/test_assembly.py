@@ -28,9 +28,9 @@ BASELINE_PTXAS = "release 13.0"
 MAIN_TARGETS = ["sm_90a", "sm_80"]
 OTHER_TARGETS = ["sm_86", "sm_89", "sm_100", "sm_100f", "sm_120", "sm_120f"]
 
-# As docs/guide/attention.md gives them.
+# As docs/guide/attention.md and serving.md give them.
 SMALL_TARGETS = ["sm_86", "sm_89", "sm_120", "sm_120f"]
-SMALL_KNOBS = {"attention_backward": ["BN=64"], "attention_mla": ["BM=32", "BN=32"]}
+SMALL_KNOBS = {"attention_backward": ["BN=64"], "attention_mla": ["BM=32", "BN=32"], "matmul_mxfp4": ["BN=64"]}
 
 # With registers to spare, ptxas still spills these bytes to stay at 56, which fits one more block on an SM.
 LONG_ROW_SPILLS = {("softmax", 51200): 8}

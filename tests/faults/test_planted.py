@@ -56,11 +56,12 @@ class Fault:
     kernel: Kernel
     form: str  # "tir" or "ptx"
     pattern: str
-    replacement: str | Callable
+    replacement: str
     report: str  # a pattern too
 
 
 WRONG_RESULT = "the result is wrong"
+EXPECTED_BYTES = r"((?:@!?%\w+\s+)?mbarrier[^;]*expect_tx[^;]*\]), ([^;,]+);"
 
 FAULTS = {
     "dropped barrier": Fault(REVERSE, "tir", r"^ *barrier\n", "", "race: .* barrier lies between"),
@@ -76,7 +77,7 @@ FAULTS = {
         "ptx",
         r"(mbarrier\.try_wait\.parity[^;]*\]), ([^;,]+);",
         r"{ .reg .b32 flipped; xor.b32 flipped, \2, 1; \1, flipped; }",
-        "deadlock|unwritten|in flight",
+        "deadlock|unwritten|in flight|nothing waited for",
     ),
     "phase that never turns": Fault(
         TMA, "ptx", r"(mbarrier\.try_wait\.parity[^;]*\]), [^;,]+;", r"\1, 0;", "deadlock(.|\n)*waits for parity 0"
@@ -97,15 +98,15 @@ FAULTS = {
     "too many bytes": Fault(
         TMA,
         "ptx",
-        r"(expect_tx[^;]*\], )(\d+);",
-        lambda match: f"{match[1]}{int(match[2]) + 16};",
+        EXPECTED_BYTES,
+        r"{ .reg .b32 more; add.s32 more, \2, 16; \1, more; }",
         "deadlock(.|\n)*and 16 bytes",
     ),
     "too few bytes": Fault(
         TMA,
         "ptx",
-        r"(expect_tx[^;]*\], )(\d+);",
-        lambda match: f"{match[1]}{int(match[2]) // 2};",
+        EXPECTED_BYTES,
+        r"{ .reg .b32 half; shr.u32 half, \2, 1; \1, half; }",
         "deadlock|unwritten|in flight",
     ),
     "missing bounds mask on a load": Fault(DOUBLE, "ptx", r"@!?%\w+\s+(ld\.global)", r"\1", "outside an allocation"),
