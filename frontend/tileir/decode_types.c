@@ -9,12 +9,14 @@ enum { HAS_OPTIONAL_PART = 1 }; /* the padding of a view, or the attribute of a 
 enum { POINTER_MULTICAST = 2 };
 
 static const NumberFormat formats[] = {
-    {"i1", TAG_I1, 1, ELEM_BOOL},        {"i4", TAG_I4, 4, NO_ELEM},          {"i8", TAG_I8, 8, ELEM_I8},
-    {"i16", TAG_I16, 16, ELEM_I16},      {"i32", TAG_I32, 32, ELEM_I32},      {"i64", TAG_I64, 64, ELEM_I64},
-    {"f16", TAG_F16, 16, ELEM_F16},      {"bf16", TAG_BF16, 16, ELEM_BF16},   {"tf32", TAG_TF32, 19, ELEM_F32},
-    {"f32", TAG_F32, 32, ELEM_F32},      {"f64", TAG_F64, 64, ELEM_F64},      {"f8E4M3FN", TAG_E4M3, 8, ELEM_E4M3},
-    {"f8E5M2", TAG_E5M2, 8, ELEM_E5M2},  {"f8E8M0FNU", TAG_E8M0, 8, ELEM_E8M0}, {"f4E2M1FN", TAG_E2M1, 4, ELEM_E2M1},
-    {"f8E5M3FNU", TAG_E5M3, 8, NO_ELEM},
+    {"i1", TAG_I1, 1, ELEM_BOOL},         {"i4", TAG_I4, 4, NO_ELEM},
+    {"i8", TAG_I8, 8, ELEM_I8},           {"i16", TAG_I16, 16, ELEM_I16},
+    {"i32", TAG_I32, 32, ELEM_I32},       {"i64", TAG_I64, 64, ELEM_I64},
+    {"f16", TAG_F16, 16, ELEM_F16},       {"bf16", TAG_BF16, 16, ELEM_BF16},
+    {"tf32", TAG_TF32, 19, ELEM_F32},     {"f32", TAG_F32, 32, ELEM_F32},
+    {"f64", TAG_F64, 64, ELEM_F64},       {"f8E4M3FN", TAG_E4M3, 8, ELEM_E4M3},
+    {"f8E5M2", TAG_E5M2, 8, ELEM_E5M2},   {"f8E8M0FNU", TAG_E8M0, 8, ELEM_E8M0},
+    {"f4E2M1FN", TAG_E2M1, 4, ELEM_E2M1}, {"f8E5M3FNU", TAG_E5M3, 8, NO_ELEM},
 };
 
 /* What stands in for any type after a fault. */

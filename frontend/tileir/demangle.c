@@ -75,7 +75,8 @@ static size_t skip_word(Demangler *m)
 
 static Elem take_elem(Demangler *m)
 {
-    static const char *const spellings[ELEM_COUNT] = {[ELEM_BOOL] = "b8", [ELEM_E4M3] = "f8m3fn", [ELEM_E5M2] = "f8m2", [ELEM_E8M0] = "f8m0fnu"};
+    static const char *const spellings[ELEM_COUNT] = {
+        [ELEM_BOOL] = "b8", [ELEM_E4M3] = "f8m3fn", [ELEM_E5M2] = "f8m2", [ELEM_E8M0] = "f8m0fnu"};
     accept(m, "t"); /* tf32 is held in f32 */
     const char *word = m->at;
     size_t length = skip_word(m);

@@ -125,7 +125,9 @@ static bool has_supported_parameters(Arena *arena, Diagnostics *diagnostics, con
 {
     FOR_EACH (parameter, &function->body.arguments) {
         const DecodedType *type = (*parameter)->type;
-        const DecodedType *number = type->tag != TAG_TILE ? NULL : type->inner->format ? type->inner : type->inner->inner;
+        const DecodedType *number = type->tag != TAG_TILE ? NULL
+                                    : type->inner->format ? type->inner
+                                                          : type->inner->inner;
         if (number && !type->shape.count && number->format->elem != NO_ELEM && number->tag != TAG_E2M1)
             continue;
         report_error(diagnostics, function->span, "tilec does not support a parameter that is %s",
