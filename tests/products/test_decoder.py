@@ -32,7 +32,7 @@ def test_decoded_operands(checked, integers, tilec, monkeypatch, case, schedule)
     checked(ATTENTION.format(q=elem, keys=keys, values=values), **tensors)
     explained = tilec("k.tile", "--variant=fast", "--explain").stdout
     assert "filled by the decoder" in explained and "the warps wait" not in explained
-    assert ("the decoder is 4 warps, with up to 24 registers" in explained) == (case != "converted")
+    assert ("the decoder is 4 warps, with up to 32 registers" in explained) == (case != "converted")
     if case == "transposed":  # its products are short, so a turn lasts until the exponentials
         turn = tilec("k.tile", "--variant=fast", "--emit-ir=sync").stdout.split("take_turn")[1].split("pass_turn")[0]
         assert " mma_async " in turn and " reduce " in turn and " exp2 " not in turn
