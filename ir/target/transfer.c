@@ -183,10 +183,12 @@ bool access_suits_tma(const Facts *facts, const Access *access)
 const Layout *copy_layout(Arena *arena, const Op *copy)
 {
     Type to = access_of(copy).value->type;
-    return blocked_layout(arena, (Blocked){.shape = to.shape,
-                                           .team = {team_of(copy).warps, 1},
-                                           .axis = to.shared.inner,
-                                           .vector = (int)attr_int(copy, ATTR_VECTOR, 1)});
+    Layout layout = *blocked_layout(arena, (Blocked){.shape = to.shape,
+                                                     .team = {team_of(copy).warps, 1},
+                                                     .axis = to.shared.inner,
+                                                     .vector = (int)attr_int(copy, ATTR_VECTOR, 1)});
+    layout_add(&layout, LEVEL_BLOCK, team_of(copy).blocks, NO_AXIS, 0); /* each block has its own buffer to fill */
+    return layout_keep(arena, &layout);
 }
 
 const Layout *gather_layout(Arena *arena, const Access *access, const Layout *accessed)

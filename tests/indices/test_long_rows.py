@@ -44,3 +44,13 @@ def test_a_cluster_prefetches_a_later_row(check, tilec):
     }"""
     assert "that share each point" in check(source, "M=3", "N=30000")
     assert "prefetch.global.L2" in tilec("k.tile", "--variant=fast").stdout
+
+
+def test_each_block_of_a_point_gathers_its_own_shared_tile(check):
+    source = """kernel k(x: f32[M, 32], ids: i32[16], out y: f32[16, 32]) {
+        grid i in 0..1 with blocks = 4 {
+            let rows = x[ids[0 +: 16] % i32(M), 0 +: 32] with place = shared;
+            y[0 +: 16, 0 +: 32] = rows * 2;
+        }
+    }"""
+    assert "by cp.async" in check(source, "M=7")
