@@ -106,6 +106,11 @@ int shared_limit(const Target *target, const Op *launch);
 /* The blocks that an SM holds at once, if each thread starts with so many registers. */
 int resident_blocks(const Target *target, const Op *launch, int registers);
 
+enum { USUAL_WARPS = 8 /* in a block without products: several such blocks fit an SM, and overlap each other */ };
+
+/* The blocks of so many warps that an SM is given, where producers stream their tiles. */
+int streaming_blocks(int warps);
+
 Estimate estimate_launch(Arena *arena, const Target *target, const Op *launch);
 
 #endif

@@ -71,6 +71,13 @@ static int address_registers(const Op *actor)
     return registers;
 }
 
+/* Enough warps to keep up, with few enough rows to stay in L2. */
+int streaming_blocks(int warps)
+{
+    enum { STREAMING_WARPS = 16 };
+    return most(1, STREAMING_WARPS / warps);
+}
+
 Estimate estimate_launch(Arena *arena, const Target *target, const Op *launch)
 {
     Estimate estimate = {.excess = -THREAD_REGISTERS};

@@ -6,10 +6,10 @@
 #include "ir/target/transfer.h"
 #include "passes/analysis/origins.h"
 #include "passes/analysis/words.h"
+#include "passes/estimate/estimate.h"
 
 enum {
-    USUAL_WARPS = 8,         /* in a block without products: several such blocks fit an SM, and overlap each other */
-    CLUSTERED_WARPS = 4,     /* in one that waits for its cluster: it takes more of them to keep loads in flight */
+    CLUSTERED_WARPS = 4,     /* in a block that waits for its cluster: it takes more blocks to keep loads in flight */
     FULL_WARPS = 16,         /* whose crowded threads take all of an SM's registers */
     USUAL_ELEMENTS = 32,     /* a thread, of its largest tile: enough loads in flight to cover their latency */
     CROWDED_ELEMENTS = 64,   /* beyond this, registers limit how many blocks overlap */

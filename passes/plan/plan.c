@@ -4,11 +4,11 @@
 #include "ir/core/explicit.h"
 #include "ir/target/hardware_layouts.h"
 #include "passes/analysis/dependence.h"
+#include "passes/estimate/estimate.h"
 #include "passes/plan/grid_summary.h"
 
 enum {
     DEFAULT_GROUP = 8,
-    STREAMING_WARPS = 16, /* on an SM, behind producers: enough to keep up, with few enough rows to stay in L2 */
     DECODED_BY_ONE_WARPGROUP = 128 * 128, /* elements, of which it has the registers for two iterations */
 };
 
@@ -92,7 +92,7 @@ static void plan_producer(const PassContext *cx, const Op *grid, const GridSumma
                        plan->blocks == 1 && plan->warps + WARPGROUP_WARPS <= BLOCK_WARPS &&
                        plan->persistence != PERSISTENT_DYNAMIC;
     if (plan->specialize && !plan->blocks_per_sm && streams_tiles(cx, summary))
-        plan->blocks_per_sm = most(1, STREAMING_WARPS / plan->warps);
+        plan->blocks_per_sm = streaming_blocks(plan->warps);
     IntList cluster = wanted_cluster(cx, grid, summary);
     if (plan->specialize && cluster.count == grid_rank(grid) && cluster_blocks(cluster) > 1 &&
         cluster_blocks(cluster) <= cx->target->cluster_blocks)

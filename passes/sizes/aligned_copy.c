@@ -5,7 +5,7 @@
 #include "ir/core/repetition.h"
 #include "ir/target/transfer.h"
 #include "passes/pass.h"
-#include "passes/sizes/split_loop.h"
+#include "passes/sizes/grid_options.h"
 
 enum { TILE_ELEMENTS = 4096, TILE_WIDTH = 128, TRANSPOSED_WIDTH = 64 };
 

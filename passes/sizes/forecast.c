@@ -114,10 +114,10 @@ typedef struct Footprint {
     Value *in_dram, *cached_scratch;
 } Footprint;
 
-static Footprint grid_footprint(Forecaster *f, const PointTime *point)
+static Footprint grid_footprint(Forecaster *f, const PointTime *point, Value *missed_again)
 {
     Builder *b = &f->b;
-    Value *points = padded_points(f), *parameters = real_product(b, points, bytes_missed_again(f)), *scratch = NULL;
+    Value *points = padded_points(f), *parameters = real_product(b, points, missed_again), *scratch = NULL;
     FOR_OPS (tensor, f->grid->block) {
         Value *moved = NULL;
         double slowness = 1;
@@ -165,7 +165,8 @@ static void add_grid(Forecaster *f, Totals *totals)
 {
     Builder *b = &f->b;
     PointTime point = forecast_point(f);
-    Footprint footprint = grid_footprint(f, &point);
+    Rereading rereading = forecast_rereading(f);
+    Footprint footprint = grid_footprint(f, &point, rereading.missed_bytes);
     Value *points = for_each_sm(b, padded_points(f)), *on_sm = weighted_points(f, points);
     Value *waves = build_unary(b, OP_CEIL, real_scaled(b, on_sm, 1.0 / resident_points(f->target, f->grid)));
     bool clusters = attr_has(f->grid, ATTR_CLUSTER) || attr_has(f->grid, ATTR_MULTICAST);
@@ -182,7 +183,7 @@ static void add_grid(Forecaster *f, Totals *totals)
     parts[TIME_WORK] = real_max(b, parts[TIME_WORK], point.longest.busy);
     parts[TIME_WAITS] = real_max(b, parts[TIME_WAITS], point.longest.path);
     Value *handover = for_each_sm(b, real_scaled(b, footprint.cached_scratch, 0.5 / scratch_rate));
-    Value *cycles = real_sum(b, real_scaled(b, fourth_power_norm(b, parts, TIME_LAUNCH), lone_block_slowness(f)),
+    Value *cycles = real_sum(b, real_scaled(b, fourth_power_norm(b, parts, TIME_LAUNCH), rereading.slowness),
                              real_sum(b, parts[TIME_LAUNCH], handover));
     parts[TIME_L2] = real_sum(b, parts[TIME_L2], handover);
 

@@ -5,6 +5,7 @@
 
 #include "passes/pass.h"
 #include "passes/simplify/simplify.h"
+#include "passes/sizes/grid_options.h"
 #include "passes/sizes/point_time.h"
 #include "passes/sizes/split_loop.h"
 
@@ -52,7 +53,7 @@ static bool cut_grid(Arena *arena, const Target *target, Kernel *kernel, Op *gri
 Kernel *split_last_wave(Arena *arena, const Target *target, const Kernel *kernel, int position)
 {
     Kernel *cut = kernel_clone(arena, kernel);
-    if (!cut_grid(arena, target, cut, collect_ops(arena, cut->body, OP_GRID).items[position]))
+    if (!cut_grid(arena, target, cut, grid_at(arena, cut, position)))
         return NULL;
     int grids = collect_ops(arena, cut->body, OP_GRID).count;
     simplify(arena, cut);

@@ -1,6 +1,7 @@
 #include "passes/sizes/pair_points.h"
 
 #include "passes/pass.h"
+#include "passes/sizes/grid_options.h"
 #include "passes/sizes/traffic.h"
 
 static bool may_pair(Arena *arena, const Target *target, const Kernel *kernel, const Op *grid, int axis)
@@ -23,13 +24,11 @@ static bool may_pair(Arena *arena, const Target *target, const Kernel *kernel, c
 
 static Kernel *pair_points(Arena *arena, const Target *target, const Kernel *kernel, int position, int from_end)
 {
-    const Op *grid = collect_ops(arena, kernel->body, OP_GRID).items[position];
+    const Op *grid = grid_at(arena, kernel, position);
     int axis = grid_rank(grid) - from_end;
     if (!may_pair(arena, target, kernel, grid, axis))
         return NULL;
-    Kernel *paired = kernel_clone(arena, kernel);
-    attr_set(paired, collect_ops(arena, paired->body, OP_GRID).items[position], ATTR_MULTICAST, axis);
-    return paired;
+    return with_grid_option(arena, kernel, position, ATTR_MULTICAST, axis);
 }
 
 Kernel *pair_grid_rows(Arena *arena, const Target *target, const Kernel *kernel, int position)

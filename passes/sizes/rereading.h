@@ -8,10 +8,11 @@
 /* A copy of the kernel in which the grid at this position has one block on each SM; null if it is no such grid. */
 Kernel *leave_blocks_alone(Arena *arena, const Target *target, const Kernel *kernel, int position);
 
-/* The bytes that a point must take from DRAM a second time; null for none. */
-Value *bytes_missed_again(Forecaster *f);
+typedef struct Rereading {
+    Value *missed_bytes; /* that a point must take from DRAM a second time; null for none */
+    double slowness;     /* the factor on the grid's time for the latency that a lone block leaves open */
+} Rereading;
 
-/* The factor on the grid's time for the latency that a lone block leaves open. */
-double lone_block_slowness(const Forecaster *f);
+Rereading forecast_rereading(Forecaster *f);
 
 #endif

@@ -15,6 +15,7 @@
 #include "passes/estimate/rates.h"
 #include "passes/pass.h"
 #include "passes/simplify/simplify.h"
+#include "passes/sizes/grid_options.h"
 #include "passes/sizes/point_time.h"
 #include "passes/sizes/slice_rows.h"
 
@@ -304,15 +305,6 @@ static int rows_of_slice(Shape shape)
     return rows;
 }
 
-void inherit_switches(Kernel *kernel, Op *grid, const Op *from)
-{
-    static const AttrKey kept[] = {ATTR_FAST_MATH, ATTR_TMA, ATTR_WGMMA, ATTR_DEPENDENT_LAUNCH};
-    for (int i = 0; i < LENGTH(kept); i++) {
-        if (attr_has(from, kept[i]))
-            attr_set(kernel, grid, kept[i], attr_int(from, kept[i], 0));
-    }
-}
-
 /* Few points have many parts to add, so each is cut into slices of rows where its epilogue allows. */
 static void build_epilogue_grid(const Splitter *s)
 {
@@ -349,7 +341,7 @@ static void build_epilogue_grid(const Splitter *s)
 Kernel *split_loop(Arena *arena, const Target *target, const Kernel *kernel, int position)
 {
     Splitter s = {arena, .kernel = kernel_clone(arena, kernel)};
-    s.grid = collect_ops(arena, s.kernel->body, OP_GRID).items[position];
+    s.grid = grid_at(arena, s.kernel, position);
     s.loop = find_loop(&s);
     if (!s.loop || !declare_sums(&s, target))
         return NULL;

@@ -9,7 +9,4 @@
  * sizes. Null if that grid has no such loop. */
 Kernel *split_loop(Arena *arena, const Target *target, const Kernel *kernel, int position);
 
-/* Gives an added grid the options of the author's that hold whatever its body is. */
-void inherit_switches(Kernel *kernel, Op *grid, const Op *from);
-
 #endif
