@@ -22,6 +22,19 @@ static Value *integer_operand(Translator *t, int index)
     return integer_of(t, t->instruction->operands.items[index], is_signed(t->instruction));
 }
 
+static Value *bits_operand(Translator *t, int index)
+{
+    return tile_of(t, t->instruction->operands.items[index], CLASS_BITS);
+}
+
+/* For an instruction that is one of tilec's operations on its one or two operands. */
+static void translate_directly(Translator *t, OpKind kind, Value *operand_of(Translator *t, int index))
+{
+    Value *x = operand_of(t, 0);
+    bind_result(t, op_info[kind].operands == 1 ? build_unary(&t->b, kind, x)
+                                               : build_binary(&t->b, kind, x, operand_of(t, 1)));
+}
+
 static Value *build_like(Builder *b, const Value *x, double number)
 {
     return build_const(b, x->type.elem, scalar_from_double(x->type.elem, number));
@@ -59,10 +72,7 @@ static RoundingMode direction(Translator *t)
 /* tilec's functions are as exact as any that Tile IR asks for, and may flush where it allows that. */
 void translate_float_function(Translator *t, const Instruction *instruction)
 {
-    OpKind kind = instruction->info->kind;
-    Value *x = float_operand(t, 0);
-    bind_result(t, op_info[kind].operands == 1 ? build_unary(&t->b, kind, x)
-                                               : build_binary(&t->b, kind, x, float_operand(t, 1)));
+    translate_directly(t, instruction->info->kind, float_operand);
 }
 
 void translate_float_arithmetic(Translator *t, const Instruction *instruction)
@@ -154,7 +164,7 @@ void translate_integer_comparison(Translator *t, const Instruction *instruction)
     int predicate = instruction->words[PREDICATE];
     Value *x[2];
     for (int i = 0; i < 2; i++)
-        x[i] = predicate < IS_LESS ? tile_of(t, instruction->operands.items[i], CLASS_BITS) : integer_operand(t, i);
+        x[i] = predicate < IS_LESS ? bits_operand(t, i) : integer_operand(t, i);
     bind_result(t, build_comparison(&t->b, predicate, x[0], x[1]));
 }
 
@@ -162,17 +172,12 @@ void translate_integer_comparison(Translator *t, const Instruction *instruction)
 
 void translate_integer_arithmetic(Translator *t, const Instruction *instruction)
 {
-    OpKind kind = instruction->info->kind;
-    Value *x = integer_operand(t, 0);
-    bind_result(t, op_info[kind].operands == 1 ? build_unary(&t->b, kind, x)
-                                               : build_binary(&t->b, kind, x, integer_operand(t, 1)));
+    translate_directly(t, instruction->info->kind, integer_operand);
 }
 
 void translate_bitwise(Translator *t, const Instruction *instruction)
 {
-    Value *x = tile_of(t, instruction->operands.items[0], CLASS_BITS);
-    bind_result(
-        t, build_binary(&t->b, instruction->info->kind, x, tile_of(t, instruction->operands.items[1], CLASS_BITS)));
+    translate_directly(t, instruction->info->kind, bits_operand);
 }
 
 static Value *signs_differ(Builder *b, Value *x, Value *y)
@@ -265,7 +270,7 @@ void translate_select(Translator *t, const Instruction *instruction)
 void translate_integer_conversion(Translator *t, const Instruction *instruction)
 {
     Elem to = result_type(t).elem;
-    Value *x = tile_of(t, operand_at(instruction, 0), CLASS_BITS);
+    Value *x = bits_operand(t, 0);
     if (x->type.elem != ELEM_BOOL || is_signed(instruction))
         x = integer_operand(t, 0);
     bind_result(t, elem_is(to, CLASS_INTEGER) ? build_convert(&t->b, x, to) : x);
