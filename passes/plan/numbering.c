@@ -5,21 +5,27 @@
  * too, but it would part the points that share their loads in L2. */
 #include "passes/plan/numbering.h"
 
-static int64_t most_points(const Facts *facts, const Op *grid, int axis)
+static int padding_along(IntList padding, int axis)
+{
+    return padding.count ? padding.items[axis] : 1;
+}
+
+static int64_t most_points(const Facts *facts, const Op *grid, IntList padding, int axis)
 {
     int64_t span = 0;
     int64_t step = facts_of(facts, operand(grid, 3 * axis + 2)).min;
     if (__builtin_sub_overflow(facts_of(facts, operand(grid, 3 * axis + 1)).max,
                                facts_of(facts, operand(grid, 3 * axis)).min, &span))
         span = INT64_MAX;
-    return span <= 0 ? 1 : (span - 1) / (step > 1 ? step : 1) + 1;
+    int64_t last = span <= 0 ? 0 : (span - 1) / (step > 1 ? step : 1), padded = 0;
+    return __builtin_add_overflow(last, padding_along(padding, axis), &padded) ? INT64_MAX : padded;
 }
 
-int64_t most_grid_points(const Facts *facts, const Op *grid)
+int64_t most_grid_points(const Facts *facts, const Op *grid, IntList padding)
 {
     int64_t points = 1;
     for (int axis = 0; axis < grid_rank(grid); axis++) {
-        if (__builtin_mul_overflow(points, most_points(facts, grid, axis), &points))
+        if (__builtin_mul_overflow(points, most_points(facts, grid, padding, axis), &points))
             return INT64_MAX;
     }
     return points;
@@ -27,7 +33,8 @@ int64_t most_grid_points(const Facts *facts, const Op *grid)
 
 Numbering count_points(Builder *b, const Facts *facts, const Op *grid, const Plan *plan, const ValueMap *map)
 {
-    Numbering numbering = {.rank = grid_rank(grid), .total = build_i64(b, 1), .most = 1};
+    Numbering numbering = {.rank = grid_rank(grid), .total = build_i64(b, 1)};
+    numbering.most = most_grid_points(facts, grid, plan->padding);
     Value *zero = build_i64(b, 0);
     for (int i = 0; i < numbering.rank; i++) {
         Axis *axis = &numbering.axis[i];
@@ -37,15 +44,12 @@ Numbering count_points(Builder *b, const Facts *facts, const Op *grid, const Pla
         axis->span = build_binary(b, OP_SUB, build_binary(b, OP_MAX, high, axis->low), axis->low);
         axis->points = build_binary(b, OP_CDIV, axis->span, axis->step);
         axis->box = plan->cluster.count ? plan->cluster.items[i] : 1;
-        axis->padding = plan->padding.count ? plan->padding.items[i] : 1;
+        axis->padding = padding_along(plan->padding, i);
         axis->boxes = build_binary(b, OP_CDIV, axis->points, build_i64(b, most(axis->box, axis->padding)));
         if (axis->padding > axis->box)
             axis->boxes = build_binary(b, OP_MUL, axis->boxes, build_i64(b, axis->padding));
-        if (__builtin_add_overflow(most_points(facts, grid, i), axis->padding - 1, &axis->most_points))
-            axis->most_points = INT64_MAX;
+        axis->most_points = most_points(facts, grid, plan->padding, i);
         numbering.total = build_binary(b, OP_MUL, numbering.total, axis->boxes);
-        if (__builtin_mul_overflow(numbering.most, axis->most_points, &numbering.most))
-            numbering.most = INT64_MAX;
     }
     numbering.host = builder_before(b->kernel, numbering.total->def);
     return numbering;

@@ -24,8 +24,8 @@ typedef struct Numbering {
     Builder host; /* where more can be computed from these, once for all points */
 } Numbering;
 
-/* That it can have, or INT64_MAX. */
-int64_t most_grid_points(const Facts *facts, const Op *grid);
+/* A bound on the number of its points, or INT64_MAX. `padding` is a plan's, or empty. */
+int64_t most_grid_points(const Facts *facts, const Op *grid, IntList padding);
 
 /* `map` gives the values that stand for the grid's bounds at `b`. */
 Numbering count_points(Builder *b, const Facts *facts, const Op *grid, const Plan *plan, const ValueMap *map);

@@ -309,7 +309,8 @@ bool pack_points(PassContext *cx, Op *grid, Attempt *attempt)
     if (packer.count < 2)
         return false;
     const Facts *facts = facts_compute(cx->scratch, cx->kernel);
-    if (most_grid_points(facts, grid) <= FEW_POINTS || (packer.count <= SMALL_PACK && has_skewed_load(facts, grid)))
+    if (most_grid_points(facts, grid, (IntList){0}) <= FEW_POINTS ||
+        (packer.count <= SMALL_PACK && has_skewed_load(facts, grid)))
         return false;
     attempt->packed = packer.count;
     pack_grid(&packer, cx->kernel, grid, facts);
