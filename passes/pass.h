@@ -91,11 +91,16 @@ Op *wrap_in_role(Kernel *kernel, Op *launch);
 /* The innermost loop of the source around `op`, or null: the loop over points does not count. */
 Op *source_loop(const Op *op);
 
-enum { STREAMED_BYTES = 8192 /* a step, from which a producer pays in a loop without products */ };
+/* A producer pays in a loop without products if each iteration loads so much. */
+enum { STREAMED_BYTES = 8192 };
 
 int loaded_bytes(const Op *load);
 
-/* Whether it is a loop's load of so much, from a tensor that an earlier loop of its grid has read. */
+/* For a load or a copy in a loop, the last before it that reads its tensor by the same means in another loop; or null.
+ */
+Op *earlier_reading(const Op *read);
+
+/* Whether it is a load of STREAMED_BYTES or more that has an earlier reading. */
 bool is_streamed_again(const Op *op);
 
 /* Of two operations in one block. */

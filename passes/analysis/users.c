@@ -26,17 +26,22 @@ int loaded_bytes(const Op *load)
     return shape_elements(result(load, 0)->type.shape) * elem_bytes(result(load, 0)->type.elem);
 }
 
+Op *earlier_reading(const Op *read)
+{
+    const Op *grid = op_enclosing(read, OP_GRID), *loop = source_loop(read);
+    const Block *body = (grid ? grid : op_enclosing(read, OP_LAUNCH))->regions[0];
+    Op *last = NULL;
+    for (Op *op = body->first; loop && op != read; op = op_next_nested(op, body)) {
+        if (op->kind == read->kind && via_of(op) == via_of(read) && source_loop(op) && source_loop(op) != loop &&
+            tensor_root(operand(op, 0)) == tensor_root(operand(read, 0)))
+            last = op;
+    }
+    return last;
+}
+
 bool is_streamed_again(const Op *op)
 {
-    if (op->kind != OP_LOAD || !source_loop(op) || loaded_bytes(op) < STREAMED_BYTES)
-        return false;
-    const Block *body = op_enclosing(op, OP_GRID)->regions[0];
-    for (const Op *earlier = body->first; earlier != op; earlier = op_next_nested(earlier, body)) {
-        if (earlier->kind == OP_LOAD && source_loop(earlier) && source_loop(earlier) != source_loop(op) &&
-            tensor_root(operand(earlier, 0)) == tensor_root(operand(op, 0)))
-            return true;
-    }
-    return false;
+    return op->kind == OP_LOAD && loaded_bytes(op) >= STREAMED_BYTES && earlier_reading(op);
 }
 
 /* Walks out from `a` both ways at once, so that the cost is their distance and not the block's length. */

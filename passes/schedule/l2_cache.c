@@ -4,8 +4,8 @@
  *   shared memory had no room for are prefetched ahead of the products.
  * - The blocks of a cluster that share a point load, wait for each other and store in step, and so leave memory idle
  *   for much of the time. They prefetch the tiles of a point that is about to start.
- * - Where a loop reads a tensor again, the rows of all resident blocks must stay in L2 until it does. So the first
- * reading marks them as the last to go, and the second, like all that loops store, as the first. */
+ * - Where a loop reads a tensor again, the rows of all resident blocks must stay in L2 until it does. So the
+ *   first reading marks them as the last to go, and the second, like all that loops store, as the first. */
 #include "passes/schedule/schedule.h"
 
 #include "ir/target/transfer.h"
@@ -117,30 +117,19 @@ static void prefetch_later_point(PassContext *cx, const Facts *facts, Op *launch
     }
 }
 
-/* The last copy before this one that reads its tensor in another loop. */
-static Op *earlier_reading(Op *const *first, Op *const *copy)
-{
-    for (Op *const *each = copy; each-- != first;) {
-        if (source_loop(*each) != source_loop(*copy) &&
-            tensor_root(operand(*each, 0)) == tensor_root(operand(*copy, 0)))
-            return *each;
-    }
-    return NULL;
-}
-
 static void keep_rows_for_next_loop(PassContext *cx, Op *launch)
 {
     Ops copies = {0}, stores = {0};
     FOR_NESTED_OPS (op, launch->regions[0]) {
         if (op_is(op, MULTIPLIES) || attr_has(op, ATTR_CACHE))
             return;
-        if (op->kind == OP_COPY && via_of(op) == VIA_TMA && source_loop(op))
+        if (op->kind == OP_COPY && via_of(op) == VIA_TMA)
             PUSH(cx->scratch, &copies, op);
         if (op->kind == OP_STORE && via_of(op) == VIA_THREADS && source_loop(op))
             PUSH(cx->scratch, &stores, op);
     }
     FOR_EACH (copy, &copies) {
-        Op *first = earlier_reading(copies.items, copy);
+        Op *first = earlier_reading(*copy);
         if (!first)
             continue;
         attr_set(cx->kernel, first, ATTR_CACHE, CACHE_KEEP);
