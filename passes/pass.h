@@ -16,30 +16,37 @@ typedef struct Estimate {
     bool has_issuer;
 } Estimate;
 
-/* Where no plan works, or the best spills heavily, all are tried again on points of half the size. */
-typedef struct Halving {
-    int times;
-    int workable; /* the most times with which some plan has got through, or else 0 */
-    bool is_allowed, is_over;
-} Halving;
+/* The ways to ask less of a grid when its plans do not work, from the mildest on. After a step along one, all plans
+ * are tried again, and so are the milder ways. */
+typedef enum {
+    RETREAT_FEWER_PACKED,  /* half as many small points share a block */
+    RETREAT_HALVED_POINTS, /* each point of a divisible grid becomes two */
+    RETREAT_NO_FAMILY,     /* plain mma.sync, in place of tcgen05 or Tensor Cores that take scales */
+    RETREAT_KINDS
+} RetreatKind;
+
+typedef struct Retreat {
+    int steps;
+    const char *why;   /* the last was taken, if a plan was declined */
+    int workable;      /* the most steps with which some plan has got through, or else 0 */
+    bool is_open;      /* set by tiling: a further step may help */
+    bool is_abandoned; /* one proved impossible */
+} Retreat;
 
 /* Tiling lists a few plans for each grid. When a later pass finds that one cannot work, it reports why and declines the
  * launch, and the runner starts again with that grid's next plan. When one gets through, the runner scores it, and goes
  * on to its rivals if they might do better. */
 typedef struct Attempt {
+    Retreat retreats[RETREAT_KINDS];
+
     int plan;
     int plan_count, next_rival; /* set by tiling */
     const char *reason;         /* for declining the first plan */
-    int packed, repackings;     /* the points that share a block, and how often that has proved too many */
 
     bool scored, settled; /* some plan has got through; no other is left to try */
     int best;
     Estimate estimate; /* of the best */
     const char *lost;  /* why a rival took the place of the first to get through */
-    Halving halving;
-
-    bool uses_family;           /* set by tiling: its products may use tcgen05, or Tensor Cores that take scales */
-    const char *without_family; /* why no plan with those worked, once all are being tried again on plain mma.sync */
 } Attempt;
 
 typedef struct PassContext {
@@ -69,7 +76,9 @@ bool for_each_launch(PassContext *cx, bool pass(PassContext *cx, Op *launch));
 /* plan_search.c: each moves on to the plan to try next, and is false if there is none. */
 bool decline_plan(Attempt *attempt, const Diagnostics *why);
 bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch);
-void stop_halving(Attempt *attempt); /* goes back to points of the best size so far */
+
+/* Goes back to the last step that worked, for good. */
+void abandon_retreat(Attempt *attempt, RetreatKind kind);
 
 /* Records for `--explain` why `op` missed something, unless `why` is null. Returns whether it did. */
 bool remark(PassContext *cx, Op *op, const char *missed, const char *why);

@@ -8,37 +8,39 @@ static const double clear_win = 1.12;
 enum {
     MOST_IDS = 20000, /* of a kernel that is worth compiling several times */
     HEAVY_SPILL = 32, /* registers */
-    MOST_HALVINGS = 3,
 };
 
-static void restart(Attempt *attempt, Attempt fresh)
+/* Forgets the plans that were tried, and the retreats that are milder than this one. */
+static void restart(Attempt *attempt, RetreatKind kind)
 {
-    fresh.without_family = attempt->without_family;
+    Attempt fresh = {0};
+    for (; kind < RETREAT_KINDS; kind++)
+        fresh.retreats[kind] = attempt->retreats[kind];
     *attempt = fresh;
 }
 
-void stop_halving(Attempt *attempt)
+/* False if it has no further step. */
+static bool retreat(Attempt *attempt, RetreatKind kind)
 {
-    restart(attempt, (Attempt){.halving = {.times = attempt->halving.workable, .is_over = true}});
+    Retreat *way = &attempt->retreats[kind];
+    if (!way->is_open || way->is_abandoned)
+        return false;
+    way->workable = attempt->scored ? way->steps : way->workable;
+    way->why = attempt->reason;
+    way->steps++;
+    restart(attempt, kind);
+    return true;
 }
 
-/* False if there is nothing more to try. */
-static bool try_smaller_points(Attempt *attempt)
+void abandon_retreat(Attempt *attempt, RetreatKind kind)
 {
-    Halving halving = attempt->halving;
-    if (!halving.is_allowed || halving.is_over || (attempt->scored && halving.times == MOST_HALVINGS))
-        return false;
-    halving.workable = attempt->scored ? halving.times : halving.workable;
-    halving.times++;
-    restart(attempt, (Attempt){.halving = halving});
-    if (halving.times > MOST_HALVINGS)
-        stop_halving(attempt);
-    return true;
+    attempt->retreats[kind] = (Retreat){attempt->retreats[kind].workable, .is_abandoned = true};
+    restart(attempt, kind);
 }
 
 static bool halves_to_spill_less(Attempt *attempt)
 {
-    return attempt->estimate.excess > HEAVY_SPILL && try_smaller_points(attempt);
+    return attempt->estimate.excess > HEAVY_SPILL && retreat(attempt, RETREAT_HALVED_POINTS);
 }
 
 /* False if the best is the plan that has just been made. */
@@ -50,23 +52,7 @@ static bool settle(Attempt *attempt)
     return changes;
 }
 
-/* Starts the search again with half as many points in a block, if it has several. */
-static bool pack_fewer(Attempt *attempt)
-{
-    if (attempt->packed < 2)
-        return false;
-    restart(attempt, (Attempt){.repackings = attempt->repackings + 1});
-    return true;
-}
-
-static bool try_without_family(Attempt *attempt)
-{
-    if (!attempt->uses_family)
-        return false;
-    *attempt = (Attempt){.without_family = attempt->reason};
-    return true;
-}
-
+/* Packing is only worth the first plan, so it gives way before the fallbacks do. */
 bool decline_plan(Attempt *attempt, const Diagnostics *why)
 {
     if (attempt->scored)
@@ -75,8 +61,8 @@ bool decline_plan(Attempt *attempt, const Diagnostics *why)
         if (each->severity == SEVERITY_ERROR && !attempt->reason)
             attempt->reason = each->message;
     }
-    return pack_fewer(attempt) || ++attempt->plan < attempt->next_rival || try_smaller_points(attempt) ||
-           try_without_family(attempt);
+    return retreat(attempt, RETREAT_FEWER_PACKED) || ++attempt->plan < attempt->next_rival ||
+           retreat(attempt, RETREAT_HALVED_POINTS) || retreat(attempt, RETREAT_NO_FAMILY);
 }
 
 static bool spills(Estimate estimate)
@@ -103,7 +89,7 @@ bool rank_plan(PassContext *cx, Attempt *attempt, const Op *launch)
     if (attempt->settled)
         return halves_to_spill_less(attempt);
     Estimate estimate = estimate_launch(cx->scratch, cx->target, launch);
-    if (spills(estimate) && pack_fewer(attempt))
+    if (spills(estimate) && retreat(attempt, RETREAT_FEWER_PACKED))
         return true;
     if (!attempt->scored || beats(estimate, attempt->estimate)) {
         if (attempt->scored && spills(attempt->estimate))

@@ -299,20 +299,18 @@ static bool has_skewed_load(const Facts *facts, Op *grid)
     return false;
 }
 
-bool pack_points(PassContext *cx, Op *grid, Attempt *attempt)
+bool pack_points(PassContext *cx, Op *grid, int halvings)
 {
-    attempt->packed = 1;
     if (author_maps_points(grid))
         return false;
     Packer packer = {cx->scratch, find_varying(cx, grid), .map = {.arena = cx->scratch}};
-    packer.count = choose_count(packer.varies, grid) >> attempt->repackings;
+    packer.count = choose_count(packer.varies, grid) >> halvings;
     if (packer.count < 2)
         return false;
     const Facts *facts = facts_compute(cx->scratch, cx->kernel);
     if (most_grid_points(facts, grid, (IntList){0}) <= FEW_POINTS ||
         (packer.count <= SMALL_PACK && has_skewed_load(facts, grid)))
         return false;
-    attempt->packed = packer.count;
     pack_grid(&packer, cx->kernel, grid, facts);
     return true;
 }

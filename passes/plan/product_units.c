@@ -41,18 +41,19 @@ bool suits_wgmma(const PassContext *cx, const Op *mma)
     return cheapest_assignment(result(mma, 0)->type.shape, WARPGROUP_WARPS, allowed, false).unit == UNIT_WGMMA;
 }
 
-static const Attempt *attempt_of(const PassContext *cx, const Op *op)
+/* Why no plan with the family's own instructions worked for the launch around `op`, or null. */
+static const char *why_without_family(const PassContext *cx, const Op *op)
 {
     int earlier = 0;
     for (op = op_enclosing(op, OP_LAUNCH)->prev; op; op = op->prev)
         earlier += op->kind == OP_LAUNCH;
-    return &cx->attempts.items[earlier];
+    return cx->attempts.items[earlier].retreats[RETREAT_NO_FAMILY].why;
 }
 
 static const char *why_not_wgmma(const PassContext *cx, const Op *mma, bool too_large)
 {
     if (!may_use_wgmma(cx, mma))
-        return attempt_of(cx, mma)->without_family ? attempt_of(cx, mma)->without_family : "--no-wgmma forbids it";
+        return why_without_family(cx, mma) ? why_without_family(cx, mma) : "--no-wgmma forbids it";
     if (is_beyond_tcgen05(cx, mma))
         return "it is used only for dense products of floats";
     if (result(mma, 0)->type.shape.rank != 2)

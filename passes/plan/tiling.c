@@ -4,21 +4,24 @@
 #include "passes/simplify/scaled_products.h"
 #include "passes/simplify/simplify.h"
 
+enum { MOST_HALVINGS = 3 };
+
 /* False if the passes must start again, since its points cannot be as small as the attempt wants. */
 static bool make_points_fit(PassContext *cx, Op *grid, Attempt *attempt)
 {
-    attempt->halving.is_allowed = attr_has(grid, ATTR_DIVISIBLE) && op_contains(grid, MULTIPLIES);
-    for (int i = 0; i < attempt->halving.times; i++) {
-        if (!halve_points(cx, grid)) {
-            stop_halving(attempt);
+    Retreat *halving = &attempt->retreats[RETREAT_HALVED_POINTS];
+    halving->is_open = attr_has(grid, ATTR_DIVISIBLE) && op_contains(grid, MULTIPLIES);
+    for (int i = 0; i < halving->steps; i++) {
+        if (halving->steps > MOST_HALVINGS || !halve_points(cx, grid)) {
+            abandon_retreat(attempt, RETREAT_HALVED_POINTS);
             cx->retry = true;
             return false;
         }
     }
-    if (attempt->halving.times)
-        remark(cx, grid, "one block for each point",
-               arena_format(cx->kernel->arena, "its tiles are too large for an SM, so %d share it",
-                            1 << attempt->halving.times));
+    if (halving->steps)
+        remark(
+            cx, grid, "one block for each point",
+            arena_format(cx->kernel->arena, "its tiles are too large for an SM, so %d share it", 1 << halving->steps));
     return true;
 }
 
@@ -31,12 +34,11 @@ static void start_attempts(PassContext *cx)
         if (i == cx->attempts.count)
             PUSH(cx->kernel->arena, &cx->attempts, (Attempt){0});
         Op *grid = grids.items[i];
-        Attempt *attempt = &cx->attempts.items[i];
-        if (attempt->without_family)
+        Retreat *plain = &cx->attempts.items[i].retreats[RETREAT_NO_FAMILY];
+        if (plain->steps)
             attr_set(cx->kernel, grid, ATTR_WGMMA, false);
-        bool scales = settle_scaled_products(cx, grid, attempt->without_family);
-        attempt->uses_family =
-            !attempt->without_family && (scales || (cx->target->has_tcgen05 && op_contains(grid, MULTIPLIES)));
+        bool scales = settle_scaled_products(cx, grid, plain->why);
+        plain->is_open = !plain->steps && (scales || (cx->target->has_tcgen05 && op_contains(grid, MULTIPLIES)));
         rewrote |= scales;
     }
     if (rewrote)
@@ -47,8 +49,10 @@ static void pack_small_points(PassContext *cx)
 {
     Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
     bool packed = false;
-    for (int i = 0; i < grids.count; i++)
-        packed |= pack_points(cx, grids.items[i], &cx->attempts.items[i]);
+    for (int i = 0; i < grids.count; i++) {
+        Retreat *fewer = &cx->attempts.items[i].retreats[RETREAT_FEWER_PACKED];
+        packed |= fewer->is_open = pack_points(cx, grids.items[i], fewer->steps);
+    }
     if (packed) {
         simplify(cx->scratch, cx->kernel);
         sink_into_grids(cx);

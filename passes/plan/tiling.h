@@ -36,8 +36,9 @@ void spread_grid_stride_loops(PassContext *cx);
 /* Gives each point half of the work, along the axis that shrinks its products most. False if none can be halved. */
 bool halve_points(PassContext *cx, Op *grid);
 
-/* Replaces a grid of small points with one that has several in each, to be simplified. False if it is left as it is. */
-bool pack_points(PassContext *cx, Op *grid, Attempt *attempt);
+/* Replaces a grid of small points with one that has several in each, to be simplified. The best number of them is
+ * halved so many times. False if the grid is left as it is. */
+bool pack_points(PassContext *cx, Op *grid, int halvings);
 
 /* Replaces the grid with a launch whose blocks run its points. */
 void lower_grid(PassContext *cx, Op *grid, Plan *plan);
