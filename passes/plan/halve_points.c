@@ -5,7 +5,6 @@
  * and if everything that is written has it, so that the halves write apart. Both compute whatever lacks the class. */
 #include "passes/analysis/aliasing.h"
 #include "passes/plan/tiling.h"
-#include "passes/simplify/simplify.h"
 
 #include "ir/core/mma_operands.h"
 #include "ir/verify/verify.h"
@@ -289,6 +288,5 @@ bool halve_points(PassContext *cx, Op *grid)
     if (best < 0 || grid->regions[0]->arguments.count == MAX_GRID_RANK)
         return false;
     halve(cx, &c, best, grid);
-    simplify(cx->scratch, cx->kernel);
     return true;
 }

@@ -6,17 +6,23 @@
 
 enum { MOST_HALVINGS = 3 };
 
-/* False if the passes must start again, since its points cannot be as small as the attempt wants. */
-static bool make_points_fit(PassContext *cx, Op *grid, Attempt *attempt)
+/* A family's own instructions come first. If no plan with them works, the grid does without. */
+static bool choose_instructions(PassContext *cx, Op *grid, Retreat *plain)
 {
-    Retreat *halving = &attempt->retreats[RETREAT_HALVED_POINTS];
+    if (plain->steps)
+        attr_set(cx->kernel, grid, ATTR_WGMMA, false);
+    bool scales = settle_scaled_products(cx, grid, plain->why);
+    plain->is_open = !plain->steps && (scales || (cx->target->has_tcgen05 && op_contains(grid, MULTIPLIES)));
+    return scales;
+}
+
+/* False if its points cannot be so small. */
+static bool make_points_fit(PassContext *cx, Op *grid, Retreat *halving)
+{
     halving->is_open = attr_has(grid, ATTR_DIVISIBLE) && op_contains(grid, MULTIPLIES);
     for (int i = 0; i < halving->steps; i++) {
-        if (halving->steps > MOST_HALVINGS || !halve_points(cx, grid)) {
-            abandon_retreat(attempt, RETREAT_HALVED_POINTS);
-            cx->retry = true;
+        if (halving->steps > MOST_HALVINGS || !halve_points(cx, grid))
             return false;
-        }
     }
     if (halving->steps)
         remark(
@@ -25,56 +31,46 @@ static bool make_points_fit(PassContext *cx, Op *grid, Attempt *attempt)
     return true;
 }
 
-/* A family's own instructions come first. If no plan with them works, the grid does without. */
-static void start_attempts(PassContext *cx)
+/* Rewrites each grid as far as its attempt has retreated. False if the passes must start again. */
+static bool shape_grids(PassContext *cx)
 {
     Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
     bool rewrote = false;
     for (int i = 0; i < grids.count; i++) {
         if (i == cx->attempts.count)
             PUSH(cx->kernel->arena, &cx->attempts, (Attempt){0});
-        Op *grid = grids.items[i];
-        Retreat *plain = &cx->attempts.items[i].retreats[RETREAT_NO_FAMILY];
-        if (plain->steps)
-            attr_set(cx->kernel, grid, ATTR_WGMMA, false);
-        bool scales = settle_scaled_products(cx, grid, plain->why);
-        plain->is_open = !plain->steps && (scales || (cx->target->has_tcgen05 && op_contains(grid, MULTIPLIES)));
-        rewrote |= scales;
+        Retreat *retreats = cx->attempts.items[i].retreats;
+        Retreat *halving = &retreats[RETREAT_HALVED_POINTS], *packing = &retreats[RETREAT_FEWER_PACKED];
+        rewrote |= choose_instructions(cx, grids.items[i], &retreats[RETREAT_NO_FAMILY]);
+        if (!make_points_fit(cx, grids.items[i], halving)) {
+            abandon_retreat(&cx->attempts.items[i], RETREAT_HALVED_POINTS);
+            cx->retry = true;
+            return false;
+        }
+        packing->is_open = pack_points(cx, grids.items[i], packing->steps);
+        rewrote |= halving->steps || packing->is_open;
     }
-    if (rewrote)
-        simplify(cx->scratch, cx->kernel);
-}
-
-static void pack_small_points(PassContext *cx)
-{
-    Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
-    bool packed = false;
-    for (int i = 0; i < grids.count; i++) {
-        Retreat *fewer = &cx->attempts.items[i].retreats[RETREAT_FEWER_PACKED];
-        packed |= fewer->is_open = pack_points(cx, grids.items[i], fewer->steps);
-    }
-    if (packed) {
+    if (rewrote) {
         simplify(cx->scratch, cx->kernel);
         sink_into_grids(cx);
     }
+    return true;
 }
 
 bool run_tiling(PassContext *cx)
 {
     if (!check_grid_count(cx))
         return false;
-    start_attempts(cx);
     spread_grid_stride_loops(cx);
     contract_products(cx->scratch, cx->kernel);
     sink_into_grids(cx);
-    pack_small_points(cx);
+    if (!shape_grids(cx))
+        return false;
     load_columns_together(cx);
     remove_dead_code(cx->scratch, cx->kernel);
 
     Ops grids = collect_ops(cx->scratch, cx->kernel->body, OP_GRID);
     for (int i = 0; i < grids.count; i++) {
-        if (!make_points_fit(cx, grids.items[i], &cx->attempts.items[i]))
-            return false;
         load_operands_alone(cx, grids.items[i]);
         transpose_products(cx, grids.items[i]);
         Plan plan;

@@ -33,7 +33,8 @@ bool choose_plan(PassContext *cx, Op *grid, Attempt *attempt, Plan *plan);
 /* Turns the independent iterations of a divisible grid's grid-stride loop into points. */
 void spread_grid_stride_loops(PassContext *cx);
 
-/* Gives each point half of the work, along the axis that shrinks its products most. False if none can be halved. */
+/* Gives each point half of the work, along the axis that shrinks its products most, to be simplified. False if none
+ * can be halved. */
 bool halve_points(PassContext *cx, Op *grid);
 
 /* Replaces a grid of small points with one that has several in each, to be simplified. The best number of them is
@@ -59,11 +60,11 @@ void compute_once(Kernel *kernel, Op *launch, Values copies);
 /* Leaves in the kernel's body only what the launcher can compute or check. The rest goes to the grids that need it. */
 void sink_into_grids(PassContext *cx);
 
-/* Rewrites that pay only on a GPU. The simplifier tidies up after the first, and would undo the others. */
+/* Rewrites that pay only on a GPU. The simplifier tidies up after the first two, and would undo the others. */
+void load_columns_together(PassContext *cx);
 void narrow_comparisons(PassContext *cx);
 void skip_idle_masks(PassContext *cx);
 void keep_rows_narrow(PassContext *cx);
-void load_columns_together(PassContext *cx);
 
 /* Gives a load of its own to each operand that is cut from a loaded tile and is no window of it. */
 void load_operands_alone(PassContext *cx, Op *grid);
