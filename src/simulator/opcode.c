@@ -15,9 +15,10 @@ typedef struct Words {
     int count;
 } Words;
 
-static const Form *const tables[] = {
-    integer_forms,  float_forms, move_forms,   control_forms, collective_forms, memory_forms,      barrier_forms,
-    mbarrier_forms, copy_forms,  matrix_forms, tmem_forms,    tmem_order_forms, tmem_product_forms};
+static const Form *const tables[] = {integer_forms,    float_forms,       move_forms,        control_forms,
+                                     collective_forms, memory_forms,      barrier_forms,     mbarrier_forms,
+                                     copy_forms,       matrix_move_forms, mma_forms,         wgmma_forms,
+                                     tmem_forms,       tmem_order_forms,  tmem_product_forms};
 
 /* What modifiers mean. One that a form allows and that is not here, such as a cache hint, changes no result. */
 static const struct {

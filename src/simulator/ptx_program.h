@@ -208,8 +208,8 @@ bool opcode_decode(const char *text, Opcode *opcode);
 
 /* Each ends with a row of zeros. */
 extern const Form integer_forms[], float_forms[], move_forms[], control_forms[], collective_forms[], memory_forms[],
-    barrier_forms[], mbarrier_forms[], copy_forms[], matrix_forms[], tmem_forms[], tmem_order_forms[],
-    tmem_product_forms[];
+    barrier_forms[], mbarrier_forms[], copy_forms[], matrix_move_forms[], mma_forms[], wgmma_forms[], tmem_forms[],
+    tmem_order_forms[], tmem_product_forms[];
 
 #define SIGNED_TYPES "s16|s32|s64"
 #define INTEGER_TYPES "u16|u32|u64|" SIGNED_TYPES
