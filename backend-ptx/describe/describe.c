@@ -50,9 +50,9 @@ static const char *signature(Writer *w, Ops parameters)
         text_format(&text, "//   %s %s", op_info[op->kind].name, name_of(w, op));
         if (op->kind == OP_TENSOR)
             text_format(&text, " %s %s rank %d", attr_info[ATTR_ACCESS].words[attr_int(op, ATTR_ACCESS, ACCESS_IN)],
-                        elem_name(result(op, 0)), tensor_rank(op) - attr_has(op, ATTR_LIST));
+                        elem_name(w, result(op, 0)), tensor_rank(op) - attr_has(op, ATTR_LIST));
         else if (op->kind == OP_SCALAR)
-            text_format(&text, " %s", elem_name(result(op, 0)));
+            text_format(&text, " %s", elem_name(w, result(op, 0)));
         text_format(&text, "%s%s\n", attr_has(op, ATTR_LIST) ? " list" : "",
                     attr_has(op, ATTR_ALIASED) ? " aliased" : "");
         w->version = attr_has(op, ATTR_LIST) || attr_has(op, ATTR_ALIASED) ? 2 : w->version;
@@ -93,7 +93,7 @@ static void write_scratch(Writer *w, const Op *op)
     const Value *tensor = result(op, 0);
     w->names[tensor->id] = arena_format(w->arena, "$%d", w->scratch++);
     Text line = {.arena = w->arena};
-    text_format(&line, "scratch %s %s", w->names[tensor->id], elem_name(tensor));
+    text_format(&line, "scratch %s %s", w->names[tensor->id], elem_name(w, tensor));
     put_shape(w, &line, op);
     if (op->operand_count > tensor_rank(op))
         text_format(&line, " fill %s", value_name(w, operand(op, tensor_rank(op)), op, "this fill value"));

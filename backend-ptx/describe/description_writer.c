@@ -10,6 +10,13 @@ void check_limit(Writer *w, int count, int limit, const char *what)
         REFUSE(w, w->kernel->span, "kernel '%s' needs %d %s, but the limit is %d", w->kernel->name, count, what, limit);
 }
 
+const char *elem_name(Writer *w, const Value *value)
+{
+    if (elem_is(value->type.elem, CLASS_MICROSCALING | CLASS_PACKED))
+        w->version = 2;
+    return elem_info[value->type.elem].name;
+}
+
 static bool is_literal(const Value *value)
 {
     return defined_by(value, OP_CONST) && value->type.elem == ELEM_I64;
@@ -33,7 +40,7 @@ static void write_formula(Writer *w, const Value *value)
     const Op *op = value->def;
     w->names[value->id] = arena_format(w->arena, "%%%d", w->formulas++);
     w->slots++;
-    text_format(w->out, "//     let %s = %s %s", w->names[value->id], op_info[op->kind].name, elem_name(value));
+    text_format(w->out, "//     let %s = %s %s", w->names[value->id], op_info[op->kind].name, elem_name(w, value));
     if (op->kind == OP_CONST)
         text_format(w->out, " 0x%" PRIx64, (uint64_t)attr_int(op, ATTR_BITS, 0));
     for (int i = 0; i < op->operand_count; i++)
@@ -92,7 +99,7 @@ const char *write_copy(Writer *w, const Value *value, const Op *user)
     const char *source = value_name(w, value, user, "a value of a loop around grids");
     const char *name = arena_format(w->arena, "%%%d", w->formulas++);
     w->slots++;
-    text_format(w->out, "//     let %s = convert %s %s\n", name, elem_name(value), source);
+    text_format(w->out, "//     let %s = convert %s %s\n", name, elem_name(w, value), source);
     return name;
 }
 

@@ -25,14 +25,12 @@ typedef struct Writer {
 
 #define REFUSE(w, ...) ((w)->failed = true, report_error((w)->diagnostics, __VA_ARGS__))
 
-static inline const char *elem_name(const Value *value)
-{
-    return elem_info[value->type.elem].name;
-}
-
 /* description_writer.c */
 
 void check_limit(Writer *w, int count, int limit, const char *what);
+
+/* How a line spells the value's element type. */
+const char *elem_name(Writer *w, const Value *value);
 
 /* How a line spells `value`, which `user` needs as `what`. */
 const char *value_name(Writer *w, const Value *value, const Op *user, const char *what);

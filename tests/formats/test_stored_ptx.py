@@ -117,3 +117,20 @@ def test_the_files_use_every_word_of_the_format():
     )
     descriptions = "".join(path.read_text().partition("\n// end\n")[0] + " end " for path in HERE.glob("v*/*.ptx"))
     assert len(words) > 60 and set(words) - set(descriptions.split()) == set()
+
+
+@pytest.mark.parametrize(
+    "parameter, ahead, value, version",
+    [
+        ("x: e4m3[2]", "", "x[0]", 1),
+        ("x: e2m1[2]", "", "x[0]", 2),
+        ("x: e8m0", "", "x", 2),
+        ("x: f32", "let t = scratch([1], e8m0, fill = e8m0(2));", "t[0]", 2),
+        ("x: f32", "let rounded = e2m1(x);", "rounded", 2),
+    ],
+)
+def test_a_description_states_the_oldest_version_that_has_its_types(tilec, parameter, ahead, value, version):
+    """An older runtime then asks for a newer one, and does not call the file damaged."""
+    source = f"kernel k({parameter}, out y: f32[1]) {{ {ahead} grid i in 0..1 {{ y[i] = f32({value}); }} }}"
+    (tilec.folder / "k.tile").write_text(source)
+    assert tilec("k.tile", "--variant=general").stdout.startswith(f"// tilec description {version}\n")
