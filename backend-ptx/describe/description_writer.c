@@ -67,19 +67,6 @@ static void write_formulas(Writer *w, const Value *root)
     }
 }
 
-/* The first operation behind `value` that the launcher cannot do, though it has the operands. */
-static const Op *obstacle(const Writer *w, const Value *value)
-{
-    const Op *op = value->def;
-    for (int i = 0; op && op_is(op, HOST) && i < op->operand_count; i++) {
-        if (operand(op, i)->def && !host_computes(w->host, operand(op, i))) {
-            op = operand(op, i)->def;
-            i = -1;
-        }
-    }
-    return op;
-}
-
 const char *value_name(Writer *w, const Value *value, const Op *user, const char *what)
 {
     if (host_computes(w->host, value)) {
@@ -88,7 +75,7 @@ const char *value_name(Writer *w, const Value *value, const Op *user, const char
     }
     REFUSE(w, user->span,
            "%s must be computed at launch, with plain arithmetic on knobs, extents and scalar parameters", what);
-    const Op *cause = obstacle(w, value);
+    const Op *cause = host_obstacle(w->host, value);
     if (cause)
         report_note(w->diagnostics, cause->span, "the launcher cannot compute this '%s'", op_info[cause->kind].name);
     return "0";

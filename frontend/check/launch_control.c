@@ -86,19 +86,6 @@ static void flatten_loop(Flattener *f, Builder *b, Op *loop)
     }
 }
 
-/* The operation behind `value` that the launcher cannot do, though it has the operands. */
-static const Op *obstacle(HostValues host, const Value *value)
-{
-    const Op *op = value->def;
-    for (int i = 0; op_is(op, HOST) && i < op->operand_count; i++) {
-        if (!host_computes(host, operand(op, i))) {
-            op = operand(op, i)->def;
-            i = -1;
-        }
-    }
-    return op;
-}
-
 static void check_needs(Flattener *f)
 {
     Checker *cx = f->cx;
@@ -117,7 +104,7 @@ static void check_needs(Flattener *f)
              "with tiles, loops that hold no grid, or functions such as exp and log",
              each->what);
         if (!host_computes(host, each->value))
-            note(cx, obstacle(host, each->value)->span, "it cannot compute this");
+            note(cx, host_obstacle(host, each->value)->span, "it cannot compute this");
         return;
     }
 }

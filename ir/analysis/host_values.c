@@ -22,3 +22,15 @@ HostValues host_values(Arena *arena, const Kernel *kernel)
     }
     return (HostValues){by_id, repeats, kernel->ids};
 }
+
+const Op *host_obstacle(HostValues host, const Value *value)
+{
+    const Op *op = value->def;
+    for (int i = 0; op && op_is(op, HOST) && i < op->operand_count; i++) {
+        if (operand(op, i)->def && !host_computes(host, operand(op, i))) {
+            op = operand(op, i)->def;
+            i = -1;
+        }
+    }
+    return op;
+}

@@ -26,4 +26,8 @@ static inline bool host_foresees(HostValues host, const Value *value)
     return host_computes(host, value) && !host.repeats[value->id];
 }
 
+/* For a value that it does not compute, the operation behind that which it cannot do, though it has the operands. Null
+ * for a region's argument. */
+const Op *host_obstacle(HostValues host, const Value *value);
+
 #endif
