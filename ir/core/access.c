@@ -157,7 +157,7 @@ Value *tensor_origin(const Value *tensor, int axis)
 bool atomic_works_on(Update update, Elem elem)
 {
     if (update == UPDATE_LOAD || update == UPDATE_STORE)
-        return elem_is(elem, CLASS_BITS | CLASS_FLOAT | CLASS_FLOAT8);
+        return elem != ELEM_E2M1 && elem != ELEM_E2M1X2;
     if (elem_is(elem, CLASS_INTEGER) || update == UPDATE_XCHG || update == UPDATE_CAS)
         return elem_bytes(elem) >= 4;
     if (update == UPDATE_MIN || update == UPDATE_MAX)

@@ -96,6 +96,7 @@ def test_stores_scratch_and_scalars(device):
         ("y[0, 0 +: 2] = f32(1);", "write e2m1(...) to convert it"),
         ("let b = bitcast(y[0, 0 +: 3], u8);", "a whole number of u8"),
         ("atomic_add(y[0, 0 +: 2], 1);", "e2m1"),
+        ("atomic_store(y[0, 0 +: 2], 1);", "works on types of 8 bits or more, but not on e2m1"),
         ("var h = f16(0); h = e8m0(1);", "does not widen"),
     ],
 )
@@ -103,6 +104,20 @@ def test_misuse(tilec, tmp_path, statement, message):
     (tmp_path / "k.tile").write_text(f"kernel k(out y: e2m1[M, K]) {{ grid i in 0..M {{\n{statement}\n}} }}")
     errors = tilec("k.tile", status=1).stderr
     assert "k.tile:2:" in errors and message in errors
+
+
+@pytest.mark.parametrize("elem", ["e8m0", "e4m3", "e5m2"])
+def test_atomic_loads_and_stores_take_any_byte(device, elem):
+    source = """kernel k<T = e8m0>(x: u8[256], out y: u8[256]) {
+        let (first, second) = (scratch([256], T), scratch([256], T));
+        grid _ in 0..1 {
+            first[0 +: 256] = bitcast(x[:], T);
+            atomic_store(second[0 +: 256], atomic_load(first[0 +: 256], order = acquire), order = release);
+            y[:] = bitcast(second[0 +: 256], u8);
+        }
+    }"""
+    codes = np.arange(256, dtype=np.uint8)
+    assert np.array_equal(device.run(source, {"x": codes}, "y", T=elem), codes)
 
 
 def test_the_last_extent_is_even(tilec, tmp_path):

@@ -41,11 +41,12 @@ static bool require_atomic_elem(Checker *cx, const Call *call, Elem elem)
     Update update = (Update)call->builtin->variant;
     if (atomic_works_on(update, elem))
         return true;
-    const char *floats = atomic_works_on(update, ELEM_F16)   ? ", f16, bf16, f32 and f64"
-                         : atomic_works_on(update, ELEM_F64) ? ", f32 and f64"
-                         : atomic_works_on(update, ELEM_F32) ? " and f32"
-                                                             : "";
-    fail(cx, "%s works on 32- and 64-bit integers%s, but not on %s", call->builtin->name, floats, elem_info[elem].name);
+    const char *types = atomic_works_on(update, ELEM_U8)    ? "types of 8 bits or more"
+                        : atomic_works_on(update, ELEM_F16) ? "32- and 64-bit integers, f16, bf16, f32 and f64"
+                        : atomic_works_on(update, ELEM_F64) ? "32- and 64-bit integers, f32 and f64"
+                        : atomic_works_on(update, ELEM_F32) ? "32- and 64-bit integers and f32"
+                                                            : "32- and 64-bit integers";
+    fail(cx, "%s works on %s, but not on %s", call->builtin->name, types, elem_info[elem].name);
     return false;
 }
 
