@@ -216,7 +216,9 @@ static void pack_root(const Packer *p, Op *root)
                 arena_format(cx->arena, "%s holds two e2m1 in each byte, so its last extent must be even", name));
     p->is_row_length[length->value->id] = true;
     use_set(length, build_half(&cx->b, length->value));
-    if (root->operand_count > tensor_rank(root))
+    if (root->operand_count > tensor_rank(root) && !constant_bits(length[1].value, &known))
+        fail(cx, "the fill of a scratch tensor of e2m1 must be known at compile time; store any other in a grid");
+    else if (root->operand_count > tensor_rank(root))
         use_set(length + 1, build_doubled(&cx->b, length[1].value));
     result(root, 0)->type.elem = ELEM_E2M1X2;
 }

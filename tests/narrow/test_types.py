@@ -120,6 +120,13 @@ def test_atomic_loads_and_stores_take_any_byte(device, elem):
     assert np.array_equal(device.run(source, {"x": codes}, "y", T=elem), codes)
 
 
+def test_a_fill_is_known_at_compile_time(tilec, tmp_path):
+    source = "kernel k(s: f32, out y: f32[1]) {\nlet t = scratch([2], e2m1, fill = e2m1(s));\n"
+    (tmp_path / "k.tile").write_text(source + "grid i in 0..1 { y[i] = t[1]; } }")
+    errors = tilec("k.tile", status=1).stderr
+    assert "k.tile:2:" in errors and "fill of a scratch tensor of e2m1 must be known at compile time" in errors
+
+
 def test_the_last_extent_is_even(tilec, tmp_path):
     source = "kernel k(x: f32[K], out y: e2m1[K]) { grid _ in 0..1 { y[0 +: 2] = 0; } }"
     (tmp_path / "k.tile").write_text(source)
