@@ -97,6 +97,28 @@ def test_lists(run, tilec):
     assert np.array_equal(run("v2/join.ptx", "y", "x=[a.npy,b.npy]"), np.concatenate([integers(70), integers(3)]))
 
 
+def test_a_written_list_with_a_fixed_axis(tilec, simulator):
+    """Each item of y is the transpose of that of x."""
+    for name, rows in ("a", 5), ("b", 1):
+        np.save(tilec.folder / f"{name}.npy", integers(rows, 2))
+    words = "x=[a.npy,b.npy]", "--save=y=[c.npy,d.npy]"
+    tilec("run", HERE / "v2/items.ptx", "--no-guards", *words, env={"TILEC_CUDA_DRIVER": simulator})
+    assert np.array_equal(np.load(tilec.folder / "c.npy"), integers(5, 2).T)
+    assert np.array_equal(np.load(tilec.folder / "d.npy"), integers(1, 2).T)
+
+
+def test_the_narrowest_types(run):
+    """y = x · scale + bias · (the fill of a scratch tensor, 1). The pairs of e2m1 in x bind the length of y."""
+    x = integers(6)
+    assert np.array_equal(run("v2/narrow.ptx", "y", "scale=4", "bias=-1.5", x=x), 4 * x - 1.5)
+
+
+@pytest.mark.parametrize("n, expected", [(0, 7), (0b101, 71321)])
+def test_branches_and_loops_within_loops(run, n, expected):
+    """For each bit of n from the lowest, y[0] takes more digits: 1 if it is set, and otherwise 3 and 2."""
+    assert run("v2/branches.ptx", "y", f"n={n}", y=np.array([7])) == expected
+
+
 def test_loops_of_the_launcher(run):
     """For each i below n, y[0] takes one more digit: 1, 2, 1, and so on by turns. It asserts that i is below 5."""
     assert run("v2/turns.ptx", "y", "n=3", y=np.array([7])) == 7121
