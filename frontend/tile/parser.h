@@ -59,7 +59,7 @@ void parser_descend(Parser *p);
 void parser_skip_statement(Parser *p);
 void parser_skip_declaration(Parser *p);
 
-/* Statements, in parse_statement.c. `where` ends the message about a missing brace; `grids` allows those. */
+/* Statements, in parse_statement.c. `where` ends the message about a missing brace. */
 Body parse_block(Parser *p, const char *where);
 Settings parse_with(Parser *p);
 
