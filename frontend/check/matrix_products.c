@@ -4,16 +4,10 @@
 #include "ir/core/mma_operands.h"
 #include "ir/core/scalar.h"
 
-static bool is_byte(Elem elem)
-{
-    return elem == ELEM_I8 || elem == ELEM_U8;
-}
-
 static bool product_elem(Checker *cx, Elem a, Elem b, Elem *result)
 {
-    *result = is_byte(a) ? ELEM_I32 : a == ELEM_F64 ? ELEM_F64 : ELEM_F32;
-    if ((is_byte(a) && is_byte(b)) || (elem_is(a, CLASS_FLOAT8) && elem_is(b, CLASS_FLOAT8)) ||
-        (a == b && elem_is(a, CLASS_FLOAT)))
+    *result = sum_elem(a);
+    if (can_multiply(a, b))
         return true;
     if (a == ELEM_E8M0 || b == ELEM_E8M0)
         fail(cx, "e8m0 is a type for scales, and not for a product's operands; see mma_scaled");

@@ -8,6 +8,23 @@ bool has_scales(const Op *scaled, int which)
     return !is_constant(scales, scalar_from_double(scales->type.elem, 1));
 }
 
+static bool is_byte(Elem elem)
+{
+    return elem == ELEM_I8 || elem == ELEM_U8;
+}
+
+bool can_multiply(Elem a, Elem b)
+{
+    if (elem_is(a, CLASS_FLOAT))
+        return a == b;
+    return elem_is(a, CLASS_FLOAT8) ? elem_is(b, CLASS_FLOAT8) : is_byte(a) && is_byte(b);
+}
+
+Elem sum_elem(Elem a)
+{
+    return is_byte(a) ? ELEM_I32 : a == ELEM_F64 ? ELEM_F64 : ELEM_F32;
+}
+
 static bool is_half(Elem elem)
 {
     return elem == ELEM_F16 || elem == ELEM_BF16;

@@ -54,6 +54,10 @@ static inline bool can_be_scale(Elem elem)
     return elem == ELEM_E8M0 || elem == ELEM_E4M3;
 }
 
+/* Whether `mma` takes operands of these types; and the type of their sums. */
+bool can_multiply(Elem a, Elem b);
+Elem sum_elem(Elem a);
+
 /* Whether `mma_scaled` takes operands of these types. */
 bool multiplies_scaled(Elem a, Elem b);
 

@@ -3,9 +3,8 @@
 #include "ir/verify/rules.h"
 
 #include "ir/core/layout.h"
-#include "ir/core/rounded.h"
-
 #include "ir/core/mma_operands.h"
+#include "ir/core/rounded.h"
 #include "ir/core/scalar.h"
 #include "ir/text/print.h"
 
@@ -182,17 +181,12 @@ bool rule_repack(Verifier *v, const Op *op)
     return expect_result(v, to, shape);
 }
 
-static bool is_byte(Elem elem)
-{
-    return elem == ELEM_I8 || elem == ELEM_U8;
-}
-
 bool rule_unpack4(Verifier *v, const Op *op)
 {
     if (!expect_axes(v, KIND(TILE)))
         return false;
     Type type = operand_type(op, 0);
-    if (!is_byte(type.elem))
+    if (type.elem != ELEM_I8 && type.elem != ELEM_U8)
         return refuse(v, "it does not work on %s", elem_info[type.elem].name);
     type.shape.dim[type.shape.rank - 1] *= 2;
     return expect_result(v, type.elem, type.shape);
@@ -204,13 +198,6 @@ bool rule_identity(Verifier *v, const Op *op)
     if (attr_has(op, ATTR_SPLIT) && attr_list(op, ATTR_SPLIT).count != type.shape.rank)
         return refuse(v, "`split` needs an entry for each of the %d axes", type.shape.rank);
     return expect_kind(v, operand(op, 0), KIND(TILE), "the operand") && expect_result(v, type.elem, type.shape);
-}
-
-static bool can_multiply(Elem a, Elem b)
-{
-    if (elem_is(a, CLASS_FLOAT))
-        return a == b;
-    return elem_is(a, CLASS_FLOAT8) ? elem_is(b, CLASS_FLOAT8) : is_byte(a) && is_byte(b);
 }
 
 static bool expect_positions(Verifier *v, Type a)
@@ -236,7 +223,7 @@ bool expect_product(Verifier *v, Type a, Type b, Type c)
     if (is_sparse(v->op) && !expect_positions(v, a))
         return false;
 
-    Type sum = type_tile(is_byte(a.elem) ? ELEM_I32 : a.elem == ELEM_F64 ? ELEM_F64 : ELEM_F32, a.shape);
+    Type sum = type_tile(sum_elem(a.elem), a.shape);
     sum.shape.dim[rank - 1] = b.shape.dim[rank - 1] * (1 + attr_has(v->op, ATTR_ACROSS_BLOCKS));
     return (c.elem == sum.elem && shape_equal(c.shape, sum.shape)) ||
            refuse(v, "the accumulator is %s, but must be %s", type_string(v->arena, c), type_string(v->arena, sum));
