@@ -42,7 +42,7 @@ static Value *build_like(Builder *b, const Value *x, double number)
 
 static Value *build_reinterpreted(Builder *b, Value *x, Elem elem)
 {
-    return x->type.elem == elem ? x : build_value(b, OP_BITCAST, type_tile(elem, x->type.shape), OPERANDS(x));
+    return x->type.elem == elem ? x : build_bitcast(b, x, elem);
 }
 
 /* Whether an integer is negative, or a float has its sign bit. */

@@ -14,11 +14,6 @@ Polynomial polynomial_of_number(int64_t number)
     return of_term((Term){.coefficient = number, .position = NO_POSITION});
 }
 
-Polynomial polynomial_of_position(int axis, int64_t coefficient)
-{
-    return of_term((Term){.coefficient = coefficient, .position = axis});
-}
-
 Polynomial polynomial_of_value(Value *value, Placement placement)
 {
     if (type_is_scalar(value->type))

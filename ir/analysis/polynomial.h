@@ -43,7 +43,6 @@ typedef struct Polynomial {
 } Polynomial;
 
 Polynomial polynomial_of_number(int64_t number);
-Polynomial polynomial_of_position(int axis, int64_t coefficient);
 Polynomial polynomial_of_value(Value *value, Placement placement);
 
 /* sum += times * more */

@@ -13,7 +13,7 @@ static int64_t bytes_loaded(const Op *op)
     int64_t bytes = 0;
     FOR_OP_AND_NESTED (inner, op) {
         if (inner->kind == OP_LOAD)
-            bytes += (int64_t)shape_elements(result(inner, 0)->type.shape) * elem_bytes(result(inner, 0)->type.elem);
+            bytes += loaded_bytes(inner);
     }
     return bytes;
 }

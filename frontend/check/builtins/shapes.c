@@ -169,9 +169,7 @@ Term builtin_bitcast(Checker *cx, const Call *call)
         x = convert(cx, x, x.elem);
         if (x.kind == TERM_CONSTANT)
             return term_constant(to, scalar_evaluate(OP_BITCAST, to, x.elem, &x.bits));
-        return is_error(x) || x.elem == to
-                   ? x
-                   : term_value(build_value(&cx->b, OP_BITCAST, type_tile(to, shape), OPERANDS(x.value)));
+        return is_error(x) || x.elem == to ? x : term_value(build_bitcast(&cx->b, x.value, to));
     }
 
     int bits = shape.rank ? shape.dim[shape.rank - 1] * elem_bits(x.elem) : 1;
