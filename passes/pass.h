@@ -105,8 +105,8 @@ enum { STREAMED_BYTES = 8192 };
 
 int loaded_bytes(const Op *load);
 
-/* For a load or a copy in a loop, the last before it that reads its tensor by the same means in another loop; or null.
- */
+/* For a load or a copy in a loop, the last before it that reads its tensor by the same means in another loop; or
+ * null. */
 Op *earlier_reading(const Op *read);
 
 /* Whether it is a load of STREAMED_BYTES or more that has an earlier reading. */

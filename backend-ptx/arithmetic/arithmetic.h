@@ -49,8 +49,8 @@ void define_pair(Emitter *e, Elem elem, Reg pair, Reg *first, int apart);
 /* small_integers.c. The first is false, having done nothing, unless it converts a tile of integers to floats. */
 bool convert_small_integers(Emitter *e, const Op *op);
 
-/* A word with the low `width` bits of one byte in each half, `*offset` bits above its bottom, and anything around them.
- */
+/* A word with the low `width` bits of one byte in each half, `*offset` bits above its bottom, and anything around
+ * them. */
 Reg fields_side_by_side(Emitter *e, Reg first, Reg second, int width, int *offset);
 
 /* microscaling.c. Each is false, having done nothing, unless it converts pairs of e2m1 or e8m0; or multiplies

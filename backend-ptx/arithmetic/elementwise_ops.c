@@ -61,8 +61,8 @@ static Reg multiply_high(Emitter *e, bool is_signed, Reg a, Reg b)
     return resize(e, LLVMBuildLShr(e->builder, product, like(product, width), ""), LLVMTypeOf(a));
 }
 
-/* LLVM would flip the sign of a loaded word with an `xor`, which ptxas cannot fold into the instruction that follows.
- */
+/* LLVM would flip the sign of a loaded word with an `xor`, which ptxas cannot fold into the instruction that
+ * follows. */
 static Reg negate(Emitter *e, Reg x)
 {
     if (LLVMTypeOf(x) == e->f32 && LLVMIsABitCastInst(x))

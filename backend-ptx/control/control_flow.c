@@ -187,8 +187,8 @@ static Reg has_next(Emitter *e, Range range, Reg current)
     return compare(e, LLVMIntUGT, left, pick(e, down, LLVMBuildNeg(e->builder, range.step, ""), range.step));
 }
 
-/* A fixed number of times. Written out, it would share a basic block with what reads its first accumulators: see
- * backend-ptx/product/accumulators.h. */
+/* Whether the loop has wgmma and constant bounds. Unrolled, it would share a basic block with what reads its first
+ * accumulators: see backend-ptx/product/accumulators.h. */
 static bool repeats_wgmma(const Op *loop)
 {
     if (!defined_by(operand(loop, 0), OP_CONST) || !defined_by(operand(loop, 1), OP_CONST))

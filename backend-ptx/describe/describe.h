@@ -32,8 +32,8 @@ typedef struct Suitability {
 bool describe_variants(Arena *arena, Diagnostics *diagnostics, const char *target, const Variant *variants,
                        const Suitability *suits, int count, Text *out);
 
-/* The same for portable kernels, which have no code: the runtime can infer and check their arguments, but not launch.
- */
+/* The same for portable kernels, which have no code: the runtime can infer and check their arguments, but not
+ * launch. */
 bool describe_portable(Arena *arena, Diagnostics *diagnostics, Kernel *const *kernels, int count, Text *out);
 
 #endif

@@ -1,5 +1,5 @@
-/* Writes the parts of a description's lines: the names of values, with the formulas behind them, shapes and attributes.
- */
+/* Writes the parts of a description's lines: the names of values, with the formulas behind them, shapes and
+ * attributes. */
 #include "backend-ptx/describe/description_writer.h"
 
 #include <inttypes.h>

@@ -3,8 +3,8 @@
  * and the launcher see only whole bytes.
  *
  * A box that starts and ends on a byte is a box of bytes. Any other load takes the bytes that it touches, and picks its
- * halves. Any other store is refused: its neighbour may belong to another point, and no instruction writes half a byte.
- */
+ * halves. Any other store is refused: its neighbour may belong to another point, and no instruction writes half a
+ * byte. */
 #include "frontend/check/builtin.h"
 
 #include "ir/analysis/facts.h"

@@ -8,8 +8,8 @@
  * point finds its item by bisection. */
 #include "frontend/check/builtin.h"
 
-/* The axis of the first list that has this ragged extent, or null. Always using that one makes equal extents one value.
- */
+/* The axis of the first list that has this ragged extent, or null. Always using that one makes equal extents one
+ * value. */
 static const Use *ragged_axis(Term term)
 {
     const Op *extent = term.kind == TERM_VALUE ? defined_by(term.value, OP_EXTENT) : NULL;

@@ -1,6 +1,6 @@
 /* Tile IR's tiles may have more axes than tilec's. Such a tile is held with its leading axes merged, which is all that
- * elementwise instructions need. The others work on one axis at a time, and see the rest as two: before it, and after.
- */
+ * elementwise instructions need. The others work on one axis at a time, and see the rest as two: before it, and
+ * after. */
 #include "frontend/tileir/translator.h"
 
 /* The elements in the axes from `first` up to `end`. */

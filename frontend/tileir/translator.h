@@ -178,8 +178,8 @@ bool find_origins(Translator *t, const Array *array, const Offset *offset, Value
 /* Reads one offset as a subscript for every axis, if it has that form. */
 bool find_subscripts(const Array *array, const Value *sum, Value **subscripts);
 
-/* A view that lies within the array's tensor, or the tensor itself. A null origin is 0, and a null extent has no end.
- */
+/* A view that lies within the array's tensor, or the tensor itself. A null origin is 0, and a null extent has no
+ * end. */
 Value *build_array_view(Translator *t, const Array *array, Value *const *origins, Value *const *extents);
 
 void make_flat(Translator *t, Array *array);

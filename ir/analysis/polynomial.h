@@ -70,8 +70,8 @@ bool polynomial_is_number(const Polynomial *p, int64_t *number);
 /* Holds its value at every position. */
 Interval polynomial_range(const Frame *frame, const Polynomial *p);
 
-/* Computes one that has no tile among its factors, wrapping in `elem`: a scalar, or else a tile of the frame's shape.
- */
+/* Computes one that has no tile among its factors, wrapping in `elem`: a scalar, or else a tile of the frame's
+ * shape. */
 Value *build_polynomial(Builder *b, const Frame *frame, const Polynomial *p, Elem elem);
 
 #define FOR_TERMS(term, p) for (const Term *term = (p)->terms; term < (p)->terms + (p)->count; term++)

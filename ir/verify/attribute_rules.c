@@ -32,7 +32,7 @@ static const Usage usages[] = {
     TAKES(TENSOR,  ALIGNED,       4, 16),
     TAKES(TENSOR,  WHOLE,         0, 0),
     TAKES(TENSOR,  BOUNDED,       0, 0),
-    TAKES(TENSOR,  UNALIGNED_PITCH,         0, 0),
+    TAKES(TENSOR,  UNALIGNED_PITCH, 0, 0),
     TAKES(SCRATCH, CONTIGUOUS,    0, 0),
     TAKES(SCRATCH, ALIGNED,       16, 16),
     TAKES(SCRATCH, BOUNDED,       0, 0),

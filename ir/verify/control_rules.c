@@ -1,9 +1,8 @@
 /* The rules of grids, loops and branches, and of the debugging operations. */
 #include "ir/verify/rules.h"
 
-#include "ir/core/print_format.h"
-
 #include "ir/analysis/host_values.h"
+#include "ir/core/print_format.h"
 #include "ir/core/repetition.h"
 
 #include <string.h>

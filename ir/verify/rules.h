@@ -75,8 +75,8 @@ bool expect_tile_shape(Verifier *v, Shape shape);
 bool expect_attr(Verifier *v, AttrKey key);
 bool expect_range(Verifier *v, AttrKey key, int64_t min, int64_t max);
 
-/* The operation reads as ir/core/access.h says, with a source of one of `kinds`, and `extra` more operands at the end.
- */
+/* The operation reads as ir/core/access.h says, with a source of one of `kinds`, and `extra` more operands at the
+ * end. */
 bool expect_access(Verifier *v, int kinds, int extra, Access *access);
 
 /* An atomic's `update` works on the elements of its source. */

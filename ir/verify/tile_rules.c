@@ -1,5 +1,5 @@
-/* The rules of the operations that compute tiles: sources, elementwise operations, shapes, products, folds and sorts.
- */
+/* The rules of the operations that compute tiles: sources, elementwise operations, shapes, products, folds and
+ * sorts. */
 #include "ir/verify/rules.h"
 
 #include "ir/core/layout.h"

@@ -23,8 +23,8 @@ Origin origin_of(const Value *tile);
 /* Whether it is a load's tile, at most transposed, reshaped or cut. */
 bool is_merely_loaded(const Value *tile);
 
-/* Which of the tile's last two axes is contiguous in the memory that it comes from; NO_AXIS if neither is known to be.
- */
+/* Which of the tile's last two axes is contiguous in the memory that it comes from; NO_AXIS if neither is known to
+ * be. */
 int stored_axis(const Value *tile);
 
 /* Whether operand 0 or 1 of a product comes from a tensor whose contiguous axis is not the summed one, and has elements

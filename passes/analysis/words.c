@@ -94,8 +94,8 @@ WordRun word_run(const Value *tile, int axis)
     return trace(&tracer, tile, placement, tile->type.elem).run;
 }
 
-/* A trip in each iteration pays only if the second operand is much the smaller, and the first has fields within bytes.
- * The halves of bytes become f16 about as cheaply in their own order. */
+/* A trip through registers in each iteration pays only if the second operand is much the smaller, and the first has
+ * fields within bytes. The halves of bytes become f16 about as cheaply in their own order. */
 WordReading word_reading(const Op *mma)
 {
     const Value *a = operand(mma, 0), *b = operand(mma, 1);

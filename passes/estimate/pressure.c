@@ -2,8 +2,8 @@
  *
  * Counting every tile would be far too much: in `exp2(s * c - top)`, ptxas takes one element through the whole
  * expression, and its steps never exist as tiles. So a value that flows straight into its one user holds no registers,
- * and keeps its operands alive instead. A renaming does the same, and a result may take the place of a dying operand.
- */
+ * and keeps its operands alive instead. A renaming does the same, and a result may take the place of a dying
+ * operand. */
 #include "passes/estimate/estimate.h"
 
 #include "ir/core/layout.h"

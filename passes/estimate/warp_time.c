@@ -1,8 +1,8 @@
 /* Follows one warp through a block. Its instructions go in order; loads and asynchronous products run beside them, and
  * hold it up only where it needs their results. A channel between roles is taken to be always full.
  *
- * Warps that barriers keep in step all want the same resource at the same time, and each step takes that much longer.
- */
+ * Warps that barriers keep in step all want the same resource at the same time, and each step takes that much
+ * longer. */
 #include "passes/estimate/estimate.h"
 
 #include "ir/core/access.h"

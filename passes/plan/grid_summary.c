@@ -172,10 +172,9 @@ bool streams_tiles(const PassContext *cx, const GridSummary *summary)
     return has_async_products(cx->target) && !summary->product && summary->streams;
 }
 
-/* For wgmma, and Tensor Cores that take scales; for a loop that streams large tiles; and for a loop of products too
- * thin for it, which memory bounds, and whose registers are few. Also for one of wide products, which have no
- * instructions or registers to spare for copies.
- */
+/* A producer serves wgmma, Tensor Cores that take scales, and a loop that streams large tiles. It also serves products
+ * that are too thin for wgmma, which memory bounds and whose registers are few, and products of f32 or f64, which have
+ * no instructions or registers to spare for copies. */
 bool wants_producer(const PassContext *cx, const Op *grid, const GridSummary *summary, int warps)
 {
     bool thin = may_use_wgmma(cx, grid) && summary->has_loop_of_products &&

@@ -39,8 +39,8 @@ static Op *deadline(const Op *copy)
     return user ? op : NULL;
 }
 
-/* Whether `first` reads what is decoded for `then`, a product so thin that one more wait in each iteration would show.
- */
+/* Whether `first` reads what is decoded for `then`, a product so thin that one more wait in each iteration would
+ * show. */
 static bool decodes_for_thin_product(const Op *first, const Op *then)
 {
     return first->kind == OP_READ && then->kind == OP_MMA && first->block == then->block && is_thin_product(then) &&

@@ -14,8 +14,8 @@ typedef struct Group {
 
 typedef VEC(Group) Groups;
 
-/* Also moves each of those copies down to its first user, so that they are sent in the order in which they are needed.
- */
+/* Also moves each of those copies down to its first user, so that they are sent in the order in which they are
+ * needed. */
 Groups find_groups(PassContext *cx, Op *launch);
 
 /* Gives each group a channel, ahead of `role`, and brackets its copies with acquire and commit. */

@@ -24,7 +24,7 @@ static bool frees_large_operand(const Node *wait)
     return a.kind == TYPE_TILE && register_words(a) >= LARGE_OPERAND_WORDS;
 }
 
-/* A wait with no result matters only to that, and to a release. */
+/* A wait with no result is kept only if it frees a large operand, or if a release depends on it. */
 static bool is_needed(const Node *node)
 {
     bool needed = !ends_product(node) || node->op->results.count || frees_large_operand(node);

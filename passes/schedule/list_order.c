@@ -17,7 +17,7 @@ typedef struct Entry {
 typedef struct Lister {
     const Graph *graph;
     OrderRule rule;
-    int first_wait, last_product; /* the places of the current stage's */
+    int first_wait, last_product; /* places, among the nodes of the current stage */
     int *waiting;                 /* by node: predecessors that are not yet done */
     bool *placed;
     VEC(Entry) ready; /* a binary heap, least key first */
@@ -78,7 +78,8 @@ static int place_of_wait(const Graph *graph, const Node *wait)
     return first - 1;
 }
 
-/* The last product of the current stage then hides the sends, and the use of what is behind. */
+/* For ORDER_BEHIND_LAST. A product that is behind starts just ahead of the current stage's last one. Its wait and its
+ * users follow that one, as do the writes to channels, so that they run while the Tensor Cores work. */
 static int place_near_end(const Lister *lister, const Node *node)
 {
     const Graph *graph = lister->graph;

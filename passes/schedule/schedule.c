@@ -22,7 +22,9 @@ enum {
 static const double least_gain = 1.005, gain_for_prologue = 1.05;
 static const double worth_a_remark = 1.1;
 
-static const double nearly = 0.75, as_long = 0.95;
+/* The share of its products' time that a loop's special functions must take: for warpgroups to take turns at them, and
+ * for a turn at the products to last until them. */
+static const double share_for_turns = 0.75, share_for_longer_turns = 0.95;
 
 typedef struct Candidate {
     OrderRule rule;
@@ -241,7 +243,8 @@ static void take_turns(const PassContext *cx, const Op *loop)
         last = op->kind == OP_MMA_ASYNC ? op : last;
         first = first ? first : last;
     }
-    Op *functions = team_of(loop).warps == 2 * WARPGROUP_WARPS ? long_functions(cx, loop, as_long) : NULL;
+    Op *functions =
+        team_of(loop).warps == 2 * WARPGROUP_WARPS ? long_functions(cx, loop, share_for_longer_turns) : NULL;
     bool reduces = false;
     for (const Op *op = last; functions && op && comes_before(op, functions); op = op->next)
         reduces |= op->kind == OP_REDUCE;
@@ -252,7 +255,7 @@ static void take_turns(const PassContext *cx, const Op *loop)
  * keep them apart. */
 static void take_turns_at_functions(const PassContext *cx, const Op *loop)
 {
-    Op *first = long_functions(cx, loop, nearly);
+    Op *first = long_functions(cx, loop, share_for_turns);
     Op *product = first;
     while (product && product->kind != OP_MMA_ASYNC)
         product = product->next;

@@ -107,8 +107,7 @@ bool put_trades_behind(Graph *graph);
 /* list_order.c */
 
 typedef enum {
-    ORDER_OF_SOURCE,   /* each wait just ahead of the first use of its result, and work that is behind at the first wait
-                        */
+    ORDER_OF_SOURCE,   /* each wait just ahead of its result's first use, and work that is behind at the first wait */
     ORDER_EAGER,       /* each product as soon as it can start, and a wait only when nothing else is left */
     ORDER_BEHIND_LAST, /* as the source, with work that is behind around the last product, where registers are free */
 } OrderRule;

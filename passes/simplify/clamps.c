@@ -148,8 +148,8 @@ static bool goes_unseen(Tracker *t, const Value *tile, int axis)
     return true;
 }
 
-/* The tile that `clamp` passes on unchanged while that is below `limit + slack` (and for `%`, not negative); or null.
- */
+/* The tile that `clamp` passes on unchanged while that is below `limit + slack` (and for `%`, not negative); or
+ * null. */
 static Value *clamped_tile(const Op *clamp, Value **limit, int *slack)
 {
     const Op *test = clamp->kind == OP_SELECT ? operand(clamp, 0)->def : clamp;

@@ -3,8 +3,8 @@
  * The two differ at the edges: a column past the pitch is in the next row of one, and out of range in the other. So
  * each axis gets an extent that its subscript cannot pass unmasked: the mask's own bound, or else the most that the
  * loops reach. If that matrix lies within the flat tensor, both touch the same elements. One axis may instead end where
- * the flat tensor does, which serves for rows that overhang or are loaded. The launcher checks all this for each call.
- */
+ * the flat tensor does, which serves for rows that overhang or are loaded. The launcher checks all this for each
+ * call. */
 #include "passes/simplify/flat_tensors.h"
 
 #include "ir/analysis/indices.h"

@@ -7,8 +7,8 @@
 /* Expands them all. */
 void expand_scaled_products(Arena *scratch, Kernel *kernel);
 
-/* Expands those that the target cannot take whole. The others wait for tiling, so that the IR still suits any target.
- */
+/* Expands those that the target cannot take whole. The others wait for tiling, so that the IR still suits any
+ * target. */
 void expand_unsuited_products(PassContext *cx);
 
 /* Rewrites all that are left in the grid, and expands them too if there is a `refusal`. False if there are none. */
