@@ -10,6 +10,7 @@
 
 #include "backend-ptx/emit/line_info.h"
 #include "ir/target/tensor_memory.h"
+#include "ir/target/transfer.h"
 
 #include <assert.h>
 
@@ -70,6 +71,16 @@ static Reg address_at_peer(Emitter *e, const Op *op)
     int64_t blocks = attr_int(e->entry->launch, ATTR_CLUSTER_SIZE, 1);
     Reg rest = LLVMBuildSRem(e->builder, scalar_of(e, operand(op, 1)), int64(e, blocks), "");
     return peer_address(e, scalar_of(e, operand(op, 0)), modulo(e, plus(e, resize(e, rest, e->i32), blocks), blocks));
+}
+
+static void lower_staged_load(Emitter *e, const Op *op)
+{
+    (stages_short_rows(op) ? lower_dense_rows_load : lower_long_row_load)(e, op);
+}
+
+static void lower_staged_store(Emitter *e, const Op *op)
+{
+    (stages_short_rows(op) ? lower_dense_rows_store : lower_long_row_store)(e, op);
 }
 
 static void lower_op(Emitter *e, const Op *op)

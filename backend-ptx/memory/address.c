@@ -122,12 +122,26 @@ Locator locate(Emitter *e, const Access *access, Coordinates thread, Shape reach
     return locator;
 }
 
+int positions_inside(const Emitter *e, const Access *access, int axis)
+{
+    IntFacts index = facts_of(e->facts, access->index[axis]);
+    int64_t extent = facts_of(e->facts, tensor_extent(access->source, axis)).min;
+    if (access->box[axis] <= 0 || index.min < 0 || index.max >= extent)
+        return 0;
+    int64_t positions = (extent - index.max) / access->step[axis];
+    return positions < access->box[axis] ? (int)positions : access->box[axis];
+}
+
 Locator locate_tile(Emitter *e, const Access *access, const Layout *layout)
 {
-    Shape reach = layout_shape(layout, access->shape.rank);
-    return locate(e, access,
-                  thread_coordinates(e, (Type){.shape = access->shape, .layout = layout}, LEVEL_LANE, LEVEL_BLOCK),
-                  reach);
+    Coordinates thread =
+        thread_coordinates(e, (Type){.shape = access->shape, .layout = layout}, LEVEL_LANE, LEVEL_BLOCK);
+    Locator locator = locate(e, access, thread, layout_shape(layout, access->shape.rank));
+    for (int axis = 0; axis < access->rank; axis++) {
+        int inside = positions_inside(e, access, axis);
+        locator.inside[axis] = inside ? inside - layout_span(layout, access->tile_axis[axis], LEVEL_LANE) : 0;
+    }
+    return locator;
 }
 
 void locator_step(Emitter *e, Locator *locator, Position to)
@@ -166,7 +180,8 @@ Location locate_element(Emitter *e, const Locator *locator, Position position)
             else
                 location.address =
                     add(e, location.address, times(e, stride, offset - locator->at.at[access->tile_axis[axis]]));
-            location.guard = both(e, location.guard, is_short_of(e, offset, locator->high[axis]));
+            if (offset >= locator->inside[axis])
+                location.guard = both(e, location.guard, is_short_of(e, offset, locator->high[axis]));
             location.guard =
                 both(e, location.guard, locator->low[axis] ? below(e, locator->low[axis], offset + 1) : NULL);
         }

@@ -17,11 +17,15 @@ typedef struct Locator {
 
     /* A position's offset from this thread's is in range between these; null for no limit. */
     Reg low[MAX_RANK], high[MAX_RANK];
+    int inside[MAX_RANK];      /* offsets under this are known to be short of `high`, in every thread */
     Reg gather_high[MAX_RANK]; /* for the axes of the gathers' shape, if they are padded */
 } Locator;
 
 /* For a thread at these coordinates, whose elements lie in a box of `reach`, padding included. */
 Locator locate(Emitter *e, const Access *access, Coordinates thread, Shape reach);
+
+/* How many of a box's first positions the facts show to be short of the tensor's end. */
+int positions_inside(const Emitter *e, const Access *access, int axis);
 
 /* For this thread's share of a tile in `layout`, which is null for a scalar. */
 Locator locate_tile(Emitter *e, const Access *access, const Layout *layout);

@@ -67,6 +67,7 @@ static Reg *load_cut_vectors(Emitter *e, const Walk *walk, Reg cut)
     int axis = contiguity->source_axis;
     locator.base = add(e, locator.base, times(e, resize(e, cut, e->i64), elem_bytes(walk->type.elem)));
     locator.high[axis] = sub(e, locator.high[axis], cut);
+    locator.inside[axis] = 0;
     locator.low[axis] = sub(e, locator.low[axis] ? locator.low[axis] : int32(e, 0), cut);
 
     /* Another thread's vector would go unused, but reading it could race with that thread's store. */
@@ -133,6 +134,7 @@ static Reg *load_ragged(Emitter *e, const Walk *walk)
     Walk whole = *walk;
     Reg cut = bits_and(e, walk->locator.high[contiguity->source_axis], -contiguity->vector);
     whole.locator.high[contiguity->source_axis] = cut;
+    whole.locator.inside[contiguity->source_axis] -= contiguity->vector - 1;
     Reg *words = pack_words(e, walk, load_runs(e, &whole, contiguity->vector));
 
     Reg is_cut = LLVMBuildNot(e->builder, ends_between_vectors(e, walk), "");

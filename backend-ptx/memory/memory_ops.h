@@ -13,7 +13,8 @@
 Lowering lower_window, lower_write, lower_read, lower_movement, lower_extract, lower_put; /* exchange.c */
 Lowering lower_load, lower_store;                                                         /* global.c */
 Lowering lower_copy, lower_prefetch;                                                      /* copy.c */
-Lowering lower_staged_load, lower_staged_store;                                           /* unaligned.c */
+Lowering lower_long_row_load, lower_long_row_store;                                       /* long_row.c */
+Lowering lower_dense_rows_load, lower_dense_rows_store;                                   /* dense_rows.c */
 Lowering lower_atomic;                                                                    /* atomic.c */
 Lowering lower_tma_copy, lower_tma_store, lower_await_stores;                             /* tma.c */
 

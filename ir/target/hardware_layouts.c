@@ -116,6 +116,29 @@ const Layout *warp_runs_layout(Arena *arena, Shape shape, Team team, int axis, i
     return layout_keep(arena, &stack.layout);
 }
 
+/* At a pitch just over 128 bytes, neighbouring rows would begin in the same bank. So warps take rows in turn, and with
+ * four of them a warp's rows begin at least two banks apart. Lanes of 16-bit elements then take those two in pairs, and
+ * the pairs spread over all banks. */
+const Layout *dense_rows_layout(Arena *arena, Shape shape, Team team, int vector, int element_bytes)
+{
+    enum { ACROSS_BANKS = 64 };
+    int lanes = least(WARP_LANES, power_of_two_above(team.warps * WARP_LANES / shape.dim[0]));
+    bool in_pairs =
+        vector * element_bytes == 2 && lanes > 2 && lanes < WARP_LANES && shape.dim[1] % (ACROSS_BANKS * vector) == 0;
+    Stack stack = {.shape = shape, .order = {1, 0}};
+    stack_digit(&stack, LEVEL_REGISTER, vector, 1);
+    stack_digit(&stack, LEVEL_LANE, in_pairs ? 2 : lanes, 1);
+    if (in_pairs) {
+        stack_digit(&stack, LEVEL_REGISTER, ACROSS_BANKS / lanes, 1);
+        stack_digit(&stack, LEVEL_LANE, lanes / 2, 1);
+    }
+    stack_level(&stack, LEVEL_WARP, team.warps);
+    stack_digit(&stack, LEVEL_LANE, WARP_LANES / lanes, 0);
+    for (int axis = 0; axis < 2; axis++)
+        stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, axis), axis);
+    return layout_keep(arena, &stack.layout);
+}
+
 const Layout *replicated_layout(Arena *arena, Team team)
 {
     return blocked_layout(arena, (Blocked){.shape = {1, {1}}, .team = team, .vector = 1});

@@ -32,6 +32,10 @@ const Layout *blocked_layout(Arena *arena, Blocked blocked);
 /* Each warp holds one run of a tile that has only one long axis, and neighbouring lanes neighbouring vectors. */
 const Layout *warp_runs_layout(Arena *arena, Shape shape, Team team, int axis, int vector);
 
+/* For a matrix whose rows lie in shared memory without gaps, whatever their pitch. A thread keeps to one row if it can,
+ * and so pays only once for what is done for each. */
+const Layout *dense_rows_layout(Arena *arena, Shape shape, Team team, int vector, int element_bytes);
+
 /* Every thread holds the one element. */
 const Layout *replicated_layout(Arena *arena, Team team);
 

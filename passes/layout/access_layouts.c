@@ -6,16 +6,15 @@
 #include "passes/analysis/aliasing.h"
 #include "passes/estimate/rates.h"
 
-enum { FEWEST_ROW_LANES = 4, FEWEST_DENSE_BYTES = 2048, MOST_DENSE_BYTES = 16384 };
+enum { FEWEST_DENSE_BYTES = 2048, MOST_DENSE_BYTES = 16384 };
 enum { MOST_COMPARED = 64, TRADED_REGISTERS = 32, MANY_REGISTERS = 128 };
 
-/* Whether it is a plain box that threads would move by one or two bytes, and that may go through staging space. */
-static bool moves_narrow_elements(const Op *op, const Access *access, Contiguity contiguity)
+/* Whether it is a plain box, which may go through staging space. */
+static bool may_stage(const Op *op, const Access *access, Contiguity contiguity)
 {
     return (op->kind == OP_STORE || (op->kind == OP_LOAD && type_is_scalar(access->value->type))) &&
-           contiguity.source_axis >= 0 && contiguity.vector * elem_bytes(access->source->type.elem) <= 2 &&
-           access->gather_axis < 0 && type_is_scalar(access->mask->type) && !attr_has(op, ATTR_CACHE) &&
-           !attr_has(op_enclosing(op, OP_LAUNCH), ATTR_NO_STAGING);
+           contiguity.source_axis >= 0 && access->gather_axis < 0 && type_is_scalar(access->mask->type) &&
+           !attr_has(op, ATTR_CACHE) && !attr_has(op_enclosing(op, OP_LAUNCH), ATTR_NO_STAGING);
 }
 
 /* The layout in which a long row of narrow elements can move in vectors wherever it starts; null for anything else. */
@@ -26,22 +25,31 @@ static const Layout *staged_layout(const Choices *choices, const Op *op)
     Team team = team_of(op);
     int elements = shape_elements(access.shape);
     int bytes = elem_bytes(access.source->type.elem);
-    if (!moves_narrow_elements(op, &access, contiguity) || elements != access.shape.dim[contiguity.axis] ||
+    if (!may_stage(op, &access, contiguity) || contiguity.vector * bytes > 2 ||
+        elements != access.shape.dim[contiguity.axis] ||
         elements * bytes < VECTOR_BYTES * WARP_LANES * team.warps * team.blocks)
         return NULL;
     return warp_runs_layout(choices->cx->kernel->arena, access.shape, team, contiguity.axis, VECTOR_BYTES / bytes);
 }
 
-/* Whether the tile may be whole rows of narrow elements that start anywhere and follow each other without a gap. */
+/* Rows that move in words do well enough with gaps, so those must be known to end within the tile. */
+static bool has_unaligned_rows(const Facts *facts, const Access *access, int axis)
+{
+    int64_t aligned = attr_int(tensor_root(access->source), ATTR_ALIGNED, elem_bytes(access->source->type.elem));
+    return aligned <= 2 ||
+           (aligned < VECTOR_BYTES && facts_of(facts, tensor_extent(access->source, axis)).max <= access->box[axis]);
+}
+
+/* Whether the tile may be whole rows that start between vectors and follow each other without a gap. */
 static bool may_be_dense_rows(const Choices *choices, const Op *op)
 {
     Access access = access_of(op);
     Contiguity contiguity = direct_contiguity(choices->facts, op);
     const Op *launch = op_enclosing(op, OP_LAUNCH);
     int bytes = shape_elements(access.shape) * elem_bytes(access.source->type.elem);
-    if (!stages_short_rows(op) || !moves_narrow_elements(op, &access, contiguity) || contiguity.axis != 1 ||
-        attr_has(tensor_root(access.source), ATTR_ALIGNED) || bytes < FEWEST_DENSE_BYTES || bytes > MOST_DENSE_BYTES ||
-        attr_has(op, ATTR_STEPS) || !is_constant(access.index[contiguity.source_axis], 0) ||
+    if (!stages_short_rows(op) || !may_stage(op, &access, contiguity) || contiguity.axis != 1 ||
+        !has_unaligned_rows(choices->facts, &access, contiguity.source_axis) || bytes < FEWEST_DENSE_BYTES ||
+        bytes > MOST_DENSE_BYTES || attr_has(op, ATTR_STEPS) || !is_constant(access.index[contiguity.source_axis], 0) ||
         tensor_is_list(access.source) || (op->kind == OP_LOAD && source_loop(op)) ||
         attr_int(launch, ATTR_SPECIALIZE, false) || team_of(op).blocks > 1)
         return false;
@@ -50,6 +58,11 @@ static bool may_be_dense_rows(const Choices *choices, const Op *op)
             return false;
     }
     return true;
+}
+
+static bool suits_dense_rows(const Layout *layout, Shape shape)
+{
+    return !layout_replicates(layout) && layout_reach(layout, 0) == shape.dim[0];
 }
 
 const Layout *coalesced_layout(const Choices *choices, const Op *op, bool converted)
@@ -63,14 +76,16 @@ const Layout *coalesced_layout(const Choices *choices, const Op *op, bool conver
     int share = power_of_two_above(divide_up(shape_elements(access.shape), team.warps * team.blocks * WARP_LANES));
     int vector = op->kind == OP_ATOMIC ? 1 : least(contiguity.vector, share);
 
+    Arena *arena = choices->cx->kernel->arena;
+    int bytes = elem_bytes(access.source->type.elem);
+    const Layout *dense =
+        may_be_dense_rows(choices, op) ? dense_rows_layout(arena, access.shape, team, vector, bytes) : NULL;
+    if (dense && suits_dense_rows(dense, access.shape))
+        return dense;
+
     /* With a cache line to a row, registers top both axes, and a conversion can go in pieces whichever it must cut. */
-    int lanes = converted ? least(WARP_LANES, LINE_BYTES / vector / elem_bytes(access.source->type.elem)) : 0;
-    /* A thread with only one row pays only once for what is done for each. */
-    if (may_be_dense_rows(choices, op))
-        lanes = least(WARP_LANES,
-                      most(FEWEST_ROW_LANES, power_of_two_above(team.warps * WARP_LANES / access.shape.dim[0])));
-    return blocked_layout(choices->cx->kernel->arena,
-                          (Blocked){access.shape, team, contiguity.axis, vector, .lanes = lanes});
+    int lanes = converted ? least(WARP_LANES, LINE_BYTES / vector / bytes) : 0;
+    return blocked_layout(arena, (Blocked){access.shape, team, contiguity.axis, vector, .lanes = lanes});
 }
 
 /* Whether another role or block could learn that this access is done. */
@@ -186,13 +201,12 @@ Via choose_via(const Choices *choices, Op *access, const Layout *layout)
         return VIA_TMA;
     if (trades_for_vectors(choices, access, layout))
         return VIA_SHUFFLES;
-    bool dense = may_be_dense_rows(choices, access) && !layout_replicates(layout) &&
-                 !layout_pads(layout, access_of(access).shape);
+    bool dense = may_be_dense_rows(choices, access) && suits_dense_rows(layout, access_of(access).shape);
     return dense || layout_equal(layout, staged_layout(choices, access)) ? VIA_STAGING : VIA_THREADS;
 }
 
 /* Whether each of many stores fills only half a sector, as an accumulator's do, where vectors could fill them. If
- * rows start anywhere it is worse: each element is a store of its own, and half of them cross into a second sector. */
+ * rows start between vectors it is worse: many of those halves cross into a second sector. */
 static bool splits_sectors(const Layout *layout, Contiguity contiguity, int bytes)
 {
     int run = layout_run(layout, contiguity.axis, LEVEL_REGISTER);
@@ -200,7 +214,7 @@ static bool splits_sectors(const Layout *layout, Contiguity contiguity, int byte
     FOR_DIGITS (digit, layout)
         lanes *= digit->level == LEVEL_LANE && digit->axis == contiguity.axis ? digit->radix : 1;
     int registers = layout_size(layout, LEVEL_REGISTER);
-    bool is_unaligned = contiguity.vector < run;
+    bool is_unaligned = run > 1 && contiguity.vector * bytes < VECTOR_BYTES;
     return run * lanes * bytes < SECTOR_BYTES &&
            (is_unaligned ? registers >= TRADED_REGISTERS
                          : contiguity.vector * bytes == VECTOR_BYTES && registers >= MANY_REGISTERS);

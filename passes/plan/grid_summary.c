@@ -153,6 +153,8 @@ int choose_warps(const PassContext *cx, const Op *grid, const GridSummary *summa
     if (summary->product)
         return warps_for_products(cx, summary);
     int elements = summary->largest_tile / blocks;
+    if (attr_has(grid, ATTR_PACKED)) /* more warps would each repeat the work for a point */
+        return least(warps_for_tiles(elements, USUAL_WARPS), WARPGROUP_WARPS);
     return blocks > 1 ? warps_without_padding(elements, warps_for_tiles(elements, CLUSTERED_WARPS))
                       : warps_for_tiles(elements, USUAL_WARPS);
 }

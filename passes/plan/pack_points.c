@@ -11,9 +11,9 @@
 #include "passes/plan/numbering.h"
 
 enum {
-    BLOCK_BYTES = 8192,   /* an H200 starts a block every 1.2 ns, and its memory moves 5 KB meanwhile */
-    MOST_ELEMENTS = 4096, /* of a pack's largest tile */
-    LOOPING_POINTS = 4,   /* a loop pays for the start, and its points may be few: these only fill the SM with warps */
+    BLOCK_BYTES = 8192,     /* an H200 starts a block every 1.2 ns, and its memory moves 5 KB meanwhile */
+    ENOUGH_ELEMENTS = 4096, /* of a pack's largest tile */
+    LOOPING_POINTS = 4,     /* a loop pays for the start, and its points may be few: these fill the SM with warps */
     LOOPING_ELEMENTS = 128, /* or a warp with elements */
     MOST_WORK = 1 << 19,    /* operations times those elements, which keeps the code small */
     SMALL_PACK = 4,         /* gains less than narrow loads lose */
@@ -256,11 +256,11 @@ static int choose_count(const bool *varies, Op *grid)
         if (op_is(op, READS | WRITES) && differs(varies, op))
             bytes += counted_bytes(op);
     }
-    int64_t room = MOST_ELEMENTS;
+    int64_t room = ENOUGH_ELEMENTS;
     if (op_contains(grid, LOOP))
-        room = least(most(LOOPING_POINTS * (int)largest, LOOPING_ELEMENTS), MOST_ELEMENTS / LOOPING_POINTS);
+        room = least(most(LOOPING_POINTS * (int)largest, LOOPING_ELEMENTS), ENOUGH_ELEMENTS / LOOPING_POINTS);
     int count = 1;
-    while (count * bytes < BLOCK_BYTES && 2 * count * largest <= room && 2 * count * largest * operations <= MOST_WORK)
+    while (count * bytes < BLOCK_BYTES && count * largest < room && 2 * count * largest * operations <= MOST_WORK)
         count *= 2;
     return count;
 }

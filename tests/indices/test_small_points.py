@@ -1,5 +1,6 @@
 """Points that are too small for a block of their own share one, and compute what they would alone."""
 
+import numpy as np
 import pytest
 
 ROWS = "kernel k(x: f32[M, N], at: i32[M], w: f32[N], inout y: f32[M, N], out s: f32[M]) {{ grid m in 0..M {{ {} }} }}"
@@ -56,11 +57,16 @@ def test_a_pack_crosses_the_ends_of_axes(check):
     assert "points together" in explained and explained.count("in vectors of 16 bytes") == 2
 
 
-@pytest.mark.parametrize("elem", ["i8", "bf16"])
-@pytest.mark.parametrize("rows, length", [(1, 1), (45, 3), (37, 197), (21, 301)], ids=str)
-def test_short_rows_of_an_odd_length(check, elem, rows, length):
-    """Rows longer than the tile leave gaps between their parts, and are moved one element at a time."""
-    source = f"""kernel k(x: {elem}[M, N], inout y: {elem}[M, N]) {{
-        grid m in 0..M {{ y[m, 0 +: 256] += x[m, 0 +: 256] - min(load(x[m, 0 +: 256], pad = 3)); }}
-    }}"""
-    check(source, f"M={rows}", f"N={length}")
+@pytest.mark.parametrize("elem", [np.int8, np.float16, np.float32])
+@pytest.mark.parametrize(
+    "rows, length", [(1, 1), (145, 3), (137, 50), (70, 100), (37, 197), (35, 257), (21, 601)], ids=str
+)
+def test_short_rows_that_start_between_vectors(device, elem, rows, length):
+    """The last points of a call, and rows that are longer than the tile, move piece by piece."""
+    source = """kernel k<T = f32>(x: T[M, N], inout y: T[M, N]) {
+        grid m in 0..M { y[m, 0 +: 512] += x[m, 0 +: 512] - min(load(x[m, 0 +: 512], pad = 3)); }
+    }"""
+    x, y = np.random.default_rng(length).integers(1, 50, (2, rows, length)).astype(elem)
+    want = y.copy()
+    want[:, :512] += x[:, :512] - x[:, :512].min(axis=1, keepdims=True, initial=3 if length < 512 else 50)
+    np.testing.assert_array_equal(device.run(source, {"x": x, "y": y}, "y"), want)

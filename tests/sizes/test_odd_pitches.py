@@ -107,8 +107,9 @@ def test_points_share_loads_along_the_axis_that_has_some_alike(explained):
     assert "in clusters" not in explained(source, "H=8", "M=128", "N=4096")
 
 
-def test_an_unaligned_result_is_stored_along_its_rows(explained):
-    assert "changes threads through shared memory" in explained(PRODUCT, "M=4096", "N=4095", "K=4096")
+@pytest.mark.parametrize("n", [4095, 4094, 4092])
+def test_an_unaligned_result_is_stored_along_its_rows(explained, n):
+    assert "changes threads through shared memory" in explained(PRODUCT, "M=4096", f"N={n}", "K=4096")
 
 
 @pytest.mark.parametrize(
