@@ -30,7 +30,8 @@ static bool expect_assumption(Verifier *v, const Op *op)
     if (!attr_has(op, ATTR_MULTIPLE))
         return true;
     return expect_range(v, ATTR_MULTIPLE, 1, MAX_MULTIPLE) && expect_attr(v, ATTR_MAX) &&
-           expect_range(v, ATTR_MIN, 0, 1) && expect_range(v, ATTR_MAX, 1, MAX_BOUNDED_EXTENT) &&
+           expect_range(v, ATTR_MAX, 1, MAX_BOUNDED_EXTENT) &&
+           expect_range(v, ATTR_MIN, 0, attr_int(v->op, ATTR_MAX, 0)) &&
            ((elem_is(result(op, 0)->type.elem, CLASS_INTEGER) &&
              is_power_of_two((int)attr_int(op, ATTR_MULTIPLE, 1))) ||
             refuse(v, "`multiple` is a power of two, and is said of an integer"));

@@ -1,6 +1,7 @@
 /* Turns each grid into a launch: picks a plan, maps points to blocks, and gives each product its instruction. */
 #include "passes/plan/tiling.h"
 
+#include "passes/plan/trim_tiles.h"
 #include "passes/simplify/scaled_products.h"
 #include "passes/simplify/simplify.h"
 
@@ -62,6 +63,7 @@ bool run_tiling(PassContext *cx)
     if (!check_grid_count(cx))
         return false;
     spread_grid_stride_loops(cx);
+    trim_tiles(cx);
     contract_products(cx->scratch, cx->kernel);
     sink_into_grids(cx);
     if (!shape_grids(cx))

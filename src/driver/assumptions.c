@@ -1,23 +1,26 @@
 /* A tensor's strides are facts of the tensor. A pitch or an offset that is an extent or a scalar parameter has none,
  * and its accesses would move single elements. So the integers that reach such subscripts get facts of their own: that
- * they are small, multiples of a vector, or 1. With those, a flat tensor can be read as the matrix that it holds. */
+ * they are small, multiples of a vector, or 1. With those, a flat tensor can be read as the matrix that it holds.
+ *
+ * An integer that ends a row within its tile gets a narrow range too, so that the tile can be trimmed to it. */
 #include "src/driver/assumptions.h"
 
 #include "ir/analysis/host_values.h"
 #include "ir/analysis/indices.h"
 #include "ir/target/transfer.h"
-#include "passes/pass.h"
+#include "passes/plan/trim_tiles.h"
 #include "passes/simplify/flat_tensors.h"
 #include "passes/simplify/simplify.h"
 #include "src/driver/invariance.h"
 #include "src/driver/variants.h"
 
-enum { MOST_MULTIPLE = 64, MOST_DEPTH = 48 };
+enum { MOST_MULTIPLE = 64, MOST_DEPTH = 48, MOST_BOUNDS = 4, SHORTEST_TRIMMED = 16 };
 
 /* By the id of an integer or a mask; 0 where no subscript depends on it. */
 typedef struct Wish {
     int multiple; /* that it must be for vectors, as far as the source shows */
     int vector;   /* the widest of the flat tensors that it helps to index */
+    int tile;     /* the longest that it cuts short */
 } Wish;
 
 typedef struct Wisher {
@@ -72,7 +75,7 @@ static void wish_for(Wisher *w, const Value *value, int multiple, int depth)
     if (value->type.kind != TYPE_TILE || !elem_is(value->type.elem, CLASS_BITS) || depth > MOST_DEPTH ||
         (multiple == 1 && !w->vector) || (wish->multiple >= multiple && wish->vector >= w->vector))
         return;
-    *wish = (Wish){most(wish->multiple, multiple), most(wish->vector, w->vector)};
+    *wish = (Wish){most(wish->multiple, multiple), most(wish->vector, w->vector), wish->tile};
     w->any |= is_given(value) && elem_is(value->type.elem, CLASS_INTEGER);
     const Op *op = value->def, *owner = op ? NULL : value->block->owner;
     int carried = owner ? value->index - (value->block->arguments.count - owner->results.count) : 0;
@@ -104,14 +107,53 @@ static bool wish_for_access(Wish *wishes, const Op *op)
     return w.any || (is_matrix && access.box[0] == BOX_GATHER);
 }
 
+static bool wish_for_range(Wish *wishes, const Value *bound, int tile)
+{
+    bound = unconverted(bound);
+    bool gains = is_given(bound) && elem_is(bound->type.elem, CLASS_INTEGER) && tile >= SHORTEST_TRIMMED;
+    if (gains)
+        wishes[bound->id].tile = most(wishes[bound->id].tile, tile);
+    return gains;
+}
+
+/* 0 unless the tile counts from 0. */
+static int counted_positions(const Value *tile)
+{
+    tile = unconverted(tile);
+    return defined_by(tile, OP_IOTA) ? tile->type.shape.dim[0] : 0;
+}
+
+static bool wish_for_bounds(Wish *wishes, const Value *mask, int depth)
+{
+    const Op *op = unconverted(mask)->def;
+    if (op && op->kind == OP_AND && depth < MOST_BOUNDS)
+        return wish_for_bounds(wishes, operand(op, 0), depth + 1) + wish_for_bounds(wishes, operand(op, 1), depth + 1);
+    return op && op->kind == OP_LT && wish_for_range(wishes, operand(op, 1), counted_positions(operand(op, 0)));
+}
+
+static bool wish_for_short_rows(Wish *wishes, const Op *op)
+{
+    Access access = access_of(op);
+    bool any = wish_for_bounds(wishes, access.mask, 0);
+    for (int axis = 0; axis < access.rank; axis++) {
+        int tile = access.box[axis] == BOX_GATHER                    ? counted_positions(access.index[axis])
+                   : is_constant(unconverted(access.index[axis]), 0) ? access.box[axis]
+                                                                     : 0;
+        any |= wish_for_range(wishes, tensor_extent(access.source, axis), tile);
+    }
+    return any;
+}
+
 /* Null if there are none. */
-static Wish *list_wishes(Arena *arena, const Kernel *kernel)
+static Wish *list_wishes(Arena *arena, const Kernel *kernel, bool has_arguments)
 {
     Wish *wishes = NEW_ARRAY(arena, Wish, kernel->ids);
-    bool any = false;
+    bool any = false, trims = false;
     FOR_NESTED_OPS (op, kernel->body) {
+        if (op->block == kernel->body)
+            trims = has_arguments && op->kind == OP_GRID && may_trim_tiles(op);
         if (op_is(op, ACCESS) && operand(op, 0)->type.kind == TYPE_TENSOR)
-            any |= wish_for_access(wishes, op);
+            any |= wish_for_access(wishes, op) + (trims && wish_for_short_rows(wishes, op));
     }
     return any && !has_invariant_grid(kernel) ? wishes : NULL;
 }
@@ -123,17 +165,18 @@ static IntFacts assumed_of(const Op *op, const Wish *wishes, const uint64_t *val
         return (IntFacts){0};
     Wish wish = wishes[result(op, 0)->id];
     IntFacts facts = {wish.vector > 0, MAX_BOUNDED_EXTENT, wish.multiple};
-    if (!values || !wish.multiple)
+    if (!values || !(wish.multiple || wish.tile))
         return facts;
     int64_t value = (int64_t)values[result(op, 0)->id];
     if (value < 0 || value > MAX_BOUNDED_EXTENT)
         return (IntFacts){0};
     if (value == 1 && op->kind == OP_SCALAR && wish.vector)
         return (IntFacts){1, 1, 1};
-    int wanted = most(wish.multiple, wish.vector);
-    facts.min = facts.min && value;
+    int wanted = most(1, most(wish.multiple, wish.vector));
+    bool is_short = value > 0 && value <= wish.tile;
+    facts = is_short ? extents_trimmed_alike(value) : (IntFacts){facts.min && value, facts.max, 1};
     facts.multiple = value % wanted == 0 ? wanted : 1;
-    return facts.multiple > 1 || wish.vector ? facts : (IntFacts){0};
+    return facts.multiple > 1 || wish.vector || is_short ? facts : (IntFacts){0};
 }
 
 static void assume(Kernel *kernel, Op *op, IntFacts facts)
@@ -203,18 +246,18 @@ static bool assume_integers(const Situation *s, Kernel *kernel, const Wish *wish
         if (!facts.multiple)
             continue;
         assume(kernel, op, facts);
-        gains |= facts.multiple > facts_of(known, result(op, 0)).multiple || facts.max == 1;
+        gains |= facts.multiple > facts_of(known, result(op, 0)).multiple || facts.max < MAX_BOUNDED_EXTENT;
     }
     return gains;
 }
 
 Kernel *variant_assuming(Arena *arena, const Kernel *variant, const TilecArgument *arguments, int count)
 {
-    if (!variant_has_facts(variant) || !list_wishes(arena, variant))
+    if (!variant_has_facts(variant) || !list_wishes(arena, variant, arguments))
         return NULL;
     Kernel *kernel = kernel_clone(arena, variant);
     Situation situation = {arena, kernel, arguments, count};
-    bool gains = assume_integers(&situation, kernel, list_wishes(arena, kernel));
+    bool gains = assume_integers(&situation, kernel, list_wishes(arena, kernel, arguments));
     if (!arguments)
         assume_rows_are_contiguous(arena, kernel);
     simplify(arena, kernel);
@@ -224,13 +267,14 @@ Kernel *variant_assuming(Arena *arena, const Kernel *variant, const TilecArgumen
 
 unsigned assumptions_hash(Arena *arena, const Kernel *kernel, const TilecArgument *arguments, int count)
 {
-    const Wish *wishes = list_wishes(arena, kernel);
+    const Wish *wishes = list_wishes(arena, kernel, true);
     const uint64_t *values = wishes ? launch_values(arena, kernel, arguments, count) : NULL;
     unsigned hash = 0;
     for (const Op *op = kernel->body->first; op && wishes; op = op->next) {
         IntFacts facts = assumed_of(op, wishes, values);
         if (op->results.count && is_given(result(op, 0)))
-            hash = hash * 7 + (!facts.multiple ? 0 : facts.max == 1 ? 1 : 2 + 2 * (facts.multiple > 1) + !facts.min);
+            hash = (hash * 31 + (unsigned)facts.max) * 5 +
+                   (!facts.multiple ? 0 : 1 + 2 * (facts.multiple > 1) + !facts.min);
     }
     return hash;
 }

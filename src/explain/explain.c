@@ -35,7 +35,7 @@ static const char *variant_title(const Compilation *c, const Kernel *kernel, boo
                 : tuned                    ? "a tuned variant"
                                            : "the fast variant");
     if (variant_assumes(kernel))
-        text_put(&title, ", with the pitches and offsets below");
+        text_put(&title, ", with the lengths, pitches and offsets below");
     if (c->chosen && c->chosen->change)
         text_format(&title, ", with %s", c->chosen->change);
     return text_string(&title);
@@ -59,9 +59,12 @@ static const char *reliance_string(Arena *arena, const Op *op)
     if (op->kind == OP_STRIDED)
         return arena_format(arena, "%s: what is accessed of it is a tensor of %d axes, which lies within it", name,
                             result(op, 0)->type.shape.rank);
-    if (attr_int(op, ATTR_MULTIPLE, 1) > 1)
-        return arena_format(arena, "%s: a multiple of %d", name, (int)attr_int(op, ATTR_MULTIPLE, 1));
-    return attr_has(op, ATTR_MULTIPLE) && attr_int(op, ATTR_MAX, 0) == 1 ? arena_format(arena, "%s: 1", name) : NULL;
+    int low = (int)attr_int(op, ATTR_MIN, 0), high = (int)attr_int(op, ATTR_MAX, 0),
+        multiple = (int)attr_int(op, ATTR_MULTIPLE, 0);
+    const char *range = high == MAX_BOUNDED_EXTENT ? "" : arena_format(arena, " from %d to %d", low, high);
+    if (multiple > 1)
+        return arena_format(arena, "%s: a multiple of %d%s", name, multiple, range);
+    return multiple && *range ? arena_format(arena, "%s:%s", name, low == high ? " 1" : range) : NULL;
 }
 
 /* One line for each set of tensors that have the same facts. */

@@ -10,7 +10,7 @@ import tiles  # noqa: F401
 from attention import attention_loop
 from dice import Dice
 from grammar import Site, plain_input, statement, statement_rule
-from kernels import attention_grid, list_grid, product_grid, row_grid
+from kernels import attention_grid, list_grid, product_grid, row_grid, short_rows_grid
 from memory import load_from, shape_within, store_anew
 from narrow import narrow_loop
 from products import k_loop
@@ -236,7 +236,8 @@ def generate(seed: int, omitted: frozenset[str] = frozenset(), kernels: bool = F
         own = dice.fork()
         if own.kept():
             whole = own.fork("whole")
-            make = whole.choices([product_grid, attention_grid, row_grid, None], [8, 4, 2, 86 * (not kernels)])[0]
+            makers = [product_grid, attention_grid, row_grid, short_rows_grid, None]
+            make = whole.choices(makers, [8, 4, 2, 4, 82 * (not kernels)])[0]
             make = list_grid if not kernels and own.fork("list").extra(0.03) else make
             lines = make(whole, program) if make else grid(own, program, i + 1 < count)
             control = own.fork("control")

@@ -134,6 +134,36 @@ def row_grid(dice: Dice, program: Program) -> list[str]:
     return [f"grid {m.range()}{with_options(options)} {{", *indent(body), "}"]
 
 
+def short_rows_grid(dice: Dice, program: Program) -> list[str]:
+    """Many rows that end anywhere in their tile. What lies past their ends shows through pads, masks and positions."""
+    elem, length = dice.choice(["bf16", "f16", "f32", "i8"]), dice.choice([16, 32, 64, 128, 200, 256, 512, 1024])
+    m = some_extent(dice.fork(), program, dice.choice([1, 1, 1, 4, 16]), dice.choice([3, 70]))
+    width = dice.choice([dice.randint(1, length), length // 2 + 1, dice.randint(1, length // 4) * 4, length + 3])
+    n = Extent(program.name("E") if dice.chance(0.8) else str(width), width, "0", length)
+    place, column = f"[{m.piece()}, {n.piece()}]", f"arange({length})[none, :]"
+    value = row = program.name("v")
+    loaded = f"load({tensor_of(dice, program, 'in', elem, m, n)}{place}, pad = {dice.choice([0, -3, 5])})"
+    body = [f"let {row} = f32({loaded});"]
+    for _ in range(dice.randint(1, 4)):
+        step = dice.fork()
+        if not step.kept():
+            continue
+        bound = f"{n.name} + {step.choice([0, 0, 0, -1, 1, 9])}".removesuffix(" + 0")
+        test = step.choice([f"{column} {relation} {bound}" for relation in ("<", "<", "<=", ">", ">=")])
+        term = step.choice([value, value, f"where({test}, {value}, 7.0)", f"({value} + f32({column} % 3))"])
+        if step.chance(0.3):
+            term = f"({term} + f32({tensor_of(step, program, 'in', elem, n)}[none, {n.piece()}]))"
+        fold = step.choice(
+            ["max({})", "min({})", "f32(i32(sum({})) % 5)", "f32(i32(sum({})) % 5)", "f32(argmax({}) % 3)"]
+        )
+        folded = fold.format(f"{term} + 0.0, axis = {step.choice([1, 1, 1, 0])}, keep = true")
+        body.append(f"let {(name := program.name('v'))} = clamp({step.choice([row, term])} - {folded}, -8.0, 8.0);")
+        value = name
+    body.append(f"{tensor_of(dice, program, 'out', elem, m, n)}{place} = {elem}({value} + 0.0);")
+    options = some(dice.fork(), 0.15, {"persistent": ["true", "dynamic"], "warps": [1, 2, 3, 8]})
+    return [f"grid {m.range()}{with_options(options)} {{", *indent(body), "}"]
+
+
 def list_grid(dice: Dice, program: Program) -> list[str]:
     """Updates each item of a list from another list's, and counts the points that ran, so that a spare one shows."""
     elem, step = dice.choice(["bf16", "f32", "i8", "i32"]), dice.choice([1, 24, 128, 1024])
