@@ -1,6 +1,6 @@
 /* Queues a prepared call: scratch tensors, each launch with its arguments, and the release of the scratch.
- * All of it is stream-ordered, so a CUDA graph can capture it. A call without scratch or lists that keeps
- * coming is remembered, and then only its launches are repeated. */
+ * All of it is stream-ordered, so a CUDA graph can capture it. A call without lists that keeps coming is
+ * remembered, and then only its fills and launches are repeated. */
 #include "runtime/error.h"
 #include "runtime/launch/columns.h"
 #include "runtime/launch/loaded_module.h"
@@ -10,41 +10,58 @@
 enum { MAP_STRIDE_UNIT = 16, MOST_ROWS = 65535 /* of blocks, in a launch */, MOST_REMEMBERED_TRIPS = 64 };
 
 /* The driver has no 8-byte fill, so the halves of such elements are filled as two columns. */
-static CuResult fill(const Driver *driver, const TilecTensor *tensor, size_t bytes, uint64_t bits, CuStream stream)
+static CuResult queue_fill(const Driver *driver, const Fill *fill, CuStream stream)
 {
-    uint32_t low = (uint32_t)bits;
-    uint32_t high = (uint32_t)(bits >> 32);
-    int width = number_types[tensor->type].bytes;
-    if (width == 1)
-        return driver->fill_8(tensor->address, (unsigned char)low, bytes, stream);
-    if (width == 2)
-        return driver->fill_16(tensor->address, (unsigned short)low, bytes / 2, stream);
-    if (width == 4 || low == high)
-        return driver->fill_32(tensor->address, low, bytes / 4, stream);
-    CuResult result = driver->fill_rows_32(tensor->address, 8, low, 1, bytes / 8, stream);
-    return result ? result : driver->fill_rows_32(tensor->address + 4, 8, high, 1, bytes / 8, stream);
+    uint32_t low = (uint32_t)fill->bits;
+    uint32_t high = (uint32_t)(fill->bits >> 32);
+    if (fill->element_bytes == 1)
+        return driver->fill_8(fill->address, (unsigned char)low, fill->bytes, stream);
+    if (fill->element_bytes == 2)
+        return driver->fill_16(fill->address, (unsigned short)low, fill->bytes / 2, stream);
+    if (fill->element_bytes == 4 || low == high)
+        return driver->fill_32(fill->address, low, fill->bytes / 4, stream);
+    CuResult result = driver->fill_rows_32(fill->address, 8, low, 1, fill->bytes / 8, stream);
+    return result ? result : driver->fill_rows_32(fill->address + 4, 8, high, 1, fill->bytes / 8, stream);
 }
 
-/* Those that start as zeros come first in the block, and are filled together. */
-static bool make_scratch(LoadedModule *loaded, const Driver *driver, Call *call, CuStream stream, Borrow *borrow)
+static bool refuse_scratch(const TilecKernel *kernel, CuResult result, size_t bytes, TilecError *error)
 {
-    if (call->block_bytes == 0)
-        return true;
-    CuResult result = workspace_borrow(loaded->workspace, driver, stream, call->block_bytes, borrow);
-    if (!result && call->zeroed_bytes)
-        result = driver->fill_32(borrow->address, 0, call->zeroed_bytes / 4, stream);
-    for (int i = 0; i < call->variant->scratch.count && !result; i++) {
+    return driver_fail(&kernel->module->driver, result, error, "%s: cannot make scratch tensors of %zu bytes",
+                       kernel->name, bytes);
+}
+
+static bool fill_scratch(const TilecKernel *kernel, const ScratchBlock *scratch, CuStream stream, TilecError *error)
+{
+    FOR_EACH (fill, &scratch->fills) {
+        CuResult result = queue_fill(&kernel->module->driver, fill, stream);
+        if (result)
+            return refuse_scratch(kernel, result, scratch->bytes, error);
+    }
+    return true;
+}
+
+/* Moves the call's scratch tensors to `address`. Those that start as zeros come first, and share one fill. */
+static ScratchBlock place_scratch(Call *call, CuAddress address, Fill fills[LIMIT_SCRATCH])
+{
+    int count = 0;
+    if (call->zeroed_bytes)
+        fills[count++] = (Fill){address, call->zeroed_bytes, sizeof(uint32_t), 0};
+    for (int i = 0; i < call->variant->scratch.count; i++) {
         TilecTensor *tensor = &call->scratch[i];
         int slot = call->variant->scratch.items[i].fill;
-        tensor->address += borrow->address;
+        tensor->address += address;
         if (call->scratch_bytes[i] && slot != NO_SLOT && call->slots[slot])
-            result = fill(driver, tensor, call->scratch_bytes[i], call->slots[slot], stream);
+            fills[count++] =
+                (Fill){tensor->address, call->scratch_bytes[i], number_types[tensor->type].bytes, call->slots[slot]};
     }
-    call->columns += borrow->address;
-    if (!result && call->variant->columns.count && (result = columns_upload(driver, call, stream)))
-        return driver_fail(driver, result, call->error, "%s: cannot send the GPU its lists", call->kernel->name);
-    return !result || driver_fail(driver, result, call->error, "%s: cannot make scratch tensors of %zu bytes",
-                                  call->kernel->name, call->block_bytes);
+    call->columns += address;
+    return (ScratchBlock){address, call->block_bytes, {fills, count}};
+}
+
+static bool send_lists(const Driver *driver, const Call *call, CuStream stream)
+{
+    CuResult result = call->variant->columns.count ? columns_upload(driver, call, stream) : 0;
+    return !result || driver_fail(driver, result, call->error, "%s: cannot send the GPU its lists", call->kernel->name);
 }
 
 /* On Blackwell, some drivers make maps of small tensors that fault now and then, unless bit 85 is cleared. Which
@@ -185,26 +202,47 @@ static bool start(const Driver *driver, const Call *call, const Launch *launch, 
 }
 
 /* `memo` may be null. */
-static bool launch_prepared(LoadedModule *loaded, Call *call, CuStream stream, Memo *memo, const MemoKey *key)
+static bool launch_prepared(const LoadedModule *loaded, Call *call, CuAddress scratch_address, CuStream stream,
+                            Memo *memo, const MemoKey *key)
 {
     const Driver *driver = &call->kernel->module->driver;
-    memo = memo && !call->variant->scratch.count && call->trips <= MOST_REMEMBERED_TRIPS && memo_admits(memo, key)
-               ? memo
-               : NULL;
+    memo = memo && call->trips <= MOST_REMEMBERED_TRIPS && memo_admits(memo, key) ? memo : NULL;
     if (memo)
         memo_clear(memo);
-    Borrow borrow = {0};
-    bool queued = make_scratch(loaded, driver, call, stream, &borrow);
+    Fill fills[LIMIT_SCRATCH];
+    ScratchBlock scratch = place_scratch(call, scratch_address, fills);
+    bool queued = fill_scratch(call->kernel, &scratch, stream, call->error) && send_lists(driver, call, stream);
     Cursor cursor = {0};
     for (const Step *step; queued && (step = call_advance(call, &cursor));) {
         const Launch *launch = step->kind == STEP_LAUNCH ? &call->variant->launches.items[step->index] : NULL;
         queued = !launch || start(driver, call, launch, loaded->entries[launch->index], stream, &memo);
     }
     if (queued && memo)
-        memo_commit(memo, key);
-    CuResult result = workspace_return(loaded->workspace, driver, stream, borrow);
-    return queued && (!result || driver_fail(driver, result, call->error, "%s: cannot release scratch memory",
-                                             call->kernel->name));
+        memo_commit(memo, key, &scratch);
+    return queued;
+}
+
+static bool launch_remembered(const TilecKernel *kernel, const Memo *memo, CuStream stream, TilecError *error)
+{
+    bool queued = fill_scratch(kernel, &memo->scratch, stream, error);
+    for (RecordedLaunch *each = memo->first; each && queued; each = each->next)
+        queued = submit(kernel, each, stream, error);
+    return queued;
+}
+
+static bool borrow_scratch(const LoadedModule *loaded, const TilecKernel *kernel, size_t bytes, CuStream stream,
+                           Borrow *borrow, TilecError *error)
+{
+    CuResult result = bytes ? workspace_borrow(loaded->workspace, &kernel->module->driver, stream, bytes, borrow) : 0;
+    return !result || refuse_scratch(kernel, result, bytes, error);
+}
+
+static bool return_scratch(const LoadedModule *loaded, const TilecKernel *kernel, Borrow borrow, CuStream stream,
+                           TilecError *error)
+{
+    const Driver *driver = &kernel->module->driver;
+    CuResult result = borrow.address ? workspace_return(loaded->workspace, driver, stream, borrow) : 0;
+    return !result || driver_fail(driver, result, error, "%s: cannot release scratch memory", kernel->name);
 }
 
 bool tilec_launch(const TilecKernel *kernel, const TilecArgument *arguments, int count, void *stream, TilecError *error)
@@ -214,16 +252,18 @@ bool tilec_launch(const TilecKernel *kernel, const TilecArgument *arguments, int
         return false;
     MemoKey key;
     Memo *memo = memo_try_lock(loaded->memos, kernel, arguments, count, &key);
-    bool queued = true;
-    if (memo && memo_holds(memo, &key)) {
-        for (RecordedLaunch *each = memo->first; each && queued; each = each->next)
-            queued = submit(kernel, each, stream, error);
-    } else {
-        Call call;
-        queued = call_prepare(&call, kernel, arguments, count, loaded->gpu, error) &&
-                 launch_prepared(loaded, &call, stream, memo, &key);
-    }
+    bool remembered = memo && memo_holds(memo, &key);
+    Call call;
+    Borrow borrow = {0};
+    bool queued =
+        (remembered || call_prepare(&call, kernel, arguments, count, loaded->gpu, error)) &&
+        borrow_scratch(loaded, kernel, remembered ? memo->scratch.bytes : call.block_bytes, stream, &borrow, error);
+    if (queued && remembered && borrow.address == memo->scratch.address)
+        queued = launch_remembered(kernel, memo, stream, error);
+    else if (queued)
+        queued = (!remembered || call_prepare(&call, kernel, arguments, count, loaded->gpu, error)) &&
+                 launch_prepared(loaded, &call, borrow.address, stream, memo, &key);
     if (memo)
         memo_unlock(memo);
-    return queued;
+    return return_scratch(loaded, kernel, borrow, stream, queued ? error : NULL) && queued;
 }

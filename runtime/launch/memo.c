@@ -106,13 +106,17 @@ bool memo_add(Memo *memo, const RecordedLaunch *recorded)
     return true;
 }
 
-void memo_commit(Memo *memo, const MemoKey *key)
+/* The fills share the key's allocation. */
+void memo_commit(Memo *memo, const MemoKey *key, const ScratchBlock *scratch)
 {
-    size_t bytes = (size_t)key->length * sizeof *key->words;
-    memo->key = malloc(bytes);
+    size_t key_bytes = (size_t)key->length * sizeof *key->words;
+    size_t fill_bytes = (size_t)scratch->fills.count * sizeof(Fill);
+    memo->key = malloc(key_bytes + fill_bytes);
     if (!memo->key)
         return;
-    memcpy(memo->key, key->words, bytes);
+    memcpy(memo->key, key->words, key_bytes);
     memo->key_length = key->length;
     memo->key_hash = key->hash;
+    memo->scratch = *scratch;
+    memo->scratch.fills.items = memcpy(memo->key + key->length, scratch->fills.items, fill_bytes);
 }

@@ -18,7 +18,22 @@ typedef struct RecordedLaunch {
     void **arguments;
 } RecordedLaunch;
 
-/* Everything about a call that bears on its launches. */
+/* Sets each element of some scratch tensors. */
+typedef struct Fill {
+    CuAddress address;
+    size_t bytes;
+    int element_bytes;
+    uint64_t bits;
+} Fill;
+
+/* The memory that a call borrowed for its scratch tensors. Its launches serve again only at the same address. */
+typedef struct ScratchBlock {
+    CuAddress address;
+    size_t bytes;
+    LIST(Fill) fills;
+} ScratchBlock;
+
+/* Everything about a call's arguments that bears on its launches. */
 typedef struct MemoKey {
     int length;
     uint32_t hash;
@@ -31,6 +46,7 @@ typedef struct Memo {
     int key_length; /* 0 while it holds no whole call */
     uint32_t key_hash, last_missed;
     uint64_t *key;
+    ScratchBlock scratch;
     RecordedLaunch *first;
 } Memo;
 
@@ -48,6 +64,6 @@ bool memo_admits(Memo *memo, const MemoKey *key);
 /* To record a call: clear, add a copy of each launch, and commit. Adding is false when memory is short. */
 void memo_clear(Memo *memo);
 bool memo_add(Memo *memo, const RecordedLaunch *recorded);
-void memo_commit(Memo *memo, const MemoKey *key);
+void memo_commit(Memo *memo, const MemoKey *key, const ScratchBlock *scratch);
 
 #endif

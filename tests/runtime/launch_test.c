@@ -288,6 +288,31 @@ static void repeats_a_call_from_memory(void **state)
     assert_false(tilec_launch(k, ARGUMENTS(x, integer(1)), NULL, &error));
 }
 
+static void repeats_a_call_while_its_scratch_stays_in_place(void **state)
+{
+    (void)state;
+    static const char at_first[] = "fill32 0x1000 0 64\nfill8 0x1100 5 32\n"
+                                   "wm 1x32 on 7 1100 (0x1000 type 4 swizzle 0, 2 of 4 by 1)\n";
+    const TilecKernel *k = kernel_from("kernel k; extent N; variant; let %0 = const u64 0x0; let %1 = const i8 0x5;"
+                                       "scratch $0 u64 [4] fill %0; scratch $1 i8 [N] fill %1;"
+                                       "launch \"wm\" blocks 1 warps 1; address $1; map $0 axes [0] box [2] swizzle 0");
+    int before = mock_maps_encoded();
+    for (int i = 0; i < 4; i++)
+        assert_contains(launched(k, ARGUMENTS(integer(32))), at_first);
+    assert_int_equal(mock_maps_encoded(), before + 2);
+
+    /* Each other stream has a block of its own, and the last few get memory for one call. */
+    for (int stream = 10; stream < 30; stream++) {
+        char wanted[80];
+        mock_log();
+        assert_true(tilec_launch(k, ARGUMENTS(integer(32)), driver_pointer((uint64_t)stream), &error));
+        assert_true(tilec_launch(k, ARGUMENTS(integer(32)), driver_pointer((uint64_t)stream + 100), &error));
+        snprintf(wanted, sizeof wanted, "fill8 0x2100 5 32\nwm 1x32 on %d 2100 (0x2000 ", stream + 100);
+        assert_contains(mock_log(), wanted);
+    }
+    assert_string_equal(launched(k, ARGUMENTS(integer(32))), at_first);
+}
+
 static void loads_once_in_each_context(void **state)
 {
     (void)state;
@@ -382,6 +407,7 @@ int main(void)
         cmocka_unit_test_setup(checks_that_scratch_is_bounded, reset),
         cmocka_unit_test_setup(picks_the_nearest_tuned_variant, reset),
         cmocka_unit_test_setup(repeats_a_call_from_memory, reset),
+        cmocka_unit_test_setup(repeats_a_call_while_its_scratch_stays_in_place, reset),
         cmocka_unit_test_setup(releases_scratch_after_a_fault, reset),
         cmocka_unit_test_setup(loads_once_in_each_context, reset),
         cmocka_unit_test_setup(threads_share_one_load, reset),
