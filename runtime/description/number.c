@@ -2,7 +2,9 @@
  * these operations because a double has more than twice the digits of any narrower type. */
 #include "runtime/description/number.h"
 
+#include <float.h>
 #include <math.h>
+#include <string.h>
 
 const NumberType number_types[NUMBER_TYPES] = {
     [TILEC_BOOL] = {"bool", 1, false, 0, TENSOR_MAP_DATA_TYPE_UINT8},
@@ -68,8 +70,21 @@ static FloatFormat float_format(TilecType type)
     return (FloatFormat){fraction, 2 - (1 << (exponent_bits - 1)), overflow};
 }
 
+/* Forecasts are long formulas in f32, so the processor converts the values for which that is safe. Subnormal ones are
+ * not: the caller may have had it flush them. */
+static bool is_plain_f32(double number)
+{
+    return fabs(number) >= FLT_MIN && fabs(number) <= FLT_MAX;
+}
+
 static double float_decode(TilecType type, uint64_t bits)
 {
+    if (type == TILEC_F32) {
+        float single = 0;
+        memcpy(&single, &(uint32_t){(uint32_t)bits}, sizeof single);
+        if (bits == 0 || is_plain_f32(single))
+            return single;
+    }
     if (type == TILEC_E8M0)
         return bits == E8M0_NAN ? NAN : ldexp(1, (int)bits - E8M0_BIAS);
     FloatFormat format = float_format(type);
@@ -92,6 +107,11 @@ static uint64_t exponent_encode(double number)
 
 static uint64_t float_encode(TilecType type, double number)
 {
+    if (type == TILEC_F32 && (number == 0 || is_plain_f32(number))) {
+        uint32_t bits = 0;
+        memcpy(&bits, &(float){(float)number}, sizeof bits);
+        return bits;
+    }
     if (type == TILEC_E8M0)
         return exponent_encode(number);
     FloatFormat format = float_format(type);
