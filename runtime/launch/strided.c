@@ -84,23 +84,27 @@ static bool is_bounded(const TilecTensor *tensor)
     return true;
 }
 
-/* The union of the bits of every byte count that `aligned` speaks of. */
-static uint64_t alignment_bits(const TilecTensor *tensor, int contiguous, bool whole)
+/* The union of the bits of the addresses at which rows start. */
+static uint64_t row_start_bits(const TilecTensor *tensor, int contiguous)
 {
-    uint64_t bits = tensor->address;
+    uint64_t strides = 0;
     for (int axis = 0; axis < tensor->rank; axis++)
         if (axis != contiguous && tensor->shape[axis] > 1)
-            bits |= (uint64_t)tensor->strides[axis] * element_bytes(tensor);
-    if (whole && contiguous >= 0)
-        bits |= (uint64_t)tensor->shape[contiguous] * element_bytes(tensor);
-    return bits;
+            strides |= (uint64_t)tensor->strides[axis];
+    return tensor->address | strides * element_bytes(tensor);
+}
+
+static uint64_t row_bytes(const TilecTensor *tensor, int contiguous)
+{
+    return contiguous < 0 ? 0 : (uint64_t)tensor->shape[contiguous] * element_bytes(tensor);
 }
 
 bool strided_satisfies(const TilecTensor *tensor, TilecFacts facts)
 {
     if (facts.contiguous >= 0 && tensor->shape[facts.contiguous] > 1 && tensor->strides[facts.contiguous] != 1)
         return false;
-    if (facts.aligned && (alignment_bits(tensor, facts.contiguous, facts.whole) & (uint64_t)(facts.aligned - 1)))
+    uint64_t bits = row_start_bits(tensor, facts.contiguous) | (facts.whole ? row_bytes(tensor, facts.contiguous) : 0);
+    if (facts.aligned && (bits & (uint64_t)(facts.aligned - 1)))
         return false;
     return !facts.bounded || is_bounded(tensor);
 }
@@ -118,7 +122,7 @@ static int contiguous_axis(const TilecTensor *tensor)
 }
 
 /* A tensor with many rows, and no second long axis, costs more only if they start within a sector. */
-static bool has_unaligned_pitch(const TilecTensor *tensor, int contiguous)
+static bool has_unaligned_pitch(const TilecTensor *tensor, int contiguous, uint64_t start_bits)
 {
     enum { LINE_BYTES = 128, SECTOR_BYTES = 32, LONG_AXIS = 1024 };
     int long_axes = 0;
@@ -126,19 +130,20 @@ static bool has_unaligned_pitch(const TilecTensor *tensor, int contiguous)
         long_axes += tensor->shape[axis] >= LONG_AXIS;
     bool has_many_rows = long_axes > (tensor->shape[contiguous] >= LONG_AXIS);
     uint64_t unit = long_axes > 1 ? LINE_BYTES : SECTOR_BYTES;
-    return has_many_rows && alignment_bits(tensor, contiguous, false) % unit != 0;
+    return has_many_rows && start_bits % unit != 0;
 }
 
 TilecFacts tilec_tensor_facts(const TilecTensor *tensor)
 {
-    if (!tilec_type_name(tensor->type) || tensor->rank < 0 || tensor->rank > TILEC_MAX_RANK)
+    if ((unsigned)tensor->type >= NUMBER_TYPES || tensor->rank < 0 || tensor->rank > TILEC_MAX_RANK)
         return (TilecFacts){.contiguous = -1};
     TilecFacts facts = {.contiguous = contiguous_axis(tensor), .bounded = is_bounded(tensor)};
-    int aligned = 1 << __builtin_ctzll(alignment_bits(tensor, facts.contiguous, false) | 16);
+    uint64_t start_bits = row_start_bits(tensor, facts.contiguous);
+    int aligned = 1 << __builtin_ctzll(start_bits | 16);
     if (facts.contiguous >= 0 && aligned >= 4) {
         facts.aligned = aligned;
-        facts.whole = (alignment_bits(tensor, facts.contiguous, true) & (uint64_t)(aligned - 1)) == 0;
-        facts.unaligned_pitch = has_unaligned_pitch(tensor, facts.contiguous);
+        facts.whole = (row_bytes(tensor, facts.contiguous) & (uint64_t)(aligned - 1)) == 0;
+        facts.unaligned_pitch = has_unaligned_pitch(tensor, facts.contiguous, start_bits);
     }
     return facts;
 }

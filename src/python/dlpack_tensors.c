@@ -1,25 +1,25 @@
 #include "src/python/dlpack_tensors.h"
 
+/* Every call searches this, so the common types come first. */
 static const struct {
+    TilecType type;
     uint8_t code, bits;
 } encodings[] = {
-    [TILEC_BOOL] = {kDLBool, 8},          [TILEC_I8] = {kDLInt, 8},
-    [TILEC_I16] = {kDLInt, 16},           [TILEC_I32] = {kDLInt, 32},
-    [TILEC_I64] = {kDLInt, 64},           [TILEC_U8] = {kDLUInt, 8},
-    [TILEC_U16] = {kDLUInt, 16},          [TILEC_U32] = {kDLUInt, 32},
-    [TILEC_U64] = {kDLUInt, 64},          [TILEC_F16] = {kDLFloat, 16},
-    [TILEC_BF16] = {kDLBfloat, 16},       [TILEC_F32] = {kDLFloat, 32},
-    [TILEC_F64] = {kDLFloat, 64},         [TILEC_E4M3] = {kDLFloat8_e4m3fn, 8},
-    [TILEC_E5M2] = {kDLFloat8_e5m2, 8},   [TILEC_E8M0] = {kDLFloat8_e8m0fnu, 8},
-    [TILEC_E2M1] = {kDLFloat4_e2m1fn, 4},
+    {TILEC_BF16, kDLBfloat, 16},       {TILEC_F32, kDLFloat, 32},       {TILEC_F16, kDLFloat, 16},
+    {TILEC_F64, kDLFloat, 64},         {TILEC_I32, kDLInt, 32},         {TILEC_I64, kDLInt, 64},
+    {TILEC_I16, kDLInt, 16},           {TILEC_I8, kDLInt, 8},           {TILEC_U32, kDLUInt, 32},
+    {TILEC_U64, kDLUInt, 64},          {TILEC_U16, kDLUInt, 16},        {TILEC_U8, kDLUInt, 8},
+    {TILEC_E4M3, kDLFloat8_e4m3fn, 8}, {TILEC_E5M2, kDLFloat8_e5m2, 8}, {TILEC_E8M0, kDLFloat8_e8m0fnu, 8},
+    {TILEC_E2M1, kDLFloat4_e2m1fn, 4}, {TILEC_BOOL, kDLBool, 8},
 };
 
 static bool find_type(const DLTensor *tensor, TilecType *type)
 {
     for (size_t i = 0; i < sizeof encodings / sizeof *encodings; i++) {
-        *type = (TilecType)i;
-        if (encodings[i].code == tensor->dtype.code && encodings[i].bits == tensor->dtype.bits)
+        if (encodings[i].code == tensor->dtype.code && encodings[i].bits == tensor->dtype.bits) {
+            *type = encodings[i].type;
             return tensor->dtype.lanes == 1 || (*type == TILEC_E2M1 && tensor->dtype.lanes == 2);
+        }
     }
     return false;
 }
@@ -39,9 +39,12 @@ static bool count_in_pairs(TilecTensor *tensor)
 }
 
 /* CuPy divides a negative stride in bytes as if it were unsigned. Going back to bytes restores the sign. */
-static int64_t signed_stride(int64_t stride, int bytes)
+static int64_t signed_stride(int64_t stride, TilecType type)
 {
-    return stride < INT64_MAX / 8 ? stride : (int64_t)((uint64_t)stride * (uint64_t)bytes) / bytes;
+    if (stride < INT64_MAX / 8)
+        return stride;
+    int bytes = tilec_type_bytes(type);
+    return (int64_t)((uint64_t)stride * (uint64_t)bytes) / bytes;
 }
 
 bool dlpack_convert(const DLTensor *from, TilecTensor *to)
@@ -53,8 +56,7 @@ bool dlpack_convert(const DLTensor *from, TilecTensor *to)
     uint64_t packed = 1;
     for (int axis = from->ndim - 1; axis >= 0; axis--) {
         to->shape[axis] = from->shape[axis];
-        to->strides[axis] =
-            from->strides ? signed_stride(from->strides[axis], tilec_type_bytes(to->type)) : (int64_t)packed;
+        to->strides[axis] = from->strides ? signed_stride(from->strides[axis], to->type) : (int64_t)packed;
         packed *= (uint64_t)from->shape[axis];
     }
     if (to->type != TILEC_E2M1)
