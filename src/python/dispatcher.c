@@ -3,8 +3,8 @@
  * The subclass's `_call` handles every call in full, and gives back a shortcut beside its result: the code that it
  * launched, and where each argument came from. A later call takes that shortcut if it passes three tests:
  *
- * - Its key is the same. That holds the keywords, the knobs' values, and each tensor's type, shape and facts, which are
- * read through DLPack's C exchange API.
+ * - Its key is the same. That holds the keywords, the knobs' values, and each tensor's type, shape and facts, which
+ *   are read through DLPack's C exchange API.
  * - The shortcut's guards and conditions hold. They cover what DLPack cannot say, such as that a tensor is negated
  *   lazily, or that autograd is recording. A key may have several shortcuts that differ in these.
  * - The launcher accepts it. The key holds no scalar, though one may set an extent or an output's shape.
@@ -14,10 +14,26 @@
 
 #include "src/python/shortcut.h"
 
+#include <structmember.h>
+
+/* The vectorcall protocol spares a call its tuple and dict. The stable ABI has it from Python 3.12 on, with the values
+ * that it has had since 3.9. */
+#define HAVE_VECTORCALL (1UL << 11)
+#define COUNT_OF_VECTORCALL(word) ((Py_ssize_t)((word) & SIZE_MAX / 2))
+typedef PyObject *Vectorcall(PyObject *self, PyObject *const *values, size_t count, PyObject *keywords);
+
+/* The positional values come first, and then one for each keyword. */
+typedef struct Passed {
+    PyObject *const *values;
+    Py_ssize_t positional, named;
+    PyObject *keywords; /* a tuple, or null */
+} Passed;
+
 enum { KEY_BYTES = 2048, MAX_KEYS = 4096, MAX_SHORTCUTS_PER_KEY = 8 };
 
 typedef struct Dispatcher {
     PyObject base;
+    Vectorcall *vectorcall;
     PyObject *shortcuts; /* for each key a tuple, the newest first */
     PyObject *knobs;     /* the set of their names */
     PyObject *last_key;  /* whose hash is known already; or null */
@@ -99,15 +115,13 @@ static bool take_named(const Dispatcher *self, Operands *operands, Key *key, PyO
     return added;
 }
 
-static bool take_arguments(const Dispatcher *self, Operands *operands, Key *key, PyObject *positional, PyObject *named)
+static bool take_arguments(const Dispatcher *self, Operands *operands, Key *key, Passed passed)
 {
-    for (Py_ssize_t i = 0, count = PyTuple_Size(positional); i < count; i++)
-        if (!take_argument(operands, key, PyTuple_GetItem(positional, i)))
+    for (Py_ssize_t i = 0; i < passed.positional; i++)
+        if (!take_argument(operands, key, passed.values[i]))
             return false;
-    PyObject *keyword = NULL;
-    PyObject *value = NULL;
-    for (Py_ssize_t at = 0; named && PyDict_Next(named, &at, &keyword, &value);)
-        if (!take_named(self, operands, key, keyword, value))
+    for (Py_ssize_t i = 0; i < passed.named; i++)
+        if (!take_named(self, operands, key, PyTuple_GetItem(passed.keywords, i), passed.values[passed.positional + i]))
             return false;
     uintptr_t api = (uintptr_t)operands->api;
     return api && extend_key(key, &api, sizeof api) && extend_key(key, &operands->device, sizeof operands->device);
@@ -141,11 +155,25 @@ static void keep_shortcut(Dispatcher *self, PyObject *key, PyObject *shortcut)
     Py_XDECREF(older);
 }
 
-/* Keeps the shortcut under `key`, unless that is null. */
-static PyObject *call_in_python(Dispatcher *self, PyObject *positional, PyObject *named, PyObject *key)
+static PyObject *named_to_dict(Passed passed)
 {
-    PyObject *pair =
-        PyObject_CallMethod((PyObject *)self, "_call", "ON", positional, named ? Py_NewRef(named) : PyDict_New());
+    PyObject *dict = PyDict_New();
+    for (Py_ssize_t i = 0; dict && i < passed.named; i++)
+        if (PyDict_SetItem(dict, PyTuple_GetItem(passed.keywords, i), passed.values[passed.positional + i]) < 0)
+            Py_CLEAR(dict);
+    return dict;
+}
+
+/* Keeps the shortcut under `key`, unless that is null. */
+static PyObject *call_in_python(Dispatcher *self, Passed passed, PyObject *key)
+{
+    PyObject *positional = PyTuple_New(passed.positional);
+    for (Py_ssize_t i = 0; positional && i < passed.positional; i++)
+        PyTuple_SetItem(positional, i, Py_NewRef(passed.values[i]));
+    PyObject *named = positional ? named_to_dict(passed) : NULL;
+    PyObject *pair = named ? PyObject_CallMethod((PyObject *)self, "_call", "OO", positional, named) : NULL;
+    Py_XDECREF(positional);
+    Py_XDECREF(named);
     PyObject *result = NULL;
     PyObject *description = NULL;
     if (pair && PyArg_ParseTuple(pair, "OO", &result, &description) && key && description != Py_None) {
@@ -159,19 +187,20 @@ static PyObject *call_in_python(Dispatcher *self, PyObject *positional, PyObject
     return result;
 }
 
-static PyObject *call(PyObject *object, PyObject *positional, PyObject *named)
+static PyObject *dispatch(PyObject *object, PyObject *const *values, size_t count, PyObject *keywords)
 {
     Dispatcher *self = (Dispatcher *)object;
+    Passed passed = {values, COUNT_OF_VECTORCALL(count), keywords ? PyTuple_Size(keywords) : 0, keywords};
     Operands operands; /* these are large, so only their heads are set */
     Key bytes;
     operands.finder = &self->finder;
     operands.api = NULL;
     operands.given = operands.count = 0;
     bytes.length = 0;
-    if (!take_arguments(self, &operands, &bytes, positional, named)) {
+    if (!take_arguments(self, &operands, &bytes, passed)) {
         PyErr_Clear();
         operands_release_lists(&operands);
-        return call_in_python(self, positional, named, NULL);
+        return call_in_python(self, passed, NULL);
     }
 
     PyObject *key = key_to_python(self, &bytes);
@@ -181,7 +210,7 @@ static PyObject *call(PyObject *object, PyObject *positional, PyObject *named)
         result = shortcut_take(PyTuple_GetItem(shortcuts, i), &operands);
     operands_release_lists(&operands);
     if (!result && !PyErr_Occurred())
-        result = call_in_python(self, positional, named, key);
+        result = call_in_python(self, passed, key);
     Py_XDECREF(shortcuts);
     Py_XDECREF(key);
     return result;
@@ -192,6 +221,7 @@ static PyObject *create(PyTypeObject *type, PyObject *Py_UNUSED(positional), PyO
     Dispatcher *self = (Dispatcher *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
+    self->vectorcall = dispatch;
     self->shortcuts = PyDict_New();
     self->knobs = PyFrozenSet_New(NULL);
     PyObject *frameworks = PyImport_ImportModule("tilec._frameworks");
@@ -228,23 +258,30 @@ FUNCTION(reset_dispatcher)
     return Py_NewRef(Py_None);
 }
 
-/* Setting the attribute in the usual way would also send every call through the function, at the cost of a frame. */
-FUNCTION(expose_call)
+/* Python gives no class that defines `__call__` the flag for vectorcalls, so it takes a subclass that is made here. */
+FUNCTION(bypass_call)
 {
-    PyTypeObject *class = NULL;
-    PyObject *function = NULL;
-    if (!PyArg_ParseTuple(args, "O!O", &PyType_Type, &class, &function))
+    PyObject *class = NULL;
+    if (!PyArg_ParseTuple(args, "O!", &PyType_Type, &class))
         return NULL;
-    PyObject *attributes = PyObject_GenericGetDict((PyObject *)class, NULL);
-    bool set = attributes && PyDict_SetItemString(attributes, "__call__", function) == 0;
-    Py_XDECREF(attributes);
-    PyType_Modified(class);
-    return set ? Py_NewRef(Py_None) : NULL;
+    PyType_Spec spec = {"tilec._kernel.Kernel", .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | HAVE_VECTORCALL,
+                        .slots = (PyType_Slot[]){{0}}};
+    PyObject *doc = PyObject_GetAttrString(class, "__doc__");
+    PyObject *subclass = doc ? PyType_FromSpecWithBases(&spec, class) : NULL;
+    if (subclass && PyObject_SetAttrString(subclass, "__doc__", doc) < 0)
+        Py_CLEAR(subclass);
+    Py_XDECREF(doc);
+    return subclass;
 }
 
 int dispatcher_add_to(PyObject *module)
 {
-    PyType_Slot slots[] = {{Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_call, call}, {0}};
+    static PyMethodDef methods[] = {
+        {"_dispatch", (PyCFunction)(void (*)(void))dispatch, METH_FASTCALL | METH_KEYWORDS, NULL}, {0}};
+    static PyMemberDef members[] = {
+        {"__vectorcalloffset__", T_PYSSIZET, offsetof(Dispatcher, vectorcall), READONLY, NULL}, {0}};
+    PyType_Slot slots[] = {
+        {Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {Py_tp_members, members}, {0}};
     PyType_Spec spec = {"tilec._native.Dispatcher", sizeof(Dispatcher), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
                         slots};
     PyObject *type = PyType_FromSpec(&spec);

@@ -8,6 +8,6 @@
 int dispatcher_add_to(PyObject *module);
 
 FUNCTION(reset_dispatcher);
-FUNCTION(expose_call);
+FUNCTION(bypass_call);
 
 #endif

@@ -516,7 +516,7 @@ static PyMethodDef methods[] = {
     METHOD(upload),
     METHOD(copy_to_host),
     METHOD(reset_dispatcher),
-    METHOD(expose_call),
+    METHOD(bypass_call),
     {0},
 };
 

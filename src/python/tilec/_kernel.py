@@ -27,6 +27,7 @@ ALIGNMENT = 256  # of a newly allocated tensor
 KERNELS: weakref.WeakSet[Kernel] = weakref.WeakSet()
 
 
+@_native.bypass_call
 class Kernel(_native.Dispatcher):
     """A kernel of a `Program`.
 
@@ -49,6 +50,15 @@ class Kernel(_native.Dispatcher):
             source.fingerprint, source.flags, source.is_simulated, source.tuning_text(), self.name
         )
         _native.reset_dispatcher(self, self._binder.knob_names)
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        """An ordinary call bypasses this. It is for torch.compile, which traces only Python."""
+        if "torch" in sys.modules:
+            import torch
+
+            if torch.compiler.is_dynamo_compiling():
+                return call_as_operator(self, positional, named)
+        return self._dispatch(*positional, **named)
 
     def __repr__(self) -> str:
         return f"<tilec.Kernel {self.name}>"
@@ -179,16 +189,3 @@ def call_as_operator(kernel: Kernel, positional: tuple[Any, ...], named: dict[st
     from ._torch.bare import call
 
     return call(kernel, positional, named)
-
-
-def traceable_call(kernel: Kernel, /, *positional: Any, **named: Any) -> Any:
-    """torch.compile traces an object's `__call__` only if that is Python."""
-    if "torch" in sys.modules:
-        import torch
-
-        if torch.compiler.is_dynamo_compiling():
-            return call_as_operator(kernel, positional, named)
-    return _native.Dispatcher.__call__(kernel, *positional, **named)
-
-
-_native.expose_call(Kernel, traceable_call)

@@ -1,4 +1,4 @@
-from typing import Any, NewType, TypeAlias
+from typing import Any, NewType, TypeAlias, TypeVar
 
 from ._shortcut import Shortcut
 
@@ -7,6 +7,7 @@ _Instance = NewType("_Instance", object)
 _Kernel = NewType("_Kernel", object)
 _Driver = NewType("_Driver", object)
 _Device = NewType("_Device", object)
+_Dispatcher = TypeVar("_Dispatcher", bound=Dispatcher)
 
 # A tensor is its type's number, its shape, its strides in elements, and its address. None is an absent argument.
 _Tensor: TypeAlias = tuple[int, tuple[int, ...], tuple[int, ...], int]
@@ -22,15 +23,17 @@ _Parameters: TypeAlias = list[tuple[str, str]]
 _Absent: TypeAlias = list[tuple[int, int, tuple[int, ...] | list[tuple[int, ...]]]]
 
 class Dispatcher:
-    def __call__(self, /, *positional: Any, **named: Any) -> Any: ...
+    def _dispatch(self, /, *positional: Any, **named: Any) -> Any:
+        """Takes a shortcut, or else goes to `_call`."""
+
     def _call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, Shortcut | None]:
         """The subclass supplies this: the call's result, and how to repeat it."""
 
 def reset_dispatcher(dispatcher: Dispatcher, knobs: frozenset[str], /) -> None:
     """Drops its shortcuts, and names the keywords that are knobs."""
 
-def expose_call(subclass: type[Dispatcher], function: object, /) -> None:
-    """Makes `function` the attribute `__call__`, while calls of an instance still go straight to C."""
+def bypass_call(subclass: type[_Dispatcher], /) -> type[_Dispatcher]:
+    """A subclass of it whose instances, when called, go straight to `_dispatch` and not through `__call__`."""
 
 def version() -> str: ...
 def build_id() -> list[bytes]:
