@@ -1,5 +1,6 @@
 #include "src/python/shortcut.h"
 
+#include "src/python/callee.h"
 #include "src/python/gil.h"
 #include "src/python/gpu.h"
 
@@ -7,24 +8,27 @@ UNWRAPPER(kernel)
 UNWRAPPER(device)
 
 typedef struct Source {
-    int operand;        /* or -1 */
-    PyObject *allocate; /* or null */
+    int operand; /* or -1 */
+    Callee allocate;
+    PyObject *allocation; /* the arguments of that, or null if the parameter is not allocated */
 } Source;
 
+/* Of parameters, or of operands. */
+typedef struct Positions {
+    int count;
+    uint8_t items[MAX_OPERANDS];
+} Positions;
+
 typedef struct Guard {
-    PyObject *function;
-    int operands[2]; /* the second may be -1 */
+    Callee test;
+    Positions operands; /* tensors, or one list */
 } Guard;
 
 typedef struct Condition {
-    PyObject *function, *result;
+    Callee function;
+    PyObject *result;
+    PyObject *argument; /* or null */
 } Condition;
-
-/* Of parameters. */
-typedef struct Positions {
-    int count;
-    int items[MAX_OPERANDS];
-} Positions;
 
 enum { MAX_CONDITIONS = 4 };
 
@@ -35,47 +39,67 @@ typedef struct Shortcut {
     const TilecParameter *parameters;
     const Device *device;
     int source_count, guard_count, condition_count;
+    Callee note_writes;
+    Positions outputs, written;
+    Condition conditions[MAX_CONDITIONS];
     Source sources[MAX_OPERANDS];
     Guard guards[MAX_OPERANDS];
-    Condition conditions[MAX_CONDITIONS];
-    Positions outputs, written;
-    PyObject *note_writes;
 } Shortcut;
 
-static bool unpack_positions(PyObject *tuple, Positions *positions)
+/* A converter for "O&". */
+static int as_positions(PyObject *tuple, void *pointer)
 {
+    Positions *positions = pointer;
     positions->count = (int)PyTuple_Size(tuple);
     for (int i = 0; i < positions->count; i++)
-        positions->items[i] = (int)PyLong_AsLong(PyTuple_GetItem(tuple, i));
+        positions->items[i] = (uint8_t)PyLong_AsLong(PyTuple_GetItem(tuple, i));
     return !PyErr_Occurred();
+}
+
+static bool unpack_source(PyObject *description, Source *source)
+{
+    source->operand = PyLong_Check(description) ? (int)PyLong_AsLong(description) : -1;
+    return !PyTuple_Check(description) ||
+           PyArg_ParseTuple(description, "O&O", as_callee, &source->allocate, &source->allocation);
+}
+
+static bool unpack_tests(Shortcut *self, PyObject *guards, PyObject *conditions)
+{
+    self->guard_count = (int)PyTuple_Size(guards);
+    for (int i = 0; i < self->guard_count; i++) {
+        Guard *each = &self->guards[i];
+        if (!PyArg_ParseTuple(PyTuple_GetItem(guards, i), "O&O&", as_callee, &each->test, as_positions,
+                              &each->operands))
+            return false;
+    }
+    self->condition_count = (int)PyTuple_Size(conditions);
+    for (int i = 0; i < self->condition_count; i++) {
+        Condition *each = &self->conditions[i];
+        if (!PyArg_ParseTuple(PyTuple_GetItem(conditions, i), "O&OO", as_callee, &each->function, &each->result,
+                              &each->argument))
+            return false;
+        each->argument = each->argument == Py_None ? NULL : each->argument;
+    }
+    return true;
 }
 
 /* False without an exception if the kernel has too many parameters. */
 static bool unpack(Shortcut *self)
 {
     PyObject *sources, *outputs, *guards, *conditions, *written;
-    if (!PyArg_ParseTuple(self->description, "O&O&OOOOOO", as_kernel, &self->kernel, as_device, &self->device, &sources,
-                          &outputs, &guards, &conditions, &written, &self->note_writes))
+    if (!PyArg_ParseTuple(self->description, "O&O&OOOOOO&", as_kernel, &self->kernel, as_device, &self->device,
+                          &sources, &outputs, &guards, &conditions, &written, as_callee, &self->note_writes))
         return false;
     self->parameters = tilec_kernel_parameters(self->kernel, &self->source_count);
-    if (self->source_count > MAX_OPERANDS || PyDict_Size(conditions) > MAX_CONDITIONS)
+    while (self->source_count && PyTuple_GetItem(sources, self->source_count - 1) == Py_None)
+        self->source_count--; /* extents that the tensors give */
+    if (self->source_count > MAX_OPERANDS || PyTuple_Size(conditions) > MAX_CONDITIONS)
         return false;
-    for (int i = 0; i < self->source_count; i++) {
-        PyObject *source = PyTuple_GetItem(sources, i);
-        self->sources[i] = PyLong_Check(source) ? (Source){(int)PyLong_AsLong(source), NULL}
-                                                : (Source){-1, source == Py_None ? NULL : source};
-    }
-    for (; self->guard_count < PyTuple_Size(guards); self->guard_count++) {
-        Guard *guard = &self->guards[self->guard_count];
-        guard->operands[1] = -1;
-        if (!PyArg_ParseTuple(PyTuple_GetItem(guards, self->guard_count), "Oi|i", &guard->function, &guard->operands[0],
-                              &guard->operands[1]))
+    for (int i = 0; i < self->source_count; i++)
+        if (!unpack_source(PyTuple_GetItem(sources, i), &self->sources[i]))
             return false;
-    }
-    Condition condition;
-    for (Py_ssize_t at = 0; PyDict_Next(conditions, &at, &condition.function, &condition.result);)
-        self->conditions[self->condition_count++] = condition;
-    return unpack_positions(outputs, &self->outputs) && unpack_positions(written, &self->written);
+    return unpack_tests(self, guards, conditions) && as_positions(outputs, &self->outputs) &&
+           as_positions(written, &self->written);
 }
 
 static void destroy(PyObject *capsule)
@@ -107,29 +131,39 @@ static bool returned(PyObject *result, const PyObject *wanted)
     return same;
 }
 
-static bool passes(const Guard *guard, PyObject *const *objects)
+static PyObject *tuple_of(const Positions *positions, PyObject *const *objects)
 {
-    if (PyTuple_Check(objects[guard->operands[0]]))
-        return returned(PyObject_CallObject(guard->function, objects[guard->operands[0]]), Py_True);
-    PyObject *second = guard->operands[1] < 0 ? NULL : objects[guard->operands[1]];
-    return returned(PyObject_CallFunctionObjArgs(guard->function, objects[guard->operands[0]], second, NULL), Py_True);
+    PyObject *tuple = PyTuple_New(positions->count);
+    for (int i = 0; tuple && i < positions->count; i++)
+        PyTuple_SetItem(tuple, i, Py_NewRef(objects[positions->items[i]]));
+    return tuple;
+}
+
+static bool passes(const Guard *guard, const Operands *operands)
+{
+    int first = guard->operands.items[0];
+    PyObject *tensors = operands->arguments[first].kind == TILEC_LIST ? Py_NewRef(operands->objects[first])
+                                                                      : tuple_of(&guard->operands, operands->objects);
+    bool passed = tensors && returned(callee_apply(&guard->test, tensors), Py_True);
+    Py_XDECREF(tensors);
+    return passed;
 }
 
 static bool still_holds(const Shortcut *self, const Operands *operands)
 {
     for (int i = 0; i < self->guard_count; i++)
-        if (!passes(&self->guards[i], operands->objects))
+        if (!passes(&self->guards[i], operands))
             return false;
-    for (int i = 0; i < self->condition_count; i++)
-        if (!returned(PyObject_CallNoArgs(self->conditions[i].function), self->conditions[i].result))
+    for (const Condition *each = self->conditions; each < self->conditions + self->condition_count; each++)
+        if (!returned(callee_call(&each->function, each->argument), each->result))
             return false;
     return true;
 }
 
 /* The position of a new operand, or -1. */
-static int allocate(Operands *operands, PyObject *function)
+static int allocate(Operands *operands, const Source *source)
 {
-    PyObject *output = operands->count < MAX_OPERANDS ? PyObject_CallNoArgs(function) : NULL;
+    PyObject *output = operands->count < MAX_OPERANDS ? callee_apply(&source->allocate, source->allocation) : NULL;
     if (!output)
         return -1;
     int at = operands->count++;
@@ -153,14 +187,14 @@ static bool fold_argument(TilecArgument *argument, int rank)
 static bool arrange(const Shortcut *self, Operands *operands, PyObject **objects, TilecArgument *arguments)
 {
     for (int i = 0; i < self->source_count; i++) {
-        Source source = self->sources[i];
-        int at = source.allocate ? allocate(operands, source.allocate) : source.operand;
+        const Source *source = &self->sources[i];
+        int at = source->allocation ? allocate(operands, source) : source->operand;
         if (at >= 0) {
             objects[i] = operands->objects[at];
             arguments[i] = operands->arguments[at];
             if (!fold_argument(&arguments[i], self->parameters[i].rank))
                 return false;
-        } else if (source.allocate) {
+        } else if (source->allocation) {
             return false;
         } else {
             arguments[i].kind = TILEC_ABSENT;
@@ -169,20 +203,12 @@ static bool arrange(const Shortcut *self, Operands *operands, PyObject **objects
     return true;
 }
 
-static PyObject *tuple_of(const Positions *positions, PyObject *const *objects)
-{
-    PyObject *tuple = PyTuple_New(positions->count);
-    for (int i = 0; tuple && i < positions->count; i++)
-        PyTuple_SetItem(tuple, i, Py_NewRef(objects[positions->items[i]]));
-    return tuple;
-}
-
 static bool note_writes(const Shortcut *self, PyObject *const *objects)
 {
     if (!self->written.count)
         return true;
     PyObject *written = tuple_of(&self->written, objects);
-    bool noted = written && returned(PyObject_CallFunctionObjArgs(self->note_writes, written, NULL), Py_None);
+    bool noted = written && returned(callee_call(&self->note_writes, written), Py_None);
     Py_XDECREF(written);
     return noted;
 }

@@ -190,7 +190,7 @@ class Tensor:
 PLAIN_MEMORY = types.SimpleNamespace(
     **dict.fromkeys(["needs_dispatcher", "why_unreadable", "note_writes", "note_list_writes"], lambda _: None),
     guards=lambda _: (),
-    conditions=lambda _: [],
+    conditions=lambda _: (),
 )
 
 

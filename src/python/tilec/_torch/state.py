@@ -10,6 +10,8 @@ import torch
 from torch._C import DispatchKey
 from torch.autograd import forward_ad
 
+from .._shortcut import Condition, Guard
+
 # A tensor, or the thread, has one of these dispatch keys while a layer lies between a call and memory.
 LAYERS = (
     DispatchKey.Python,  # a subclass with __torch_dispatch__, or a mode
@@ -22,7 +24,7 @@ LAYERS = (
 )
 
 # Negative outside `forward_ad.dual_level`. It is a global of that module, and this reads it without running Python.
-dual_level = functools.partial(vars(forward_ad).get, "_current_level")
+dual_level = functools.partial(vars(forward_ad).__getitem__, "_current_level")
 
 # Takes a tuple of tensors that were written, so that autograd refuses to use what it had saved of them.
 note_writes = torch._C._increment_version
@@ -60,22 +62,22 @@ def why_unreadable(tensor: torch.Tensor) -> str | None:
     return None
 
 
-def guards(values: Sequence[object]) -> tuple[tuple[Any, ...], ...]:
-    """Tests for a later call, each with the positions of its two tensors, or its one tensor or list.
-     They pass for tensors that have
-    these ones' classes, `requires_grad` and dispatch keys, the thread's included.
+def guards(values: Sequence[object]) -> tuple[Guard, ...]:
+    """Tests that pass for tensors with these ones' classes, `requires_grad` and dispatch keys, the thread's included.
 
-    torch.compile makes the same test on each call. It is cheapest for two tensors at a time, which must be distinct.
+    torch.compile makes the same test on each call. It fails if it is given one tensor twice, so a repeated tensor
+    starts another test.
     """
     groups: list[dict[int, torch.Tensor]] = []
+    lists: list[Guard] = []
     for position, value in enumerate(values):
         if isinstance(value, torch.Tensor):
-            if not groups or len(groups[-1]) == 2 or any(value is other for other in groups[-1].values()):
+            if not groups or any(value is other for other in groups[-1].values()):
                 groups.append({})
             groups[-1][position] = value
-    lists = [(list(value), position) for position, value in enumerate(values) if isinstance(value, (list, tuple))]
-    of_lists = [(make_guard(items), at) for items, at in lists if items and isinstance(items[0], torch.Tensor)]
-    return *((make_guard(list(group.values())), *group) for group in groups), *of_lists
+        elif isinstance(value, (list, tuple)) and value and isinstance(value[0], torch.Tensor):
+            lists.append(Guard(make_guard(list(value)), (position,)))
+    return *(Guard(make_guard(list(group.values())), tuple(group)) for group in groups), *lists
 
 
 def make_guard(tensors: list[torch.Tensor]) -> Callable[..., bool]:
@@ -83,7 +85,9 @@ def make_guard(tensors: list[torch.Tensor]) -> Callable[..., bool]:
     return torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=free, dynamic_dims_strides=free).check
 
 
-def conditions(tensors: Sequence[torch.Tensor]) -> list[Callable[[], object]]:
+def conditions(tensors: Sequence[torch.Tensor]) -> tuple[Condition, ...]:
     """What else `needs_dispatcher` depends on, for tensors that pass these ones' guards."""
-    grad_mode = [torch.is_grad_enabled] if any(tensor.requires_grad for tensor in tensors) else []
-    return [torch._C._len_torch_dispatch_stack, dual_level, *grad_mode]
+    no_modes = Condition(torch._C._len_torch_dispatch_stack, 0)
+    same_level = Condition(dual_level.func, dual_level(), *dual_level.args)
+    same_grad_mode = Condition(torch.is_grad_enabled, torch.is_grad_enabled())
+    return (no_modes, same_level, same_grad_mode) if any(t.requires_grad for t in tensors) else (no_modes, same_level)
