@@ -25,6 +25,14 @@ typedef struct Operands {
     TilecArgument arguments[MAX_OPERANDS];
 } Operands;
 
+/* The arrays are large, so they are left unset. */
+static inline void operands_start(Operands *operands, ApiFinder *finder)
+{
+    operands->finder = finder;
+    operands->api = NULL;
+    operands->given = operands->count = 0;
+}
+
 /* False, perhaps after raising, if the object is no tensor with the API and the device of the others. */
 bool operands_read_tensor(Operands *operands, PyObject *object, TilecArgument *argument);
 

@@ -26,6 +26,29 @@ PyObject *launch_error(const TilecError *error)
     return raise_error("LaunchError", error->message);
 }
 
+bool clear_ordinary_error(void)
+{
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
+        PyErr_Clear();
+    return !PyErr_Occurred();
+}
+
+static void free_copy(PyObject *capsule)
+{
+    PyMem_Free(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
+}
+
+PyObject *wrap_copy(const char *kind, const void *value, size_t bytes, PyCapsule_Destructor destructor)
+{
+    void *copy = PyMem_Malloc(bytes);
+    if (!copy)
+        return PyErr_NoMemory();
+    PyObject *capsule = PyCapsule_New(memcpy(copy, value, bytes), kind, destructor ? destructor : free_copy);
+    if (!capsule)
+        PyMem_Free(copy);
+    return capsule;
+}
+
 PyObject *finish_report(TilecReport *report, bool succeeded, PyObject *result)
 {
     const char *messages = tilec_report_messages(report);

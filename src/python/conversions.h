@@ -20,6 +20,12 @@
 PyObject *raise_error(const char *kind, const char *message);
 PyObject *launch_error(const TilecError *error);
 
+/* Drops any exception that a slower way will raise again. False for one such as KeyboardInterrupt, which stays. */
+bool clear_ordinary_error(void);
+
+/* A capsule that owns a copy of `value`. A destructor, if there is one, must free that with PyMem_Free. */
+PyObject *wrap_copy(const char *kind, const void *value, size_t bytes, PyCapsule_Destructor destructor);
+
 /* Ends a call into the compiler, and frees its report. Unless it `succeeded`, the messages are raised; otherwise they
  * are issued as a warning, and `result`, whose reference this takes, is returned. */
 PyObject *finish_report(TilecReport *report, bool succeeded, PyObject *result);

@@ -12,6 +12,7 @@
  * Nothing is queued before all three have passed, and any other call goes to `_call`. */
 #include "src/python/dispatcher.h"
 
+#include "src/python/call_key.h"
 #include "src/python/shortcut.h"
 
 #include <structmember.h>
@@ -29,7 +30,7 @@ typedef struct Passed {
     PyObject *keywords; /* a tuple, or null */
 } Passed;
 
-enum { KEY_BYTES = 2048, MAX_KEYS = 4096, MAX_SHORTCUTS_PER_KEY = 8 };
+enum { MAX_KEYS = 4096, MAX_SHORTCUTS_PER_KEY = 8 };
 
 typedef struct Dispatcher {
     PyObject base;
@@ -39,28 +40,6 @@ typedef struct Dispatcher {
     PyObject *last_key;  /* whose hash is known already; or null */
     ApiFinder finder;
 } Dispatcher;
-
-typedef struct Key {
-    size_t length;
-    char bytes[KEY_BYTES];
-} Key;
-
-static bool extend_key(Key *key, const void *bytes, size_t length)
-{
-    if (length > KEY_BYTES - key->length)
-        return false;
-    memcpy(key->bytes + key->length, bytes, length);
-    key->length += length;
-    return true;
-}
-
-static bool add_text(Key *key, PyObject *text)
-{
-    Py_ssize_t length = 0;
-    const char *bytes = PyUnicode_AsUTF8AndSize(text, &length);
-    return bytes && length <= UINT8_MAX && extend_key(key, (uint8_t[]){'"', (uint8_t)length}, 2) &&
-           extend_key(key, bytes, (size_t)length);
-}
 
 /* A hash will do, as the launcher checks each item's type, shape and facts. */
 static bool add_list(Key *key, TilecList list)
@@ -72,8 +51,7 @@ static bool add_list(Key *key, TilecList list)
         for (int axis = -1; axis < item->rank; axis++)
             hash = ((hash << 29 | hash >> 35) ^ (axis < 0 ? word : (uint64_t)item->shape[axis])) * 0x9e3779b97f4a7c15;
     }
-    return extend_key(key, "(", 1) && extend_key(key, &list.count, sizeof list.count) &&
-           extend_key(key, &hash, sizeof hash);
+    return key_add(key, "(", 1) && key_add(key, &list.count, sizeof list.count) && key_add(key, &hash, sizeof hash);
 }
 
 /* Adds an argument to the operands and to the key. False, perhaps after raising, if only `_call` can read it. */
@@ -86,31 +64,28 @@ static bool take_argument(Operands *operands, Key *key, PyObject *object)
     operands->given = ++operands->count;
     argument->kind = TILEC_ABSENT;
     if (object == Py_None)
-        return extend_key(key, "-", 1);
+        return key_add(key, "-", 1);
     if (PyLong_Check(object) || PyFloat_CheckExact(object))
-        return number_from(object, argument) && extend_key(key, "#", 1);
+        return number_from(object, argument) && key_add(key, "#", 1);
     if (PyList_Check(object) || PyTuple_Check(object))
         return operands_read_list(operands, object) && add_list(key, argument->list);
     if (!operands_read_tensor(operands, object, argument))
         return false;
     const TilecTensor *tensor = &argument->tensor;
     uint32_t facts = facts_word(tilec_tensor_facts(tensor));
-    bool fits = extend_key(key, (uint8_t[]){'[', tensor->type, (uint8_t)tensor->rank}, 3) &&
-                extend_key(key, &facts, sizeof facts);
-    for (int axis = 0; fits && axis < tensor->rank; axis++)
-        fits = extend_key(key, &tensor->shape[axis], sizeof *tensor->shape);
-    return fits;
+    return key_add(key, (uint8_t[]){'[', tensor->type, (uint8_t)tensor->rank}, 3) &&
+           key_add(key, &facts, sizeof facts) && key_add_axes(key, tensor->shape, tensor->rank);
 }
 
 /* A knob chooses the code, so its value goes into the key, and it is no operand. */
 static bool take_named(const Dispatcher *self, Operands *operands, Key *key, PyObject *keyword, PyObject *value)
 {
-    if (!add_text(key, keyword))
+    if (!key_add_text(key, keyword))
         return false;
     if (PySet_Contains(self->knobs, keyword) == 0)
         return take_argument(operands, key, value);
     PyObject *spelling = PyObject_Repr(value);
-    bool added = spelling && add_text(key, spelling);
+    bool added = spelling && key_add_text(key, spelling);
     Py_XDECREF(spelling);
     return added;
 }
@@ -124,7 +99,7 @@ static bool take_arguments(const Dispatcher *self, Operands *operands, Key *key,
         if (!take_named(self, operands, key, PyTuple_GetItem(passed.keywords, i), passed.values[passed.positional + i]))
             return false;
     uintptr_t api = (uintptr_t)operands->api;
-    return api && extend_key(key, &api, sizeof api) && extend_key(key, &operands->device, sizeof operands->device);
+    return api && key_add(key, &api, sizeof api) && key_add(key, &operands->device, sizeof operands->device);
 }
 
 static PyObject *key_to_python(Dispatcher *self, const Key *key)
@@ -191,15 +166,13 @@ static PyObject *dispatch(PyObject *object, PyObject *const *values, size_t coun
 {
     Dispatcher *self = (Dispatcher *)object;
     Passed passed = {values, COUNT_OF_VECTORCALL(count), keywords ? PyTuple_Size(keywords) : 0, keywords};
-    Operands operands; /* these are large, so only their heads are set */
+    Operands operands;
     Key bytes;
-    operands.finder = &self->finder;
-    operands.api = NULL;
-    operands.given = operands.count = 0;
+    operands_start(&operands, &self->finder);
     bytes.length = 0;
     if (!take_arguments(self, &operands, &bytes, passed)) {
-        PyErr_Clear();
         operands_release_lists(&operands);
+        PyErr_Clear();
         return call_in_python(self, passed, NULL);
     }
 

@@ -21,8 +21,9 @@ void context_pop(const Device *device, CuContext previous)
     device->driver.context_set(previous);
 }
 
-bool launch_on(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
-               CuStream stream, TilecError *error)
+/* Keeps the thread's context if it is on the device, and otherwise borrows the device's primary one. */
+static bool launch_on(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
+                      CuStream stream, TilecError *error)
 {
     const Driver *driver = &device->driver;
     CuContext current = NULL;
@@ -34,6 +35,17 @@ bool launch_on(const Device *device, const TilecKernel *kernel, const TilecArgum
         return tilec_launch(kernel, arguments, count, stream, error);
     bool launched = device_select(device, error) && tilec_launch(kernel, arguments, count, stream, error);
     driver->context_set(current);
+    return launched;
+}
+
+bool launch_if_accepted(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
+                        CuStream stream)
+{
+    TilecError error;
+    bool launched = false;
+    WITHOUT_GIL(launched = launch_on(device, kernel, arguments, count, stream, &error));
+    if (!launched && tilec_check(kernel, arguments, count, device->sm_count, NULL))
+        launch_error(&error);
     return launched;
 }
 
@@ -135,18 +147,6 @@ FUNCTION(wait_for_stream)
     return launch_error(&error);
 }
 
-static void free_memory(PyObject *capsule)
-{
-    PyMem_Free(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
-}
-
-/* A capsule that owns a copy of `value`. */
-static PyObject *wrap_copy(const char *kind, const void *value, size_t bytes)
-{
-    void *copy = PyMem_Malloc(bytes);
-    return copy ? PyCapsule_New(memcpy(copy, value, bytes), kind, free_memory) : PyErr_NoMemory();
-}
-
 FUNCTION(open_driver)
 {
     Driver driver;
@@ -155,7 +155,7 @@ FUNCTION(open_driver)
     if (!PyArg_ParseTuple(args, "|y", &path))
         return NULL;
     bool opened = path ? driver_open_library(&driver, path, &error) : driver_open(&driver, &error);
-    return opened ? wrap_copy("driver", &driver, sizeof driver) : launch_error(&error);
+    return opened ? wrap_copy("driver", &driver, sizeof driver, NULL) : launch_error(&error);
 }
 
 FUNCTION(open_device)
@@ -169,8 +169,8 @@ FUNCTION(open_device)
     if (!device_open_on(&device, driver, ordinal, &error))
         return launch_error(&error);
     const Target *target = target_for_capability(device.capability);
-    return Py_BuildValue("Nszi", wrap_copy("device", &device, sizeof device), device.name, target ? target->name : NULL,
-                         device.sm_count);
+    return Py_BuildValue("Nszi", wrap_copy("device", &device, sizeof device, NULL), device.name,
+                         target ? target->name : NULL, device.sm_count);
 }
 
 FUNCTION(bandwidth)

@@ -10,9 +10,9 @@
 bool context_push(const Device *device, CuContext *previous, TilecError *error);
 void context_pop(const Device *device, CuContext previous);
 
-/* Keeps the thread's context if it is on the device, and otherwise borrows the device's primary one. */
-bool launch_on(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
-               CuStream stream, TilecError *error);
+/* False without an exception if the launcher refuses the arguments, and then nothing was queued. */
+bool launch_if_accepted(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
+                        CuStream stream);
 
 FUNCTION(launch);
 FUNCTION(time_launch);

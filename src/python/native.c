@@ -8,6 +8,7 @@
  * - A function that fails has raised, and never ends the process.
  *
  * tilec/_native.pyi documents each function. */
+#include "src/python/cutile_templates.h"
 #include "src/python/device_copies.h"
 #include "src/python/dispatcher.h"
 #include "src/python/dlpack_tensors.h"
@@ -517,6 +518,9 @@ static PyMethodDef methods[] = {
     METHOD(copy_to_host),
     METHOD(reset_dispatcher),
     METHOD(bypass_call),
+    METHOD(template_key),
+    METHOD(make_template),
+    METHOD(launch_from_template),
     {0},
 };
 

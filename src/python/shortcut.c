@@ -1,7 +1,6 @@
 #include "src/python/shortcut.h"
 
 #include "src/python/callee.h"
-#include "src/python/gil.h"
 #include "src/python/gpu.h"
 
 UNWRAPPER(kernel)
@@ -229,13 +228,8 @@ static PyObject *repeat(const Shortcut *self, Operands *operands)
     if (!still_holds(self, operands) || !arrange(self, operands, objects, arguments) ||
         operands->api->current_work_stream(operands->device.device_type, operands->device.device_id, &stream))
         return NULL;
-    TilecError error;
-    bool launched = false;
-    WITHOUT_GIL(launched = launch_on(self->device, self->kernel, arguments, self->source_count, stream, &error));
-    if (launched)
-        return note_writes(self, objects) ? results(&self->outputs, objects) : NULL;
-    bool is_drivers_fault = tilec_check(self->kernel, arguments, self->source_count, self->device->sm_count, NULL);
-    return is_drivers_fault ? launch_error(&error) : NULL;
+    bool launched = launch_if_accepted(self->device, self->kernel, arguments, self->source_count, stream);
+    return launched && note_writes(self, objects) ? results(&self->outputs, objects) : NULL;
 }
 
 PyObject *shortcut_take(PyObject *shortcut, Operands *operands)

@@ -171,6 +171,8 @@ def add_exchange_api(torch):
 
 
 class Tensor:
+    __dlpack__ = None  # which marks it as an array, and is never called
+
     def __init__(self, array, index):
         self.array, self.index = array, index
         self.shape, self.dtype = array.view.shape, f"torch.{array.view.dtype}"
@@ -184,6 +186,9 @@ class Tensor:
 
     def get_device(self):
         return self.index
+
+    def is_neg(self):
+        return False
 
 
 # The stand-in's tensors are nothing but memory.
@@ -201,6 +206,7 @@ def fake_torch(monkeypatch):
     def install(driver, has_exchange_api=True):
         torch = types.SimpleNamespace(_C=None, device=lambda kind, index: index, streams={}, current=0)
         torch.Tensor = type("Tensor", (Tensor,), {})
+        torch.nn = types.SimpleNamespace(Parameter=None)
         if has_exchange_api:
             add_exchange_api(torch)
         vars(torch).update({name: f"torch.{name}" for name in ("float16", "float32", "float64", "uint64")})

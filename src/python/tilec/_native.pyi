@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, NewType, TypeAlias, TypeVar
 
 from ._shortcut import Shortcut
@@ -7,6 +8,7 @@ _Instance = NewType("_Instance", object)
 _Kernel = NewType("_Kernel", object)
 _Driver = NewType("_Driver", object)
 _Device = NewType("_Device", object)
+_Template = NewType("_Template", object)
 _Dispatcher = TypeVar("_Dispatcher", bound=Dispatcher)
 
 # A tensor is its type's number, its shape, its strides in elements, and its address. None is an absent argument.
@@ -107,3 +109,24 @@ def upload(device: _Device, tensor: _Tensor, /) -> tuple[object, int]:
 
 def copy_to_host(device: _Device | None, source: _Tensor, target: _Tensor, /) -> None:
     """Waits for the device, which holds `source` unless it is None. The tensors have one type and shape."""
+
+def template_key(
+    capsule_of: Callable[[type], object], is_constant: tuple[bool, ...], grid: object, arguments: tuple[Any, ...], /
+) -> bytes | None:
+    """Of a cuTile launch, if it is plain. `capsule_of` gives the C exchange API of a class of PyTorch's, or None."""
+
+def make_template(
+    kernel: _Kernel, device: _Device, arguments: _Arguments, sources: tuple[int, ...], /
+) -> _Template | None:
+    """Each argument has the position of the run-time value that it comes from, or -1. None if there are too many."""
+
+def launch_from_template(
+    templates: dict[bytes, _Template],
+    stream: int,
+    capsule_of: Callable[[type], object],
+    is_constant: tuple[bool, ...],
+    grid: object,
+    arguments: tuple[Any, ...],
+    /,
+) -> bool:
+    """False if no template serves, and then nothing was queued."""

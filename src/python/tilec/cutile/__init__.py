@@ -4,7 +4,8 @@ import tilec.cutile
 tilec.cutile.install()
 """
 
-# A launch passes through these modules in order. One like an earlier launch goes from the first straight to the GPU.
+# A launch passes through these modules in order. One like an earlier launch goes from the first straight to the GPU,
+# and if its arguments are plain, the extension reads them in its place: see cutile_templates.c.
 #
 #   _call         flattens the arguments into tensors and numbers, and a form that says all else about them
 #   _signature    tells cuTile and tilec what they may assume of that form

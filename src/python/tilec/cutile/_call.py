@@ -1,4 +1,4 @@
-"""Flattens a launch's arguments. This runs on every launch, so it asks as little as it can.
+"""Flattens a launch's arguments. This runs on every launch that has no template, so it asks as little as it can.
 
 A form is a tuple that starts with one of the tags below, or the type of a run-time number. Launches with equal forms
 differ only in those numbers and in their tensors' addresses.
@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._errors import LaunchError
-from .._frameworks import HOST
+from .._frameworks import HOST, exchange_api
 from .._tensors import Reader
 
 ARRAY = "array"  # type, shape, strides, address % 16, the first array with that address, whether it is read-only
@@ -22,9 +22,9 @@ GROUP = "group"  # the type of a tuple, list or dataclass, and its items' forms
 Form = Any
 NUMBERS = bool, int, float
 
-# The number of each dtype of PyTorch's that a Reader has seen, and the classes of its plain tensors.
+# The number of each dtype of PyTorch's that a Reader has seen, and the C exchange API of each class of plain tensors.
 torch_types: dict[object, int] = {}
-torch_classes: set[type] = set()
+torch_classes: dict[type, object] = {}
 
 
 class ArgumentError(Exception):
@@ -124,7 +124,7 @@ class Call:
         self.kept_alive += reader.capsules
         torch = sys.modules.get("torch")
         if torch and type(array) in (torch.Tensor, torch.nn.Parameter):
-            torch_classes.add(type(array))
+            torch_classes[type(array)] = exchange_api(type(array))
             torch_types[array.dtype] = tensor[0]
         tensor = tensor if has_axes else (tensor[0], (), (), tensor[3])
         return self.add_array(tensor, reader.device, bool(reader.read_only))

@@ -17,12 +17,12 @@ from .._errors import LaunchError
 from .._frameworks import HOST
 from .._launch import simulate
 from .._source import Source
-from ._call import Call
+from ._call import Call, torch_classes
 from ._signature import Signature
 from ._translation import Arrangement, Translation, write_bytecode
 
 if TYPE_CHECKING:
-    from .._native import _Arguments, _Device, _Kernel
+    from .._native import _Arguments, _Device, _Kernel, _Template
 
 MAX_GRID = 2**24 - 1
 MAX_ROUTES = 4096
@@ -47,11 +47,25 @@ class Prepared(NamedTuple):
 class Memory:
     """What is kept for one kernel."""
 
-    def __init__(self) -> None:
+    def __init__(self, kernel: Any) -> None:
+        annotations = kernel._annotated_function.parameter_annotations
+        self.is_constant = tuple(each.KIND == "leaf" and bool(each.constant) for each in annotations)
         self.routes: dict[object, Route] = {}
+        self.templates: dict[bytes, _Template] = {}  # for those routes that the extension can take by itself
         self.bytecode: dict[object, bytes] = {}
         self.translations: dict[object, Translation] = {}
         self.cpu_times: dict[object, float] = {}
+
+    def keep(self, route: Route, call: Call, grid: tuple[int, ...], template_key: bytes | None) -> None:
+        """An earlier route stays: this one is for tensors that overlap, and may be slower."""
+        if len(self.routes) >= MAX_ROUTES:
+            self.routes.clear()
+            self.templates.clear()
+        code, device, arrangement = self.routes.setdefault((call.forms, grid, call.device), route)
+        if template_key and template_key not in self.templates:
+            arguments = arrangement.arguments(call.values)
+            if template := _native.make_template(code, device, arguments, arrangement.sources):
+                self.templates[template_key] = template
 
 
 def three_sizes(grid: Any) -> tuple[int, ...]:
@@ -103,27 +117,30 @@ class Launcher:
             raise TypeError(f"launch expects a tile kernel as the third argument, got {type(kernel).__name__}")
         if not isinstance(arguments, tuple):
             raise TypeError(f"launch expects a tuple as the fourth argument, got {type(arguments).__name__}")
-        return self.memories.get(kernel) or self.memories.setdefault(kernel, Memory())
+        return self.memories.get(kernel) or self.memories.setdefault(kernel, Memory(kernel))
 
     def launch(
         self, stream: Any, grid: Any, kernel: Any, arguments: Any, /, *, programmatic_dependent_launch: bool = False
     ) -> None:
         """Every launch may start early from sm_90 on, and waits for the one before by itself."""
-        routes = self.memory_of(kernel, arguments).routes
+        memory, handle = self.memory_of(kernel, arguments), getattr(stream, "cuda_stream", stream)
+        launch = torch_classes.get, memory.is_constant, grid, arguments
+        if type(handle) is int and _native.launch_from_template(memory.templates, handle, *launch):
+            return
+
         call = Call(kernel, arguments)
-        if type(grid) is tuple and (route := routes.get((call.forms, grid, call.device))):
+        if type(grid) is tuple and (route := memory.routes.get((call.forms, grid, call.device))):
             try:
                 handle = stream_handle(stream)
-                return _native.launch(route.code, route.arrangement.arguments(call.values), route.device, handle)
+                _native.launch(route.code, route.arrangement.arguments(call.values), route.device, handle)
+                return
             except LaunchError:
                 pass  # nothing was queued. Tensors may overlap this time; any other fault is found again below
 
         sizes = three_sizes(grid)
         route = self.run(stream, self.prepare(stream, sizes, kernel, call)) if all(sizes) else None
         if route and call.device is not None:
-            if len(routes) >= MAX_ROUTES:
-                routes.clear()
-            routes.setdefault((call.forms, sizes[: len(grid)], call.device), route)
+            memory.keep(route, call, sizes[: len(grid)], _native.template_key(*launch))
 
     def run(self, stream: Any, prepared: Prepared) -> Route | None:
         specialization, (handle, _, sm_count) = prepared.translation.specialization, prepared.device

@@ -53,6 +53,7 @@ class Arrangement(NamedTuple):
     reshaped: list[tuple[int, tuple[int, ...], tuple[int, ...]]]  # a tensor's position, and another shape and strides
     constants: list[Any]
     pick: Callable[[list[Any]], Any]  # from the values, then the constants, then the reshaped tensors
+    sources: tuple[int, ...]  # of each argument: the position of its value, or -1 for a constant
 
     def arguments(self, values: list[Any]) -> _Arguments:
         pool = values + self.constants
@@ -85,7 +86,9 @@ class Translation:
         reshaped = {name: reshaped[name] for name in self.parameters if name in reshaped}
         positions = {name: at for at, name in enumerate([*self.names, *constants, *reshaped])}
         pick = operator.itemgetter(0, *(positions[name] for name in self.parameters))  # one item would be no tuple
-        return Arrangement(list(reshaped.values()), list(constants.values()), pick)
+        origins = [*range(len(values)), *[-1] * len(constants), *(at for at, _, _ in reshaped.values())]
+        sources = tuple(origins[positions[name]] for name in self.parameters)
+        return Arrangement(list(reshaped.values()), list(constants.values()), pick, sources)
 
     def aliased(self, values: list[Any]) -> frozenset[str]:
         """The tensors that may share an element with one that is written."""
