@@ -39,7 +39,7 @@ bool operands_read_list(Operands *operands, PyObject *sequence)
         Py_XDECREF(tuple);
         return false;
     }
-    operands->objects[operands->count - 1] = tuple;
+    operands->items[operands->count - 1] = tuple;
     operands->arguments[operands->count - 1] = (TilecArgument){TILEC_LIST, .list = {items, (int)count}};
     for (Py_ssize_t i = 0; i < count; i++) {
         TilecArgument item;
@@ -56,6 +56,6 @@ void operands_release_lists(Operands *operands)
         if (operands->arguments[i].kind != TILEC_LIST)
             continue;
         PyMem_Free((void *)operands->arguments[i].list.items);
-        Py_DECREF(operands->objects[i]);
+        Py_DECREF(operands->items[i]);
     }
 }

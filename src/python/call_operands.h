@@ -14,8 +14,7 @@ typedef struct ApiFinder {
     const DLPackExchangeAPI *api;
 } ApiFinder;
 
-/* The objects are borrowed from the call up to `given`. After that they are outputs, which this owns. For a list it
- * owns the items, and the object is a tuple of its own, since another thread may change the list. */
+/* The objects are borrowed from the call up to `given`. After that they are outputs, which this owns. */
 typedef struct Operands {
     ApiFinder *finder;
     const DLPackExchangeAPI *api; /* of every tensor; null until there is one */
@@ -23,6 +22,7 @@ typedef struct Operands {
     int given, count;
     PyObject *objects[MAX_OPERANDS];
     TilecArgument arguments[MAX_OPERANDS];
+    PyObject *items[MAX_OPERANDS]; /* of a list, in a tuple that this owns: another thread may change the list */
 } Operands;
 
 /* The arrays are large, so they are left unset. */

@@ -6,21 +6,15 @@
 UNWRAPPER(kernel)
 UNWRAPPER(device)
 
-typedef struct Source {
-    int operand; /* or -1 */
-    Callee allocate;
-    PyObject *allocation; /* the arguments of that, or null if the parameter is not allocated */
-} Source;
-
-/* Of parameters, or of operands. */
+/* Of operands. A parameter that has none is NO_OPERAND. */
 typedef struct Positions {
     int count;
-    uint8_t items[MAX_OPERANDS];
+    int8_t items[MAX_OPERANDS];
 } Positions;
 
 typedef struct Guard {
     Callee test;
-    Positions operands; /* tensors, or one list */
+    Positions operands;
 } Guard;
 
 typedef struct Condition {
@@ -29,7 +23,12 @@ typedef struct Condition {
     PyObject *argument; /* or null */
 } Condition;
 
-enum { MAX_CONDITIONS = 4 };
+typedef struct Allocation {
+    Callee function;
+    PyObject *arguments;
+} Allocation;
+
+enum { MAX_CONDITIONS = 4, NO_OPERAND = -1 };
 
 /* A description, unpacked once. The objects belong to it. */
 typedef struct Shortcut {
@@ -37,11 +36,11 @@ typedef struct Shortcut {
     const TilecKernel *kernel;
     const TilecParameter *parameters;
     const Device *device;
-    int source_count, guard_count, condition_count;
+    int guard_count, condition_count, allocation_count;
+    Positions sources, outputs, written;
     Callee note_writes;
-    Positions outputs, written;
     Condition conditions[MAX_CONDITIONS];
-    Source sources[MAX_OPERANDS];
+    Allocation allocations[MAX_OPERANDS];
     Guard guards[MAX_OPERANDS];
 } Shortcut;
 
@@ -51,15 +50,19 @@ static int as_positions(PyObject *tuple, void *pointer)
     Positions *positions = pointer;
     positions->count = (int)PyTuple_Size(tuple);
     for (int i = 0; i < positions->count; i++)
-        positions->items[i] = (uint8_t)PyLong_AsLong(PyTuple_GetItem(tuple, i));
+        positions->items[i] = (int8_t)PyLong_AsLong(PyTuple_GetItem(tuple, i));
     return !PyErr_Occurred();
 }
 
-static bool unpack_source(PyObject *description, Source *source)
+static bool unpack_allocations(Shortcut *self, PyObject *allocations)
 {
-    source->operand = PyLong_Check(description) ? (int)PyLong_AsLong(description) : -1;
-    return !PyTuple_Check(description) ||
-           PyArg_ParseTuple(description, "O&O", as_callee, &source->allocate, &source->allocation);
+    self->allocation_count = (int)PyTuple_Size(allocations);
+    for (int i = 0; i < self->allocation_count; i++) {
+        Allocation *each = &self->allocations[i];
+        if (!PyArg_ParseTuple(PyTuple_GetItem(allocations, i), "O&O", as_callee, &each->function, &each->arguments))
+            return false;
+    }
+    return true;
 }
 
 static bool unpack_tests(Shortcut *self, PyObject *guards, PyObject *conditions)
@@ -85,19 +88,16 @@ static bool unpack_tests(Shortcut *self, PyObject *guards, PyObject *conditions)
 /* False without an exception if the kernel has too many parameters. */
 static bool unpack(Shortcut *self)
 {
-    PyObject *sources, *outputs, *guards, *conditions, *written;
-    if (!PyArg_ParseTuple(self->description, "O&O&OOOOOO&", as_kernel, &self->kernel, as_device, &self->device,
-                          &sources, &outputs, &guards, &conditions, &written, as_callee, &self->note_writes))
+    PyObject *allocations, *sources, *outputs, *guards, *conditions, *written;
+    if (!PyArg_ParseTuple(self->description, "O&O&OOOOOOO&", as_kernel, &self->kernel, as_device, &self->device,
+                          &allocations, &sources, &outputs, &guards, &conditions, &written, as_callee,
+                          &self->note_writes))
         return false;
-    self->parameters = tilec_kernel_parameters(self->kernel, &self->source_count);
-    while (self->source_count && PyTuple_GetItem(sources, self->source_count - 1) == Py_None)
-        self->source_count--; /* extents that the tensors give */
-    if (self->source_count > MAX_OPERANDS || PyTuple_Size(conditions) > MAX_CONDITIONS)
-        return false;
-    for (int i = 0; i < self->source_count; i++)
-        if (!unpack_source(PyTuple_GetItem(sources, i), &self->sources[i]))
-            return false;
-    return unpack_tests(self, guards, conditions) && as_positions(outputs, &self->outputs) &&
+    int count = 0;
+    self->parameters = tilec_kernel_parameters(self->kernel, &count);
+    return PyTuple_Size(sources) <= MAX_OPERANDS && PyTuple_Size(conditions) <= MAX_CONDITIONS &&
+           unpack_allocations(self, allocations) && unpack_tests(self, guards, conditions) &&
+           as_positions(sources, &self->sources) && as_positions(outputs, &self->outputs) &&
            as_positions(written, &self->written);
 }
 
@@ -130,19 +130,27 @@ static bool returned(PyObject *result, const PyObject *wanted)
     return same;
 }
 
-static PyObject *tuple_of(const Positions *positions, PyObject *const *objects)
+/* A tuple of the tensors, with each list's items in its place. */
+static PyObject *tensors_at(const Positions *positions, const Operands *operands)
 {
-    PyObject *tuple = PyTuple_New(positions->count);
-    for (int i = 0; tuple && i < positions->count; i++)
-        PyTuple_SetItem(tuple, i, Py_NewRef(objects[positions->items[i]]));
+    Py_ssize_t count = 0;
+    for (const int8_t *at = positions->items; at < positions->items + positions->count; at++)
+        count += operands->arguments[*at].kind == TILEC_LIST ? operands->arguments[*at].list.count : 1;
+    PyObject *tuple = PyTuple_New(count);
+    count = 0;
+    for (const int8_t *at = positions->items; tuple && at < positions->items + positions->count; at++) {
+        const TilecArgument *argument = &operands->arguments[*at];
+        if (argument->kind != TILEC_LIST)
+            PyTuple_SetItem(tuple, count++, Py_NewRef(operands->objects[*at]));
+        for (int i = 0; argument->kind == TILEC_LIST && i < argument->list.count; i++)
+            PyTuple_SetItem(tuple, count++, Py_NewRef(PyTuple_GetItem(operands->items[*at], i)));
+    }
     return tuple;
 }
 
 static bool passes(const Guard *guard, const Operands *operands)
 {
-    int first = guard->operands.items[0];
-    PyObject *tensors = operands->arguments[first].kind == TILEC_LIST ? Py_NewRef(operands->objects[first])
-                                                                      : tuple_of(&guard->operands, operands->objects);
+    PyObject *tensors = tensors_at(&guard->operands, operands);
     bool passed = tensors && returned(callee_apply(&guard->test, tensors), Py_True);
     Py_XDECREF(tensors);
     return passed;
@@ -159,15 +167,17 @@ static bool still_holds(const Shortcut *self, const Operands *operands)
     return true;
 }
 
-/* The position of a new operand, or -1. */
-static int allocate(Operands *operands, const Source *source)
+static bool allocate_outputs(const Shortcut *self, Operands *operands)
 {
-    PyObject *output = operands->count < MAX_OPERANDS ? callee_apply(&source->allocate, source->allocation) : NULL;
-    if (!output)
-        return -1;
-    int at = operands->count++;
-    operands->objects[at] = output;
-    return operands_read_tensor(operands, output, &operands->arguments[at]) ? at : -1;
+    for (const Allocation *each = self->allocations; each < self->allocations + self->allocation_count; each++) {
+        PyObject *output = operands->count < MAX_OPERANDS ? callee_apply(&each->function, each->arguments) : NULL;
+        if (!output)
+            return false;
+        operands->objects[operands->count] = output;
+        if (!operands_read_tensor(operands, output, &operands->arguments[operands->count++]))
+            return false;
+    }
+    return true;
 }
 
 static bool fold_argument(TilecArgument *argument, int rank)
@@ -183,30 +193,25 @@ static bool fold_argument(TilecArgument *argument, int rank)
 }
 
 /* Puts the operands in the order of the parameters. */
-static bool arrange(const Shortcut *self, Operands *operands, PyObject **objects, TilecArgument *arguments)
+static bool arrange(const Shortcut *self, const Operands *operands, TilecArgument *arguments)
 {
-    for (int i = 0; i < self->source_count; i++) {
-        const Source *source = &self->sources[i];
-        int at = source->allocation ? allocate(operands, source) : source->operand;
-        if (at >= 0) {
-            objects[i] = operands->objects[at];
-            arguments[i] = operands->arguments[at];
-            if (!fold_argument(&arguments[i], self->parameters[i].rank))
-                return false;
-        } else if (source->allocation) {
-            return false;
-        } else {
+    for (int i = 0; i < self->sources.count; i++) {
+        if (self->sources.items[i] == NO_OPERAND) {
             arguments[i].kind = TILEC_ABSENT;
+            continue;
         }
+        arguments[i] = operands->arguments[self->sources.items[i]];
+        if (!fold_argument(&arguments[i], self->parameters[i].rank))
+            return false;
     }
     return true;
 }
 
-static bool note_writes(const Shortcut *self, PyObject *const *objects)
+static bool note_writes(const Shortcut *self, const Operands *operands)
 {
     if (!self->written.count)
         return true;
-    PyObject *written = tuple_of(&self->written, objects);
+    PyObject *written = tensors_at(&self->written, operands);
     bool noted = written && returned(callee_call(&self->note_writes, written), Py_None);
     Py_XDECREF(written);
     return noted;
@@ -215,21 +220,23 @@ static bool note_writes(const Shortcut *self, PyObject *const *objects)
 /* The one output, a tuple of several, or None. */
 static PyObject *results(const Positions *outputs, PyObject *const *objects)
 {
-    if (outputs->count > 1)
-        return tuple_of(outputs, objects);
-    return Py_NewRef(outputs->count ? objects[outputs->items[0]] : Py_None);
+    if (outputs->count <= 1)
+        return Py_NewRef(outputs->count ? objects[outputs->items[0]] : Py_None);
+    PyObject *tuple = PyTuple_New(outputs->count);
+    for (int i = 0; tuple && i < outputs->count; i++)
+        PyTuple_SetItem(tuple, i, Py_NewRef(objects[outputs->items[i]]));
+    return tuple;
 }
 
 static PyObject *repeat(const Shortcut *self, Operands *operands)
 {
-    PyObject *objects[MAX_OPERANDS];
     TilecArgument arguments[MAX_OPERANDS];
     void *stream = NULL;
-    if (!still_holds(self, operands) || !arrange(self, operands, objects, arguments) ||
+    if (!still_holds(self, operands) || !allocate_outputs(self, operands) || !arrange(self, operands, arguments) ||
         operands->api->current_work_stream(operands->device.device_type, operands->device.device_id, &stream))
         return NULL;
-    bool launched = launch_if_accepted(self->device, self->kernel, arguments, self->source_count, stream);
-    return launched && note_writes(self, objects) ? results(&self->outputs, objects) : NULL;
+    bool launched = launch_if_accepted(self->device, self->kernel, arguments, self->sources.count, stream);
+    return launched && note_writes(self, operands) ? results(&self->outputs, operands->objects) : NULL;
 }
 
 PyObject *shortcut_take(PyObject *shortcut, Operands *operands)

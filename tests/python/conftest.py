@@ -193,7 +193,7 @@ class Tensor:
 
 # The stand-in's tensors are nothing but memory.
 PLAIN_MEMORY = types.SimpleNamespace(
-    **dict.fromkeys(["needs_dispatcher", "why_unreadable", "note_writes", "note_list_writes"], lambda _: None),
+    **dict.fromkeys(["needs_dispatcher", "why_unreadable", "note_writes"], lambda _: None),
     guards=lambda _: (),
     conditions=lambda _: (),
 )

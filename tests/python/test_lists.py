@@ -121,6 +121,13 @@ def test_a_repeated_call_stays_in_c(lists, simulated, fake_torch, slow_calls):
     assert slow_calls == ["axpy"]
 
 
+def test_a_repeated_call_returns_the_list_that_it_was_given(lists, recorded, fake_torch, slow_calls):
+    torch = fake_torch(recorded)
+    x, y = (list(map(torch.put, vectors([5, 8]))) for _ in range(2))
+    assert lists.doubled(x, y=y) is y and lists.doubled(x, y=y) is y
+    assert slow_calls == ["doubled"]
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def place(request, real_torch):
     if request.param == "cuda" and not real_torch.cuda.is_available():

@@ -17,7 +17,7 @@ class Guard(NamedTuple):
     """The test must return True."""
 
     test: Callable[..., bool]
-    positions: tuple[int, ...]  # of the tensors that it takes, or of one list of them
+    positions: tuple[int, ...]  # of the tensors, or lists of them, that it takes
 
 
 class Condition(NamedTuple):
@@ -38,13 +38,16 @@ class Allocation(NamedTuple):
 
 
 class Shortcut(NamedTuple):
+    """A position counts the call's arguments but for knobs, and then the outputs that are allocated."""
+
     code: _Kernel
     device: _Device
-    sources: tuple[int | Allocation | None, ...]  # of each parameter; a number is its argument's position
-    outputs: tuple[int, ...]  # the `out` parameters
+    allocations: tuple[Allocation, ...]
+    sources: tuple[int, ...]  # the position for each parameter, or -1
+    outputs: tuple[int, ...]
     guards: tuple[Guard, ...]
     conditions: tuple[Condition, ...]
-    written: tuple[int, ...]  # the parameters that are passed and written
+    written: tuple[int, ...]  # those that are passed and written
     note_writes: Callable[[tuple[Any, ...]], None] | None  # takes their tensors
 
     @staticmethod
@@ -56,14 +59,18 @@ class Shortcut(NamedTuple):
         allocators: dict[int, Callable[[], Any]],
         written: tuple[int, ...],
     ) -> Shortcut:
-        positions = {name: list(objects).index(label) for name, label in plan.labels.items()}
-        sources = tuple(
-            Allocation.of(allocators[i]) if i in allocators else positions.get(name)
-            for i, name in enumerate(plan.specialization.names)
-        )
+        names, labels = plan.specialization.names, list(objects)
+        positions = {names.index(name): labels.index(label) for name, label in plan.labels.items()}
+        positions |= {parameter: len(labels) + i for i, parameter in enumerate(allocators)}
         state, tensors = torch_state(objects.values())
-        guards = state.guards(list(objects.values())) if state else ()
-        conditions = state.conditions(tensors) if state else ()
-        has_lists = any(isinstance(value, (list, tuple)) for value in objects.values())
-        note_writes = (state.note_list_writes if has_lists else state.note_writes) if state else None
-        return Shortcut(code, device, sources, plan.specialization.outputs, guards, conditions, written, note_writes)
+        return Shortcut(
+            code,
+            device,
+            tuple(map(Allocation.of, allocators.values())),
+            tuple(positions.get(parameter, -1) for parameter in range(max(positions, default=-1) + 1)),
+            tuple(positions[parameter] for parameter in plan.specialization.outputs),
+            state.guards(list(objects.values())) if state else (),
+            state.conditions(tensors) if state else (),
+            tuple(positions[parameter] for parameter in written),
+            state.note_writes if state else None,
+        )

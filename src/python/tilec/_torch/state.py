@@ -30,12 +30,6 @@ dual_level = functools.partial(vars(forward_ad).__getitem__, "_current_level")
 note_writes = torch._C._increment_version
 
 
-def note_list_writes(values: tuple[Any, ...]) -> None:
-    """The same, where some are tuples of tensors."""
-    for value in values:
-        note_writes(value if isinstance(value, tuple) else (value,))
-
-
 def is_recording(tensors: Sequence[torch.Tensor]) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
