@@ -159,6 +159,11 @@ def test_no_gradient_is_lost_silently(package, lists, real_torch):
         lists.doubled(x)
 
 
+def test_an_operator_writes_an_out_list_that_is_passed(lists, real_torch):
+    x, y = [real_torch.ones(3, requires_grad=True), real_torch.ones(2)], [real_torch.zeros(3), real_torch.zeros(2)]
+    assert [each.tolist() for each in lists.doubled(x, y=y)] == [each.tolist() for each in y] == [[2, 2, 2], [2, 2]]
+
+
 COMPILED = """
 import sys, tilec, torch
 lists = tilec.load(sys.argv[1])

@@ -104,7 +104,8 @@ class Operator(CustomOpDef):
         for name in self.signature.having("in"):  # autograd and Inductor choose strides, so these are copied if need be
             if isinstance(named[name], torch.Tensor) and (extra := binder.extra_axes(name, named[name].dim())):
                 named[name] = named[name].flatten(0, extra).view(named[name].shape)
-        returned = as_tuple(self.kernel(**named, **self.knobs))
+        result = self.kernel(**named, **self.knobs)
+        returned = (result,) if isinstance(result, list) else as_tuple(result)  # a list is one output
         outputs = [output for output in returned if not any(output is value for value in arguments)]
         if len(outputs) < len(self.signature.outputs):
             allocated = dict(zip(empty_outputs(self.kernel, named, self.knobs), outputs, strict=True))
