@@ -15,6 +15,20 @@ static const DLPackExchangeAPI *api_of(ApiFinder *finder, PyObject *class)
     return api;
 }
 
+/* A tensor of PyTorch's whose storage was freed, as FSDP does to parameters, gives its offset as its address. Most true
+ * addresses are too high to be one, so few tensors need be asked. */
+static bool has_memory(PyObject *object, const TilecTensor *tensor)
+{
+    static const uint64_t most_offset = UINT64_C(1) << 40;
+    static PyObject *name;
+    if (tensor->address == 0 || tensor->address > most_offset)
+        return true; /* the launcher refuses 0, unless the tensor is empty */
+    PyObject *offset = call_method(object, "storage_offset", &name);
+    uint64_t elements = offset ? PyLong_AsUnsignedLongLong(offset) : 0;
+    Py_XDECREF(offset);
+    return !PyErr_Occurred() && elements * (uint64_t)tilec_type_bytes(tensor->type) != tensor->address;
+}
+
 bool operands_read_tensor(Operands *operands, PyObject *object, TilecArgument *argument)
 {
     const DLPackExchangeAPI *api = api_of(operands->finder, (PyObject *)Py_TYPE(object));
@@ -27,7 +41,7 @@ bool operands_read_tensor(Operands *operands, PyObject *object, TilecArgument *a
     operands->api = api;
     operands->device = view.device;
     argument->kind = TILEC_TENSOR;
-    return dlpack_convert(&view, &argument->tensor);
+    return dlpack_convert(&view, &argument->tensor) && has_memory(object, &argument->tensor);
 }
 
 bool operands_read_list(Operands *operands, PyObject *sequence)

@@ -33,6 +33,12 @@ bool clear_ordinary_error(void)
     return !PyErr_Occurred();
 }
 
+PyObject *call_method(PyObject *object, const char *spelling, PyObject **name)
+{
+    *name = *name ? *name : PyUnicode_InternFromString(spelling);
+    return *name ? PyObject_CallMethodObjArgs(object, *name, NULL) : NULL;
+}
+
 static void free_copy(PyObject *capsule)
 {
     PyMem_Free(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));

@@ -23,6 +23,9 @@ PyObject *launch_error(const TilecError *error);
 /* Drops any exception that a slower way will raise again. False for one such as KeyboardInterrupt, which stays. */
 bool clear_ordinary_error(void);
 
+/* Calls a method without arguments. `name` starts as null, and keeps the spelling as a string for good. */
+PyObject *call_method(PyObject *object, const char *spelling, PyObject **name);
+
 /* A capsule that owns a copy of `value`. A destructor, if there is one, must free that with PyMem_Free. */
 PyObject *wrap_copy(const char *kind, const void *value, size_t bytes, PyCapsule_Destructor destructor);
 

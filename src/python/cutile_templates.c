@@ -43,7 +43,8 @@ static bool add_constant(Key *key, PyObject *object)
 
 static bool is_negated(PyObject *tensor)
 {
-    PyObject *answer = PyObject_CallMethod(tensor, "is_neg", NULL);
+    static PyObject *name;
+    PyObject *answer = call_method(tensor, "is_neg", &name);
     bool negated = answer != Py_False;
     Py_XDECREF(answer);
     return negated;

@@ -187,6 +187,9 @@ class Tensor:
     def get_device(self):
         return self.index
 
+    def storage_offset(self):
+        return (self.array.address - self.array.base.value) // self.array.view.itemsize
+
     def is_neg(self):
         return False
 

@@ -135,6 +135,15 @@ def test_a_shortcut_serves_only_plain_memory(torch, package, squares, wrapper, o
     assert takes_shortcut(x)
 
 
+def test_a_shortcut_refuses_a_tensor_whose_storage_was_freed(torch, package, squares, on_mock_gpu):
+    for offset in 0, 4:
+        x = torch.ones(8)[offset : offset + 4]
+        squares.square(x)
+        x.untyped_storage().resize_(0)
+        with pytest.raises(package.LaunchError, match="no memory of its own"):
+            squares.square(x)
+
+
 def test_a_shortcut_guards_every_argument(torch, package, path, on_mock_gpu, slow_calls):
     axpy, (x, y, z) = package.load(path).axpy, (torch.ones(4) for _ in range(3))
     for _ in range(2):

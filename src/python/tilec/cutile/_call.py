@@ -14,6 +14,7 @@ from typing import Any
 from .._errors import LaunchError
 from .._frameworks import HOST, exchange_api
 from .._tensors import Reader
+from .._types import TYPES
 
 ARRAY = "array"  # type, shape, strides, address % 16, the first array with that address, whether it is read-only
 CONSTANT = "constant"  # type, and value; a float's is in hexadecimal, so that -0 and NaN compare as they should
@@ -113,7 +114,9 @@ class Call:
         element = torch_types.get(tensor.dtype)
         if element is None or not tensor.is_cuda or tensor.is_neg():
             return self.read_array(tensor)
-        return self.add_array((element, tensor.shape, tensor.stride(), tensor.data_ptr()), tensor.get_device(), False)
+        if (address := tensor.data_ptr()) == tensor.storage_offset() * TYPES[element][1]:  # it has no memory
+            return self.read_array(tensor)
+        return self.add_array((element, tensor.shape, tensor.stride(), address), tensor.get_device(), False)
 
     def read_array(self, array: Any) -> Form:
         reader, has_axes = Reader(), getattr(array, "shape", None) != ()
