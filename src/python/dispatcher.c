@@ -172,8 +172,7 @@ static PyObject *dispatch(PyObject *object, PyObject *const *values, size_t coun
     bytes.length = 0;
     if (!take_arguments(self, &operands, &bytes, passed)) {
         operands_release_lists(&operands);
-        PyErr_Clear();
-        return call_in_python(self, passed, NULL);
+        return clear_ordinary_error() ? call_in_python(self, passed, NULL) : NULL;
     }
 
     PyObject *key = key_to_python(self, &bytes);

@@ -80,6 +80,16 @@ def test_does_not_retry_what_the_driver_refuses(package, path, fake_torch, recor
     assert slow_calls == ["bump"]
 
 
+def test_an_interrupt_while_arguments_are_read_ends_the_call(package, fake_torch, recorded):
+    class Interrupted(int):
+        def __repr__(self):
+            raise KeyboardInterrupt
+
+    source = "kernel clear<B = 8>(out x: f32[N]) { grid i in 0..N by B { x[i +: B] = 0; } }"
+    with pytest.raises(KeyboardInterrupt):
+        package.loads(source).clear(x=fake_torch(recorded).put(RAMP), B=Interrupted(4))
+
+
 def test_keeps_no_references(package, path, fake_torch, recorded):
     x, axpy = fake_torch(recorded).put(RAMP), package.load(path).axpy
     first = axpy(x, x, 1)
