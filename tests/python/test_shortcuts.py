@@ -68,6 +68,15 @@ def test_still_refuses(package, path, fake_torch, recorded):
             axpy(*arguments, z=z)
 
 
+def test_a_refused_call_compiles_nothing(package, path, fake_torch, recorded, compilations):
+    torch, axpy = fake_torch(recorded), package.load(path).axpy
+    x, z = torch.put(RAMP), torch.put(RAMP)
+    axpy(x, x, 1, z=z)
+    with pytest.raises(package.LaunchError, match="overlaps"):
+        axpy(x, z, 1, z=z)
+    assert len(compilations) == 1
+
+
 def test_does_not_retry_what_the_driver_refuses(package, path, fake_torch, recorded, slow_calls):
     x, bump = fake_torch(recorded).put(RAMP), package.load(path).bump
     bump(x)

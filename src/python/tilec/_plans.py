@@ -61,12 +61,14 @@ class Specialization:
         """Code for the same facts may still refuse a call, if it relies on how large a scratch or flat tensor is."""
         key = self.key(arguments, sm_count)
         flags = self.flags_on(sm_count)
-        if key not in self.compiled:
+        code = self.compiled.get(key)  # which another thread may replace
+        if code is None:
             name = _cache.key(self.source.fingerprint, self.ir, self.flags, key)
-            self.compiled[key] = load_kernel(_cache.fetch(name) or self.compile(name, flags, arguments), device)
-        if not _native.serves(self.compiled[key], arguments, sm_count):
-            self.compiled[key] = load_kernel(_native.compile(self.instance, flags, arguments)[0], device)
-        return self.compiled[key]
+            code = self.compiled[key] = load_kernel(_cache.fetch(name) or self.compile(name, flags, arguments), device)
+        if not _native.serves(code, arguments, sm_count):
+            _native.check(self.interface, arguments, sm_count)
+            code = self.compiled[key] = load_kernel(_native.compile(self.instance, flags, arguments)[0], device)
+        return code
 
     def flags_on(self, sm_count: int) -> _Flags:
         return (*self.flags, "--no-fallback", f"--sm-count={sm_count}")
