@@ -5,6 +5,7 @@
 #include "runtime/launch/argument_checks.h"
 
 #include "runtime/launch/distance.h"
+#include "runtime/launch/hash.h"
 #include "runtime/launch/strided.h"
 
 #include <inttypes.h>
@@ -317,11 +318,6 @@ static int find_quickest(Call *call)
     return quickest;
 }
 
-static uint64_t add_to_hash(uint64_t hash, uint64_t word)
-{
-    return ((hash << 29 | hash >> 35) ^ word) * 0x9e3779b97f4a7c15;
-}
-
 /* Forecasts take longer than all the rest of a launch, so the outcome is remembered in one word: a hash of the sizes
  * and facts, with the variant's position in its low bits. Whichever variant that gives is checked like any other. */
 static int recall_quickest(Call *call)
@@ -329,13 +325,12 @@ static int recall_quickest(Call *call)
     enum { POSITION_MASK = 0xffff };
     uint64_t hash = (uint64_t)call->gpu.sm_count << 32 | (uint64_t)call->gpu.shared_bytes;
     for (int i = call->kernel->parameters.count - 1; i >= 0 && is_extent(call, i); i--)
-        hash = add_to_hash(hash, call->slots[i]);
+        hash = hash_add(hash, call->slots[i]);
     FOR_EACH (spec, &call->kernel->variants.items->specs) {
         const TilecArgument *argument = &call->arguments[spec->parameter];
         TilecFacts facts =
             argument->kind == TILEC_LIST ? tilec_list_facts(argument->list) : tilec_tensor_facts(&argument->tensor);
-        hash = add_to_hash(hash, (uint64_t)(facts.contiguous + 1) << 8 | (uint64_t)facts.aligned << 2 |
-                                     (uint64_t)facts.whole << 1 | facts.bounded);
+        hash = hash_add(hash, facts_word(facts));
     }
     _Atomic uint64_t *pick = &call->kernel->picks[(hash >> 32) * PICK_COUNT >> 32];
     uint64_t word = atomic_load_explicit(pick, memory_order_relaxed);

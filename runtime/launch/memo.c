@@ -2,6 +2,8 @@
  * recording costs half as much as all the checks, and many calls never come again. */
 #include "runtime/launch/memo.h"
 
+#include "runtime/launch/hash.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,7 +43,7 @@ Memo *memo_try_lock(Memo table[MEMO_COUNT], const TilecKernel *kernel, const Til
             return NULL;
     uint64_t hash = 0;
     for (int i = 0; i < key->length; i++)
-        hash = ((hash << 5 | hash >> 59) ^ key->words[i]) * 0x9e3779b97f4a7c15;
+        hash = hash_add(hash, key->words[i]);
     key->hash = (uint32_t)(hash >> 32);
     Memo *memo = &table[(uint64_t)key->hash * MEMO_COUNT >> 32];
     return atomic_exchange_explicit(&memo->locked, true, memory_order_acquire) ? NULL : memo;

@@ -28,4 +28,11 @@ bool strided_footprint(const TilecTensor *tensor, Footprint *footprint);
 
 bool strided_satisfies(const TilecTensor *tensor, TilecFacts facts);
 
+/* A number that is equal for equal facts. */
+static inline uint32_t facts_word(TilecFacts facts)
+{
+    return (uint32_t)((facts.contiguous + 1) << 16 | facts.aligned << 3 | facts.unaligned_pitch << 2 |
+                      facts.whole << 1 | facts.bounded);
+}
+
 #endif

@@ -251,12 +251,6 @@ void append_to(PyObject **list, PyObject *item)
     Py_XDECREF(item);
 }
 
-uint32_t facts_word(TilecFacts facts)
-{
-    return (uint32_t)((facts.contiguous + 1) << 16 | facts.aligned << 3 | facts.unaligned_pitch << 2 |
-                      facts.whole << 1 | facts.bounded);
-}
-
 PyObject *axes_to_python(const int64_t *axes, int rank)
 {
     PyObject *list = PyList_New(0);

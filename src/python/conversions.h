@@ -49,9 +49,6 @@ bool fold_leading_axes(TilecTensor *tensor, int rank);
 /* Reads an int or a float. */
 bool number_from(PyObject *object, TilecArgument *argument);
 
-/* A number that is equal for equal facts. */
-uint32_t facts_word(TilecFacts facts);
-
 /* A shape or strides, as a tuple. */
 PyObject *axes_to_python(const int64_t *axes, int rank);
 

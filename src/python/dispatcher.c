@@ -12,6 +12,8 @@
  * Nothing is queued before all three have passed, and any other call goes to `_call`. */
 #include "src/python/dispatcher.h"
 
+#include "runtime/launch/hash.h"
+#include "runtime/launch/strided.h"
 #include "src/python/call_key.h"
 #include "src/python/shortcut.h"
 
@@ -48,8 +50,9 @@ static bool add_list(Key *key, TilecList list)
     for (const TilecTensor *item = list.items; item < list.items + list.count; item++) {
         uint64_t word =
             (uint64_t)facts_word(tilec_tensor_facts(item)) << 16 | (uint64_t)item->type << 8 | (uint64_t)item->rank;
-        for (int axis = -1; axis < item->rank; axis++)
-            hash = ((hash << 29 | hash >> 35) ^ (axis < 0 ? word : (uint64_t)item->shape[axis])) * 0x9e3779b97f4a7c15;
+        hash = hash_add(hash, word);
+        for (int axis = 0; axis < item->rank; axis++)
+            hash = hash_add(hash, (uint64_t)item->shape[axis]);
     }
     return key_add(key, "(", 1) && key_add(key, &list.count, sizeof list.count) && key_add(key, &hash, sizeof hash);
 }

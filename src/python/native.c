@@ -16,6 +16,7 @@
 #include "src/python/gpu.h"
 
 #include "runtime/description/description.h"
+#include "runtime/launch/strided.h"
 
 #include <dlfcn.h>
 #include <link.h>
