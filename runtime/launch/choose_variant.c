@@ -318,14 +318,25 @@ static int find_quickest(Call *call)
     return quickest;
 }
 
+static bool has_reliances(const TilecKernel *kernel)
+{
+    FOR_EACH (variant, &kernel->variants)
+        if (variant->reliances.count)
+            return true;
+    return false;
+}
+
 /* Forecasts take longer than all the rest of a launch, so the outcome is remembered in one word: a hash of the sizes
- * and facts, with the variant's position in its low bits. Whichever variant that gives is checked like any other. */
+ * and facts, with the variant's position in its low bits. Whichever variant that gives is checked like any other.
+ * Reliances may be on scalars, which then count too: earlier calls must not decide how this one rounds. */
 static int recall_quickest(Call *call)
 {
     enum { POSITION_MASK = 0xffff };
     uint64_t hash = (uint64_t)call->gpu.sm_count << 32 | (uint64_t)call->gpu.shared_bytes;
-    for (int i = call->kernel->parameters.count - 1; i >= 0 && is_extent(call, i); i--)
-        hash = hash_add(hash, call->slots[i]);
+    bool scalars_count = has_reliances(call->kernel);
+    for (int i = 0; i < call->kernel->parameters.count; i++)
+        if (is_extent(call, i) || (scalars_count && parameter_at(call, i)->role == TILEC_SCALAR))
+            hash = hash_add(hash, call->slots[i]);
     FOR_EACH (spec, &call->kernel->variants.items->specs) {
         const TilecArgument *argument = &call->arguments[spec->parameter];
         TilecFacts facts =

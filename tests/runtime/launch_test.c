@@ -261,6 +261,18 @@ static void picks_the_nearest_tuned_variant(void **state)
     assert_contains(launched(k, ARGUMENTS(integer(9))), "other");
 }
 
+static void picks_the_quickest_variant_whatever_came_before(void **state)
+{
+    (void)state;
+    const TilecKernel *k =
+        kernel_from("kernel k; scalar pitch i64;"
+                    "variant; let %0 = const f32 0x40000000; forecast %0; launch \"slow\" blocks 1 warps 1;"
+                    "variant; let %0 = const f32 0x3f800000; forecast %0; relies pitch from 0 to 99 by 8;"
+                    "launch \"quick\" blocks 1 warps 1");
+    assert_contains(launched(k, ARGUMENTS(integer(7))), "slow");
+    assert_contains(launched(k, ARGUMENTS(integer(8))), "quick");
+}
+
 static void repeats_a_call_from_memory(void **state)
 {
     (void)state;
@@ -406,6 +418,7 @@ int main(void)
         cmocka_unit_test_setup(sends_the_columns_of_a_list, reset),
         cmocka_unit_test_setup(checks_that_scratch_is_bounded, reset),
         cmocka_unit_test_setup(picks_the_nearest_tuned_variant, reset),
+        cmocka_unit_test_setup(picks_the_quickest_variant_whatever_came_before, reset),
         cmocka_unit_test_setup(repeats_a_call_from_memory, reset),
         cmocka_unit_test_setup(repeats_a_call_while_its_scratch_stays_in_place, reset),
         cmocka_unit_test_setup(releases_scratch_after_a_fault, reset),
