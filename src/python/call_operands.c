@@ -2,17 +2,26 @@
 
 static const DLPackExchangeAPI *api_of(ApiFinder *finder, PyObject *class)
 {
-    if (class == finder->class)
-        return finder->api;
+    for (int i = 0; i < KNOWN_CLASSES; i++)
+        if (class == finder->classes[i])
+            return finder->apis[i];
     PyObject *capsule = PyObject_CallFunctionObjArgs(finder->capsule_of, class, NULL);
     if (!capsule)
         return NULL;
     const DLPackExchangeAPI *api = dlpack_exchange_api(capsule);
-    PyObject *previous = finder->class;
-    *finder = (ApiFinder){finder->capsule_of, Py_NewRef(class), api};
+    PyObject *previous = finder->classes[finder->oldest];
+    finder->classes[finder->oldest] = Py_NewRef(class);
+    finder->apis[finder->oldest] = api;
+    finder->oldest = (finder->oldest + 1) % KNOWN_CLASSES;
     Py_XDECREF(previous);
     Py_DECREF(capsule);
     return api;
+}
+
+void api_finder_forget(ApiFinder *finder)
+{
+    for (int i = 0; i < KNOWN_CLASSES; i++)
+        Py_CLEAR(finder->classes[i]);
 }
 
 /* A tensor of PyTorch's whose storage was freed, as FSDP does to parameters, gives its offset as its address. Most true

@@ -7,12 +7,18 @@
 
 enum { MAX_OPERANDS = 48 };
 
-/* Finds the API of a class of tensors, and remembers the last one. It owns its objects. */
+enum { KNOWN_CLASSES = 4 };
+
+/* Finds the API of a class of tensors. One call often has several, such as Tensor and Parameter, so it remembers the
+ * last few. It owns those classes. */
 typedef struct ApiFinder {
     PyObject *capsule_of; /* a function that gives a class's capsule, or None */
-    PyObject *class;
-    const DLPackExchangeAPI *api;
+    PyObject *classes[KNOWN_CLASSES];
+    const DLPackExchangeAPI *apis[KNOWN_CLASSES];
+    int oldest;
 } ApiFinder;
+
+void api_finder_forget(ApiFinder *finder);
 
 /* The objects are borrowed from the call up to `given`. After that they are outputs, which this owns. */
 typedef struct Operands {

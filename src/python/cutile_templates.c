@@ -89,7 +89,7 @@ static PyObject *read_launch(TileLaunch *launch, Operands *operands)
     plain = plain && operands->api && key_add(&key, &operands->device, sizeof operands->device);
     for (Py_ssize_t i = 0; plain && i < PyTuple_Size(launch->grid); i++)
         plain = add_constant(&key, PyTuple_GetItem(launch->grid, i));
-    Py_XDECREF(launch->finder.class);
+    api_finder_forget(&launch->finder);
     if (plain)
         return PyBytes_FromStringAndSize(key.bytes, (Py_ssize_t)key.length);
     return clear_ordinary_error() ? Py_NewRef(Py_None) : NULL;

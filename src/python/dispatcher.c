@@ -216,7 +216,7 @@ static void destroy(PyObject *object)
     Py_XDECREF(self->knobs);
     Py_XDECREF(self->last_key);
     Py_XDECREF(self->finder.capsule_of);
-    Py_XDECREF(self->finder.class);
+    api_finder_forget(&self->finder);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
     Py_DECREF(type);
 }
