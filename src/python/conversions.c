@@ -234,7 +234,7 @@ TilecKnown *known_from(PyObject *tuple, int *count)
     return known;
 }
 
-TilecArgument *arguments_from(PyObject *tuple, int *count)
+static TilecArgument *arguments_from(PyObject *tuple, int *count)
 {
     TilecArgument *arguments = room_for(tuple, sizeof *arguments, count);
     TilecTensor *room = arguments ? (TilecTensor *)(arguments + *count + 1) : NULL;
@@ -242,6 +242,19 @@ TilecArgument *arguments_from(PyObject *tuple, int *count)
         if (!read_argument(PyTuple_GetItem(tuple, i), &arguments[i], &room))
             return discard(arguments);
     return arguments;
+}
+
+/* If a later conversion fails, Python calls this again without a tuple. */
+int as_arguments(PyObject *tuple, void *pointer)
+{
+    ArgumentArray *array = pointer;
+    if (!tuple)
+        PyMem_Free(array->items);
+    *array = (ArgumentArray){0};
+    if (!tuple || tuple == Py_None)
+        return true;
+    array->items = arguments_from(tuple, &array->count);
+    return array->items ? Py_CLEANUP_SUPPORTED : false;
 }
 
 void append_to(PyObject **list, PyObject *item)

@@ -9,6 +9,9 @@
 
 #define FUNCTION(name) PyObject *native_##name(PyObject *Py_UNUSED(module), PyObject *args)
 
+#define NATIVE(name) FUNCTION(name);
+#include "src/python/native_functions.def"
+
 /* Defines a converter for "O&", from a capsule of this name. */
 #define UNWRAPPER(kind)                                                                                                \
     static int as_##kind(PyObject *capsule, void *pointer)                                                             \
@@ -36,7 +39,15 @@ PyObject *finish_report(TilecReport *report, bool succeeded, PyObject *result);
 /* Each of these reads a tuple, whose strings the result borrows. The caller frees it with PyMem_Free. */
 const char **flags_from(PyObject *tuple);
 TilecKnown *known_from(PyObject *tuple, int *count);
-TilecArgument *arguments_from(PyObject *tuple, int *count);
+
+/* The caller frees the items with PyMem_Free. */
+typedef struct ArgumentArray {
+    TilecArgument *items;
+    int count;
+} ArgumentArray;
+
+/* A converter for "O&", to an ArgumentArray. None gives null items. */
+int as_arguments(PyObject *tuple, void *array);
 
 /* A converter for "O&", to a TilecTensor. */
 int as_tensor(PyObject *tuple, void *tensor);

@@ -1,8 +1,8 @@
-/* A template is the arguments of an earlier launch, in which only addresses and run-time numbers are replaced. Its key
+/* Repeats the launch of a cuTile kernel without reading its arguments in Python.
+ *
+ * A template is the arguments of an earlier launch, in which only addresses and run-time numbers are replaced. Its key
  * holds all the rest: the grid, and what a form in tilec/cutile/_call.py does. Only a plain launch has a key. Its
  * arguments are PyTorch's tensors and Python's numbers, and a constant may also be a string or None. */
-#include "src/python/cutile_templates.h"
-
 #include "src/python/call_key.h"
 #include "src/python/call_operands.h"
 #include "src/python/gpu.h"
@@ -12,9 +12,8 @@ enum { MAX_PARAMETERS = 128, ASSUMED_ALIGNMENT = 16 };
 typedef struct Template {
     const TilecKernel *kernel;
     const Device *device;
-    int count;
+    ArgumentArray arguments;
     int sources[MAX_PARAMETERS]; /* an operand, or -1 */
-    TilecArgument *arguments;
 } Template;
 
 UNWRAPPER(kernel)
@@ -110,42 +109,39 @@ static void free_template(PyObject *capsule)
 {
     Template *template = PyCapsule_GetPointer(capsule, NULL);
     Py_XDECREF(PyCapsule_GetContext(capsule));
-    PyMem_Free(template->arguments);
+    PyMem_Free(template->arguments.items);
     PyMem_Free(template);
 }
 
 FUNCTION(make_template)
 {
     Template template = {0};
-    PyObject *arguments = NULL;
     PyObject *sources = NULL;
-    if (!PyArg_ParseTuple(args, "O&O&OO", as_kernel, &template.kernel, as_device, &template.device, &arguments,
-                          &sources))
+    if (!PyArg_ParseTuple(args, "O&O&O&O", as_kernel, &template.kernel, as_device, &template.device, as_arguments,
+                          &template.arguments, &sources))
         return NULL;
-    if (PyTuple_Size(sources) > MAX_PARAMETERS)
-        return Py_NewRef(Py_None);
-    for (Py_ssize_t i = 0; i < PyTuple_Size(sources); i++)
+    bool fits = template.arguments.count <= MAX_PARAMETERS;
+    for (int i = 0; fits && i < template.arguments.count; i++)
         template.sources[i] = (int)PyLong_AsLong(PyTuple_GetItem(sources, i));
-    template.arguments = arguments_from(arguments, &template.count);
-    PyObject *capsule = template.arguments ? wrap_copy(NULL, &template, sizeof template, free_template) : NULL;
+    PyObject *capsule = fits ? wrap_copy(NULL, &template, sizeof template, free_template) : NULL;
     if (capsule)
         PyCapsule_SetContext(capsule, Py_NewRef(args));
     else
-        PyMem_Free(template.arguments);
-    return capsule;
+        PyMem_Free(template.arguments.items);
+    return fits ? capsule : Py_NewRef(Py_None);
 }
 
 static bool launch_filled_in(const Template *template, const Operands *operands, void *stream)
 {
     TilecArgument arguments[MAX_PARAMETERS];
-    for (int i = 0; i < template->count; i++) {
+    for (int i = 0; i < template->arguments.count; i++) {
         const TilecArgument *operand = template->sources[i] < 0 ? NULL : &operands->arguments[template->sources[i]];
         bool is_tensor = operand && operand->kind == TILEC_TENSOR;
-        arguments[i] = operand && !is_tensor ? *operand : template->arguments[i];
+        arguments[i] = operand && !is_tensor ? *operand : template->arguments.items[i];
         if (is_tensor)
             arguments[i].tensor.address = operand->tensor.address;
     }
-    return launch_if_accepted(template->device, template->kernel, arguments, template->count, stream);
+    return launch_if_accepted(template->device, template->kernel, arguments, template->arguments.count, stream);
 }
 
 FUNCTION(launch_from_template)

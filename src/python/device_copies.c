@@ -1,9 +1,9 @@
-/* A copy on a device keeps the tensor's strides and alignment, so it gets the code that the original would. */
-#include "src/python/device_copies.h"
-
-#include "runtime/launch/strided.h"
+/* Copies of whole tensors between the host and a device, for the simulator and the tuner. A copy keeps the tensor's
+ * strides and alignment, so it gets the code that the original would. */
 #include "src/python/gil.h"
 #include "src/python/gpu.h"
+
+#include "runtime/launch/strided.h"
 
 UNWRAPPER(device)
 

@@ -7,7 +7,4 @@
 /* Adds the class Dispatcher to the module, or returns -1. */
 int dispatcher_add_to(PyObject *module);
 
-FUNCTION(reset_dispatcher);
-FUNCTION(bypass_call);
-
 #endif

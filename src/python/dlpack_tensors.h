@@ -16,6 +16,4 @@ bool dlpack_convert(const DLTensor *from, TilecTensor *to);
 /* The C exchange API in a capsule, if it can describe one without allocating, or else null. Never raises. */
 const DLPackExchangeAPI *dlpack_exchange_api(PyObject *capsule);
 
-FUNCTION(read_dlpack);
-
 #endif

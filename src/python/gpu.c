@@ -53,25 +53,20 @@ FUNCTION(launch)
 {
     const TilecKernel *kernel = NULL;
     const Device *device = NULL;
-    PyObject *tuple = NULL;
+    ArgumentArray arguments;
     unsigned long long stream = 0;
-    if (!PyArg_ParseTuple(args, "O&OO&K", as_kernel, &kernel, &tuple, as_device, &device, &stream))
-        return NULL;
-    int count = 0;
-    TilecArgument *arguments = arguments_from(tuple, &count);
-    if (!arguments)
+    if (!PyArg_ParseTuple(args, "O&O&O&K", as_kernel, &kernel, as_arguments, &arguments, as_device, &device, &stream))
         return NULL;
     TilecError error;
     bool launched = false;
-    WITHOUT_GIL(launched = launch_on(device, kernel, arguments, count, driver_pointer(stream), &error));
-    PyMem_Free(arguments);
+    WITHOUT_GIL(launched = launch_on(device, kernel, arguments.items, arguments.count, driver_pointer(stream), &error));
+    PyMem_Free(arguments.items);
     return launched ? Py_NewRef(Py_None) : launch_error(&error);
 }
 
 typedef struct TimedLaunch {
     const TilecKernel *kernel;
-    const TilecArgument *arguments;
-    int count;
+    ArgumentArray arguments;
     CuStream stream;
     size_t flushed_bytes;
     float milliseconds;
@@ -89,7 +84,8 @@ static bool time_launch(const Device *device, TimedLaunch *timed, TilecError *er
     if (filler && !result)
         result = driver->fill_8(filler, 0, timed->flushed_bytes, timed->stream);
     result = result ? result : driver->event_record(events[0], timed->stream);
-    bool launched = !result && tilec_launch(timed->kernel, timed->arguments, timed->count, timed->stream, error);
+    bool launched =
+        !result && tilec_launch(timed->kernel, timed->arguments.items, timed->arguments.count, timed->stream, error);
     if (launched) {
         result = driver->event_record(events[1], timed->stream);
         result = result ? result : driver->event_wait(events[1]);
@@ -105,15 +101,11 @@ FUNCTION(time_launch)
 {
     TimedLaunch timed = {0};
     const Device *device = NULL;
-    PyObject *tuple = NULL;
     unsigned long long stream = 0;
     int flushes = 0;
-    if (!PyArg_ParseTuple(args, "O&OO&Kp", as_kernel, &timed.kernel, &tuple, as_device, &device, &stream, &flushes))
+    if (!PyArg_ParseTuple(args, "O&O&O&Kp", as_kernel, &timed.kernel, as_arguments, &timed.arguments, as_device,
+                          &device, &stream, &flushes))
         return NULL;
-    TilecArgument *arguments = arguments_from(tuple, &timed.count);
-    if (!arguments)
-        return NULL;
-    timed.arguments = arguments;
     timed.stream = driver_pointer(stream);
     timed.flushed_bytes = flushes ? 2 * replay_cache_bytes(device) : 0;
     CuContext previous = NULL;
@@ -123,7 +115,7 @@ FUNCTION(time_launch)
         WITHOUT_GIL(finished = time_launch(device, &timed, &error));
         context_pop(device, previous);
     }
-    PyMem_Free(arguments);
+    PyMem_Free(timed.arguments.items);
     return finished ? PyFloat_FromDouble(1000.0 * timed.milliseconds) : launch_error(&error);
 }
 

@@ -1,4 +1,4 @@
-/* The extension's functions that call the CUDA driver. */
+/* Contexts and launches, for the extension's other files. */
 #ifndef TILEC_PYTHON_GPU_H
 #define TILEC_PYTHON_GPU_H
 
@@ -13,13 +13,5 @@ void context_pop(const Device *device, CuContext previous);
 /* False without an exception if the launcher refuses the arguments, and then nothing was queued. */
 bool launch_if_accepted(const Device *device, const TilecKernel *kernel, const TilecArgument *arguments, int count,
                         CuStream stream);
-
-FUNCTION(launch);
-FUNCTION(time_launch);
-FUNCTION(wait_for_stream);
-FUNCTION(open_driver);
-FUNCTION(open_device);
-FUNCTION(bandwidth);
-FUNCTION(device_of);
 
 #endif
