@@ -47,7 +47,7 @@ typedef struct ArgumentArray {
 } ArgumentArray;
 
 /* A converter for "O&", to an ArgumentArray. None gives null items. */
-int as_arguments(PyObject *tuple, void *array);
+int as_arguments(PyObject *tuple, void *pointer);
 
 /* A converter for "O&", to a TilecTensor. */
 int as_tensor(PyObject *tuple, void *tensor);

@@ -127,7 +127,7 @@ class Call:
         self.kept_alive += reader.capsules
         torch = sys.modules.get("torch")
         if torch and type(array) in (torch.Tensor, torch.nn.Parameter):
-            torch_classes[type(array)] = exchange_api(type(array))
+            torch_classes[type(array)] = exchange_api(array.__class__)
             torch_types[array.dtype] = tensor[0]
         tensor = tensor if has_axes else (tensor[0], (), (), tensor[3])
         return self.add_array(tensor, reader.device, bool(reader.read_only))
