@@ -8,7 +8,7 @@
 #include "backend-ptx/memory/staged_run.h"
 #include "backend-ptx/sync/barriers.h"
 
-enum { PIECES_IN_FLIGHT = 8 };
+enum { LOADS_IN_FLIGHT = 21, STORES_IN_FLIGHT = 4 };
 
 typedef struct DenseRows {
     Run run;
@@ -109,7 +109,8 @@ static void move_pieces(Emitter *e, const DenseRows *rows, Reg pad)
     int threads = e->threads.warps * WARP_LANES, count = rows->walk.contiguity.vector, in_row = shape.dim[1] / count;
     int across = shape.dim[0] < e->threads.warps ? threads : least(WARP_LANES, power_of_two_above(in_row));
     int down = threads / across, columns = divide_up(in_row, across);
-    int rows_at_once = least(divide_up(PIECES_IN_FLIGHT, columns), divide_up(shape.dim[0], down));
+    int rows_at_once =
+        least(divide_up(pad ? LOADS_IN_FLIGHT : STORES_IN_FLIGHT, columns), divide_up(shape.dim[0], down));
     Reg column = times(e, modulo(e, e->threads.thread, across), count), done = variable(e, e->i32);
     variable_set(e, done, int32(e, 0));
     LLVMBasicBlockRef head = begin_repeat(e);
