@@ -38,7 +38,7 @@ SUITES = [*MODULES, "compile-time", "compile-scaling"]
 
 # These measure in their own ways, with one build. The first few time the host, and gain nothing from being prepared.
 HOST_SUITES = ["compile", "cutile-compile", "launch", "launch-c", "compile-time", "compile-scaling"]
-SINGLE_BUILD_SUITES = [*HOST_SUITES, "cutile", "model", "adamw", "finetune", "ahead-of-time", "estimate"]
+SINGLE_BUILD_SUITES = [*HOST_SUITES, "cutile", "model", "adamw", "finetune", "ahead-of-time", "estimate", "invariant"]
 SLOW_TO_COMPILE = ["finetune", "model", "moe", "rows"]  # their peers are, so they are prepared first
 MOST_JOBS = 12  # each holds a case's tensors, up to 5 GB
 

@@ -28,6 +28,7 @@ TARGETS = {
     "workloads": Target(mean=0.75, each=0.80, exceptions={"mamba2": 0.40, "mla": 0.60, "w4a16": 0.60, "expert": 0.60}),
     "fused": Target(mean=0.95, each=0.90),
     "untuned": Target(mean=1.00, each=0.85),
+    "drawn": Target(mean=1.00, each=0.85),
     "ahead-of-time": Target(mean=0.95),
     "estimate": Target(mean=0.95, median_error=0.15),
     "gemm-wide": Target(each=0.85),

@@ -63,6 +63,22 @@ def test_the_untuned_cases_give_their_references(bench):
         check(bench("harness"), case)
 
 
+def test_drawn_shapes_are_many_and_ragged(bench):
+    shapes = [make.args for make in bench("drawn").SUITES["drawn"].values()]
+    assert len(shapes) == 64 and sum(shape[0] % 16 > 0 for shape in shapes) > 32
+
+
+def test_the_invariant_cases_give_their_references(bench):
+    suite = bench("invariant")
+    for case in (
+        suite.matmul(9, 72, 136),
+        suite.attend(1, 2, 40, 40, 64, True),
+        suite.softmax(3, 77),
+        suite.rmsnorm(3, 77),
+    ):
+        check(bench("harness"), case)
+
+
 def test_the_estimate_suite_predicts_a_case(bench):
     case = bench("untuned").matmul(9, 72, 136)
     assert 1 < bench("estimate").predicted_us(case) < 10
