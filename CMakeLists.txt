@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
 # C++ is enabled only to link LLVM.
-project(tilec VERSION 0.1.0 DESCRIPTION "A compiler for a GPU tile language" LANGUAGES C CXX)
+project(tilec VERSION 0.2.0 DESCRIPTION "A compiler for a GPU tile language" LANGUAGES C CXX)
 
 option(TILEC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TILEC_WERROR "Treat compiler warnings as errors" ON)

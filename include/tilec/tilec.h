@@ -40,7 +40,7 @@ const char *tilec_report_messages(const TilecReport *report);
 /* The JSON of the last compilation that had `--stats=json`, or null. */
 const char *tilec_report_stats(const TilecReport *report);
 
-/* "0.1.0 (LLVM 22.1.8)" */
+/* "0.2.0 (LLVM 22.1.8)" */
 const char *tilec_version(TilecReport *report);
 
 /* The path of the simulator that ships with this library. The runtime launches on it when TILEC_CUDA_DRIVER names it.
