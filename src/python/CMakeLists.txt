@@ -31,6 +31,7 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(tilec-python MODULE ${sources} ${copies})
 target_compile_definitions(tilec-python PRIVATE Py_LIMITED_API=0x030A0000)
+target_compile_options(tilec-python PRIVATE -fno-plt) # a repeated call is mostly short calls into Python
 target_include_directories(tilec-python SYSTEM PRIVATE ${TILEC_DLPACK})
 target_link_libraries(tilec-python PRIVATE libtilec tilec-runtime tilec-ir Python3::Module)
 target_link_options(tilec-python PRIVATE LINKER:--exclude-libs,ALL)
