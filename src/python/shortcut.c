@@ -2,19 +2,14 @@
 
 #include "src/python/callee.h"
 #include "src/python/gpu.h"
+#include "src/python/operand_tuples.h"
 
 UNWRAPPER(kernel)
 UNWRAPPER(device)
 
-/* Of operands. A parameter that has none is NO_OPERAND. */
-typedef struct Positions {
-    int count;
-    int8_t items[MAX_OPERANDS];
-} Positions;
-
 typedef struct Guard {
     Callee test;
-    Positions operands;
+    Packer tensors;
 } Guard;
 
 typedef struct Condition {
@@ -30,29 +25,21 @@ typedef struct Allocation {
 
 enum { MAX_CONDITIONS = 4, NO_OPERAND = -1 };
 
-/* A description, unpacked once. The objects belong to it. */
+/* A description, unpacked once. That owns the objects, but for spare tuples. */
 typedef struct Shortcut {
     PyObject *description;
     const TilecKernel *kernel;
     const TilecParameter *parameters;
     const Device *device;
     int guard_count, condition_count, allocation_count;
-    Positions sources, outputs, written;
+    Positions sources; /* for each parameter, or NO_OPERAND */
+    Positions outputs;
+    Packer written;
     Callee note_writes;
     Condition conditions[MAX_CONDITIONS];
     Allocation allocations[MAX_OPERANDS];
     Guard guards[MAX_OPERANDS];
 } Shortcut;
-
-/* A converter for "O&". */
-static int as_positions(PyObject *tuple, void *pointer)
-{
-    Positions *positions = pointer;
-    positions->count = (int)PyTuple_Size(tuple);
-    for (int i = 0; i < positions->count; i++)
-        positions->items[i] = (int8_t)PyLong_AsLong(PyTuple_GetItem(tuple, i));
-    return !PyErr_Occurred();
-}
 
 static bool unpack_allocations(Shortcut *self, PyObject *allocations)
 {
@@ -71,7 +58,7 @@ static bool unpack_tests(Shortcut *self, PyObject *guards, PyObject *conditions)
     for (int i = 0; i < self->guard_count; i++) {
         Guard *each = &self->guards[i];
         if (!PyArg_ParseTuple(PyTuple_GetItem(guards, i), "O&O&", as_callee, &each->test, as_positions,
-                              &each->operands))
+                              &each->tensors.positions))
             return false;
     }
     self->condition_count = (int)PyTuple_Size(conditions);
@@ -98,12 +85,15 @@ static bool unpack(Shortcut *self)
     return PyTuple_Size(sources) <= MAX_OPERANDS && PyTuple_Size(conditions) <= MAX_CONDITIONS &&
            unpack_allocations(self, allocations) && unpack_tests(self, guards, conditions) &&
            as_positions(sources, &self->sources) && as_positions(outputs, &self->outputs) &&
-           as_positions(written, &self->written);
+           as_positions(written, &self->written.positions);
 }
 
 static void destroy(PyObject *capsule)
 {
     Shortcut *self = PyCapsule_GetPointer(capsule, NULL);
+    for (int i = 0; i < self->guard_count; i++)
+        Py_XDECREF(self->guards[i].tensors.spare);
+    Py_XDECREF(self->written.spare);
     Py_DECREF(self->description);
     PyMem_Free(self);
 }
@@ -130,33 +120,15 @@ static bool returned(PyObject *result, const PyObject *wanted)
     return same;
 }
 
-/* A tuple of the tensors, with each list's items in its place. */
-static PyObject *tensors_at(const Positions *positions, const Operands *operands)
+static bool passes(Guard *guard, const Operands *operands)
 {
-    Py_ssize_t count = 0;
-    for (const int8_t *at = positions->items; at < positions->items + positions->count; at++)
-        count += operands->arguments[*at].kind == TILEC_LIST ? operands->arguments[*at].list.count : 1;
-    PyObject *tuple = PyTuple_New(count);
-    count = 0;
-    for (const int8_t *at = positions->items; tuple && at < positions->items + positions->count; at++) {
-        const TilecArgument *argument = &operands->arguments[*at];
-        if (argument->kind != TILEC_LIST)
-            PyTuple_SetItem(tuple, count++, Py_NewRef(operands->objects[*at]));
-        for (int i = 0; argument->kind == TILEC_LIST && i < argument->list.count; i++)
-            PyTuple_SetItem(tuple, count++, Py_NewRef(PyTuple_GetItem(operands->items[*at], i)));
-    }
-    return tuple;
-}
-
-static bool passes(const Guard *guard, const Operands *operands)
-{
-    PyObject *tensors = tensors_at(&guard->operands, operands);
+    PyObject *tensors = packer_fill(&guard->tensors, operands);
     bool passed = tensors && returned(callee_apply(&guard->test, tensors), Py_True);
-    Py_XDECREF(tensors);
+    packer_recycle(&guard->tensors, tensors);
     return passed;
 }
 
-static bool still_holds(const Shortcut *self, const Operands *operands)
+static bool still_holds(Shortcut *self, const Operands *operands)
 {
     for (int i = 0; i < self->guard_count; i++)
         if (!passes(&self->guards[i], operands))
@@ -207,13 +179,13 @@ static bool arrange(const Shortcut *self, const Operands *operands, TilecArgumen
     return true;
 }
 
-static bool note_writes(const Shortcut *self, const Operands *operands)
+static bool note_writes(Shortcut *self, const Operands *operands)
 {
-    if (!self->written.count)
+    if (!self->written.positions.count)
         return true;
-    PyObject *written = tensors_at(&self->written, operands);
+    PyObject *written = packer_fill(&self->written, operands);
     bool noted = written && returned(callee_call(&self->note_writes, written), Py_None);
-    Py_XDECREF(written);
+    packer_recycle(&self->written, written);
     return noted;
 }
 
@@ -228,7 +200,7 @@ static PyObject *results(const Positions *outputs, PyObject *const *objects)
     return tuple;
 }
 
-static PyObject *repeat(const Shortcut *self, Operands *operands)
+static PyObject *repeat(Shortcut *self, Operands *operands)
 {
     TilecArgument arguments[MAX_OPERANDS];
     void *stream = NULL;

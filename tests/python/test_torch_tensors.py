@@ -1,6 +1,8 @@
 """Tensors of the real PyTorch that are more than their memory, on each path that a call can take."""
 
+import gc
 import importlib
+import weakref
 
 import pytest
 
@@ -113,6 +115,17 @@ def test_a_shortcut_counts_its_writes(torch, squares, on_mock_gpu, slow_calls):
         squares.square(x, y=y)
         squares.accumulate(y, x)
     assert (x._version, y._version, slow_calls) == (0, 6, ["square", "accumulate"])
+
+
+def test_a_shortcut_keeps_no_tensor_alive(torch, squares, on_mock_gpu, slow_calls):
+    for _ in range(3):
+        x, y = torch.ones(4), torch.ones(4)
+        squares.square(x, y=y)
+        references = [weakref.ref(x), weakref.ref(y)]
+        del x, y
+        gc.collect()
+        assert [each() for each in references] == [None, None]
+    assert slow_calls == ["square"]
 
 
 def test_a_shortcut_serves_only_plain_memory(torch, package, squares, wrapper, on_mock_gpu, slow_calls):
