@@ -16,6 +16,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 CALLS = 256  # in one round: too few to fill the driver's queue
 LENGTH, SIDE = 4096, 64
+LONG_DEPTH = 16384  # so that tilec divides the loop among blocks, which takes scratch and a second launch
 
 
 @triton.jit
@@ -26,7 +27,10 @@ def add_kernel(x, y, z, length, BLOCK: tl.constexpr):
 
 @triton.jit
 def matmul_kernel(a, b, c):
-    c.store([0, 0], tl.dot(a.load([0, 0]), b.load([0, 0]).T).to(tl.bfloat16))
+    sums = tl.zeros(c.block_shape, tl.float32)
+    for k in range(0, a.shape[1], a.block_shape[1]):
+        sums = tl.dot(a.load([0, k]), b.load([0, k]).T, sums)
+    c.store([0, 0], sums.to(tl.bfloat16))
 
 
 def triton_add(x, y, z):
@@ -40,8 +44,8 @@ def triton_matmul(a, b, c):
     return c
 
 
-def tensor_sets(count, shape, dtype):
-    return [tuple(torch.randn(shape, dtype=dtype, device="cuda") for _ in range(3)) for _ in range(count)]
+def tensor_sets(count, shapes, dtype):
+    return [tuple(torch.randn(shape, dtype=dtype, device="cuda") for shape in shapes) for _ in range(count)]
 
 
 def add(allocates):
@@ -54,14 +58,15 @@ def add(allocates):
         )
     else:
         runs = lambda x, y, z: kernel(x, y, z=z), triton_add, lambda x, y, z: torch.add(x, y, out=z)
-    return runs, tensor_sets(1, LENGTH, torch.float32), torch.add
+    return runs, tensor_sets(1, [LENGTH] * 3, torch.float32), torch.add
 
 
-def matmul(sets):
+def matmul(sets, depth=SIDE):
     """With many sets of tensors, no call can reuse a recent one's tensor maps."""
     kernel = load_kernel("matmul", ["matmul.tile"])
     runs = lambda a, b, c: kernel(a, b, c=c), triton_matmul, lambda a, b, c: torch.mm(a, b.T, out=c)
-    return runs, tensor_sets(sets, (SIDE, SIDE), torch.bfloat16), lambda a, b: a @ b.T
+    shapes = (SIDE, depth), (SIDE, depth), (SIDE, SIDE)
+    return runs, tensor_sets(sets, shapes, torch.bfloat16), lambda a, b: a @ b.T
 
 
 def time_calls(run, calls):
@@ -94,5 +99,6 @@ SUITES = {
         "plain, allocating": partial(add, allocates=True),
         "TMA": partial(matmul, sets=1),
         "TMA, changing tensors": partial(matmul, sets=CALLS),
+        "TMA, divided loop": partial(matmul, sets=1, depth=LONG_DEPTH),
     }
 }
