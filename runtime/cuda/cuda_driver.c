@@ -1,5 +1,4 @@
-/* Opens the CUDA driver. Its symbols carry their versions, so plain dlsym finds exactly what cuda_driver.def declares.
- */
+/* Opens the CUDA driver. Its symbols carry their versions, so dlsym finds exactly what cuda_driver.def declares. */
 #include "runtime/cuda/cuda_driver.h"
 
 #include "runtime/error.h"

@@ -1,5 +1,4 @@
-/* The default stream cannot be captured, so a graph is recorded on a stream of its own and then runs on the default
- * one. */
+/* The default stream cannot be captured, so a graph is recorded on another before it runs there. */
 #include "runtime/cuda/replay.h"
 
 #include "runtime/error.h"

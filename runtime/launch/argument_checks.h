@@ -68,9 +68,10 @@ typedef struct OperandName {
 
 OperandName operand_name(const Call *call, Operand operand) __attribute__((cold));
 
-/* The first starts a message about the call, and the second ends one with a tensor's shape and strides. Both are always
- * false. */
+/* Starts a message about the call. Always false. */
 bool call_refuse(const Call *call, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
+
+/* Ends one with a tensor's shape and strides. Always false. */
 bool call_show_tensor(const Call *call, Operand operand);
 
 /* choose_variant.c */

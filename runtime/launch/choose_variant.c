@@ -21,8 +21,8 @@ static void bind_slot(Call *call, int slot, int64_t extent)
         call->slots[slot] = (uint64_t)extent;
 }
 
-/* What only lists are left to say: an absent one is as long as its ragged extents, and an empty one has extents of 0.
- */
+/* Binds the extents that no shape has given. An absent list is as long as its ragged extents have values, and the items
+ * of an empty one have extents of 0. */
 static void bind_by_lists(Call *call, const KernelVariant *variant)
 {
     FOR_EACH (spec, &variant->specs) {
@@ -298,8 +298,7 @@ static bool pick_tuned(Call *call)
     return nearest && bind_extents(call, nearest) && try_variant(call, nearest);
 }
 
-/* The position of the variant with the right choices and facts and the least forecast, or else the number of variants.
- */
+/* The position of the suited variant with the least forecast, or else the number of variants. */
 static int find_quickest(Call *call)
 {
     int quickest = call->kernel->variants.count;

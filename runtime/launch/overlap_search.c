@@ -4,8 +4,8 @@
  *     sum(index[i] * stride[i]) = total,    0 <= index[i] <= most[i],
  *
  * which is solved depth first. An index must leave a rest that the other terms can reach, and that their greatest
- * common divisor divides. That decides two terms without search; of more, the one with the fewest candidates is tried.
- */
+ * common divisor divides. That decides two terms without search; with more, the search tries the one that has
+ * the fewest candidates. */
 #include "runtime/launch/overlap_search.h"
 
 #include "runtime/description/number.h"

@@ -1,5 +1,4 @@
-/* The arguments of one call as the dispatcher reads them, through DLPack's C exchange API and without running Python.
- */
+/* The arguments of one call, read through DLPack's C exchange API without running Python. */
 #ifndef TILEC_PYTHON_CALL_OPERANDS_H
 #define TILEC_PYTHON_CALL_OPERANDS_H
 

@@ -12,8 +12,7 @@
         gil_take(thread);                                                                                              \
     } while (0)
 
-/* As WITHOUT_GIL, for a statement that may run LLVM. A fork waits for it, so the child inherits none of LLVM's locks.
- */
+/* As WITHOUT_GIL, for a statement that may run LLVM. A fork waits for it, so no child inherits LLVM's locks. */
 #define COMPILING(...) WITHOUT_GIL(forks_block(); __VA_ARGS__; forks_unblock())
 
 /* As PyEval_RestoreThread. Once Python is shutting down, a daemon thread sleeps here until the process ends. */

@@ -22,7 +22,7 @@ LAYERS = (
     DispatchKey.FuncTorchGradWrapper,
 )
 
-# Negative outside `forward_ad.dual_level`. It is a global of that module, and this reads it without running Python.
+# -1 outside `forward_ad.dual_level`. It is a global of that module, and this reads it without running Python.
 dual_level = functools.partial(vars(forward_ad).__getitem__, "_current_level")
 
 # Takes a tuple of tensors that were written, so that autograd refuses to use what it had saved of them.
