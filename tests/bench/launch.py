@@ -16,6 +16,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 CALLS = 256  # in one round: too few to fill the driver's queue
 LENGTH, SIDE = 4096, 64
+BOX = tl.constexpr(SIDE)
 LONG_DEPTH = 16384  # so that tilec divides the loop among blocks, which takes scratch and a second launch
 
 
@@ -27,8 +28,8 @@ def add_kernel(x, y, z, length, BLOCK: tl.constexpr):
 
 @triton.jit
 def matmul_kernel(a, b, c):
-    sums = tl.zeros(c.block_shape, tl.float32)
-    for k in range(0, a.shape[1], a.block_shape[1]):
+    sums = tl.zeros((BOX, BOX), tl.float32)
+    for k in range(0, a.shape[1], BOX):
         sums = tl.dot(a.load([0, k]), b.load([0, k]).T, sums)
     c.store([0, 0], sums.to(tl.bfloat16))
 
