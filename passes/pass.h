@@ -123,6 +123,9 @@ typedef struct Forwarding {
 
 Forwarding forwarding_of(const Use *use);
 
+/* Whether the reduction's function is this one operation on its two arguments. */
+bool combines_by(const Op *reduce, OpKind kind);
+
 /* Whether it gives a shared tile that lies in its operand's bytes. */
 bool renames_shared(const Op *op);
 

@@ -152,3 +152,11 @@ bool read_by_wgmma(const Value *tile)
     }
     return false;
 }
+
+bool combines_by(const Op *reduce, OpKind kind)
+{
+    const Block *region = reduce->regions[0];
+    const Op *op = region->first;
+    return reduce->operand_count == 1 && op->kind == kind && op->next == region->last &&
+           operand(region->last, 0) == result(op, 0) && operand(op, 0) != operand(op, 1);
+}

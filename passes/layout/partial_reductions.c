@@ -70,15 +70,6 @@ static bool find_identity(OpKind kind, Elem elem, uint64_t *bits)
     }
 }
 
-/* Whether the reduction's function is this one operation on its two arguments. */
-static bool combines_by(const Op *reduce, OpKind kind)
-{
-    const Block *region = reduce->regions[0];
-    const Op *op = region->first;
-    return reduce->operand_count == 1 && op->kind == kind && op->next == region->last &&
-           operand(region->last, 0) == result(op, 0) && operand(op, 0) != operand(op, 1);
-}
-
 /* `carried = carried + reshape(reduce(x))`, or the like, with no other use of any of them. */
 typedef struct Accumulation {
     Op *update;

@@ -201,14 +201,20 @@ static bool has_plain_functions(const Trimmer *t)
     return true;
 }
 
-/* Its copies double, and each bit of their number adds one power to the total. */
+/* The copies of a sum are a product. Others double, and each bit of their number adds one power to the total. */
 static void add_tail(const Trimmer *t, Op *reduce)
 {
     Builder b = builder_before(t->kernel, reduce);
     Values total = op_clone(&b, reduce, &(ValueMap){.arena = t->tails.arena})->results, power = {0};
     for (int i = 0; i < reduce->operand_count; i++)
         PUSH(t->tails.arena, &power, tail_of(t, operand(reduce, i)));
-    for (int copies = t->classes.length[t->which] - t->length; copies; copies /= 2) {
+    int copies = t->classes.length[t->which] - t->length;
+    Elem elem = result(reduce, 0)->type.elem;
+    if (combines_by(reduce, OP_ADD) && elem_bytes(elem) >= 4) {
+        power.items[0] = build_binary(&b, OP_MUL, power.items[0], build_convert(&b, build_i64(&b, copies), elem));
+        copies = 1;
+    }
+    for (; copies; copies /= 2) {
         total = copies % 2 ? combine(t, &b, reduce, total, power) : total;
         power = combine(t, &b, reduce, power, power);
     }
