@@ -12,6 +12,7 @@ enum {
     CLUSTERED_WARPS = 4,     /* in a block that waits for its cluster: it takes more blocks to keep loads in flight */
     FULL_WARPS = 16,         /* whose crowded threads take all of an SM's registers */
     USUAL_ELEMENTS = 32,     /* a thread, of its largest tile: enough loads in flight to cover their latency */
+    AMPLE_ELEMENTS = 48,     /* still better than twice the warps, which would each repeat the work for a row */
     CROWDED_ELEMENTS = 64,   /* beyond this, registers limit how many blocks overlap */
     ACCUMULATOR_WORDS = 128, /* a thread, leaving room for operands and addresses */
     WGMMA_ACCUMULATOR_WORDS = 192,
@@ -153,10 +154,14 @@ int choose_warps(const PassContext *cx, const Op *grid, const GridSummary *summa
     if (summary->product)
         return warps_for_products(cx, summary);
     int elements = summary->largest_tile / blocks;
-    if (attr_has(grid, ATTR_PACKED)) /* more warps would each repeat the work for a point */
-        return least(warps_for_tiles(elements, USUAL_WARPS), WARPGROUP_WARPS);
-    return blocks > 1 ? warps_without_padding(elements, warps_for_tiles(elements, CLUSTERED_WARPS))
-                      : warps_for_tiles(elements, USUAL_WARPS);
+    if (blocks > 1)
+        return warps_without_padding(elements, warps_for_tiles(elements, CLUSTERED_WARPS));
+    int warps = warps_for_tiles(elements, USUAL_WARPS);
+    if (warps <= WARPGROUP_WARPS || attr_has(grid, ATTR_PACKED))
+        return least(warps, WARPGROUP_WARPS);
+    if (summary->looped_loads || elements >= warps * WARP_LANES * USUAL_ELEMENTS)
+        return warps;
+    return warps_without_padding(elements, most(WARPGROUP_WARPS, divide_up(elements, WARP_LANES * AMPLE_ELEMENTS)));
 }
 
 int choose_blocks(const PassContext *cx, const Op *grid, const GridSummary *summary)
