@@ -32,12 +32,13 @@ static const Layout *staged_layout(const Choices *choices, const Op *op)
     return warp_runs_layout(choices->cx->kernel->arena, access.shape, team, contiguity.axis, VECTOR_BYTES / bytes);
 }
 
-/* Rows that move in words do well enough with gaps, so those must be known to end within the tile. */
-static bool has_unaligned_rows(const Facts *facts, const Access *access, int axis)
+/* Rows that move in words do well enough with gaps, so those must be known to end with a word, within the tile. */
+static bool has_unaligned_rows(const Facts *facts, const Access *access, Contiguity contiguity)
 {
+    int axis = contiguity.source_axis;
     int64_t aligned = attr_int(tensor_root(access->source), ATTR_ALIGNED, elem_bytes(access->source->type.elem));
-    return aligned <= 2 ||
-           (aligned < VECTOR_BYTES && facts_of(facts, tensor_extent(access->source, axis)).max <= access->box[axis]);
+    return aligned <= 2 || (aligned < VECTOR_BYTES && contiguity.whole &&
+                            facts_of(facts, tensor_extent(access->source, axis)).max <= access->box[axis]);
 }
 
 /* Whether the tile may be whole rows that start between vectors and follow each other without a gap. */
@@ -48,7 +49,7 @@ static bool may_be_dense_rows(const Choices *choices, const Op *op)
     const Op *launch = op_enclosing(op, OP_LAUNCH);
     int bytes = shape_elements(access.shape) * elem_bytes(access.source->type.elem);
     if (!stages_short_rows(op) || !may_stage(op, &access, contiguity) || contiguity.axis != 1 ||
-        !has_unaligned_rows(choices->facts, &access, contiguity.source_axis) || bytes < FEWEST_DENSE_BYTES ||
+        !has_unaligned_rows(choices->facts, &access, contiguity) || bytes < FEWEST_DENSE_BYTES ||
         bytes > MOST_DENSE_BYTES || attr_has(op, ATTR_STEPS) || !is_constant(access.index[contiguity.source_axis], 0) ||
         tensor_is_list(access.source) || (op->kind == OP_LOAD && source_loop(op)) ||
         attr_int(launch, ATTR_SPECIALIZE, false) || team_of(op).blocks > 1)

@@ -31,7 +31,7 @@ def test_short_rows_that_start_between_vectors_move_as_one_run(package, length, 
     assert explained(package, "once", 1000, length).count("realigned in shared memory") == staged
 
 
-@pytest.mark.parametrize("length, pitch", [(77, 79), (50, 54), (100, 108)])
+@pytest.mark.parametrize("length, pitch", [(77, 79), (50, 54), (49, 54), (100, 108), (98, 108)])
 def test_short_rows_leave_their_gaps_alone(package, length, pitch):
     x, y = np.random.default_rng(0).integers(-9, 9, (2, 150, pitch)).astype(np.float16)
     want = y.copy()
