@@ -16,6 +16,13 @@ const char *operand_types(Emitter *e, const Op *mma)
                         operand_type(operand(mma, 1)->type.elem));
 }
 
+/* Where a lane's registers have the word that an instruction wants from `term` on. Four lanes take turns at words. */
+static int term_in_lane(Type type, int k_axis, int term)
+{
+    int run = lane_terms(type.elem, type.shape.dim[k_axis]), within = term % (4 * run);
+    return term - within + within / 4;
+}
+
 void fragment_words(Emitter *e, Type type, const Reg *regs, int which, Position position, int k, Reg *words)
 {
     int run = word_terms(type.elem);
@@ -26,7 +33,7 @@ void fragment_words(Emitter *e, Type type, const Reg *regs, int which, Position 
         if (which == 0)
             at.at[type.shape.rank - 2] += word % 2 * FRAGMENT_M / 2;
         for (int i = 0; i < run; i++) {
-            at.at[k_axis] = k + (which ? word : word / 2) * 4 * run + i;
+            at.at[k_axis] = term_in_lane(type, k_axis, k + (which ? word : word / 2) * 4 * run) + i;
             bool beyond = at.at[k_axis] >= type.shape.dim[k_axis];
             elements[i] = beyond ? elem_constant(e, type.elem, 0) : regs[layout_register(type.layout, at)];
         }
@@ -78,9 +85,10 @@ static void read_step(Emitter *e, const Op *mma, int which, Fragments fragments,
 {
     Window step = {.size = layout_shape(fragments.type.layout, fragments.type.shape.rank)};
     int scale = which ? sparsity(mma) : 1;
+    int terms = most(k_step(mma), 4 * lane_terms(fragments.type.elem, term_count(mma)));
     step.start.at[step.size.rank - 1 - which] = scale * k;
-    step.size.dim[step.size.rank - 1 - which] = scale * k_step(mma);
-    if (operand(mma, which)->type.kind == TYPE_SHARED)
+    step.size.dim[step.size.rank - 1 - which] = scale * terms;
+    if (operand(mma, which)->type.kind == TYPE_SHARED && k % terms == 0)
         read_shared(e, shared_tile(e, operand(mma, which)), fragments.type, fragments.regs, step);
 }
 

@@ -232,7 +232,7 @@ const Layout *operand_layout(Arena *arena, const Layout *accumulator, int which,
     int k = type.shape.rank - 1 - which;
     int kept = type.shape.rank - 2 + which;
     Stack stack = {.shape = type.shape};
-    stack_digit(&stack, LEVEL_REGISTER, word_terms(type.elem), k);
+    stack_digit(&stack, LEVEL_REGISTER, lane_terms(type.elem, type.shape.dim[k]), k);
     stack_digit(&stack, LEVEL_LANE, 4, k);
     stack_digit(&stack, LEVEL_REGISTER, remaining(&stack, k), k);
     stack_digit(&stack, LEVEL_LANE, 8, kept);

@@ -85,6 +85,13 @@ static inline int word_terms(Elem elem)
     return elem == ELEM_F64 ? 1 : 4 / elem_bytes(elem);
 }
 
+/* The neighbouring terms that a lane holds of an operand with so many. Any order of the terms gives the product, if
+ * both operands have it. No ldmatrix serves f64, and of a swizzled tile only runs of 32 bytes avoid bank conflicts. */
+static inline int lane_terms(Elem elem, int terms)
+{
+    return elem == ELEM_F64 && terms % 16 == 0 ? 4 : word_terms(elem);
+}
+
 /* Tensor Cores keep few bits of a sum of 8-bit floats, so it moves into a full f32 after this many terms. */
 enum { PROMOTION_TERMS = 128 };
 
