@@ -184,6 +184,17 @@ static bool needs_fence(const Op *op)
     return works;
 }
 
+/* ptxas may hoist the conversion of a single sum above the wait that ends its loop, and then runs all wgmma one by one.
+ */
+static bool is_converted(const Value *sums)
+{
+    FOR_USES (use, sums) {
+        if (use->user->kind == OP_CONVERT || (use->user->kind == OP_PERMUTE && is_converted(result(use->user, 0))))
+            return true;
+    }
+    return false;
+}
+
 void lower_wait(Emitter *e, const Op *op)
 {
     if (needs_fence(op))
@@ -194,6 +205,8 @@ void lower_wait(Emitter *e, const Op *op)
             PUSH(e->arena, &sums, reg_of(e, operand(op, i), reg));
     }
     await_products(e, (int)attr_int(op, ATTR_PENDING, 0), sums.items, sums.count);
+    if (op->results.count && defined_by(operand(op, 0), OP_FOR) && is_converted(result(op, 0)))
+        schedule_fence(e, NULL, 0);
     for (int i = 0, next = 0; i < op->operand_count; next += register_count(operand(op, i++)->type))
         e->values[result(op, i)->id] = &sums.items[next];
 }
