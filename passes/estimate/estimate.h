@@ -43,6 +43,11 @@ Cost movement_cost(Movement movement);
 /* Whether it makes no instruction, and its result is its operands' registers or address under another name. */
 bool is_renaming(const Op *op);
 
+/* orientation.c. These need no layouts, and go by a product's types and shapes. */
+bool runs_on_fmas(const Op *mma);
+bool runs_on_wgmma(const Target *target, const Op *mma);
+bool is_quicker_transposed(const Target *target, const Op *mma);
+
 /* warp_time.c */
 typedef struct Timing {
     double busy[RESOURCE_COUNT]; /* cycles of the SM */

@@ -44,21 +44,22 @@ static const double usable_bandwidth = 0.9;  /* of DRAM's peak */
 /* The rest bear only on whole calls. They are a least-squares fit to products and attention of many shapes and tiles on
  * an H200, which the benchmark's suite `estimate` checks. First, cycles. */
 static const double launch_cycles = 2900;
-static const double next_launch_cycles = 3100; /* of the same call, which waits for the one before to drain */
-static const double cluster_cycles = 320;      /* more, for a launch in clusters */
+static const double next_launch_cycles = 1000; /* of the same call, which waits for the one before to drain */
+static const double cluster_cycles = 400;      /* more, for a launch in clusters */
 static const double point_cycles = 290;        /* from one point's products to the next one's */
 static const double pipelined_trip = 110;      /* the least that a trip takes when its loads run ahead */
-static const double lockstep_cycles = 42;      /* more in each trip, for blocks that share their loads */
+static const double lockstep_cycles = 36;      /* more in each trip, for blocks that share their loads */
+static const double part_cycles = 40;          /* to add one more part of a divided loop, however small */
 static const double stall_cycles = 130; /* of a warp, for each product or reduction whose result its trip needs */
 static const double reduce_cycles = 40; /* of an SM, for a warpgroup's reduction */
 
 /* Bytes in a cycle of one SM. */
 static const double fetch_rate = 120;
-static const double store_rate = 40;
+static const double store_rate = 50;
 static const double staging_rate = 170;      /* operands into shared memory and out again */
 static const double padding_rate = 22;       /* of rows outside a tensor, which TMA fills with zeros */
 static const double crowded_l2_rate = 79;    /* with all SMs at work */
-static const double scratch_rate = 18;       /* there and back, between two grids */
+static const double scratch_rate = 16;       /* there and back, between two grids */
 static const double narrow_copy_rate = 20;   /* cp.async, where rows are aligned to 4 or 8 bytes */
 static const double element_copy_rate = 5.5; /* where they start anywhere */
 static const double element_load_rate = 40;  /* the same into registers */
@@ -69,17 +70,23 @@ static const double kept_row_bytes = 250e3;
 /* Factors. */
 static const double lone_streaming_block = 1.15; /* on the time of two */
 static const double odd_pitch_fetch = 2.9;       /* rows that start within sectors take more requests */
-static const double odd_pitch_l2 = 2.36;
+static const double odd_pitch_l2 = 2.05;
 static const double odd_pitch_store = 5.14;
 static const double half_odd_pitch = 0.36; /* of those, for rows that start within cache lines but not sectors */
-static const double short_runs = 1.05;     /* on DRAM's time, for boxes one cache line wide */
-static const double second_reading = 0.2;  /* of DRAM's time again, for bytes that several SMs load */
-static const double idle_sm_dram = 0.11;   /* of DRAM's time again, for the share of SMs that have no point */
-static const double few_stages = 1.25;
-static const double lone_lockstep = 1.14; /* on staging, where a block of one warpgroup shares its loads */
-static const double thin_product = 4.08;  /* of fewer rows than wgmma takes */
-static const double issue_slack = 1.46;   /* instructions for each that the source shows */
-static const double lone_tensor = 0.273;  /* of a warpgroup's products, which its own arithmetic does not hide */
-static const double throttling = 0.1;     /* the clock drops by so much when all Tensor Cores are at work */
+static const double short_runs = 1.03;     /* on DRAM's time, for boxes one cache line wide */
+static const double second_reading = 0.18; /* of DRAM's time again, for bytes that several SMs load */
+static const double idle_sm_dram = 0.05;   /* of DRAM's time again, for the share of SMs that have no point */
+static const double few_stages = 1.34;
+static const double padded_rows = 1.3;       /* on a wgmma that has some, whose copies are not trimmed */
+static const double lone_store = 1.3;        /* of sums that one warpgroup holds */
+static const double transposed_store = 3;    /* on L2's time, where each warp stores 16 columns of narrow elements */
+static const double lockstep_staging = 1.12; /* on staging, where blocks share their loads */
+static const double thin_product = 4.08;     /* of fewer rows than wgmma takes */
+static const double thin_fmas = 1.15;        /* on a product of few rows that is not transposed */
+static const double issue_slack = 1.46;      /* instructions for each that the source shows */
+static const double lone_tensor = 0.273;     /* of a warpgroup's products, which its own arithmetic does not hide */
+static const double throttling = 0.1;        /* the clock drops by so much when all Tensor Cores are at work */
+static const double unthrottled = 0.85;      /* on products of f64, which leave the clock above the table's */
+static const double narrow_point = 0.42;     /* the least that a point with few columns takes of a whole one's time */
 
 #endif

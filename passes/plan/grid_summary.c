@@ -17,6 +17,7 @@ enum {
     ACCUMULATOR_WORDS = 128, /* a thread, leaving room for operands and addresses */
     WGMMA_ACCUMULATOR_WORDS = 192,
     FMA_ACCUMULATOR_WORDS = 64, /* already 16 FMAs for each load, and more warps hide more of its latency */
+    F64_ACCUMULATOR_WORDS = 16, /* a lone warp leaves its scheduler's Tensor Core idle for a quarter of the time */
     VECTOR_ELEMENTS = 8,        /* of 16 bits */
 };
 
@@ -117,7 +118,9 @@ static int warps_for_products(const PassContext *cx, const GridSummary *summary)
     }
     int fragments = divide_up(shape_elements(result(mma, 0)->type.shape), FRAGMENT_M * FRAGMENT_N);
     int warps = most(least(WARPGROUP_WARPS, fragments), divide_up(words, ACCUMULATOR_WORDS));
-    int usual = suits_tensor_cores(mma) ? ACCUMULATOR_WORDS : FMA_ACCUMULATOR_WORDS;
+    int usual = !suits_tensor_cores(mma) ? FMA_ACCUMULATOR_WORDS
+                : has_wide_operands(mma) ? F64_ACCUMULATOR_WORDS
+                                         : ACCUMULATOR_WORDS;
     warps = most(warps, least(USUAL_WARPS, divide_up(summary->sum_words / WARP_LANES, usual)));
     return least(power_of_two_above(warps), 16);
 }

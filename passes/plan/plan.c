@@ -72,11 +72,12 @@ static int sharing_axis(const PassContext *cx, const Op *grid)
 }
 
 /* An alternative may ask that two points along an axis share their loads. They also do if the row pitch is
- * not a multiple of 128 bytes: a box then takes twice the requests, and L2 bounds a product. */
+ * not a multiple of 128 bytes: a box then takes twice the requests, and L2 bounds a product of narrow types. */
 static IntList wanted_cluster(const PassContext *cx, const Op *grid, const GridSummary *summary)
 {
     int rank = grid_rank(grid);
-    bool has_odd_pitches = summary->unaligned_pitch_loads && summary->unaligned_pitch_loads == summary->looped_loads;
+    bool has_odd_pitches = summary->unaligned_pitch_loads && summary->unaligned_pitch_loads == summary->looped_loads &&
+                           !summary->has_loop_of_wide_products;
     int64_t paired = attr_int(grid, ATTR_MULTICAST, has_odd_pitches ? sharing_axis(cx, grid) : -1);
     if (attr_has(grid, ATTR_CLUSTER) || paired < 0 || !summary->product || !cx->target->has_fast_multicast)
         return attr_list(grid, ATTR_CLUSTER);
@@ -234,7 +235,8 @@ static void add_rivals(PassContext *cx, const Op *grid, const GridSummary *summa
         decoding.decoder = true;
         add_rival(cx, plans, decoding, plan.warps, plan.blocks_per_sm);
     }
-    if (plan.specialize && !plan.blocks_per_sm && !plan.cluster.count) {
+    /* Wide products gain nothing by a second block, and lose a third where there are no points for it. */
+    if (plan.specialize && !plan.blocks_per_sm && !plan.cluster.count && !summary->has_loop_of_wide_products) {
         /* With more, ptxas has too few registers to keep wgmma asynchronous, or for Blackwell's producer. */
         if (plan.warps <= (cx->target->has_tcgen05 ? 1 : 2) * WARPGROUP_WARPS)
             add_rival(cx, plans, plan, plan.warps, 2);

@@ -7,6 +7,7 @@
  * feeds another, each one's best choice depends on the other's, so all combinations are scored. */
 #include "ir/core/mma_operands.h"
 #include "passes/analysis/origins.h"
+#include "passes/estimate/estimate.h"
 #include "passes/plan/product_cost.h"
 #include "passes/plan/tiling.h"
 
@@ -18,8 +19,8 @@ enum {
     MOST_HELD_BYTES = 160 * 1024 /* in registers, of an operand and its sums */
 };
 
-/* The estimate is rough, so a transposed product is taken to cost this much more, and what the author wrote wins ties.
- */
+/* The estimate is rough, so one way round is taken to cost this much more. What the author wrote wins ties, unless the
+ * other suits the unit better. */
 static const double handicap = 1.1;
 
 /* Of an operand for which registers are short: it then makes that much of a trip anyway. */
@@ -70,6 +71,11 @@ static bool stays_in_registers(const Transposer *t, const Product *product, int 
     return !product->across[which] || elem_bytes(operand(product->mma, which)->type.elem) > 1;
 }
 
+static bool is_favoured(const Transposer *t, const Op *mma)
+{
+    return is_quicker_transposed(t->cx->target, mma) && (runs_on_fmas(mma) || may_use_wgmma(t->cx, mma));
+}
+
 /* Loads run beside the product, and trips before it. */
 static double cost_of(const Transposer *t, const Op *mma, unsigned choices)
 {
@@ -101,14 +107,15 @@ static double cost_of(const Transposer *t, const Op *mma, unsigned choices)
             trips += made * trip_cycles(value->type) / (origin.kind == ORIGIN_DECODED ? t->operands[origin.op->id] : 1);
     }
     double own = repeats(mma) * product_cycles(sum, summed_bytes(mma), assignment, a_in_registers);
-    return (trips + fmax(loads, own)) * (transposed ? handicap : 1);
+    return (trips + fmax(loads, own)) * (transposed != is_favoured(t, mma) ? handicap : 1);
 }
 
-static bool may_transpose(Ops group)
+static bool may_transpose(const Transposer *t, Ops group)
 {
     FOR_EACH (each, &group) {
-        if ((*each)->kind != OP_MMA || result(*each, 0)->type.shape.rank != 2 || has_wide_operands(*each) ||
-            is_sparse(*each) || is_block_scaled(*each) || op_enclosing(*each, OP_ROLE))
+        if ((*each)->kind != OP_MMA || result(*each, 0)->type.shape.rank != 2 ||
+            (has_wide_operands(*each) && !is_favoured(t, *each)) || is_sparse(*each) || is_block_scaled(*each) ||
+            op_enclosing(*each, OP_ROLE))
             return false;
     }
     return true;
@@ -138,7 +145,7 @@ static int note_groups(const Transposer *t, ProductGroups groups)
 {
     int count = 0;
     FOR_EACH (group, &groups) {
-        unsigned choice = may_transpose(*group) ? 1U << count++ % MOST_CHOICES : 0;
+        unsigned choice = may_transpose(t, *group) ? 1U << count++ % MOST_CHOICES : 0;
         FOR_EACH (each, group) {
             Product *product = &t->by_id[(*each)->id];
             *product = (Product){*each, .choice = choice};

@@ -24,7 +24,7 @@ double forecast_at(Arena *arena, Forecast forecast, const int64_t *extents, int 
     return scalar_to_double(ELEM_F32, forecast_values(arena, forecast, extents, sm_count)[forecast.cycles->id]);
 }
 
-enum { BATCH = 32 };
+enum { BATCH = 128 };
 
 /* One value in each of several calls. Integers are held as floats too, and so do not wrap. */
 typedef struct Batch {
@@ -34,6 +34,20 @@ typedef struct Batch {
 #define FOR_BATCH(expression)                                                                                          \
     for (int i = 0; i < BATCH; i++)                                                                                    \
     to->at[i] = (expression)
+
+/* Unlike ceilf, it needs no call, and so compilers make vectors of it. It is exact below 2²², and close above. */
+static float rounded_up(float x)
+{
+    const float whole = 0x1.8p23F;
+    float nearest = x + whole - whole;
+    return nearest + (float)(nearest < x);
+}
+
+/* 0 for a divisor of 0. */
+static float quotient_up(float x, float y)
+{
+    return (float)(y != 0) * rounded_up(x / (y + (float)(y == 0)));
+}
 
 static float apply_to_floats(const Op *op, const Batch *const *from, int i)
 {
@@ -60,13 +74,13 @@ static void apply_to_batch(const Op *op, const Batch *const *from, Batch *restri
     else if (op->kind == OP_DIV && gives_float)
         FOR_BATCH(x[i] / y[i]);
     else if (op->kind == OP_CDIV)
-        FOR_BATCH(y[i] == 0 ? 0 : ceilf(x[i] / y[i]));
+        FOR_BATCH(quotient_up(x[i], y[i]));
     else if (op->kind == OP_MOD)
-        FOR_BATCH(y[i] == 0 ? 0 : x[i] - y[i] * floorf(x[i] / y[i]));
+        FOR_BATCH((float)(y[i] != 0) * x[i] + y[i] * quotient_up(-x[i], y[i]));
     else if (op->kind == OP_SQRT)
         FOR_BATCH(sqrtf(x[i]));
     else if (op->kind == OP_CEIL)
-        FOR_BATCH(ceilf(x[i]));
+        FOR_BATCH(rounded_up(x[i]));
     else if (op->kind == OP_CONVERT && gives_float)
         FOR_BATCH(x[i]);
     else

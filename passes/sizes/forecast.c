@@ -62,34 +62,49 @@ static Value *padded_points(Forecaster *f)
     return build_convert(b, points, ELEM_F32);
 }
 
-static bool is_one_product(const Forecaster *f, int64_t columns)
+/* The step of the grid's last axis, if a point at its end may multiply fewer columns than that; or else 0. */
+static int64_t narrowed_width(const Forecaster *f)
 {
     Ops products = collect_ops(f->typical.arena, f->grid->regions[0], OP_MMA);
-    return products.count == 1 && result(products.items[0], 0)->type.shape.dim[1] == columns;
+    int last = f->grid->operand_count - 3;
+    uint64_t width = 0;
+    if (!last || products.count != 1 || !operands_are_typical(f, f->grid, last, 3) ||
+        !constant_bits(operand(f->grid, last + 2), &width) || (int64_t)width / 2 < EDGE_COLUMNS)
+        return 0;
+    const Op *mma = products.items[0];
+    bool narrows = runs_on_wgmma(f->target, mma) && !is_quicker_transposed(f->target, mma);
+    return narrows && result(mma, 0)->type.shape.dim[1] == (int64_t)width ? (int64_t)width : 0;
 }
 
-/* A last column of narrow products multiplies little, and fills the gaps of the last wave. */
-static Value *weighted_points(Forecaster *f, Value *points)
+/* The work of an SM, in whole points. */
+typedef struct Share {
+    Value *mean, *most;
+} Share;
+
+/* A last column of narrow products multiplies little. Its points come last, and are dealt out like the others. */
+static Share share_of_sm(Forecaster *f, Value *points)
 {
     Builder *b = &f->b;
-    const Op *grid = f->grid;
-    int last = grid->operand_count - 3;
-    uint64_t width = 0;
-    if (!f->target->has_wgmma || !last || !operands_are_typical(f, grid, last, 3) ||
-        !constant_bits(operand(grid, last + 2), &width) || (int64_t)width / 2 < EDGE_COLUMNS ||
-        !is_one_product(f, (int64_t)width))
-        return points;
-    Value *span = build_binary(b, OP_SUB, value_map_find(&f->typical, operand(grid, last + 1)),
-                               value_map_find(&f->typical, operand(grid, last)));
+    Share share = {points, build_unary(b, OP_CEIL, points)};
+    int64_t width = narrowed_width(f);
+    if (!width)
+        return share;
+    int last = f->grid->operand_count - 3;
+    Value *span = build_binary(b, OP_SUB, value_map_find(&f->typical, operand(f->grid, last + 1)),
+                               value_map_find(&f->typical, operand(f->grid, last)));
+    Value *together = build_i64(b, width * sharing_points(f->grid, last / 3));
     Value *columns[2]; /* all, and the wide ones */
     for (int i = 0; i < 2; i++) {
         Value *covered = build_binary(b, OP_SUB, span, build_i64(b, i ? EDGE_COLUMNS : 0));
         covered = build_binary(b, OP_MAX, covered, build_i64(b, 1));
-        columns[i] = build_convert(b, build_binary(b, OP_CDIV, covered, build_i64(b, (int64_t)width)), ELEM_F32);
+        columns[i] = build_convert(b, build_binary(b, OP_CDIV, covered, together), ELEM_F32);
     }
-    Value *narrow = build_binary(b, OP_DIV, build_binary(b, OP_SUB, columns[0], columns[1]), columns[0]);
-    Value *saved = build_binary(b, OP_MUL, narrow, build_real(b, 1 - (double)EDGE_COLUMNS / (double)width));
-    return build_binary(b, OP_SUB, points, build_binary(b, OP_MUL, points, saved));
+    Value *wide = build_binary(b, OP_MUL, points, build_binary(b, OP_DIV, columns[1], columns[0]));
+    wide = real_scaled(b, wide, 1 - 1e-6); /* so that rounding does not take a whole wave just past its end */
+    double weight = fmax((double)EDGE_COLUMNS / (double)width, narrow_point);
+    return (Share){
+        real_sum(b, real_scaled(b, share.mean, weight), real_scaled(b, wide, 1 - weight)),
+        real_sum(b, real_scaled(b, share.most, weight), real_scaled(b, build_unary(b, OP_CEIL, wide), 1 - weight))};
 }
 
 static Value *tensor_bytes(Forecaster *f, const Op *tensor)
@@ -167,13 +182,14 @@ static void add_grid(Forecaster *f, Totals *totals)
     PointTime point = forecast_point(f);
     Rereading rereading = forecast_rereading(f);
     Footprint footprint = grid_footprint(f, &point, rereading.missed_bytes);
-    Value *points = for_each_sm(b, padded_points(f)), *on_sm = weighted_points(f, points);
-    Value *waves = build_unary(b, OP_CEIL, real_scaled(b, on_sm, 1.0 / resident_points(f->target, f->grid)));
+    Value *points = for_each_sm(b, padded_points(f));
+    Share on_sm = share_of_sm(f, points);
+    Value *waves = build_unary(b, OP_CEIL, real_scaled(b, points, 1.0 / resident_points(f->target, f->grid)));
     bool clusters = attr_has(f->grid, ATTR_CLUSTER) || attr_has(f->grid, ATTR_MULTICAST);
     Value *launch = build_real(b, (totals->cycles ? next_launch_cycles : launch_cycles) + clusters * cluster_cycles);
     Value *parts[TIME_PARTS] = {
-        [TIME_WORK] = real_sum(b, real_product(b, build_unary(b, OP_CEIL, on_sm), point.work.busy),
-                               real_product(b, on_sm, real_scaled(b, point.work.tensor, throttling))),
+        [TIME_WORK] = real_sum(b, real_product(b, on_sm.most, point.work.busy),
+                               real_product(b, on_sm.mean, real_scaled(b, point.work.tensor, throttling))),
         [TIME_WAITS] = real_product(b, waves, point.work.path),
         [TIME_L2] = real_product(b, points, point.work.in_l2),
         [TIME_DRAM] = dram_cycles(f, footprint.in_dram),

@@ -13,10 +13,11 @@
 enum {
     FEWEST_SUMS = 1024, /* of a product that keeps all of an SM's schedulers at work */
     FMA_REUSE = 16,     /* a tile this narrow spends as long on operands as on arithmetic */
+    F64_REUSE = 6,      /* the same of f64 */
     FEWEST_STAGES = 2,
     ENOUGH_STAGES = 4,
     RESIDENT_ELEMENTS = 32768, /* of the largest tiles of an SM's points, together */
-    STAGING_BYTES = 32 * 1024, /* that stores take from the stages */
+    STAGING_BYTES = 16 * 1024, /* that stores take from the stages */
     PACKED_ELEMENTS = 4096,    /* of the points that share a block */
     MOST_FILLING = 8,
     MOST_WORDS = SM_REGISTERS * 2 / 3,
@@ -30,29 +31,45 @@ typedef struct Demand {
     int row_groups; /* the warpgroups that share its products */
 } Demand;
 
-static void add_product(const Target *target, const Op *mma, Demand *demand)
+/* A narrow tile reads more of its operands for each sum. */
+static void add_wide_product(const Target *target, const Op *mma, Demand *demand)
 {
-    Type a = operand(mma, 0)->type;
-    double sums = shape_elements(result(mma, 0)->type.shape), depth = a.shape.dim[a.shape.rank - 1];
-    int rows = a.shape.dim[a.shape.rank - 2], bytes = elem_bytes(a.elem), groups = divide_up(rows, WGMMA_M);
-    demand->products++;
-    demand->row_groups = most(demand->row_groups, groups);
-    if (bytes > 4 || (bytes == 4 && !attr_has(mma, ATTR_FAST))) {
-        double reloads = 1 + FMA_REUSE * (1.0 / rows + rows / sums);
-        demand->busy[bytes > 4 ? RESOURCE_TENSOR : RESOURCE_ISSUE] +=
-            reloads * sums * depth / (bytes > 4 ? target->f64_rate : target->f32_rate);
+    Shape a = operand(mma, 0)->type.shape, sum = result(mma, 0)->type.shape;
+    double sums = shape_elements(sum), terms = sums * a.dim[a.rank - 1];
+    double narrowness = 1.0 / sum.dim[sum.rank - 2] + 1.0 / sum.dim[sum.rank - 1];
+    if (!runs_on_fmas(mma)) {
+        demand->busy[RESOURCE_TENSOR] += (1 + F64_REUSE * narrowness) * unthrottled * terms / target->f64_rate;
         return;
     }
-    double math = fmax(sums, FEWEST_SUMS) * depth * bytes / 2 / target->tensor_rate / WARP_SCHEDULERS;
+    double reloads = 1 + FMA_REUSE * (narrowness + FMA_REUSE / sums);
+    bool is_thin = sum.dim[sum.rank - 2] <= FRAGMENT_M && !is_quicker_transposed(target, mma);
+    demand->busy[RESOURCE_ISSUE] += (is_thin ? thin_fmas : 1) * reloads * terms / target->f32_rate;
+}
+
+static void add_product(const Target *target, const Op *mma, Demand *demand)
+{
+    bool transposed = !runs_on_fmas(mma) && is_quicker_transposed(target, mma);
+    const Value *a = operand(mma, transposed), *b = operand(mma, !transposed);
+    Shape sum = result(mma, 0)->type.shape, written = operand(mma, 0)->type.shape;
+    int rows = sum.dim[sum.rank - 2 + transposed], bytes = elem_bytes(a->type.elem), groups = divide_up(rows, WGMMA_M);
+    demand->products++;
+    demand->row_groups = most(demand->row_groups, groups);
+    if (bytes > 4 || runs_on_fmas(mma)) {
+        add_wide_product(target, mma, demand);
+        return;
+    }
+    double sums = fmax(shape_elements(sum), FEWEST_SUMS);
+    double math = sums * written.dim[written.rank - 1] * bytes / 2 / target->tensor_rate / WARP_SCHEDULERS;
     if (has_async_products(target))
         math *= rows < WGMMA_M ? fmin(thin_product, (double)WGMMA_M / rows) : (double)groups * WGMMA_M / rows;
     if (target->has_tcgen05 && groups % 2) /* 64 rows take as long as 128 */
         math *= 2;
-    demand->busy[RESOURCE_TENSOR] += math;
-    double second = shape_elements(operand(mma, 1)->type.shape);
-    bool is_loaded = defined_by(operand(mma, 0), OP_LOAD) || defined_by(operand(mma, 0), OP_PERMUTE);
-    double first = !is_loaded ? 0 : shape_elements(a.shape) * (1 + (value_block(operand(mma, 0)) == mma->block));
-    demand->busy[RESOURCE_SHARED] += bytes * (first + second * (1 + groups)) / staging_rate;
+    double slowness = runs_on_wgmma(target, mma) && rows % WGMMA_M ? padded_rows : 1;
+    demand->busy[RESOURCE_TENSOR] += slowness * math;
+    bool is_loaded = defined_by(a, OP_LOAD) || defined_by(a, OP_PERMUTE);
+    double first = !is_loaded ? 0 : shape_elements(a->type.shape) * (1 + (value_block(a) == mma->block));
+    demand->busy[RESOURCE_SHARED] +=
+        slowness * bytes * (first + shape_elements(b->type.shape) * (1.0 + groups)) / staging_rate;
 }
 
 /* Masks and indices that follow from positions are mostly proved away. */
@@ -180,7 +197,7 @@ static Work direct_work(Forecaster *f, const Block *block, Repeats repeats, Poin
     Builder *b = &f->b;
     Demand demand = direct_demand(f->target, block);
     bool in_lockstep = demand.products && (attr_has(f->grid, ATTR_CLUSTER) || attr_has(f->grid, ATTR_MULTICAST));
-    demand.busy[RESOURCE_SHARED] *= in_lockstep && demand.row_groups == 1 ? lone_lockstep : 1;
+    demand.busy[RESOURCE_SHARED] *= in_lockstep ? lockstep_staging : 1;
     double path = path_cycles(block, &demand);
     double compute = compute_cycles(f, &demand) + (in_lockstep ? lockstep_cycles : 0);
     Value *loads = NULL, *stores = NULL, *in_l2 = NULL;

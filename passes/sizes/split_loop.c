@@ -16,13 +16,17 @@
 #include "passes/pass.h"
 #include "passes/simplify/simplify.h"
 #include "passes/sizes/grid_options.h"
+#include "passes/sizes/partial_sums.h"
 #include "passes/sizes/point_time.h"
 #include "passes/sizes/slice_rows.h"
 
 enum {
     MOST_PARTS = 1024,
-    SLICE_ELEMENTS = 1024,
-    LOADS_IN_FLIGHT = 8, /* of slices, while the parts are added */
+    ELEMENTS_IN_FLIGHT = 8192, /* of a block that adds up parts: 64 registers in each thread of a warpgroup */
+    LARGE_SLICE = 1024,
+    SMALL_SLICE = 512,
+    SMALL_TILE = 8192,
+    MOST_IN_FLIGHT = ELEMENTS_IN_FLIGHT / SMALL_SLICE,
 };
 
 typedef struct Splitter {
@@ -30,7 +34,7 @@ typedef struct Splitter {
     Kernel *kernel;
     Op *grid, *loop;
     Value *parts;
-    Values sums; /* for each carried value, a scratch tensor of [parts, points, its shape] */
+    VEC(PartialSums) sums; /* of each carried value */
 } Splitter;
 
 /* Which operand the operation only adds to, given which values depend on the running sums; or -1. */
@@ -128,7 +132,7 @@ static Value *count_parts(const Splitter *s, Forecaster *f, Value *points, Value
     Value *filling = build_binary(b, OP_DIV, forecast_slots(f), points);
     Value *per_part = build_binary(b, OP_DIV, build_real(b, bytes / scratch_rate),
                                    build_convert(b, build_binary(b, OP_MAX, filling, build_i64(b, 1)), ELEM_F32));
-    per_part = build_binary(b, OP_ADD, per_part, build_real(b, (double)MEMORY_LATENCY / LOADS_IN_FLIGHT));
+    per_part = build_binary(b, OP_ADD, per_part, build_real(b, part_cycles));
     Value *paying = build_unary(b, OP_SQRT, build_binary(b, OP_DIV, forecast_loop(f, s->loop), per_part));
     Value *parts = build_binary(b, OP_MIN, filling, build_convert(b, build_unary(b, OP_CEIL, paying), ELEM_I64));
     Value *one = build_i64(b, 1);
@@ -148,14 +152,8 @@ static bool declare_sums(Splitter *s, const Target *target)
         return false;
     points = build_binary(&f.b, OP_MAX, points, build_i64(&f.b, 1));
     s->parts = count_parts(s, &f, points, trips);
-    FOR_EACH (sum, &s->loop->results) {
-        Type type = (*sum)->type;
-        Value *extents[MAX_RANK] = {s->parts, points};
-        for (int axis = 0; axis < type.shape.rank; axis++)
-            extents[2 + axis] = build_i64(&f.b, type.shape.dim[axis]);
-        int rank = 2 + type.shape.rank;
-        PUSH(s->arena, &s->sums, build_value(&f.b, OP_SCRATCH, type_tensor(type.elem, rank), extents, rank));
-    }
+    FOR_EACH (sum, &s->loop->results)
+        PUSH(s->arena, &s->sums, declare_partial_sums(&f, s->parts, *sum));
     return true;
 }
 
@@ -182,34 +180,6 @@ static Op *widen_grid(const Splitter *s, int position, Value *count, ValueMap *m
     return grid;
 }
 
-static Value *steps_between(Builder *b, Value *low, Value *high, Value *step)
-{
-    return build_binary(b, OP_CDIV, build_binary(b, OP_SUB, high, low), step);
-}
-
-/* The whole tile of one carried value, for one part of the point that `map` leads to. */
-static Access access_sums(const Splitter *s, Builder *b, const ValueMap *map, int index, Value *part)
-{
-    Value *number = build_i64(b, 0);
-    for (int axis = 0; axis < grid_rank(s->grid); axis++) {
-        Value *low = operand(s->grid, 3 * axis), *step = operand(s->grid, 3 * axis + 2);
-        Value *variable = value_map_find(map, argument(s->grid->regions[0], axis));
-        number = build_binary(b, OP_MUL, number, steps_between(b, low, operand(s->grid, 3 * axis + 1), step));
-        number = build_binary(b, OP_ADD, number, build_binary(b, OP_DIV, build_binary(b, OP_SUB, variable, low), step));
-    }
-    Type type = result(s->loop, index)->type;
-    Access access = {s->sums.items[index],
-                     2 + type.shape.rank,
-                     {part, number},
-                     .mask = build_bool(b, true),
-                     .value = build_const(b, type.elem, 0)};
-    for (int axis = 0; axis < type.shape.rank; axis++) {
-        access.index[2 + axis] = build_i64(b, 0);
-        access.box[2 + axis] = type.shape.dim[axis];
-    }
-    return access;
-}
-
 static bool is_zero(const Value *value)
 {
     return is_constant(defined_by(value, OP_HINT) ? operand(value->def, 0) : value, 0);
@@ -219,7 +189,8 @@ static void restrict_to_part(const Splitter *s, Op *loop, Value *part)
 {
     Builder b = builder_before(s->kernel, loop);
     Value *low = operand(loop, 0), *high = operand(loop, 1), *step = operand(loop, 2);
-    Value *trips = build_binary(&b, OP_MAX, steps_between(&b, low, high, step), build_i64(&b, 0));
+    Value *trips = build_binary(&b, OP_MAX, build_binary(&b, OP_CDIV, build_binary(&b, OP_SUB, high, low), step),
+                                build_i64(&b, 0));
     Value *length = build_binary(&b, OP_CDIV, trips, s->parts);
     for (int end = 0; end < 2; end++) {
         Value *before = build_binary(&b, OP_MUL, build_binary(&b, OP_ADD, part, build_i64(&b, end)), length);
@@ -255,7 +226,7 @@ static void build_parts_grid(const Splitter *s)
     restrict_to_part(s, loop, part);
     Builder b = builder_after(s->kernel, loop);
     for (int i = 0; i < loop->results.count; i++) {
-        Access access = access_sums(s, &b, &map, i, part);
+        Access access = access_partial_sums(&b, &s->sums.items[i], &map, part);
         access.value = result(loop, i);
         build_access(&b, OP_STORE, access);
     }
@@ -265,13 +236,13 @@ static void build_parts_grid(const Splitter *s)
 static Value *add_parts(const Splitter *s, Builder *b, Access access)
 {
     access_derive(&access);
-    int at_once = most(1, least(LOADS_IN_FLIGHT, 4 * LOADS_IN_FLIGHT * SLICE_ELEMENTS / shape_elements(access.shape)));
+    int at_once = most(1, least(MOST_IN_FLIGHT, ELEMENTS_IN_FLIGHT / shape_elements(access.shape)));
     Value *zeros = build_broadcast(b, access.value, access.shape);
     Op *loop = build_op(b, OP_FOR, OPERANDS(build_i64(b, 0), s->parts, build_i64(b, at_once), zeros));
     Builder body = builder_at_end(s->kernel, loop->regions[0]);
     Value *first = block_add_argument(s->kernel, body.block, s->parts->type);
     Value *total = block_add_argument(s->kernel, body.block, zeros->type);
-    Value *loaded[LOADS_IN_FLIGHT];
+    Value *loaded[MOST_IN_FLIGHT];
     for (int i = 0; i < at_once; i++) {
         access.index[0] = build_binary(&body, OP_ADD, first, build_i64(&body, i));
         loaded[i] = result(build_access(&body, OP_LOAD, access), 0);
@@ -296,10 +267,12 @@ static void add_initial_values(Kernel *kernel, Op *loop)
     }
 }
 
-/* The most rows that divide the tile's, and make a slice that is not too large. */
+/* The most rows that divide the tile's, and make a slice that is not too large. Small tiles come in more parts, so more
+ * of their slices must be in flight. */
 static int rows_of_slice(Shape shape)
 {
-    int rows = shape.rank ? most(1, least(shape.dim[0], SLICE_ELEMENTS / (shape_elements(shape) / shape.dim[0]))) : 1;
+    int elements = shape_elements(shape) <= SMALL_TILE ? SMALL_SLICE : LARGE_SLICE;
+    int rows = shape.rank ? most(1, least(shape.dim[0], elements / (shape_elements(shape) / shape.dim[0]))) : 1;
     while (shape.rank && shape.dim[0] % rows)
         rows--;
     return rows;
@@ -316,6 +289,7 @@ static void build_epilogue_grid(const Splitter *s)
     Value *slices = build_i64(&host, slicing.height / slicing.rows);
     Op *grid = widen_grid(s, axis, build_i64(&host, 1), &map);
     inherit_switches(s->kernel, grid, s->grid);
+    attr_set(s->kernel, grid, ATTR_BLOCKS_PER_SM, 1); /* or ptxas saves registers by running the loads one by one */
     Op *loop = value_map_find(&map, result(s->loop, 0))->def;
     add_initial_values(s->kernel, loop);
 
@@ -323,19 +297,20 @@ static void build_epilogue_grid(const Splitter *s)
     slicing.first = build_binary(&b, OP_MUL, argument(grid->regions[0], axis), build_i64(&b, slicing.rows));
     b = builder_before(s->kernel, loop);
     for (int i = 0; i < loop->results.count; i++) {
-        Access access = access_sums(s, &b, &map, i, NULL);
+        Access access = access_partial_sums(&b, &s->sums.items[i], &map, NULL);
         if (access.rank == 2 || access.box[2] != slicing.height)
             continue;
-        access.index[2] = slicing.first;
+        access.index[2] = build_binary(&b, OP_ADD, access.index[2], slicing.first);
         access.box[2] = slicing.rows;
         value_map_set(&slicing.slices, result(loop, i), add_parts(s, &b, access));
     }
     if (slicing.rows < slicing.height && slice_epilogue(s->kernel, loop, &slicing)) {
         use_set(&grid->operands[3 * axis + 1], slices);
+        attr_set(s->kernel, grid, ATTR_WARPS, WARPGROUP_WARPS);
         return;
     }
     for (int i = 0; i < loop->results.count; i++)
-        replace_uses(result(loop, i), add_parts(s, &b, access_sums(s, &b, &map, i, NULL)));
+        replace_uses(result(loop, i), add_parts(s, &b, access_partial_sums(&b, &s->sums.items[i], &map, NULL)));
 }
 
 Kernel *split_loop(Arena *arena, const Target *target, const Kernel *kernel, int position)

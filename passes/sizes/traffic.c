@@ -1,8 +1,11 @@
 #include "passes/sizes/traffic.h"
 
+#include "ir/target/hardware_layouts.h"
 #include "ir/target/transfer.h"
 #include "passes/analysis/dependence.h"
+#include "passes/analysis/origins.h"
 #include "passes/analysis/overhang.h"
+#include "passes/estimate/estimate.h"
 #include "passes/estimate/rates.h"
 #include "passes/pass.h"
 
@@ -99,6 +102,22 @@ static Traffic load_traffic(Forecaster *f, const Op *load, Value *bytes, Value *
     return traffic;
 }
 
+static Traffic store_traffic(Forecaster *f, const Op *store, Value *bytes, int inner)
+{
+    Builder *b = &f->b;
+    Access access = access_of(store);
+    double rate = unaligned_rate(f, store) ? store_rate / 4 : store_rate, l2_rate = crowded_l2_rate;
+    Origin origin = op_is(store, WRITES) ? origin_of(access.value) : (Origin){0};
+    if (origin.kind == ORIGIN_PRODUCT && runs_on_wgmma(f->target, origin.op)) {
+        bool transposed = is_quicker_transposed(f->target, origin.op);
+        rate /= result(origin.op, 0)->type.shape.dim[transposed] <= WGMMA_M ? lone_store : 1;
+        l2_rate /= transposed != origin.transposed && elem_bytes(access.source->type.elem) < 4 ? transposed_store : 1;
+    }
+    Value *odd = access.rank ? has_odd_pitch(f, &access, inner) : NULL;
+    return (Traffic){bytes, real_scaled(b, bytes, 1 / rate),
+                     .in_l2 = scaled_where(b, real_scaled(b, bytes, 1 / l2_rate), odd_pitch_store, odd)};
+}
+
 Traffic access_traffic(Forecaster *f, const Op *op)
 {
     Builder *b = &f->b;
@@ -117,8 +136,5 @@ Traffic access_traffic(Forecaster *f, const Op *op)
     }
     if (op->kind == OP_LOAD && access.rank)
         return load_traffic(f, op, bytes, padding, inner);
-    double rate = unaligned_rate(f, op) ? store_rate / 4 : store_rate;
-    return (Traffic){bytes, real_scaled(b, bytes, 1 / rate),
-                     .in_l2 = scaled_where(b, real_scaled(b, bytes, 1 / crowded_l2_rate), odd_pitch_store,
-                                           access.rank ? has_odd_pitch(f, &access, inner) : NULL)};
+    return store_traffic(f, op, bytes, inner);
 }

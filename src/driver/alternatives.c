@@ -24,19 +24,23 @@ enum {
     LAUNCH_VALUES = 16, /* that the passes may add for a grid, to count its blocks */
     MOST_IDS = 20000,   /* of a kernel that is worth compiling several times */
     SAMPLE_BITS = 42,   /* of all extents together, within the limits below for each */
-    SMALL_EXTENT_BITS = 8,
+    SMALL_EXTENT_BITS = 10,
     LEAST_EXTENT_BITS = 12,
     MOST_EXTENT_BITS = 28,
+    MOST_DRAWS = 3,
 };
 
 /* In cycles. The host takes about the first for each call, whatever the GPU does; the second keeps overflows out. */
 static const float host_time = 6000, longest_time = 1e15F;
 
+/* The product of its extents. */
+static const float huge_call = 0x1p37F;
+
 /* So close, the one that is listed first wins. */
 static const double near_tie = 1.02;
 
 /* What an alternative must save, summed over the samples' logarithms. */
-static const float least_gain = 0.08F, outlier_weight = 8;
+static const float least_gain = 0.08F, outlier_weight = 20;
 
 static bool has_loop_in_grid(const Kernel *kernel)
 {
@@ -111,10 +115,10 @@ static float draw_extent(uint64_t *state, int bits)
 {
     uint64_t random = *state = *state * 6364136223846793005 + 1442695040888963407;
     int draw = (int)(random >> 32 & 0xffff), span = bits + 2 - SMALL_EXTENT_BITS;
-    bool is_small = (random >> 48 & 0xff) < 64, is_ragged = (random >> 56 & 7) == 0;
+    bool is_small = (random >> 48 & 0xff) < 80, is_ragged = (random >> 56 & 7) == 0;
     int small = most(draw % SMALL_EXTENT_BITS, draw / SMALL_EXTENT_BITS % SMALL_EXTENT_BITS);
-    int exponent = is_small ? small : SMALL_EXTENT_BITS + (draw % span + draw / span % (span + 1) + 1) / 2;
-    return floorf(ldexpf(1 + (float)(random >> 62) / 4, exponent)) - (is_ragged && !is_small ? 24.0F : 0);
+    int exponent = is_small ? small : SMALL_EXTENT_BITS - 1 + (draw % span + draw / span % (span + 1) + 1) / 2;
+    return floorf(ldexpf(1 + (float)(random >> 61) / 8, exponent)) - (is_ragged && !is_small ? 24.0F : 0);
 }
 
 /* A candidate, and the logarithm of its time for each sample. */
@@ -135,18 +139,24 @@ static int usual_extent_bits(const Kernel *kernel)
     return least(most(SAMPLE_BITS / most(count_extents(kernel), 1), LEAST_EXTENT_BITS), MOST_EXTENT_BITS);
 }
 
+/* The few tiles that suit huge calls are soon found, so such a sample is drawn again, a few times. */
 static Pool pool_create(const Kernel *kernel, int bits)
 {
     int count = count_extents(kernel);
     Pool pool = {.arena = arena_create()};
-    pool.extents = NEW_ARRAY(pool.arena, const float *, count);
+    float **extents = NEW_ARRAY(pool.arena, float *, count);
+    for (int i = 0; i < count; i++)
+        extents[i] = NEW_ARRAY(pool.arena, float, FORECAST_SAMPLES);
     uint64_t state = 0;
-    for (int i = 0; i < count; i++) {
-        float *samples = NEW_ARRAY(pool.arena, float, FORECAST_SAMPLES);
-        for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
-            samples[sample] = draw_extent(&state, bits);
-        pool.extents[i] = samples;
+    for (int sample = 0; sample < FORECAST_SAMPLES; sample++) {
+        float size = INFINITY;
+        for (int draws = 0; draws < MOST_DRAWS && size > huge_call; draws++) {
+            size = 1;
+            for (int i = 0; i < count; i++)
+                size *= extents[i][sample] = draw_extent(&state, bits);
+        }
     }
+    pool.extents = (const float **)extents;
     return pool;
 }
 
@@ -306,7 +316,7 @@ typedef struct Change {
 } Change;
 
 static const Change changes[] = {
-    {split_loop, 12, "a loop divided among blocks"},
+    {split_loop, 16, "a loop divided among blocks"},
     {split_last_wave, 2, "the last wave shared out"},
     {pair_grid_rows, MOST_ALTERNATIVES, "rows of points in pairs"},
     {pair_grid_columns, 12, "columns of points in pairs"},
@@ -318,9 +328,12 @@ static void add_changed(Arena *arena, const Target *target, const Change *change
     Ops grids = collect_ops(pool->arena, plain.simple->body, OP_GRID);
     for (int i = 0; i < least(grids.count, MOST_CHANGED_GRIDS); i++) {
         Kernel *changed = change->apply(arena, target, plain.simple, i);
-        if (changed && is_within_limits(changed, (Forecast){0}))
-            pool_add(pool, (Alternative){changed, changed, forecast_call(pool->arena, target, changed), plain.refusal,
-                                         .change = change->name, .picks = plain.picks, .knobs = plain.knobs});
+        if (!changed || !is_within_limits(changed, (Forecast){0}))
+            continue;
+        Arena *scratch = arena_create(); /* a forecast is large, and those that are kept are made again */
+        pool_add(pool, (Alternative){changed, changed, forecast_call(scratch, target, changed), plain.refusal,
+                                     .change = change->name, .picks = plain.picks, .knobs = plain.knobs});
+        arena_destroy(scratch);
     }
 }
 

@@ -14,7 +14,7 @@
 #include <string.h>
 
 /* Of a kernel's alternatives. The driver assembles all that a file holds. */
-enum { MOST_AHEAD_OF_TIME = 18, MOST_FOR_ODD_PITCHES = 2 };
+enum { MOST_AHEAD_OF_TIME = 12, MOST_FOR_ODD_PITCHES = 2 };
 
 /* Where facts would change the bits of an invariant grid, the variant does without them. */
 static Kernel *invariant_variant(Call *call, const PassOptions *passes, Kernel *variant)

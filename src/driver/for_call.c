@@ -2,8 +2,12 @@
 
 #include "ir/core/access.h"
 #include "passes/sizes/aligned_copy.h"
+#include "passes/sizes/pair_points.h"
 #include "src/driver/assumptions.h"
 #include "src/driver/driver.h"
+
+/* Pairs that add no wave cost less than this. */
+static const double lost_wave = 1.15;
 
 static int64_t extent_of_call(const Op *extent, Arguments arguments)
 {
@@ -32,6 +36,24 @@ static double cycles_of(Arena *arena, const Target *target, const Kernel *simple
                        sizes.sm_count);
 }
 
+/* Where rows start within cache lines, a plan pairs points unasked. It cannot know that an odd number of them then
+ * takes one more wave. */
+static bool pairs_cost_a_wave(Arena *arena, const Target *target, const Kernel *variant, Sizes sizes)
+{
+    bool is_paired = false;
+    FOR_OPS (op, variant->body)
+        is_paired |= attr_has(op, ATTR_UNALIGNED_PITCH);
+    if (!is_paired)
+        return false;
+    const Kernel *plain = simplified(arena, variant), *paired = plain;
+    Ops grids = collect_ops(arena, plain->body, OP_GRID);
+    for (int i = 0; i < grids.count; i++) {
+        const Kernel *next = attr_has(grids.items[i], ATTR_MULTICAST) ? NULL : pair_grid_rows(arena, target, paired, i);
+        paired = next ? next : paired;
+    }
+    return cycles_of(arena, target, paired, false, sizes) > lost_wave * cycles_of(arena, target, plain, false, sizes);
+}
+
 /* Each slow load adds its own time, so inputs can be judged one by one. */
 AlignedVariant variant_aligned(Arena *arena, const Target *target, const Kernel *kernel, Arguments arguments,
                                Sizes sizes)
@@ -51,6 +73,9 @@ AlignedVariant variant_aligned(Arena *arena, const Target *target, const Kernel 
         }
         position++;
     }
+    aligned.is_unpaired = pairs_cost_a_wave(arena, target, aligned.kernel, sizes);
+    for (Op *op = aligned.kernel->body->first; op && aligned.is_unpaired; op = op->next)
+        attr_remove(op, ATTR_UNALIGNED_PITCH);
     return aligned;
 }
 
@@ -83,8 +108,8 @@ int tilec_alternative(const TilecInstance *instance, const TilecArgument *argume
     Pick pick = pick_for_call(arena, instance, (Arguments){arguments, count}, sm_count);
     unsigned assumed = assumptions_hash(arena, instance->module.kernels.items[0], arguments, count);
     arena_destroy(arena);
-    return (int)(((assumed << MOST_COPIED | pick.variant.copied) * MOST_ALTERNATIVES + (unsigned)pick.alternative) &
-                 INT32_MAX);
+    unsigned variant = (assumed << 1 | pick.variant.is_unpaired) << MOST_COPIED | pick.variant.copied;
+    return (int)((variant * MOST_ALTERNATIVES + (unsigned)pick.alternative) & INT32_MAX);
 }
 
 double tilec_estimate(TilecReport *report, const TilecInstance *instance, const char *const *flags,

@@ -16,7 +16,8 @@ Sizes sizes_of_call(Arena *arena, const Kernel *kernel, Arguments arguments, int
 
 typedef struct AlignedVariant {
     Kernel *kernel;
-    unsigned copied; /* a bit for each input that might have been, in order */
+    unsigned copied;  /* a bit for each input that might have been, in order */
+    bool is_unpaired; /* its points do not share their loads, although the pitches call for it */
 } AlignedVariant;
 
 enum { MOST_COPIED = 4 };

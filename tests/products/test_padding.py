@@ -29,6 +29,8 @@ def instructions(ptx):
     [
         ((96, 256, 64), "n96"),  # transposed
         ((72, 128, 64), "n72"),
+        ((112, 128, 64), "n112"),
+        ((112, 64, 64), "n112"),
         ((96, 96, 32), "n96"),  # padded
         ((40, 40, 40), "n40"),
         ((64, 72, 72), "n72"),
@@ -41,6 +43,13 @@ def test_odd_tiles(checked, integers, source, tile, columns):
     knobs = [f"-D{name}={value}" for name, value in zip(["BM", "BN", "BK"], tile, strict=True)]
     b = integers(264, 152) if source is BY_ROWS else integers(152, 264)
     assert instructions(checked(source, *knobs, a=integers(136, 152), b=b)) == {columns}
+
+
+@pytest.mark.parametrize("rows, columns", [(112, 128), (128, 48)])
+def test_sums_that_are_converted_one_by_one_stay_asynchronous(checked, integers, rows, columns):
+    source = BY_ROWS.replace("[N, K], out c: f32[M, N]", "[N, K], out c: f16[M, 101]").replace("= acc", "= f16(acc)")
+    ptx = checked(source, f"-DBM={rows}", f"-DBN={columns}", a=integers(136, 152), b=integers(101, 152))
+    assert "cvt.rn.f16.f32" in ptx
 
 
 @pytest.mark.parametrize("elem, terms", [("e4m3", 48), ("e4m3", 72), ("f16", 8)])

@@ -43,6 +43,23 @@ def test_f32_takes_the_widest_vectors_of_its_operands(checked, integers, a, b, a
 def test_f64_runs_on_tensor_cores(checked, integers, a, b, arch, shape):
     ptx = checked(product(a, b), "-DT=f64", "-DBK=16", f"--arch={arch}", **operands(integers, "f64", a, b))
     assert f"mma.sync.aligned.{shape}.row.col.f64" in ptx and "fma.rn.f64" not in ptx
+    assert ("ld.shared.v2.b64" in ptx) == (not a or bool(b))
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+def test_f64_operands_in_registers_have_their_terms_in_the_same_order(checked, integers, arch):
+    source = """
+    kernel k(a: f64[40, 32], b: f64[32, 48], v: f64[48, 24], out c: f64[40, 24]) {
+        grid i in 0..1 { c[:, :] = ((a[:, :] + 1) @ b[:, :]) @ (v[:, :] * 2); }
+    }"""
+    shapes = {"a": (40, 32), "b": (32, 48), "v": (48, 24)}
+    checked(source, f"--arch={arch}", **{name: integers(*shape).astype(np.float64) for name, shape in shapes.items()})
+
+
+@STORAGE
+def test_f32_with_few_rows_is_transposed(checked, tilec, integers, a, b):
+    checked(product(a, b), "-DBM=16", **operands(integers, "f32", a, b))
+    assert "times f32[32, 16]" in " ".join(tilec("k.tile", "-DBM=16", "--explain").stdout.split())
 
 
 @pytest.mark.parametrize("elem", TYPES)

@@ -94,3 +94,19 @@ def test_takes_jax(torch, package, path, matmul, monkeypatch):
     np.testing.assert_array_equal(results, [a @ b.T, -a @ b.T])
     with pytest.raises(package.LaunchError, match="read-only"):
         package.load(path).bump(jax.numpy.ones(4))
+
+
+@pytest.mark.parametrize(
+    "m, n, k, dtype",
+    [
+        (160, 8192, 1024, "bfloat16"),
+        (300, 7168, 1024, "float16"),
+        (300, 7161, 1024, "float16"),
+        (16, 16, 65536, "bfloat16"),
+        (3, 4096, 1024, "float32"),
+        (1000, 1000, 1000, "float64"),
+    ],
+)
+def test_transposed_divided_and_wide_products(torch, matmul, m, n, k, dtype):
+    a, b = (torch.randint(-1, 2, (rows, k), device="cuda").to(getattr(torch, dtype)) for rows in (m, n))
+    assert torch.equal(matmul(a, b), (a.double() @ b.double().T).to(a.dtype))

@@ -48,7 +48,7 @@ def test_a_definition_wins(tilec, described):
 def test_every_choice_is_right(run, described, shape):
     m, n, k = shape
     a, b = (np.random.default_rng(rows).integers(-2, 3, (rows, k)).astype("f2") for rows in (m, n))
-    assert 3 < len(described(MATMUL)) <= 22
+    assert 3 < len(described(MATMUL)) <= 16
     for source in "k.ptx", MATMUL:
         assert np.array_equal(run(source, a=a, b=b), a.astype("f4") @ b.astype("f4").T)
 
@@ -101,7 +101,7 @@ def test_a_tuning_file_wins_even_from_before_the_knob_was_auto(run, described, t
 def test_alternatives_do_not_spill_and_stay_out_of_baselines(tilec, examples, ptxas):
     stats = json.loads(tilec(examples / "matmul.tile", "--stats=json", env={"TILEC_PTXAS": ptxas}).stdout)
     others = [variant for variant in stats["variants"] if variant["variant"] == "alternative"]
-    assert len(others) == 20 and not any(entry["spill_bytes"] for each in others for entry in each["entries"])
+    assert len(others) == 14 and not any(entry["spill_bytes"] for each in others for entry in each["entries"])
     tilec("baseline", "old.json", examples / "matmul.tile", "--update", env={"TILEC_PTXAS": ""})
     assert len(json.loads((tilec.folder / "old.json").read_text())) == 2
 

@@ -93,6 +93,12 @@ def test_rows_that_start_within_cache_lines_are_shared_by_multicast(explained, d
     assert "in clusters" not in explained(source, "M=1024", "N=2048", "K=1024")
 
 
+def test_points_stay_single_where_pairs_would_take_another_wave(explained):
+    source = PRODUCT.replace("64, n", "128, n").replace("[64, ", "[128, ").replace("m +: 64", "m +: 128")
+    assert "in clusters of 2" in explained(source, "--no-alternatives", "M=1280", "N=1536", "K=1040")
+    assert "in clusters" not in explained(source, "--no-alternatives", "M=1408", "N=1536", "K=1040")
+
+
 def test_points_share_loads_along_the_axis_that_has_some_alike(explained):
     source = """
     kernel k(q: f16[H, M, 72], x: f16[H, N, 72], out y: f32[H, M]) {

@@ -1,5 +1,7 @@
 """When points are few, a loop that only accumulates is divided among blocks."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -65,6 +67,32 @@ def test_products_keep_their_meaning(run, described, name):
     arguments = {"a": integers(60, 6008, dtype="f2"), "b": integers(72, 6008, dtype="f2"), "bias": integers(72)}
     arguments["y"] = integers(60, 72)
     assert np.array_equal(run("k.ptx", **arguments), run(source, device="cpu", **arguments))
+
+
+@pytest.mark.parametrize("name, shape, trimmed", [("bias", "M, N", "ab"), ("transposed", "64, 64", "")])
+def test_scratch_ends_where_the_epilogue_drops_the_rest(described, name, shape, trimmed):
+    split = next(each for each in described(PRODUCTS[name]) if is_split([each]))
+    assert f", {shape}]" in split
+    assert "".join(sorted({line.split()[2] for line in split.split("\n") if " remainder " in line})) == trimmed
+
+
+@pytest.mark.parametrize("m, n", [(70, 67), (1, 1), (0, 8)])
+def test_scratch_of_any_shape(run, tilec, m, n):
+    a, b = integers(m, 16000, dtype="f2"), integers(n, 16000, dtype="f2")
+    y = run(product(), a=a, b=b, bias=integers(n), y=integers(m, n))
+    assert np.array_equal(y, a.astype("f4") @ b.astype("f4").T)
+    assert not m or "divided among blocks" in tilec("k.tile", "--explain", f"M={m}", f"N={n}", "K=16000").stdout
+
+
+def test_the_loads_of_many_parts_are_in_flight_together(run, described, tilec, ptxas):
+    """Left to itself, ptxas keeps to 32 registers, and waits for each load."""
+    described(product())
+    stats = json.loads(tilec("k.tile", "--stats=json", env={"TILEC_PTXAS": ptxas}).stdout)
+    adding = [variant["entries"][1] for variant in stats["variants"] if len(variant["entries"]) == 2][0]
+    assert adding["registers"] > 64
+    a, b = integers(60, 40000, dtype="f2"), integers(56, 40000, dtype="f2")
+    y = run("k.ptx", sms=40, a=a, b=b, bias=integers(56), y=integers(60, 56))
+    assert np.array_equal(y, a.astype("f4") @ b.astype("f4").T)
 
 
 def test_sizes_decide_and_both_ways_of_compiling_agree(run, described):
