@@ -48,7 +48,7 @@ static const double next_launch_cycles = 1000; /* of the same call, which waits 
 static const double cluster_cycles = 400;      /* more, for a launch in clusters */
 static const double point_cycles = 290;        /* from one point's products to the next one's */
 static const double pipelined_trip = 110;      /* the least that a trip takes when its loads run ahead */
-static const double lockstep_cycles = 36;      /* more in each trip, for blocks that share their loads */
+static const double lockstep_cycles = 32;      /* more in each trip, for blocks that share their loads */
 static const double part_cycles = 40;          /* to add one more part of a divided loop, however small */
 static const double stall_cycles = 130; /* of a warp, for each product or reduction whose result its trip needs */
 static const double reduce_cycles = 40; /* of an SM, for a warpgroup's reduction */
@@ -59,7 +59,7 @@ static const double store_rate = 50;
 static const double staging_rate = 170;      /* operands into shared memory and out again */
 static const double padding_rate = 22;       /* of rows outside a tensor, which TMA fills with zeros */
 static const double crowded_l2_rate = 79;    /* with all SMs at work */
-static const double scratch_rate = 16;       /* there and back, between two grids */
+static const double scratch_rate = 20;       /* there and back, between two grids */
 static const double narrow_copy_rate = 20;   /* cp.async, where rows are aligned to 4 or 8 bytes */
 static const double element_copy_rate = 5.5; /* where they start anywhere */
 static const double element_load_rate = 40;  /* the same into registers */
@@ -80,13 +80,18 @@ static const double few_stages = 1.34;
 static const double padded_rows = 1.3;       /* on a wgmma that has some, whose copies are not trimmed */
 static const double lone_store = 1.3;        /* of sums that one warpgroup holds */
 static const double transposed_store = 3;    /* on L2's time, where each warp stores 16 columns of narrow elements */
-static const double lockstep_staging = 1.12; /* on staging, where blocks share their loads */
+static const double lockstep_staging = 1.15; /* on staging, where blocks share their loads */
 static const double thin_product = 4.08;     /* of fewer rows than wgmma takes */
-static const double thin_fmas = 1.15;        /* on a product of few rows that is not transposed */
 static const double issue_slack = 1.46;      /* instructions for each that the source shows */
 static const double lone_tensor = 0.273;     /* of a warpgroup's products, which its own arithmetic does not hide */
 static const double throttling = 0.1;        /* the clock drops by so much when all Tensor Cores are at work */
-static const double unthrottled = 0.85;      /* on products of f64, which leave the clock above the table's */
 static const double narrow_point = 0.42;     /* the least that a point with few columns takes of a whole one's time */
+
+/* Factors on products of f32 and f64. A tile's side divides those that are named so. */
+static const double fma_slack = 1.26; /* the least */
+static const double fma_base = 0.75, fma_side = 66;
+static const double thin_fmas = 1.15; /* of few rows, and not transposed */
+static const double f64_side = 6;
+static const double unthrottled = 0.85; /* f64 leaves the clock above the table's */
 
 #endif

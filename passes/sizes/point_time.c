@@ -12,8 +12,6 @@
 
 enum {
     FEWEST_SUMS = 1024, /* of a product that keeps all of an SM's schedulers at work */
-    FMA_REUSE = 16,     /* a tile this narrow spends as long on operands as on arithmetic */
-    F64_REUSE = 6,      /* the same of f64 */
     FEWEST_STAGES = 2,
     ENOUGH_STAGES = 4,
     RESIDENT_ELEMENTS = 32768, /* of the largest tiles of an SM's points, together */
@@ -31,19 +29,19 @@ typedef struct Demand {
     int row_groups; /* the warpgroups that share its products */
 } Demand;
 
-/* A narrow tile reads more of its operands for each sum. */
+/* A smaller tile reads more of its operands for each sum. */
 static void add_wide_product(const Target *target, const Op *mma, Demand *demand)
 {
     Shape a = operand(mma, 0)->type.shape, sum = result(mma, 0)->type.shape;
     double sums = shape_elements(sum), terms = sums * a.dim[a.rank - 1];
-    double narrowness = 1.0 / sum.dim[sum.rank - 2] + 1.0 / sum.dim[sum.rank - 1];
-    if (!runs_on_fmas(mma)) {
-        demand->busy[RESOURCE_TENSOR] += (1 + F64_REUSE * narrowness) * unthrottled * terms / target->f64_rate;
-        return;
+    if (runs_on_fmas(mma)) {
+        bool is_thin = sum.dim[sum.rank - 2] <= FRAGMENT_M && !is_quicker_transposed(target, mma);
+        double slowness = fmax(fma_slack, fma_base + fma_side / sqrt(sums)) * (is_thin ? thin_fmas : 1);
+        demand->busy[RESOURCE_ISSUE] += slowness * terms / target->f32_rate;
+    } else {
+        double reloads = 1 + f64_side * (1.0 / sum.dim[sum.rank - 2] + 1.0 / sum.dim[sum.rank - 1]);
+        demand->busy[RESOURCE_TENSOR] += reloads * unthrottled * terms / target->f64_rate;
     }
-    double reloads = 1 + FMA_REUSE * (narrowness + FMA_REUSE / sums);
-    bool is_thin = sum.dim[sum.rank - 2] <= FRAGMENT_M && !is_quicker_transposed(target, mma);
-    demand->busy[RESOURCE_ISSUE] += (is_thin ? thin_fmas : 1) * reloads * terms / target->f32_rate;
 }
 
 static void add_product(const Target *target, const Op *mma, Demand *demand)
