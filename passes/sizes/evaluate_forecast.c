@@ -77,6 +77,10 @@ static void apply_to_batch(const Op *op, const Batch *const *from, Batch *restri
         FOR_BATCH(quotient_up(x[i], y[i]));
     else if (op->kind == OP_MOD)
         FOR_BATCH((float)(y[i] != 0) * x[i] + y[i] * quotient_up(-x[i], y[i]));
+    else if (op->kind == OP_LE)
+        FOR_BATCH(x[i] <= y[i]);
+    else if (op->kind == OP_SELECT)
+        FOR_BATCH(x[i] != 0 ? from[1]->at[i] : y[i]);
     else if (op->kind == OP_SQRT)
         FOR_BATCH(sqrtf(x[i]));
     else if (op->kind == OP_CEIL)

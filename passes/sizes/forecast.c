@@ -151,14 +151,16 @@ static Footprint grid_footprint(Forecaster *f, const PointTime *point, Value *mi
     return (Footprint){real_sum(b, parameters, build_binary(b, OP_SUB, scratch, cached)), cached};
 }
 
-/* It takes the requests of all SMs to keep DRAM at its best. */
+/* DRAM is slow for a grid that has points for somewhat over half of the SMs. It behaves as if it served pairs of SMs
+ * alike: those with two points finish late, and are then too few to keep it busy. */
 static Value *dram_cycles(Forecaster *f, Value *bytes)
 {
     Builder *b = &f->b;
-    Value *on_sm = for_each_sm(b, real_count(f, f->grid));
-    Value *idle = real_max(b, build_binary(b, OP_SUB, build_real(b, 1), on_sm), build_real(b, 0));
+    Value *on_sm = for_each_sm(b, real_count(f, f->grid)), *zero = build_real(b, 0);
+    Value *lacking = real_max(b, build_binary(b, OP_SUB, build_real(b, saturating_sms), on_sm), zero);
+    lacking = build_select(b, build_binary(b, OP_LE, on_sm, build_real(b, 0.5)), zero, lacking);
     Value *cycles = for_each_sm(b, real_scaled(b, bytes, 1 / f->target->memory_rate));
-    return cycles ? real_sum(b, cycles, real_product(b, cycles, real_scaled(b, idle, idle_sm_dram))) : NULL;
+    return real_sum(b, cycles, real_product(b, cycles, real_scaled(b, lacking, uneven_dram)));
 }
 
 /* A loop whose length only its own course decides counts as one of a usual length. */
