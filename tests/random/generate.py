@@ -236,8 +236,8 @@ def generate(seed: int, omitted: frozenset[str] = frozenset(), kernels: bool = F
         own = dice.fork()
         if own.kept():
             whole = own.fork("whole")
-            makers = [product_grid, attention_grid, row_grid, short_rows_grid, None]
-            make = whole.choices(makers, [8, 4, 2, 4, 82 * (not kernels)])[0]
+            make = whole.choices([product_grid, attention_grid, row_grid, None], [8, 4, 2, 86 * (not kernels)])[0]
+            make = short_rows_grid if own.fork("short").extra(0.2 if kernels else 0.04) else make
             make = list_grid if not kernels and own.fork("list").extra(0.03) else make
             lines = make(whole, program) if make else grid(own, program, i + 1 < count)
             control = own.fork("control")
