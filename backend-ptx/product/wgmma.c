@@ -184,8 +184,7 @@ static bool needs_fence(const Op *op)
     return works;
 }
 
-/* ptxas may hoist the conversion of a single sum above the wait that ends its loop, and then runs all wgmma one by one.
- */
+/* ptxas may hoist the conversion of a single sum above its loop's last wait, and then runs all wgmma one by one. */
 static bool is_converted(const Value *sums)
 {
     FOR_USES (use, sums) {

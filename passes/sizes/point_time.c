@@ -39,7 +39,9 @@ static void add_wide_product(const Target *target, const Op *mma, Demand *demand
         double slowness = fmax(fma_slack, fma_base + fma_side / sqrt(sums)) * (is_thin ? thin_fmas : 1);
         demand->busy[RESOURCE_ISSUE] += slowness * terms / target->f32_rate;
     } else {
-        double reloads = 1 + f64_side * (1.0 / sum.dim[sum.rank - 2] + 1.0 / sum.dim[sum.rank - 1]);
+        /* Warps cannot share an odd number of fragments of rows, so each has half as many columns. */
+        int rows = sum.dim[sum.rank - 2], halves = rows > FRAGMENT_M && divide_up(rows, FRAGMENT_M) % 2 ? 2 : 1;
+        double reloads = 1 + f64_side * (1.0 / rows + (double)halves / sum.dim[sum.rank - 1]);
         demand->busy[RESOURCE_TENSOR] += reloads * unthrottled * terms / target->f64_rate;
     }
 }
