@@ -5,7 +5,7 @@
 #include "frontend/frontend.h"
 #include "passes/sizes/forecast.h"
 
-enum { MOST_ALTERNATIVES = 40 };
+enum { MOST_ALTERNATIVES = 48 };
 
 typedef struct Alternative {
     Kernel *kernel;       /* portable */
