@@ -12,7 +12,7 @@
 static bool run_simplify(PassContext *cx)
 {
     expand_unsuited_products(cx);
-    simplify(cx->scratch, cx->kernel);
+    simplify(cx->kernel);
     return true;
 }
 

@@ -8,7 +8,7 @@
 #ifdef __SANITIZE_ADDRESS__
 enum { CHUNK_BYTES = 0 }; /* one chunk an allocation, so that the sanitiser sees overruns */
 #else
-enum { CHUNK_BYTES = 256 * 1024 };
+enum { CHUNK_BYTES = 32 * 1024 };
 #endif
 
 typedef struct Chunk {

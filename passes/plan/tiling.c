@@ -52,7 +52,7 @@ static bool shape_grids(PassContext *cx)
         rewrote |= halving->steps || packing->is_open;
     }
     if (rewrote) {
-        simplify(cx->scratch, cx->kernel);
+        simplify(cx->kernel);
         sink_into_grids(cx);
     }
     return true;
@@ -85,7 +85,7 @@ bool run_tiling(PassContext *cx)
     if (!check_code_size(cx))
         return false;
     narrow_comparisons(cx);
-    simplify(cx->scratch, cx->kernel);
+    simplify(cx->kernel);
     skip_idle_masks(cx);
     keep_rows_narrow(cx);
     if (!for_each_launch(cx, separate_roles))

@@ -272,5 +272,5 @@ void trim_tiles(PassContext *cx)
         for (int round = 0; round < MOST_TRIMMED && trim_some_class(cx, *grid); round++)
             remove_dead_code(cx->scratch, cx->kernel);
     }
-    simplify(cx->scratch, cx->kernel);
+    simplify(cx->kernel);
 }

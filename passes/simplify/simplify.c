@@ -133,8 +133,9 @@ static bool has_layouts(const Kernel *kernel)
     return false;
 }
 
-void simplify(Arena *scratch, Kernel *kernel)
+void simplify(Kernel *kernel)
 {
+    Arena *scratch = arena_create();
     bool laid_out = has_layouts(kernel), changed = true;
     mark_volatile_tensors(kernel);
     remove_dead_code(scratch, kernel);
@@ -150,4 +151,5 @@ void simplify(Arena *scratch, Kernel *kernel)
     }
     if (guarded)
         remove_borrow_guards(kernel, kernel->body);
+    arena_destroy(scratch);
 }

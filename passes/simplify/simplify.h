@@ -4,8 +4,8 @@
 
 #include "ir/core/ir.h"
 
-/* Folds, shares, hoists and removes. `scratch` holds its analyses. */
-void simplify(Arena *scratch, Kernel *kernel);
+/* Folds, shares, hoists and removes. */
+void simplify(Kernel *kernel);
 
 /* Decides which products are fused with the sums that take them. It must precede whatever copies values. */
 void contract_products(Arena *scratch, Kernel *kernel);

@@ -277,23 +277,34 @@ static void print_cycles(Builder *b, Value *cycles)
     attr_set_string(b->kernel, build_op(b, OP_PRINT, OPERANDS(cycles)), ATTR_TEXT, "%v");
 }
 
+/* Most of what was built on the way is dead, and a first call makes hundreds of forecasts. */
+static Forecast keep_formula(Arena *arena, Arena *scratch, const Kernel *formula)
+{
+    Kernel *kept = kernel_clone(arena, formula);
+    attr_set_string(kept, kept->body->last, ATTR_TEXT, attr_string(formula->body->last, ATTR_TEXT));
+    arena_destroy(scratch);
+    return (Forecast){kept, operand(kept->body->last, 0)};
+}
+
 Forecast forecast_call(Arena *arena, const Target *target, const Kernel *kernel)
 {
+    Arena *scratch = arena_create();
     Builder b;
-    Value *cycles = build_totals(arena, target, kernel, CHECKS_NONE, &b).cycles;
+    Value *cycles = build_totals(scratch, target, kernel, CHECKS_NONE, &b).cycles;
     print_cycles(&b, cycles);
-    remove_dead_code(arena, b.kernel);
-    return (Forecast){b.kernel, cycles};
+    remove_dead_code(scratch, b.kernel);
+    return keep_formula(arena, scratch, b.kernel);
 }
 
 Forecast forecast_for_choice(Arena *arena, const Target *target, const Kernel *kernel, bool is_alternative)
 {
+    Arena *scratch = arena_create();
     Builder b;
     Value *cycles =
-        build_totals(arena, target, kernel, is_alternative ? CHECKS_SCRATCH_TOO : CHECKS_REFUSALS, &b).cycles;
+        build_totals(scratch, target, kernel, is_alternative ? CHECKS_SCRATCH_TOO : CHECKS_REFUSALS, &b).cycles;
     print_cycles(&b, real_scaled(&b, cycles, is_alternative ? alternative_handicap : 1));
-    simplify(arena, b.kernel);
-    return (Forecast){b.kernel, operand(b.kernel->body->last, 0)};
+    simplify(b.kernel);
+    return keep_formula(arena, scratch, b.kernel);
 }
 
 Forecast forecast_refusal(Arena *arena, const Target *target, const Kernel *kernel)

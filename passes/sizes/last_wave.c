@@ -56,7 +56,7 @@ Kernel *split_last_wave(Arena *arena, const Target *target, const Kernel *kernel
     if (!cut_grid(arena, target, cut, grid_at(arena, cut, position)))
         return NULL;
     int grids = collect_ops(arena, cut->body, OP_GRID).count;
-    simplify(arena, cut);
+    simplify(cut);
     if (collect_ops(arena, cut->body, OP_GRID).count != grids)
         return NULL;
     return split_loop(arena, target, cut, position + 1);

@@ -323,6 +323,6 @@ Kernel *split_loop(Arena *arena, const Target *target, const Kernel *kernel, int
     build_parts_grid(&s);
     build_epilogue_grid(&s);
     op_erase(s.grid);
-    simplify(arena, s.kernel);
+    simplify(s.kernel);
     return s.kernel;
 }

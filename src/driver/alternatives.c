@@ -78,7 +78,7 @@ Kernel *simplified(Arena *arena, const Kernel *kernel)
 {
     Kernel *simple = kernel_clone(arena, kernel);
     expand_scaled_products(arena, simple);
-    simplify(arena, simple);
+    simplify(simple);
     return simple;
 }
 
@@ -234,11 +234,17 @@ static float loss_of(float behind)
     return behind + outlier_weight * behind * behind;
 }
 
+/* In several sums, of which compilers make a vector. */
 static float total_loss(const float *together, const float *times, const float *ideal)
 {
-    float loss = 0;
-    for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
-        loss += loss_of((times[sample] < together[sample] ? times[sample] : together[sample]) - ideal[sample]);
+    enum { SUMS = 8 };
+    float sums[SUMS] = {0}, loss = 0;
+    for (int first = 0; first < FORECAST_SAMPLES; first += SUMS, together += SUMS, times += SUMS, ideal += SUMS) {
+        for (int i = 0; i < SUMS; i++)
+            sums[i] += loss_of((times[i] < together[i] ? times[i] : together[i]) - ideal[i]);
+    }
+    for (int i = 0; i < SUMS; i++)
+        loss += sums[i];
     return loss;
 }
 

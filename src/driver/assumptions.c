@@ -210,7 +210,7 @@ static Value *last_stride(const Facts *facts, const Op *op)
 static void assume_rows_are_contiguous(Arena *arena, Kernel *kernel)
 {
     Kernel *simple = kernel_clone(arena, kernel);
-    simplify(arena, simple);
+    simplify(simple);
     const Facts *facts = facts_compute(arena, simple);
     FOR_NESTED_OPS (op, simple->body) {
         bool is_flat = op_is(op, ACCESS) && operand(op, 0)->type.kind == TYPE_TENSOR && access_of(op).rank == 1;
@@ -260,7 +260,7 @@ Kernel *variant_assuming(Arena *arena, const Kernel *variant, const TilecArgumen
     bool gains = assume_integers(&situation, kernel, list_wishes(arena, kernel, arguments));
     if (!arguments)
         assume_rows_are_contiguous(arena, kernel);
-    simplify(arena, kernel);
+    simplify(kernel);
     gains |= restride_flat_tensors(arena, kernel, (Oracle){holds_for_call, &situation});
     return gains ? kernel : NULL;
 }
