@@ -50,6 +50,8 @@ static const double point_cycles = 290;        /* from one point's products to t
 static const double pipelined_trip = 110;      /* the least that a trip takes when its loads run ahead */
 static const double lockstep_cycles = 32;      /* more in each trip, for blocks that share their loads */
 static const double part_cycles = 40;          /* to add one more part of a divided loop, however small */
+static const double short_row_cycles =
+    5;                                  /* of TMA, for each line of a row of constant length that starts in a sector */
 static const double stall_cycles = 130; /* of a warp, for each product or reduction whose result its trip needs */
 static const double reduce_cycles = 40; /* of an SM, for a warpgroup's reduction */
 

@@ -85,6 +85,17 @@ static double unaligned_rate(const Forecaster *f, const Op *op)
     return copies ? aligned ? narrow_copy_rate : element_copy_rate : aligned ? 0 : element_load_rate;
 }
 
+/* What TMA takes for whole rows that start within sectors, as a head's of 72 elements do; or null. */
+static Value *short_rows_cycles(Forecaster *f, const Access *access, int inner, Value *bytes)
+{
+    uint64_t length = 0;
+    if (!f->target->has_tma || !op_contains(f->grid, MULTIPLIES) || access->shape.rank < 2 || access->box[inner] <= 0 ||
+        !constant_bits(tensor_extent(access->source, inner), &length) || length > (uint64_t)access->box[inner])
+        return NULL;
+    int row = (int)length * elem_bytes(access->source->type.elem);
+    return row % SECTOR_BYTES ? real_scaled(&f->b, bytes, short_row_cycles * divide_up(row, LINE_BYTES) / row) : NULL;
+}
+
 static Traffic load_traffic(Forecaster *f, const Op *load, Value *bytes, Value *padding, int inner)
 {
     Builder *b = &f->b;
@@ -99,6 +110,7 @@ static Traffic load_traffic(Forecaster *f, const Op *load, Value *bytes, Value *
     traffic.in_sm = rate ? real_scaled(b, bytes, 1 / rate)
                          : real_sum(b, scaled_where(b, real_scaled(b, bytes, share / fetch_rate), odd_pitch_fetch, odd),
                                     real_scaled(b, padding, share / padding_rate));
+    traffic.in_sm = real_max(b, traffic.in_sm, short_rows_cycles(f, &access, inner, traffic.bytes));
     return traffic;
 }
 
