@@ -280,7 +280,7 @@ static void print_cycles(Builder *b, Value *cycles)
 /* Most of what was built on the way is dead, and a first call makes hundreds of forecasts. */
 static Forecast keep_formula(Arena *arena, Arena *scratch, const Kernel *formula)
 {
-    Kernel *kept = kernel_clone(arena, formula);
+    Kernel *kept = kernel_clone(arena, formula); /* it shares the attributes' strings */
     attr_set_string(kept, kept->body->last, ATTR_TEXT, attr_string(formula->body->last, ATTR_TEXT));
     arena_destroy(scratch);
     return (Forecast){kept, operand(kept->body->last, 0)};
@@ -303,8 +303,15 @@ Forecast forecast_for_choice(Arena *arena, const Target *target, const Kernel *k
     Value *cycles =
         build_totals(scratch, target, kernel, is_alternative ? CHECKS_SCRATCH_TOO : CHECKS_REFUSALS, &b).cycles;
     print_cycles(&b, real_scaled(&b, cycles, is_alternative ? alternative_handicap : 1));
-    simplify(b.kernel);
+    remove_dead_code(scratch, b.kernel);
     return keep_formula(arena, scratch, b.kernel);
+}
+
+Forecast forecast_simplified(Arena *arena, Forecast forecast)
+{
+    Kernel *simple = kernel_clone(arena, forecast.kernel);
+    simplify(simple);
+    return (Forecast){simple, operand(simple->body->last, 0)};
 }
 
 Forecast forecast_refusal(Arena *arena, const Target *target, const Kernel *kernel)

@@ -18,9 +18,12 @@ typedef struct Forecast {
 /* All of these take a simplified kernel. */
 Forecast forecast_call(Arena *arena, const Target *target, const Kernel *kernel);
 
-/* What a choice between kernels goes by, in fewer operations. It is infinite for sizes that fail the kernel's
+/* What a choice between kernels goes by. It is infinite for sizes that fail the kernel's
  * assertions or choices. An alternative to what the author wrote has a handicap, and a limit on its scratch. */
 Forecast forecast_for_choice(Arena *arena, const Target *target, const Kernel *kernel, bool is_alternative);
+
+/* The same in fewer operations, for the launcher. */
+Forecast forecast_simplified(Arena *arena, Forecast forecast);
 
 /* Infinite for sizes that fail the kernel's assertions, and otherwise 0. It has no kernel if nothing is asserted. */
 Forecast forecast_refusal(Arena *arena, const Target *target, const Kernel *kernel);

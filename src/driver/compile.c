@@ -108,6 +108,7 @@ static void set_forecast(Compiled *to, int position, Forecast forecast, bool is_
 static void add_with_forecast(Call *call, const PassOptions *passes, const Kernel *variant, Forecast forecast,
                               Compiled *to)
 {
+    forecast = forecast_simplified(call->arena, forecast);
     if (is_within_limits(variant, forecast) && add_alternative(call, passes, variant, false, to))
         set_forecast(to, to->suits.count - 1, forecast, true);
 }
@@ -135,6 +136,7 @@ static void add_alternatives(Call *call, const PassOptions *passes, const Kernel
     if (!alternatives.count)
         return;
     Forecast own = forecast_for_choice(call->arena, passes->target, alternatives.items[0].simple, false);
+    own = forecast_simplified(call->arena, own);
     if (!is_within_limits(kernel, own))
         return;
     for (int i = 1; i < least(alternatives.count, MOST_AHEAD_OF_TIME) && !call->diagnostics.errors; i++) {
