@@ -4,6 +4,7 @@
 #include "ir/core/scalar.h"
 
 #include <math.h>
+#include <string.h>
 
 const uint64_t *forecast_values(Arena *arena, Forecast forecast, const int64_t *extents, int sm_count)
 {
@@ -91,31 +92,92 @@ static void apply_to_batch(const Op *op, const Batch *const *from, Batch *restri
         FOR_BATCH(apply_to_floats(op, from, i));
 }
 
+/* An operation that differs between calls, with the batches that it reads and writes. */
+typedef struct Step {
+    const Op *op;
+    const Batch *from[3];
+    Batch *to;
+    const float *samples; /* of an extent */
+} Step;
+
+/* A formula is short and runs many times, so what counts is that it stays in the cache. Constants are worked out as the
+ * tape is made, and each other batch is used again after its last reader. */
+typedef struct Tape {
+    Arena *arena;
+    VEC(Step) steps;
+    Batch **batches; /* by the id of a value, as are the next two */
+    int *readers;    /* that are yet to come */
+    bool *varies;
+    VEC(Batch *) constants, spare;
+} Tape;
+
+static Batch *constant_batch(Tape *tape, float number)
+{
+    FOR_EACH (each, &tape->constants) {
+        if ((*each)->at[0] == number && !signbit((*each)->at[0]) == !signbit(number))
+            return *each;
+    }
+    Batch *to = NEW(tape->arena, Batch);
+    FOR_BATCH(number);
+    PUSH(tape->arena, &tape->constants, to);
+    return to;
+}
+
+static void add_step(Tape *tape, Step step)
+{
+    const Value *value = result(step.op, 0);
+    step.to = tape->spare.count ? tape->spare.items[--tape->spare.count] : NEW(tape->arena, Batch);
+    tape->batches[value->id] = step.to;
+    tape->varies[value->id] = true;
+    FOR_USES (use, value)
+        tape->readers[value->id]++;
+    for (int i = 0; i < step.op->operand_count; i++) {
+        int id = operand(step.op, i)->id;
+        if (tape->varies[id] && !--tape->readers[id])
+            PUSH(tape->arena, &tape->spare, tape->batches[id]);
+    }
+    PUSH(tape->arena, &tape->steps, step);
+}
+
+static Tape record_tape(Arena *arena, const Kernel *formula, const float *const *extents, int sm_count)
+{
+    Tape tape = {arena, .batches = NEW_ARRAY(arena, Batch *, formula->ids), NEW_ARRAY(arena, int, formula->ids),
+                 NEW_ARRAY(arena, bool, formula->ids)};
+    for (const Op *op = formula->body->first; op->kind != OP_PRINT; op = op->next) {
+        const Value *value = result(op, 0);
+        Step step = {op, .samples = op->kind == OP_EXTENT ? *extents++ : NULL};
+        bool varies = step.samples;
+        for (int i = 0; i < op->operand_count; i++) {
+            step.from[i] = tape.batches[operand(op, i)->id];
+            varies |= tape.varies[operand(op, i)->id];
+        }
+        if (varies) {
+            add_step(&tape, step);
+            continue;
+        }
+        Batch folded;
+        if (op->operand_count)
+            apply_to_batch(op, step.from, &folded);
+        else
+            folded.at[0] = (float)scalar_to_double(value->type.elem, (uint64_t)attr_int(op, ATTR_BITS, sm_count));
+        tape.batches[value->id] = constant_batch(&tape, folded.at[0]);
+    }
+    return tape;
+}
+
 void forecast_samples(Forecast forecast, const float *const *extents, int sm_count, float *cycles)
 {
     _Static_assert(FORECAST_SAMPLES % BATCH == 0, "the samples are whole batches");
     Arena *arena = arena_create();
-    Batch **values = NEW_ARRAY(arena, Batch *, forecast.kernel->ids);
+    Tape tape = record_tape(arena, forecast.kernel, extents, sm_count);
     for (int first = 0; first < FORECAST_SAMPLES; first += BATCH) {
-        const float *const *extent = extents;
-        for (const Op *op = forecast.kernel->body->first; op->kind != OP_PRINT; op = op->next) {
-            const Value *value = result(op, 0);
-            Batch *to = values[value->id] = first ? values[value->id] : NEW(arena, Batch);
-            const Batch *from[3] = {0};
-            for (int i = 0; i < op->operand_count; i++)
-                from[i] = values[operand(op, i)->id];
-            if (op->operand_count > 0) {
-                apply_to_batch(op, from, to);
-            } else if (op->kind == OP_EXTENT) {
-                FOR_BATCH((*extent)[first + i]);
-                extent++;
-            } else if (!first) {
-                float number = (float)scalar_to_double(value->type.elem, (uint64_t)attr_int(op, ATTR_BITS, sm_count));
-                FOR_BATCH(number);
-            }
+        FOR_EACH (step, &tape.steps) {
+            if (step->samples)
+                memcpy(step->to, step->samples + first, sizeof(Batch));
+            else
+                apply_to_batch(step->op, step->from, step->to);
         }
-        for (int i = 0; i < BATCH; i++)
-            cycles[first + i] = values[forecast.cycles->id]->at[i];
+        memcpy(cycles + first, tape.batches[forecast.cycles->id], sizeof(Batch));
     }
     arena_destroy(arena);
 }
