@@ -285,17 +285,23 @@ static int pick_greedily(Pool *pool, const float *ideal, int limit)
 static int least_missed(const Pool *pool, const float *ideal, int count)
 {
     const Sampled *members = pool->members.items;
-    float *missed = NEW_ARRAY(pool->arena, float, count);
+    float first[FORECAST_SAMPLES], second[FORECAST_SAMPLES];
+    int quickest[FORECAST_SAMPLES] = {0};
     for (int sample = 0; sample < FORECAST_SAMPLES; sample++) {
-        int quickest = 0;
-        float second = INFINITY;
-        for (int i = 1; i < count; i++) {
-            float time = members[i].times[sample], first = members[quickest].times[sample];
-            second = time < first ? first : time < second ? time : second;
-            quickest = time < first ? i : quickest;
-        }
-        missed[quickest] += loss_of(second - ideal[sample]) - loss_of(members[quickest].times[sample] - ideal[sample]);
+        first[sample] = members[0].times[sample];
+        second[sample] = INFINITY;
     }
+    for (int i = 1; i < count; i++) {
+        for (int sample = 0; sample < FORECAST_SAMPLES; sample++) {
+            float time = members[i].times[sample], slower = time < first[sample] ? first[sample] : time;
+            quickest[sample] += (time < first[sample]) * (i - quickest[sample]);
+            second[sample] = slower < second[sample] ? slower : second[sample];
+            first[sample] = time < first[sample] ? time : first[sample];
+        }
+    }
+    float *missed = NEW_ARRAY(pool->arena, float, count);
+    for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
+        missed[quickest[sample]] += loss_of(second[sample] - ideal[sample]) - loss_of(first[sample] - ideal[sample]);
     int found = count - 1;
     for (int i = count - 2; i > 0; i--)
         found = missed[i] < missed[found] ? i : found;
