@@ -248,7 +248,7 @@ static float total_loss(const float *together, const float *times, const float *
     return loss;
 }
 
-static void take_least(float *times, const float *others)
+static void take_least(float *restrict times, const float *others)
 {
     for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
         times[sample] = others[sample] < times[sample] ? others[sample] : times[sample];
@@ -292,12 +292,13 @@ static int least_missed(const Pool *pool, const float *ideal, int count)
         second[sample] = INFINITY;
     }
     for (int i = 1; i < count; i++) {
+        const float *times = members[i].times;
         for (int sample = 0; sample < FORECAST_SAMPLES; sample++) {
-            float time = members[i].times[sample], slower = time < first[sample] ? first[sample] : time;
-            quickest[sample] += (time < first[sample]) * (i - quickest[sample]);
+            float slower = times[sample] > first[sample] ? times[sample] : first[sample];
             second[sample] = slower < second[sample] ? slower : second[sample];
-            first[sample] = time < first[sample] ? time : first[sample];
+            quickest[sample] += (times[sample] < first[sample]) * (i - quickest[sample]);
         }
+        take_least(first, times);
     }
     float *missed = NEW_ARRAY(pool->arena, float, count);
     for (int sample = 0; sample < FORECAST_SAMPLES; sample++)
