@@ -233,17 +233,13 @@ static bool author_maps_points(const Op *grid)
            attr_has(grid, ATTR_SPECIALIZE);
 }
 
-/* Rows of narrow elements that start anywhere count for half, as it takes a block more instructions to find them.
- * Lanes pad an aligned row that is nearly a power of two, which then counts as one. */
+/* Rows of narrow elements that start anywhere count for half, as it takes a block more instructions to find them. */
 static int64_t counted_bytes(const Op *access)
 {
     const Op *root = tensor_root(operand(access, 0));
     int bytes = elem_bytes(result(root, 0)->type.elem);
     bool is_unaligned = attr_has(root, ATTR_CONTIGUOUS) && !attr_has(root, ATTR_ALIGNED) && bytes <= 2;
-    int elements = shape_elements(access_of(access).shape), padded = power_of_two_above(elements);
-    if (attr_int(root, ATTR_ALIGNED, 0) == VECTOR_BYTES && 8 * elements >= 7 * padded)
-        elements = padded;
-    return divide_up(elements * bytes, is_unaligned ? 2 : 1);
+    return divide_up(shape_elements(access_of(access).shape) * bytes, is_unaligned ? 2 : 1);
 }
 
 static int choose_count(const bool *varies, Op *grid)

@@ -5,6 +5,7 @@
  * positions too. So one element stands for each, and a reduction adds in as many copies of it as there were. */
 #include "passes/plan/trim_tiles.h"
 
+#include "ir/target/transfer.h"
 #include "passes/analysis/axis_classes.h"
 #include "passes/plan/tiling.h"
 #include "passes/simplify/simplify.h"
@@ -47,8 +48,12 @@ static int needed_length(const Facts *facts, const Access *access, int tile_axis
         if (access->box[axis] <= 0 || access->tile_axis[axis] != tile_axis)
             continue;
         int64_t in_range = most_between(facts, access->index[axis], tensor_extent(access->source, axis));
-        if (in_range > 0 && in_range < length)
-            return least(length, (int)extents_trimmed_alike(in_range).max);
+        if (in_range <= 0 || in_range >= length)
+            continue;
+        /* Lanes that take aligned vectors would pad seven eighths of a power of two to the whole again. */
+        int needed = (int)extents_trimmed_alike(in_range).max, whole = power_of_two_above(needed);
+        bool is_aligned = attr_int(tensor_root(access->source), ATTR_ALIGNED, 0) == VECTOR_BYTES;
+        return least(length, is_aligned && 8 * needed == 7 * whole ? whole : needed);
     }
     return length;
 }

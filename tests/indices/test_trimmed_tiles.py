@@ -78,3 +78,8 @@ def test_a_longer_tensor_keeps_the_tile_whole(tilec):
         """kernel k(x: f32[M, N], out y: f32[M, 128]) { grid m in 0..M { y[m, 0 +: 128] = x[m, 0 +: 128] + 1; } }"""
     )
     assert ", 80]" not in explained(tilec, source, "M=3", "N=77")
+
+
+@pytest.mark.parametrize("length, tile", [(104, 128), (105, 112), (96, 96)])
+def test_aligned_rows_are_trimmed_only_where_lanes_gain(tilec, length, tile):
+    assert f", {tile}] in" in explained(tilec, KERNEL.format("sum(row)"), "M=3", f"N={length}")
