@@ -52,7 +52,8 @@ static int needed_length(const Facts *facts, const Access *access, int tile_axis
             continue;
         /* Lanes that take aligned vectors would pad seven eighths of a power of two to the whole again. */
         int needed = (int)extents_trimmed_alike(in_range).max, whole = power_of_two_above(needed);
-        bool is_aligned = attr_int(tensor_root(access->source), ATTR_ALIGNED, 0) == VECTOR_BYTES;
+        const Op *root = tensor_root(access->source);
+        bool is_aligned = attr_int(root, ATTR_ALIGNED, 0) == VECTOR_BYTES && attr_has(root, ATTR_WHOLE);
         return least(length, is_aligned && 8 * needed == 7 * whole ? whole : needed);
     }
     return length;
