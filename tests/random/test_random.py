@@ -96,7 +96,9 @@ def test_the_gpu_gives_the_interpreters_bits(tilec, tmp_path, words):
 )
 def test_other_targets_agree_and_assemble(tilec, simulator, ptxas, tmp_path, arch, capability, seeds):
     env = {"TILEC_CUDA_DRIVER": str(simulator), "TILEC_SIM_CAPABILITY": capability, "TILEC_PTXAS": ptxas}
-    assert_all_pass(run(tilec, tmp_path, f"--seeds={seeds}", f"--arch={arch}", "--assemble", "--shrink=5", env=env))
+    patience = "--timeout=180"  # ptxas takes half a minute of a free core over the largest of these files
+    words = f"--seeds={seeds}", f"--arch={arch}", "--assemble", "--shrink=5", patience
+    assert_all_pass(run(tilec, tmp_path, *words, env=env))
 
 
 def test_a_run_that_takes_too_long_is_ended(tilec, tmp_path):
