@@ -173,12 +173,6 @@ static bool shares_a_factor(const Contractor *c, const Product *product, const V
     return false;
 }
 
-static bool is_plain_sum(const Op *op)
-{
-    const Op *step = op->kind == OP_REDUCE && op->operand_count == 1 ? op->regions[0]->first : NULL;
-    return step && attr_has(op, ATTR_COMMUTATIVE) && step->kind == OP_ADD && step->next->kind == OP_YIELD;
-}
-
 /* Scalars gain nothing, and the launcher has no `fma`; but a fold's region runs for each element. Where that commutes,
  * threads that must agree give it their operands in opposite orders. */
 static bool is_worth_fusing(const Op *mul)
@@ -197,7 +191,7 @@ static Product examine(const Contractor *c, Op *mul)
         c->phase[mul->id] != c->phase[use->user->id]) /* a factor may lie in a slot that is then released */
         return product;
     const Op *sum = use->user;
-    product.fusable = is_plain_sum(sum);
+    product.fusable = sum->kind == OP_REDUCE && attr_has(sum, ATTR_COMMUTATIVE) && combines_by(sum, OP_ADD);
     if ((sum->kind != OP_ADD && sum->kind != OP_SUB) || !type_equal(result(sum, 0)->type, result(mul, 0)->type))
         return product;
 
