@@ -6,8 +6,6 @@
 #include "backend-ptx/memory/access_runs.h"
 #include "backend-ptx/memory/memory_ops.h"
 
-enum { VECTOR_WORDS = VECTOR_BYTES / 4 };
-
 /* Takes the first words to those that lie `skew` bytes on. LLVM folds all this where the skew is known. */
 static void shift_words(Emitter *e, Reg *words, Reg skew)
 {

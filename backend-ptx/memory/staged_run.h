@@ -7,7 +7,7 @@
 #include "backend-ptx/emit/emitter.h"
 #include "ir/target/transfer.h"
 
-enum { VECTOR_WORDS = VECTOR_BYTES / 4, STEP_BYTES = WARP_LANES * VECTOR_BYTES };
+enum { STEP_BYTES = WARP_LANES * VECTOR_BYTES };
 
 /* Offsets are in bytes from the 16-byte boundary at or below the run's start. */
 typedef struct Run {

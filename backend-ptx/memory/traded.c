@@ -5,8 +5,6 @@
 #include "backend-ptx/memory/access_runs.h"
 #include "backend-ptx/memory/memory_ops.h"
 
-enum { VECTOR_WORDS = VECTOR_BYTES / 4 };
-
 /* Transposing twice changes nothing, so this serves both ways. */
 static void transpose_among_lanes(Emitter *e, Reg *words, int lanes)
 {

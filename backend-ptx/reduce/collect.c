@@ -9,7 +9,7 @@
 #include "ir/target/shared_geometry.h"
 #include "ir/target/transfer.h"
 
-enum { VECTOR_WORDS = VECTOR_BYTES / 4, WORD_BITS = 32 };
+enum { WORD_BITS = 32 };
 
 Reg line_number(Emitter *e, Type tile, int axis, Coordinates thread, Position position)
 {

@@ -7,7 +7,8 @@
 #include "ir/core/access.h"
 #include "ir/target/hardware_layouts.h"
 
-enum { VECTOR_BYTES = 16, SECTOR_BYTES = 32, TMA_MAX_RANK = 5, TMA_MAX_BOX = 256, TMA_MAX_STEP = 8 };
+enum { VECTOR_BYTES = 16, VECTOR_WORDS = VECTOR_BYTES / 4, SECTOR_BYTES = 32 };
+enum { TMA_MAX_RANK = 5, TMA_MAX_BOX = 256, TMA_MAX_STEP = 8 };
 
 typedef struct Contiguity {
     int source_axis; /* of the tensor that has stride 1, and whose subscript counts up; -1 if none is known */
